@@ -1,0 +1,1 @@
+"""Private. The HTTP API; its routes are public."""

@@ -1,0 +1,1 @@
+"""Private. The Python client; `closecall` exports its public names."""

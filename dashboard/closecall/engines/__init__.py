@@ -1,0 +1,1 @@
+"""Private. Asks a model about a trace."""

@@ -1,0 +1,1 @@
+"""Private. Turns files into traces, results and labels."""

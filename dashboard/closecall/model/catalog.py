@@ -1,0 +1,71 @@
+"""Stored classifiers, their versions and their floors."""
+
+from typing import Any, Literal
+
+from closecall.model.base import Model, UtcTime
+from closecall.model.definitions import Definition, Kind
+
+# Tags results as low_confidence until a floor is chosen.
+UNCALIBRATED_FLOOR = 0.7
+
+FloorSource = Literal["calibrated", "definition", "manual"]
+
+
+class Floor(Model):
+    value: float
+    source: FloorSource
+    version: int | None = None  # The number of the version that it was chosen on.
+    model: str | None = None  # The resolved model that it was chosen on.
+    evidence: dict[str, Any] = {}
+    created_at: UtcTime
+
+
+class Classifier(Model):
+    key: str
+    name: str
+    kind: Kind
+    question: str
+    definition: Definition | None  # As last saved. None when it exists only as imported results.
+    floor: Floor | None
+
+
+class Version(Model):
+    id: int
+    classifier: Classifier
+    number: int
+    definition: Definition | None  # As published, with the options that it read.
+    model: str | None  # As requested or imported; each result has the resolved one.
+    labels: list[str]  # Today's names in the stored order. Merged labels repeat a name.
+    descriptions: dict[str, str]
+    labels_inferred: bool  # The list comes from results, so it may lack options that never won.
+    details: dict[str, Any]  # Engine-specific state, such as what a trained version learned.
+    results: int
+    created_at: UtcTime
+
+    @property
+    def key(self) -> str:
+        return self.classifier.key
+
+    @property
+    def kind(self) -> Kind:
+        return self.classifier.kind
+
+    @property
+    def question(self) -> str:
+        return self.classifier.question
+
+    @property
+    def ref(self) -> str:
+        return f"{self.key}@{self.number}"
+
+    @property
+    def distinct_labels(self) -> list[str]:
+        return list(dict.fromkeys(self.labels))
+
+
+class Dataset(Model):
+    name: str
+    traces: int
+    with_text: int
+    first: UtcTime
+    last: UtcTime

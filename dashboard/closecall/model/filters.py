@@ -1,0 +1,41 @@
+"""Which traces and results an operation is about."""
+
+from typing import Literal
+
+from closecall.model.base import Model, Probability, UtcTime
+from closecall.model.results import Outcome
+
+
+class TraceFilter(Model):
+    dataset: str | None = None
+    since: UtcTime | None = None  # Inclusive.
+    until: UtcTime | None = None  # Exclusive.
+    trace_id: str | None = None
+    search: str | None = None  # Literal text in any case, anywhere in the trace or its id.
+    metadata: dict[str, str] = {}  # Top-level key to its value as text.
+    min_turns: int | None = None
+    min_tool_calls: int | None = None
+    min_tool_errors: int | None = None
+    min_duration_ms: float | None = None
+    tool: str | None = None  # This tool was called.
+
+
+class ResultFilter(TraceFilter):
+    classifier: str | None = None  # KEY or KEY@2. None: each classifier's newest version with results.
+    labels: list[str] = []
+    outcomes: list[Outcome] = []
+    low_confidence: bool = False
+    floor: Probability | None = None  # Tag by this floor instead of the stored one.
+    confidence_from: Probability | None = None  # Both ends are inclusive.
+    confidence_to: Probability | None = None
+    confidence_bin: int | None = None
+    no_confidence: bool = False
+    probability_of: str | None = None  # With `probability_bin`: where this label's probability falls.
+    probability_bin: int | None = None
+    gold: Literal["right", "wrong", "unlabelled"] | None = None
+    gold_label: str | None = None
+    model: str | None = None
+
+
+# Histogram bins are [i / 20, (i + 1) / 20), and the last also holds 1.
+HISTOGRAM_BINS = 20

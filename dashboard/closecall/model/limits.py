@@ -1,0 +1,11 @@
+"""Sizes past which input is refused. All are far above real use."""
+
+MAX_LABELS = 255
+MAX_LABEL_LENGTH = 500
+MAX_ID_LENGTH = 1_000
+MAX_MESSAGES = 10_000
+MAX_NESTING = 100
+MAX_FILE_BYTES = 20 * 2**30
+MAX_UNPACKED_BYTES = 4 * 2**30
+MAX_UPLOAD_BYTES = 500 * 2**20
+MAX_REQUEST_BYTES = 50 * 2**20

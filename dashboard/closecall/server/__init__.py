@@ -1,0 +1,1 @@
+"""Private. One process that serves the dashboard, the API and background work."""

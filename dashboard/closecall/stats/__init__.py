@@ -1,0 +1,1 @@
+"""Private. Arrays in, numbers out: calibration, floors and agreement."""

@@ -1,0 +1,1 @@
+"""Private. The DuckDB database: its migrations and every statement run against it."""

@@ -1,0 +1,1 @@
+"""Private. The operations that the dashboard, API, command line and client share."""

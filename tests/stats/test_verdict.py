@@ -1,0 +1,97 @@
+"""The verdict keeps its promise on populations whose true difference is known."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from closecall.stats import verdict
+from closecall.stats.verdict import Stratum, Tally
+
+DRAWS = 300
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "p"), [(20, 5, 0.00408), (0, 9, 0.00391), (2, 26, 3.03e-6), (0, 0, 1), (3, 4, 1)]
+)
+def test_mcnemar(a, b, p):
+    assert verdict.mcnemar(a, b) == pytest.approx(p, rel=2e-3)
+
+
+def test_the_difference_scales_the_sample_by_the_share_of_disagreements():
+    assert verdict.difference(Tally(200, 29, 29, 20, 5)) == 0.075
+    assert verdict.difference(Tally(10_000, 1_000, 50, 10, 30)) == -0.04
+    assert verdict.difference(Tally(200, 29, 0, 0, 0)) is None
+    assert verdict.difference(Tally(200, 0, 0, 0, 0)) == 0
+    assert verdict.interval(Tally(0, 0, 0, 0, 0)) is None
+
+
+@pytest.fixture
+def quick_interval(monkeypatch):
+    monkeypatch.setattr(verdict, "_DRAWS", 2_000)
+    return cache(verdict.interval)
+
+
+@pytest.mark.parametrize(
+    ("traces", "disagreeing", "sample", "only_a", "only_b", "level"),
+    [
+        pytest.param(200, 0.145, 200, 0.69, 0.17, 0.05, id="every disagreement labelled"),
+        pytest.param(50_000, 0.1, 50, 0.3, 0.55, 0.05, id="a sample of many"),
+        pytest.param(5_000, 0.2, 60, 0.45, 0.45, 0.05, id="equally good"),
+        pytest.param(300, 0.3, 300, 0.97, 0.01, 0.05, id="the doubt is in the share of disagreements"),
+        pytest.param(200, 0.02, 200, 0.1, 0.8, 0.05, id="a handful of disagreements"),
+        pytest.param(5_000, 0.4, 100, 0.1, 0.05, 0.025, id="both mostly wrong, second round"),
+    ],
+)
+def test_the_interval_covers_the_truth(quick_interval, traces, disagreeing, sample, only_a, only_b, level):
+    random = np.random.default_rng(7)
+    truth = disagreeing * (only_a - only_b)
+    covered = 0
+    for _ in range(DRAWS):
+        disagreements = int(random.binomial(traces, disagreeing))
+        labelled = min(sample, disagreements)
+        a, b, _ = random.multinomial(labelled, [only_a, only_b, 1 - only_a - only_b])
+        low, high = quick_interval(Tally(traces, disagreements, labelled, int(a), int(b)), level)
+        covered += low <= truth <= high
+    assert covered / DRAWS >= 1 - level
+
+
+def test_the_interval_is_not_much_wider_than_the_normal_one_on_a_large_sample():
+    low, high = verdict.interval(Tally(10_000, 1_500, 1_500, 800, 500))
+    normal = 2 * 1.96 * np.sqrt(0.13 - 0.03**2) / 100
+    assert normal <= high - low <= 1.1 * normal
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 25), min_size=5, max_size=5), st.integers(1, 4))
+def test_the_interval_mirrors_and_agrees_with_the_test(counts, round_number):
+    a, b, neither, unlabelled, agreed = counts
+    labelled = a + b + neither + 1
+    tally = Tally(labelled + unlabelled + agreed, labelled + unlabelled, labelled, a, b)
+    level = verdict.level_of(round_number)
+    low, high = verdict.interval(tally, level)
+    assert verdict.interval(tally.swapped(), level) == (-high, -low)
+    assert low <= verdict.difference(tally) <= high
+    assert (low > 0 or high < 0) == (verdict.mcnemar(a, b) < level)
+
+
+def test_rounds_halve_the_level_and_stay_above_ninety_percent():
+    assert [verdict.level_of(number) for number in (1, 2, 3)] == [0.05, 0.025, 0.0125]
+    assert verdict.overall_confidence(2) == pytest.approx(0.925)
+    assert verdict.overall_confidence(30) > 0.9
+
+
+def test_the_labels_asked_for_would_settle_it_at_the_same_split():
+    close = Tally(10_000, 2_000, 40, 21, 11)
+    scale = (close.labelled + verdict.labels_needed(close, 0.025)) / close.labelled
+    assert verdict.mcnemar(21, 11) > 0.05
+    assert verdict.mcnemar(round(21 * scale), round(11 * scale)) < 0.025
+    assert scale < 4
+
+
+def test_accuracy_weighs_agreements_and_disagreements_by_their_traffic():
+    assert verdict.accuracy(Stratum(171, 171, 154), Stratum(29, 29, 20)) == (0.87, 200)
+    assert verdict.accuracy(Stratum(900, 10, 10), Stratum(100, 100, 50)) == (0.95, 12)
+    assert verdict.accuracy(Stratum(171, 0, 0), Stratum(29, 29, 20)) is None

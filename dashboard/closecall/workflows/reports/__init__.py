@@ -1,0 +1,1 @@
+"""Private. Reports to share, each one self-contained HTML file."""

@@ -1,0 +1,99 @@
+"""What a user can say about an import, and what they are told afterwards."""
+
+import codecs
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from closecall.model.base import Model
+from closecall.model.definitions import Kind
+
+# The fields that a column can be mapped to, and what each holds.
+FIELDS = {
+    "id": "The trace's id, which joins traces, results and labels",
+    "time": "When the trace happened",
+    "input": "The user's message",
+    "output": "The agent's final answer",
+    "messages": "The whole conversation, as a list of chat messages",
+    "metadata": "A JSON object of facts about the trace",
+    "dataset": "The dataset that the trace belongs to",
+    "classifier": "Which classifier answered, when a file holds several",
+    "question": "Which question was answered, when a file holds several",
+    "model": "The model that answered; each one is a version",
+    "kind": "choice, noul or score",
+    "choice": "The label that the classifier chose",
+    "confidence": "The confidence that the classifier reported",
+    "top_probability": "The probability of the chosen label",
+    "probabilities": "A probability for each label, or P(true) for a noul",
+    "options": "The labels, in the order of a list of probabilities",
+    "score": "A score from 0 to 1",
+    "gold": "The true label",
+    "expected": "The label that a good agent should have earned",
+    "min_confidence": "The floor in force when the result was made",
+    "trial": "The number of a repeated attempt",
+    "reason": "A judge's written reason",
+    "error": "Why the classifier gave no answer",
+    "duration_ms": "How long it took, in milliseconds",
+    "cost": "What it cost, in US dollars",
+}
+
+
+class ImportOptions(Model):
+    classifier: str | None = None  # Default: a column's value, or the file's name.
+    question: str | None = None
+    dataset: str | None = Field(default=None, min_length=1, max_length=200)
+    mapping: dict[str, str] = {}  # Field to column or dotted path. An empty column leaves the field out.
+    kind: Kind | None = None
+    dry_run: bool = False
+    replace: bool = False
+    skip_bad: bool = False
+    not_random: bool = False
+    expected_as_gold: bool = False
+    day_first: bool | None = None  # None: the file's own dates must settle it.
+    score_range: tuple[float, float] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for field in self.mapping.keys() - FIELDS.keys():
+            raise ValueError(f"There is no field called {field!r}. The fields are: {', '.join(FIELDS)}.")
+        if self.score_range and not 0 < self.score_range[1] - self.score_range[0] < float("inf"):
+            raise ValueError("A score range runs from its lowest value to its highest, such as 1:5.")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, ValueError):
+                raise ValueError(f"{self.encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
+        return self
+
+
+class ImportProblem(Model):
+    file: str
+    line: int | None
+    reason: str
+
+
+class ImportedFile(Model):
+    name: str
+    format: str
+    columns: list[str] = []  # Empty for another tool's trace format, which needs no mapping.
+    mapping: dict[str, str] = {}
+
+
+class ImportReport(Model):
+    """`traces`, `results` and `labels` were added, or would have been where `stored` is false."""
+
+    traces: int = 0
+    results: int = 0
+    labels: int = 0
+    duplicates: int = 0
+    rejected: int = 0  # Bad rows and conflicts.
+    conflicts: int = 0
+    replaced: int = 0
+    stored: bool = False
+    refused: bool = False  # Rejected rows stopped the import, or would have in a dry run.
+    classifiers: list[str] = []
+    files: list[ImportedFile] = []
+    notes: list[str] = []
+    problems: list[ImportProblem] = []  # The first hundred.

@@ -3,11 +3,15 @@
 import hashlib
 import json
 import re
+import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
 from closecall.model.base import Model, Probability
+from closecall.model.credentials import refuse_credentials
+from closecall.model.limits import MAX_LABEL_LENGTH, MAX_LABELS
 
 Kind = Literal["choice", "noul", "score"]
 Engine = Literal["auto", "decisions", "llm", "local"]
@@ -19,12 +23,21 @@ NO_MATCH = "none"
 FAILURE_MODE_QUESTION = "failure_mode"
 ISSUE_CLASS_KEY = "issue_class"
 
+MIN_LEVELS, MAX_LEVELS = 3, 5
+MAX_PROMPT_LENGTH = 32_000
+MAX_DESCRIPTION_LENGTH = 2_000
+MAX_NAME_LENGTH = 200
+DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS = 30_000, 300_000
+
 
 class Definition(Model):
+    # The input might hold a credential.
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     key: str
-    name: str | None = None
+    name: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     kind: Kind = "choice"
-    prompt: str
+    prompt: str = Field(max_length=MAX_PROMPT_LENGTH)
     question: str | None = None  # Whose gold labels it shares. Default: its own key.
 
     options: dict[str, str | None] = {}  # choice: label to description, in order.
@@ -35,8 +48,8 @@ class Definition(Model):
 
     evidence: list[Evidence] | None = None
     engine: Engine = "auto"
-    model: str | None = None
-    connection: str | None = None
+    model: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
+    connection: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     reason: bool = False  # A judge: a chat model that also writes a reason.
 
     expect: str | None = None
@@ -45,14 +58,121 @@ class Definition(Model):
         default=None, validation_alias=AliasChoices("min_confidence", "minConfidence")
     )
     timeout_ms: int = Field(
-        default=30_000, ge=1, le=300_000, validation_alias=AliasChoices("timeout_ms", "timeoutMs")
+        default=DEFAULT_TIMEOUT_MS, validation_alias=AliasChoices("timeout_ms", "timeoutMs")
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_what_was_written(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            refuse_credentials(data)
+            if not str(data.get("prompt") or "").strip():
+                raise ValueError("prompt: write the one question that this classifier answers")
+        return data
+
+    @field_validator("min_confidence", "threshold", mode="before")
+    @classmethod
+    def _check_share(cls, value: Any) -> Any:
+        if isinstance(value, bool) or (isinstance(value, int | float) and not 0 <= value <= 1):
+            raise ValueError("use a number from 0 to 1, such as 0.8 for 80%")
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not KEY_PATTERN.fullmatch(self.key):
-            raise ValueError("key: use lower-case letters, digits, _ and -, such as refund_topic")
+        shape = {"choice": self._choice_fault, "noul": self._noul_fault, "score": self._score_fault}
+        fault = (
+            self._naming_fault()
+            or self._stray_field_fault()
+            or shape[self.kind]()
+            or self._labels_fault()
+            or self._passing_fault()
+            or self._engine_fault()
+        )
+        if fault:
+            raise ValueError(fault)
         return self
+
+    def _naming_fault(self) -> str | None:
+        if not KEY_PATTERN.fullmatch(self.key):
+            return "key: use up to 100 lower-case letters, digits, _ and -, such as refund_topic"
+        if self.question is not None and not 0 < len(self.question.strip()) <= MAX_NAME_LENGTH:
+            return "question: name the set of human labels to share, such as topic, or leave it out"
+        return None
+
+    def _stray_field_fault(self) -> str | None:
+        own = {"choice": "options", "noul": "criteria", "score": "levels"}
+        for kind, field in own.items():
+            if kind != self.kind and getattr(self, field):
+                return f"{field}: a {self.kind} takes {own[self.kind]} instead; use that, or set kind: {kind}"
+        if self.kind != "choice" and (self.taxonomy or self.allow_no_match):
+            field = "taxonomy" if self.taxonomy else "allow_no_match"
+            return f"{field}: only a choice can use it; remove it, or set kind: choice"
+        return None
+
+    def _choice_fault(self) -> str | None:
+        if self.taxonomy and self.allow_no_match:
+            return f"allow_no_match: on the failure modes a healthy trace is labelled {NO_MATCH}; remove it"
+        if self.taxonomy and self.question_key != FAILURE_MODE_QUESTION:
+            return f"question: classifiers on the failure modes all share {FAILURE_MODE_QUESTION}; remove it"
+        if self.taxonomy and not self.options:
+            return None  # They are read when it runs.
+        # "Fits none of them" is one more thing for the model to choose.
+        choices = len(self.options) + self.allow_no_match
+        if choices < 2:
+            return (
+                f"options: a choice needs at least 2 and this has {len(self.options)}; "
+                "add more, or use kind: noul for a yes-or-no question"
+            )
+        if choices > MAX_LABELS:
+            return (
+                f"options: a choice takes at most {MAX_LABELS} and this has {choices}"
+                f"{', counting no match' if self.allow_no_match else ''}; merge some, or split the classifier"
+            )
+        return None
+
+    def _noul_fault(self) -> str | None:
+        if set(self.criteria) - set(NOUL_LABELS):
+            return "criteria: a noul has just the sides true and false; for other labels use kind: choice"
+        missing = [side for side in NOUL_LABELS if not self.criteria.get(side, "").strip()]
+        if missing:
+            return f"criteria: a noul needs both sides described; say what counts as {' and '.join(missing)}"
+        if folded(self.criteria["true"]) == folded(self.criteria["false"]):
+            return "criteria: true and false say the same thing; describe what tells them apart"
+        return None
+
+    def _score_fault(self) -> str | None:
+        rule = f"levels: a score needs {MIN_LEVELS} to {MAX_LEVELS} and this has {len(self.levels)}"
+        if len(self.levels) < MIN_LEVELS:
+            return f"{rule}. Two levels is a yes-or-no question: use kind: noul for that"
+        if len(self.levels) > MAX_LEVELS:
+            return f"{rule}. More than five makes the model hedge between neighbours: merge some"
+        repeated = first_repeat(self.levels)
+        if repeated is not None:
+            return f"levels: {repeated!r} is there twice, ignoring case and spaces; make each level different"
+        return None
+
+    def _labels_fault(self) -> str | None:
+        field = {"choice": "options", "noul": "criteria", "score": "levels"}[self.kind]
+        faults = (label_fault(label, description) for label, description in self.labels.items())
+        return next((f"{field}: {fault}" for fault in faults if fault), None)
+
+    def _passing_fault(self) -> str | None:
+        if self.expect is not None and self.labels and self.expect not in self.labels:
+            return f"expect: {self.expect!r} is not an option; use one of {listed(self.labels)}"
+        if self.threshold is not None and self.kind == "choice" and self.expect is None:
+            return "threshold: a choice has a score only when a label is expected; add expect, or remove it"
+        return None
+
+    def _engine_fault(self) -> str | None:
+        if not 1 <= self.timeout_ms <= MAX_TIMEOUT_MS:
+            return f"timeoutMs: use 1 to {MAX_TIMEOUT_MS} milliseconds; the default is {DEFAULT_TIMEOUT_MS}"
+        if self.evidence == []:
+            return "evidence: choose at least one of input, output, messages and metadata, or leave it out"
+        if self.reason and self.engine in ("decisions", "local"):
+            return "reason: only a chat model writes reasons; set engine: llm, or remove reason"
+        if self.taxonomy and self.engine == "local":
+            return "engine: the built-in engine is at chance on failure modes; use a chat or decision model"
+        return None
 
     @property
     def labels(self) -> dict[str, str | None]:
@@ -79,3 +199,40 @@ class Definition(Model):
         parts: list[Any] = [self.kind, self.prompt, list(self.labels.items()), self.allow_no_match]
         parts += [sorted(self.evidence_used), self.engine, self.model, self.reason]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def label_fault(label: str, description: str | None) -> str | None:
+    """What is wrong with a label as someone typed it, if anything."""
+    if not label.strip():
+        return "a label is empty; name it or remove it"
+    if len(label) > MAX_LABEL_LENGTH:
+        return f"the label {label[:30]!r}... is over {MAX_LABEL_LENGTH} characters; shorten it"
+    if len(description or "") > MAX_DESCRIPTION_LENGTH:
+        return f"the description of {label!r} is over {MAX_DESCRIPTION_LENGTH:,} characters; shorten it"
+    return None
+
+
+def folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+
+
+def first_repeat(texts: Iterable[str]) -> str | None:
+    """The first text that equals an earlier one, ignoring case and spacing."""
+    seen = set()
+    for text in texts:
+        if folded(text) in seen:
+            return text
+        seen.add(folded(text))
+    return None
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def key_from(name: str) -> str:
+    """A valid key that reads like the name. A name with no Latin letters or digits gets a digest."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    key = re.sub(r"[^a-z0-9-]+", "_", plain).strip("_-")[:100]
+    return key or "c_" + hashlib.sha256(name.encode()).hexdigest()[:8]

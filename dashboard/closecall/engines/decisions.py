@@ -1,0 +1,138 @@
+"""Decision models, over the System One wire format."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from closecall.engines.failures import CallError
+from closecall.engines.labels import offered_labels
+from closecall.engines.remote import CONTEXT_TOKENS, RemoteEngine, Reply, number_in, tokens_in, undeclared
+from closecall.engines.transport import Clock
+from closecall.model.definitions import Definition
+from closecall.model.results import Answer
+
+_MAX_QUESTIONS = 64  # Ollama's limit; TypeSafe takes more.
+_REQUEST_TOKENS = 280  # Billed for even the smallest request.
+_ROUNDING_GAP = 0.1
+
+
+class DecisionsEngine(RemoteEngine):
+    def batches(self, definitions: Sequence[Definition]) -> list[list[int]]:
+        # State and all questions may take twice the context that state and one question may.
+        batches: list[list[int]] = []
+        used = 0
+        for place, definition in enumerate(definitions):
+            tokens = self.question_tokens(definition)
+            if not batches or len(batches[-1]) == _MAX_QUESTIONS or used + tokens > CONTEXT_TOKENS:
+                batches.append([])
+                used = 0
+            batches[-1].append(place)
+            used += tokens
+        return batches
+
+    def question_tokens(self, definition: Definition) -> int:
+        return tokens_in(_question(definition))
+
+    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> tuple[int, int]:
+        return _REQUEST_TOKENS + tokens_in(state) + sum(map(self.question_tokens, definitions)), 0
+
+    def read(self, state: dict[str, Any], definitions: Sequence[Definition], clock: Clock) -> Reply:
+        questions: dict[str, Definition] = {}
+        for definition in definitions:
+            name = definition.key
+            while name in questions:
+                name += "_"
+            questions[name] = definition
+        request = {
+            "model": self.model,
+            "state": state,
+            "questions": {name: _question(definition) for name, definition in questions.items()},
+        }
+        body = self.transport.post(request, clock, self.tokens(state, definitions)[0])
+        given = body.get("answers")
+        given = given if isinstance(given, dict) else {}
+        return Reply([_answer(definition, given.get(name)) for name, definition in questions.items()], body)
+
+
+def _question(definition: Definition) -> dict[str, Any]:
+    criteria = definition.levels if definition.kind == "score" else offered_labels(definition)
+    return {"type": definition.kind, "instructions": definition.prompt, "criteria": criteria}
+
+
+def _answer(definition: Definition, given: Any) -> Answer:
+    """One question's fault leaves the request's other answers standing."""
+    try:
+        if not isinstance(given, dict):
+            raise CallError("Malformed reply: the question has no answer")
+        if given.get("type") == "refusal":
+            raise CallError("Refused: the model declined to answer")
+        if given.get("type", definition.kind) != definition.kind:
+            raise CallError(f"Malformed reply: the answer is not a {definition.kind}")
+        return {"choice": _choice, "noul": _noul, "score": _score}[definition.kind](definition, given)
+    except CallError as error:
+        return Answer(error=str(error))
+
+
+def _choice(definition: Definition, given: dict[str, Any]) -> Answer:
+    labels = offered_labels(definition)
+    choice = given.get("choice")
+    if not isinstance(choice, str):
+        raise CallError("Malformed reply: the answer has no choice")
+    if choice not in labels:
+        raise undeclared(choice)
+    return _with_distribution(choice, _probabilities(given, {label: label for label in labels}), given)
+
+
+def _noul(definition: Definition, given: dict[str, Any]) -> Answer:
+    true = _number(given.get("noul"), "noul")
+    return Answer(
+        choice="true" if true >= 0.5 else "false",
+        probabilities={"true": true, "false": round(1 - true, 12)},
+        probability_source="native",
+    )
+
+
+def _score(definition: Definition, given: dict[str, Any]) -> Answer:
+    levels = definition.levels
+    position = _number(given.get("score"), "score", len(levels) - 1)
+    probabilities = _probabilities(given, {str(index): level for index, level in enumerate(levels)})
+    choice = max(probabilities, key=probabilities.__getitem__) if probabilities else levels[round(position)]
+    answer = _with_distribution(choice, probabilities, given)
+    return answer.model_copy(update={"score": position / (len(levels) - 1)})
+
+
+def _probabilities(given: dict[str, Any], labels: dict[str, str]) -> dict[str, float]:
+    """Raw values, in the question's order. `labels` maps the names on the wire to ours."""
+    reported = given.get("probabilities") or {}
+    if not isinstance(reported, dict):
+        raise CallError("Malformed reply: probabilities is not an object")
+    if unknown := [name for name in reported if name not in labels]:
+        raise undeclared(unknown[0])
+    found = {
+        label: _number(reported[name], "a probability") for name, label in labels.items() if name in reported
+    }
+    if found and not any(found.values()):
+        raise CallError("Malformed reply: every probability is 0")
+    return found
+
+
+def _with_distribution(choice: str, probabilities: dict[str, float], given: dict[str, Any]) -> Answer:
+    details: dict[str, Any] = {}
+    if probabilities and abs(sum(probabilities.values()) - 1) > _ROUNDING_GAP:
+        details["probability_sum"] = round(sum(probabilities.values()), 6)
+    if probabilities.get(choice, 0.0) < max(probabilities.values(), default=0.0):
+        details["choice_is_not_top"] = True
+    confidence = given.get("confidence")
+    return Answer(
+        choice=choice,
+        confidence=None if confidence is None else _number(confidence, "confidence"),
+        probabilities=probabilities,
+        probability_source="native" if probabilities else None,
+        details=details,
+    )
+
+
+def _number(value: Any, name: str, highest: int = 1) -> float:
+    number = number_in(value, highest + 1e-6)  # Unrounded sums overshoot a little.
+    if number is None:
+        raise CallError(f"Malformed reply: {name} is not a number from 0 to {highest}")
+    return min(number, highest)

@@ -1,0 +1,110 @@
+"""What a provider's refusal means, in words that are safe to store and show."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from closecall.model.base import as_utc
+from closecall.model.connections import AccessError, Connection
+from closecall.model.errors import ClosecallError
+
+_TOO_LONG = re.compile(
+    r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|maximum context length"
+    r"|(prompt|input) is too (long|large)|exceeds the (available )?context",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
+_MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
+# Providers echo a refused key, whole or with its middle starred out.
+_KEY_LIKE = re.compile(r"(?<=Bearer )\S{8,}|\bsk-[\w*.-]{6,}|[\w-]+\*{3,}[\w-]+")
+_LONGEST_MESSAGE = 300
+
+
+class CallError(ClosecallError):
+    """One call gave no answer. It is stored as that trace's error, and the run goes on."""
+
+
+class TooLongError(CallError):
+    pass
+
+
+class BadRequestError(CallError):
+    def __init__(self, message: str, body: str) -> None:
+        super().__init__(message)
+        self.body = body
+
+
+class TransientError(CallError):
+    def __init__(self, message: str, retry_after: float | None = None, rate_limited: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.rate_limited = rate_limited
+
+
+class StoppedError(ClosecallError):
+    """The caller gave up before the trace was answered, so there is nothing to store."""
+
+
+def failure_of(
+    status: int, headers: Mapping[str, str], body: str, connection: Connection, key: str | None
+) -> ClosecallError:
+    said = scrub(_message_in(body), key)
+    summary = f"HTTP {status}: {said}" if said else f"HTTP {status}"
+    if status == 402 or _NO_CREDIT.search(body):
+        return AccessError(f"The credit of connection {connection.name} is spent ({summary}). Top it up.")
+    if status == 401 or (status == 403 and not _MODERATED.search(body)):
+        where = connection.key_env or "its key in Settings"
+        problem = "refused the key" if key else "needs a key"
+        return AccessError(f"Connection {connection.name} {problem} ({summary}). Check {where}.")
+    if status == 413 or (status != 422 and _TOO_LONG.search(body)):
+        return TooLongError(f"Too long for the model ({summary})")
+    if status in (408, 429) or status >= 500:
+        return TransientError(summary, _retry_after(headers), rate_limited=status == 429)
+    if status in (400, 422):
+        return BadRequestError(summary, body)
+    if status == 404 or status < 400:
+        return CallError(f"{summary}. Check the URL, model and engine of connection {connection.name}.")
+    return CallError(summary)
+
+
+def scrub(text: str, key: str | None = None) -> str:
+    """One short printable line without credentials."""
+    if key:
+        # A short key could be part of an ordinary word.
+        text = re.sub(re.escape(key) if len(key) >= 8 else rf"\b{re.escape(key)}\b", "[key]", text)
+    text = _KEY_LIKE.sub("[key]", text[: 4 * _LONGEST_MESSAGE])
+    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "…"
+
+
+def _message_in(body: str) -> str:
+    try:
+        return _message_of(json.loads(body))
+    except (ValueError, RecursionError):
+        return re.sub(r"<[^<>]*>", " ", body)
+
+
+def _message_of(part: Any) -> str:
+    if isinstance(part, list):
+        return "; ".join(map(_message_of, part))
+    if not isinstance(part, dict):
+        return str(part)
+    if "msg" in part:  # A schema violation. Its `input` echoes the trace, so it is left out.
+        place = part.get("loc")
+        return f"{'.'.join(map(str, place))}: {part['msg']}" if isinstance(place, list) else str(part["msg"])
+    names = ("error", "detail", "message", "error_type")
+    return next((_message_of(part[name]) for name in names if part.get(name)), "")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with contextlib.suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / per_second) >= 0:
+                return seconds
+    with contextlib.suppress(KeyError, ValueError, OverflowError):
+        return max(0.0, as_utc(parsedate_to_datetime(headers["retry-after"])).timestamp() - time.time())
+    return None

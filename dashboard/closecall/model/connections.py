@@ -1,0 +1,166 @@
+"""Where a model is reached: URL, model and the name of a credential, never the credential itself."""
+
+import ipaddress
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from closecall.model.base import Model
+from closecall.model.errors import ClosecallError
+
+RemoteEngine = Literal["decisions", "llm"]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+TYPESAFE_URL = "https://api.typesafe.ai"
+TYPESAFE_KEY_ENV = "TYPESAFE_API_KEY"
+TYPESAFE_MODEL = "jev-latest"
+
+# jev-1.13, ~typesafe/jev-latest, typesafe-ai/jev and typesafe-jev-1.13.0 are all in use.
+_JEV = re.compile(r"~?(typesafe(-ai)?/|(typesafe-)?jev($|[-:]))", re.IGNORECASE)
+_MOVING = re.compile(r"^~|[-:](latest|preview)$|(^|/)jev$", re.IGNORECASE)
+_ROUTE = re.compile(r"/(systemone|decisions|chat/completions)$")
+_API_VERSION = re.compile(r"/v\d+[a-z0-9]*(/openai)?$")
+
+
+class AccessError(ClosecallError):
+    """The provider refused the key, or its credit is spent. Every further call would fail too."""
+
+
+def is_jev(model: str) -> bool:
+    return _JEV.match(model) is not None
+
+
+def alias_warning(model: str | None) -> str | None:
+    if model is None or not _MOVING.search(model):
+        return None
+    return (
+        f"{model} is an alias that can move to another model, which may invalidate a floor. "
+        "Name a fixed version to keep results comparable."
+    )
+
+
+class Connection(Model):
+    name: str
+    url: str
+    model: str = Field(max_length=200)
+    key_env: str | None = None  # Without one, the key is the stored one, if any.
+    engine: Literal["auto", "decisions", "llm"] = "auto"
+    default: bool = False
+    requests_per_minute: int | None = Field(default=None, ge=1, le=1_000_000)
+    input_price: Price | None = None  # US dollars for a million tokens.
+    output_price: Price | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .-]{0,59}", name.strip()):
+            raise ValueError("use up to 60 letters, digits, spaces, dots, _ and -, such as openrouter")
+        return name.strip()
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        url = url.strip().rstrip("/")
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or " " in url or not url.isprintable():
+            raise ValueError("give the provider's base URL, starting with https:// or http://")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("leave out any user name, password and ?query; the key is given separately")
+        return url
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, model: str) -> str:
+        if not model.strip() or not model.strip().isprintable():
+            raise ValueError("give the model's id as the provider spells it, such as jev-1.13.0")
+        return model.strip()
+
+    @field_validator("key_env")
+    @classmethod
+    def _check_key_env(cls, variable: str | None) -> str | None:
+        variable = (variable or "").strip().removeprefix("$")
+        # Upper case only, because many keys are valid lower-case variable names.
+        if variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,99}", variable):
+            raise ValueError("give the upper-case name of a variable, such as OPENAI_API_KEY, not the key")
+        return variable or None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def on_this_machine(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def fixed_engine(self) -> RemoteEngine | None:
+        """The only wire format that this connection is known to speak."""
+        if self.engine != "auto":
+            return self.engine
+        decisions_only = self.host == "api.typesafe.ai" or self.url.endswith(("/systemone", "/decisions"))
+        return "decisions" if decisions_only else None
+
+    def engine_for(self, model: str | None = None) -> RemoteEngine:
+        return self.fixed_engine or ("decisions" if is_jev(model or self.model) else "llm")
+
+    def endpoint(self, engine: RemoteEngine) -> str:
+        """The base may come with or without /v1, or be a whole route."""
+        if engine == "decisions" and self.url.endswith(("/systemone", "/decisions")):
+            return self.url
+        base = _ROUTE.sub("", self.url)
+        if base == self.url and not _API_VERSION.search(urlsplit(base).path):
+            base += "/v1"
+        return base + ("/systemone" if engine == "decisions" else "/chat/completions")
+
+
+class Preset(Model):
+    """Starting values for a new connection."""
+
+    title: str
+    url: str = ""
+    model: str = ""
+    key_env: str | None = None
+    engine: Literal["auto", "decisions", "llm"] = "auto"
+    free: bool = False
+
+
+PRESETS = {
+    "typesafe": Preset(
+        title="TypeSafe", url=TYPESAFE_URL, model=TYPESAFE_MODEL, key_env=TYPESAFE_KEY_ENV, engine="decisions"
+    ),
+    "openrouter": Preset(
+        title="OpenRouter",
+        url="https://openrouter.ai/api/v1",
+        model="typesafe/jev-1.13",
+        key_env="OPENROUTER_API_KEY",
+    ),
+    "openai": Preset(title="OpenAI", url="https://api.openai.com/v1", key_env="OPENAI_API_KEY", engine="llm"),
+    "ollama": Preset(title="Ollama", url="http://localhost:11434/v1", free=True),
+    "llamacpp": Preset(title="llama.cpp", url="http://127.0.0.1:8080/v1", model="default", free=True),
+    "custom": Preset(title="Custom URL"),
+}
+
+
+class Estimate(Model):
+    """What asking would take. Tokens are counted generously, so real use is usually lower."""
+
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = 0.0  # US dollars. None when a model's price is unknown.
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Estimate(calls=self.calls + other.calls, tokens=self.tokens + other.tokens, cost=cost)
+
+    def times(self, factor: float) -> "Estimate":
+        cost = None if self.cost is None else self.cost * factor
+        return Estimate(calls=round(self.calls * factor), tokens=round(self.tokens * factor), cost=cost)

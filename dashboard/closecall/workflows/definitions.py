@@ -1,0 +1,131 @@
+"""Saving classifiers, showing what an edit changed, and getting one ready to run."""
+
+import difflib
+import os
+from collections.abc import Iterable
+
+from closecall.model.base import Model
+from closecall.model.catalog import Version
+from closecall.model.credentials import ADVICE
+from closecall.model.definition_warnings import warnings_for
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
+from closecall.model.errors import ConflictError, InputError
+from closecall.store.catalog import find_classifier, find_version
+from closecall.store.definitions import current_version, publish_all, publish_current
+from closecall.store.relabelling import todays_names
+from closecall.store.sql import Store
+from closecall.store.taxonomy import resolve
+
+# What may be set on the built-in classifier.
+BUILT_IN_SETTINGS = {"connection", "model", "min_confidence", "timeout_ms"}
+_SHORTEST_KEY = 12
+
+
+class Saved(Model):
+    version: Version
+    is_new: bool  # False when the edit, if any, did not change what is asked.
+    diff: str  # From the version before. Empty for a first version.
+    warnings: list[str]
+
+
+def save_definition(store: Store, definition: Definition) -> Saved:
+    return save_definitions(store, [definition])[0]
+
+
+def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Saved]:
+    """All or none. An edit to what is asked publishes a version; old results stay with the old one."""
+    with store.hold():
+        checked = [_checked(store, definition) for definition in definitions]
+        return [
+            Saved(
+                version=after,
+                is_new=before is None or before.id != after.id,
+                diff=diff_versions(before, after) if before and before.id != after.id else "",
+                warnings=warnings_for(definition) + _former_names(store, definition, after.question),
+            )
+            for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True)
+        ]
+
+
+def runnable_version(store: Store, key: str) -> Version:
+    """The version to run now. Its `definition` has every option and today's settings.
+
+    A classifier on the taxonomy reads it afresh, and gets a new version if it has changed.
+    `KEY@2` runs that version as it was.
+    """
+    if "@" not in key:
+        return current_version(store, key) or publish_current(store, key)
+    version = find_version(store, key)
+    if version.definition is None:
+        raise InputError(f"{version.ref} was imported, so it has no definition to run.")
+    timeout = (version.classifier.definition or version.definition).timeout_ms
+    return version.model_copy(
+        update={"definition": version.definition.model_copy(update={"timeout_ms": timeout})}
+    )
+
+
+def resolved_definition(store: Store, definition: Definition) -> Definition:
+    """An unsaved definition as it would be asked now, with the live taxonomy filled in. Stores nothing."""
+    return resolve(store, definition) if definition.taxonomy else definition
+
+
+def diff_versions(before: Version, after: Version) -> str:
+    """A unified diff of what the two versions ask."""
+    return _diff(_version_lines(before), _version_lines(after))
+
+
+def diff_definitions(before: Definition, after: Definition) -> str:
+    """Empty exactly when saving `after` over `before` would publish no new version."""
+    return _diff(_asked_lines(before), _asked_lines(after))
+
+
+def _checked(store: Store, definition: Definition) -> Definition:
+    written = definition.model_dump_json()
+    for name, value in os.environ.items():
+        if name.endswith("API_KEY") and len(value) >= _SHORTEST_KEY and value in written:
+            raise InputError(f"The definition holds the credential in {name}; {ADVICE}.")
+    if definition.taxonomy:
+        definition = definition.model_copy(update={"options": {}})
+    if definition.key == ISSUE_CLASS_KEY:
+        built_in = find_classifier(store, ISSUE_CLASS_KEY).definition or definition
+        if definition.model_dump(exclude=BUILT_IN_SETTINGS) != built_in.model_dump(exclude=BUILT_IN_SETTINGS):
+            raise ConflictError(
+                f"The key {ISSUE_CLASS_KEY} is reserved for the built-in Issue Classification. "
+                "Use another key; with `taxonomy: true` it gets the same failure modes."
+            )
+    return definition
+
+
+def _former_names(store: Store, definition: Definition, question: str) -> list[str]:
+    today = todays_names(store, question)
+    return [
+        f"{label} was renamed or merged, so its answers are shown as {today[label]}."
+        for label in definition.options
+        if today.get(label, label) != label
+    ]
+
+
+def _diff(before: list[str], after: list[str]) -> str:
+    lines = list(difflib.unified_diff(before, after, n=1, lineterm=""))[3:]
+    return "\n".join("  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines)
+
+
+def _version_lines(version: Version) -> list[str]:
+    if version.definition is not None:
+        return _asked_lines(version.definition)
+    labels = [f"  {label}" for label in version.distinct_labels]
+    return ["imported results", "labels:", *labels, f"model: {version.model or 'unknown'}"]
+
+
+def _asked_lines(definition: Definition) -> list[str]:
+    heading = {"choice": "options", "noul": "criteria", "score": "levels"}[definition.kind]
+    entries = [
+        f"prompt: {definition.prompt}",
+        f"{heading}:",
+        *(f"  {label}: {text}" if text else f"  {label}" for label, text in definition.labels.items()),
+        f"evidence: {', '.join(sorted(definition.evidence_used))}",
+        f"engine: {definition.engine}",
+        f"model: {definition.model or '(from the connection)'}",
+        *(f"{flag}: true" for flag in ("allow_no_match", "reason") if getattr(definition, flag)),
+    ]
+    return [line for entry in entries for line in entry.replace("\n", "\n    ").split("\n")]

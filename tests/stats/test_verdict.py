@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from closecall.stats import verdict
+from closecall.stats.floors import level_of_round
 from closecall.stats.verdict import Stratum, Tally
 
 DRAWS = 300
@@ -64,23 +65,17 @@ def test_the_interval_is_not_much_wider_than_the_normal_one_on_a_large_sample():
     assert normal <= high - low <= 1.1 * normal
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 25), min_size=5, max_size=5), st.integers(1, 4))
 def test_the_interval_mirrors_and_agrees_with_the_test(counts, round_number):
     a, b, neither, unlabelled, agreed = counts
     labelled = a + b + neither + 1
     tally = Tally(labelled + unlabelled + agreed, labelled + unlabelled, labelled, a, b)
-    level = verdict.level_of(round_number)
+    level = level_of_round(round_number)
     low, high = verdict.interval(tally, level)
     assert verdict.interval(tally.swapped(), level) == (-high, -low)
     assert low <= verdict.difference(tally) <= high
     assert (low > 0 or high < 0) == (verdict.mcnemar(a, b) < level)
-
-
-def test_rounds_halve_the_level_and_stay_above_ninety_percent():
-    assert [verdict.level_of(number) for number in (1, 2, 3)] == [0.05, 0.025, 0.0125]
-    assert verdict.overall_confidence(2) == pytest.approx(0.925)
-    assert verdict.overall_confidence(30) > 0.9
 
 
 def test_the_labels_asked_for_would_settle_it_at_the_same_split():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-FIRST_LEVEL = 0.05
+from closecall.stats.floors import FIRST_LEVEL
 
 _DRAWS = 20_000
 _POWER = 0.8
@@ -36,15 +36,6 @@ class Tally:
 
     def swapped(self) -> "Tally":
         return replace(self, only_a_right=self.only_b_right, only_b_right=self.only_a_right)
-
-
-def level_of(round_number: int) -> float:
-    """Each further look at the labels is tested at half the level, so all together stay under 10%."""
-    return math.ldexp(FIRST_LEVEL, 1 - round_number)
-
-
-def overall_confidence(rounds: int) -> float:
-    return 1 - sum(level_of(number) for number in range(1, rounds + 1))
 
 
 def mcnemar(only_a_right: int, only_b_right: int) -> float:

@@ -1,0 +1,151 @@
+"""Pairs two versions' answers by trace, and lists the pairs."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from closecall.model.catalog import Version
+from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
+from closecall.store.label_maps import checked_label_map, label_map
+from closecall.store.selection import check_dataset, sureness_column
+from closecall.store.sql import Sql, reads
+
+SideName = Literal["a", "b"]
+
+SKIPPED = 0  # A code that no label has.
+IS_ANSWER = "(r.outcome = 'skipped' OR (r.outcome != 'error' AND r.choice IS NOT NULL))"
+
+# A clash is as confident as its less sure side.
+_CLASH_ORDER = "least(a_sure, b_sure) DESC NULLS LAST, greatest(a_sure, b_sure) DESC NULLS LAST, trace"
+
+
+class Pairing:
+    """SQL that gives each side one answer for each trace: its first trial that has one.
+
+    Labels are compared as codes. Those that share a name today, after mapping, share a code.
+    """
+
+    def __init__(
+        self, sql: Sql, a: Version, b: Version, dataset: str | None, mapping: Mapping[str, str] | None = None
+    ) -> None:
+        if dataset is not None:
+            check_dataset(sql, dataset)
+        self.versions: dict[SideName, Version] = {"a": a, "b": b}
+        self.mapping = label_map(sql, a, b) if mapping is None else checked_label_map(sql, a, b, mapping)
+        labels = sql.rows(
+            "SELECT id, name FROM current_labels WHERE question IN ($a, $b)", a=a.question, b=b.question
+        )
+        read_as = {label: self.mapping.get(name, name) for label, name in labels}
+        self.names: list[str | None] = [None, *sorted(set(read_as.values()))]
+        self.codes = {name: code for code, name in enumerate(self.names)}
+        self.values: dict[str, Any] = {
+            "pair_ids": list(read_as),
+            "pair_codes": [self.codes[name] for name in read_as.values()],
+            "pair_dataset": dataset,
+            "a_question": a.question,
+            "b_question": b.question,
+        }
+        self._dataset = dataset
+        self._repeated = sql.column(
+            f"""
+            SELECT version FROM results WHERE version IN ({a.id:d}, {b.id:d})
+            GROUP BY version HAVING min(trial) < max(trial)
+            """
+        )
+
+    def has_trials(self, side: SideName) -> bool:
+        return self.versions[side].id in self._repeated
+
+    @property
+    def codes_table(self) -> str:
+        return "(SELECT unnest($pair_ids::INTEGER[]) AS id, unnest($pair_codes::INTEGER[]) AS code)"
+
+    def results(self, side: SideName) -> str:
+        """`FROM results r WHERE ...`, which may be followed by `AND`."""
+        rows = f"FROM results r WHERE r.version = {self.versions[side].id:d}"
+        if self._dataset is None:
+            return rows
+        return f"{rows} AND r.trace IN (SELECT key FROM traces WHERE dataset = $pair_dataset)"
+
+    def trials(self, side: SideName) -> str:
+        """A query for (trace, trial, label, sure): every answer of one side."""
+        return f"""
+            SELECT trace, trial, coalesce(code, {SKIPPED}) AS label, sure
+            FROM (
+                SELECT trace, trial, if(outcome = 'skipped', NULL, choice) AS id,
+                       {sureness_column(self.versions[side])} AS sure
+                {self.results(side)} AND {IS_ANSWER}
+            ) LEFT JOIN {self.codes_table} USING (id)
+        """
+
+    def answers(self, side: SideName) -> str:
+        """The same, with one row for each trace."""
+        if not self.has_trials(side):
+            return self.trials(side)
+        return f"""
+            SELECT trace, min(trial) AS trial, arg_min(label, trial) AS label, arg_min_null(sure, trial) AS sure
+            FROM ({self.trials(side)}) GROUP BY trace
+        """
+
+    @property
+    def training(self) -> str:
+        ids = ", ".join(f"{version.id:d}" for version in self.versions.values())
+        return f"SELECT trace FROM training_traces WHERE version IN ({ids})"
+
+    @property
+    def pairs(self) -> str:
+        """A query for the traces that both answered and neither learned from."""
+        return f"""
+            SELECT trace, a.label AS a_label, b.label AS b_label, a.sure AS a_sure, b.sure AS b_sure,
+                   a.trial AS a_trial, b.trial AS b_trial
+            FROM ({self.answers("a")}) a JOIN ({self.answers("b")}) b USING (trace)
+            ANTI JOIN ({self.training}) USING (trace)
+        """
+
+    def matching(self, wanted: PairFilter) -> str:
+        conditions = [self._among("a_label", wanted.a), self._among("b_label", wanted.b)]
+        if wanted.disagreements_only:
+            conditions.append("a_label != b_label")
+        return f"FROM ({self.pairs}) WHERE {' AND '.join(conditions)}"
+
+    @property
+    def disagreements(self) -> str:
+        """A query for (trace, a_sure, b_sure, ...). Run it with `**pairing.values`."""
+        return self.matching(PairFilter())
+
+    def _among(self, column: str, wanted: LabelSet | None) -> str:
+        if wanted is None:
+            return "true"
+        codes = ", ".join(str(self.codes.get(label, -1)) for label in wanted.labels) or "-1"
+        return f"{column} {'NOT IN' if wanted.rest else 'IN'} ({codes})"
+
+
+@reads
+def disagreeing_traces(
+    sql: Sql, a: Version, b: Version, dataset: str | None = None, limit: int | None = None, unlabelled: bool = False
+) -> list[int]:
+    """Trace keys, the most confident clash first. `unlabelled`: with no gold label for either question."""
+    pairing = Pairing(sql, a, b, dataset)
+    labelled = "SELECT trace FROM gold WHERE question IN ($a_question, $b_question)"
+    return sql.column(
+        f"""
+        SELECT trace {pairing.disagreements} {f"AND trace NOT IN ({labelled})" if unlabelled else ""}
+        ORDER BY {_CLASH_ORDER} {"" if limit is None else f"LIMIT {limit:d}"}
+        """,
+        **pairing.values,
+    )
+
+
+@reads
+def paired_traces(
+    sql: Sql, a: Version, b: Version, dataset: str | None, wanted: PairFilter, limit: int, offset: int = 0
+) -> list[PairedTrace]:
+    """Disagreements before agreements, and the most confident first."""
+    pairing = Pairing(sql, a, b, dataset)
+    rows = sql.rows(
+        f"""
+        SELECT trace, a_trial, b_trial {pairing.matching(wanted)}
+        ORDER BY a_label = b_label, {_CLASH_ORDER} LIMIT {limit:d} OFFSET {offset:d}
+        """,
+        **pairing.values,
+    )
+    return [PairedTrace(*row) for row in rows]

@@ -26,7 +26,7 @@ _tls_context = cache(httpx.create_ssl_context)
 
 
 class Clock:
-    """A trace's time budget. It starts with its first request: queueing behind other traces is not counted."""
+    """A trace's time budget. It starts with the first request, so queueing behind others is not counted."""
 
     def __init__(self, timeout_ms: int) -> None:
         self.timeout_ms = timeout_ms

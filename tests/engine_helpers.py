@@ -1,0 +1,37 @@
+"""Calls an engine directly, without a database."""
+
+import threading
+from contextlib import closing
+
+from closecall.engines.chat import ChatEngine
+from closecall.engines.decisions import DecisionsEngine
+from closecall.engines.evidence import evidence_of
+from closecall.engines.transport import Transport
+from closecall.model.connections import Connection
+from closecall.model.definitions import Definition
+from closecall.model.traces import Message, Trace
+
+DESK = Definition(key="desk", prompt="Which desk?", options={"seating": None, "baggage": "Lost bags"})
+RUDE = Definition(key="rude", kind="noul", prompt="Rude?", criteria={"true": "Hostile", "false": "Civil"})
+MET = Definition(key="met", kind="score", prompt="Was it met?", levels=["unmet", "partly", "fully"])
+TRACE = Trace(id="t1", input="My baggage is lost", output="It is fully refunded")
+
+
+def changed(definition, **changes):
+    return definition.model_copy(update=changes)
+
+
+def conversation(*texts):
+    roles = ("user", "assistant")
+    return Trace(id="long", messages=[Message(role=roles[i % 2], content=t) for i, t in enumerate(texts)])
+
+
+def ask(provider, *definitions, trace=TRACE, model="jev-latest", key=None, **settings):
+    connection = Connection(
+        name="fake", url=provider.url, model=model, **{"requests_per_minute": 10**6} | settings
+    )
+    kind = connection.engine_for()
+    with closing(Transport(connection, kind, key or provider.key, threading.Event())) as transport:
+        engine = (DecisionsEngine if kind == "decisions" else ChatEngine)(transport, model)
+        answers = engine.ask(evidence_of(trace, definitions[0]), definitions)
+    return answers[0] if len(answers) == 1 else answers

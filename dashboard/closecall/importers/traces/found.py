@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
+from closecall.importers.traces.values import as_list, fields_of, names_of
+from closecall.model.base import explain
 from closecall.model.batches import RowProblem
+from closecall.model.errors import InputError
+from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
+from closecall.model.numbers import counted
 from closecall.model.traces import Trace
 
 Record = Mapping[str, Any]
@@ -28,6 +35,58 @@ class TraceFormat:
     name: str
     matches: Callable[[Record], bool]
     reader: Callable[[Records, str], Iterator[Found]]
+    envelopes: tuple[str, ...] = ()  # Fields in which a page of an API holds its records.
+    capture_advice: str = "Turn on content capture in the tool that recorded them, and export again."
+
+    def recognises(self, record: Record) -> bool:
+        return any(self.matches(inner) for inner in self._unwrapped(record)[:20])
 
     def read(self, records: Records, dataset: str) -> Iterator[Found]:
-        yield from self.reader(records, dataset)
+        without_text = 0
+        inner_records = ((line, inner) for line, record in records for inner in self._unwrapped(record))
+        for found in self.reader(inner_records, dataset):
+            without_text += found.trace is not None and not found.trace.conversation
+            yield found
+        if without_text:
+            summary = f"No text was captured in {counted(without_text, 'trace')}, so none can be classified."
+            yield Found(0, note=f"{summary} {self.capture_advice}")
+
+    def _unwrapped(self, record: Record) -> list[Record]:
+        for name in self.envelopes:
+            if name in names_of(record) and not self.matches(record):
+                inner = fields_of(record).get(name)
+                if isinstance(inner, list) or as_list(inner):
+                    return as_list(inner)
+        return [record]
+
+
+def attempt(line: int, read: Callable[..., Iterable[Found] | None], *arguments: Any) -> list[Found]:
+    """All that `read` finds in one record, or else the reason why the record is rejected."""
+    try:
+        return list(read(*arguments) or ())
+    except InputError as error:
+        reason = str(error)
+    except ValidationError as error:
+        reason = explain(error).replace("\n", "; ")
+    except RecursionError:
+        reason = "the record is nested too deeply"
+    return [Found(line, problem=RowProblem(line=line, reason=reason))]
+
+
+def gold_label(line: int, dataset: str, trace_id: str, label: str, **columns: Any) -> Found:
+    row = {"line": line, "dataset": dataset, "trace_id": checked_id(trace_id), "label": checked_label(label)}
+    return Found(line, label=row | {"representative": True} | columns)
+
+
+def checked_id(trace_id: str | None) -> str:
+    if not trace_id:
+        raise InputError("the record names no trace; add the trace's id")
+    if len(trace_id) > MAX_ID_LENGTH:
+        raise InputError(f"the trace id is longer than {MAX_ID_LENGTH:,} characters")
+    return trace_id
+
+
+def checked_label(label: str) -> str:
+    if not 0 < len(label.strip()) <= MAX_LABEL_LENGTH:
+        raise InputError(f"a label needs 1 to {MAX_LABEL_LENGTH} characters")
+    return label.strip()

@@ -1,0 +1,38 @@
+"""AgentRx's ground truth: the root cause of each failed run becomes its gold failure mode."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, gold_label
+from closecall.importers.traces.values import as_id, as_list, as_text, fields_of, names_of
+from closecall.model.definitions import FAILURE_MODE_QUESTION
+from closecall.model.errors import InputError
+
+
+def trace_id(trajectory: str) -> str:
+    """Its tau-bench runs are only numbered, and a bare number would clash with other files' ids."""
+    return f"agentrx-{trajectory}" if trajectory.isdecimal() else trajectory
+
+
+def _matches(record: Record) -> bool:
+    return {"trajectoryid", "failures", "rootcause"} <= names_of(record)
+
+
+def _read(records: Records, dataset: str) -> Iterator[Found]:
+    for line, record in records:
+        yield from attempt(line, _read_root_cause, line, fields_of(record), dataset)
+
+
+def _read_root_cause(line: int, row: Mapping[str, Any], dataset: str) -> list[Found]:
+    trajectory = trace_id(as_id(row.get("trajectoryid")) or "")
+    cause = as_id(fields_of(row.get("rootcause")).get("failureid"))
+    for failure in map(fields_of, as_list(row.get("failures"))):
+        if as_id(failure.get("failureid")) == cause:
+            mode = as_text(failure.get("failurecategory"))
+            # Only failed runs were labelled, so they are no random sample of the traffic.
+            columns = {"question": FAILURE_MODE_QUESTION, "representative": False}
+            return [gold_label(line, dataset, trajectory, mode, **columns)]
+    raise InputError("root_cause.failure_id names none of the record's failures")
+
+
+FORMAT = TraceFormat("AgentRx ground truth", _matches, _read)

@@ -1,0 +1,165 @@
+"""Files with one conversation per record: OpenAI chat and Responses, Anthropic and ShareGPT."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from closecall.importers.traces.conversation import finished_trace
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, gold_label
+from closecall.importers.traces.messages import is_message, read_messages
+from closecall.importers.traces.payloads import reply_messages, system_message
+from closecall.importers.traces.values import (
+    as_id,
+    as_list,
+    as_mapping,
+    as_number,
+    as_text,
+    as_time,
+    field_name,
+    fields_of,
+    first_of,
+    is_blank,
+    names_of,
+)
+from closecall.model.errors import InputError
+from closecall.model.traces import DEFAULT_DATASET, Message
+
+_IDS = ("id", "traceid", "customid", "conversationid")
+_TIMES = ("timestamp", "time", "createdat", "created", "date")
+_HISTORIES = ("messages", "conversations", "conversation")
+_REPLIES = ("response", "completion", "output")
+_GOLD = ("gold", "goldlabel", "label", "target", "ytrue", "humanlabel")
+_PREDICTED = (
+    "choice",
+    "pred",
+    "predicted",
+    "prediction",
+    "ypred",
+    "probabilities",
+    "probs",
+    "confidence",
+    "score",
+)
+# Metadata can be a classifier's evidence, so nothing that gives the answer away goes there.
+_ANSWERS = {*_GOLD, *_PREDICTED, "expected", "expectedoutput", "ideal", "reference", "reward", "info"}
+_READ = {*_IDS, *_TIMES, *_HISTORIES, *_REPLIES, "input", "system", "instructions", "metadata", "durationms"}
+_NOT_METADATA = _ANSWERS | _READ | {"dataset", "tools", "functions", "choices", "request", "body", "object"}
+
+
+class ContentIds:
+    """Ids for records that have none. The same file gives the same ids, and twins stay apart."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+
+    def next(self, messages: list[Message]) -> str:
+        content = [(m.role, m.content, [(c.name, c.arguments) for c in m.tool_calls]) for m in messages]
+        digest = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+        self._seen[digest] += 1
+        return digest if self._seen[digest] == 1 else f"{digest}-{self._seen[digest]}"
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    """A request log or a batch file keeps the conversation one level down."""
+    fields = fields_of(record)
+    return fields_of(first_of(fields, "request", "body")) | fields
+
+
+def _read(records: Records, dataset: str) -> Iterator[Found]:
+    ids = ContentIds()
+    for line, record in records:
+        yield from attempt(line, _read_record, line, record, dataset, ids)
+
+
+def _read_record(line: int, record: Record, dataset: str, ids: ContentIds) -> Iterator[Found]:
+    fields = _fields(record)
+    # Our own export states the input and output beside the messages, which are then complete.
+    is_stated = {"messages", "input", "output"} <= names_of(record)
+    messages = read_messages(fields.get("messages", [])) if is_stated else _conversation(fields)
+    trace_id = as_id(first_of(fields, *_IDS)) or ids.next(messages)
+    if dataset == DEFAULT_DATASET and is_stated:
+        dataset = as_id(fields.get("dataset")) or dataset
+    others = {
+        name: value
+        for name, value in as_mapping(record).items()
+        if field_name(name) not in _NOT_METADATA and not is_blank(value)
+    }
+    trace = finished_trace(
+        trace_id,
+        dataset,
+        messages,
+        input=as_text(fields.get("input")) if is_stated else None,
+        output=as_text(fields.get("output")) if is_stated else None,
+        timestamp=as_time(first_of(fields, *_TIMES)),
+        metadata={**others, **as_mapping(fields.get("metadata"))},
+        duration_ms=as_number(fields.get("durationms")),
+    )
+    yield Found(line, trace=trace)
+    if label := as_id(first_of(fields, *_GOLD)):
+        yield gold_label(line, dataset, trace_id, label)
+
+
+def _conversation(fields: Mapping[str, Any]) -> list[Message]:
+    history = first_of(fields, *_HISTORIES, "input")
+    reply = first_of(fields, *_REPLIES)
+    if history is None and not as_list(reply):
+        raise InputError("the record has no messages")
+    if history is fields.get("input") and not as_list(history):
+        messages = [Message(role="user", content=as_text(history))] if history else []
+    else:
+        messages = read_messages(history)
+    if not messages or messages[0].role != "system":
+        messages = system_message(first_of(fields, "system", "instructions")) + messages
+    answer = reply_messages(fields if "choices" in fields else fields_of(reply).get("body", reply))
+    if not answer and isinstance(reply, str):
+        answer = [Message(role="assistant", content=as_text(reply))]
+    return messages if messages[len(messages) - len(answer) :] == answer else messages + answer
+
+
+def _is_chat(record: Record) -> bool:
+    """A table that has results or gold labels beside its messages is left to the table importer."""
+    fields = _fields(record)
+    has_messages = any(map(is_message, as_list(first_of(fields, "messages", "conversation"))[:5]))
+    return has_messages and not names_of(record) & {*_GOLD, *_PREDICTED}
+
+
+def _is_anthropic(record: Record) -> bool:
+    fields = _fields(record)
+    contents = (fields_of(message).get("content") for message in as_list(fields.get("messages")))
+    kinds = [fields_of(block).get("type") for content in contents for block in as_list(content)]
+    return _is_chat(record) and ("system" in fields or "tool_use" in kinds or "tool_result" in kinds)
+
+
+def _is_responses(record: Record) -> bool:
+    fields = _fields(record)
+    items = as_list(fields.get("input"))[:5] + as_list(fields.get("output"))[:5]
+    return "messages" not in fields and any(map(is_message, items)) and not names_of(record) & set(_PREDICTED)
+
+
+def _is_sharegpt(record: Record) -> bool:
+    return any(map(is_message, as_list(fields_of(record).get("conversations"))[:5]))
+
+
+def _is_message_row(record: Record) -> bool:
+    return {"role", "content"} <= names_of(record) and is_message(record) and not names_of(record) & _ANSWERS
+
+
+def _read_message_rows(records: Records, dataset: str) -> Iterator[Found]:
+    """A bare list of messages is one conversation, unless the rows name several."""
+    groups: dict[str | None, tuple[int, list[Record]]] = {}
+    for line, record in records:
+        name = as_id(first_of(fields_of(record), "traceid", "conversationid", "sessionid", "threadid"))
+        groups.setdefault(name, (line, []))[1].append(record)
+    conversations = (
+        (line, {"id": name, "messages": rows, "timestamp": first_of(fields_of(rows[0]), *_TIMES)})
+        for name, (line, rows) in groups.items()
+    )
+    return _read(conversations, dataset)
+
+
+SHAREGPT = TraceFormat("ShareGPT", _is_sharegpt, _read, envelopes=("data",))
+ANTHROPIC = TraceFormat("Anthropic messages", _is_anthropic, _read, envelopes=("data",))
+OPENAI_CHAT = TraceFormat("OpenAI chat", _is_chat, _read, envelopes=("data",))
+OPENAI_RESPONSES = TraceFormat("OpenAI Responses", _is_responses, _read, envelopes=("data",))
+MESSAGE_ROWS = TraceFormat("Chat messages", _is_message_row, _read_message_rows)

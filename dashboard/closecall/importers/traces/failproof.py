@@ -1,0 +1,153 @@
+"""FailproofAI: events from its SDK or command line, where a session is a trace, and its evaluations."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from closecall.importers.traces.assembly import StepGroups
+from closecall.importers.traces.conversation import filled
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, checked_id
+from closecall.importers.traces.messages import read_messages
+from closecall.importers.traces.payloads import prompt_messages, whole_text
+from closecall.importers.traces.scores import Score, results_of
+from closecall.importers.traces.steps import Step
+from closecall.importers.traces.values import (
+    EPOCH,
+    as_flag,
+    as_id,
+    as_list,
+    as_mapping,
+    as_number,
+    as_text,
+    as_time,
+    fields_of,
+    first_of,
+    names_of,
+    storable,
+)
+from closecall.model.errors import InputError
+from closecall.model.traces import Message
+
+Event = tuple[datetime | None, int, Mapping[str, Any]]
+
+_SESSION_STEP = "the session"
+
+
+def _is_event(record: Record) -> bool:
+    names = names_of(record)
+    return {"sessionid", "agentid"} <= names and bool(names & {"type", "eventtype"})
+
+
+def _read_events(records: Records, dataset: str) -> Iterator[Found]:
+    sessions: dict[str, list[Event]] = {}
+
+    def collect(line: int, row: Mapping[str, Any]) -> None:
+        # The row's own summary describes the event; only the payload's is the agent's.
+        event = {**row, "summary": None} | fields_of(row.get("payload")) if "eventtype" in row else row
+        time = as_time(first_of(row, "timestamp", "ts"))
+        sessions.setdefault(checked_id(as_id(row.get("sessionid"))), []).append((time, line, event))
+
+    for line, record in records:
+        yield from attempt(line, collect, line, fields_of(record))
+    for session_id, events in sessions.items():
+        session = _Session()
+        for time, line, event in sorted(events, key=lambda event: event[0] or EPOCH):
+            yield from attempt(line, session.add, time, event)
+        groups = StepGroups()
+        for step in session.steps.values():
+            groups.add(events[0][1], session_id, step)
+        yield from groups.finish_all(dataset)
+
+
+class _Session:
+    """Turns events, given in order, into steps. One step stands for the whole session."""
+
+    def __init__(self) -> None:
+        self.steps = {_SESSION_STEP: Step(id=_SESSION_STEP)}
+
+    def add(self, time: datetime | None, event: Mapping[str, Any]) -> None:
+        kind = first_of(event, "eventtype", "type")
+        whole = self.steps[_SESSION_STEP]
+        context = filled(
+            agent=event.get("agentid"), environment=event.get("environment"), model=event.get("model")
+        )
+        self._update(whole, start=whole.start or time, end=time, metadata=storable(context) | whole.metadata)
+        if kind == "agent_start" and not whole.input:
+            self._update(self.steps[whole.id], input=whole_text(event.get("goal")))
+        elif kind == "agent_end":
+            self._update(self.steps[whole.id], raw_output=whole_text(event.get("summary")))
+        elif kind == "model_request":
+            request = {"system": event.get("system"), "messages": event.get("messages")}
+            self._append(time, kind="model", prompt=prompt_messages(request))
+        elif kind == "model_response" and "content" in event:
+            content = as_list(event["content"]) or event["content"]
+            self._append(time, kind="model", reply=read_messages([{"role": "assistant", "content": content}]))
+        elif kind == "tool_use":
+            self._append(time, **_tool(event), input=whole_text(event.get("input")))
+        elif kind == "tool_result":
+            self._finish_tool(time, event)
+        elif kind == "human_wait" and (prompt := as_text(event.get("prompt"))):
+            self._append(time, kind="model", prompt=[Message(role="assistant", content=prompt)])
+        elif kind == "human_input" and (response := as_text(event.get("response"))):
+            self._append(time, kind="model", reply=[Message(role="user", content=response)])
+        elif kind == "error":
+            details = filter(None, (as_text(event.get("errortype")), as_text(event.get("message"))))
+            self._update(self.steps[whole.id], error=": ".join(details) or "Error")
+
+    def _finish_tool(self, time: datetime | None, event: Mapping[str, Any]) -> None:
+        tool = _tool(event)
+        started = (s for s in self.steps.values() if s.kind == "tool" and s.output is None)
+        step = next((s for s in started if (s.name, s.call_id) == (tool["name"], tool["call_id"])), None)
+        error = as_text(event.get("error")) or ("Error" if as_flag(event.get("iserror")) else None)
+        self._update(
+            step or self._append(time, **tool), output=whole_text(event.get("output")) or "", error=error
+        )
+
+    def _append(self, time: datetime | None, **fields: Any) -> Step:
+        step = Step(id=f"event-{len(self.steps)}", parent=_SESSION_STEP, start=time, **fields)
+        self.steps[step.id] = step
+        return step
+
+    def _update(self, step: Step, **fields: Any) -> None:
+        self.steps[step.id] = step.model_copy(update=fields)
+
+
+def _tool(event: Mapping[str, Any]) -> dict[str, Any]:
+    return {"kind": "tool", "name": as_text(event.get("toolname")), "call_id": as_id(event.get("toolcallid"))}
+
+
+def _is_evaluation(record: Record) -> bool:
+    return {"sessionid", "agentid", "scores"} <= names_of(record)
+
+
+def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
+    scores: list[tuple[datetime, Score]] = []
+
+    def collect(line: int, row: Mapping[str, Any]) -> None:
+        values, reasoning = as_mapping(row.get("scores")), row.get("reasoning")
+        if not values:
+            cause = as_text(first_of(row, "error", "status"))[:200] or "no reason given"
+            raise InputError(f"the evaluation has no scores ({cause})")
+        time, session_id = as_time(first_of(row, "completedat", "createdat")), as_id(row.get("sessionid"))
+        milliseconds = as_number(row.get("durationms"))
+        for name, value in values.items():
+            reason = as_mapping(reasoning).get(name) if as_mapping(reasoning) else reasoning
+            columns = filled(reason=as_text(reason or None), duration_ms=milliseconds and abs(milliseconds))
+            number = value if isinstance(value, bool) else as_number(value)
+            scores.append((time or EPOCH, Score(line, session_id, as_text(name), number, columns)))
+
+    for line, record in records:
+        yield from attempt(line, collect, line, fields_of(record))
+    yield from results_of([score for _, score in sorted(scores, key=lambda pair: pair[0])], dataset)
+
+
+EVENTS = TraceFormat(
+    "FailproofAI events",
+    _is_event,
+    _read_events,
+    envelopes=("events",),
+    capture_advice="Export again with `fp --json events --full`.",
+)
+EVALUATIONS = TraceFormat(
+    "FailproofAI evaluations", _is_evaluation, _read_evaluations, envelopes=("evaluations",)
+)

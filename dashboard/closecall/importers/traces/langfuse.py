@@ -1,0 +1,209 @@
+"""Langfuse: its API's pages, a trace downloaded from its UI, and its bulk exports as JSON or CSV."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from closecall.importers.traces.assembly import StepGroups
+from closecall.importers.traces.conversation import filled
+from closecall.importers.traces.found import (
+    Found,
+    Record,
+    Records,
+    TraceFormat,
+    attempt,
+    checked_id,
+    checked_label,
+    gold_label,
+)
+from closecall.importers.traces.scores import Score, classifier_key, results_of
+from closecall.importers.traces.steps import Step, StepKind, content_of
+from closecall.importers.traces.values import (
+    as_id,
+    as_list,
+    as_mapping,
+    as_number,
+    as_text,
+    as_time,
+    field_name,
+    fields_of,
+    first_of,
+    names_of,
+    storable,
+)
+from closecall.model.errors import InputError
+
+Fields = Mapping[str, Any]
+
+_KINDS: dict[str, StepKind] = {"GENERATION": "model", "TOOL": "tool"}
+_SILENT_TYPES = ("EMBEDDING", "EVALUATOR", "GUARDRAIL")
+_TRACE_STEP = "the trace"  # Stands above the observations, since a trace has its own input and output.
+_LISTS = ("tags", "observations", "scores", "comments", "input", "output", "metadata")
+
+
+def _is_observation(names: set[str]) -> bool:
+    return {"traceid", "type", "starttime"} <= names
+
+
+def _is_score(names: set[str]) -> bool:
+    return {"traceid", "name", "datatype"} <= names
+
+
+def _is_trace(names: set[str]) -> bool:
+    is_row = {"id", "timestamp"} <= names and (
+        names & {"bookmarked", "htmlpath"} or {"release", "tags"} <= names
+    )
+    return bool(is_row) or ("observations" in names and bool(names & {"trace", "timestamp"}))
+
+
+def _matches(record: Record) -> bool:
+    names = names_of(record)
+    return _is_observation(names) or _is_score(names) or _is_trace(names)
+
+
+class _Reader:
+    def __init__(self, dataset: str) -> None:
+        self.dataset = dataset
+        self.groups = StepGroups()
+        self.scores: dict[object, tuple[str, Score]] = {}
+
+    def read(self, line: int, record: Record) -> Iterator[Found]:
+        names, fields = names_of(record), fields_of(record)
+        if _is_observation(names):
+            self.groups.add(line, as_id(fields.get("traceid")), _observation_step(fields))
+        elif _is_score(names):
+            yield from self._score(line, fields, as_id(fields.get("traceid")))
+        else:
+            yield from self._trace(line, as_mapping(fields.get("trace")) or as_mapping(record), fields)
+
+    def _trace(self, line: int, record: Record, download: Fields) -> Iterator[Found]:
+        trace = fields_of(record)
+        listed = as_list(download.get("observations")) or as_list(trace.get("observations"))
+        observations = [fields for fields in map(fields_of, listed) if fields]  # Some pages list only ids.
+        trace_id = checked_id(as_id(trace.get("id") or next(iter(observations), {}).get("traceid")))
+        for step in [_trace_step(trace), *map(_observation_step, observations)]:
+            self.groups.add(line, trace_id, step)
+        scores = [fields_of(score) for score in as_list(trace.get("scores") or download.get("scores"))]
+        if "scores" not in names_of(record):  # A bulk export has a column for each score, holding a list.
+            columns = [
+                (name, as_list(cell)) for name, cell in record.items() if field_name(name) not in _LISTS
+            ]
+            scores += [{"name": name, "value": value} for name, values in columns for value in values]
+        for score in filter(None, scores):
+            yield from attempt(line, self._score, line, score, trace_id)
+        if observations:
+            yield from self.groups.finish(trace_id, self.dataset)
+
+    def _score(self, line: int, fields: Fields, trace_id: str | None) -> Iterator[Found]:
+        name, value = as_text(fields.get("name")), _score_value(fields)
+        if as_text(fields.get("source")).upper() == "ANNOTATION":  # Given by a person.
+            if isinstance(value, bool | str):
+                label = value if isinstance(value, str) else str(value).lower()
+                columns = {"question": classifier_key(name), "representative": False}
+                yield gold_label(line, self.dataset, checked_id(trace_id), label, **columns)
+                return
+            name += " annotation"
+        columns = filled(reason=as_text(fields.get("comment"))) | _decision(fields.get("metadata"))
+        order = f"{as_time(fields.get('timestamp')) or ''}"
+        identity = as_id(fields.get("id")) or len(self.scores)
+        self.scores[identity] = (order, Score(line, trace_id, name, value, columns))
+
+
+def _read(records: Records, dataset: str) -> Iterator[Found]:
+    reader = _Reader(dataset)
+    for line, record in records:
+        yield from attempt(line, reader.read, line, record)
+    yield from reader.groups.finish_all(dataset)
+    yield from results_of([score for _, score in sorted(reader.scores.values(), key=lambda s: s[0])], dataset)
+
+
+def _trace_step(trace: Fields) -> Step:
+    return Step(
+        id=_TRACE_STEP,
+        start=as_time(trace.get("timestamp")),
+        metadata=storable(_own_metadata(trace) | _context(trace) | filled(name=trace.get("name"))),
+        **content_of("other", trace.get("input"), trace.get("output")),
+    )
+
+
+def _observation_step(fields: Fields) -> Step:
+    step_id = as_id(fields.get("id"))
+    if step_id is None:
+        raise InputError("the observation has no id")
+    stated, parent = as_text(fields.get("type")).upper(), as_id(fields.get("parentobservationid"))
+    kind = _KINDS.get(stated, "other")
+    content = {} if stated in _SILENT_TYPES else content_of(kind, fields.get("input"), fields.get("output"))
+    attributes = as_mapping(as_mapping(fields.get("metadata")).get("attributes"))
+    failed = as_text(fields.get("level")).upper() == "ERROR"
+    own = filled(
+        error=as_text(fields.get("statusmessage")) or "Error" if failed else None,
+        call_id=as_id(first_of(attributes, "ai.toolCall.id", "gen_ai.tool.call.id")),
+    )
+    model = first_of(fields, "model", "providedmodelname") if kind == "model" else None
+    metadata = _context(fields) | filled(model=model, name=fields.get("tracename"))
+    return Step(
+        id=step_id,
+        parent=parent or _TRACE_STEP,
+        kind=kind,
+        name=as_text(first_of(attributes, "ai.toolCall.name", "gen_ai.tool.name") or fields.get("name")),
+        start=as_time(fields.get("starttime")),
+        end=as_time(fields.get("endtime")),
+        metadata=storable(metadata if parent else _own_metadata(fields) | metadata),
+        **(content | own),
+    )
+
+
+def _own_metadata(fields: Fields) -> dict[str, Any]:
+    added_by_sdk = ("attributes", "resourceAttributes", "scope")
+    return {
+        name: value for name, value in as_mapping(fields.get("metadata")).items() if name not in added_by_sdk
+    }
+
+
+def _context(fields: Fields) -> dict[str, Any]:
+    return filled(
+        session_id=as_id(fields.get("sessionid")),
+        user_id=as_id(fields.get("userid")),
+        environment=fields.get("environment"),
+        release=as_id(fields.get("release")),
+        version=as_id(fields.get("version")),
+        tags=as_list(fields.get("tags")),
+    )
+
+
+def _score_value(score: Fields) -> bool | float | str | None:
+    data_type, value = as_text(score.get("datatype")).upper(), score.get("value")
+    word = first_of(score, "stringvalue", "value")
+    if data_type == "BOOLEAN" or isinstance(value, bool):
+        return None if word is None else as_text(word).lower() == "true" or as_number(value) == 1
+    if data_type == "CATEGORICAL" or (not data_type and as_number(value) is None):
+        return as_id(word)
+    return as_number(value)
+
+
+def _decision(metadata: Any) -> dict[str, Any]:
+    """What a decision model said about its own answer."""
+    details = fields_of(fields_of(metadata).get("typesafe"))
+    stated = as_mapping(details.get("probabilities"))
+    probabilities = {checked_label(as_text(label)): _probability(p) for label, p in stated.items()}
+    return filled(
+        model=as_id(details.get("model")),
+        confidence=_probability(details["confidence"]) if "confidence" in details else None,
+        labels=list(probabilities),
+        probabilities=list(probabilities.values()),
+    )
+
+
+def _probability(value: Any) -> float:
+    number = as_number(value)
+    if number is None or not 0 <= number <= 1:
+        raise InputError("a confidence or probability in metadata.typesafe is not between 0 and 1")
+    return number
+
+
+FORMAT = TraceFormat(
+    "Langfuse",
+    _matches,
+    _read,
+    envelopes=("data",),
+    capture_advice="Export again with the input and output fields included.",
+)

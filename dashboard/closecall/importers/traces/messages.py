@@ -1,0 +1,202 @@
+"""Chat messages in any vendor's spelling, as our own.
+
+The spellings overlap and turn up inside each other's files, so one reader takes them all:
+OpenAI chat and Responses, Anthropic, ShareGPT, LangChain, Gemini, Vercel and the GenAI conventions.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from closecall.importers.traces.values import (
+    as_flag,
+    as_id,
+    as_list,
+    as_mapping,
+    as_text,
+    decoded,
+    fields_of,
+    first_of,
+    is_blank,
+    placeholder,
+    structure,
+)
+from closecall.model.errors import InputError
+from closecall.model.limits import MAX_MESSAGES
+from closecall.model.traces import Message, Role, ToolCall
+
+_SPELLINGS: dict[Role, tuple[str, ...]] = {
+    "system": ("system", "developer"),
+    "user": ("user", "human", "customer"),
+    "assistant": ("assistant", "ai", "gpt", "chatgpt", "model", "bot", "chatbot", "agent", "bard", "bing"),
+    "tool": ("tool", "function", "observation", "ipython", "toolresponse", "functionresponse"),
+}
+_ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
+_CALL_TYPES = ("_call", "-call", "tool_use")
+_RESULT_TYPES = ("_call_output", "_call_response", "tool_result", "tool-result")
+_PRIVATE_TYPES = ("thinking", "redacted_thinking", "reasoning", "item_reference", "step-start")
+_MEDIA_TYPES = re.compile(r"image|audio|video|file|document|blob|uri")
+_CALL_TAG = re.compile(r"<tool_call>((?:(?!<tool_call>).)*?)</tool_call>", re.DOTALL)
+
+
+def read_messages(value: Any) -> list[Message]:
+    """The messages as recorded; `conversation.paired` links their calls and results."""
+    items = structure(value)
+    if not isinstance(items, list):
+        raise InputError('the messages must be a JSON list, such as [{"role": "user", "content": "Hi"}]')
+    if len(items) > MAX_MESSAGES:
+        raise InputError(f"the trace has more than {MAX_MESSAGES:,} messages; split it")
+    messages: list[Message] = []
+    for number, item in enumerate(items, 1):
+        fields = _message_fields(item)
+        kind = _type_of(fields)
+        if role := _role_of(fields):
+            messages += _message(role, fields)
+        elif kind.endswith(_RESULT_TYPES):
+            messages.append(_tool_result(fields))
+        elif kind.endswith(_CALL_TYPES):
+            _add_call(messages, _tool_call(fields))
+        elif fields.get("from") in ("function_call", "tool_call"):
+            calls = decoded(fields.get("value"))
+            for call in calls if isinstance(calls, list) else [calls]:
+                _add_call(messages, _tool_call(fields_of(call) or {"arguments": call}))
+        elif kind not in _PRIVATE_TYPES and not kind.startswith("mcp_"):
+            given = as_text(first_of(fields, "role", "from"))[:40]
+            fault = f"has the unknown role {given!r}" if given else "has no role"
+            raise InputError(f"message {number} {fault}; use system, user, assistant or tool")
+    return messages
+
+
+def is_message(value: Any) -> bool:
+    fields = _message_fields(value)
+    kind = _type_of(fields)
+    is_item = kind.endswith(_CALL_TYPES + _RESULT_TYPES) or kind == "reasoning"
+    return is_item or _role_of(fields) is not None
+
+
+def text_of(content: Any) -> str:
+    """The readable text of a string, a part or a list of parts."""
+    if isinstance(content, list) and all(_type_of(fields_of(part)) for part in content) and content:
+        return "\n".join(filter(None, (_part_text(fields_of(part)) for part in content)))
+    return as_text(content)
+
+
+def _message_fields(item: Any) -> dict[str, Any]:
+    fields = fields_of(item)
+    if "kwargs" in fields:  # LangChain's serialised form ends its id with the class name.
+        class_name = as_text((as_list(fields.get("id")) or [""])[-1])
+        return {"type": re.sub("Message(Chunk)?$", "", class_name)} | fields_of(fields["kwargs"])
+    if "data" in fields and _role_of(fields):
+        return fields | fields_of(fields["data"])
+    return fields
+
+
+def _type_of(fields: Mapping[str, Any]) -> str:
+    kind = fields.get("type")
+    return kind if isinstance(kind, str) else ""
+
+
+def _role_of(fields: Mapping[str, Any]) -> Role | None:
+    given = first_of(fields, "role", "from", "type")
+    if not isinstance(given, str):
+        return None
+    return _ROLES.get(given) or _ROLES.get(
+        given.strip().lower().replace("_", "").removesuffix("messagechunk")
+    )
+
+
+def _message(role: Role, fields: Mapping[str, Any]) -> list[Message]:
+    content = first_of(fields, "content", "parts", "value", "text", "refusal")
+    texts, calls, results = _split_parts(content)
+    if role == "tool":
+        return results or [_tool_result(fields)]
+    listed = as_list(fields.get("toolcalls")) or as_list(
+        fields_of(fields.get("additionalkwargs")).get("toolcalls")
+    )
+    if "functioncall" in fields and not listed:
+        listed = [fields["functioncall"]]
+    # LangChain keeps an Anthropic call both as a block and in the list.
+    calls = [_tool_call(fields_of(call)) for call in listed] or calls
+    text = "\n".join(filter(None, texts))
+    if role == "assistant" and "<tool_call>" in text and not calls:
+        calls = [_tool_call(fields_of(tag) or {"arguments": tag}) for tag in _CALL_TAG.findall(text)]
+        text = _CALL_TAG.sub("", text).strip()
+    if results and not text and not calls:
+        return results
+    own = Message(role=role, content=text, tool_calls=calls)
+    # A user's text follows the results that it carries. A server-side tool's result follows its call.
+    if role == "user" or not calls:
+        return [*results, own]
+    if not results:
+        return [own]
+    return [
+        Message(role=role, tool_calls=calls),
+        *results,
+        *([Message(role=role, content=text)] if text else []),
+    ]
+
+
+def _split_parts(content: Any) -> tuple[list[str], list[ToolCall], list[Message]]:
+    if isinstance(content, Mapping) and _type_of(content):
+        content = [content]
+    if not isinstance(content, list):
+        return [as_text(content)], [], []
+    texts, calls, results = [], [], []
+    for part in content:
+        fields = {} if isinstance(part, str) else fields_of(part)
+        kind = _type_of(fields)
+        if kind.endswith(_RESULT_TYPES) or "functionresponse" in fields:
+            results.append(_tool_result(fields_of(fields.get("functionresponse")) or fields))
+        elif kind.endswith(_CALL_TYPES) or "functioncall" in fields:
+            calls.append(_tool_call(fields_of(fields.get("functioncall")) or fields))
+        else:
+            texts.append(_part_text(fields) if fields else as_text(part))
+    return texts, calls, results
+
+
+def _part_text(part: Mapping[str, Any]) -> str:
+    kind = _type_of(part)
+    if kind in _PRIVATE_TYPES or part.get("thought") is True:
+        return ""
+    if media := _MEDIA_TYPES.search(kind):
+        return placeholder(as_text(part.get("modality")) or media[0])
+    if inline := fields_of(first_of(part, "inlinedata", "filedata")):
+        return placeholder(as_text(inline.get("mimetype")).partition("/")[0])
+    text = first_of(part, "text", "content", "refusal")
+    if text is None and "text" not in kind:
+        return as_text({name: value for name, value in part.items() if name != "encryptedcontent"})
+    return text_of(text)
+
+
+def _tool_call(fields: Mapping[str, Any]) -> ToolCall:
+    inner = fields_of(first_of(fields, "function", "custom")) or fields
+    name = as_id(first_of(inner, "name", "toolname")) or _type_of(fields).removesuffix("_call")
+    return ToolCall(
+        id=as_id(first_of(fields, "callid", "toolcallid", "id")),
+        name=as_text(name) or "unnamed",
+        arguments=as_text(first_of(inner, "arguments", "input", "args", "parameters", "action")),
+    )
+
+
+def _tool_result(fields: Mapping[str, Any]) -> Message:
+    content = first_of(fields, "content", "output", "response", "result", "value", "parts")
+    error = fields.get("error")
+    failed = as_flag(fields.get("iserror")) or fields.get("status") == "error"
+    if is_blank(content) and isinstance(error, str):
+        content = error
+    if isinstance(content, Mapping) and content.keys() == {"type", "value"}:  # Vercel wraps each output.
+        failed = failed or _type_of(content).startswith("error")
+        content = as_mapping(content)["value"]
+    return Message(
+        role="tool",
+        content=text_of(content),
+        tool_call_id=as_id(first_of(fields, "toolcallid", "tooluseid", "callid", "id")),
+        name=as_id(first_of(fields, "name", "toolname")),
+        is_error=failed or bool(error),
+    )
+
+
+def _add_call(messages: list[Message], call: ToolCall) -> None:
+    """A call that stands alone belongs to the assistant's turn just before it, if there is one."""
+    turn = messages.pop() if messages and messages[-1].role == "assistant" else Message(role="assistant")
+    messages.append(turn.model_copy(update={"tool_calls": [*turn.tool_calls, call]}))

@@ -1,0 +1,123 @@
+"""OTLP as JSON: a collector's file, or the body of a request."""
+
+import base64
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from closecall.importers.traces.assembly import StepGroups
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt
+from closecall.importers.traces.span_attributes import Attributes, Span, step_of
+from closecall.importers.traces.steps import Step
+from closecall.importers.traces.values import (
+    EPOCH,
+    as_id,
+    as_list,
+    as_text,
+    as_time,
+    fields_of,
+    first_of,
+    names_of,
+    structure,
+)
+from closecall.model.errors import InputError
+
+_HEX_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
+_BASE64_ID = re.compile(r"[A-Za-z0-9+/_-]{11}=|[A-Za-z0-9+/_-]{22}==")
+
+
+def spans_in(envelope: Record) -> Iterator[tuple[Any, Any]]:
+    """Each span with its resource, for `read_span`."""
+    for batch in map(fields_of, as_list(first_of(fields_of(envelope), "resourcespans", "batches"))):
+        for scope in as_list(first_of(batch, "scopespans", "instrumentationlibraryspans")):
+            for span in as_list(fields_of(scope).get("spans")):
+                yield span, batch.get("resource")
+
+
+def read_span(raw_span: Any, resource: Any) -> tuple[str, Step]:
+    """The id of the span's trace, and what the span adds to it."""
+    span = fields_of(raw_span)
+    trace_id, span_id = _hex_id(span.get("traceid")), _hex_id(span.get("spanid"))
+    if trace_id is None or span_id is None:
+        raise InputError("a span needs both a traceId and a spanId")
+    status = fields_of(span.get("status"))
+    failed = status.get("code") in (2, "2", "STATUS_CODE_ERROR")
+    events = map(fields_of, as_list(span.get("events")))
+    return trace_id, step_of(
+        Span(
+            id=span_id,
+            parent=_hex_id(span.get("parentspanid")),
+            name=as_text(span.get("name")),
+            start=_time(span.get("starttimeunixnano")),
+            end=_time(span.get("endtimeunixnano")),
+            error=as_text(status.get("message")) or "Error" if failed else None,
+            attributes={
+                **_attributes(fields_of(resource).get("attributes")),
+                **_attributes(span.get("attributes")),
+            },
+            events=[(as_text(event.get("name")), _attributes(event.get("attributes"))) for event in events],
+        )
+    )
+
+
+def _hex_id(value: Any) -> str | None:
+    """The specification asks for hex, but protobuf's own JSON writer gives base64."""
+    text = as_id(value) or ""
+    if _BASE64_ID.fullmatch(text):
+        text = base64.urlsafe_b64decode(text).hex()
+    if not text.strip("0"):
+        return None
+    return text.lower() if _HEX_ID.fullmatch(text) else text
+
+
+def _time(nanoseconds: Any) -> datetime | None:
+    if re.fullmatch(r"[1-9][0-9]{0,19}", str(nanoseconds)):  # A float would lose the microseconds.
+        return EPOCH + timedelta(microseconds=int(nanoseconds) // 1000)
+    return as_time(nanoseconds)
+
+
+def _attributes(pairs: Any) -> Attributes:
+    if isinstance(pairs, Mapping):  # Some writers unwrap them.
+        return {str(key): value for key, value in pairs.items()}
+    return {
+        as_text(p.get("key")): _unwrapped(p.get("value")) for p in as_list(pairs) if isinstance(p, Mapping)
+    }
+
+
+def _unwrapped(wrapped: Any) -> Any:
+    if not isinstance(wrapped, Mapping):
+        return wrapped
+    for kind, value in fields_of(wrapped).items():
+        if kind == "arrayvalue":
+            return [_unwrapped(item) for item in as_list(fields_of(value).get("values"))]
+        if kind == "kvlistvalue":
+            return _attributes(fields_of(value).get("values"))
+        if kind == "intvalue" and re.fullmatch(r"-?[0-9]{1,20}", str(value)):
+            return int(value)
+        return "[file]" if kind == "bytesvalue" else value
+    return None
+
+
+def _matches(record: Record) -> bool:
+    return "resourcespans" in names_of(record) or ("batches" in names_of(record) and any(spans_in(record)))
+
+
+def _read(records: Records, dataset: str) -> Iterator[Found]:
+    groups = StepGroups()
+
+    def add_span(line: int, span: Any, resource: Any) -> None:
+        groups.add(line, *read_span(span, resource))
+
+    def add_envelope(line: int, envelope: Record) -> Iterator[Found]:
+        if not isinstance(structure(first_of(fields_of(envelope), "resourcespans", "batches")), list):
+            raise InputError("the record has no list of resourceSpans")
+        for span, resource in spans_in(envelope):
+            yield from attempt(line, add_span, line, span, resource)
+
+    for line, record in records:
+        yield from attempt(line, add_envelope, line, record)
+    yield from groups.finish_all(dataset)
+
+
+FORMAT = TraceFormat("OTLP JSON", _matches, _read)

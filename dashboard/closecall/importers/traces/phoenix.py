@@ -1,0 +1,89 @@
+"""Spans from Arize Phoenix: a saved data frame, with a column per attribute, or its API's JSON."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from closecall.importers.traces.assembly import StepGroups
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt
+from closecall.importers.traces.span_attributes import Span, step_of
+from closecall.importers.traces.values import (
+    as_id,
+    as_list,
+    as_mapping,
+    as_text,
+    as_time,
+    fields_of,
+    first_of,
+    is_blank,
+    names_of,
+    structure,
+)
+from closecall.model.errors import InputError
+
+# Attributes whose value is the user's own data, and not more attributes.
+_WHOLE = ("metadata", "tag.tags", "input.value", "output.value", "gen_ai.system_instructions")
+_WHOLE_ENDINGS = (".messages", ".content", ".text", ".arguments", ".result")
+
+
+def _ids(record: Record) -> tuple[str | None, str | None]:
+    span = fields_of(record)
+    context = fields_of(span.get("context"))
+    return (
+        as_id(context.get("traceid") or first_of(span, "contexttraceid", "traceid")),
+        as_id(context.get("spanid") or first_of(span, "contextspanid", "spanid")),
+    )
+
+
+def _matches(record: Record) -> bool:
+    names = names_of(record)
+    has_attributes = any(name.startswith("attributes") for name in names)
+    return "starttime" in names and (has_attributes or "spankind" in names) and all(_ids(record))
+
+
+def _read(records: Records, dataset: str) -> Iterator[Found]:
+    groups = StepGroups()
+    for line, record in records:
+        yield from attempt(line, _add_span, groups, line, record)
+    yield from groups.finish_all(dataset)
+
+
+def _add_span(groups: StepGroups, line: int, record: Record) -> None:
+    fields = fields_of(record)
+    trace_id, span_id = _ids(record)
+    if span_id is None:
+        raise InputError("the span has no context.span_id")
+    attributes = dict(_flattened("", as_mapping(fields.get("attributes"))))
+    for column, value in as_mapping(record).items():
+        prefix, _, name = str(column).strip().lower().partition(".")
+        if prefix == "attributes" and name:
+            attributes.update(_flattened(name, value))
+    if as_text(fields.get("spankind")).upper() not in ("", "UNKNOWN"):
+        attributes.setdefault("openinference.span.kind", fields["spankind"])
+    status = fields | fields_of(fields.get("status"))
+    failed = as_text(status.get("statuscode")).upper() == "ERROR"
+    events = map(fields_of, as_list(fields.get("events")))
+    span = Span(
+        id=span_id,
+        parent=as_id(fields.get("parentid")),
+        name=as_text(fields.get("name")),
+        start=as_time(fields.get("starttime")),
+        end=as_time(fields.get("endtime")),
+        error=as_text(first_of(status, "statusmessage", "description")) or "Error" if failed else None,
+        attributes=attributes,
+        events=[(as_text(event.get("name")), as_mapping(event.get("attributes"))) for event in events],
+    )
+    groups.add(line, trace_id, step_of(span))
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Phoenix nests what OpenTelemetry writes with dots."""
+    inner = value if name in _WHOLE or name.endswith(_WHOLE_ENDINGS) else structure(value)
+    if name in _WHOLE or name.endswith(_WHOLE_ENDINGS) or not isinstance(inner, Mapping | list):
+        if not is_blank(value):
+            yield name, value
+        return
+    for key, item in inner.items() if isinstance(inner, Mapping) else enumerate(inner):
+        yield from _flattened(f"{name}.{key}" if name else str(key), item)
+
+
+FORMAT = TraceFormat("Phoenix spans", _matches, _read, envelopes=("data", "spans"))

@@ -1,0 +1,165 @@
+"""Reading single values that may be parsed JSON or the text of a spreadsheet cell."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from dateutil import parser as dates
+
+from closecall.model.base import as_utc
+from closecall.model.errors import InputError
+from closecall.model.limits import MAX_NESTING
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_INLINE_MEDIA = re.compile(
+    r"data:(\w{1,20})/[\w.+-]{1,100};base64,[\w+/=-]+|@@@langfuseMedia:type=(\w{1,20})/[^@]{0,300}@@@"
+)
+
+
+@lru_cache(maxsize=1024)
+def field_name(key: object) -> str:
+    return re.sub(r"[\W_]", "", str(key)).lower()
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """An object's filled fields, named so that traceId, trace_id and "Trace ID" are all `traceid`."""
+    return {field_name(key): item for key, item in as_mapping(value).items() if not is_blank(item)}
+
+
+def names_of(value: Any) -> set[str]:
+    """The names that `fields_of` would give, blank fields included."""
+    return {field_name(key) for key in as_mapping(value)}
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
+
+
+def first_of(fields: Mapping[str, Any], *names: str) -> Any:
+    for name in names:
+        if not is_blank(value := fields.get(name)):
+            return value
+    return None
+
+
+def decoded(value: Any) -> Any:
+    """What JSON text holds. Anything else is returned as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return value
+
+
+def structure(value: Any) -> Any:
+    """Like `decoded`, where a list or object is expected: pandas writes those to CSV as Python."""
+    value = decoded(value)
+    if isinstance(value, str) and value.startswith(("[{'", "{'", "['")):
+        try:
+            return ast.literal_eval(value)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return value
+    return value
+
+
+def as_mapping(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, dict):
+        return value
+    value = structure(value)
+    return value if isinstance(value, Mapping) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    value = structure(value)
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    """Text that is safe to store: objects as JSON, inline media as a placeholder."""
+    if not isinstance(value, str):
+        if is_blank(value):
+            return ""
+        return json.dumps(storable(value), ensure_ascii=False)
+    text = value
+    if ";base64," in text or "@@@" in text:
+        text = _INLINE_MEDIA.sub(lambda found: placeholder(found[1] or found[2]), text)
+    # A tool that cuts text short can leave half an emoji, which UTF-8 cannot hold.
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def placeholder(media_type: str) -> str:
+    return f"[{media_type}]" if media_type in ("image", "audio", "video") else "[file]"
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """The value as plain JSON data."""
+    if depth > MAX_NESTING:
+        raise InputError(f"a value is nested more than {MAX_NESTING} levels deep")
+    if isinstance(value, Mapping):
+        if value.get("type") in ("base64", "image", "audio") and isinstance(value.get("data"), str):
+            return placeholder(str(first_of(value, "media_type", "type")).partition("/")[0])
+        return {as_text(key): storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item, depth + 1) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else as_text(str(value))
+
+
+def as_id(value: Any) -> str | None:
+    if isinstance(value, float) and value.is_integer():  # Spreadsheets store 7 as 7.0.
+        value = int(value)
+    if isinstance(value, Mapping | list):
+        return None
+    return as_text(storable(value)).strip() or None
+
+
+def as_number(value: Any) -> float | None:
+    if isinstance(value, str):
+        if value.strip().endswith("%"):
+            hundredths = as_number(value.strip().rstrip("%"))
+            return None if hundredths is None else round(hundredths / 100, 12)
+        value = value.replace(",", ".")
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def as_flag(value: Any) -> bool:
+    return value is True or (isinstance(value, str) and value.strip().lower() == "true")
+
+
+def as_time(value: Any) -> datetime | None:
+    """A date in words or digits, or a count since 1970 of seconds down to nanoseconds."""
+    if is_blank(value):
+        return None
+    try:
+        if isinstance(value, datetime):
+            return as_utc(value)
+        if (count := as_number(value)) is not None and count >= 1e8:
+            while count >= 1e11:
+                count /= 1000
+            return EPOCH + timedelta(seconds=count)
+        return None if count == 0 else as_utc(_written_time(str(value).strip()))
+    except (ValueError, ArithmeticError):
+        raise InputError(f"{as_text(value)[:40]!r} is not a time; write it as 2026-03-31T14:05:00Z") from None
+
+
+def _written_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        month_first = dates.parse(text, default=datetime(1, 1, 1))
+    if month_first.year == 1:
+        raise ValueError("no year")
+    if not text[:4].isdigit() and month_first != dates.parse(text, default=datetime(1, 1, 1), dayfirst=True):
+        raise InputError(f"{text[:40]!r} could be day first or month first; write it as 2026-03-31")
+    return month_first

@@ -51,6 +51,7 @@ RESULT_ROWS = pa.schema(
         # a score's levels come worst first. A null probability only declares its label.
         "labels": pa.list_(pa.string()),
         "probabilities": pa.list_(pa.float64()),
+        "probability_source": pa.string(),  # Null: imported.
         "confidence": pa.float64(),
         "min_confidence": pa.float64(),
         "score": pa.float64(),  # From 0 to 1. Null: worked out from the probabilities.
@@ -109,10 +110,10 @@ class Loaded(Model):
 
 def trace_rows(traces: Iterable[tuple[int, Trace]]) -> pa.Table:
     """Rows for traces that are given with their line numbers."""
-    return pa.Table.from_pylist([_trace_row(line, trace) for line, trace in traces], schema=TRACE_ROWS)
+    return pa.Table.from_pylist([trace_row(line, trace) for line, trace in traces], schema=TRACE_ROWS)
 
 
-def _trace_row(line: int, trace: Trace) -> dict[str, Any]:
+def trace_row(line: int, trace: Trace) -> dict[str, Any]:
     row = {
         "line": line,
         "dataset": trace.dataset,

@@ -1,12 +1,14 @@
 """What a user can say about an import, and what they are told afterwards."""
 
 import codecs
-from typing import Self
+import re
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from closecall.model.base import Model
 from closecall.model.definitions import Kind
+from closecall.model.numbers import counted
 
 # The fields that a column can be mapped to, and what each holds.
 FIELDS = {
@@ -54,6 +56,24 @@ class ImportOptions(Model):
     encoding: str | None = None
     sheet: str | None = None
 
+    @field_validator("mapping")
+    @classmethod
+    def _spell_fields(cls, mapping: dict[str, str]) -> dict[str, str]:
+        """`minConfidence` and `top-probability` are accepted too."""
+        spellings = {field.replace("_", ""): field for field in FIELDS}
+        return {
+            spellings.get(re.sub("[-_]", "", key.lower()), key): column for key, column in mapping.items()
+        }
+
+    @field_validator("score_range", mode="before")
+    @classmethod
+    def _split_range(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if match := re.fullmatch(r"\s*(-?[\d.]+?)\s*(?::|-|,|\.\.|to)\s*(-?[\d.]+)\s*", value):
+            return match.groups()
+        raise ValueError("write the lowest and highest score, such as 1:5")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for field in self.mapping.keys() - FIELDS.keys():
@@ -97,3 +117,11 @@ class ImportReport(Model):
     files: list[ImportedFile] = []
     notes: list[str] = []
     problems: list[ImportProblem] = []  # The first hundred.
+
+    @property
+    def summary(self) -> str:
+        added = f"{counted(self.traces, 'trace')}, {counted(self.results, 'result')} and "
+        added += counted(self.labels, "gold label")
+        others = {"already stored": self.duplicates, "replaced": self.replaced, "rejected": self.rejected}
+        rest = ", ".join(f"{counted(count, 'row')} {what}" for what, count in others.items() if count)
+        return f"{'Added' if self.stored else 'Would add'} {added}{f'; {rest}' if rest else ''}."

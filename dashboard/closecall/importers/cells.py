@@ -1,0 +1,78 @@
+"""One cell's text as a value. Each parser raises ValueError with words that follow the quoted cell."""
+
+import ast
+import json
+import math
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+NOTHING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
+TRUE = frozenset({"true", "yes", "y", "t", "1", "1.0", "pass", "passed", "wahr", "vrai"})
+FALSE = frozenset({"false", "no", "n", "f", "0", "0.0", "fail", "failed", "falsch", "faux"})
+
+_DECORATION = re.compile(r"[\s$'’]|usd|us(?=\$)|ms$", re.IGNORECASE)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+
+
+def is_nothing(text: str) -> bool:
+    return text.strip().casefold() in NOTHING
+
+
+def number(text: str, decimal_mark: str | None = None) -> float | None:
+    """Reads `0,85`, `85%`, `$1,200.50` and the like. `decimal_mark` settles `1,234`."""
+    if is_nothing(text):
+        return None
+    digits = _DECORATION.sub("", text).replace("−", "-")
+    percent = digits.endswith("%")
+    digits = digits.removesuffix("%")
+    if grouped := _GROUPED.fullmatch(digits):
+        mark = grouped[1]
+        if grouped[2] or (not percent and decimal_mark not in (None, mark)):
+            digits = digits.replace(mark, "")
+        elif mark == "," and decimal_mark is None and not percent:
+            whole, fraction = digits.replace(",", ""), digits.replace(",", ".")
+            raise ValueError(f"could be {whole} or {fraction}; write it one of those ways")
+    elif "," in digits and "." in digits:
+        digits = digits.replace("," if digits.rfind(",") < digits.rfind(".") else ".", "")
+    try:
+        value = float(Decimal(digits.replace(",", ".")).scaleb(-2 if percent else 0))
+    except (InvalidOperation, ArithmeticError):
+        raise ValueError("is not a number") from None
+    if not math.isfinite(value) or "_" in digits:
+        raise ValueError("is not a number")
+    return value
+
+
+def boolean(text: str) -> bool | None:
+    word = text.strip().casefold()
+    if word in TRUE or word in FALSE:
+        return word in TRUE
+    if word in NOTHING:
+        return None
+    raise ValueError("is neither true nor false")
+
+
+def structure(text: str) -> Any:
+    """JSON, or a dict or list as Python prints it, which is how pandas writes one into a CSV."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        pass
+    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text.strip())
+    if re.fullmatch(r"\[[-+\d.e\s]+\]", text):  # NumPy prints no commas.
+        text = "[" + ",".join(text[1:-1].split()) + "]"
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise ValueError("is not valid JSON") from None
+
+
+def label_text(value: Any) -> str:
+    """A JSON value that is used as a label."""
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def share(text: str) -> float | None:
+    """A probability, in which a lone comma or point can only be the decimal mark."""
+    return number(text, "," if "," in text else ".")

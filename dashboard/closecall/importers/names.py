@@ -1,0 +1,80 @@
+"""What people call their columns."""
+
+import hashlib
+import re
+import unicodedata
+
+from closecall.model.definitions import KEY_PATTERN
+
+# For each field, its names from the likeliest down. Case, spaces and punctuation do not count.
+_NAMES = {
+    "id": "trace_id id item_id example_id sample_id case_id ticket_id conversation_id trajectory_id"
+    " record_id row_id message_id custom_id target_id doc_id question_id qid uuid uid session_id task_id"
+    " request_id i idx index",
+    "time": "timestamp time created_at started_at start_time datetime date_time ts date created",
+    "input": "input text utterance user_message user_input input_text query message sentence ticket"
+    " content body prompt state request user",
+    "output": "output final_answer agent_response assistant_message output_text response completion"
+    " reply answer assistant agent",
+    "messages": "messages conversations conversation",
+    "metadata": "metadata meta",
+    "dataset": "",
+    "classifier": "classifier classifier_key classifier_name method judge judge_name evaluator eval_key"
+    " metric_key",
+    "question": "question_key question_name",
+    "model": "model resolved_model model_name model_id model_version",
+    "kind": "kind question_type type",
+    "choice": "choice predicted prediction pred y_pred predicted_label pred_label predicted_class"
+    " predicted_intent predicted_category chosen chosen_label model_label y_hat verdict decision",
+    "confidence": "confidence conf confidence_score",
+    "top_probability": "top_probability top_prob top_p max_probability max_prob p_max p_top p_choice"
+    " p_chosen p_pred pred_prob probability prob proba p",
+    "probabilities": "probabilities probs probas label_probabilities class_probabilities distribution"
+    " top_probabilities top_probs top_k top_3 top_5 scores y_prob y_proba noul p_true prob_true"
+    " probability_true p_yes prob_yes",
+    "options": "options option_keys classes choices levels candidate_labels label_names labels",
+    "score": "score y_score",
+    "gold": "gold gold_label y_true human_label true_label ground_truth truth actual actual_label"
+    " correct_label true_class true_intent gold_intent gold_index gold_idx target",
+    "expected": "expected expected_label expect",
+    "min_confidence": "min_confidence floor",
+    "trial": "trial trial_index repeat repetition rep",
+    "reason": "reason reasoning rationale explanation",
+    "error": "error error_message err",
+    "duration_ms": "duration_ms latency_ms elapsed_ms time_ms ms duration_s duration_seconds latency_s"
+    " latency_sec latency_seconds elapsed_s seconds",
+    "cost": "cost cost_usd total_cost usd",
+    "input_tokens": "input_tokens prompt_tokens",
+    "output_tokens": "output_tokens completion_tokens",
+    "turns_omitted": "turns_omitted",
+    "turns_cut": "turns_cut",
+    # These mean the truth or the answer, depending on what stands beside them.
+    "label": "label class intent category topic",
+}
+
+
+def plain(name: str) -> str:
+    """`Min Confidence`, `minConfidence` and `min_confidence (%)` are one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+NAMES = {field: [plain(name) for name in names.split()] for field, names in _NAMES.items()}
+_KNOWN = {name for names in NAMES.values() for name in names} | {"question", "dataset"}
+
+
+def is_known(name: str) -> bool:
+    return len(name) < 40 and plain(name) in _KNOWN
+
+
+def key_from(name: str) -> str:
+    """A valid classifier or question key for any name."""
+    if KEY_PATTERN.fullmatch(name):
+        return name
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c)
+    )
+    key = re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_-")
+    if key and len(key) <= 100 and not any(c.isalnum() and not c.isascii() for c in letters):
+        return key
+    # Names that lose letters must not become one key.
+    return f"{key[:90] or 'classifier'}_{hashlib.sha256(letters.encode()).hexdigest()[:6]}"

@@ -1,0 +1,59 @@
+"""Any file as chunks of rows. Its content says what it is, whatever its name."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+from closecall.importers import json_files
+from closecall.importers.chunks import Chunk
+from closecall.importers.delimited import read_delimited
+from closecall.importers.files import encoding_of
+from closecall.importers.findings import Findings
+from closecall.importers.sheets import read_parquet, read_workbook
+from closecall.model.errors import InputError
+from closecall.model.imports import ImportOptions
+
+
+def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -> tuple[str, Iterator[Chunk]]:
+    """The name of the file's format, and its rows."""
+    magic = stream.read(4)
+    stream.seek(0)
+    if magic == b"PAR1":
+        return "Parquet", read_parquet(stream)
+    if magic == b"PK\x03\x04":
+        return "xlsx", read_workbook(stream, options.sheet, options.mapping.values(), findings)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError("It is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
+
+    encoding = options.encoding or encoding_of(stream)
+    if not options.encoding and not encoding.startswith("utf"):
+        findings.note(
+            f"The text was read as {encoding}. If letters look wrong, name another with --encoding."
+        )
+    start = stream.read(2**18).decode(encoding, "ignore").lstrip("\ufeff \t\r\n").replace("\r", "\n")
+    stream.seek(0)
+    if "\0" in start[:200]:
+        raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
+    name = "JSONL" if json_files.is_json_lines(start) else "JSON" if start[:1] in ("{", "[") else "CSV"
+    return name, _read_text(stream, name, encoding, options, findings)
+
+
+def _read_text(
+    stream: IO[bytes], name: str, encoding: str, options: ImportOptions, findings: Findings
+) -> Iterator[Chunk]:
+    text = io.TextIOWrapper(stream, encoding)
+    try:
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        if name == "CSV":
+            yield from read_delimited(text, options.mapping.values(), findings)
+        elif name == "JSONL":
+            yield from json_files.read_json_lines(text, findings)
+        else:
+            yield from json_files.read_json_document(text, findings)
+    except UnicodeError:
+        advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252."
+        raise InputError(f"Part of it is not {encoding.replace('_', '-')} text. {advice}") from None
+    finally:
+        if not stream.closed:
+            text.detach()  # The stream is the caller's to close.

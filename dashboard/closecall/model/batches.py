@@ -127,7 +127,9 @@ def trace_row(line: int, trace: Trace) -> dict[str, Any]:
     if not trace.messages:
         return row
     tools = [call.name for message in trace.messages for call in message.tool_calls]
-    messages = [{"role": m.role, "content": "", **m.model_dump(exclude_defaults=True)} for m in trace.messages]
+    messages = [
+        {"role": m.role, "content": "", **m.model_dump(exclude_defaults=True)} for m in trace.messages
+    ]
     return row | {
         "messages": _compact(messages),
         "turns": sum(message.role in ("user", "assistant") for message in trace.messages),

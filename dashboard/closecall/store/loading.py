@@ -1,0 +1,81 @@
+"""Stores an import: joins its rows to what is there, and commits all of it or none."""
+
+from closecall.model.batches import Loaded, RowProblem
+from closecall.store.loading_labels import attach_waiting_labels, load_labels
+from closecall.store.loading_results import load_results
+from closecall.store.loading_traces import load_traces
+from closecall.store.spool import Spool
+from closecall.store.sql import Sql, writes
+
+_EXAMPLES = 50
+
+
+@writes
+def load(
+    sql: Sql,
+    traces: Spool,
+    results: Spool,
+    labels: Spool,
+    *,
+    replace: bool = False,
+    skip_conflicts: bool = False,
+    dry_run: bool = False,
+) -> Loaded:
+    """A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped.
+
+    Each step reads its `new_*` rows and `trace_keys`, notes its conflicts in `clashes`, and returns
+    how many rows it added and how many it already had.
+    """
+    with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=labels.dataset()):
+        sql.run("CREATE OR REPLACE TEMP TABLE clashes (line BIGINT, reason TEXT)")
+        _number_traces(sql)
+        added_traces, repeated = load_traces(sql, replace)
+        added_results = added_labels = 0
+        classifiers: list[str] = []
+        if results.rows:
+            added_results, repeated, classifiers = load_results(sql, replace)
+        if labels.rows:
+            added_labels, repeated_labels = load_labels(sql, replace)
+            repeated = repeated if traces.rows or results.rows else repeated_labels
+        attach_waiting_labels(sql)
+
+    clashes = sql.value("SELECT count(DISTINCT line) FROM clashes")
+    examples = sql.records(
+        f"SELECT line, min(reason) AS reason FROM clashes GROUP BY 1 ORDER BY 1 LIMIT {_EXAMPLES}"
+    )
+    stored = not dry_run and (replace or skip_conflicts or not clashes)
+    if not stored:
+        sql.discard()
+    return Loaded(
+        traces=added_traces,
+        results=added_results,
+        labels=added_labels,
+        duplicates=repeated,
+        replaced=clashes if replace else 0,
+        conflicts=0 if replace else clashes,
+        conflict_examples=[] if replace else [RowProblem(**example) for example in examples],
+        classifiers=classifiers,
+        stored=stored,
+    )
+
+
+def _number_traces(sql: Sql) -> None:
+    """Give each trace that any row mentions its key. New keys follow the order of the file."""
+    sql.run(
+        """
+        CREATE OR REPLACE TEMP TABLE trace_keys AS
+        WITH mentioned AS (
+            SELECT dataset, id, min(place) AS place
+            FROM (
+                SELECT dataset, id, line * 4294967296 + position AS place FROM new_traces
+                UNION ALL SELECT dataset, trace_id, line * 4294967296 + position FROM new_results
+                UNION ALL SELECT dataset, trace_id, line * 4294967296 + position FROM new_labels
+            )
+            GROUP BY ALL
+        )
+        SELECT dataset, id, stored.key IS NULL AS is_new, coalesce(stored.has_text, false) AS had_text,
+               coalesce(stored.key, $last + row_number() OVER (ORDER BY stored.key IS NOT NULL, place)) AS key
+        FROM mentioned LEFT JOIN traces stored USING (dataset, id)
+        """,
+        last=sql.value("SELECT coalesce(max(key), 0) FROM traces"),
+    )

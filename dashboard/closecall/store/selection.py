@@ -1,0 +1,158 @@
+"""Turns a filter into SQL, joining only the tables that it needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
+from closecall.model.errors import NotFoundError
+from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter
+from closecall.store.catalog import default_versions, find_version, list_versions
+from closecall.store.sql import Sql
+
+TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
+
+_TRACE_CONDITIONS = {
+    "dataset": "t.dataset = $dataset",
+    "since": f"{TRACE_TIME} >= $since",
+    "until": f"{TRACE_TIME} < $until",
+    "trace_id": "t.id = $trace_id",
+    "min_turns": "t.turns >= $min_turns",
+    "min_tool_calls": "t.tool_calls >= $min_tool_calls",
+    "min_tool_errors": "t.tool_errors >= $min_tool_errors",
+    "min_duration_ms": "t.duration_ms >= $min_duration_ms",
+    "tool": "list_contains(t.tools, $tool)",
+    # Messages are stored as JSON, so they are searched for the text as JSON writes it.
+    "search": """(regexp_matches(t.input, $search, 'il') OR regexp_matches(t.output, $search, 'il')
+        OR regexp_matches(t.id, $search, 'il')
+        OR regexp_matches(t.messages, (to_json($search::TEXT)::TEXT)[2:-2], 'il'))""",
+}
+
+
+def bin_of(value: str) -> str:
+    """The histogram bin of a probability. Rounding first keeps 0.35 out of the bin below."""
+    return f"least(floor(round({value} * {HISTOGRAM_BINS}, 9)), {HISTOGRAM_BINS - 1})::INTEGER"
+
+
+def probability_at(version: Version, label: str) -> str:
+    """A label's probability on result `r`, with those merged into it. Null when none was reported."""
+    places = [f"r.probabilities[{i + 1}]" for i, name in enumerate(version.labels) if name == label]
+    if len(places) > 1:
+        return f"list_sum([{', '.join(places)}])"
+    return places[0] if places else "NULL::DOUBLE"
+
+
+def metadata_pointer(key: str) -> str:
+    """The JSON pointer of a top-level key, for `t.metadata ->> $pointer`."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+def trace_conditions(sql: Sql, wanted: TraceFilter) -> tuple[list[str], dict[str, Any]]:
+    """Conditions on `traces t`, and their values."""
+    if wanted.dataset is not None:
+        check_dataset(sql, wanted.dataset)
+    values = {name: value for name in _TRACE_CONDITIONS if (value := getattr(wanted, name)) not in (None, "")}
+    conditions = [_TRACE_CONDITIONS[name] for name in values]
+    for index, (key, value) in enumerate(wanted.metadata.items()):
+        conditions.append(f"(t.metadata ->> $pointer_{index}::TEXT) = $metadata_{index}")
+        values |= {f"pointer_{index}": metadata_pointer(key), f"metadata_{index}": value}
+    return conditions, values
+
+
+def check_dataset(sql: Sql, name: str) -> None:
+    if not sql.rows("SELECT 1 FROM traces WHERE dataset = $name LIMIT 1", name=name):
+        known = sql.column("SELECT DISTINCT dataset FROM traces ORDER BY 1 LIMIT 20")
+        hint = f"The datasets are {', '.join(known)}." if known else "Import a file first."
+        raise NotFoundError(f"There is no dataset called {name}. {hint}")
+
+
+@dataclass
+class Selection:
+    """Results `r`, and on request their traces `t` and gold labels `g`."""
+
+    versions: list[Version]
+    low_confidence: str  # An expression on `r` that is never null.
+    conditions: list[str] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+    needs_traces: bool = False
+    needs_gold: bool = False
+
+    def source(self, *, traces: bool = False, gold: bool = False) -> str:
+        """`FROM ... WHERE ...`, which may be followed by `AND`. Run it with `**selection.values`."""
+        ids = ", ".join(str(version.id) for version in self.versions) or "NULL"
+        joins = " JOIN traces t ON t.key = r.trace" if traces or self.needs_traces else ""
+        if gold or self.needs_gold:
+            joins += f" {self.gold_join()}"
+        return f"FROM results r{joins} WHERE {' AND '.join([f'r.version IN ({ids})', *self.conditions])}"
+
+    def gold_join(self) -> str:
+        question = _by_version(self.versions, lambda version: f"$question_{version.id}")
+        return f"LEFT JOIN gold g ON g.trace = r.trace AND g.question = {question}"
+
+
+def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | None = None) -> Selection:
+    """`versions` overrides those that the filter's classifier means."""
+    if versions is None and wanted.classifier is not None:
+        versions = [find_version(sql, wanted.classifier)]
+    elif versions is None:
+        versions = default_versions(list_versions(sql))
+    conditions, values = trace_conditions(sql, wanted)
+    values |= {f"question_{version.id}": version.question for version in versions}
+    tag = _by_version(versions, lambda version: _low_confidence(version, wanted.floor))
+    selection = Selection(versions, f"coalesce({tag}, false)", conditions, values, bool(conditions))
+    _filter_answers(selection, wanted)
+    _filter_gold(selection, wanted)
+    return selection
+
+
+def _by_version(versions: list[Version], expression: Callable[[Version], str]) -> str:
+    if len(versions) <= 1:
+        return expression(versions[0]) if versions else "NULL"
+    return f"CASE r.version {' '.join(f'WHEN {v.id} THEN {expression(v)}' for v in versions)} END"
+
+
+def _low_confidence(version: Version, override: float | None) -> str:
+    if version.kind == "noul":
+        return "false"
+    stored = version.classifier.floor
+    floor = override if override is not None else stored.value if stored else None
+    if floor is not None:
+        return f"r.confidence < '{floor!r}'::DOUBLE"
+    return f"r.confidence < coalesce(nullif(r.min_confidence, 0), {UNCALIBRATED_FLOOR}::DOUBLE)"
+
+
+def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
+    # A noul has no confidence, so its range and histogram are of the likelier side's probability.
+    sureness = _by_version(selection.versions, sureness_column)
+    given = {
+        "labels": "r.choice IN (SELECT id FROM current_labels WHERE list_contains($labels, name))",
+        "outcomes": "list_contains($outcomes, r.outcome)",
+        "low_confidence": selection.low_confidence,
+        "confidence_from": f"{sureness} >= $confidence_from",
+        "confidence_to": f"{sureness} <= $confidence_to",
+        "confidence_bin": f"{sureness} IS NOT NULL AND {bin_of(sureness)} = $confidence_bin",
+        "no_confidence": f"{sureness} IS NULL AND r.error IS NULL",
+        "model": "r.model = $model",
+    }
+    if (label := wanted.probability_of) is not None:
+        probability = _by_version(selection.versions, lambda version: probability_at(version, label))
+        given["probability_bin"] = f"{probability} IS NOT NULL AND {bin_of(probability)} = $probability_bin"
+    for name, value in wanted.model_dump(include=set(given), exclude_defaults=True).items():
+        selection.conditions.append(given[name])
+        selection.values[name] = value
+
+
+def sureness_column(version: Version) -> str:
+    """The number on result `r` that this version's floor applies to."""
+    return "list_max(r.probabilities)" if version.kind == "noul" else "r.confidence"
+
+
+def _filter_gold(selection: Selection, wanted: ResultFilter) -> None:
+    chosen = "(SELECT current_id FROM current_labels WHERE id = r.choice)"
+    if wanted.gold is not None:
+        verdicts = {"right": f"g.label = {chosen}", "wrong": f"g.label <> {chosen}"}
+        selection.conditions.append(verdicts.get(wanted.gold, "g.label IS NULL"))
+    if wanted.gold_label is not None:
+        selection.conditions.append("g.label IN (SELECT id FROM labels WHERE name = $gold_label)")
+        selection.values["gold_label"] = wanted.gold_label
+    selection.needs_gold = wanted.gold is not None or wanted.gold_label is not None

@@ -1,0 +1,33 @@
+"""Gathers the routes."""
+
+import importlib
+import pkgutil
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+import closecall.api
+from closecall.api.errors import DOCUMENTED, handle_errors
+
+
+def create_api() -> FastAPI:
+    """The caller sets `state.store` before the first request."""
+    api = FastAPI(
+        title="Closecall",
+        version=version("closecall"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # Both viewers load from a CDN.
+        redoc_url=None,
+        responses=DOCUMENTED,
+    )
+    handle_errors(api)
+
+    @api.get("/api/health")
+    async def health() -> dict[str, str]:
+        """Answers once the server is ready. It needs no key."""
+        return {"status": "ok"}
+
+    for found in pkgutil.iter_modules(closecall.api.__path__):
+        if hasattr(module := importlib.import_module(f"closecall.api.{found.name}"), "router"):
+            api.include_router(module.router)
+    return api

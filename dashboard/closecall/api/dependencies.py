@@ -1,0 +1,15 @@
+"""What routes ask for."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from closecall.store.sql import Store
+
+
+async def _store(request: Request) -> Store:
+    store: Store = request.app.state.store
+    return store
+
+
+CurrentStore = Annotated[Store, Depends(_store)]

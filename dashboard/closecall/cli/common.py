@@ -1,0 +1,107 @@
+"""What commands share: their options, their store, and how they print.
+
+Command modules import only this and Typer at the top, which keeps `--help` fast.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from closecall.store.sql import Store
+
+Db = Annotated[
+    Path | None,
+    typer.Option("--db", help="The database. Default: CLOSECALL_DB, else one in your data folder."),
+]
+Key = Annotated[str, typer.Argument(metavar="KEY", help="A classifier, or KEY@2 for one of its versions.")]
+DatasetName = Annotated[str | None, typer.Option("--dataset", help="Only this dataset. Default: all.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Since = Annotated[str | None, typer.Option(help="From this time: 2026-12-01, an ISO time, or 7d ago.")]
+Until = Annotated[str | None, typer.Option(help="Before this time.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+# `--db` may also come before the command.
+db_before_command: ContextVar[Path | None] = ContextVar("db", default=None)
+
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def open_store(db: Path | None) -> "Store":
+    from closecall.store.location import database_path
+    from closecall.store.project import ProjectStore
+
+    return ProjectStore(database_path(db or db_before_command.get()))
+
+
+def moment(text: str | None) -> datetime | None:
+    from closecall.model.times import parse_moment
+
+    return None if text is None else parse_moment(text)
+
+
+def printable(text: object) -> str:
+    """Control codes in users' text could redraw the terminal."""
+    return _CONTROL_CODES.sub("\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def say(message: str) -> None:
+    """A message for the person, on stderr."""
+    print(printable(message), file=sys.stderr)
+
+
+def show(text: str) -> None:
+    """The command's answer, on stdout."""
+    print(printable(text))
+
+
+def show_json(model: "BaseModel") -> None:
+    print(model.model_dump_json(indent=2))
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(
+        *(Text(printable(header)).markup for header in headers), box=box.SIMPLE_HEAD, show_edge=False
+    )
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Stops unless the person agrees. Without a terminal to ask on, `--yes` is needed."""
+    from closecall.model.errors import InputError
+
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(f"{question} Add --yes to go ahead.")
+    typer.confirm(printable(question), abort=True, err=True)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Yields a `(done, total)` callback. The bar is drawn on stderr, and only on a terminal."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(escape(printable(description)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,59 @@
+"""The `closecall` command: gathers the commands and turns failures into messages and exit codes."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+import closecall.cli
+from closecall.cli.common import Db, db_before_command, say
+from closecall.model.errors import ClosecallError
+
+app = typer.Typer(
+    help="Browse a classifier's answers, review the unsure ones, and choose a confidence floor.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Its tracebacks print local variables, which may hold keys.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for found in pkgutil.iter_modules(closecall.cli.__path__):
+    if found.name != "main" and hasattr(
+        module := importlib.import_module(f"closecall.cli.{found.name}"), "commands"
+    ):
+        app.add_typer(module.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"closecall {version('closecall')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    db: Db = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    db_before_command.set(db)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="closecall")
+    except ClosecallError as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. This keeps Python from flushing to it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        sys.exit(2)

@@ -1,0 +1,106 @@
+"""Who may reach pages, the websocket and the API."""
+
+import hashlib
+import hmac
+import ipaddress
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from closecall.api.errors import error_reply
+from closecall.store.forwarding import STORAGE_ROUTE
+
+API_PREFIXES = ("/api/", "/v1/")
+
+_SIGN_IN_PAGE = Path(__file__).with_name("sign_in.html")
+_MAX_FORM_BYTES = 10_000
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        address = ipaddress.ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+class AccessGuard:
+    """Without a key, loopback only. With one, a Bearer header or the sign-in form's cookie."""
+
+    def __init__(self, app: ASGIApp, key: str | None, storage_token: str) -> None:
+        self.app = app
+        self._key = key
+        self._storage_token = storage_token
+        # Derived, so that no reply carries the key itself.
+        self._cookie = hashlib.pbkdf2_hmac("sha256", key.encode(), b"closecall", 100_000).hex() if key else ""
+        self._cookie_name = f"closecall_{self._cookie[:8]}"  # Servers on one host share a cookie jar.
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None if scope["type"] == "lifespan" else await self._refusal(scope, receive)
+        if refusal is None:
+            await self.app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await WebSocketClose()(scope, receive, send)
+        else:
+            await refusal(scope, receive, send)
+
+    async def _refusal(self, scope: Scope, receive: Receive) -> Response | None:
+        connection = HTTPConnection(scope)
+        path = scope["path"]
+        scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+        bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        if path.startswith(STORAGE_ROUTE):
+            return None if _same(bearer, self._storage_token) else error_reply(403, "This route is private.")
+        if not _same_origin(connection):
+            return error_reply(403, "Requests from another site are refused.")
+        if self._key is None:
+            message = "This server answers only its own machine. Set CLOSECALL_API_KEY to share it."
+            return None if _is_local(connection) else error_reply(403, message)
+        cookie = connection.cookies.get(self._cookie_name, "")
+        if path == "/api/health" or _same(bearer, self._key) or _same(cookie, self._cookie):
+            return None
+        if scope["type"] == "websocket" or path.startswith(API_PREFIXES):
+            message = "Send the access key as `Authorization: Bearer KEY`."
+            return error_reply(401, message, {"WWW-Authenticate": "Bearer"})
+        return await self._sign_in(Request(scope, receive), self._key)
+
+    async def _sign_in(self, request: Request, key: str) -> Response:
+        """The form posts to the address that was asked for, so a shared link survives signing in."""
+        page = _SIGN_IN_PAGE.read_text("utf-8")
+        if request.method != "POST":
+            return HTMLResponse(page, 401)
+        body = b""
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _MAX_FORM_BYTES:
+                break
+        if not _same(parse_qs(body.decode(errors="replace")).get("key", [""])[0].strip(), key):
+            return HTMLResponse(page.replace(" hidden>", ">"), 401)
+        query = request.scope["query_string"].decode("latin-1")
+        path = "/" + request.scope["path"].lstrip("/\\")  # Two slashes would name another site.
+        reply = RedirectResponse(f"{path}?{query}" if query else path, 303)
+        secure = request.scope["scheme"] == "https"
+        reply.set_cookie(self._cookie_name, self._cookie, max_age=30 * 86400, httponly=True, secure=secure)
+        return reply
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())
+
+
+def _same_origin(connection: HTTPConnection) -> bool:
+    origin = connection.headers.get("origin")
+    return origin is None or origin.partition("://")[2].lower() == connection.headers.get("host", "").lower()
+
+
+def _is_local(connection: HTTPConnection) -> bool:
+    """The Host check stops a site whose name has been pointed at 127.0.0.1."""
+    try:
+        host = urlsplit("//" + connection.headers.get("host", "")).hostname
+    except ValueError:
+        return False
+    return connection.client is not None and is_loopback(connection.client.host) and is_loopback(host)

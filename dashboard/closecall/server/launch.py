@@ -1,0 +1,83 @@
+"""Takes the database and a port, and serves until interrupted."""
+
+import os
+import secrets
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import uvicorn
+from streamlit import config
+
+from closecall.model.errors import InputError
+from closecall.server.access import is_loopback
+from closecall.server.app import create_app
+from closecall.store.database import LockedError, opened
+from closecall.store.location import read_address
+from closecall.store.project import attempts
+
+_DEFAULT_PORT = 8501
+
+
+def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Callable[[str], None]) -> None:
+    with ExitStack() as stack:
+        _take_database(stack, path)
+        listener = stack.enter_context(_listen(host, port))
+        port = listener.getsockname()[1]
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+
+        key = os.environ.get("CLOSECALL_API_KEY", "").strip() or None
+        if key is None and not is_loopback(host):
+            key = secrets.token_urlsafe(24)
+            say(f"Access key: {key}\nIt lasts until the server stops. Set CLOSECALL_API_KEY to keep one.")
+        app = create_app(path, key, lambda: url)
+        config.set_option("server.address", host)
+        config.set_option("server.port", port)
+
+        say(f"Closecall is at {url} (Ctrl-C stops it)\nDatabase: {path}")
+        if open_browser:
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(settings).run([listener])
+
+
+def _take_database(stack: ExitStack, path: Path) -> None:
+    """Waits for a command that holds the file, but not for another server."""
+    for _ in attempts(path):
+        try:
+            stack.enter_context(opened(path))
+            return
+        except LockedError:
+            if (address := read_address(path)) and _answers(address.url):
+                raise InputError(
+                    f"Closecall is already serving {path} at {address.url}. Open that."
+                ) from None
+
+
+def _answers(url: str) -> bool:
+    try:
+        httpx.get(f"{url}/api/health", trust_env=False)
+    except httpx.TransportError:
+        return False
+    return True
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    failure = None
+    for candidate in (_DEFAULT_PORT, 0) if port is None else (port,):
+        try:
+            listener = socket.create_server((host, candidate), family=family)
+        except OSError as error:
+            failure = error
+        else:
+            # Without this, each small reply on a kept connection waits 40 ms.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+    raise InputError(f"Cannot listen on {host}: {failure}. Choose another --port or --host.")

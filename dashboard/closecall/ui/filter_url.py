@@ -1,0 +1,32 @@
+"""A `ResultFilter` as URL parameters: its field names, with metadata as `metadata.KEY`."""
+
+from typing import Any, NoReturn
+
+import streamlit as st
+
+from closecall.model.filters import ResultFilter
+from closecall.ui.pages import Query, go
+
+METADATA = "metadata."
+_LISTS = ("labels", "outcomes")
+
+
+def filter_from_url() -> ResultFilter:
+    fields: dict[str, Any] = {"metadata": {}}
+    for name in st.query_params:
+        if name.startswith(METADATA):
+            fields["metadata"][name.removeprefix(METADATA)] = st.query_params[name]
+        elif name in ResultFilter.model_fields and name != "metadata":
+            fields[name] = st.query_params.get_all(name) if name in _LISTS else st.query_params[name]
+    return ResultFilter.parse(fields)
+
+
+def filter_query(wanted: ResultFilter) -> Query:
+    query: dict[str, str | list[str]] = {METADATA + key: value for key, value in wanted.metadata.items()}
+    for name, value in wanted.model_dump(mode="json", exclude_defaults=True, exclude={"metadata"}).items():
+        query[name] = value if name in _LISTS else "true" if value is True else str(value)
+    return query
+
+
+def open_results(wanted: ResultFilter) -> NoReturn:
+    go("results", filter_query(wanted))

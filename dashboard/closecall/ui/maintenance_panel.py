@@ -1,0 +1,5 @@
+"""Backup, export and deletion."""
+
+
+def show() -> None:
+    pass

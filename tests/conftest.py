@@ -1,0 +1,137 @@
+"""Fixtures that all tests share. No test can reach the real data folder, a key or a provider."""
+
+import io
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from serving import Server, launch_browser, watched_page
+
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(STREAMLIT_BROWSER_GATHER_USAGE_STATS="false")
+for name in list(os.environ):
+    if (
+        name.startswith(("CLOSECALL_", "TYPESAFE_", "OPENROUTER_", "OPENAI_"))
+        and name != "CLOSECALL_MODEL_DIR"
+    ):
+        del os.environ[name]
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def _unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def db(tmp_path, monkeypatch):
+    """The path of this test's database."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config-home"))
+    monkeypatch.setenv("CLOSECALL_DB", str(tmp_path / "test.duckdb"))
+    return tmp_path / "test.duckdb"
+
+
+@pytest.fixture
+def store(db):
+    """The database, held open for speed. With `serve` or a subprocess, use `project_store`."""
+    from closecall.store.database import opened
+
+    with opened(db) as database:
+        yield database
+
+
+@pytest.fixture
+def project_store(db):
+    """The store that commands use: the file if it is free, else the server that has it."""
+    from closecall.store.project import ProjectStore
+
+    return ProjectStore(db)
+
+
+@dataclass
+class Output:
+    code: int
+    raw: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.raw.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def rows(self):
+        return [json.loads(line) for line in self.raw.splitlines()]
+
+
+@pytest.fixture
+def closecall():
+    """Runs a command in this process, and checks its exit code unless `code` is None."""
+    from closecall.cli.main import main
+
+    def run(*arguments, code=0):
+        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        exited = 0
+        with pytest.MonkeyPatch.context() as patch:
+            for name, stream in {"stdout": out, "stderr": err, "stdin": io.StringIO()}.items():
+                patch.setattr(sys, name, stream)
+            try:
+                main([str(argument) for argument in arguments])
+            except SystemExit as stop:
+                exited = stop.code or 0
+        output = Output(exited, out.buffer.getvalue(), err.buffer.getvalue().decode())
+        assert code in (None, exited), f"exit code {exited}\n{output.err}\n{output.raw[:2000]}"
+        return output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        _unavailable("the public reference data is not beside the checkout, in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def serve(db):
+    """Starts `closecall serve` on this test's database. Keyword arguments are environment variables."""
+    servers = []
+
+    def start(*arguments, **environment):
+        servers.append(Server(db, *arguments, **environment))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Not for the session: Playwright keeps an event loop running, which would trip other tests.
+    if not shutil.which("chromium"):
+        _unavailable("chromium is not on the PATH")
+    with launch_browser() as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a request leaves loopback or the page shows a traceback."""
+    with watched_page(browser) as watched:
+        yield watched

@@ -1,0 +1,96 @@
+"""Runs of classifiers over stored traces, and live deployments."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from closecall.model.base import Model, UtcTime
+from closecall.model.catalog import Version
+from closecall.model.connections import Estimate
+from closecall.model.filters import TraceFilter
+
+MAX_TRIALS = 20
+
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+# capped: it reached its spending cap. interrupted: its process ended first. failed: it could not go on.
+RunStatus = Literal["running", "finished", "cancelled", "capped", "interrupted", "failed"]
+
+
+class RunRequest(Model):
+    classifiers: list[str] = Field(min_length=1)  # KEY or KEY@2.
+    traces: TraceFilter = TraceFilter()
+    sample: Count | None = None  # A random draw from the matching traces; the same one each time.
+    limit: Count | None = None  # At most this many of those that still need an answer.
+    trials: int = Field(default=1, ge=1, le=MAX_TRIALS)
+    only_failed: bool = False
+    max_cost: Dollars | None = None
+    connection: str | None = None
+
+
+class Pending(Model):
+    """The traces that a request still has to ask about."""
+
+    keys: list[int]
+    answers: int  # One for each trace, version and trial.
+    matching: int = 0  # With those that are already answered.
+    without_text: int = 0
+
+
+class RunPlan(Model):
+    request: RunRequest
+    versions: list[Version]
+    pending: Pending
+    estimate: Estimate
+    models: list[str]  # In words: where the questions go.
+    warnings: list[str]
+
+
+class Run(Model):
+    id: int
+    request: RunRequest
+    versions: list[str]  # As KEY@2.
+    status: RunStatus
+    message: str | None  # Why it stopped early.
+    notes: list[str]
+    total: int
+    answered: int
+    errors: int
+    cost: float | None  # None while no call had a known price.
+    created_at: UtcTime
+    finished_at: UtcTime | None
+
+    @property
+    def done(self) -> int:
+        return self.answered + self.errors
+
+    @property
+    def resumable(self) -> bool:
+        return self.status in ("cancelled", "interrupted", "failed")
+
+
+class Stability(Model):
+    """Over the traces that were answered in two trials or more."""
+
+    traces: int
+    changed: int  # Those whose label was not the same in every trial.
+
+    @property
+    def share(self) -> float | None:
+        return 1 - self.changed / self.traces if self.traces else None
+
+
+class LiveSettings(Model):
+    sample_rate: float = Field(default=1.0, gt=0, le=1)
+    daily_cap: Dollars | None = None  # For each UTC day.
+    dataset: str | None = None
+
+
+class Deployment(LiveSettings):
+    classifier: str
+    paused: bool
+    problem: str | None  # Why it is holding back, until `retry_at`.
+    retry_at: UtcTime | None
+    deployed_at: UtcTime
+    scored_today: int
+    spent_today: float

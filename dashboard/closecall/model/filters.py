@@ -17,7 +17,12 @@ class TraceFilter(Model):
     min_tool_calls: int | None = None
     min_tool_errors: int | None = None
     min_duration_ms: float | None = None
+    turns_below: int | None = None
+    tool_calls_below: int | None = None
+    tool_errors_below: int | None = None
+    duration_ms_below: float | None = None
     tool: str | None = None  # This tool was called.
+    without_tool: str | None = None
 
 
 class ResultFilter(TraceFilter):
@@ -35,6 +40,13 @@ class ResultFilter(TraceFilter):
     gold: Literal["right", "wrong", "unlabelled"] | None = None
     gold_label: str | None = None
     model: str | None = None
+
+    def as_query(self) -> dict[str, str | list[str]]:
+        """The URL parameters that show these results on the Results page."""
+        query: dict[str, str | list[str]] = {f"metadata.{key}": value for key, value in self.metadata.items()}
+        for name, value in self.model_dump(mode="json", exclude_defaults=True, exclude={"metadata"}).items():
+            query[name] = value if isinstance(value, list) else "true" if value is True else str(value)
+        return query
 
 
 # Histogram bins are [i / 20, (i + 1) / 20), and the last also holds 1.

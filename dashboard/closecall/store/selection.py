@@ -21,7 +21,12 @@ _TRACE_CONDITIONS = {
     "min_tool_calls": "t.tool_calls >= $min_tool_calls",
     "min_tool_errors": "t.tool_errors >= $min_tool_errors",
     "min_duration_ms": "t.duration_ms >= $min_duration_ms",
+    "turns_below": "t.turns < $turns_below",
+    "tool_calls_below": "t.tool_calls < $tool_calls_below",
+    "tool_errors_below": "t.tool_errors < $tool_errors_below",
+    "duration_ms_below": "t.duration_ms < $duration_ms_below",
     "tool": "list_contains(t.tools, $tool)",
+    "without_tool": "NOT coalesce(list_contains(t.tools, $without_tool), false)",
     # Messages are stored as JSON, so they are searched for the text as JSON writes it.
     "search": """(regexp_matches(t.input, $search, 'il') OR regexp_matches(t.output, $search, 'il')
         OR regexp_matches(t.id, $search, 'il')

@@ -22,10 +22,7 @@ def filter_from_url() -> ResultFilter:
 
 
 def filter_query(wanted: ResultFilter) -> Query:
-    query: dict[str, str | list[str]] = {METADATA + key: value for key, value in wanted.metadata.items()}
-    for name, value in wanted.model_dump(mode="json", exclude_defaults=True, exclude={"metadata"}).items():
-        query[name] = value if name in _LISTS else "true" if value is True else str(value)
-    return query
+    return wanted.as_query()
 
 
 def open_results(wanted: ResultFilter) -> NoReturn:

@@ -39,6 +39,9 @@ class ResultFilter(TraceFilter):
     probability_bin: int | None = None
     gold: Literal["right", "wrong", "unlabelled"] | None = None
     gold_label: str | None = None
+    representative: bool = False  # `gold` and `gold_label` read only the labels that estimates use.
+    reliability_bin: int | None = None  # The chosen label's probability is in (i / 10, (i + 1) / 10].
+    split: tuple[str, str] | None = None  # The probability is split between these two labels.
     model: str | None = None
 
     def as_query(self) -> dict[str, str | list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
 from closecall.model.errors import NotFoundError
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter
+from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.store.catalog import default_versions, find_version, list_versions
 from closecall.store.sql import Sql
 
@@ -47,6 +48,18 @@ def probability_at(version: Version, label: str) -> str:
     return places[0] if places else "NULL::DOUBLE"
 
 
+def claim_bin_of(value: str, bins: int) -> str:
+    """The bin (i / bins, (i + 1) / bins] that calibration counts a probability in. 0 is in the first."""
+    return f"CASE WHEN {value} >= 0 THEN greatest(ceil(round({value} * {bins}, 9)), 1)::INTEGER - 1 END"
+
+
+def split_between(version: Version, pair: tuple[str, str]) -> str:
+    """A condition on result `r`: these two labels lead, and share most of the probability."""
+    first, second = (probability_at(version, label) for label in pair)
+    return f"""({first} >= {SPLIT_RUNNER_UP} AND {second} >= {SPLIT_RUNNER_UP}
+        AND {first} + {second} >= {SPLIT_TOGETHER})"""
+
+
 def metadata_pointer(key: str) -> str:
     """The JSON pointer of a top-level key, for `t.metadata ->> $pointer`."""
     return "/" + key.replace("~", "~0").replace("/", "~1")
@@ -81,6 +94,7 @@ class Selection:
     values: dict[str, Any] = field(default_factory=dict)
     needs_traces: bool = False
     needs_gold: bool = False
+    gold_view: str = "gold"
 
     def source(self, *, traces: bool = False, gold: bool = False) -> str:
         """`FROM ... WHERE ...`, which may be followed by `AND`. Run it with `**selection.values`."""
@@ -92,7 +106,7 @@ class Selection:
 
     def gold_join(self) -> str:
         question = _by_version(self.versions, lambda version: f"$question_{version.id}")
-        return f"LEFT JOIN gold g ON g.trace = r.trace AND g.question = {question}"
+        return f"LEFT JOIN {self.gold_view} g ON g.trace = r.trace AND g.question = {question}"
 
 
 def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | None = None) -> Selection:
@@ -138,7 +152,10 @@ def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
         "confidence_bin": f"{sureness} IS NOT NULL AND {bin_of(sureness)} = $confidence_bin",
         "no_confidence": f"{sureness} IS NULL AND r.error IS NULL",
         "model": "r.model = $model",
+        "reliability_bin": f"{claim_bin_of(f'coalesce(r.top_probability, {sureness})', 10)} = $reliability_bin",
     }
+    if (pair := wanted.split) is not None:
+        selection.conditions.append(_by_version(selection.versions, lambda v: split_between(v, pair)))
     if (label := wanted.probability_of) is not None:
         probability = _by_version(selection.versions, lambda version: probability_at(version, label))
         given["probability_bin"] = f"{probability} IS NOT NULL AND {bin_of(probability)} = $probability_bin"
@@ -154,6 +171,7 @@ def sureness_column(version: Version) -> str:
 
 def _filter_gold(selection: Selection, wanted: ResultFilter) -> None:
     chosen = "(SELECT current_id FROM current_labels WHERE id = r.choice)"
+    selection.gold_view = "representative_gold" if wanted.representative else "gold"
     if wanted.gold is not None:
         verdicts = {"right": f"g.label = {chosen}", "wrong": f"g.label <> {chosen}"}
         selection.conditions.append(verdicts.get(wanted.gold, "g.label IS NULL"))

@@ -8,7 +8,7 @@ from closecall.model.filters import ResultFilter
 from closecall.ui.pages import Query, go
 
 METADATA = "metadata."
-_LISTS = ("labels", "outcomes")
+_LISTS = ("labels", "outcomes", "split")
 
 
 def filter_from_url() -> ResultFilter:

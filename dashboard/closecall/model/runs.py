@@ -94,3 +94,7 @@ class Deployment(LiveSettings):
     deployed_at: UtcTime
     scored_today: int
     spent_today: float
+
+    @property
+    def state(self) -> Literal["live", "paused", "waiting"]:
+        return "paused" if self.paused else "waiting" if self.problem else "live"

@@ -15,10 +15,11 @@ from closecall.engines.remote import RemoteEngine
 from closecall.engines.transport import Clock, Transport
 from closecall.model.base import Model
 from closecall.model.catalog import Version
-from closecall.model.connections import Estimate
+from closecall.model.connections import AccessError, Estimate
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
 from closecall.model.filters import TraceFilter
+from closecall.model.numbers import duration
 from closecall.model.results import Answer, Outcome, outcome_of, score_of
 from closecall.model.traces import Trace
 from closecall.store.run_work import recent_trace_keys
@@ -168,13 +169,20 @@ def try_definition(
     ]
 
 
-def try_connection(store: Store, name: str) -> Answer:
-    """One small real question, which proves the URL, the key, the model and the wire format together."""
+def try_connection(store: Store, name: str) -> tuple[bool, str]:
+    """Whether it works, and a sentence. One small question proves URL, key, model and wire format at once."""
     definition = Definition(
         key="connection_test", prompt="What is the message about?", options={"weather": None, "cooking": None}
     )
-    with open_asker(store, [definition], name) as asker:
-        return asker.ask(Trace(id="test", input="Will the weather be dry tomorrow?"))[0]
+    try:
+        with open_asker(store, [definition], name) as asker:
+            (answer,) = asker.ask(Trace(id="test", input="Will the weather be dry tomorrow?"))
+    except AccessError as error:
+        return False, str(error)
+    if answer.error is not None:
+        return False, answer.error
+    gives = "with probabilities" if answer.probabilities else "without probabilities, so it has no confidence"
+    return True, f"{answer.model} answered in {duration(answer.duration_ms)}, {gives}."
 
 
 def ask_for_json(

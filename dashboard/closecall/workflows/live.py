@@ -47,10 +47,6 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
     return deployment
 
 
-def state_of(deployment: Deployment) -> str:
-    return "paused" if deployment.paused else "waiting" if deployment.problem else "live"
-
-
 def classify_new_traces(store: Store) -> None:
     """One pass of the server's background job. What is left to do is read from the database each time."""
     wanted_by: dict[int, list[str]] = {}
@@ -70,7 +66,7 @@ def classify_new_traces(store: Store) -> None:
 
 
 def _classify(store: Store, keys: tuple[str, ...], traces: list[int]) -> None:
-    deployments = [d for d in list_deployments(store) if d.classifier in keys and state_of(d) == "live"]
+    deployments = [d for d in list_deployments(store) if d.classifier in keys and d.state == "live"]
     if not deployments:
         return
     problem: str | None

@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from closecall.engines.prices import cost_of
 from closecall.model.catalog import Version
 from closecall.model.connections import Estimate, alias_warning
+from closecall.model.definitions import Definition
 from closecall.model.errors import ClosecallError, InputError
-from closecall.model.numbers import counted, dollars, percent
-from closecall.model.runs import Pending, Run, RunPlan, RunRequest, Stability
+from closecall.model.numbers import counted, dollars
+from closecall.model.runs import Pending, Run, RunPlan, RunRequest
 from closecall.store.catalog import find_classifier
 from closecall.store.leases import Lease
 from closecall.store.run_work import open_questions, pending_traces
@@ -135,9 +136,11 @@ def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
     return list(versions.values())
 
 
-def describe_stability(figure: Stability) -> str:
-    same = figure.traces - figure.changed
-    return f"{same:,} of {counted(figure.traces, 'trace')} ({percent(figure.share)}) got the same label in every trial."
+def classifier_to_try(store: Store, ref: str) -> Definition | Version:
+    """As a run would ask it, but without publishing a version for a changed taxonomy."""
+    if "@" not in ref and (saved := find_classifier(store, ref).definition) and saved.taxonomy:
+        return saved
+    return versions_to_run(store, [ref])[0]
 
 
 def _begin(

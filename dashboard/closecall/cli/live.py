@@ -1,0 +1,92 @@
+"""`live`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from closecall.cli.common import AsJson, DatasetName, Db, db_before_command, open_store, say, show, show_table
+
+commands = typer.Typer()
+live_commands = typer.Typer()
+commands.add_typer(live_commands, name="live")
+
+Key = Annotated[str, typer.Argument(metavar="KEY", help="A classifier.")]
+
+
+@live_commands.callback(invoke_without_command=True)
+def live(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+    """List, deploy or pause the classifiers that score new traces while the server runs."""
+    if context.invoked_subcommand:
+        db_before_command.set(db or db_before_command.get())
+        return
+    from closecall.model.numbers import dollars
+    from closecall.store.deployments import list_deployments
+    from closecall.workflows.run_wording import describe_deployment
+
+    found = list_deployments(open_store(db))
+    if as_json:
+        print(json.dumps([one.model_dump(mode="json") | {"state": one.state} for one in found], indent=2))
+    elif not found:
+        say("No classifier is live. Deploy one with `closecall live deploy KEY`.")
+    else:
+        show_table(
+            ["Classifier", "State", "Scores", "Scored today", "Spent today", "Note"],
+            (
+                [
+                    d.classifier,
+                    d.state,
+                    describe_deployment(d),
+                    f"{d.scored_today:,}",
+                    dollars(d.spent_today),
+                    d.problem,
+                ]
+                for d in found
+            ),
+        )
+
+
+@live_commands.command()
+def deploy(
+    key: Key,
+    sample_rate: Annotated[float, typer.Option(help="The share of new traces to score, up to 1.")] = 1.0,
+    daily_cap: Annotated[float | None, typer.Option(help="US dollars for each UTC day.")] = None,
+    dataset: DatasetName = None,
+    db: Db = None,
+) -> None:
+    """Score the traces that arrive from now on, or change how."""
+    from closecall.model.runs import LiveSettings
+    from closecall.workflows import live
+    from closecall.workflows.run_wording import describe_deployment
+
+    settings = LiveSettings.parse({"sample_rate": sample_rate, "daily_cap": daily_cap, "dataset": dataset})
+    deployment = live.deploy(open_store(db), key, settings)
+    show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")
+    say("It runs inside `closecall serve`, with that process's keys.")
+
+
+@live_commands.command()
+def pause(key: Key, db: Db = None) -> None:
+    """Stop scoring for now."""
+    from closecall.store.deployments import set_paused
+
+    set_paused(open_store(db), key, True)
+    show(f"Paused {key}. When resumed, it catches up on the traces that arrive meanwhile.")
+
+
+@live_commands.command()
+def resume(key: Key, db: Db = None) -> None:
+    """Go on scoring, and catch up."""
+    from closecall.store.deployments import set_paused
+
+    set_paused(open_store(db), key, False)
+    show(f"{key} is live again.")
+
+
+@live_commands.command()
+def stop(key: Key, db: Db = None) -> None:
+    """End a deployment. Its results stay."""
+    from closecall.store.deployments import remove_deployment
+
+    remove_deployment(open_store(db), key)
+    show(f"{key} is no longer live.")

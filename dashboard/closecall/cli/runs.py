@@ -1,0 +1,266 @@
+"""`run`, `test` and `runs`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from closecall.cli.common import (
+    AsJson,
+    DatasetName,
+    Db,
+    Since,
+    Until,
+    Yes,
+    confirm,
+    db_before_command,
+    moment,
+    open_store,
+    progress_bar,
+    say,
+    show,
+    show_json,
+    show_table,
+)
+
+if TYPE_CHECKING:
+    from closecall.model.runs import Run, RunPlan
+    from closecall.store.sql import Store
+
+commands = typer.Typer()
+run_commands = typer.Typer()
+commands.add_typer(run_commands, name="runs")
+
+RunId = Annotated[int, typer.Argument(metavar="ID", help="From `closecall runs`.")]
+ConnectionName = Annotated[str | None, typer.Option("--connection", help="Instead of the classifier's own.")]
+_INTERRUPTED = 130
+
+
+@commands.command()
+def run(
+    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Classifiers, or KEY@2 for a version.")],
+    since: Since = None,
+    until: Until = None,
+    dataset: DatasetName = None,
+    search: Annotated[str | None, typer.Option(help="Only traces that contain this text.")] = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Only traces with this metadata.")
+    ] = None,
+    sample: Annotated[int | None, typer.Option(help="A random draw of this many matching traces.")] = None,
+    limit: Annotated[int | None, typer.Option(help="At most this many unanswered traces.")] = None,
+    trials: Annotated[int, typer.Option(help="Ask this many times, to see how stable the labels are.")] = 1,
+    only_failed: Annotated[bool, typer.Option("--only-failed", help="Only retry errors.")] = False,
+    max_cost: Annotated[float | None, typer.Option(help="Stop before spending more US dollars.")] = None,
+    connection: ConnectionName = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show calls, tokens and cost.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Run classifiers over the traces that they have not answered."""
+    from closecall.model.errors import InputError
+    from closecall.model.runs import RunRequest
+    from closecall.workflows.run_wording import describe_plan, why_nothing_to_run
+    from closecall.workflows.runs import plan_run
+
+    if any("=" not in pair for pair in metadata or []):
+        raise InputError("--metadata takes FIELD=VALUE, such as --metadata channel=web.")
+    wanted = {"since": moment(since), "until": moment(until), "dataset": dataset, "search": search}
+    request = RunRequest.parse(
+        {
+            "classifiers": keys,
+            "traces": wanted | {"metadata": dict(pair.split("=", 1) for pair in metadata or [])},
+            "sample": sample,
+            "limit": limit,
+            "trials": trials,
+            "only_failed": only_failed,
+            "max_cost": max_cost,
+            "connection": connection,
+        }
+    )
+    store = open_store(db)
+    plan = plan_run(store, request)
+    if not dry_run:
+        _carry_out(store, plan, yes, as_json)
+    elif as_json:
+        figures = {"traces": len(plan.pending.keys), **plan.estimate.model_dump(), "warnings": plan.warnings}
+        print(json.dumps(figures, indent=2))
+    else:
+        show(describe_plan(plan) if plan.pending.keys else why_nothing_to_run(plan))
+        _warn(plan.warnings)
+
+
+@commands.command("test")
+def try_out(
+    classifier: Annotated[str, typer.Argument(metavar="FILE|KEY", help="A classifier file, or a saved one.")],
+    limit: Annotated[int, typer.Option(help="How many of the newest traces.")] = 5,
+    dataset: DatasetName = None,
+    connection: ConnectionName = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Try a classifier on a few traces, storing nothing."""
+    from closecall.importers.definitions import read_definitions
+    from closecall.model.explain import leading_labels
+    from closecall.model.filters import TraceFilter
+    from closecall.model.numbers import decimal
+    from closecall.workflows.asking import Tried, try_definition
+    from closecall.workflows.runs import classifier_to_try
+
+    store = open_store(db)
+    path = Path(classifier)
+    asked = (
+        read_definitions(path) if path.suffix or path.is_file() else [classifier_to_try(store, classifier)]
+    )
+    tried: list[tuple[str, Tried]] = []
+    for one in asked:
+        tried += [
+            (one.key, t) for t in try_definition(store, one, limit, connection, TraceFilter(dataset=dataset))
+        ]
+    if as_json:
+        rows = [
+            {
+                "trace_id": t.trace.id,
+                "classifier": key,
+                **t.answer.model_dump(),
+                "score": t.score,
+                "outcome": t.outcome,
+            }
+            for key, t in tried
+        ]
+        print(json.dumps(rows, indent=2))
+    else:
+        show_table(
+            ["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Why"],
+            (
+                [
+                    t.trace.id,
+                    key,
+                    t.answer.choice,
+                    decimal(t.answer.confidence),
+                    t.outcome,
+                    leading_labels(t.answer),
+                ]
+                for key, t in tried
+            ),
+        )
+        say("Nothing was stored.")
+    raise typer.Exit(1 if any(t.outcome == "error" for _, t in tried) else 0)
+
+
+@run_commands.callback(invoke_without_command=True)
+def runs(
+    context: typer.Context,
+    classifier: Annotated[str | None, typer.Option(metavar="KEY", help="Only this classifier's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, help="The newest this many.")] = 20,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """List, cancel or resume runs."""
+    if context.invoked_subcommand:
+        db_before_command.set(db or db_before_command.get())
+        return
+    from closecall.workflows.run_wording import describe_progress
+    from closecall.workflows.runs import list_runs
+
+    found = list_runs(open_store(db), classifier, limit)
+    if as_json:
+        print(json.dumps([one.model_dump(mode="json") for one in found], indent=2))
+    elif not found:
+        say("There are no runs yet. Start one with `closecall run KEY`.")
+    else:
+        show_table(
+            ["Run", "Started (UTC)", "Classifiers", "Status", "Progress", "Note"],
+            (
+                [
+                    one.id,
+                    f"{one.created_at:%Y-%m-%d %H:%M}",
+                    ", ".join(one.versions),
+                    one.status,
+                    describe_progress(one),
+                    " ".join(filter(None, [one.message, *one.notes])),
+                ]
+                for one in found
+            ),
+        )
+
+
+@run_commands.command()
+def cancel(run_id: RunId, db: Db = None) -> None:
+    """Stop a run, wherever it was started. Its answers stay."""
+    from closecall.workflows.runs import cancel_run
+
+    status = cancel_run(open_store(db), run_id).status
+    show(
+        f"Run {run_id} is stopping." if status == "running" else f"Run {run_id} has already ended: {status}."
+    )
+
+
+@run_commands.command()
+def resume(
+    run_id: RunId,
+    only_failed: Annotated[bool, typer.Option("--only-failed", help="Only retry its errors.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Go on with the traces that a run set out to answer."""
+    from closecall.workflows.runs import plan_resume
+
+    store = open_store(db)
+    _carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)
+
+
+def _carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> None:
+    from closecall.workflows.run_wording import describe_plan, why_nothing_to_run
+    from closecall.workflows.runs import execute_run
+
+    if not plan.pending.keys:
+        say(why_nothing_to_run(plan))
+        if as_json:
+            print(json.dumps({"status": "finished", "total": 0, "answered": 0, "errors": 0, "cost": None}))
+        return
+    say(describe_plan(plan))
+    _warn(plan.warnings)
+    confirm("Start this run?", yes or not plan.estimate.calls)
+    latest: list[Run] = []
+    try:
+        with progress_bar("Running") as advance:
+
+            def watch(run: "Run") -> None:
+                latest[:] = [run]
+                advance(run.done, run.total)
+
+            ended = execute_run(store, plan, watch)
+    except KeyboardInterrupt:
+        for run in latest:
+            say(f"Interrupted. Its answers are stored; go on with `closecall runs resume {run.id}`.")
+        raise typer.Exit(_INTERRUPTED) from None
+    _report(store, plan, ended, as_json)
+    raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
+
+
+def _report(store: "Store", plan: "RunPlan", run: "Run", as_json: bool) -> None:
+    from closecall.store.runs import commonest_errors, stability
+    from closecall.workflows.run_wording import describe_progress, describe_stability
+
+    if as_json:
+        show_json(run)
+    tell = say if as_json else show
+    tell(f"Run {run.id} {run.status}: {describe_progress(run)}. {run.message or ''}".rstrip())
+    for version in plan.versions if run.request.trials > 1 else []:
+        if (figure := stability(store, version.id)).traces:
+            tell(f"{version.ref}: {describe_stability(figure)}")
+    _warn(run.notes)
+    for error, count in commonest_errors(store, run.id) if run.errors else []:
+        say(f"{count:,} × {error}")
+    if run.resumable:
+        say(f"Go on with `closecall runs resume {run.id}`.")
+    elif run.errors:
+        say(f"Retry the errors with `closecall runs resume {run.id} --only-failed`.")
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")

@@ -1,0 +1,183 @@
+"""A classifier's backfill form and its history of runs."""
+
+from datetime import UTC, date, datetime, time, timedelta
+
+import streamlit as st
+
+from closecall.model.catalog import Classifier
+from closecall.model.filters import ResultFilter
+from closecall.model.numbers import dollars
+from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
+from closecall.store.catalog import find_version
+from closecall.store.runs import commonest_errors, stability
+from closecall.store.traces import dataset_names, metadata_keys, metadata_values
+from closecall.ui.filter_url import filter_query
+from closecall.ui.pages import link
+from closecall.ui.session import showing_errors, store
+from closecall.ui.text import message, plain
+from closecall.workflows.connections import NoConnectionError
+from closecall.workflows.run_wording import describe_progress, describe_stability, why_nothing_to_run
+from closecall.workflows.runs import cancel_run, list_runs, plan_resume, plan_run, start_run
+
+_SHOWN_RUNS = 10
+_BADGES: dict[RunStatus, str] = {
+    "running": ":blue-badge[Running]",
+    "finished": ":green-badge[Finished]",
+    "cancelled": ":gray-badge[Cancelled]",
+    "capped": ":orange-badge[Reached its cap]",
+    "interrupted": ":orange-badge[Interrupted]",
+    "failed": ":red-badge[Failed]",
+}
+
+
+def backfill_panel(classifier: Classifier) -> None:
+    if classifier.definition is None:
+        st.caption("This classifier's results were imported, so there is no definition to run.")
+        return
+    with showing_errors():
+        request = _request(classifier.key)
+        try:
+            plan = plan_run(store(), request)
+        except NoConnectionError as error:
+            st.info(message(str(error)), icon=":material/cable:")
+            link("settings", "Open Settings", icon=":material/settings:")
+            return
+        _offer(plan, classifier.key)
+
+
+def _request(key: str) -> RunRequest:
+    dataset, days, search, field = st.columns(4)
+    traces: dict[str, object] = {
+        "dataset": dataset.selectbox(
+            "Dataset", dataset_names(store()), index=None, placeholder="All", key=f"run_dataset_{key}"
+        ),
+        "search": search.text_input("Containing", placeholder="Any text", key=f"run_search_{key}") or None,
+    }
+    window = days.date_input("Days (UTC)", (), format="YYYY-MM-DD", key=f"run_days_{key}")
+    if window:
+        traces["since"] = _midnight(window[0])
+    if len(window) == 2:
+        traces["until"] = _midnight(window[1]) + timedelta(days=1)
+    name = field.selectbox(
+        "Metadata", metadata_keys(store()), index=None, placeholder="Any", key=f"run_field_{key}"
+    )
+
+    sample, trials, cap, values = st.columns(4)
+    if name is not None:
+        value = values.selectbox("Is", metadata_values(store(), name), key=f"run_value_{key}_{name}")
+        traces["metadata"] = {} if value is None else {name: value}
+    fields = {
+        "sample": sample.number_input(
+            "Random sample",
+            min_value=1,
+            value=None,
+            step=50,
+            placeholder="All traces",
+            key=f"run_sample_{key}",
+        ),
+        "trials": trials.number_input(
+            "Trials",
+            1,
+            MAX_TRIALS,
+            help="Ask more than once to see how stable the labels are.",
+            key=f"run_trials_{key}",
+        ),
+        "max_cost": cap.number_input(
+            "Spending cap ($)",
+            0.0001,
+            value=None,
+            step=1.0,
+            format="%g",
+            placeholder="None",
+            key=f"run_cap_{key}",
+        ),
+    }
+    return RunRequest.parse({"classifiers": [key], "traces": traces, **fields})
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def _offer(plan: RunPlan, key: str) -> None:
+    if not plan.pending.keys:
+        st.caption(why_nothing_to_run(plan))
+        return
+    figures = {
+        "Traces to answer": f"{len(plan.pending.keys):,}",
+        "Calls": f"{plan.estimate.calls:,}",
+        "Tokens, about": f"{plan.estimate.tokens:,}",
+        "Cost, about": "Unknown" if plan.estimate.cost is None else plain(dollars(plan.estimate.cost)),
+    }
+    for column, (label, figure) in zip(st.columns(4), figures.items(), strict=True):
+        column.metric(label, figure, border=True)
+    for warning in plan.warnings:
+        st.caption(f":orange[:material/warning:] {plain(warning)}")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        starting = st.button(
+            "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
+        )
+        st.caption(plain(f"Runs {plan.versions[0].ref} with {plan.models[0]}. Answered traces are skipped."))
+    if starting:
+        start_run(store(), plan)
+        st.rerun()
+
+
+def run_history(classifier: Classifier) -> None:
+    active = [run.id for run in list_runs(store(), classifier.key, _SHOWN_RUNS) if run.status == "running"]
+    st.fragment(_history, run_every=1 if active else None)(classifier.key, active)
+
+
+def _history(key: str, was_active: list[int]) -> None:
+    with showing_errors():
+        runs = list_runs(store(), key, _SHOWN_RUNS)
+        if [run.id for run in runs if run.status == "running"] != was_active:
+            st.rerun()  # The rest of the page counts results too, and polling should start or stop.
+        if not runs:
+            st.caption("No runs yet.")
+        for run in runs:
+            with st.container(border=True, gap="xsmall"):
+                _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key))
+
+
+def _run_row(run: Run, ref: str) -> None:
+    errors = commonest_errors(store(), run.id) if run.errors else []
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            st.markdown(f"{_BADGES[run.status]} {plain(describe_progress(run))}")
+            st.caption(
+                plain(f"Run {run.id} · {', '.join(run.versions)} · {run.created_at:%Y-%m-%d %H:%M} UTC")
+            )
+        if errors:
+            link("results", "See errors", filter_query(ResultFilter(classifier=ref, outcomes=["error"])))
+        if run.answered:
+            wanted = ResultFilter(classifier=ref, **run.request.traces.model_dump())
+            link("results", "See results", filter_query(wanted))
+        _action(run, has_errors=bool(errors))
+    if run.status == "running":
+        st.progress(min(run.done / run.total, 1.0) if run.total else 0.0)
+    if run.message:
+        st.caption(message(run.message))
+    for error, count in errors:
+        st.caption(plain(f"{count:,} × {error}"))
+    if run.request.trials > 1 and run.status != "running":
+        figure = stability(store(), find_version(store(), ref).id)
+        if figure.traces:
+            st.caption(describe_stability(figure))
+    for note in run.notes:
+        st.warning(plain(note), icon=":material/swap_horiz:")
+
+
+def _action(run: Run, has_errors: bool) -> None:
+    if run.status == "running":
+        if st.button("Cancel", key=f"run_cancel_{run.id}", icon=":material/stop:"):
+            cancel_run(store(), run.id)
+            st.toast("Stopping. Its answers are kept.")
+    elif run.resumable or has_errors:
+        label = "Resume" if run.resumable else "Retry failures"
+        if st.button(label, key=f"run_resume_{run.id}", icon=":material/replay:"):
+            plan = plan_resume(store(), run.id, only_failed=not run.resumable)
+            if plan.pending.keys:
+                start_run(store(), plan)
+                st.rerun()
+            st.toast(why_nothing_to_run(plan))

@@ -18,7 +18,7 @@ def component(name: str, *extra_scripts: str) -> Any:
 
     return st.components.v2.component(
         f"closecall_{name}",
-        html='<div class="root"></div>',
+        html=joined(f"{name}.html") or '<div class="root"></div>',
         css=joined("draw.css", f"{name}.css"),
         js=joined("draw.js", *extra_scripts, f"{name}.js"),
     )

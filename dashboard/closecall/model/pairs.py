@@ -74,9 +74,17 @@ class PairFilter(Model):
     a: LabelSet | None = None
     b: LabelSet | None = None
     disagreements_only: bool = True
+    right: Literal["a", "b"] | None = None  # This side gave the gold label, however that was chosen.
 
 
 class PairedTrace(NamedTuple):
     key: int
     a_trial: int
     b_trial: int
+    of: int  # How many traces match.
+
+
+class Draw(NamedTuple):
+    keys: list[int]  # Shuffled.
+    unlabelled: int  # How many they were drawn from.
+    disagreements: int

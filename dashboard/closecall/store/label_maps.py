@@ -8,7 +8,9 @@ from closecall.model.errors import InputError
 from closecall.store.labels import question_labels
 from closecall.store.sql import Sql, reads, writes
 
-_THIS_PAIR = "first_classifier = least($a::TEXT, $b::TEXT) AND second_classifier = greatest($a::TEXT, $b::TEXT)"
+_THIS_PAIR = (
+    "first_classifier = least($a::TEXT, $b::TEXT) AND second_classifier = greatest($a::TEXT, $b::TEXT)"
+)
 
 
 @reads

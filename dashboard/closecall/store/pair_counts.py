@@ -46,7 +46,9 @@ def count_pairs(
     )
 
 
-def _grouped(sql: Sql, pairing: Pairing, samples: list[int]) -> list[tuple[str, int, int, int, bool, bool, bool, int, int]]:
+def _grouped(
+    sql: Sql, pairing: Pairing, samples: list[int]
+) -> list[tuple[str, int, int, int, bool, bool, bool, int, int]]:
     # To skip a trace is right when its gold label says that nothing fits.
     no_match = pairing.codes.get(pairing.mapping.get(NO_MATCH, NO_MATCH), -1)
 
@@ -79,12 +81,15 @@ def _grouped(sql: Sql, pairing: Pairing, samples: list[int]) -> list[tuple[str, 
 
 
 def _best_labels(pairing: Pairing, samples: list[int]) -> str:
-    """A query for (trace, source, gold): each trace's most trustworthy label under either question."""
+    """A query for (trace, gold, source): each trace's most trustworthy label under either question."""
     members = f"SELECT trace FROM sample_members WHERE {key_list('sample', samples)}"
     # Any other trace has the same label in `gold` as in `representative_gold`.
-    targeted = "SELECT trace FROM reviews UNION ALL SELECT trace FROM imported_labels WHERE NOT representative"
+    targeted = (
+        "SELECT trace FROM reviews UNION ALL SELECT trace FROM imported_labels WHERE NOT representative"
+    )
     return f"""
-        SELECT trace, if(lowest = highest, source, {_CONFLICT}) AS source, if(lowest = highest, lowest, NULL) AS gold
+        SELECT trace, if(lowest = highest, lowest, NULL) AS gold,
+               CASE WHEN lowest = highest THEN source WHEN source != {_TARGETED} THEN {_CONFLICT} END AS source
         FROM (
             SELECT trace, min(source) AS source,
                    arg_min(code, source * {_RANK} + code) AS lowest, arg_min(code, source * {_RANK} - code) AS highest
@@ -109,7 +114,9 @@ def _answers(sql: Sql, pairing: Pairing, side: SideName) -> Answers:
     results = pairing.results(side)
     traces = f"SELECT {IS_ANSWER} AS answered, outcome = 'error' AS failed {results}"
     if pairing.has_trials(side):
-        traces = f"SELECT bool_or({IS_ANSWER}) AS answered, bool_and(outcome = 'error') AS failed {results} GROUP BY trace"
+        traces = f"""
+            SELECT bool_or({IS_ANSWER}) AS answered, bool_and(outcome = 'error') AS failed {results} GROUP BY trace
+        """
     (counts,) = sql.records(
         f"""
         SELECT count(*) FILTER (answered) AS answered, count(*) FILTER (failed) AS errors,

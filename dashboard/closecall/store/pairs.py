@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from closecall.model.catalog import Version
-from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
+from closecall.model.pairs import Draw, LabelSet, PairedTrace, PairFilter
 from closecall.store.label_maps import checked_label_map, label_map
 from closecall.store.selection import check_dataset, sureness_column
 from closecall.store.sql import Sql, reads
+from closecall.store.traces import key_list
 
 SideName = Literal["a", "b"]
 
@@ -105,6 +106,9 @@ class Pairing:
         conditions = [self._among("a_label", wanted.a), self._among("b_label", wanted.b)]
         if wanted.disagreements_only:
             conditions.append("a_label != b_label")
+        if wanted.right is not None:
+            gold = f"SELECT trace, code FROM gold JOIN {self.codes_table} ON id = label"
+            conditions.append(f"(trace, {wanted.right}_label) IN ({gold})")
         return f"FROM ({self.pairs}) WHERE {' AND '.join(conditions)}"
 
     @property
@@ -121,7 +125,12 @@ class Pairing:
 
 @reads
 def disagreeing_traces(
-    sql: Sql, a: Version, b: Version, dataset: str | None = None, limit: int | None = None, unlabelled: bool = False
+    sql: Sql,
+    a: Version,
+    b: Version,
+    dataset: str | None = None,
+    limit: int | None = None,
+    unlabelled: bool = False,
 ) -> list[int]:
     """Trace keys, the most confident clash first. `unlabelled`: with no gold label for either question."""
     pairing = Pairing(sql, a, b, dataset)
@@ -143,9 +152,40 @@ def paired_traces(
     pairing = Pairing(sql, a, b, dataset)
     rows = sql.rows(
         f"""
-        SELECT trace, a_trial, b_trial {pairing.matching(wanted)}
+        WITH matching AS MATERIALIZED ({pairing.matching(wanted)})
+        SELECT trace, a_trial, b_trial, (SELECT count(*) FROM matching) FROM matching
         ORDER BY a_label = b_label, {_CLASH_ORDER} LIMIT {limit:d} OFFSET {offset:d}
         """,
         **pairing.values,
     )
     return [PairedTrace(*row) for row in rows]
+
+
+@reads
+def pick_disagreements(
+    sql: Sql, a: Version, b: Version, dataset: str | None, size: int, samples: list[int]
+) -> Draw:
+    """At random, from those with neither a representative label nor a place in one of `samples`."""
+    pairing = Pairing(sql, a, b, dataset)
+    ((keys, unlabelled, disagreements),) = sql.rows(
+        f"""
+        WITH clashes AS MATERIALIZED (SELECT trace {pairing.disagreements}),
+        candidates AS MATERIALIZED (
+            FROM clashes
+            ANTI JOIN (FROM representative_gold WHERE question IN ($a_question, $b_question)) USING (trace)
+            ANTI JOIN (FROM sample_members WHERE {key_list("sample", samples)}) USING (trace)
+        )
+        SELECT (SELECT list(trace ORDER BY random()) FROM (FROM candidates ORDER BY random() LIMIT {size:d})),
+               (SELECT count(*) FROM candidates), (SELECT count(*) FROM clashes)
+        """,
+        **pairing.values,
+    )
+    return Draw(keys or [], unlabelled, disagreements)
+
+
+@reads
+def paired_datasets(sql: Sql, a: Version, b: Version) -> list[str]:
+    pairing = Pairing(sql, a, b, None)
+    return sql.column(
+        f"SELECT DISTINCT dataset FROM traces SEMI JOIN ({pairing.pairs}) ON trace = key", **pairing.values
+    )

@@ -1,0 +1,90 @@
+"""`compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from closecall.cli.common import AsJson, DatasetName, Db, open_store, say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from closecall.model.comparison import Comparison
+
+commands = typer.Typer()
+
+_TABLE_ROWS = 8
+
+
+@commands.command()
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="A classifier, or KEY@2 for one of its versions.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The one to compare it with.")],
+    dataset: DatasetName = None,
+    map_label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=OTHER", help="Read one label as another. Remembered for this pair."),
+    ] = None,
+    clear_label_map: Annotated[
+        bool, typer.Option("--clear-label-map", help="First forget this pair's label map.")
+    ] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Say which of two classifiers is better, and where they differ."""
+    from closecall.model.errors import InputError
+    from closecall.workflows.compare import compare as compare_classifiers
+    from closecall.workflows.label_maps import edit_label_map
+
+    store = open_store(db)
+    if html is not None and html.resolve() == store.path.resolve():
+        raise InputError(f"{html} is the database. Name another file, such as report.html.")
+    if map_label or clear_label_map:
+        edit_label_map(store, a, b, map_label or [], clear=clear_label_map)
+        say("Saved the label map for this pair." if map_label else "Cleared the label map of this pair.")
+    found = compare_classifiers(store, a, b, dataset)
+    for warning in found.warnings:
+        say(f"Warning: {warning}")
+    if html is not None:
+        from closecall.workflows.reports.comparison import comparison_report
+
+        html.write_text(comparison_report(found), "utf-8")
+        say(f"Wrote {html}.")
+    if as_json:
+        show_json(found)
+    else:
+        _print(found)
+
+
+def _print(found: "Comparison") -> None:
+    from closecall.model.numbers import decimal, percent
+    from closecall.workflows import compare_wording as wording
+
+    a, b = found.a, found.b
+    show(found.verdict)
+    if not found.paired:
+        return
+    show(f"\n{wording.scope(found)}")
+    show(
+        f"They agree on {found.agree:,}, or {percent(found.agreement)} "
+        f"({wording.span(found.agreement_interval)}); Cohen's kappa is {decimal(found.kappa, 4)}."
+    )
+    for note in wording.evidence_notes(found):
+        show(note)
+    for label, other in found.mapping.items():
+        show(f"  {label} is read as {other}")
+    if noise := wording.repeat_noise(found):
+        show(f"{noise} {wording.TRIAL_RULE}")
+    show("")
+    show_table(["", a.name, b.name], wording.side_rows(found))
+    if clashes := [cell for cell in found.confusion if cell.a != cell.b][:_TABLE_ROWS]:
+        show("\nThe commonest disagreements:")
+        rows = [(cell.a or "(skipped)", cell.b or "(skipped)", f"{cell.traces:,}") for cell in clashes]
+        show_table([a.name, b.name, "Traces"], rows)
+    if changes := found.by_label[:_TABLE_ROWS]:
+        show("\nThe largest gains and losses:")
+        rows = [(row.label, f"{row.only_a_right:,}", f"{row.only_b_right:,}") for row in changes]
+        show_table(["Gold label", f"Only {a.name} right", f"Only {b.name} right"], rows)
+        show(f"\nCascade: {wording.cascade_sentence(a, b)}")
+    if found.labels_needed:
+        say("To review disagreements, run `closecall serve` and open Compare.")

@@ -1,0 +1,101 @@
+"""The result of comparing two classifiers. Its fields are the keys of `closecall compare --json`."""
+
+from typing import Literal
+
+from closecall.model.base import Model
+from closecall.model.pairs import Repeats
+
+Interval = tuple[float, float]
+
+
+class CascadeStep(Model):
+    """This side answers, and the other takes over wherever this one is below `floor`."""
+
+    floor: float
+    passed_on: float
+    gain: float | None  # Accuracy over this side's alone. It needs only the disagreements labelled.
+    accuracy: float | None
+    cost_per_1000: float | None
+
+
+class Side(Model):
+    name: str  # The key, or KEY@2 when both sides are versions of one classifier.
+    classifier: str
+    version: int
+    models: list[str]
+    answered: int  # Traces, including skipped ones.
+    unpaired: int  # Of those, the ones that the other side did not answer.
+    skipped: int  # Among the paired traces.
+    errors: int
+    scores_only: int
+    accuracy: float | None  # On the paired traces.
+    accuracy_interval: Interval | None
+    cost_per_1000: float | None  # US dollars.
+    seconds_per_1000: float | None  # If the traces were sent one at a time.
+    repeats: Repeats | None
+    cascade: list[CascadeStep]
+
+    @property
+    def ref(self) -> str:
+        return f"{self.classifier}@{self.version}"
+
+
+class ConfusionCell(Model):
+    a: str | None  # None: the trace was skipped.
+    b: str | None
+    traces: int
+
+
+class LabelChange(Model):
+    label: str  # The gold label.
+    only_a_right: int
+    only_b_right: int
+
+
+class OpenSample(Model):
+    id: int
+    classifier: str  # The KEY@2 on whose question it is reviewed.
+    size: int
+    labelled: int
+
+
+class Comparison(Model):
+    verdict: str
+    better: Literal["a", "b"] | None
+    provisional: bool  # A sample that it rests on is not yet complete.
+    warnings: list[str]
+
+    dataset: str | None
+    paired: int
+    agree: int
+    agreement: float | None
+    agreement_interval: Interval | None
+    kappa: float | None
+
+    only_a_right: int
+    only_b_right: int
+    p_value: float | None
+    difference: float | None  # A's accuracy minus B's.
+    interval: Interval | None
+    confidence: float  # Of this round's interval.
+    overall_confidence: float  # Of all the rounds together.
+    rounds: int
+
+    disagreements_labelled: int
+    disagreements_to_label: int  # Those that a further sample can be drawn from.
+    labels_used: int
+    labels_left_out: int  # Targeted: someone chose which traces to label.
+    labels_in_conflict: int  # Also left out: the two sides' questions have different gold labels.
+    labels_needed: int | None  # Disagreements to review next, if it is undecided and any are left.
+    open_sample: OpenSample | None
+    trained_on: int  # Traces left out of every figure, because one side learned from them.
+
+    mapping: dict[str, str]
+    a: Side
+    b: Side
+    by_label: list[LabelChange]
+    confusion: list[ConfusionCell]
+
+    @property
+    def disagree(self) -> int:
+        return self.paired - self.agree

@@ -1,0 +1,224 @@
+"""Which answers are paired, and which labels may decide between them."""
+
+import pytest
+
+from closecall.model.comparison import ConfusionCell
+from closecall.model.errors import ConflictError
+from closecall.model.pairs import LabelSet, PairFilter
+from closecall.model.reviews import NewReview
+from closecall.store.catalog import find_version
+from closecall.store.label_maps import save_label_map
+from closecall.store.pairs import paired_traces
+from closecall.store.relabelling import merge_labels, rename_label
+from closecall.store.reviews import append_reviews
+from closecall.store.sql import reads, writes
+from closecall.store.traces import get_traces
+from closecall.workflows.compare import compare
+from closecall.workflows.compare_samples import draw_disagreements
+from closecall.workflows.confusion import confusion_matrix
+from seeding import seed
+
+
+def answers(key, choices, **fields):
+    """One result for each character or item, on traces "0", "1" and so on."""
+    return [
+        {"trace_id": str(trace), "classifier": key}
+        | fields
+        | (choice if isinstance(choice, dict) else {"choice": choice})
+        for trace, choice in enumerate(choices)
+    ]
+
+
+def gold(key, labels, **fields):
+    return [
+        {"trace_id": str(trace), "classifier": key, "label": label} | fields
+        for trace, label in enumerate(labels)
+        if label != "."
+    ]
+
+
+def review(store, ids, label, question="old", **fields):
+    reviews = [
+        NewReview(trace_id=str(trace), question=question, reviewer="sam", label=label, **fields)
+        for trace in ids
+    ]
+    assert append_reviews(store, reviews).saved == len(reviews)
+
+
+@reads
+def members(sql, sample):
+    return sql.column(
+        "SELECT id FROM sample_members JOIN traces ON key = trace WHERE sample = $id", id=sample.id
+    )
+
+
+@writes
+def mark_as_learned(sql, version, ids):
+    query = "INSERT INTO training_traces SELECT $version, key FROM traces WHERE list_contains($ids, id)"
+    sql.run(query, version=version.id, ids=ids)
+
+
+@pytest.fixture
+def rivals(store):
+    """They disagree on traces 0 to 19 of 100."""
+    seed(store, results=answers("old", "x" * 99 + "y") + answers("new", "y" * 20 + "x" * 79 + "y"))
+
+
+def test_swapping_the_sides_only_mirrors_the_result(store):
+    old = answers("old", "xxyyzzxxxy", confidence=0.6, cost=0.002, duration_ms=300)
+    new = answers("new", "xyyxzyzyx", confidence=0.9, cost=0.001)
+    seed(store, results=old + new, labels=gold("old", "xyyyz") + gold("new", "....zyzx"))
+    there, back = compare(store, "old", "new"), compare(store, "new", "old")
+    assert (there.only_a_right, there.only_b_right, there.labels_used) == (2, 3, 8)
+    assert (there.a.cost_per_1000, there.a.seconds_per_1000, there.b.seconds_per_1000) == (2, 300, None)
+    assert there.a.cascade[-1].cost_per_1000 == 3
+    assert (there.a, there.b, there.only_a_right) == (back.b, back.a, back.only_b_right)
+    assert (there.difference, *there.interval) == (-back.difference, -back.interval[1], -back.interval[0])
+    same = {"verdict", "warnings", "paired", "agree", "kappa", "p_value", "labels_used", "labels_needed"}
+    assert there.model_dump(include=same) == back.model_dump(include=same)
+    assert {(c.a, c.b, c.traces) for c in there.confusion} == {(c.b, c.a, c.traces) for c in back.confusion}
+
+
+def test_errors_skips_and_one_sided_answers_are_all_counted(store):
+    error, skip, bare = {"error": "timeout"}, {"outcome": "skipped"}, {"score": 0.4}
+    old = answers("old", ["x", error, skip, skip, "x", bare, "x"], model="m")
+    new = answers("new", ["x", "x", "x", skip, error, "x"], model="m")
+    seed(store, results=old + new, labels=gold("old", [".", ".", "none"]))
+    found = compare(store, "old", "new")
+    assert {(cell.a, cell.b) for cell in found.confusion} == {("x", "x"), (None, "x"), (None, None)}
+    assert (found.a.errors, found.a.scores_only, found.a.skipped, found.a.unpaired) == (1, 1, 2, 2)
+    assert (found.b.errors, found.b.skipped, found.b.unpaired) == (1, 1, 2)
+    assert found.only_a_right == 1  # Nothing fitted, so the skip was right.
+    assert "same model (m)" in found.warnings[0]
+
+
+def test_the_first_trial_with_an_answer_is_compared_and_repeats_show_the_noise(store):
+    trials = [[{"error": "timeout"}, "x"], ["y", "x"], ["y", "y"]]
+    old = [row for trial, choices in enumerate(trials) for row in answers("old", choices, trial=trial)]
+    seed(store, results=old + answers("new", "yx"))
+    found = compare(store, "old", "new")
+    assert (found.paired, found.agree, found.a.errors) == (2, 2, 0)
+    assert (found.a.repeats.trials, found.a.repeats.changed, found.b.repeats) == (3, 1, None)
+    assert found.verdict.startswith("No difference")
+
+
+def test_a_floor_is_inclusive_in_the_cascade_and_no_confidence_meets_none(store):
+    sureness = [None, 0.29, 0.8099999999999999, 0.81, 1.0]
+    old = answers("old", [{"choice": "x", "confidence": confidence} for confidence in sureness])
+    seed(store, results=old + answers("new", "yyyyy"))
+    steps = [(step.floor, step.passed_on) for step in compare(store, "old", "new").a.cascade]
+    assert steps == [(0, 0), (0.01, 0.2), (0.3, 0.4), (0.81, 0.6), (0.82, 0.8)]
+
+
+def test_targeted_labels_count_only_once_every_disagreement_has_one(store, rivals):
+    review(store, [*range(19), 50], "y", source="disagreements")
+    partial = compare(store, "old", "new")
+    assert (partial.difference, partial.labels_used, partial.labels_left_out) == (None, 0, 20)
+    review(store, [19], "x", question="new", source="low_confidence")
+    whole = compare(store, "old", "new")
+    assert (whole.difference, whole.labels_used, whole.labels_left_out) == (-0.18, 20, 1)
+    assert whole.verdict.startswith("new is better by 18.0 points")
+
+
+def test_a_targeted_review_never_overrides_a_representative_label(store, rivals):
+    seed(store, labels=gold("old", "y" * 20))
+    review(store, range(5), "x", source="low_confidence")
+    assert compare(store, "old", "new").only_b_right == 20
+
+
+def test_a_sample_is_provisional_until_complete_and_each_round_is_stricter(store, rivals):
+    first = draw_disagreements(store, "old", "new", 4)
+    with pytest.raises(ConflictError, match="Finish it first"):
+        draw_disagreements(store, "new", "old", 4)
+    review(store, members(store, first)[:3], "y", sample=first.id)
+    review(store, members(store, first)[3:], "x", source="disagreements")  # With the answers in view.
+    found = compare(store, "old", "new")
+    assert (found.provisional, found.open_sample.id, found.labels_used) == (True, first.id, 3)
+    assert found.verdict.endswith("Finish the sample: 1 trace to go.")
+
+    review(store, members(store, first)[3:], "y", sample=first.id)
+    found = compare(store, "old", "new")
+    assert (found.provisional, found.difference, found.better, found.confidence) == (False, -0.2, None, 0.95)
+
+    second = draw_disagreements(store, "new", "old", 6)
+    assert not set(members(store, first)) & set(members(store, second))
+    review(store, members(store, second), "y", question="new", sample=second.id)
+    found = compare(store, "old", "new")
+    assert (found.rounds, found.confidence, found.overall_confidence) == (2, 0.975, 0.925)
+    assert found.verdict.endswith("it fixes 10 and breaks 0 in a sample of 10 disagreements.")
+
+
+def test_a_sample_of_one_dataset_does_not_speak_for_the_others(store, rivals):
+    sample = draw_disagreements(store, "old", "new", 3, "default")
+    review(store, members(store, sample), "y", sample=sample.id)
+    assert compare(store, "old", "new").labels_used == 3
+    seed(store, results=answers("old", "xx", dataset="live") + answers("new", "yy", dataset="live"))
+    assert compare(store, "old", "new").labels_used == 0
+    assert compare(store, "old", "new", "default").labels_used == 3
+    assert compare(store, "old", "new", "live").paired == 2
+
+
+def test_a_sample_drawn_under_a_label_map_lapses_without_it(store):
+    seed(store, results=answers("old", "xxxxx") + answers("new", "yyyzz"))
+    pair = find_version(store, "old"), find_version(store, "new")
+    save_label_map(store, *pair, {"z": "x"})
+    sample = draw_disagreements(store, "old", "new", 2)
+    assert set(members(store, sample)) < {"0", "1", "2"}
+    review(store, members(store, sample), "x", sample=sample.id)
+    assert compare(store, "old", "new").labels_used == 2
+    assert compare(store, "old", "new", mapping={}).labels_used == 0
+
+
+def test_a_version_is_not_graded_on_what_it_learned_from(store, rivals):
+    seed(store, labels=gold("old", "y" * 20))
+    mark_as_learned(store, find_version(store, "new"), [str(trace) for trace in range(15)])
+    found = compare(store, "old", "new")
+    assert (found.paired, found.trained_on, found.only_b_right, found.a.unpaired) == (85, 15, 5, 0)
+
+
+def test_gold_labels_that_differ_between_the_questions_are_left_out(store, rivals):
+    seed(store, labels=gold("old", "xyy") + gold("new", "yy"))
+    found = compare(store, "old", "new")
+    assert (found.labels_used, found.labels_in_conflict, found.disagreements_to_label) == (2, 1, 17)
+
+
+def test_renames_and_merges_are_no_disagreement_and_keep_the_map(store):
+    seed(store, results=answers("old", "xyz", question="q") + answers("new", "xzw", question="q"))
+    save_label_map(store, find_version(store, "old"), find_version(store, "new"), {"w": "z"})
+    merge_labels(store, "q", "y", "z")
+    rename_label(store, "q", "z", "zed")
+    found = compare(store, "old", "new")
+    assert (found.agree, found.mapping) == (3, {"w": "zed"})
+
+
+def test_traces_that_are_not_shared_give_a_reason_and_no_figures(store):
+    seed(store, results=answers("old", "x") + answers("new", "x", dataset="live"))
+    found = compare(store, "old", "new")
+    assert (found.paired, found.kappa, found.agreement, found.p_value) == (0, None, None, None)
+    assert "paired by dataset and id" in found.verdict
+
+
+def test_the_most_confident_clash_comes_first_and_filters_narrow_it(store):
+    def sure(choices, confidences):
+        return [{"choice": c, "confidence": p} for c, p in zip(choices, confidences, strict=True)]
+
+    old, new = sure("xxxx", [1, 0.7, 0.9, 1]), sure("yyzx", [0.3, 0.7, 0.8, 1])
+    seed(store, results=answers("old", old) + answers("new", new), labels=gold("new", "yx"))
+
+    def listed(**wanted):
+        pairs = paired_traces(
+            store, find_version(store, "old"), find_version(store, "new"), None, PairFilter(**wanted), 9
+        )
+        return "".join(trace.id for trace in get_traces(store, [pair.key for pair in pairs]))
+
+    assert listed() == "210"
+    assert listed(b=LabelSet(labels=["y"], rest=True), disagreements_only=False) == "23"
+    assert listed(right="b") == "0"
+
+
+def test_a_label_called_other_is_not_the_group_of_other_labels():
+    pairs = [("other", "x", 9), ("y", "y", 5), ("y", "z", 2), (None, "x", 1)]
+    matrix = confusion_matrix([ConfusionCell(a=a, b=b, traces=n) for a, b, n in pairs], 2, [])
+    assert [group.key for group in matrix.groups] == ["label:other", "label:x", "skipped", "other"]
+    assert (matrix.agreeing, matrix.differing) == ({(3, 3): 5}, {(0, 1): 9, (3, 3): 2, (2, 1): 1})
+    assert matrix.groups[-1].members == LabelSet(labels=["other", "x", None], rest=True)

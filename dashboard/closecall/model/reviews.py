@@ -1,0 +1,136 @@
+"""Labels that people give, and the queues that put traces before them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from closecall.model.base import Model, UtcTime
+from closecall.model.filters import ResultFilter
+from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
+from closecall.model.results import StoredResult
+from closecall.model.traces import DEFAULT_DATASET, Message
+
+MAX_NOTE_LENGTH = 10_000
+MAX_REVIEWER_LENGTH = 100
+
+QueueKind = Literal["low_confidence", "sample", "disagreements", "filtered", "conflicts"]
+ReviewSource = Literal["api", "low_confidence", "sample", "disagreements", "filtered", "settled"]
+
+RowNumber = Annotated[int, Field(ge=0, lt=2**63)]
+Identifier = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
+LabelName = Annotated[str, StringConstraints(min_length=1, max_length=MAX_LABEL_LENGTH)]
+Reviewer = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_REVIEWER_LENGTH)
+]
+
+
+class NewReview(Model):
+    """One person's label for one trace."""
+
+    trace_id: Identifier
+    dataset: Identifier = DEFAULT_DATASET
+    question: Identifier
+    reviewer: Reviewer
+    label: LabelName | None = None
+    new_label: bool = Field(default=False, description="Add the label if the question does not have it.")
+    note: str | None = Field(default=None, max_length=MAX_NOTE_LENGTH)
+    source: ReviewSource = Field(default="api", description="`settled` replaces every earlier review.")
+    sample: RowNumber | None = Field(
+        default=None, description="The sample that holds the trace. Only for a label given blind."
+    )
+    request_id: Identifier | None = Field(default=None, description="Makes it safe to send a review again.")
+    undo: bool = Field(default=False, description="Take back the review that has this `request_id`.")
+    # Spares the page a search by id. It is checked against the id, never trusted.
+    trace_key: SkipJsonSchema[RowNumber | None] = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.undo and self.request_id is None:
+            raise ValueError("request_id: give the request_id of the review to take back")
+        if not self.undo and not (self.label or "").strip():
+            raise ValueError("label: give the label that is true of this trace")
+        return self
+
+
+class RejectedReview(Model):
+    index: int  # Its place in the request, from 0.
+    reason: str
+
+
+class SavedReviews(Model):
+    saved: int
+    duplicates: int
+    rejected: list[RejectedReview]
+
+
+class GivenLabel(Model):
+    """A label in a trace's history. An imported one has no reviewer."""
+
+    trace_id: str
+    dataset: str
+    question: str
+    label: str | None  # None: the reviewer withdrew their label.
+    reviewer: str | None
+    source: str
+    blind: bool | None
+    representative: bool
+    note: str | None
+    created_at: UtcTime
+    stands: bool  # False once it is undone, or no longer counts anywhere.
+
+
+class LabelOption(Model):
+    name: str
+    description: str | None
+    color: str
+    is_new: bool  # Only the other classifier of a comparison has it, under another question.
+
+
+class Queue(Model):
+    kind: QueueKind
+    classifier: str  # KEY or KEY@2.
+    dataset: str | None = None
+    other: str | None = None  # For disagreements.
+    sample: RowNumber | None = None
+    filter: ResultFilter | None = None
+    include_labelled: bool = False  # To relabel, or to give a second opinion.
+
+    @property
+    def blind(self) -> bool:
+        # A settlement may become a representative label, so it is made blind too.
+        return self.kind in ("sample", "conflicts")
+
+
+class QueueRequest(Model):
+    queue: Queue
+    reviewer: Reviewer
+    held: list[RowNumber] = []  # Traces that the browser already has, the one on screen first.
+    passed: list[RowNumber] = []  # Traces that were labelled or skipped in this sitting.
+
+
+class QueueCount(Model):
+    total: int
+    waiting: int
+
+
+class Card(Model):
+    """What a reviewer sees of one trace. In a blind queue, nothing here can reveal the model's answer."""
+
+    key: int
+    trace_id: str
+    dataset: str
+    timestamp: UtcTime | None
+    messages: list[Message]
+    metadata: dict[str, Any] = {}
+    answers: list[StoredResult] = []
+    history: list[GivenLabel] = []
+
+
+class QueueBatch(Model):
+    order: list[int]  # The traces to show next.
+    cards: list[Card]  # For those of them that the browser does not hold.
+    labels: list[LabelOption]
+    count: QueueCount
+    conflicts: int  # In a sample, members that wait to be settled.
+    complete: bool  # A sample has all its labels.

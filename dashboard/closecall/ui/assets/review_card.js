@@ -1,0 +1,68 @@
+// One trace: its conversation, what the classifiers said, and the labels that it was given before.
+
+const utcTime = moment => `${moment.slice(0, 16).replace("T", " ")} UTC`
+
+function drawCard(parts, card, labels, setup) {
+  const calls = card.messages.flatMap(message => message.tool_calls).length
+  const facts = [
+    card.dataset !== "default" && card.dataset,
+    card.timestamp && utcTime(card.timestamp),
+    card.messages.length > 2 && amount(card.messages.length, "message"),
+    calls && amount(calls, "tool call"),
+  ]
+  parts.traceId.textContent = parts.traceId.title = card.trace_id
+  parts.traceFacts.textContent = facts.filter(Boolean).join(" · ")
+  parts.toEnd.hidden = card.messages.length < 8
+
+  parts.reading.replaceChildren(drawConversation(card.messages))
+  if (!card.messages.length) {
+    parts.reading.append(el("p", "muted", "Look it up by its id, or import a trace file with the same ids."))
+  }
+  const fields = Object.keys(card.metadata)
+  if (fields.length) {
+    const values = el("pre", "", JSON.stringify(card.metadata, null, 2))
+    parts.reading.append(folded("", "Metadata", fields.join(", "), values))
+  }
+  parts.reading.scrollTop = 0
+
+  const colors = new Map(labels.map(label => [label.name, label.color]))
+  parts.context.replaceChildren(...card.answers.map(answer => drawAnswer(answer, colors)))
+  if (setup.hint) parts.context.append(el("p", "muted small", setup.hint))
+  if (card.history.length) parts.context.append(el("div", "small", ...card.history.map(drawGiven)))
+  parts.context.hidden = !parts.context.children.length
+}
+
+function drawAnswer(answer, colors) {
+  const ranked = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1])
+  const shares = ranked.map(([label, p]) => ({ label, p, color: colors.get(label) }))
+  const rest = 1 - shares.reduce((sum, share) => sum + share.p, 0)
+  if (rest > 0.015) shares.push({ label: "other", p: rest, color: "var(--st-gray-color)", rest: true })
+  const said = el(
+    "div",
+    "said",
+    el("span", "muted", `${answer.classifier}@${answer.version}`),
+    el("strong", "", answer.choice ?? verdictWithoutLabel(answer)),
+    answer.expected !== null && el("span", "tag", `expected: ${answer.expected}`),
+    answer.confidence !== null && el("span", "sureness muted", `confidence ${answer.confidence.toFixed(2)}`),
+  )
+  const words = answer.error ?? answer.reason
+  return el("div", "answer", said, ranked.length > 0 && drawStack(shares), words && el("p", "reason small", words))
+}
+
+function verdictWithoutLabel(answer) {
+  if (answer.error !== null) return "gave an error"
+  return answer.score === null ? "found no label that fits" : `score ${answer.score.toFixed(2)}`
+}
+
+function drawGiven(given) {
+  const manner = given.source === "settled" ? " (settled)" : given.blind ? " (blind)" : ""
+  const row = el(
+    "p",
+    given.stands ? "" : "replaced",
+    `${given.reviewer ?? "Imported"}${manner}: `,
+    el("strong", "", given.label ?? "withdrawn"),
+    given.note && ` “${given.note}”`,
+  )
+  row.title = utcTime(given.created_at)
+  return row
+}

@@ -1,0 +1,112 @@
+// The list of labels: numbered keys, definitions, type-ahead, and adding a label.
+
+const NUMBER_KEYS = 9
+
+const foldName = text => text.toLowerCase().replace(/[\s_-]+/g, " ").trim()
+
+// Lower is better; undefined is no match.
+function matchRank(label, query) {
+  const name = foldName(label.name)
+  const words = query.split(" ")
+  const tests = [
+    name === query,
+    name.startsWith(query),
+    words.every(word => ` ${name}`.includes(` ${word}`)),
+    words.every(word => name.includes(word)),
+    foldName(label.description ?? "").includes(query),
+  ]
+  return tests.includes(true) ? tests.indexOf(true) : undefined
+}
+
+// A chosen label leads, also when its classifier reports no probabilities.
+function likelihoods(answers) {
+  const sums = new Map()
+  for (const { probabilities, choice } of answers) {
+    for (const [label, weight] of [...Object.entries(probabilities), [choice, 1]]) {
+      sums.set(label, (sums.get(label) ?? 0) + weight)
+    }
+  }
+  return sums
+}
+
+class Picker {
+  #labels = []
+  #probabilities = new Map()
+  #shown = []
+  #active = -1
+
+  constructor(search, list, mayAdd, onPick) {
+    Object.assign(this, { search, list, mayAdd, onPick })
+    search.placeholder = mayAdd ? "Type to find or add a label" : "Type to find a label"
+    search.oninput = () => this.#draw()
+    list.onclick = event => this.#pick(this.#shown[event.target.closest("[data-place]")?.dataset.place])
+  }
+
+  // A few labels keep their keys from trace to trace. Among many, the likeliest get the keys.
+  show(labels, answers) {
+    const likelihood = likelihoods(answers)
+    this.#probabilities = new Map(answers.length === 1 ? Object.entries(answers[0].probabilities) : [])
+    const likelier = (a, b) => (likelihood.get(b.name) ?? 0) - (likelihood.get(a.name) ?? 0)
+    this.#labels = labels.length > NUMBER_KEYS ? labels.toSorted(likelier) : labels
+    this.clear()
+  }
+
+  clear() {
+    this.search.value = ""
+    this.#draw()
+  }
+
+  pickNumber(number) {
+    this.#pick(this.#labels[number - 1])
+  }
+
+  pickActive() {
+    this.#pick(this.#shown[this.#active])
+  }
+
+  move(step) {
+    this.#activate(Math.min(Math.max(this.#active + step, 0), this.#shown.length - 1))
+    this.list.children[this.#active]?.scrollIntoView({ block: "nearest" })
+  }
+
+  #pick(label) {
+    if (label) this.onPick(label.name, label.is_new)
+  }
+
+  #draw() {
+    const typed = this.search.value.trim()
+    const query = foldName(typed)
+    const ranked = this.#labels
+      .map(label => ({ label, rank: typed ? matchRank(label, query) : 0 }))
+      .filter(match => match.rank !== undefined)
+      .sort((a, b) => a.rank - b.rank)
+    this.#shown = ranked.map(match => match.label)
+    if (typed && this.mayAdd && ranked[0]?.rank !== 0) this.#shown.push({ name: typed, is_new: true, offer: true })
+    this.list.replaceChildren(...this.#shown.map((label, place) => this.#row(label, place, !typed)))
+    if (!this.#shown.length) this.list.append(el("p", "muted", "No label matches."))
+    this.list.scrollTop = 0
+    // A new label is never the default, or every typo would become one.
+    this.#activate(typed && ranked.length ? 0 : -1)
+  }
+
+  #row(label, place, numbered) {
+    const row = el("div", "option")
+    Object.assign(row, { id: `option-${place}`, role: "option" })
+    row.dataset.place = place
+    const key = numbered && place < NUMBER_KEYS ? el("kbd", "", place + 1) : el("span", "")
+    const name = label.offer ? [`Add the label “${label.name}”`] : [swatch(label.color), label.name]
+    const description = label.offer ? "Choose it with ↓ and Enter, or click." : label.description
+    const probability = this.#probabilities.get(label.name)
+    row.append(key, el("span", "option-name", ...name))
+    if (probability) row.append(el("span", "number muted", percent(probability)))
+    if (description) row.append(el("span", "option-description", description))
+    return row
+  }
+
+  #activate(place) {
+    this.list.querySelector("[aria-selected]")?.removeAttribute("aria-selected")
+    this.#active = place
+    this.list.children[place]?.setAttribute("aria-selected", "true")
+    this.search.setAttribute("aria-activedescendant", place < 0 ? "" : `option-${place}`)
+  }
+}

@@ -1,0 +1,88 @@
+"""Results: what did it say, and how sure?"""
+
+import io
+from functools import partial
+from typing import get_args
+
+import streamlit as st
+
+from closecall.model.catalog import Version
+from closecall.model.filters import ResultFilter
+from closecall.model.numbers import counted
+from closecall.store.result_counts import tally
+from closecall.store.results import count_results
+from closecall.ui import results_charts, results_drawer, results_filters, results_table
+from closecall.ui.filter_url import filter_from_url, filter_query
+from closecall.ui.layout import empty_state, header, no_results_yet
+from closecall.ui.pages import go
+from closecall.ui.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.session import showing_errors, store
+from closecall.ui.text import code
+from closecall.workflows.export import Format, each_result, write_results
+
+# A download is built in memory; the command streams.
+_MAX_DOWNLOAD_ROWS = 200_000
+_FORMAT_NAMES: dict[Format, str] = {"csv": "CSV", "jsonl": "JSONL", "parquet": "Parquet"}
+
+
+def show() -> None:
+    versions = versions_with_results()
+    with header("Results", "What did the classifier say, and how sure was it?"):
+        if versions:
+            version = pick_version(versions, on_change=results_filters.forget_labels)
+            pick_dataset()
+    if not versions:
+        no_results_yet("Each answer will appear here with its distribution.")
+        return
+    wanted = None
+    with showing_errors():
+        wanted = filter_from_url().model_copy(update={"classifier": version.ref})
+    if wanted is None:
+        st.button("Clear the filters in this link", on_click=results_filters.clear)
+        return
+
+    counts = tally(store(), results_filters.without_shortcuts(wanted))
+    total = (
+        counts.results
+        if wanted == results_filters.without_shortcuts(wanted)
+        else count_results(store(), wanted)
+    )
+    results_filters.show(version, wanted, counts)
+    if not total:
+        with empty_state("filter_alt_off", "No results match", "Loosen a filter, or clear them all."):
+            st.button("Clear filters", type="primary", on_click=results_filters.clear)
+        return
+    results_charts.show(version, wanted, counts)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        scope = "" if total == version.results else f" of {version.results:,}"
+        model = f" · {code(version.model)}" if version.model else ""
+        st.markdown(f"**{counted(total, 'result')}**{scope}{model}", width="stretch")
+        order = results_table.pick_order()
+        if st.button("Review these", icon=":material/rate_review:"):
+            go("review", {**filter_query(wanted), "queue": "filtered"})
+        _export_menu(version, wanted, total)
+    results_table.show(version, wanted, total, order)
+    results_drawer.show_if_open(version)
+
+
+def _export_menu(version: Version, wanted: ResultFilter, total: int) -> None:
+    with st.popover("Export", icon=":material/download:"):
+        if total > _MAX_DOWNLOAD_ROWS:
+            st.caption(f"A download holds up to {_MAX_DOWNLOAD_ROWS:,} rows. Filter further, or run:")
+            st.code(f"closecall results {version.ref} --format parquet > results.parquet", language=None)
+            return
+        st.caption(f"The {counted(total, 'result')} that match the filters.")
+        for form in get_args(Format):
+            st.download_button(
+                _FORMAT_NAMES[form],
+                partial(_export, wanted, form),
+                f"{version.key}-results.{form}",
+                on_click="ignore",
+                width="stretch",
+            )
+
+
+def _export(wanted: ResultFilter, form: Format) -> bytes:
+    file = io.BytesIO()
+    write_results(each_result(store(), wanted), form, file)
+    return file.getvalue()

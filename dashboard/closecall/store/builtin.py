@@ -1,0 +1,137 @@
+"""The built-in classifier's work list, its training examples and its trained versions."""
+
+from typing import Any, NamedTuple
+
+from closecall.model.base import Model
+from closecall.model.catalog import Version
+from closecall.model.definitions import Definition
+from closecall.store.catalog import publish
+from closecall.store.selection import check_dataset, sureness_column
+from closecall.store.spool import Frame
+from closecall.store.sql import Sql, reads, writes
+
+# A third of all traces, the same third for every version, is never learned from. It goes by the
+# text, so that two copies of one trace fall on one side.
+_HELD_OUT = "md5_number(concat(t.input, t.output, t.messages)) % 3 = 0"
+_IN_SCOPE = "($dataset IS NULL OR t.dataset = $dataset)"
+
+# More examples barely move a label's mean, and more held-out labels barely change the verdict.
+_CANDIDATES_PER_LABEL = 300
+_MOST_HELD_OUT = 2_000
+
+
+class WorkList(Model):
+    pending: Frame  # `key`, and the `expected` label's name.
+    answered: int
+    without_text: int
+
+
+class Example(NamedTuple):
+    trace_key: int
+    label: str
+
+
+class Split(Model):
+    learn: list[Example]
+    held_out: list[Example]
+
+
+@reads
+def work_list(sql: Sql, source_id: int | None, target_id: int | None, dataset: str | None) -> WorkList:
+    """The traces that the source version was asked about, or all, and which the target has yet to answer."""
+    if dataset is not None:
+        check_dataset(sql, dataset)
+    scope = f"""(
+        SELECT t.key, t.has_text, label.name AS expected,
+               t.key IN (SELECT trace FROM results WHERE version = $target AND outcome <> 'error') AS answered
+        FROM traces t
+        {"LEFT" if source_id is None else ""} JOIN (
+            SELECT trace, arg_min(expected, trial) AS expected FROM results WHERE version = $source GROUP BY ALL
+        ) asked ON asked.trace = t.key
+        LEFT JOIN current_labels label ON label.id = asked.expected
+        WHERE {_IN_SCOPE} AND t.key NOT IN (FROM incomplete_traces)
+    )"""
+    values = {"source": source_id or 0, "target": target_id or 0, "dataset": dataset}
+    counts = sql.records(
+        f"SELECT count(*) FILTER (answered) AS answered, count(*) FILTER (NOT has_text) AS without_text FROM {scope}",
+        **values,
+    )
+    pending = sql.table(
+        f"SELECT key, expected FROM {scope} WHERE has_text AND NOT answered ORDER BY key", **values
+    )
+    return WorkList(pending=pending, **counts[0])
+
+
+@reads
+def training_split(
+    sql: Sql, student: Version, teacher: Version | None, floor: float, dataset: str | None
+) -> Split:
+    """Examples from gold labels, or from the teacher's answers at or above the floor; and gold to test on."""
+    if dataset is not None:
+        check_dataset(sql, dataset)
+    gold = "SELECT trace, label FROM gold WHERE question = $question"
+    taught = gold
+    if teacher is not None:
+        # A trace counts when every trial is sure of the same label.
+        taught = f"""
+            SELECT r.trace, min(today.current_id) AS label
+            FROM results r JOIN current_labels today ON today.id = r.choice
+            WHERE r.version = $teacher GROUP BY r.trace
+            HAVING min(today.current_id) = max(today.current_id)
+               AND min(coalesce({sureness_column(teacher)}, -1)) >= $floor
+        """
+    values = {
+        "question": student.question,
+        "student": student.id,
+        "teacher": teacher.id if teacher else 0,
+        "floor": floor,
+        "dataset": dataset,
+    }
+    learn = sql.rows(
+        f"""
+        SELECT trace, labels.name
+        FROM (
+            SELECT trace, label FROM ({taught}) JOIN traces t ON t.key = trace WHERE t.has_text AND {_IN_SCOPE}
+            QUALIFY row_number() OVER (PARTITION BY label ORDER BY hash(trace)) <= {_CANDIDATES_PER_LABEL}
+        )
+        JOIN traces t ON t.key = trace JOIN labels ON labels.id = label
+        WHERE NOT {_HELD_OUT} ORDER BY trace
+        """,
+        **values,
+    )
+    held_out = sql.rows(
+        f"""
+        SELECT trace, labels.name FROM ({gold}) JOIN traces t ON t.key = trace JOIN labels ON labels.id = label
+        WHERE t.has_text AND {_IN_SCOPE} AND {_HELD_OUT}
+          AND trace NOT IN (SELECT trace FROM training_traces WHERE version IN ($student, $teacher))
+        ORDER BY hash(trace) LIMIT {_MOST_HELD_OUT}
+        """,
+        **values,
+    )
+    return Split(learn=[Example(*row) for row in learn], held_out=[Example(*row) for row in held_out])
+
+
+@writes
+def publish_trained(
+    sql: Sql,
+    definition: Definition,
+    details: dict[str, Any],
+    labels_inferred: bool,
+    learned_from: list[int],
+    teacher_id: int | None,
+) -> Version:
+    """A trained teacher passes on what it learned, so its training traces become the new version's too."""
+    version = publish(sql, definition, details=details, labels_inferred=labels_inferred)
+    sql.run(
+        """
+        INSERT INTO training_traces
+        SELECT $version, trace FROM (
+            (SELECT unnest($traces::BIGINT[]) AS trace UNION SELECT trace FROM training_traces WHERE version = $teacher)
+            EXCEPT SELECT trace FROM training_traces WHERE version = $version
+        )
+        """,
+        version=version.id,
+        traces=learned_from,
+        teacher=teacher_id or 0,
+    )
+    return version

@@ -7,7 +7,7 @@ from closecall.model.results import Answer, Result, sureness_of
 _NEAR_TIE = 0.0101
 
 
-def leading_labels(result: Result) -> str:
+def leading_labels(result: Result | Answer) -> str:
     """One line for a table: the error, the judge's reason, or the likeliest labels."""
     ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])[:3]
     leaders = ", ".join(f"{label} {percent(p, 0)}" for label, p in ranked if p > 0)

@@ -42,7 +42,7 @@ class _Entry:
 
 
 def assemble(trace_id: str, dataset: str, unordered: Iterable[Step]) -> Trace:
-    steps = sorted(unordered, key=lambda step: step.start or _NO_TIME)
+    steps = sorted(unordered, key=lambda step: (step.start or _NO_TIME, step.finish or _NO_TIME))
     by_id = {step.id: step for step in steps}
     above = {step.id: _ancestors(step, by_id) for step in steps}
     # What a tool does inside, such as calling a model of its own, is summed up by its result.

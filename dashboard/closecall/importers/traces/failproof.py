@@ -1,5 +1,6 @@
 """FailproofAI: events from its SDK or command line, where a session is a trace, and its evaluations."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -25,7 +26,7 @@ from closecall.importers.traces.values import (
     names_of,
     storable,
 )
-from closecall.model.errors import InputError
+from closecall.model.numbers import counted
 from closecall.model.traces import Message
 
 Event = tuple[datetime | None, int, Mapping[str, Any]]
@@ -122,12 +123,12 @@ def _is_evaluation(record: Record) -> bool:
 
 def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
     scores: list[tuple[datetime, Score]] = []
+    unscored: Counter[str] = Counter()
 
     def collect(line: int, row: Mapping[str, Any]) -> None:
         values, reasoning = as_mapping(row.get("scores")), row.get("reasoning")
         if not values:
-            cause = as_text(first_of(row, "error", "status"))[:200] or "no reason given"
-            raise InputError(f"the evaluation has no scores ({cause})")
+            unscored[as_text(first_of(row, "error", "status"))[:100] or "no reason given"] += 1
         time, session_id = as_time(first_of(row, "completedat", "createdat")), as_id(row.get("sessionid"))
         milliseconds = as_number(row.get("durationms"))
         for name, value in values.items():
@@ -139,6 +140,9 @@ def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
     for line, record in records:
         yield from attempt(line, collect, line, fields_of(record))
     yield from results_of([score for _, score in sorted(scores, key=lambda pair: pair[0])], dataset)
+    if unscored:
+        summary = f"Left out {counted(unscored.total(), 'evaluation')} with no scores"
+        yield Found(0, note=f"{summary}. The commonest cause: {unscored.most_common(1)[0][0]}")
 
 
 EVENTS = TraceFormat(

@@ -17,6 +17,9 @@ from closecall.model.traces import Trace
 Record = Mapping[str, Any]
 Records = Iterable[tuple[int, Record]]
 
+# What reading a malformed record can raise.
+RECORD_FAULTS = (InputError, ValidationError, RecursionError)
+
 
 @dataclass(frozen=True, slots=True)
 class Found:
@@ -64,13 +67,14 @@ def attempt(line: int, read: Callable[..., Iterable[Found] | None], *arguments: 
     """All that `read` finds in one record, or else the reason why the record is rejected."""
     try:
         return list(read(*arguments) or ())
-    except InputError as error:
-        reason = str(error)
-    except ValidationError as error:
-        reason = explain(error).replace("\n", "; ")
-    except RecursionError:
-        reason = "the record is nested too deeply"
-    return [Found(line, problem=RowProblem(line=line, reason=reason))]
+    except RECORD_FAULTS as error:
+        return [Found(line, problem=RowProblem(line=line, reason=reason_for(error)))]
+
+
+def reason_for(fault: Exception) -> str:
+    if isinstance(fault, ValidationError):
+        return explain(fault).replace("\n", "; ")
+    return "the record is nested too deeply" if isinstance(fault, RecursionError) else str(fault)
 
 
 def gold_label(line: int, dataset: str, trace_id: str, label: str, **columns: Any) -> Found:

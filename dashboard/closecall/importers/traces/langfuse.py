@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from closecall.importers.names import key_from
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import (
@@ -15,7 +16,7 @@ from closecall.importers.traces.found import (
     checked_label,
     gold_label,
 )
-from closecall.importers.traces.scores import Score, classifier_key, results_of
+from closecall.importers.traces.scores import Score, results_of
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
     as_id,
@@ -98,7 +99,7 @@ class _Reader:
         if as_text(fields.get("source")).upper() == "ANNOTATION":  # Given by a person.
             if isinstance(value, bool | str):
                 label = value if isinstance(value, str) else str(value).lower()
-                columns = {"question": classifier_key(name), "representative": False}
+                columns = {"question": key_from(name), "representative": False}
                 yield gold_label(line, self.dataset, checked_id(trace_id), label, **columns)
                 return
             name += " annotation"
@@ -177,7 +178,7 @@ def _score_value(score: Fields) -> bool | float | str | None:
         return None if word is None else as_text(word).lower() == "true" or as_number(value) == 1
     if data_type == "CATEGORICAL" or (not data_type and as_number(value) is None):
         return as_id(word)
-    return as_number(value)
+    return as_number(value) if data_type in ("", "NUMERIC") else None
 
 
 def _decision(metadata: Any) -> dict[str, Any]:

@@ -5,13 +5,11 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from dateutil import parser as dates
-
-from closecall.model.base import as_utc
+from closecall.importers.times import moment
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
 
@@ -138,28 +136,10 @@ def as_flag(value: Any) -> bool:
 
 
 def as_time(value: Any) -> datetime | None:
-    """A date in words or digits, or a count since 1970 of seconds down to nanoseconds."""
-    if is_blank(value):
+    if is_blank(value) or value in (0, "0"):
         return None
     try:
-        if isinstance(value, datetime):
-            return as_utc(value)
-        if (count := as_number(value)) is not None and count >= 1e8:
-            while count >= 1e11:
-                count /= 1000
-            return EPOCH + timedelta(seconds=count)
-        return None if count == 0 else as_utc(_written_time(str(value).strip()))
-    except (ValueError, ArithmeticError):
-        raise InputError(f"{as_text(value)[:40]!r} is not a time; write it as 2026-03-31T14:05:00Z") from None
-
-
-def _written_time(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        month_first = dates.parse(text, default=datetime(1, 1, 1))
-    if month_first.year == 1:
-        raise ValueError("no year")
-    if not text[:4].isdigit() and month_first != dates.parse(text, default=datetime(1, 1, 1), dayfirst=True):
-        raise InputError(f"{text[:40]!r} could be day first or month first; write it as 2026-03-31")
-    return month_first
+        return moment(str(value), day_first=None)
+    except (ValueError, ArithmeticError) as error:
+        fault = str(error).partition(";")[0] if isinstance(error, ValueError) else "is not a date"
+        raise InputError(f"{as_text(value)[:40]!r} {fault}; write it like 2026-03-31T14:05:00Z") from None

@@ -1,0 +1,136 @@
+"""`alerts`: list, add, remove and check alert rules."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from closecall.cli.common import AsJson, DatasetName, Db, Key, open_store, say, show_json, show_table
+
+if TYPE_CHECKING:
+    from closecall.model.alerts import AlertList
+
+commands = typer.Typer()
+alerts = typer.Typer(help="Be told when a figure crosses a threshold.", no_args_is_help=True)
+commands.add_typer(alerts, name="alerts")
+
+_FIGURES = (
+    "score, pass_rate, low_confidence, error_share, label_share=LABEL, "
+    "turns, tool_calls, tool_errors, duration_ms or tool_share=TOOL"
+)
+_MINUTES = {"m": 1, "h": 60, "d": 1440, "w": 10080}
+
+
+@alerts.command("list")
+def list_rules(as_json: AsJson = False, db: Db = None) -> None:
+    """Show each rule, its figure now, and whether it is firing."""
+    from closecall.workflows.alerts import alert_statuses
+
+    _show(alert_statuses(open_store(db)), as_json)
+
+
+@alerts.command()
+def add(
+    key: Key,
+    figure: Annotated[str, typer.Argument(metavar="FIGURE", help=f"{_FIGURES}.")],
+    above: Annotated[str | None, typer.Option(help="Fire above this, such as 20% or 0.2.")] = None,
+    below: Annotated[str | None, typer.Option(help="Fire below this.")] = None,
+    window: Annotated[str, typer.Option(help="How far back to look: 30m, 6h or 7d.")] = "1h",
+    min_count: Annotated[int, typer.Option(min=1, help="Judge only on this many results or more.")] = 20,
+    webhook_env: Annotated[
+        str | None, typer.Option(metavar="VAR", help="The environment variable that holds the webhook's URL.")
+    ] = None,
+    dashboard_url: Annotated[str | None, typer.Option(help="Where the message's link should lead.")] = None,
+    dataset: DatasetName = None,
+    db: Db = None,
+) -> None:
+    """Add a rule. A running server checks it every ten seconds."""
+    from closecall.model.alerts import Rule
+    from closecall.model.errors import InputError
+    from closecall.model.trends import METRIC_NAMES
+    from closecall.workflows.alerts import add_alert
+
+    metric, _, subject = figure.partition("=")
+    if metric not in METRIC_NAMES:
+        raise InputError(f"The figure must be {_FIGURES}.")
+    if (above is None) == (below is None):
+        raise InputError("Give either --above or --below, such as --above 20%.")
+    length = re.fullmatch(r"([0-9]{1,9}) ?([mhdw])", window.strip().lower())
+    if length is None:
+        raise InputError(f"{window} is not a length of time. Write it like 30m, 6h or 7d.")
+    if webhook_env is not None and not os.environ.get(webhook_env):
+        # Not named, since the URL itself may have been given by mistake.
+        raise InputError("--webhook-env takes the name of an environment variable, and that one is not set.")
+    rule = Rule.parse(
+        {
+            "classifier": key,
+            "dataset": dataset,
+            "figure": {"metric": metric, "subject": subject or None},
+            "direction": "below" if above is None else "above",
+            "threshold": _threshold(above or below or ""),
+            "window_minutes": int(length[1]) * _MINUTES[length[2]],
+            "min_count": min_count,
+        }
+    )
+    alert = add_alert(open_store(db), rule, os.environ.get(webhook_env or ""), dashboard_url)
+    say(f"Alert rule {alert.id} watches {rule.description}.")
+
+
+@alerts.command()
+def remove(
+    rule: Annotated[int, typer.Argument(metavar="ID", help="As `alerts list` shows it.")], db: Db = None
+) -> None:
+    """Remove a rule, with its history and its webhook."""
+    from closecall.workflows.alerts import remove_alert
+
+    remove_alert(open_store(db), rule)
+    say(f"Removed alert rule {rule}.")
+
+
+@alerts.command()
+def check(as_json: AsJson = False, db: Db = None) -> None:
+    """Check the rules once and send what is due. Exits 1 if any is firing or a message is stuck."""
+    from closecall.workflows.alerts import alert_statuses, check_alerts
+
+    store = open_store(db)
+    check_alerts(store)
+    statuses = alert_statuses(store)
+    _show(statuses, as_json)
+    if any(status.firing or status.failure for status in statuses.alerts):
+        raise typer.Exit(1)
+
+
+def _threshold(text: str) -> float:
+    from closecall.model.errors import InputError
+
+    try:
+        return round(float(text.strip().removesuffix("%")) / (100 if "%" in text else 1), 12)
+    except ValueError:
+        raise InputError(f"{text} is not a number. Write it like 20% or 0.2.") from None
+
+
+def _show(statuses: "AlertList", as_json: bool) -> None:
+    from closecall.model.numbers import decimal
+
+    if as_json:
+        show_json(statuses)
+    elif not statuses.alerts:
+        say("There are no alert rules. Add one with `closecall alerts add KEY error_share --above 5%`.")
+    else:
+        rows = [
+            (
+                s.id,
+                "firing" if s.firing else "quiet",
+                s.rule,
+                decimal(s.value, 3),
+                s.results,
+                s.failure or _yes(s.webhook),
+            )
+            for s in statuses.alerts
+        ]
+        show_table(["id", "state", "rule", "now", "results", "webhook"], rows)
+
+
+def _yes(flag: bool) -> str:
+    return "yes" if flag else "no"

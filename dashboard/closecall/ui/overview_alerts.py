@@ -1,0 +1,55 @@
+"""Alerts on the Overview page: a banner for each that is firing, and the state of every rule."""
+
+from datetime import datetime
+
+import streamlit as st
+
+from closecall.model.alerts import Alert
+from closecall.ui.pages import link
+from closecall.ui.text import plain, shorten
+
+_MOST_RULES = 4
+
+
+def show_firing(alerts: list[Alert]) -> None:
+    for alert in alerts:
+        if (event := alert.last_event) and event.firing:
+            with st.container(border=True, horizontal=True, vertical_alignment="center"):
+                st.badge("Firing", icon=":material/notifications_active:", color="red")
+                since = f":gray[Since {_when(event.created_at)}.]"
+                st.markdown(f"{plain(alert.sentence(event))} {since}", width="stretch")
+                link(
+                    "results",
+                    "Open the traces",
+                    alert.results_behind(event).as_query(),
+                    ":material/arrow_forward:",
+                )
+
+
+def show_rules(alerts: list[Alert]) -> None:
+    firing = sum(alert.firing for alert in alerts)
+    caption = f"{firing or 'None'} of {len(alerts)} firing." if alerts else "No rules yet."
+    with st.card("Alerts", caption=caption):
+        if not alerts:
+            st.caption(
+                "A rule watches one figure over a window of time. When it crosses a threshold, "
+                "it shows at the top of this page and can post to Slack."
+            )
+        for alert in sorted(alerts, key=lambda alert: (not alert.firing, not alert.failure))[:_MOST_RULES]:
+            rule = alert.rule
+            with st.container(gap=None):
+                st.markdown(f"{state_badge(alert)} {plain(shorten(rule.subject, 30))}")
+                details = [f"{shorten(rule.figure.phrase, 50)} {rule.condition}, last {rule.window}"]
+                if alert.last_event and not alert.firing:
+                    details.append(f"cleared {_when(alert.last_event.created_at)}")
+                st.caption(plain(" · ".join(details)))
+        link("settings", "Manage alerts" if alerts else "Add an alert", icon=":material/notifications:")
+
+
+def state_badge(alert: Alert) -> str:
+    state = ":red-badge[Firing]" if alert.firing else ":gray-badge[Quiet]"
+    return state + " :orange-badge[Not delivered]" * bool(alert.failure)
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b}, {moment:%H:%M} UTC"

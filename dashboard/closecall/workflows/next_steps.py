@@ -1,0 +1,58 @@
+"""What to do next with a classifier, most useful first."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from closecall.model.catalog import Version
+from closecall.model.numbers import counted
+
+Goal = Literal[
+    "fix_errors", "label", "calibrate", "recalibrate", "review_unsure", "compare", "add_rival", "alert"
+]
+
+
+@dataclass(frozen=True)
+class NextStep:
+    goal: Goal
+    title: str
+    why: str
+
+
+def next_steps(
+    version: Version, others: list[Version], *, errors: int, unsure: int, labelled: int, has_alert: bool
+) -> list[NextStep]:
+    """`others` are all the other versions with results."""
+    steps = []
+    if errors:
+        steps.append(
+            NextStep("fix_errors", f"Look into {counted(errors, 'error')}", "An error never passes.")
+        )
+    steps += _towards_a_floor(version, labelled) if version.labels else []
+    if unsure:
+        title = f"Review {counted(unsure, 'low-confidence result')}"
+        steps.append(NextStep("review_unsure", title, "Mistakes are likeliest where the model was unsure."))
+    if any(other.question == version.question for other in others):
+        why = "Another version or classifier answers the same question."
+        steps.append(NextStep("compare", "See whether to switch", why))
+    elif version.labels:
+        steps.append(NextStep("add_rival", "Get a second opinion", "Compare it with another classifier."))
+    if not has_alert:
+        steps.append(NextStep("alert", "Add an alert", "Be told when one of these figures moves."))
+    return steps
+
+
+def _towards_a_floor(version: Version, labelled: int) -> list[NextStep]:
+    floor = version.classifier.floor
+    if floor and floor.version not in (None, version.number):
+        why = f"The floor of {floor.value:g} was chosen on version {floor.version}."
+        return [NextStep("recalibrate", "Calibrate this version", why)]
+    if floor and floor.source == "calibrated":
+        return []
+    if not labelled:
+        return [NextStep("label", "Label a random sample", "Accuracy and a floor both need gold labels.")]
+    state = f"The floor of {floor.value:g} has no proven bound." if floor else "It has no floor yet."
+    return [
+        NextStep(
+            "calibrate", "Choose a floor", f"{state} {counted(labelled, 'gold label')} can help set one."
+        )
+    ]

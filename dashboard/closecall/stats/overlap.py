@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-# An answer is split when its runner-up has at least this share of the winner's probability.
-SPLIT_RATIO = 0.5
 FEWEST_SPLITS = 3
 
 
 class Split(NamedTuple):
     labels: tuple[str, str]
-    count: int
+    answers: int
     share: float  # Of the answers that went to either label.
 
 
@@ -26,4 +24,4 @@ def rank_splits(splits: Iterable[tuple[str, str, int]], wins: Mapping[str, int])
         for pair, count in counts.items()
         if count >= FEWEST_SPLITS
     ]
-    return sorted(ranked, key=lambda split: (-split.count, -split.share, split.labels))
+    return sorted(ranked, key=lambda split: (-split.answers, -split.share, split.labels))

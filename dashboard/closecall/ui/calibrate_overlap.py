@@ -1,0 +1,61 @@
+"""The pairs of labels that split the probability, with their definitions and traces."""
+
+import streamlit as st
+
+from closecall.model.calibration import Overlap
+from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
+from closecall.model.numbers import counted, percent
+from closecall.store.overlap import list_splits
+from closecall.ui.calibrate_links import results_of
+from closecall.ui.filter_url import filter_query
+from closecall.ui.pages import link
+from closecall.ui.session import store
+from closecall.ui.text import code, plain, shorten
+from closecall.workflows.floor_basis import Basis
+from closecall.workflows.overlap import overlapping_labels
+
+_EXAMPLES = 4
+
+
+def show(basis: Basis) -> None:
+    if len(basis.version.distinct_labels) < 3:
+        return
+    st.subheader("Overlapping labels", anchor=False)
+    overlaps = overlapping_labels(store(), basis)
+    rule = (
+        f"A result is split when two labels hold {SPLIT_TOGETHER:.0%} of its probability, and each has "
+        f"{SPLIT_RUNNER_UP:.0%} or more. This needs probabilities, but no gold labels."
+    )
+    st.caption(rule if overlaps else f"No pair of labels is split often. {rule}")
+    with st.container(gap="xsmall"):
+        for rank, overlap in enumerate(overlaps):
+            _show_pair(basis, overlap, first=rank == 0)
+
+
+# A fragment, so that opening a pair reads only that pair's traces.
+@st.fragment
+def _show_pair(basis: Basis, overlap: Overlap, first: bool) -> None:
+    names = " and ".join(code(shorten(label)) for label in overlap.labels)
+    title = f"{names} split {counted(overlap.split, 'result')}, {percent(overlap.share, 0)} of theirs"
+    pair = st.expander(
+        title, expanded=first, on_change="rerun", key=f"pair_{basis.version.id}_{overlap.labels}"
+    )
+    if not pair.open:
+        return
+    definitions, examples = pair.columns([2, 3], gap="large")
+    wanted = {"split": overlap.labels}
+    with definitions:
+        for label, description in zip(overlap.labels, overlap.descriptions, strict=True):
+            st.markdown(f"{code(label)} {plain(description) if description else ':gray[has no definition]'}")
+        st.markdown(f"**{overlap.advice}**")
+        with st.container(horizontal=True):
+            query = filter_query(results_of(basis, wanted))
+            link("results", f"See all {overlap.split:,}", query, ":material/table_rows:")
+            link("classifiers", "Edit labels", {"classifier": basis.version.key}, ":material/edit:")
+    with examples, st.container(gap="xsmall"):
+        st.caption("The closest calls")
+        for answer in list_splits(store(), basis.grading, overlap.labels, _EXAMPLES):
+            text = shorten(" ".join((answer.preview or f"Trace {answer.trace_id}").split()), 90)
+            odds = " : ".join(f"{probability:.2f}" for probability in answer.probabilities)
+            query = filter_query(results_of(basis, wanted | {"trace_id": answer.trace_id}))
+            link("results", f":gray[{odds}] &ensp;{plain(text)}", query)

@@ -1,0 +1,63 @@
+"""Calibrate: which floor can I defend?"""
+
+import streamlit as st
+
+from closecall.ui import calibrate_advice, calibrate_overlap, calibrate_quality, calibrate_slider
+from closecall.ui.layout import empty_state, header, no_results_yet
+from closecall.ui.pages import link
+from closecall.ui.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.session import showing_errors, store
+from closecall.ui.text import message
+from closecall.ui.url_state import remember, synced
+from closecall.workflows.calibrate import recommend
+from closecall.workflows.floor_basis import Basis, find_grading, load_basis
+from closecall.workflows.floor_goal import read_goal
+
+
+def show() -> None:
+    versions = versions_with_results()
+    with header("Calibrate", "Choose a confidence floor whose error rate is proven, not guessed."):
+        if versions:
+            version = pick_version(versions, on_change=lambda: remember(floor=None, model=None))
+            dataset = pick_dataset()
+            model = _pick_model(version.ref, dataset)
+    if not versions:
+        no_results_yet("A floor is chosen from a classifier's results and some gold labels.")
+        return
+    basis = load_basis(store(), version.ref, dataset, model)
+    if basis.curves[0][0]:
+        _choose_floor(basis)
+    else:
+        _explain_no_floor(basis)
+    if basis.graded:
+        calibrate_quality.show(basis)
+        calibrate_overlap.show(basis)
+
+
+def _pick_model(ref: str, dataset: str | None) -> str | None:
+    """Drawn only when the provider has changed the model behind one version."""
+    grading, models = find_grading(store(), ref, dataset)
+    named = [model for model in models if model]
+    asked = st.query_params.get("model")
+    chosen = asked if asked in named else grading.model
+    if len(models) > 1:
+        meaning = "Answers from different resolved models are never pooled."
+        st.selectbox("Model", named, index=None, width=200, help=meaning, **synced("model", chosen))
+    return chosen
+
+
+# A fragment, so that a new goal is worked out from the counts in hand.
+@st.fragment
+def _choose_floor(basis: Basis) -> None:
+    with showing_errors():
+        calibrate_slider.show(basis, calibrate_advice.show(basis))
+
+
+def _explain_no_floor(basis: Basis) -> None:
+    calibration = recommend(basis, read_goal(None, None))
+    advice = " ".join(
+        [calibration.summary, *([f"Left out: {'; '.join(basis.left_out)}."] * bool(basis.left_out))]
+    )
+    with empty_state("tune", "Nothing to set a floor on", message(advice)):
+        link("results", "See its results", {"classifier": basis.version.ref}, ":material/table_rows:")
+        link("data", "Import a file", icon=":material/upload:")

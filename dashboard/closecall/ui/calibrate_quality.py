@@ -1,0 +1,74 @@
+"""How accurate a version is and how well it knows it, whatever the floor."""
+
+import streamlit as st
+
+from closecall.model.calibration import Report
+from closecall.ui.calibrate_links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
+from closecall.ui.charts import show_chart
+from closecall.ui.filter_url import open_results
+from closecall.ui.session import store
+from closecall.workflows.floor_basis import Basis
+from closecall.workflows.floor_wording import figures_source, headline_figures, rate_with_interval
+from closecall.workflows.report import report_on
+from closecall.workflows.reports.calibration_charts import reliability_diagram
+
+_BEHIND: list[tuple[str, Narrowing]] = [
+    ("See right results", RIGHT),
+    ("See wrong results that claim over 90%", {**WRONG, "reliability_bin": 9}),
+    ("See wrong results", WRONG),
+    ("See confident mistakes", {**WRONG, "confidence_from": 0.9}),
+]
+
+
+def show(basis: Basis) -> None:
+    st.subheader("Does it know when it is right?", anchor=False)
+    if not basis.everything.labelled:
+        st.caption("Accuracy, calibration, precision and recall appear with the first representative labels.")
+        return
+    report = report_on(store(), basis)
+    with st.grid(4, min_column_width=200):
+        for figure, (label, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
+            figure_tile(basis, figure, label, narrowing)
+    with st.grid(2, min_column_width=380):
+        if report.reliability:
+            with st.card("Reliability", caption=figures_source(report)):
+                alt = (
+                    "Real accuracy against claimed probability. Points under the diagonal are overconfident."
+                )
+                diagram = reliability_diagram(report.reliability, report.scale)
+                if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
+                    open_results(results_of(basis, {"reliability_bin": clicked[0]}))
+        with st.card("Precision and recall", caption="With 95% intervals. Click a rate for its mistakes."):
+            _show_labels(basis, report)
+
+
+def _show_labels(basis: Basis, report: Report) -> None:
+    rows = [
+        {
+            "label": label.label,
+            "gold": label.gold,
+            "precision": rate_with_interval(label.right, label.labelled),
+            "recall": rate_with_interval(label.right, label.gold),
+        }
+        for label in report.labels
+    ]
+    config = st.column_config
+    columns = {
+        "label": config.TextColumn("Label"),
+        "gold": config.NumberColumn("Gold", format="localized", help="Traces that truly have this label."),
+        "precision": config.TextColumn(
+            "Precision", alignment="right", help="Right when it chose this label."
+        ),
+        "recall": config.TextColumn("Recall", alignment="right", help="Right when this was the gold label."),
+    }
+
+    def behind(row: int, column: str) -> Narrowing:
+        name = report.labels[row].label
+        cells: dict[str, Narrowing] = {
+            "gold": {"gold_label": name, "representative": True},
+            "precision": {"labels": [name], **WRONG},
+            "recall": {"gold_label": name, **WRONG},
+        }
+        return cells.get(column, {"labels": [name]})
+
+    linked_table(basis, rows, columns, "label_quality", behind)

@@ -1,0 +1,63 @@
+"""What a user asks of a floor, read as they would type it."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from closecall.model.errors import InputError
+
+DEFAULT_MAX_ERROR = 0.05
+_SMALLEST_TARGET = 1e-6
+
+
+@dataclass(frozen=True)
+class ErrorTarget:
+    max_error: float
+
+
+@dataclass(frozen=True)
+class ReviewBudget:
+    amount: float  # A share of results, or a number of reviews a week.
+    weekly: bool = False
+
+
+Goal = ErrorTarget | ReviewBudget
+
+
+def read_goal(max_error: float | str | None, review_budget: float | str | None) -> Goal:
+    if review_budget is None:
+        return ErrorTarget(DEFAULT_MAX_ERROR if max_error is None else read_max_error(max_error))
+    if max_error is not None:
+        raise InputError("Give a target error or a review budget, not both: each one decides the other.")
+    amount, _, period = str(review_budget).partition("/")
+    weekly = period.strip().lower() == "week"
+    number = _number(amount if weekly else review_budget)
+    if number is None or number < 0 or ("%" in amount if weekly else number >= 1):
+        raise InputError(
+            f"{review_budget} is not a review budget. Give a share of results, such as 10% or 0.1, "
+            "or a number of reviews, such as 500/week."
+        )
+    return ReviewBudget(number, weekly)
+
+
+def read_max_error(written: float | str) -> float:
+    number = _number(written)
+    if number is None or not _SMALLEST_TARGET <= number < 1:
+        raise InputError(
+            f"{written} is not a target error. Give a share above 0 and below 1, such as 0.05 or 5%."
+        )
+    return number
+
+
+def check_floor(floor: float | None) -> None:
+    if floor is not None and not 0 <= floor <= 1:
+        raise InputError(f"{floor:g} is not a floor. Give a confidence from 0 to 1, such as 0.8.")
+
+
+def _number(written: float | str) -> float | None:
+    text = str(written).strip()
+    try:
+        # Decimal, so that 2.9% is exactly the double that 0.029 is.
+        number = Decimal(text.removesuffix("%")).scaleb(-2 if text.endswith("%") else 0)
+    except ArithmeticError:
+        return None
+    return float(number) if number.is_finite() and number.adjusted() < 15 else None

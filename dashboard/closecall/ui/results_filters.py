@@ -41,6 +41,7 @@ def clear() -> None:
 def forget_labels() -> None:
     """Another classifier has other labels."""
     narrow(labels=None, gold_label=None, probability_of=None, probability_bin=None, model=None, floor=None)
+    narrow(split=None)
 
 
 def without_shortcuts(wanted: ResultFilter) -> ResultFilter:
@@ -184,6 +185,9 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
         "confidence_from": lambda value: f"{scale} ≥ {value:g}",
         "confidence_to": lambda value: f"{scale} ≤ {value:g}",
         "confidence_bin": lambda index: f"{scale} {bin_range(index)}",
+        "representative": lambda _: "Representative labels only",
+        "reliability_bin": lambda index: f"Chosen label's probability {index / 10:g}–{(index + 1) / 10:g}",
+        "split": lambda pair: f"Split between {shorten(pair[0])} and {shorten(pair[1])}",
         "floor": lambda value: f"Trying a floor of {value:g}",
         "since": lambda moment: f"From {moment:%Y-%m-%d %H:%M} UTC",
         "until": lambda moment: f"Before {moment:%Y-%m-%d %H:%M} UTC",

@@ -65,9 +65,8 @@ def connect(
     store = open_store(db)
     saved = save_connection(store, Connection.parse(fields))
     role = ", as the default" if saved.default else ""
-    show(
-        f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {describe_key(store, saved)}."
-    )
+    key = describe_key(store, saved)
+    show(f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {key}.")
     if warning := alias_warning(saved.model):
         say(f"Warning: {warning}")
     say(f"Next: closecall connections test {shlex.quote(saved.name)}")

@@ -46,7 +46,7 @@ def pending_traces(sql: Sql, request: RunRequest, versions: list[int], last_trac
     )[0]
     drawn = f"ORDER BY {DRAW} LIMIT {request.sample:d}" if request.sample else ""
     wanted = len(versions) * request.trials
-    table = sql.table(
+    rows = sql.rows(
         f"""
         SELECT key, {"failed" if request.only_failed else f"{wanted} - coalesce(answered, 0)"} AS missing
         FROM (SELECT key {matching} AND has_text {drawn})
@@ -61,8 +61,8 @@ def pending_traces(sql: Sql, request: RunRequest, versions: list[int], last_trac
         **values,
     )
     return Pending(
-        keys=table["key"].to_pylist(),
-        answers=sum(table["missing"].to_pylist()),
+        keys=[key for key, _ in rows],
+        answers=sum(missing for _, missing in rows),
         matching=min(with_text, request.sample or with_text),
         without_text=without_text,
     )

@@ -53,7 +53,7 @@ def _request(key: str) -> RunRequest:
         ),
         "search": search.text_input("Containing", placeholder="Any text", key=f"run_search_{key}") or None,
     }
-    window = days.date_input("Days (UTC)", (), format="YYYY-MM-DD", key=f"run_days_{key}")
+    window = days.date_input("Days (UTC)", [], format="YYYY-MM-DD", key=f"run_days_{key}")
     if window:
         traces["since"] = _midnight(window[0])
     if len(window) == 2:

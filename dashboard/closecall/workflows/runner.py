@@ -65,14 +65,8 @@ class Runner:
             while self._ending is None:
                 self._step()
         except BaseException as error:
-            if isinstance(error, ClosecallError):
-                self._ending = ("failed", str(error))
-            elif isinstance(error, Exception):
-                self._ending = ("failed", f"It stopped on an unexpected {type(error).__name__}.")
-            else:
-                self._ending = ("interrupted", "It was interrupted.")
             with suppress(ClosecallError):  # The first error says more.
-                self._wind_up(*self._ending)
+                self._wind_up(*_ending_for(error))
             raise
         return self._wind_up(*self._ending)
 
@@ -182,3 +176,11 @@ class Runner:
             for version, models in zip(self._plan.versions, self._models, strict=True)
             if len(models) > 1
         ]
+
+
+def _ending_for(error: BaseException) -> tuple[RunStatus, str]:
+    if isinstance(error, ClosecallError):
+        return "failed", str(error)
+    if isinstance(error, Exception):
+        return "failed", f"It stopped on an unexpected {type(error).__name__}."
+    return "interrupted", "It was stopped with Ctrl-C."

@@ -126,9 +126,9 @@ def test_unusable_messages_say_what_is_wrong():
 def test_one_bad_record_does_not_cost_the_others():
     dated = [{"messages": CHAT, "timestamp": text} for text in ("03/04/2026", "25 March 2026 10:00", "soon")]
     ambiguous, good, bad = read(dated)
-    assert "day first or month first" in ambiguous.problem.reason
+    assert "the day or the month first" in ambiguous.problem.reason
     assert good.trace.timestamp.isoformat() == "2026-03-25T10:00:00+00:00"
-    assert (bad.problem.line, "'soon' is not a time" in bad.problem.reason) == (3, True)
+    assert (bad.problem.line, "'soon' is not a date" in bad.problem.reason) == (3, True)
 
 
 def test_traces_without_text_are_kept_and_reported():
@@ -179,7 +179,7 @@ def test_langfuse_scores_become_results():
     assert [(item.label["question"], item.label["label"]) for item in found if item.label] == [
         ("desk", "seats")
     ]
-    assert ["outside 0 to 1" in item.problem.reason for item in found if item.problem] == [True]
+    assert found[-1].note.startswith("Left out 1 score called 'latency': the values go outside 0 to 1")
 
 
 def test_a_langfuse_table_of_traces_has_a_column_for_each_score():
@@ -192,8 +192,8 @@ def test_a_langfuse_table_of_traces_has_a_column_for_each_score():
 def test_failproof_evaluations_become_bare_scores():
     done = {"session_id": "s1", "agent_id": "desk", "scores": {"calm": 0.75}, "reasoning": {"calm": "Even"}}
     failed = {"session_id": "s2", "agent_id": "desk", "scores": None, "error": "timed out"}
-    problem, found = read([{"evaluations": [done, failed], "next_cursor": None}])
-    assert "timed out" in problem.problem.reason
+    found, left_out = read([{"evaluations": [done, failed], "next_cursor": None}])
+    assert "timed out" in left_out.note
     assert [found.result[name] for name in ("trace_id", "classifier", "score", "reason")] == [
         "s1",
         "calm",

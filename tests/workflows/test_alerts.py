@@ -1,0 +1,186 @@
+import itertools
+import logging
+import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from closecall.model.alerts import Rule
+from closecall.model.base import now
+from closecall.model.trends import Figure, Tally
+from closecall.store.alerts import list_alerts
+from closecall.store.secrets import secrets_path
+from closecall.workflows import alerts, webhooks
+from closecall.workflows.alerts import add_alert, change_webhook, check_alerts
+from fake_webhook import TOKEN, fake_webhook
+from seeding import seed
+
+_ids = itertools.count()
+
+
+@pytest.fixture
+def hook():
+    with fake_webhook() as running:
+        yield running
+
+
+@pytest.fixture
+def later(monkeypatch):
+    def move(**length):
+        monkeypatch.setattr(alerts, "now", lambda: now() + timedelta(**length))
+
+    return move
+
+
+def answer(store, label, count, **fields):
+    seed(store, results=[{"trace_id": str(next(_ids)), "choice": label, **fields} for _ in range(count)])
+
+
+def rule(label="bad", **fields):
+    figure = Figure(metric="label_share", subject=label)
+    usual = {
+        "classifier": "jev",
+        "direction": "above",
+        "threshold": 0.5,
+        "window_minutes": 60,
+        "min_count": 4,
+    }
+    return Rule(figure=figure, **usual | fields)
+
+
+def heard(hook):
+    return [message["text"].partition(":")[0] for message in hook.taken]
+
+
+def test_once_when_it_fires_and_once_when_it_clears(project_store, hook):
+    store = project_store  # It closes the file between operations, as a restart would.
+    answer(store, "bad", 3)
+    add_alert(store, rule(), hook.url, "https://evals.example/")
+    check_alerts(store)
+    assert heard(hook) == []
+
+    answer(store, "good", 1)
+    check_alerts(store)
+    check_alerts(store)
+    sentence, link = hook.taken[0]["text"].split("\n")
+    assert sentence == "Firing: jev: the share of “bad” is 75.0%, above 50.0% (4 results in the last hour)."
+    url = urlsplit(re.fullmatch(r"<(.*)\|Open the traces>", link)[1])
+    query = parse_qs(url.query)
+    assert (url.netloc, url.path) == ("evals.example", "/results")
+    assert (query["classifier"], query["labels"]) == (["jev@1"], ["bad"])
+
+    answer(store, "good", 2)
+    check_alerts(store)
+    check_alerts(store)
+    assert heard(hook) == ["Firing", "Cleared"]
+
+
+def test_checks_at_the_same_time_post_once(store, hook):
+    answer(store, "bad", 4)
+    add_alert(store, rule(), hook.url)
+    add_alert(store, rule(), hook.url)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check_alerts, [store] * 4))
+    assert heard(hook) == ["Firing"]
+
+
+def test_failed_deliveries_are_retried_in_order_and_leak_nothing(store, hook, later, caplog):
+    caplog.set_level(logging.DEBUG)
+    answer(store, "bad", 4)
+    add_alert(store, rule(), hook.url)
+    hook.statuses += [500, 429]
+    check_alerts(store)
+    answer(store, "good", 9)
+    check_alerts(store)
+    [alert] = list_alerts(store)
+    assert (heard(hook), alert.failure) == ([], "The webhook answered with status 429.")
+
+    later(minutes=1)
+    check_alerts(store)
+    check_alerts(store)
+    assert heard(hook) == ["Firing", "Cleared"]
+    assert hook.keys[0] == hook.keys[1] == hook.keys[2] != hook.keys[3]
+    assert list_alerts(store)[0].failure is None
+    assert TOKEN not in caplog.text + alert.model_dump_json()
+
+
+def test_a_message_is_given_up_after_three_days_until_the_webhook_is_mended(store, hook, later):
+    answer(store, "bad", 4)
+    with fake_webhook() as gone:
+        alert = add_alert(store, rule(), gone.url)
+    check_alerts(store)
+    later(days=4)
+    check_alerts(store)
+    [stuck] = list_alerts(store)
+    assert stuck.firing, "an empty window is no evidence that the problem has gone"
+    assert stuck.last_event.delivery == "given_up"
+    assert stuck.failure == "The webhook could not be reached. Check its URL and the network."
+    change_webhook(store, alert.id, hook.url)
+    check_alerts(store)
+    assert heard(hook) == ["Firing"]
+
+
+def test_only_the_newest_version_and_the_window_count(store):
+    answer(store, "bad", 9, version=1)
+    answer(store, "good", 4, version=2)
+    old = [{"id": f"old{n}", "input": "Hi", "timestamp": now() - timedelta(minutes=61)} for n in range(9)]
+    seed(store, old, [{"trace_id": trace["id"], "choice": "bad", "version": 2} for trace in old])
+    for watched in (rule(), rule(classifier="jev@1"), rule(window_minutes=120)):
+        add_alert(store, watched)
+    check_alerts(store)
+    assert [alert.firing for alert in list_alerts(store)] == [False, True, True]
+
+
+def test_a_figure_at_the_threshold_is_fine():
+    seven_tenths = Tally(sum([0.7] * 30), 30)
+    assert [rule(direction=side, threshold=0.7).is_breached(seven_tenths) for side in ("above", "below")] == [
+        False
+    ] * 2
+
+
+def test_a_label_stays_text_in_slack():
+    message = webhooks.slack_message("<!channel> & <http://127.0.0.1|x>\n*bold* @here")
+    assert message["text"] == "&lt;!channel&gt; &amp; &lt;http://127.0.0.1|x&gt; *bold* @\N{WORD JOINER}here"
+    assert (message["mrkdwn"], message["parse"]) == (False, "none")
+
+
+def test_the_commands(closecall, project_store, hook, monkeypatch, db):
+    answer(project_store, None, 20, error="timed out")
+    monkeypatch.setenv("HOOK", hook.url)
+    added = closecall(
+        "alerts", "add", "jev", "error_share", "--above", "5%", "--window", "2h", "--webhook-env", "HOOK"
+    )
+    assert "error share above 5.0% over the last 2 hours, on at least 20 results" in added.err
+    [status] = closecall("alerts", "check", "--json", code=1).json["alerts"]
+    assert (status["firing"], status["value"], status["results"], heard(hook)) == (True, 1, 20, ["Firing"])
+    assert TOKEN not in closecall("alerts", "list").out
+    holding = [
+        path for path in db.parent.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()
+    ]
+    assert holding == [secrets_path(project_store)]
+    closecall("alerts", "remove", status["id"])
+    assert TOKEN not in secrets_path(project_store).read_text()
+    assert closecall("alerts", "check", "--json").json == {"alerts": []}
+
+
+def test_rules_that_could_not_work_are_refused(closecall, store, monkeypatch):
+    answer(store, "good", 1)
+    monkeypatch.setenv("HOOK", f"127.0.0.1/{TOKEN}")
+    for arguments, advice in [
+        ("jev error_share --above 20", "write 20% or 0.2"),
+        ("jev error_share --below 0", "could not fire"),
+        ("jev error_share", "either --above or --below"),
+        ("jev errors --above 1%", "The figure must be"),
+        ("jev label_share --above 1%", "needs a label"),
+        ("jev label_share=god --above 1%", "Its labels are good"),
+        ("jav score --below 0.5", "Did you mean jev?"),
+        ("jev score --below 0.5 --window soon", "30m, 6h or 7d"),
+        ("jev score --below 0.5 --dataset prod", "no dataset called prod"),
+        ("jev score --below 0.5 --webhook-env HOOK", "whole URL"),
+        (f"jev score --below 0.5 --webhook-env http://127.0.0.1/{TOKEN}", "name of an environment variable"),
+    ]:
+        error = closecall("alerts", "add", *arguments.split(), code=2).err
+        assert advice in error and TOKEN not in error
+    assert list_alerts(store) == []

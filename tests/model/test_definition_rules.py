@@ -98,7 +98,7 @@ def test_close_labels_matter_only_without_descriptions():
 
 @pytest.mark.parametrize(("model", "moves"), [("jev-latest", 1), ("~typesafe/jev", 1), ("jev-1.13.0", 0)])
 def test_a_moving_alias_gets_a_warning(model, moves):
-    assert sum("moving alias" in text for text in warnings_for(Definition(**CHOICE, model=model))) == moves
+    assert sum("alias" in text for text in warnings_for(Definition(**CHOICE, model=model))) == moves
 
 
 def test_any_name_gives_a_valid_key():

@@ -4,9 +4,9 @@ import re
 from difflib import SequenceMatcher
 from itertools import combinations
 
+from closecall.model.connections import alias_warning
 from closecall.model.definitions import Definition
 
-_MOVING_ALIAS = re.compile(r"^~|[-:/_](latest|preview)$", re.IGNORECASE)
 _PAIRS_NAMED = 5
 
 
@@ -19,11 +19,8 @@ def warnings_for(definition: Definition) -> list[str]:
             f"These labels are close and lack descriptions: {named}{more}. "
             "The model will split its probability between them, so say what tells them apart."
         )
-    if definition.model and _MOVING_ALIAS.search(definition.model):
-        warnings.append(
-            f"{definition.model} is a moving alias, so answers can change when the provider moves it. "
-            "Name a fixed version before you rely on a floor."
-        )
+    if moving := alias_warning(definition.model):
+        warnings.append(moving)
     if definition.prompt.count("?") > 1:
         warnings.append(
             "The prompt seems to ask more than one question. "

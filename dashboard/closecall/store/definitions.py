@@ -18,7 +18,7 @@ def publish_all(sql: Sql, definitions: list[Definition]) -> list[tuple[Version |
 @reads
 def current_version(sql: Sql, key: str) -> Version | None:
     """The version that asks what the saved definition would ask now, unless one must be published."""
-    asked = resolve(sql, _saved(sql, key))
+    asked = resolve(sql, stored_definition(sql, key))
     defined = [version for version in list_versions(sql, key) if version.definition]
     if defined and defined[-1].definition and defined[-1].definition.fingerprint == asked.fingerprint:
         return defined[-1].model_copy(update={"definition": asked})
@@ -27,7 +27,7 @@ def current_version(sql: Sql, key: str) -> Version | None:
 
 @writes
 def publish_current(sql: Sql, key: str) -> Version:
-    saved = _saved(sql, key)
+    saved = stored_definition(sql, key)
     return publish(sql, saved, resolve(sql, saved))
 
 
@@ -41,7 +41,8 @@ def _publish(sql: Sql, definition: Definition, known: bool) -> tuple[Version | N
     return before, publish(sql, definition, asked)
 
 
-def _saved(sql: Sql, key: str) -> Definition:
+@reads
+def stored_definition(sql: Sql, key: str) -> Definition:
     definition = find_classifier(sql, key).definition
     if definition is None:
         raise InputError(

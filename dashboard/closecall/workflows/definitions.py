@@ -8,10 +8,10 @@ from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.credentials import ADVICE
 from closecall.model.definition_warnings import warnings_for
-from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
 from closecall.model.errors import ConflictError, InputError
-from closecall.store.catalog import find_classifier, find_version
-from closecall.store.definitions import current_version, publish_all, publish_current
+from closecall.store.catalog import find_classifier, find_version, list_classifiers, list_versions
+from closecall.store.definitions import current_version, publish_all, publish_current, stored_definition
 from closecall.store.relabelling import todays_names
 from closecall.store.sql import Store
 from closecall.store.taxonomy import resolve
@@ -27,8 +27,51 @@ class Saved(Model):
     diff: str  # From the version before. Empty for a first version.
     warnings: list[str]
 
+    @property
+    def summary(self) -> str:
+        ref = self.version.ref
+        return (
+            f"Published {ref}." if self.is_new else f"Saved. What it asks is unchanged, so it is still {ref}."
+        )
 
-def save_definition(store: Store, definition: Definition) -> Saved:
+
+class ClassifierSummary(Model):
+    key: str
+    name: str
+    kind: Kind
+    question: str
+    prompt: str | None
+    source: str  # What answers it, in words.
+    versions: int
+    results: int
+    floor: float | None
+
+
+def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
+    """Oldest first, with the built-in one last."""
+    with store.hold():
+        classifiers, versions = list_classifiers(store), list_versions(store)
+    return [
+        ClassifierSummary(
+            **classifier.model_dump(include={"key", "name", "kind", "question"}),
+            prompt=classifier.definition.prompt if classifier.definition else None,
+            source=_source(classifier.definition),
+            versions=sum(version.key == classifier.key for version in versions),
+            results=sum(version.results for version in versions if version.key == classifier.key),
+            floor=classifier.floor.value if classifier.floor else None,
+        )
+        for classifier in sorted(classifiers, key=lambda classifier: classifier.key == ISSUE_CLASS_KEY)
+    ]
+
+
+def saved_definition(store: Store, key: str) -> Definition:
+    """As last saved, or for `KEY@2` as that version was published."""
+    return _definition_of(find_version(store, key)) if "@" in key else stored_definition(store, key)
+
+
+def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> Saved:
+    if must_be_new and any(classifier.key == definition.key for classifier in list_classifiers(store)):
+        raise ConflictError(f"The key {definition.key} is taken. Choose another, or edit that classifier.")
     return save_definitions(store, [definition])[0]
 
 
@@ -36,6 +79,8 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
     """All or none. An edit to what is asked publishes a version; old results stay with the old one."""
     with store.hold():
         checked = [_checked(store, definition) for definition in definitions]
+        if repeated := first_repeat(definition.key for definition in checked):
+            raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
         return [
             Saved(
                 version=after,
@@ -56,17 +101,27 @@ def runnable_version(store: Store, key: str) -> Version:
     if "@" not in key:
         return current_version(store, key) or publish_current(store, key)
     version = find_version(store, key)
-    if version.definition is None:
-        raise InputError(f"{version.ref} was imported, so it has no definition to run.")
-    timeout = (version.classifier.definition or version.definition).timeout_ms
-    return version.model_copy(
-        update={"definition": version.definition.model_copy(update={"timeout_ms": timeout})}
-    )
+    asked = _definition_of(version)
+    timeout = (version.classifier.definition or asked).timeout_ms
+    return version.model_copy(update={"definition": asked.model_copy(update={"timeout_ms": timeout})})
 
 
 def resolved_definition(store: Store, definition: Definition) -> Definition:
     """An unsaved definition as it would be asked now, with the live taxonomy filled in. Stores nothing."""
     return resolve(store, definition) if definition.taxonomy else definition
+
+
+def refuse_known_keys(definition: Definition) -> None:
+    """Catches a key from the environment that does not look like one."""
+    written = definition.model_dump_json()
+    for name, value in os.environ.items():
+        if name.endswith("API_KEY") and len(value) >= _SHORTEST_KEY and value in written:
+            raise InputError(f"The definition holds the credential in {name}; {ADVICE}.")
+
+
+def describe_version(version: Version) -> str:
+    """What it asks, in the words that a diff uses."""
+    return "\n".join(_version_lines(version))
 
 
 def diff_versions(before: Version, after: Version) -> str:
@@ -79,11 +134,23 @@ def diff_definitions(before: Definition, after: Definition) -> str:
     return _diff(_asked_lines(before), _asked_lines(after))
 
 
+def _definition_of(version: Version) -> Definition:
+    if version.definition is None:
+        raise InputError(f"{version.ref} was imported, so it has no definition.")
+    return version.definition
+
+
+def _source(definition: Definition | None) -> str:
+    if definition is None:
+        return "imported results"
+    if definition.engine == "local":
+        return "built-in engine"
+    needs_chat = definition.reason or definition.engine == "llm"
+    return definition.model or definition.connection or f"{'chat' if needs_chat else 'default'} connection"
+
+
 def _checked(store: Store, definition: Definition) -> Definition:
-    written = definition.model_dump_json()
-    for name, value in os.environ.items():
-        if name.endswith("API_KEY") and len(value) >= _SHORTEST_KEY and value in written:
-            raise InputError(f"The definition holds the credential in {name}; {ADVICE}.")
+    refuse_known_keys(definition)
     if definition.taxonomy:
         definition = definition.model_copy(update={"options": {}})
     if definition.key == ISSUE_CLASS_KEY:

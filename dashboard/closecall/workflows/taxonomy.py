@@ -5,7 +5,14 @@ from closecall.model.credentials import ADVICE, looks_like_credential
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, folded, label_fault
 from closecall.model.errors import InputError
 from closecall.store import relabelling, taxonomy
+from closecall.store.catalog import find_classifier
+from closecall.store.labels import question_labels
 from closecall.store.sql import Store
+
+
+def question_of(store: Store, name: str) -> str:
+    """`name` itself if it is a question, or else the question of the classifier with that key."""
+    return name if question_labels(store, name) else find_classifier(store, name).question
 
 
 def add_mode(store: Store, name: str, definition: str) -> None:
@@ -13,8 +20,10 @@ def add_mode(store: Store, name: str, definition: str) -> None:
     taxonomy.add_mode(store, *_checked_mode(name, definition))
 
 
-def edit_mode(store: Store, name: str, definition: str) -> None:
-    taxonomy.describe_mode(store, *_checked_mode(name, definition))
+def edit_mode(store: Store, name: str, definition: str, new_name: str | None = None) -> None:
+    new_name, definition = _checked_mode(name if new_name is None else new_name, definition)
+    rename_label(store, FAILURE_MODE_QUESTION, name, new_name)
+    taxonomy.describe_mode(store, new_name, definition)
 
 
 def retire_mode(store: Store, name: str) -> None:

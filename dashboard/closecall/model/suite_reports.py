@@ -1,0 +1,196 @@
+"""What checking a suite found, as data and as plain text."""
+
+from collections import Counter
+from typing import Literal
+
+from pydantic import computed_field
+
+from closecall.model.base import Model
+from closecall.model.definitions import Kind
+from closecall.model.numbers import counted, decimal
+from closecall.model.results import Answer, Outcome, sureness_of
+
+CaseStatus = Literal["pass", "task_error", "error", "disagreement", "weak"]
+Change = Literal["regressed", "fixed", "new", "unchanged"]
+
+# When a case fails in several ways, the first of these names it.
+FAILURES: dict[CaseStatus, str] = {
+    "task_error": "task failed",
+    "disagreement": "disagreement",
+    "error": "unreachable",
+    "weak": "weak win",
+}
+_BARS, _BAR_WIDTH, _LABEL_WIDTH = 5, 24, 32
+
+
+class Judgement(Model):
+    """One classifier on one answer."""
+
+    classifier: str  # Its name in the case.
+    kind: Kind
+    outcome: Outcome
+    expected: str | None
+    min_confidence: float | None
+    threshold: float | None
+    score: float | None
+    answer: Answer
+
+    @property
+    def status(self) -> CaseStatus:
+        # "Fits no label" is not the expected label either.
+        return self.outcome if self.outcome in ("pass", "error", "weak") else "disagreement"
+
+    @property
+    def summary(self) -> str:
+        answer, sureness = self.answer, sureness_of(self.kind, self.answer)
+        if answer.error is not None:
+            return f"no answer from the classifier: {answer.error}"
+        if answer.skipped:
+            return f"expected {self.expected}, but no label fits"
+        if self.threshold is not None and self.score is not None:
+            reached = "reaches" if self.outcome == "pass" else "is below"
+            return (
+                f"the score {_beside(self.score, self.threshold)} {reached} the threshold {self.threshold:g}"
+            )
+        sure = "with no confidence" if sureness is None else f"at {_beside(sureness, self.min_confidence)}"
+        if self.outcome == "weak":
+            return f"{answer.choice} won {sure}, below the floor of {self.min_confidence:g}"
+        if self.outcome == "pass":
+            return f"{answer.choice} won {sure}"
+        return f"expected {self.expected}, but {answer.choice} won {sure}"
+
+    def distribution(self) -> list[str]:
+        """A bar for each of the likeliest labels, and for the expected one."""
+        probabilities = self.answer.probabilities
+        if not probabilities:
+            return ["(no probabilities came back)"]
+        ranked = sorted(probabilities, key=lambda label: -probabilities[label])
+        shown = [label for place, label in enumerate(ranked) if place < _BARS or label == self.expected]
+        width = min(max(map(len, shown)), _LABEL_WIDTH)
+        lines = []
+        for label in shown:
+            bar = "█" * round(probabilities[label] * _BAR_WIDTH)
+            note = "  expected" if label == self.expected else ""
+            name = _shortened(label, width)
+            lines.append(f"{name:<{width}} {bar:·<{_BAR_WIDTH}} {decimal(probabilities[label])}{note}")
+        return lines + ([f"and {len(ranked) - len(shown)} more"] if len(ranked) > len(shown) else [])
+
+
+class Trial(Model):
+    answer: str | None  # None when the task failed.
+    error: str | None = None
+    judgements: list[Judgement] = []
+    duration_ms: float
+
+    @property
+    def statuses(self) -> set[CaseStatus]:
+        return {"task_error"} if self.error is not None else {one.status for one in self.judgements}
+
+
+class CaseResult(Model):
+    """One case on one task. It passes when every classifier passes in every trial."""
+
+    case: str
+    task: str
+    identity: str
+    prompt: str
+    trials: list[Trial]
+    change: Change | None = None  # None without a baseline.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> CaseStatus:
+        seen = set().union(*(trial.statuses for trial in self.trials))
+        return next((status for status in FAILURES if status in seen), "pass")
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def passed_trials(self) -> int:
+        return sum(trial.statuses == {"pass"} for trial in self.trials)
+
+    def details(self, with_passes: bool = False) -> list[str]:
+        """What failed, with each distribution drawn. Trials that went the same way are shown once."""
+        numbers: dict[tuple[str, ...], list[str]] = {}
+        for number, trial in enumerate(self.trials, 1):
+            if lines := _trial_lines(trial, with_passes):
+                numbers.setdefault(tuple(lines), []).append(str(number))
+        if len(self.trials) == 1:
+            return [line for lines in numbers for line in lines]
+        return [
+            line
+            for lines, same in numbers.items()
+            for line in (f"trial{'s' * (len(same) > 1)} {', '.join(same)}", *(f"  {text}" for text in lines))
+        ]
+
+
+class SuiteReport(Model):
+    """True when every case passed, so `assert report, report` explains a failure in pytest."""
+
+    suite: str
+    dataset: str  # Where its traces are in the dashboard.
+    cases: list[CaseResult]
+    removed: list[str] = []  # In the baseline, and no longer in the suite.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return all(case.passed for case in self.cases)
+
+    @property
+    def failures(self) -> list[CaseResult]:
+        return [case for case in self.cases if not case.passed]
+
+    def summary(self) -> list[str]:
+        statuses = Counter(case.status for case in self.cases)
+        failed = ", ".join(
+            f"{name}: {statuses[status]}" for status, name in FAILURES.items() if statuses[status]
+        )
+        line = f"{self.suite}: {statuses['pass']} of {counted(len(self.cases), 'case')} passed"
+        lines = [f"{line} ({failed})" if failed else line]
+        changes = Counter(case.change for case in self.cases)
+        if None not in changes:
+            lines.append(
+                f"Against the baseline: {changes['regressed']} regressed, {changes['fixed']} fixed, "
+                f"{changes['new']} new" + (f", {len(self.removed)} removed" if self.removed else "")
+            )
+        return lines
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = self.summary()
+        for case in self.failures:
+            lines += ["", f"{case.case} [{case.task}]", *(f"  {line}" for line in case.details())]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<SuiteReport {self.summary()[0]}>"
+
+
+def _trial_lines(trial: Trial, with_passes: bool) -> list[str]:
+    if trial.error is not None:
+        return f"{FAILURES['task_error']}: {trial.error}".splitlines()
+    lines = []
+    for one in trial.judgements:
+        if with_passes or one.status != "pass":
+            lines.append(f"{one.classifier}: {FAILURES.get(one.status, 'pass')}: {one.summary}")
+            lines += [f"  {line}" for line in one.distribution()]
+            lines += [f"  reason: {_shortened(one.answer.reason, 400)}"] if one.answer.reason else []
+            if unread := one.answer.turns_omitted + one.answer.turns_cut:
+                lines.append(f"  {counted(unread, 'turn')} left out or cut")
+    return [f"answer: {_shortened(trial.answer or '', 200)}", *lines] if lines else []
+
+
+def _shortened(text: str, width: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def _beside(value: float, limit: float | None) -> str:
+    """With enough digits that a value under its limit does not look equal to it."""
+    hidden = limit is not None and value < limit <= round(value, 2)
+    return decimal(int(value * 10_000) / 10_000, 4) if hidden else decimal(value)

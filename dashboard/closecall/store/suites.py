@@ -1,0 +1,68 @@
+"""Storing what a check of a suite found, so that the dashboard can show it."""
+
+import hashlib
+
+import pyarrow as pa
+
+from closecall.model.base import Model
+from closecall.model.batches import LABEL_ROWS, RESULT_ROWS
+from closecall.model.catalog import Version
+from closecall.model.definitions import Definition
+from closecall.model.suite_reports import Judgement
+from closecall.store.catalog import list_classifiers
+from closecall.store.definitions import publish_all
+from closecall.store.loading import load
+from closecall.store.results import Answered, add_answers
+from closecall.store.spool import Spool
+from closecall.store.sql import Sql, writes
+
+
+class Judged(Model):
+    definition: int  # A place in the list of definitions.
+    trace_id: str
+    trial: int
+    judgement: Judgement
+
+
+@writes
+def record_check(
+    sql: Sql, traces: Spool, dataset: str, definitions: list[Definition], judged: list[Judged]
+) -> None:
+    """Each result keeps its own case's floor, not its classifier's."""
+    with Spool(RESULT_ROWS) as no_results, Spool(LABEL_ROWS) as no_labels:
+        load(sql, traces, no_results, no_labels)
+    keys = dict(
+        sql.rows(
+            "SELECT id, key FROM traces WHERE dataset = $dataset AND id IN (SELECT unnest($ids::TEXT[]))",
+            dataset=dataset,
+            ids=[one.trace_id for one in judged],
+        )
+    )
+    for place in sorted({one.definition for one in judged}):
+        version = _publish(sql, definitions[place])
+        own = [(keys[one.trace_id], one.trial, one.judgement) for one in judged if one.definition == place]
+        add_answers(sql, version, [Answered(key, one.answer, trial, one.expected) for key, trial, one in own])
+        graded = [
+            {"trace": key, "trial": trial, "floor": one.min_confidence, "outcome": one.outcome}
+            for key, trial, one in own
+        ]
+        with sql.using(graded=pa.Table.from_pylist(graded)):
+            sql.run(
+                """
+                UPDATE results SET min_confidence = graded.floor, outcome = graded.outcome FROM graded
+                WHERE version = $version AND results.trace = graded.trace AND results.trial = graded.trial
+                """,
+                version=version.id,
+            )
+
+
+def _publish(sql: Sql, definition: Definition) -> Version:
+    """A classifier's kind and question never change, so a suite that changes them starts another."""
+    for taken in list_classifiers(sql):
+        if taken.key == definition.key and (taken.kind, taken.question) != (
+            definition.kind,
+            definition.question_key,
+        ):
+            digest = hashlib.sha256(f"{definition.kind} {definition.question_key}".encode()).hexdigest()[:6]
+            definition = definition.model_copy(update={"key": f"{definition.key}_{digest}"})
+    return publish_all(sql, [definition])[0][1]

@@ -1,0 +1,102 @@
+"""Classifiers: what do I ask?"""
+
+import streamlit as st
+
+from closecall.model.catalog import Classifier
+from closecall.model.definitions import FAILURE_MODE_QUESTION
+from closecall.model.errors import NotFoundError
+from closecall.model.numbers import counted, decimal
+from closecall.store.catalog import find_classifier, list_versions
+from closecall.ui import (
+    classifier_editor,
+    classifier_list,
+    classifier_new,
+    classifier_versions,
+    label_editor,
+    live_panel,
+    run_panel,
+)
+from closecall.ui.layout import empty_state, header
+from closecall.ui.notices import show_notices
+from closecall.ui.pages import go, link
+from closecall.ui.session import showing_errors, store
+from closecall.ui.text import code, message, plain
+from closecall.ui.url_state import synced
+
+
+def show() -> None:
+    if key := st.query_params.get("classifier", "").partition("@")[0]:
+        _show_one(key)
+    elif "new" in st.query_params:
+        classifier_new.show()
+    else:
+        _show_all()
+
+
+def _show_all() -> None:
+    with header("Classifiers", "The questions that you ask about each trace."):
+        classifier_list.upload_button()
+        if st.button("New classifier", type="primary", icon=":material/add:"):
+            go("classifiers", {"new": "true"})
+    view = _pick_tab({"list": "Classifiers", "modes": "Failure modes"})
+    show_notices()
+    if view == "list":
+        classifier_list.show()
+    else:
+        label_editor.show(FAILURE_MODE_QUESTION)
+
+
+def _show_one(key: str) -> None:
+    try:
+        classifier = find_classifier(store(), key)
+    except NotFoundError as error:
+        with empty_state("search_off", "No such classifier", message(str(error))):
+            link("classifiers", "All classifiers", icon=":material/arrow_back:")
+        return
+    versions = list_versions(store(), key)
+    results = sum(version.results for version in versions)
+    with header(plain(classifier.name), _facts(classifier, results)):
+        link("classifiers", "All classifiers", icon=":material/arrow_back:")
+        if results:
+            link("results", "Results", {"classifier": key}, ":material/table_rows:")
+            link("calibrate", "Calibrate", {"classifier": key}, ":material/tune:")
+    tabs = {"definition": "Definition", "run": "Run", "versions": "Versions", "labels": "Labels"}
+    if classifier.definition is None:
+        del tabs["run"]
+    if classifier.kind != "choice":
+        del tabs["labels"]
+    tab = _pick_tab(tabs)
+    show_notices()
+    if tab == "definition":
+        classifier_editor.edit(classifier, versions)
+    elif tab == "versions":
+        classifier_versions.show(versions)
+    elif tab == "labels":
+        label_editor.show(classifier.question)
+    else:
+        for panel in (run_panel.backfill_panel, live_panel.live_panel, run_panel.run_history):
+            with showing_errors():
+                panel(classifier)
+
+
+def _facts(classifier: Classifier, results: int) -> str:
+    facts = [code(classifier.key), classifier.kind, counted(results, "result")]
+    facts.append(f"floor {decimal(classifier.floor.value)}" if classifier.floor else "no floor yet")
+    if classifier.question != classifier.key:
+        facts.append(f"shares the human labels of {code(classifier.question)}")
+    return " · ".join(facts)
+
+
+def _pick_tab(titles: dict[str, str]) -> str:
+    """Only the chosen tab is drawn, and the URL keeps the choice."""
+    tab = st.query_params.get("tab", "")
+    tab = tab if tab in titles else next(iter(titles))
+    st.segmented_control(
+        "View",
+        list(titles),
+        format_func=titles.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        **synced("tab", tab),
+    )
+    return tab

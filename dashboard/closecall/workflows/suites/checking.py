@@ -1,0 +1,174 @@
+"""Checking a suite: everything is verified first, then each task answers each case and is judged."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from closecall.importers.definitions import faults_in
+from closecall.importers.suites import read_suite
+from closecall.model.connections import AccessError
+from closecall.model.definitions import Definition, listed
+from closecall.model.errors import InputError, NotFoundError
+from closecall.model.results import Answer, outcome_of, score_of
+from closecall.model.suite_reports import CaseResult, Judgement, SuiteReport, Trial
+from closecall.model.suites import Case, Suite, classifier_name
+from closecall.model.traces import Trace
+from closecall.store.sql import Store
+from closecall.workflows.asking import Asker, open_asker
+from closecall.workflows.definitions import refuse_known_keys, resolved_definition
+from closecall.workflows.suites.baselines import baseline_json, read_baseline
+from closecall.workflows.suites.junit import junit_xml
+from closecall.workflows.suites.recording import Recorder
+from closecall.workflows.suites.tasks import Agent, TaskError
+
+_Attempt = tuple[Case, Agent]
+
+
+def check(
+    store: Store,
+    suite: Suite | Path | str,
+    *,
+    cases: Sequence[str] | None = None,
+    baseline: Path | str | None = None,
+    save_baseline: Path | str | None = None,
+    junit: Path | str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> SuiteReport:
+    """Run a suite or a suite file, and store its answers. `cases` picks some by name.
+
+    A fault in the suite raises `InputError` before any task or model is called.
+    """
+    suite = suite if isinstance(suite, Suite) else read_suite(suite)
+    chosen = [_ready(store, case) for case in _chosen(suite, cases)]
+    if save_baseline and len(chosen) < len(suite.cases):
+        raise InputError("A baseline covers the whole suite. Save it without picking cases.")
+    before = read_baseline(Path(baseline), suite) if baseline else None
+    for output in filter(None, [junit, save_baseline]):
+        _check_writable(Path(output))
+    recorder = Recorder(store, suite)
+
+    with open_asker(store, recorder.definitions) as asker:
+        agents = [Agent(task, suite.folder or Path.cwd()) for task in suite.tasks]
+        attempts = [(case, agent) for case in chosen for agent in agents for _ in range(suite.trials)]
+        trials: dict[tuple[str, str], list[Trial]] = {}
+        examiner = _Examiner(asker, recorder)
+        # Answers that were paid for are stored even after Ctrl-C.
+        with closing(recorder), closing(examiner):
+            finished = examiner.run(attempts, suite.concurrency)
+            for done, ((case, agent), trial) in enumerate(zip(attempts, finished, strict=True), 1):
+                trials.setdefault((case.name, agent.task.name), []).append(trial)
+                recorder.add(case, agent.task, trial)
+                if progress:
+                    progress(done, len(attempts))
+
+    results = [
+        CaseResult(
+            case=case.name,
+            task=task.name,
+            identity=case.identity,
+            prompt=case.rendered_prompt,
+            trials=trials[case.name, task.name],
+        )
+        for case in chosen
+        for task in suite.tasks
+    ]
+    if before:
+        results = [result.model_copy(update={"change": before.change_of(result)}) for result in results]
+    removed = before.removed_from(suite) if before else []
+    report = SuiteReport(suite=suite.name, dataset=recorder.dataset, cases=results, removed=removed)
+    if junit:
+        Path(junit).write_text(junit_xml(report), "utf-8")
+    if save_baseline:
+        Path(save_baseline).write_text(baseline_json(suite, results), "utf-8")
+    return report
+
+
+def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:
+    known = [case.name for case in suite.cases]
+    wanted = [names] if isinstance(names, str) else names or known
+    if unknown := [name for name in wanted if name not in known]:
+        raise NotFoundError(f"{suite.name} has no case called {unknown[0]}. Its cases are {listed(known)}.")
+    return [case for case in suite.cases if case.name in wanted]
+
+
+def _ready(store: Store, case: Case) -> Case:
+    """With the live taxonomy filled in, which also checks that an expected failure mode exists."""
+    with faults_in(f"case {case.name!r}"):
+        for definition in case.classifiers:
+            refuse_known_keys(definition)
+        return case.model_copy(
+            update={"classifiers": [resolved_definition(store, one) for one in case.classifiers]}
+        )
+
+
+def _check_writable(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written. Name a file in a folder that you can write to.")
+
+
+class _Examiner:
+    def __init__(self, asker: Asker, recorder: Recorder) -> None:
+        self._asker = asker
+        self._recorder = recorder
+        self._pool: ThreadPoolExecutor | None = None
+        self._agents: set[Agent] = set()
+        self._refusal: Answer | None = None
+
+    def run(self, attempts: list[_Attempt], concurrency: int) -> Iterator[Trial]:
+        """One at a time stays in the caller's thread, where a debugger and thread-bound clients work."""
+        self._agents = {agent for _, agent in attempts}
+        if concurrency == 1:
+            return map(self._trial, attempts)
+        self._pool = ThreadPoolExecutor(concurrency)
+        return self._pool.map(self._trial, attempts)
+
+    def close(self) -> None:
+        self._asker.stop()
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+        for agent in self._agents:
+            agent.stop()
+
+    def _trial(self, attempt: _Attempt) -> Trial:
+        case, agent = attempt
+        started = time.perf_counter()
+        try:
+            text = None if self._refusal else agent.answer(case)
+        except TaskError as error:
+            return Trial(answer=None, error=str(error), duration_ms=_since(started))
+        answers = zip(case.classifiers, self._answers(case, text), strict=True)
+        return Trial(
+            answer=text, judgements=[_judged(*pair) for pair in answers], duration_ms=_since(started)
+        )
+
+    def _answers(self, case: Case, text: str | None) -> list[Answer]:
+        """After a refused key or spent credit, nothing more is asked of the agent or the provider."""
+        if self._refusal is None:
+            try:
+                trace = Trace(id="case", input=case.rendered_prompt, output=text)
+                return self._asker.ask(trace, self._recorder.places(case))
+            except AccessError as error:
+                self._refusal = Answer(error="not asked, since a connection was refused earlier")
+                return [Answer(error=str(error))] * len(case.classifiers)
+        return [self._refusal] * len(case.classifiers)
+
+
+def _judged(definition: Definition, answer: Answer) -> Judgement:
+    return Judgement(
+        classifier=classifier_name(definition),
+        kind=definition.kind,
+        outcome=outcome_of(definition, answer, definition.expect, definition.min_confidence),
+        expected=definition.expect,
+        min_confidence=definition.min_confidence,
+        threshold=definition.threshold,
+        score=score_of(definition, answer, definition.expect),
+        answer=answer,
+    )
+
+
+def _since(started: float) -> float:
+    return round((time.perf_counter() - started) * 1000, 1)

@@ -56,8 +56,12 @@ def test_a_models_id_tells_its_engine_and_whether_it_moves(model, engine, moves)
 
 @pytest.mark.parametrize(
     "fields",
-    [{"url": "localhost:80"}, {"url": "http://me:hunter2@localhost"}, {"url": "http://localhost?key=hunter2"}]
-    + [{"key_env": "sk_hunter2"}],
+    [
+        {"url": "localhost:80"},
+        {"url": "http://me:hunter2@localhost"},
+        {"url": "http://localhost?key=hunter2"},
+        {"key_env": "sk_hunter2"},
+    ],
 )
 def test_a_bad_field_is_named_and_not_repeated(fields):
     with pytest.raises(InputError, match=next(iter(fields))) as error:

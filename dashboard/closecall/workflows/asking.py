@@ -82,7 +82,7 @@ class Asker:
         if self._stop.is_set():
             raise StoppedError("Stopped before the model was asked.")
         places = range(len(self.definitions)) if only is None else only
-        answers = {place: self._local[place].ask(trace) for place in places if place in self._local}
+        answers = {place: self._local[place].classify(trace) for place in places if place in self._local}
         for engine, evidence, batch in self._requests(trace, places):
             given = engine.ask(evidence, [self.definitions[place] for place in batch])
             answers.update(zip(batch, given, strict=True))

@@ -34,7 +34,7 @@ def flat():
 def recorded(path):
     import pandas as pd
 
-    rows = pd.read_csv(path, float_precision="round_trip")
+    rows = pd.read_csv(path)
     steps = np.searchsorted(GRID, rows.jev_confidence, side="right") - 1
     wrong = rows.gold != rows.predicted
     return np.bincount(steps, minlength=101) / len(rows), np.bincount(steps, wrong, 101) / len(rows)

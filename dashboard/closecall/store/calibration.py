@@ -22,7 +22,7 @@ _TRAINED_ON = "r.trace IN (SELECT trace FROM training_traces WHERE version = $ve
 _LABELLED_BY_THEN = """
     SELECT trace FROM imported_labels WHERE question = $question AND representative AND created_at <= $since
     UNION ALL
-    SELECT trace FROM reviews WHERE question = $question AND representative AND created_at <= $since
+    SELECT trace FROM kept_reviews WHERE question = $question AND representative AND created_at <= $since
 """
 
 # Rounding finds the nearest floor, and comparing doubles then decides exactly as the tag does.
@@ -66,7 +66,7 @@ def count_by_floor(sql: Sql, grading: Grading) -> FloorCounts:
     targeted = sql.value(
         f"""
         SELECT count(DISTINCT trace) FROM (
-            SELECT trace FROM standing_reviews(false) WHERE question = $question AND NOT representative
+            SELECT trace FROM standing_reviews('all') WHERE question = $question AND NOT representative
             UNION ALL
             SELECT trace FROM imported_labels
             WHERE question = $question AND NOT representative AND NOT superseded

@@ -27,9 +27,11 @@ def show(basis: Basis) -> Calibration:
             calibration = recommend(basis, _ask_goal(basis))
             st.space("stretch")
             _offer_report(basis, calibration)
-        answer, _, reasons = calibration.summary.partition(": ")
-        st.markdown(f"### {plain(answer)}: {plain(reasons)}", width=1000, anchors=False)
-        st.caption(plain(" ".join(calibration.notes)), width=1000)
+        answer, stop, reasons = calibration.summary.partition(". ")
+        st.subheader(plain(answer + stop), anchor=False)
+        if reasons:
+            st.markdown(plain(reasons))
+        st.caption(plain(" ".join(calibration.notes)))
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next_step(basis, calibration)
         _show_floor_in_force(basis, calibration)
@@ -110,8 +112,8 @@ def _offer_next_step(basis: Basis, calibration: Calibration) -> None:
 
 def _offer_apply(basis: Basis, calibration: Calibration, floor: float) -> None:
     stored = basis.version.classifier.floor
-    applied = stored is not None and not calibration.stale
-    applied = applied and stored is not None and stored.evidence.get("summary") == calibration.summary
+    same = stored is not None and stored.evidence.get("summary") == calibration.summary
+    applied = same and not calibration.stale
     label = "Applied" if applied else f"Apply {floor:g}"
     if st.button(label, type="primary", icon=":material/check:", disabled=applied):
         apply_floor(store(), calibration)

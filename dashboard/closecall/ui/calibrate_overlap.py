@@ -43,13 +43,12 @@ def _show_pair(basis: Basis, overlap: Overlap, first: bool) -> None:
     if not pair.open:
         return
     definitions, examples = pair.columns([2, 3], gap="large")
-    wanted = {"split": overlap.labels}
+    query = filter_query(results_of(basis, {"split": overlap.labels}))
     with definitions:
         for label, description in zip(overlap.labels, overlap.descriptions, strict=True):
             st.markdown(f"{code(label)} {plain(description) if description else ':gray[has no definition]'}")
         st.markdown(f"**{overlap.advice}**")
         with st.container(horizontal=True):
-            query = filter_query(results_of(basis, wanted))
             link("results", f"See all {overlap.split:,}", query, ":material/table_rows:")
             link("classifiers", "Edit labels", {"classifier": basis.version.key}, ":material/edit:")
     with examples, st.container(gap="xsmall"):
@@ -57,5 +56,5 @@ def _show_pair(basis: Basis, overlap: Overlap, first: bool) -> None:
         for answer in list_splits(store(), basis.grading, overlap.labels, _EXAMPLES):
             text = shorten(" ".join((answer.preview or f"Trace {answer.trace_id}").split()), 90)
             odds = " : ".join(f"{probability:.2f}" for probability in answer.probabilities)
-            query = filter_query(results_of(basis, wanted | {"trace_id": answer.trace_id}))
-            link("results", f":gray[{odds}] &ensp;{plain(text)}", query)
+            opened = {**query, "trace": answer.trace_id, "trace_dataset": answer.dataset}
+            link("results", f":gray[{odds}] &ensp;{plain(text)}", opened)

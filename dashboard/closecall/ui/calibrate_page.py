@@ -54,10 +54,9 @@ def _choose_floor(basis: Basis) -> None:
 
 
 def _explain_no_floor(basis: Basis) -> None:
-    calibration = recommend(basis, read_goal(None, None))
-    advice = " ".join(
-        [calibration.summary, *([f"Left out: {'; '.join(basis.left_out)}."] * bool(basis.left_out))]
-    )
+    advice = recommend(basis, read_goal(None, None)).summary
+    if basis.left_out:
+        advice += f" Left out: {'; '.join(basis.left_out)}."
     with empty_state("tune", "Nothing to set a floor on", message(advice)):
         link("results", "See its results", {"classifier": basis.version.ref}, ":material/table_rows:")
         link("data", "Import a file", icon=":material/upload:")

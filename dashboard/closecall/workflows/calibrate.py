@@ -133,7 +133,8 @@ def _obstacle(basis: Basis, target: float) -> str:
     if kept.wrong < target * kept.labelled or not kept.labelled:
         return f"Proving it would take more than {floors.MOST_LABELS:,} labels."
     return (
-        f"Even at a floor of {floors.GRID[step]:g}, {kept.wrong:,} of {kept.labelled:,} labelled results "
+        f"Even in the surest {percent(kept.results / basis.graded, 0)} of results, at a floor of "
+        f"{floors.GRID[step]:g}, {kept.wrong:,} of {kept.labelled:,} labelled ones "
         f"are wrong ({percent(kept.wrong / kept.labelled)})."
     )
 

@@ -14,7 +14,6 @@ from closecall.model.errors import InputError
 
 _NAME_FIELDS = ("label", "name", "labels", "option", "options", "category", "class", "intent", "topic")
 _DESCRIPTION_FIELDS = ("description", "definition", "meaning")
-_LIST_FIELDS = ("labels", "options", "criteria", "categories", "classes", "intents", "topics")
 
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 _BEFORE_DESCRIPTION = re.compile(r"\t+|:(?:\s+|$)|\s+[-–—=]\s+")
@@ -92,9 +91,9 @@ def _from_document(document: Any) -> list[Any]:
     if isinstance(document, list):
         return [entry for item in document for entry in _from_item(item)]
     for name, value in document.items():
-        if name.casefold() in _LIST_FIELDS and isinstance(value, list | Mapping):
-            if name.casefold() in ("labels", "options") or len(document) == 1 or "prompt" in document:
-                return _from_document(value)
+        holds_the_list = name.casefold() in ("labels", "options") or len(document) == 1
+        if holds_the_list and isinstance(value, list | Mapping):
+            return _from_document(value)
     # A model's id2label or label2id.
     if all(name.isdigit() and isinstance(value, str) for name, value in document.items()):
         return list(document.values())

@@ -95,9 +95,7 @@ def import_(
         }
     )
     with progress_bar("Importing") as advance:
-        report = import_files(
-            open_store(db), files, options, lambda _, share: advance(round(share * 100), 100)
-        )
+        report = import_files(open_store(db), files, options, advance)
     _explain(report)
     if as_json:
         show_json(report)

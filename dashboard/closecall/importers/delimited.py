@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
@@ -31,15 +32,17 @@ def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> 
         return
     line, header = top[grids.header_position([row for _, row in top], wanted)]
     names = grids.column_names(header)
+    # Where the header has a space after each delimiter, so do the rows, even before a quote.
+    spaced = f"{delimiter} " in first.split("\n", line)[line - 1]
     below = first.split("\n", line)[line:]
     for block in chain(below, blocks):
         if not block:
             continue
-        if chunk := _simple_chunk(block, line, names, delimiter):
+        if not spaced and (chunk := _simple_chunk(block, line, names, delimiter)):
             yield chunk
             line += _line_count(block)
             continue
-        rows = _Rows(block, text, delimiter, line)
+        rows = _Rows(block, text, delimiter, spaced, line)
         unended = None if block.endswith("\n") else line + _line_count(block)
         yield from grids.grid_chunks(rows, names, findings, unended)
         line = rows.line
@@ -52,8 +55,9 @@ def _line_count(block: str) -> int:
 def _first_rows(block: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Rows with the line that each ends on."""
     reader = csv.reader(io.StringIO(block[: 2**20]), delimiter=delimiter, skipinitialspace=True)
-    for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS):
-        yield reader.line_num, row
+    with suppress(csv.Error):  # A wrong delimiter can make nonsense of the quotes.
+        for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS):
+            yield reader.line_num, row
 
 
 def _fit(block: str, delimiter: str) -> tuple[int, int]:
@@ -65,7 +69,7 @@ def _fit(block: str, delimiter: str) -> tuple[int, int]:
 
 def _simple_chunk(block: str, line: int, names: list[str], delimiter: str) -> Chunk | None:
     """Arrow reads a block many times faster, provided that each line is exactly one row."""
-    if block.count('"') % 2 or f'{delimiter} "' in block:
+    if block.count('"') % 2:
         return None
     try:
         cells = pyarrow.csv.read_csv(
@@ -84,11 +88,11 @@ def _simple_chunk(block: str, line: int, names: list[str], delimiter: str) -> Ch
 class _Rows:
     """A block's rows with their first lines. A quoted cell may run on into the rest of the text."""
 
-    def __init__(self, block: str, rest: IO[str], delimiter: str, line: int) -> None:
+    def __init__(self, block: str, rest: IO[str], delimiter: str, spaced: bool, line: int) -> None:
         self.line = line
         self._start, self._end = line, line + _line_count(block)
         lines = chain(io.StringIO(block), iter(rest.readline, ""), self._past_the_end())
-        self._reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        self._reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         while self.line < self._end:

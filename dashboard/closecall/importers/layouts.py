@@ -3,12 +3,33 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from closecall.importers.names import plain
 from closecall.importers.table import Place, spelled
 from closecall.model.imports import FIELDS
 
 Export = Literal["results", "labels", "traces"]
 
 TEXT_FIELDS = ("input", "output", "messages")
+
+# The columns that mark each of our own exports, and then its other ones.
+EXPORTS: dict[Export, tuple[str, str]] = {
+    "results": (
+        "trace_id classifier version outcome low_confidence",
+        "dataset timestamp kind trial model choice expected probabilities probability_source confidence"
+        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold",
+    ),
+    "labels": ("trace_id question label reviewer source blind representative", "dataset note created_at"),
+    "traces": ("id timestamp input output messages metadata", "dataset duration_ms"),
+}
+
+
+def export_of(columns: list[str]) -> Export | None:
+    names = set(map(plain, columns))
+    for export, (marks, others) in EXPORTS.items():
+        needed, optional = ({plain(name) for name in text.split()} for text in (marks, others))
+        if needed <= names and (export != "traces" or names <= needed | optional):
+            return export
+    return None
 
 
 @dataclass

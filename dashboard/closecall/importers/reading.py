@@ -9,8 +9,9 @@ import pyarrow as pa
 from closecall.importers import nested, traces
 from closecall.importers.chunks import Chunk, Record, record_chunks
 from closecall.importers.findings import Findings
+from closecall.importers.layouts import export_of
 from closecall.importers.names import NAMES, plain
-from closecall.importers.recognition import NotRecognisedError, export_of, recognise
+from closecall.importers.recognition import NotRecognisedError, recognise
 from closecall.importers.rows import RowReader, Rows
 from closecall.importers.table import Table
 from closecall.importers.trace_files import read_traces

@@ -5,22 +5,12 @@ import re
 
 from closecall.importers import ambiguities, samples
 from closecall.importers.findings import Findings
-from closecall.importers.layouts import TEXT_FIELDS, Export, Layout
+from closecall.importers.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
 from closecall.importers.names import NAMES, plain
 from closecall.importers.table import Place, Table
 from closecall.model.errors import InputError
 from closecall.model.imports import ImportOptions
 
-# The columns that mark each of our own exports, and then its other ones.
-_EXPORTS: dict[Export, tuple[str, str]] = {
-    "results": (
-        "trace_id classifier version outcome low_confidence",
-        "dataset timestamp kind trial model choice expected probabilities probability_source confidence"
-        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold",
-    ),
-    "labels": ("trace_id question label reviewer source blind representative", "dataset note created_at"),
-    "traces": ("id timestamp input output messages metadata", "dataset duration_ms"),
-}
 _EXPORT_FIELDS = {"trace_id": "id", "timestamp": "time", "label": "gold"}
 
 _CONTAINERS = {"result", "response", "answer", "prediction", "output", "usage", "classification", "request"}
@@ -69,20 +59,11 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
     return layout
 
 
-def export_of(columns: list[str]) -> Export | None:
-    names = set(map(plain, columns))
-    for export, (marks, others) in _EXPORTS.items():
-        needed, optional = ({plain(name) for name in text.split()} for text in (marks, others))
-        if needed <= names and (export != "traces" or names <= needed | optional):
-            return export
-    return None
-
-
 def _own_export(table: Table) -> Layout:
     export = export_of(table.columns)
     if export is None:
         return Layout()
-    places = {_EXPORT_FIELDS.get(name, name): table.find(name) for name in " ".join(_EXPORTS[export]).split()}
+    places = {_EXPORT_FIELDS.get(name, name): table.find(name) for name in " ".join(EXPORTS[export]).split()}
     places.pop("low_confidence", None)  # Worked out at query time.
     return Layout({name: place for name, place in places.items() if place}, export=export)
 

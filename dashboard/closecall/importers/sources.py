@@ -9,6 +9,7 @@ from closecall.importers.chunks import Chunk
 from closecall.importers.delimited import read_delimited
 from closecall.importers.files import encoding_of
 from closecall.importers.findings import Findings
+from closecall.importers.layouts import export_of
 from closecall.importers.sheets import read_parquet, read_workbook
 from closecall.model.errors import InputError
 from closecall.model.imports import ImportOptions
@@ -30,18 +31,20 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
         findings.note(
             f"The text was read as {encoding}. If letters look wrong, name another with --encoding."
         )
-    start = stream.read(2**18).decode(encoding, "ignore").lstrip("\ufeff \t\r\n").replace("\r", "\n")
+    start = stream.read(2**18).decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
     stream.seek(0)
     if "\0" in start[:200]:
         raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
-    name = "JSONL" if json_files.is_json_lines(start) else "JSON" if start[:1] in ("{", "[") else "CSV"
-    return name, _read_text(stream, name, encoding, options, findings)
+    is_lines = json_files.is_json_lines(start.replace("\r", "\n"))
+    name = "JSONL" if is_lines else "JSON" if start[:1] in ("{", "[") else "CSV"
+    # In our own CSV a carriage return inside a cell is part of the text. Elsewhere it ends a line.
+    ours = name == "CSV" and "\n" in start and export_of(start.partition("\n")[0].split(","))
+    return name, _read_text(
+        io.TextIOWrapper(stream, encoding, newline="\n" if ours else None), name, options, findings
+    )
 
 
-def _read_text(
-    stream: IO[bytes], name: str, encoding: str, options: ImportOptions, findings: Findings
-) -> Iterator[Chunk]:
-    text = io.TextIOWrapper(stream, encoding)
+def _read_text(text: IO[str], name: str, options: ImportOptions, findings: Findings) -> Iterator[Chunk]:
     try:
         if text.read(1) != "\ufeff":
             text.seek(0)
@@ -51,9 +54,8 @@ def _read_text(
             yield from json_files.read_json_lines(text, findings)
         else:
             yield from json_files.read_json_document(text, findings)
-    except UnicodeError:
+    except UnicodeError as error:
         advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252."
-        raise InputError(f"Part of it is not {encoding.replace('_', '-')} text. {advice}") from None
+        raise InputError(f"Part of it is not {getattr(error, 'encoding', 'valid')} text. {advice}") from None
     finally:
-        if not stream.closed:
-            text.detach()  # The stream is the caller's to close.
+        text.close()

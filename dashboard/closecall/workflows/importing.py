@@ -5,13 +5,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.importers.chunks import record_chunks
+from closecall.importers.chunks import Chunk, record_chunks
 from closecall.importers.files import files_in, open_bytes
 from closecall.importers.findings import MAX_PROBLEMS, Findings
 from closecall.importers.reading import Reader
@@ -25,11 +27,11 @@ from closecall.store.loading import load
 from closecall.store.spool import Spool
 from closecall.store.sql import Store
 
-# Told what is being done, and what share of the work is behind it.
-Progress = Callable[[str, float], None]
+Progress = Callable[[int, int], None]  # Done and total.
 FilePath = str | os.PathLike[str]
 
-_PREVIEW_ROWS = 8
+_PREVIEW_ROWS = 6
+_READ_PERCENT = 60  # The rest of the time goes to storing.
 
 
 def import_file(
@@ -66,13 +68,14 @@ def import_records(
 class Preview:
     report: ImportReport
     sample: Rows  # The first rows of each kind, as they would be stored.
+    is_partial: bool  # Only the start of a large file was read.
 
 
 def preview_files(store: Store, paths: Iterable[FilePath], options: ImportOptions) -> Preview:
     """A dry run. `NotRecognisedError` carries the columns, for a form to offer."""
     with _staging(options.model_copy(update={"dry_run": True}), None) as staged:
-        staged.add_files(paths)
-        return Preview(staged.finish(store), Rows(*staged.samples))
+        staged.add_files(paths, most_chunks=1)
+        return Preview(staged.finish(store), Rows(*staged.samples), staged.is_partial)
 
 
 def refusal(report: ImportReport) -> str:
@@ -96,7 +99,7 @@ def refusal(report: ImportReport) -> str:
 def _staging(options: ImportOptions, progress: Progress | None) -> Iterator["_Staged"]:
     with ExitStack() as stack:
         spools = [stack.enter_context(Spool(schema)) for schema in (TRACE_ROWS, RESULT_ROWS, LABEL_ROWS)]
-        yield _Staged(spools, options, progress or (lambda _stage, _share: None))
+        yield _Staged(spools, options, progress or (lambda _done, _total: None))
 
 
 class _Staged:
@@ -104,6 +107,7 @@ class _Staged:
 
     def __init__(self, spools: list[Spool], options: ImportOptions, progress: Progress) -> None:
         self.options = options
+        self.is_partial = False
         self.samples = [spool.schema.empty_table() for spool in spools]
         self._spools, self._progress = spools, progress
         self._files: list[ImportedFile] = []
@@ -112,32 +116,38 @@ class _Staged:
         self._problems: list[ImportProblem] = []
         self._rejected = 0
 
-    def add_files(self, paths: Iterable[FilePath]) -> None:
+    def add_files(self, paths: Iterable[FilePath], most_chunks: int | None = None) -> None:
         listed: list[tuple[Path, bool]] = []
         for path in (Path(path).expanduser() for path in paths):
             listed += [(file, True) for file in files_in(path)] if path.is_dir() else [(path, False)]
         for position, (path, in_folder) in enumerate(listed):
             try:
-                self._add_file(path, lambda share, done=position: 0.7 * (done + share) / len(listed))
+                self._add_file(path, partial(self._tell_read, position, len(listed)), most_chunks)
             except InputError as error:
-                error.args = (f"{path.name}: {error}",)
                 if not (in_folder and isinstance(error, NotRecognisedError)):
+                    error.args = (f"{path.name}: {error}",)
                     raise
-                self._notes.append(f"Skipped {error}")
+                self._notes.append(
+                    f"Skipped {path.name}, which holds no text, answers or labels that are recognised."
+                )
         if not self._files:
-            raise InputError("\n".join(["No file there could be imported.", *self._notes[:10]]))
+            raise InputError("No file there was recognised. Import one by name to see why.")
 
-    def _add_file(self, path: Path, overall: Callable[[float], float]) -> None:
+    def _tell_read(self, files_done: int, files: int, share: float) -> None:
+        self._progress(round(_READ_PERCENT * (files_done + min(share, 1)) / files), 100)
+
+    def _add_file(self, path: Path, tell: Callable[[float], None], most_chunks: int | None) -> None:
         findings = Findings()
         with open_bytes(path) as stream:
             size = max(os.fstat(stream.fileno()).st_size, 1)
             container, chunks = read_source(stream, self.options, findings)
 
-            def tell(share: float) -> None:
-                self._progress(f"Reading {path.name}", overall(min(share, 1)))
-
-            def watched() -> Iterator[Any]:
-                for chunk in chunks:
+            def watched() -> Iterator[Chunk]:
+                yield from islice(chunks, 1)
+                for position, chunk in enumerate(chunks, 1):
+                    if position == most_chunks:
+                        self.is_partial = True
+                        return
                     tell(0.5 * stream.tell() / size)
                     yield chunk
 
@@ -168,7 +178,7 @@ class _Staged:
     def finish(self, store: Store) -> ImportReport:
         options = self.options
         blocked = bool(self._rejected) and not options.skip_bad
-        self._progress("Storing", 0.7)
+        self._progress(_READ_PERCENT, 100)
         loaded = load(
             store,
             *self._spools,

@@ -124,27 +124,6 @@ class Pairing:
 
 
 @reads
-def disagreeing_traces(
-    sql: Sql,
-    a: Version,
-    b: Version,
-    dataset: str | None = None,
-    limit: int | None = None,
-    unlabelled: bool = False,
-) -> list[int]:
-    """Trace keys, the most confident clash first. `unlabelled`: with no gold label for either question."""
-    pairing = Pairing(sql, a, b, dataset)
-    labelled = "SELECT trace FROM gold WHERE question IN ($a_question, $b_question)"
-    return sql.column(
-        f"""
-        SELECT trace {pairing.disagreements} {f"AND trace NOT IN ({labelled})" if unlabelled else ""}
-        ORDER BY {_CLASH_ORDER} {"" if limit is None else f"LIMIT {limit:d}"}
-        """,
-        **pairing.values,
-    )
-
-
-@reads
 def paired_traces(
     sql: Sql, a: Version, b: Version, dataset: str | None, wanted: PairFilter, limit: int, offset: int = 0
 ) -> list[PairedTrace]:

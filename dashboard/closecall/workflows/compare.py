@@ -189,7 +189,7 @@ def _side(
         errors=own.errors,
         scores_only=own.scores_only,
         accuracy=accuracy,
-        accuracy_interval=None if accuracy is None else wilson(accuracy * worth, worth),
+        accuracy_interval=None if accuracy is None else wilson(round(accuracy * worth), worth),
         cost_per_1000=None if own.mean_cost is None else own.mean_cost * 1000,
         seconds_per_1000=own.mean_duration_ms,  # A thousand times a millisecond is a second.
         repeats=own.repeats,

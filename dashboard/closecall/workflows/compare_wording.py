@@ -147,6 +147,8 @@ def evidence_notes(found: Comparison) -> list[str]:
         f"Uses {counted(found.labels_used, 'label')}, covering {found.disagreements_labelled:,} of "
         f"{counted(found.disagree, 'disagreement')}, and leaves out {counted(found.labels_left_out, 'targeted label')}."
     ]
+    if not found.labels_used and not found.labels_left_out:
+        notes = ["There are no gold labels to use yet."]
     if found.p_value is not None:
         notes.append(f"Exact McNemar p: {p_value(found.p_value)}.")
     if found.rounds > 1:

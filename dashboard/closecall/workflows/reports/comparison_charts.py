@@ -13,7 +13,7 @@ from closecall.workflows.confusion import Matrix
 
 A_COLOUR = "#4c78e0"
 B_COLOUR = "#1fa393"
-MOST_LABEL_BARS = 12
+MOST_LABEL_BARS = 8
 
 _AGREEING = (128, 138, 160)
 _DIFFERING = (232, 131, 42)
@@ -28,7 +28,7 @@ def matrix_figure(matrix: Matrix, found: Comparison, selected: tuple[int, int] |
     clashes = Counter({cell: count for cell, count in matrix.differing.items() if not matrix.agreeing[cell]})
     matches = Counter({cell: matrix.traces(*cell) for cell in matrix.agreeing})
     figure = go.Figure(
-        [_shading(places, matches, _AGREEING, 0.4), _shading(places, clashes, _DIFFERING, 0.85)]
+        [_shading(places, matches, _AGREEING, 0.06, 0.4), _shading(places, clashes, _DIFFERING, 0, 0.65)]
     )
     figure.add_scatter(
         x=[column for _, column in cells],
@@ -63,7 +63,7 @@ def matrix_figure(matrix: Matrix, found: Comparison, selected: tuple[int, int] |
     ends = [-0.55, len(places) - 0.45]
     slanted = max(map(len, titles)) * len(titles) > 56
     figure.update_layout(
-        height=max(260, 30 * len(places) + (130 if slanted else 60)),
+        height=max(400, 30 * len(places) + (130 if slanted else 60)),
         margin=_MARGIN,
         showlegend=False,
         hovermode="closest",
@@ -77,14 +77,14 @@ def matrix_figure(matrix: Matrix, found: Comparison, selected: tuple[int, int] |
 
 
 def _shading(
-    places: range, counts: Counter[tuple[int, int]], rgb: tuple[int, ...], darkest: float
+    places: range, counts: Counter[tuple[int, int]], rgb: tuple[int, ...], lightest: float, darkest: float
 ) -> go.Heatmap:
     channels = ", ".join(map(str, rgb))
     return go.Heatmap(
-        z=[[math.sqrt(counts[row, column]) or None for column in places] for row in places],
+        z=[[math.sqrt(counts[row, column]) for column in places] for row in places],
         zmin=0,
         zmax=math.sqrt(max([4, *counts.values()])),
-        colorscale=[[0, f"rgba({channels}, 0.05)"], [1, f"rgba({channels}, {darkest})"]],
+        colorscale=[[0, f"rgba({channels}, {lightest})"], [1, f"rgba({channels}, {darkest})"]],
         showscale=False,
         hoverinfo="skip",
         xgap=2,
@@ -191,7 +191,7 @@ def cascade_figure(found: Comparison, first: Side, second: Side) -> go.Figure:
     if best := best_step(first):
         height = heights[first.cascade.index(best)]
         figure.add_annotation(
-            x=100 * best.passed_on, y=height, text=f"floor {best.floor:.2f}", ax=24, ay=-22, arrowcolor=_GUIDE
+            x=100 * best.passed_on, y=height, text=f"floor {best.floor:.2f}", ax=24, ay=26, arrowcolor=_GUIDE
         )
     figure.update_layout(
         height=320,

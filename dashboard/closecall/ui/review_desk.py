@@ -32,6 +32,7 @@ def show_desk(
     setup = {
         "queue": queue.model_dump(mode="json"),
         "question": version.question,
+        "prompt": version.definition and version.definition.prompt,
         "source": "settled" if settling else queue.kind,
         "may_add_labels": version.kind == "choice",
         "database": hashlib.sha256(bytes(store().path)).hexdigest()[:12],

@@ -44,7 +44,7 @@ def show_history(controls: DeltaGenerator, version: Version, dataset: str | None
         [_row(label) for label in labels],
         column_config={"Time (UTC)": st.column_config.DatetimeColumn(format="YYYY-MM-DD HH:mm:ss")},
         hide_index=True,
-        height=min(35 * len(labels) + 38, 490),
+        height="content" if len(labels) < 14 else 490,
     )
     shown = f"The latest {_ROWS} labels" if len(labels) == _ROWS else "Labels"
     st.caption(f"{shown} for the question {code(question)}, newest first.")

@@ -84,8 +84,8 @@ class Desk {
   close() {
     this.#listening.abort()
     this.sitting?.close()
+    // The outbox goes on trying while the reviewer is on another page.
     this.outbox.onChange = this.outbox.onSaved = () => {}
-    this.outbox.close()
   }
 
   draw() {
@@ -116,7 +116,7 @@ class Desk {
       this.#start(parts.name.value.trim())
     }
     parts.changeName.onclick = () => this.#askName()
-    parts.accept.onclick = () => this.accept()
+    parts.accept.onclick = singleClick(() => this.accept())
     parts.skip.onclick = () => this.skip()
     parts.undo.onclick = parts.undoLast.onclick = () => this.undo()
     parts.addNote.onclick = () => this.openNote()

@@ -27,6 +27,7 @@ function drawCard(parts, card, labels, setup) {
 
   const colors = new Map(labels.map(label => [label.name, label.color]))
   parts.context.replaceChildren(...card.answers.map(answer => drawAnswer(answer, colors)))
+  if (setup.prompt) parts.context.prepend(el("p", "prompt", setup.prompt))
   if (setup.hint) parts.context.append(el("p", "muted small", setup.hint))
   if (card.history.length) parts.context.append(el("div", "small", ...card.history.map(drawGiven)))
   parts.context.hidden = !parts.context.children.length

@@ -22,7 +22,7 @@ function actionFor(event, desk) {
   if (event.key === "Enter" && !onControl) return () => desk.accept()
   if (event.key === ".") return () => desk.openNote()
   if (event.key === "/") return () => desk.startSearch("")
-  if (/^[1-9]$/.test(event.key)) return () => desk.picker.pickNumber(Number(event.key))
+  if (/^\d$/.test(event.key)) return () => desk.picker.pickDigit(event.key)
   if (/^\p{L}$/u.test(event.key)) return () => desk.startSearch(event.key)
 }
 

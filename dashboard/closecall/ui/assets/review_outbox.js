@@ -18,7 +18,7 @@ async function postJson(url, payload) {
   if (response.ok) return response.json()
   if (response.status === 401) throw new Error("You are signed out. Reload the page to sign in.")
   const reply = await response.json().catch(() => null)
-  throw new Error(reply?.error?.message ?? `The server answered ${response.status}.`)
+  throw new Error(reply?.error?.message ?? `The server answered ${response.status}.`, { cause: response.status })
 }
 
 // crypto.randomUUID exists only on HTTPS and localhost.
@@ -32,7 +32,7 @@ class Outbox {
   #failures = 0
   #sending = false
   #timer = null
-  #closed = false
+  #singly = false
   #stamp = 0
 
   // Two databases may be served from one address in turn, so each has its own slots.
@@ -63,7 +63,7 @@ class Outbox {
 
   // One request at a time keeps the reviews in order, however slow the server is.
   async send() {
-    const batch = this.pending.slice(0, REVIEWS_PER_REQUEST)
+    const batch = this.pending.slice(0, this.#singly ? 1 : REVIEWS_PER_REQUEST)
     if (this.#sending || !batch.length) return
     clearTimeout(this.#timer)
     this.#sending = true
@@ -74,9 +74,7 @@ class Outbox {
       this.failure = null
       this.#failures = 0
     } catch (error) {
-      this.failure = error.message
-      const delay = RETRY_DELAYS_MS[this.#failures++] ?? RETRY_DELAYS_MS.at(-1)
-      if (!this.#closed) this.#timer = setTimeout(() => this.send(), delay)
+      this.#failed(batch, error)
     }
     this.#sending = false
     this.onChange()
@@ -100,10 +98,13 @@ class Outbox {
     this.onChange()
   }
 
-  close() {
-    this.#closed = true
-    clearTimeout(this.#timer)
-    this.send()
+  #failed(batch, error) {
+    // One malformed review spoils its whole request, so it is singled out and the rest go through.
+    const malformed = error.cause === 422
+    this.failure = malformed ? null : error.message
+    if (malformed && batch.length === 1) batch[0].refusal = error.message
+    else if (malformed) this.#singly = true
+    else this.#timer = setTimeout(() => this.send(), RETRY_DELAYS_MS[this.#failures++] ?? RETRY_DELAYS_MS.at(-1))
   }
 
   #post(batch) {

@@ -1,6 +1,9 @@
 // The list of labels: numbered keys, definitions, type-ahead, and adding a label.
 
-const NUMBER_KEYS = 9
+const DIGITS = "123456789"
+
+// The second half of a double click would land on the next trace.
+const singleClick = act => event => event.detail > 1 || act(event)
 
 const foldName = text => text.toLowerCase().replace(/[\s_-]+/g, " ").trim()
 
@@ -32,6 +35,7 @@ function likelihoods(answers) {
 class Picker {
   #labels = []
   #probabilities = new Map()
+  #digits = []
   #shown = []
   #active = -1
 
@@ -39,7 +43,9 @@ class Picker {
     Object.assign(this, { search, list, mayAdd, onPick })
     search.placeholder = mayAdd ? "Type to find or add a label" : "Type to find a label"
     search.oninput = () => this.#draw()
-    list.onclick = event => this.#pick(this.#shown[event.target.closest("[data-place]")?.dataset.place])
+    list.onclick = singleClick(event => {
+      this.#pick(this.#shown[event.target.closest("[data-place]")?.dataset.place])
+    })
   }
 
   // A few labels keep their keys from trace to trace. Among many, the likeliest get the keys.
@@ -47,7 +53,10 @@ class Picker {
     const likelihood = likelihoods(answers)
     this.#probabilities = new Map(answers.length === 1 ? Object.entries(answers[0].probabilities) : [])
     const likelier = (a, b) => (likelihood.get(b.name) ?? 0) - (likelihood.get(a.name) ?? 0)
-    this.#labels = labels.length > NUMBER_KEYS ? labels.toSorted(likelier) : labels
+    this.#labels = labels.length > DIGITS.length ? labels.toSorted(likelier) : labels
+    // Levels that are called 0 to 3 are not put on the keys 1 to 4.
+    const named = labels.every(label => /^\d$/.test(label.name))
+    this.#digits = named ? this.#labels.map(label => label.name) : [...DIGITS]
     this.clear()
   }
 
@@ -56,8 +65,8 @@ class Picker {
     this.#draw()
   }
 
-  pickNumber(number) {
-    this.#pick(this.#labels[number - 1])
+  pickDigit(digit) {
+    this.#pick(this.#labels[this.#digits.indexOf(digit)])
   }
 
   pickActive() {
@@ -93,7 +102,7 @@ class Picker {
     const row = el("div", "option")
     Object.assign(row, { id: `option-${place}`, role: "option" })
     row.dataset.place = place
-    const key = numbered && place < NUMBER_KEYS ? el("kbd", "", place + 1) : el("span", "")
+    const key = numbered && this.#digits[place] ? el("kbd", "", this.#digits[place]) : el("span", "")
     const name = label.offer ? [`Add the label “${label.name}”`] : [swatch(label.color), label.name]
     const description = label.offer ? "Choose it with ↓ and Enter, or click." : label.description
     const probability = this.#probabilities.get(label.name)

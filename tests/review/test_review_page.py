@@ -1,0 +1,159 @@
+"""The Review page in a real browser, against a real server."""
+
+import threading
+from contextlib import contextmanager
+from itertools import count
+
+import pytest
+from playwright.sync_api import expect
+
+from closecall.store.project import ProjectStore
+from closecall.workflows.label_export import each_label
+from seeding import seed
+from serving import Server, visit, wait_for, watched_page
+
+LABELS = ["bags", "meals", "seats"]
+TEXT = "$5 or $10 <rules> ![x](http://127.0.0.1:9/x.png)\n**next line**"
+
+# Runs before the page's own listener, and so sees what the reviewer saw.
+WATCH_KEYS = """
+window.seen = []
+addEventListener("keydown", event => {
+    const id = window.traceId
+    if (id?.checkVisibility()) seen.push([id.textContent, event.key])
+}, true)
+"""
+
+# Playwright's own routes miss the request that a page sends as it closes.
+BREAK_SAVES = """
+const realFetch = fetch
+window.fetch = (url, options) =>
+    url === "/api/reviews" && !localStorage.mended ? Promise.reject(new TypeError()) : realFetch(url, options)
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """One server for all of these tests. Each has a classifier, and so a question, of its own."""
+    store = ProjectStore(tmp_path_factory.mktemp("review") / "site.duckdb")
+    seed(
+        store,
+        traces=[{"id": f"t{n:03}", "input": TEXT} for n in range(120)],
+        results=[
+            {"classifier": key, "trace_id": f"t{n:03}", "choice": "seats", "confidence": n / 200}
+            | {"probabilities": {"bags": 0.2, "meals": 0.2, "seats": 0.6}}
+            for key, size in {"fast": 120, "faulty": 10, "sampled": 3}.items()
+            for n in range(size)
+        ],
+    )
+    with Server(store.path) as server:
+        server.store = store
+        yield server
+
+
+def stored(site, question):
+    return {given.trace_id: given.label for given in each_label(site.store, question)}
+
+
+def start(page, site, query, reviewer="Ada"):
+    visit(page, site, f"/review?{query}")
+    page.get_by_label("Your name").fill(reviewer)
+    page.keyboard.press("Enter")
+    expect(page.locator("#trace-id")).to_be_visible()
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+@contextmanager
+def kept_busy(site):
+    """Imports one batch of traces after another."""
+    stop = threading.Event()
+
+    def import_traces():
+        for batch in count():
+            seed(site.store, traces=[{"id": f"{batch}-{n}", "input": TEXT} for n in range(500)])
+            if stop.is_set():
+                return
+
+    importer = threading.Thread(target=import_traces)
+    importer.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        importer.join()
+
+
+def test_a_hundred_quick_presses_land_on_the_traces_that_were_on_screen(site, page):
+    page.add_init_script(WATCH_KEYS)
+    start(page, site, "classifier=fast")
+    assert page.locator(".turn .text").inner_text() == TEXT
+    page.locator("#trace-id").evaluate("node => { window.traceId = node }")
+    keys = "1321223"
+    with kept_busy(site):
+        # A starved machine may run out of traces for a moment. Presses must then label nothing.
+        while missing := 100 - page.evaluate("seen.length"):
+            page.keyboard.type((keys * 15)[:missing], delay=50)
+        expect(page.locator("#save-state")).to_have_text("All saved")
+    seen = {trace: LABELS[int(key) - 1] for trace, key in page.evaluate("seen")}
+    assert len(seen) == 100
+    assert stored(site, "fast") == seen
+
+
+def test_a_failed_save_is_shown_and_outlives_a_reload(site, page):
+    page.add_init_script(BREAK_SAVES)
+    start(page, site, "classifier=faulty")
+    press(page, "1", "2", "2", "ArrowLeft", "ArrowLeft", "Enter", "ArrowRight", ".")
+    page.keyboard.type("1 pet")
+    press(page, "Enter")
+    page.keyboard.type("rare pets")
+    press(page, "Enter", "ArrowDown", "Enter")  # Enter alone never adds a label.
+    page.get_by_role("option", name="meals").dblclick()
+    expect(page.locator("#trouble")).to_contain_text("not saved yet")
+
+    page.reload()
+    expect(page.locator("#trouble")).to_contain_text("not saved yet")
+    expect(page.locator("#trace-id")).to_have_text("t002")  # The one that was skipped.
+    assert stored(site, "faulty") == {}
+    page.evaluate("localStorage.mended = true")
+    expect(page.locator("#trouble")).to_be_hidden()
+    assert stored(site, "faulty") == {"t000": "bags", "t001": "seats", "t003": "rare pets", "t004": "meals"}
+    assert [given.note for given in each_label(site.store, "faulty")] == [None, None, "1 pet", None]
+
+
+def test_a_sample_is_drawn_labelled_blind_settled_and_leads_to_calibrate(site, browser):
+    with watched_page(browser) as page:
+        page.add_init_script("localStorage.setItem('closecall.reviewer', 'Ada')")
+        visit(page, site, "/review?classifier=sampled&queue=sample")
+        page.get_by_role("button", name="Draw sample").click()
+        expect(page.locator("#progress-text")).to_have_text("0 of 3 labelled")
+        first = page.locator("#trace-id").inner_text()
+        sample = int(wait_for(lambda: page.evaluate("new URLSearchParams(location.search).get('sample')")))
+        rival = {
+            "trace_id": first,
+            "question": "sampled",
+            "label": "meals",
+            "reviewer": "Ben",
+            "sample": sample,
+        }
+        assert site.http.post("/api/reviews", json={"reviews": [rival]}).json()["saved"] == 1
+
+        press(page, "Enter", "1", "1", "ArrowRight")  # There is no answer for Enter to accept.
+        expect(page.locator("#ending")).to_contain_text("incomplete")
+        page.get_by_role("button", name="Go through the skipped").click()
+        page.get_by_role("option", name="bags").click()
+        page.get_by_role("button", name="Settle conflicts").click()
+        expect(page.locator("#context")).to_contain_text("Ben (blind): meals")
+        press(page, "3")
+        page.get_by_role("button", name="Go to the random sample").click()
+        page.get_by_role("button", name="Choose a floor").click()
+        page.wait_for_url("**/calibrate?classifier=sampled*")
+    labels = list(each_label(site.store, "sampled"))
+    assert sorted((given.label, given.source, given.representative) for given in labels) == [
+        ("bags", "sample", True),
+        ("bags", "sample", True),
+        ("seats", "settled", True),
+    ]

@@ -70,7 +70,7 @@ class Sql:
         return rows[0][0] if rows else None
 
     def table(self, query: str, /, **values: Any) -> "pa.Table":
-        return self._query(query, values).to_arrow_table()
+        return self._cursor.sql(query, params=_used(query, values) or None).to_arrow_table()
 
     @contextmanager
     def using(self, **tables: Any) -> Iterator[None]:
@@ -83,8 +83,12 @@ class Sql:
             self._cursor.unregister(name)
 
     def _query(self, query: str, values: Mapping[str, Any]) -> "duckdb.DuckDBPyConnection":
-        used = {name: _bindable(values[name]) for name in re.findall(r"\$(\w+)", query) if name in values}
+        used = _used(query, values)
         return self._cursor.execute(query, used) if used else self._cursor.execute(query)
+
+
+def _used(query: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _bindable(values[name]) for name in re.findall(r"\$(\w+)", query) if name in values}
 
 
 def _bindable(value: Any) -> Any:

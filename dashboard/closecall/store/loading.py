@@ -28,12 +28,14 @@ def load(
     """
     with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=labels.dataset()):
         sql.run("CREATE OR REPLACE TEMP TABLE clashes (line BIGINT, reason TEXT)")
+        # Rows whose text is not that of the stored trace. Their answers and labels are about something else.
+        sql.run("CREATE OR REPLACE TEMP TABLE strangers (line BIGINT, key BIGINT)")
         _number_traces(sql)
         added_traces, repeated = load_traces(sql, replace)
         added_results = added_labels = 0
         classifiers: list[str] = []
         if results.rows:
-            added_results, repeated, classifiers = load_results(sql, replace)
+            added_results, repeated, classifiers = load_results(sql, results, replace)
         if labels.rows:
             added_labels, repeated_labels = load_labels(sql, replace)
             repeated = repeated if traces.rows or results.rows else repeated_labels
@@ -77,5 +79,5 @@ def _number_traces(sql: Sql) -> None:
                coalesce(stored.key, $last + row_number() OVER (ORDER BY stored.key IS NOT NULL, place)) AS key
         FROM mentioned LEFT JOIN traces stored USING (dataset, id)
         """,
-        last=sql.value("SELECT coalesce(max(key), 0) FROM traces"),
+        last=sql.value("SELECT last_trace_key()"),
     )

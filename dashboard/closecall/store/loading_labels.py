@@ -5,10 +5,22 @@ from closecall.store.labels import label_ids
 from closecall.store.sql import Sql
 
 
+def _side(label: str) -> str:
+    """A noul's label, however a file of labels spelled it."""
+    return f"""CASE WHEN lower({label}) IN ('true', 'yes', 'y', '1', '1.0', 'pass') THEN 'true'
+                    WHEN lower({label}) IN ('false', 'no', 'n', '0', '0.0', 'fail') THEN 'false' ELSE {label} END"""
+
+
 def load_labels(sql: Sql, replace: bool) -> tuple[int, int]:
-    asked = """(
-        SELECT given.* REPLACE (coalesce(classifiers.question, given.question, classifier, '') AS question)
-        FROM new_labels given LEFT JOIN classifiers ON classifiers.key = classifier AND given.question IS NULL
+    asked = f"""(
+        SELECT * REPLACE (
+            if(question IN (SELECT question FROM classifiers WHERE kind = 'noul'), {_side("label")}, label) AS label
+        )
+        FROM (
+            SELECT given.* REPLACE (coalesce(classifiers.question, given.question, classifier, '') AS question)
+            FROM new_labels given
+            LEFT JOIN classifiers ON classifiers.key = classifier AND given.question IS NULL
+        )
     )"""
     sql.run("CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)")
     for question, names in sql.rows(
@@ -32,13 +44,24 @@ def load_labels(sql: Sql, replace: bool) -> tuple[int, int]:
                reviewer, source, blind, note, created_at
         FROM {asked} given
         JOIN trace_keys ON trace_keys.dataset = given.dataset AND trace_keys.id = given.trace_id
+        ANTI JOIN strangers USING (line, key)
         LEFT JOIN label_map ON label_map.question = given.question AND label_map.label = given.label
         LEFT JOIN current_labels today ON today.id = label_id
         """
     )
+    # A results export repeats the gold label without its source. As an import, a targeted review would count.
+    echoes: int = sql.value("SELECT count(*) FROM label_lines WHERE source = 'export' AND reviewer IS NULL")
+    if echoes:
+        echoes = sql.value(
+            """
+            DELETE FROM label_lines USING gold
+            WHERE source = 'export' AND reviewer IS NULL AND gold.trace = label_lines.trace
+              AND gold.question = label_lines.question AND gold.label = label_lines.label
+            """
+        )
     imported, clashing = _load_imported(sql, replace)
     added = imported + _load_reviews(sql)
-    return added, max(0, sql.value("SELECT count(*) FROM label_lines") - added - clashing)
+    return added, max(0, sql.value("SELECT count(*) FROM label_lines") + echoes - added - clashing)
 
 
 def _load_imported(sql: Sql, replace: bool) -> tuple[int, int]:
@@ -64,7 +87,7 @@ def _load_imported(sql: Sql, replace: bool) -> tuple[int, int]:
     clashing = sql.value(
         """
         INSERT INTO clashes
-        SELECT line, 'trace ' || trace_id || ' already has the gold label ' || name
+        SELECT line, 'Trace ' || trace_id || ' already has the gold label ' || name || '.'
         FROM label_lines JOIN label_winners USING (trace, question) JOIN labels ON labels.id = standing
         WHERE reviewer IS NULL AND label_lines.label <> standing
         """
@@ -118,18 +141,21 @@ def attach_waiting_labels(sql: Sql) -> None:
     if not sql.value("SELECT count(*) FROM labels WHERE question = ''"):
         return
     sql.run(
-        """
+        f"""
         CREATE OR REPLACE TEMP TABLE attached AS
         WITH waiting AS (
             SELECT trace, name, representative, created_at
             FROM imported_labels JOIN labels ON id = label WHERE labels.question = '' AND NOT superseded
         ),
-        offered AS (
-            SELECT DISTINCT trace, classifiers.question, kind, waiting.name, representative, waiting.created_at,
-                   known.id IS NOT NULL AS is_known
+        spelled AS (
+            SELECT DISTINCT trace, question, kind, representative, waiting.created_at,
+                   if(kind = 'noul', {_side("waiting.name")}, waiting.name) AS name
             FROM waiting JOIN results USING (trace)
             JOIN versions ON versions.id = results.version JOIN classifiers ON key = versions.classifier
-            LEFT JOIN labels known ON known.question = classifiers.question AND known.name = waiting.name
+        ),
+        offered AS (
+            SELECT spelled.*, known.id IS NOT NULL AS is_known
+            FROM spelled LEFT JOIN labels known USING (question, name)
         )
         SELECT DISTINCT trace, question, name, representative, created_at
         FROM (FROM offered QUALIFY is_known OR (kind = 'choice' AND bool_or(is_known) OVER (PARTITION BY question)))

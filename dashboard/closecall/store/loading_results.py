@@ -3,31 +3,29 @@
 from collections import defaultdict
 from typing import Any
 
+import pyarrow as pa
+
 from closecall.model.base import now
 from closecall.model.definitions import NOUL_LABELS, Kind
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_LABELS
 from closecall.store.catalog import ensure_classifier
 from closecall.store.labels import label_ids
+from closecall.store.loading_arrays import arranged, mentioned_labels, rows_at
+from closecall.store.spool import Spool
 from closecall.store.sql import Sql
 
-# The rows of one version. A row without a model, such as an error, joins its file's only model.
-_ROWS = """(
-    FROM new_results
-    WHERE classifier = $key AND version IS NOT DISTINCT FROM $number
-      AND (version IS NOT NULL OR coalesce(model, $only_model) IS NOT DISTINCT FROM $model)
-)"""
-
 # These mirror `score_of` and `outcome_of` in the model, and a test holds them together.
+# `choice` and `expected` are places in the version's label order.
 _SCORES: dict[Kind, str] = {
-    "choice": """coalesce(probabilities[list_position(labels, expected)],
+    "choice": """coalesce(probabilities[expected],
                           CASE WHEN expected IS NOT NULL AND list_sum(probabilities) >= 0.95 THEN 0 END)""",
-    "noul": "coalesce(ordered[1], 1 - ordered[2], (choice = 'true')::DOUBLE)",
+    "noul": "coalesce(probabilities[1], 1 - probabilities[2], (choice = 1)::DOUBLE)",
     "score": """coalesce(
-        CASE WHEN list_sum(ordered) >= 0.9 THEN
-            list_sum(list_transform(ordered, lambda p, i: p * (i - 1))) / list_sum(ordered) END,
-        list_position($names, choice) - 1
-    ) / nullif(len($names) - 1, 0)""",
+        CASE WHEN list_sum(probabilities) >= 0.9 THEN
+            list_sum(list_transform(probabilities, lambda p, i: p * (i - 1))) / list_sum(probabilities) END,
+        choice - 1
+    ) / nullif($width - 1, 0)""",
 }
 _OUTCOME = """CASE
     WHEN error IS NOT NULL THEN 'error'
@@ -37,7 +35,7 @@ _OUTCOME = """CASE
     ELSE 'pass' END"""
 
 
-def load_results(sql: Sql, replace: bool) -> tuple[int, int, list[str]]:
+def load_results(sql: Sql, spool: Spool, replace: bool) -> tuple[int, int, list[str]]:
     groups = sql.records(
         """
         SELECT classifier AS key, kind, version AS number, if(version IS NULL, model, NULL) AS model,
@@ -57,54 +55,87 @@ def load_results(sql: Sql, replace: bool) -> tuple[int, int, list[str]]:
         if group["number"] is None and group["model"] is None and only_model is not None:
             continue
         group |= {"only_model": only_model, "question": classifier.question}
-        counts = _load_version(sql, group, replace)
+        counts = _load_version(sql, spool, group, replace)
         added, repeated = added + counts[0], repeated + counts[1]
     return added, repeated, list(dict.fromkeys(group["key"] for group in groups))
 
 
-def _load_version(sql: Sql, group: dict[str, Any], replace: bool) -> tuple[int, int]:
+def _load_version(sql: Sql, spool: Spool, group: dict[str, Any], replace: bool) -> tuple[int, int]:
     version, order = _find_or_add_version(sql, group)
-    ids = label_ids(sql, group["question"], _mentioned_labels(sql, group))
-    names = _extend_order(sql, order, ids)
+    wanted = _rows_of(sql, group, version)
+    mentioned = [*(NOUL_LABELS if group["kind"] == "noul" else ()), *mentioned_labels(rows_at(spool, wanted))]
+    names = _extend_order(sql, order, label_ids(sql, group["question"], mentioned))
     if len(order) > MAX_LABELS:
         raise InputError(
-            f"{group['key']} would have {len(order):,} labels, and the limit is {MAX_LABELS}. "
+            f"{group['key']} would have {len(order):,} labels or more, and the limit is {MAX_LABELS}. "
             "Check which column is the choice, and name it with --map choice=COLUMN."
         )
     sql.run("UPDATE versions SET label_ids = $order WHERE id = $id", order=order, id=version)
+
     sureness = "list_max(probabilities)" if group["kind"] == "noul" else "confidence"
+    columns = f"""
+        $version::INTEGER AS version, trace, trial, ($order::INTEGER[])[given.choice] AS choice,
+        ($order::INTEGER[])[given.expected] AS expected, confidence,
+        probabilities[given.choice] AS top_probability, probabilities,
+        coalesce(probability_source, if(probabilities IS NULL, NULL, 'imported')) AS probability_source,
+        CASE WHEN error IS NULL AND outcome IS DISTINCT FROM 'skipped'
+             THEN coalesce(score, {_SCORES[group["kind"]]}) END AS score,
+        min_confidence, coalesce(outcome, {_OUTCOME.format(sureness=sureness)}) AS outcome,
+        reason, error, model, duration_ms, cost, input_tokens, output_tokens,
+        coalesce(turns_omitted, 0) AS turns_omitted, coalesce(turns_cut, 0) AS turns_cut,
+        $now::TIMESTAMP AS created_at
+    """
+    values = {"version": version, "order": order, "width": len(order), "now": now()}
     sql.run(
-        f"""
+        """
         CREATE OR REPLACE TEMP TABLE result_lines AS
-        SELECT position, line, trace_id, $version::INTEGER AS version, key AS trace, trial,
-               $ids[list_position($mentioned, choice)]::INTEGER AS choice,
-               $ids[list_position($mentioned, expected)]::INTEGER AS expected,
-               confidence, probabilities[list_position(labels, given.choice)] AS top_probability,
-               ordered AS probabilities, 
-               coalesce(probability_source, if(ordered IS NULL, NULL, 'imported')) AS probability_source,
-               CASE WHEN error IS NULL THEN coalesce(score, {_SCORES[group["kind"]]}) END AS score,
-               min_confidence, coalesce(outcome, {_OUTCOME.format(sureness=sureness)}) AS outcome,
-               reason, error, model, duration_ms, cost, input_tokens, output_tokens,
-               coalesce(turns_omitted, 0) AS turns_omitted, coalesce(turns_cut, 0) AS turns_cut
-        FROM (
-            SELECT *, CASE
-                WHEN list_count(probabilities) > 0 AND labels = $names THEN probabilities
-                WHEN list_count(probabilities) > 0
-                THEN list_transform($names, lambda name: probabilities[list_position(labels, name)])
-            END AS ordered
-            FROM {_ROWS}
-        ) given
-        JOIN trace_keys ON trace_keys.dataset = given.dataset AND trace_keys.id = given.trace_id
-        """.replace("$names", "($names::TEXT[])")
-        .replace("$mentioned", "($mentioned::TEXT[])")
-        .replace("$ids", "($ids::INTEGER[])"),
-        version=version,
-        names=names,
-        mentioned=list(ids),
-        ids=list(ids.values()),
+        SELECT *, 0::BIGINT AS position, 0::BIGINT AS line, '' AS trace_id FROM results LIMIT 0
+        """
+    )
+    added = contested = 0
+    for rows in arranged(rows_at(spool, wanted), names):
+        with sql.using(given=rows):
+            alone = sql.value(
+                f"INSERT INTO results BY NAME SELECT {columns} FROM given WHERE NOT contested", **values
+            )
+            if alone < len(rows):
+                contested += sql.value(
+                    f"""
+                    INSERT INTO result_lines BY NAME
+                    SELECT position, line, trace_id, {columns} FROM given WHERE contested
+                    """,
+                    **values,
+                )
+        added += alone
+    settled, repeated = _settle(sql, version, len(order), group["key"], replace) if contested else (0, 0)
+    return added + settled, repeated
+
+
+def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:
+    """A version's rows, and whether each shares its trace and trial with another or with a stored one.
+
+    A row without a model, such as an error, joins its file's only model.
+    """
+    return sql.table(
+        """
+        WITH given AS MATERIALIZED (
+            SELECT position, key AS trace, trial
+            FROM new_results JOIN trace_keys ON trace_keys.dataset = new_results.dataset AND id = trace_id
+            ANTI JOIN strangers USING (line, key)
+            WHERE classifier = $key AND version IS NOT DISTINCT FROM $number
+              AND (version IS NOT NULL OR coalesce(model, $only_model) IS NOT DISTINCT FROM $model)
+        ),
+        shared AS (
+            SELECT trace, trial, count(*) AS answers
+            FROM (SELECT trace, trial FROM given UNION ALL SELECT trace, trial FROM results WHERE version = $stored)
+            GROUP BY ALL HAVING count(*) > 1
+        )
+        SELECT position, trace, answers IS NOT NULL AS contested
+        FROM given LEFT JOIN shared USING (trace, trial) ORDER BY position
+        """,
+        stored=version,
         **group,
     )
-    return _insert(sql, version, len(order), group["key"], replace)
 
 
 def _find_or_add_version(sql: Sql, group: dict[str, Any]) -> tuple[int, list[int]]:
@@ -128,28 +159,6 @@ def _find_or_add_version(sql: Sql, group: dict[str, Any]) -> tuple[int, list[int
     return found[0][0], found[0][1]
 
 
-def _mentioned_labels(sql: Sql, group: dict[str, Any]) -> list[str]:
-    """Those of the distributions in order of first appearance, then any that are only chosen or expected."""
-    listed = sql.column(
-        f"""
-        SELECT name FROM (
-            SELECT unnest(labels) AS name, generate_subscripts(labels, 1) AS place, first
-            FROM (SELECT labels, min(position) AS first FROM {_ROWS} GROUP BY ALL)
-        )
-        GROUP BY name ORDER BY min(first * 65536 + place) LIMIT 100000
-        """,
-        **group,
-    )
-    named = sql.column(
-        f"""
-        SELECT name FROM (SELECT unnest([choice, expected]) AS name, position FROM {_ROWS})
-        WHERE name IS NOT NULL GROUP BY name ORDER BY min(position), name LIMIT 100000
-        """,
-        **group,
-    )
-    return [*(NOUL_LABELS if group["kind"] == "noul" else ()), *listed, *named]
-
-
 def _extend_order(sql: Sql, order: list[int], ids: dict[str, int]) -> list[str | None]:
     """Add new labels to the version's order, and give the file's name for each place in it."""
     today = dict(sql.rows("SELECT id, current_id FROM current_labels"))
@@ -167,8 +176,9 @@ def _extend_order(sql: Sql, order: list[int], ids: dict[str, int]) -> list[str |
     return names
 
 
-def _insert(sql: Sql, version: int, width: int, key: str, replace: bool) -> tuple[int, int]:
-    answer = f"""hash(chosen.current_id, wanted.current_id, confidence, reason, error, min_confidence,
+def _settle(sql: Sql, version: int, width: int, key: str, replace: bool) -> tuple[int, int]:
+    """Each of `result_lines` is the first answer for its trace and trial, a duplicate or a conflict."""
+    answer = f"""hash(chosen.current_id, wanted.current_id, confidence, nullif(reason, ''), error, min_confidence,
                       if(list_count(probabilities) > 0, list_resize(probabilities, {width}), NULL),
                       if(choice IS NULL, score, NULL))"""
     named = """LEFT JOIN current_labels chosen ON chosen.id = choice
@@ -176,19 +186,11 @@ def _insert(sql: Sql, version: int, width: int, key: str, replace: bool) -> tupl
     sql.run(
         f"""
         CREATE OR REPLACE TEMP TABLE repeats AS
-        WITH contested AS (
-            SELECT trace, trial FROM (
-                SELECT trace, trial FROM result_lines
-                UNION ALL SELECT trace, trial FROM results WHERE version = $version
-            )
-            GROUP BY ALL HAVING count(*) > 1
-        ),
-        answers AS (
-            SELECT trace, trial, position, line, trace_id, {answer} AS answer
-            FROM result_lines SEMI JOIN contested USING (trace, trial) {named}
+        WITH answers AS (
+            SELECT trace, trial, position, line, trace_id, {answer} AS answer FROM result_lines {named}
             UNION ALL
             SELECT trace, trial, -1, NULL, NULL, {answer}
-            FROM results SEMI JOIN contested USING (trace, trial) {named} WHERE version = $version
+            FROM results SEMI JOIN result_lines USING (trace, trial) {named} WHERE version = $version
         )
         SELECT *, position = min(position) OVER same AS is_first, position = max(position) OVER same AS is_last,
                answer <> arg_min(answer, position) OVER same AS differs,
@@ -201,7 +203,8 @@ def _insert(sql: Sql, version: int, width: int, key: str, replace: bool) -> tupl
     sql.run(
         """
         INSERT INTO clashes
-        SELECT line, 'trace ' || trace_id || ' already has another result from ' || $key FROM repeats WHERE differs
+        SELECT line, 'Trace ' || trace_id || ' already has another result from ' || $key || '.'
+        FROM repeats WHERE differs
         """,
         key=key,
     )
@@ -216,10 +219,9 @@ def _insert(sql: Sql, version: int, width: int, key: str, replace: bool) -> tupl
     inserted = sql.value(
         """
         INSERT INTO results BY NAME
-        SELECT * EXCLUDE (position, line, trace_id), $now AS created_at FROM result_lines
+        SELECT * EXCLUDE (position, line, trace_id) FROM result_lines
         ANTI JOIN (FROM repeats WHERE NOT if(replaced, is_last, is_first)) USING (position)
-        """,
-        now=now(),
+        """
     )
     return inserted - overwritten, sql.value(
         "SELECT count(*) FROM repeats WHERE NOT is_first AND NOT differs"

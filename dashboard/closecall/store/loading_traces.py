@@ -25,6 +25,8 @@ def load_traces(sql: Sql, replace: bool) -> tuple[int, int]:
     if sql.value("SELECT count(*) FROM trace_lines WHERE NOT opens"):
         clashing = _note_conflicts(sql)
         _merge(sql, replace)
+        if not replace:
+            sql.run("INSERT INTO strangers SELECT line, key FROM clashing_traces")
     added, with_text = sql.rows(
         "SELECT count(DISTINCT key) FILTER (NOT had_text), count(*) FROM trace_lines WHERE has_text"
     )[0]
@@ -70,12 +72,12 @@ def _note_conflicts(sql: Sql) -> int:
             )
             GROUP BY key
         )
-        SELECT position, line, id FROM later JOIN standing USING (key)
+        SELECT position, line, key, id FROM later JOIN standing USING (key)
         WHERE {" OR ".join(f"later.{text} <> standing.{text}" for text in _TEXTS)}
         """
     )
     clashing: int = sql.value(
-        "INSERT INTO clashes SELECT line, 'trace ' || id || ' already has other text' FROM clashing_traces"
+        "INSERT INTO clashes SELECT line, 'Trace ' || id || ' already has other text.' FROM clashing_traces"
     )
     return clashing
 

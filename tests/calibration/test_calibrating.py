@@ -97,6 +97,13 @@ def test_everything_left_out_is_counted(store, separable):
     assert any("50 results with no confidence" in note for note in found.notes)
 
 
+def test_says_when_a_pooled_dataset_has_no_labels(store, separable):
+    add(store, "live", 50, 0.9, dataset="production")
+    assert any("No label comes from production (20.0%" in note for note in calibrate(store, "jev").notes)
+    assert calibrate(store, "jev", dataset="production").no_floor == "too_few_labels"
+    assert calibrate(store, "jev", dataset="default").coverage == 0.8
+
+
 def test_floors_are_inclusive_and_exact(store):
     values = [0.07, 0.29, 0.57, 0.58, 0.8099999999999999, 0.81, 0.835, 1.0]
     seed(store, results=[{"trace_id": str(value), "choice": "a", "confidence": value} for value in values])
@@ -255,7 +262,7 @@ def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(sto
     assert count_results(store, ResultFilter(classifier="jev", split=overlap.labels)) == 5
 
     merge_labels(store, "jev", "b", "a")
-    assert overlapping_labels(store, load_basis(store, "jev")) == []
+    assert [pair.labels for pair in overlapping_labels(store, load_basis(store, "jev"))] == [("a", "c")]
     figures = report(store, "jev")
     assert (figures.accuracy, figures.ece) == (1, pytest.approx(0.05))
 

@@ -52,8 +52,8 @@ class Report(Model):
     ece: float | None
     ece_15: float | None
     brier: float | None
-    full_brier: float | None
-    log_loss: float | None
+    full_brier: float | None = None
+    log_loss: float | None = None
     auroc: float | None
 
     floor: float | None  # With none, every answer is kept.

@@ -28,7 +28,6 @@ class Grading(Model):
         return {
             "version": self.version.id,
             "question": self.version.question,
-            "labels": self.version.labels,
             "model": self.model,
             "dataset": self.dataset,
         }
@@ -59,6 +58,7 @@ class FloorCounts(Model):
     cells: list[tuple[str, int | None, int, int, int]]
     per_day: dict[date, int]  # Only traces that came with a time.
     targeted_labels: int
+    unlabelled_datasets: dict[str, int]  # Their answers, when datasets are pooled.
 
 
 class GradeCounts(Model):

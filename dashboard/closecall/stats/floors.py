@@ -67,7 +67,7 @@ def lowest_provable_error(results: Counts, labelled: Counts, wrong: Counts, leve
 def fewest_labels(results: Counts, target: float, level: float) -> int:
     """How many labels prove the target if not one of them is wrong."""
     return min(
-        math.ceil(_clean_run(target, share) * results[0] / results[step])
+        math.ceil(_clean_run(target, share) * float(results[0] / results[step]))
         for step, share in _starts(results, level)
     )
 

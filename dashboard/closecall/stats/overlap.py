@@ -17,7 +17,7 @@ def rank_splits(splits: Iterable[tuple[str, str, int]], wins: Mapping[str, int])
     """Pairs by how many answers they split, whichever of the two won, the most first."""
     counts: Counter[tuple[str, str]] = Counter()
     for winner, runner_up, count in splits:
-        if winner != runner_up:  # Two labels that have since been merged.
+        if winner != runner_up:
             counts[min(winner, runner_up), max(winner, runner_up)] += count
     ranked = [
         Split(pair, count, count / max(count, wins.get(pair[0], 0) + wins.get(pair[1], 0)))

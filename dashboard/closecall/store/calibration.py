@@ -13,7 +13,7 @@ from closecall.model.grading import (
     ResultTally,
 )
 from closecall.store.labels import label_names
-from closecall.store.selection import check_dataset, claim_bin_of, probability_at, sureness_column
+from closecall.store.selection import check_dataset, claim_bin_of, sureness_column
 from closecall.store.sql import Sql, reads
 
 _ANSWERED = "choice IS NOT NULL AND outcome NOT IN ('error', 'skipped')"
@@ -80,6 +80,7 @@ def count_by_floor(sql: Sql, grading: Grading) -> FloorCounts:
         cells=[(names[choice], *counts) for choice, *counts in cells],
         per_day=dict(days),
         targeted_labels=targeted,
+        unlabelled_datasets=_unlabelled_datasets(sql, grading),
     )
 
 
@@ -178,7 +179,7 @@ def _results(dataset: str | None) -> str:
 def _graded(sql: Sql, grading: Grading) -> str:
     return f"""(
         SELECT r.trace, r.created_at, today.current_id AS choice, g.label AS gold, r.probabilities,
-               {_top_probability(grading.version)} AS top_probability,
+               r.top_probability,
                {sureness_column(grading.version)} AS sureness
         FROM {answers(sql, grading)}
         JOIN current_labels today ON today.id = r.choice
@@ -186,14 +187,14 @@ def _graded(sql: Sql, grading: Grading) -> str:
     )"""
 
 
-def _top_probability(version: Version) -> str:
-    """A label that others were merged into has their probability too."""
-    merged = [label for label in version.distinct_labels if version.labels.count(label) > 1]
-    cases = "".join(
-        f"WHEN ($labels::TEXT[])[{version.labels.index(label) + 1}] THEN {probability_at(version, label)} "
-        for label in merged
-    )
-    return f"CASE today.name {cases}ELSE r.top_probability END" if merged else "r.top_probability"
+def _unlabelled_datasets(sql: Sql, grading: Grading) -> dict[str, int]:
+    if grading.dataset is not None or not sql.value("SELECT min(dataset) < max(dataset) FROM traces"):
+        return {}
+    query = f"""
+        SELECT dataset, count(*) FROM {_graded(sql, grading)} JOIN traces ON key = trace
+        GROUP BY dataset HAVING count(gold) = 0 ORDER BY count(*) DESC, dataset
+    """
+    return dict(sql.rows(query, **grading.values))
 
 
 def _tally(sql: Sql, grading: Grading, graded: int) -> ResultTally:

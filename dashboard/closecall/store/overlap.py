@@ -2,6 +2,7 @@
 
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER, Grading, SplitAnswer
 from closecall.store.calibration import answers
+from closecall.store.labels import label_names
 from closecall.store.selection import probability_at, split_between
 from closecall.store.sql import Sql, reads
 from closecall.store.traces import key_list
@@ -9,23 +10,23 @@ from closecall.store.traces import key_list
 
 @reads
 def count_splits(sql: Sql, grading: Grading) -> list[tuple[str, str, int]]:
-    """The likeliest label, the runner-up, and how many answers they split."""
+    """The chosen label, another, and how many answers they split. It may pair a label with itself."""
     rows = sql.rows(
         f"""
-        SELECT places[1], places[2], count(*) FROM (
-            SELECT probabilities, list_grade_up(probabilities, 'DESC', 'NULLS LAST') AS places
+        SELECT choice, place, count(*) FROM (
+            SELECT choice, top_probability, unnest(probabilities) AS probability,
+                   generate_subscripts(probabilities, 1) AS place
             FROM {answers(sql, grading)}
-            -- Only a shortcut, with room for sums a little over 1: sorting is the slow part.
-            WHERE top_probability <= {1.05 - SPLIT_RUNNER_UP}
+            -- The upper end is only a shortcut, with room for sums a little over 1.
+            WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
         )
-        WHERE probabilities[places[2]] >= {SPLIT_RUNNER_UP}
-          AND probabilities[places[1]] + probabilities[places[2]] >= {SPLIT_TOGETHER}
+        WHERE probability >= {SPLIT_RUNNER_UP} AND top_probability + probability >= {SPLIT_TOGETHER}
         GROUP BY ALL
         """,
         **grading.values,
     )
-    labels = grading.version.labels
-    return [(labels[winner - 1], labels[runner_up - 1], count) for winner, runner_up, count in rows]
+    names = label_names(sql)
+    return [(names[choice], grading.version.labels[place - 1], count) for choice, place, count in rows]
 
 
 @reads

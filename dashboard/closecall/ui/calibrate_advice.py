@@ -28,7 +28,7 @@ def show(basis: Basis) -> Calibration:
             st.space("stretch")
             _offer_report(basis, calibration)
         answer, stop, reasons = calibration.summary.partition(". ")
-        st.subheader(plain(answer + stop), anchor=False)
+        st.header(plain(answer + stop), anchor=False)
         if reasons:
             st.markdown(plain(reasons))
         st.caption(plain(" ".join(calibration.notes)))
@@ -50,7 +50,9 @@ def _goal_from_url(basis: Basis) -> Goal:
     return ReviewBudget(_DEFAULT_BUDGET) if unknown_rate else goal
 
 
-def _save_goal(mode: str, amount: float) -> None:
+def _save_goal(mode: str, amount: float | None) -> None:
+    if amount is None:  # The field was emptied.
+        return
     written = f"{amount:.0f}/week" if mode == _WEEKLY else f"{amount / 100:.6g}"
     target, budget = (written, None) if mode == _TARGET else (None, written)
     remember(max_error=target, review_budget=budget, floor=None)
@@ -68,7 +70,7 @@ def _ask_goal(basis: Basis) -> Goal:
     else:
         mode, label, amount = _SHARE, "Reviewed at most, %", goal.amount * 100
     choice = synced("goal", mode, lambda chosen: _save_goal(chosen, defaults[chosen]))
-    st.segmented_control("Start from", list(defaults), required=True, **choice)
+    st.segmented_control("Start from", list(defaults), required=True, size="large", **choice)
     st.number_input(
         label,
         min_value=min(amount, 0.01) if mode == _TARGET else 0.0,
@@ -76,7 +78,6 @@ def _ask_goal(basis: Basis) -> Goal:
         step=10.0 if mode == _WEEKLY else 1.0,
         format="%g",
         width=160,
-        required=True,
         **synced(mode, round(float(amount), 6), lambda typed: _save_goal(mode, typed)),
     )
     return goal
@@ -130,7 +131,7 @@ def _offer_sample(basis: Basis, needed: int) -> None:
     most = min(unlabelled, MAX_SAMPLE_SIZE)
     draw = st.button("Draw a random sample", type="primary", icon=":material/shuffle:")
     size = st.number_input(
-        "Sample size", 1, most, min(needed, most), 10, label_visibility="collapsed", width=140, required=True
+        "Sample size", 1, most, min(needed, most), 10, label_visibility="collapsed", width=140
     )
     short = f" Only {unlabelled:,} traces have no label yet." if unlabelled < needed else ""
     st.caption(f"Its size is fixed once drawn.{short}", width="content")

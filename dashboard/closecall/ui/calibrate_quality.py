@@ -14,7 +14,7 @@ from closecall.workflows.reports.calibration_charts import reliability_diagram
 
 _BEHIND: list[tuple[str, Narrowing]] = [
     ("See right results", RIGHT),
-    ("See wrong results that claim over 90%", {**WRONG, "reliability_bin": 9}),
+    ("See results that claim over 90%", {"reliability_bin": 9}),
     ("See wrong results", WRONG),
     ("See confident mistakes", {**WRONG, "confidence_from": 0.9}),
 ]
@@ -38,11 +38,12 @@ def show(basis: Basis) -> None:
                 diagram = reliability_diagram(report.reliability, report.scale)
                 if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
                     open_results(results_of(basis, {"reliability_bin": clicked[0]}))
-        with st.card("Precision and recall", caption="With 95% intervals. Click a rate for its mistakes."):
+        with st.card("Precision and recall", caption="Most mistakes first. Click a rate to see them."):
             _show_labels(basis, report)
 
 
 def _show_labels(basis: Basis, report: Report) -> None:
+    labels = sorted(report.labels, key=lambda label: 2 * label.right - label.labelled - label.gold)
     rows = [
         {
             "label": label.label,
@@ -50,7 +51,7 @@ def _show_labels(basis: Basis, report: Report) -> None:
             "precision": rate_with_interval(label.right, label.labelled),
             "recall": rate_with_interval(label.right, label.gold),
         }
-        for label in report.labels
+        for label in labels
     ]
     config = st.column_config
     columns = {
@@ -63,7 +64,7 @@ def _show_labels(basis: Basis, report: Report) -> None:
     }
 
     def behind(row: int, column: str) -> Narrowing:
-        name = report.labels[row].label
+        name = labels[row].label
         cells: dict[str, Narrowing] = {
             "gold": {"gold_label": name, "representative": True},
             "precision": {"labels": [name], **WRONG},

@@ -77,7 +77,7 @@ def _show_error_curve(basis: Basis, step: int, target: float | None) -> None:
         with st.container(height=280, border=False, vertical_alignment="center"):
             st.caption("This chart appears with the first representative labels.", text_alignment="center")
         return
-    alt = "The share of accepted results that are wrong, for every floor, with its 95% interval."
+    alt = "The share of accepted results that are wrong, for every floor, with its 95% bounds."
     figure = charts.error_against_coverage(basis, step, target)
     if clicked := show_chart(figure, "error_curve", alt, 280, clickable=True):
         open_results(results_of(basis, _behind(basis, clicked[0])["wrong"]))

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from closecall.model.calibration import Calibration
+from closecall.model.definitions import listed
 from closecall.model.errors import InputError
 from closecall.model.numbers import counted, percent
 from closecall.stats import floors
@@ -210,6 +211,11 @@ def _notes(basis: Basis) -> list[str]:
         notes.append(
             f"The promise does not cover {counted(basis.no_confidence, 'result')} with no confidence, "
             "counted neither as accepted nor as sent to review."
+        )
+    if (unlabelled := basis.counts.unlabelled_datasets) and basis.everything.labelled:
+        notes.append(
+            f"No label comes from {listed(unlabelled, 3)} ({percent(sum(unlabelled.values()) / basis.graded)} "
+            "of results). A promise holds there only if that traffic is like the labelled traces."
         )
     if basis.left_out:
         notes.append(f"Left out: {'; '.join(basis.left_out)}.")

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from closecall.model.calibration import Report
 from closecall.model.catalog import Floor
 from closecall.model.numbers import MISSING, counted, decimal, percent
-from closecall.stats.intervals import wilson
+from closecall.stats.floors import FIRST_LEVEL
+from closecall.stats.intervals import upper_bound, wilson
 from closecall.workflows.floor_basis import Basis
 
 _SOURCES = {
@@ -35,6 +36,11 @@ def interval_of(part: int, whole: int) -> str:
 
 def rate_with_interval(part: int, whole: int) -> str:
     return f"{percent(part / whole)} ({interval_of(part, whole)})" if whole else MISSING
+
+
+def wrong_with_bound(wrong: int, labelled: int) -> str:
+    """One-sided like the promise, so that a recommended floor's bound is never above its target."""
+    return f"{wrong:,} of {labelled:,}; up to {percent(upper_bound(wrong, labelled, FIRST_LEVEL))}"
 
 
 def definition_line(floor: float) -> str:
@@ -99,7 +105,6 @@ def effect_figures(basis: Basis, step: int) -> list[Figure]:
     kept, below = effect.kept, effect.below
     weekly = basis.per_week(below.results)
     right = effect.right_but_failed + kept.labelled - kept.wrong
-    wrong = f"{kept.wrong:,} of {kept.labelled:,}; {interval_of(kept.wrong, kept.labelled)}"
     return [
         Figure(
             "Accepted",
@@ -110,8 +115,8 @@ def effect_figures(basis: Basis, step: int) -> list[Figure]:
         Figure(
             "Wrong among them",
             percent(kept.wrong / kept.labelled if kept.labelled else None),
-            wrong if kept.labelled else "no labels here",
-            "By representative labels, with a 95% Wilson interval. Only the recommended floor carries a "
+            wrong_with_bound(kept.wrong, kept.labelled) if kept.labelled else "no labels here",
+            "By representative labels, with an exact 95% upper bound. Only the recommended floor carries a "
             "promise: one picked by eye tends to look better than it is.",
         ),
         Figure(

@@ -10,6 +10,7 @@ from closecall.workflows.floor_basis import Basis
 
 _MOST_PAIRS = 10
 _MERGE_FROM_SHARE = 0.25
+_MERGE_FROM_ANSWERS = 10
 
 
 def overlapping_labels(store: Store, basis: Basis) -> list[Overlap]:
@@ -40,7 +41,7 @@ def _advice(split: Split, *, levels: bool, described: bool) -> str:
         return (
             "Sharpen: give each level a fact that the other lacks, or merge them if you act the same on both."
         )
-    if split.share >= _MERGE_FROM_SHARE:
+    if split.share >= _MERGE_FROM_SHARE and split.answers >= _MERGE_FROM_ANSWERS:
         return (
             "Merge them, unless you act differently on each. If you do, say in both definitions which wins."
         )

@@ -20,10 +20,13 @@ def report(
     """`kept` and `wrong` are counted at `floor`, or else at the stored floor."""
     check_floor(floor)
     with store.hold():
-        return report_on(store, load_basis(store, ref, dataset, model), floor)
+        basis = load_basis(store, ref, dataset, model)
+        scores = score_distributions(store, basis.grading)
+        return report_on(store, basis, floor).model_copy(update=scores.model_dump())
 
 
 def report_on(store: Store, basis: Basis, floor: float | None = None) -> Report:
+    """Without `full_brier` and `log_loss`, which are slow and which no page shows."""
     version, grading, tally, everything = basis.version, basis.grading, basis.counts.tally, basis.everything
     if floor is None and version.classifier.floor:
         floor = version.classifier.floor.value
@@ -59,7 +62,6 @@ def report_on(store: Store, basis: Basis, floor: float | None = None) -> Report:
         ece=expected_calibration_error(*_binned(grades, 10)),
         ece_15=expected_calibration_error(*_binned(grades, 15)),
         brier=_share(grades.squared_error, claims),
-        **score_distributions(store, grading).model_dump(),
         auroc=auroc(by_confidence[:, 0], by_confidence[:, 1]),
         floor=floor,
         stale=stale_reason(grading),

@@ -13,7 +13,8 @@ from closecall.workflows.reports.page import Metric, Section, Table, render_repo
 _METHOD = (
     "The floor is chosen by Learn then Test (arXiv 2110.01052). Floors are tested from high to low with exact "
     "binomial tests, starting at those that accept 30% and 60% of results. For a review budget the floor comes "
-    "from confidences alone, and its error has an exact one-sided bound. Other intervals are 95% Wilson intervals.",
+    "from confidences alone, and its error has an exact one-sided bound, as in the chart. "
+    "Other intervals are 95% Wilson intervals.",
     "The promise holds for this version and resolved model, on traffic like the labelled traces, and takes the "
     "gold labels as true. It covers accepted results together, not each label. Only representative labels "
     "count: imported ones that were not marked as targeted, and those given blind in a random sample.",

@@ -9,12 +9,12 @@ from closecall.model.calibration import ReliabilityBin
 from closecall.model.filters import HISTOGRAM_BINS
 from closecall.model.numbers import counted, percent
 from closecall.model.palette import ACCENT, NEUTRAL, WARNING
-from closecall.stats.floors import GRID
-from closecall.stats.intervals import wilson
+from closecall.stats.floors import FIRST_LEVEL, GRID
+from closecall.stats.intervals import lower_bound, upper_bound, wilson
 from closecall.workflows.floor_basis import Basis
-from closecall.workflows.floor_wording import exact_percent, rate_with_interval
+from closecall.workflows.floor_wording import exact_percent, rate_with_interval, wrong_with_bound
 
-_BAND = "rgba(59, 111, 224, 0.16)"
+_BAND = "rgba(59, 111, 224, 0.2)"
 _FAINT = "rgba(154, 161, 174, 0.3)"
 _GUIDE = {"color": NEUTRAL, "width": 1.5, "dash": "dash"}
 _FRAME: dict[str, Any] = {
@@ -31,12 +31,13 @@ def error_against_coverage(basis: Basis, step: int | None, target: float | None)
     steps = [s for s in range(len(GRID)) if labelled[s] and (s == 100 or results[s] > results[s + 1])]
     coverage = [results[s] / basis.graded for s in steps]
     errors = [wrong[s] / labelled[s] for s in steps]
-    lows, highs = np.array([wilson(wrong[s], labelled[s]) for s in steps]).reshape(-1, 2).T.tolist()
+    lows = [lower_bound(wrong[s], labelled[s], FIRST_LEVEL) for s in steps]
+    highs = [upper_bound(wrong[s], labelled[s], FIRST_LEVEL) for s in steps]
     figure = go.Figure(layout=_FRAME)
     figure.add_scatter(
         x=coverage + coverage[::-1],
         y=highs + lows[::-1],
-        name="95% interval",
+        name="95% bounds",
         mode="lines",
         line={"width": 0},
         fill="toself",
@@ -53,7 +54,7 @@ def error_against_coverage(basis: Basis, step: int | None, target: float | None)
         marker={"size": 4},
         customdata=[[s] for s in steps],
         hovertext=[
-            f"Floor {GRID[s]:g} accepts {percent(share)}<br>Wrong: {rate_with_interval(wrong[s], labelled[s])}"
+            f"Floor {GRID[s]:g} accepts {percent(share)}<br>Wrong: {wrong_with_bound(wrong[s], labelled[s])}"
             for s, share in zip(steps, coverage, strict=True)
         ],
         hoverinfo="text",

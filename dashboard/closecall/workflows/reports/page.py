@@ -21,7 +21,13 @@ _LIGHT_THEME = {
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "xaxis": {"automargin": True, "showgrid": False, "zeroline": False, "title": {"standoff": 10}},
-        "yaxis": {"automargin": True, "gridcolor": "#eaecf0", "zeroline": False, "title": {"standoff": 10}},
+        "yaxis": {
+            "automargin": True,
+            "gridcolor": "#eaecf0",
+            "ticklabelstandoff": 6,
+            "zeroline": False,
+            "title": {"standoff": 10},
+        },
     }
 }
 

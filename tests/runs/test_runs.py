@@ -10,6 +10,7 @@ import pytest
 from closecall.model.filters import ResultFilter
 from closecall.model.runs import RunRequest
 from closecall.store.results import list_results
+from closecall.workflows.definitions import save_definition
 from closecall.workflows.runs import (
     cancel_run,
     execute_run,
@@ -19,6 +20,7 @@ from closecall.workflows.runs import (
     plan_run,
     start_run,
 )
+from engine_helpers import DESK, changed
 from serving import wait_for
 
 
@@ -75,6 +77,19 @@ def test_errors_are_stored_and_can_be_retried_alone(store, prepare, provider, cl
     closecall("runs", "resume", closecall("runs", "--json").json[0]["id"], "--only-failed", "--yes")
     assert asked(provider)[6:] == ["Change my seating #3."]
     assert [result.outcome for result in results(store)] == ["classified"] * 6
+
+
+def test_traces_that_always_fail_do_not_block_new_ones(store, prepare, provider):
+    prepare(store)
+    provider.fail("moderated", times=None, when="#0.")
+    assert [execute_run(store, plan(store, limit=1)).errors for _ in range(2)] == [1, 0]
+
+
+def test_the_built_in_engine_runs_without_a_connection_or_a_question(store, add_traces, closecall):
+    add_traces(store, range(4))
+    save_definition(store, changed(DESK, engine="local"))
+    closecall("run", "desk")
+    assert [result.choice for result in results(store)] == ["baggage", "seating"] * 2
 
 
 def test_spent_credit_stops_the_run_with_one_message(store, prepare, provider, closecall):
@@ -151,7 +166,7 @@ def test_a_cancelled_run_keeps_its_answers_and_resumes_within_its_limit(store, p
 def test_a_killed_run_resumes_without_paying_again(
     project_store, prepare, connect, provider, closecall, ending
 ):
-    prepare(project_store, traces=100, requests_per_minute=240)
+    prepare(project_store, traces=100, requests_per_minute=120)
     command = [sys.executable, "-m", "closecall", "run", "desk", "--yes"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:

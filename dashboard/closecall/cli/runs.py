@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,20 +13,14 @@ from closecall.cli.common import (
     Since,
     Until,
     Yes,
-    confirm,
     db_before_command,
     moment,
     open_store,
-    progress_bar,
     say,
     show,
-    show_json,
     show_table,
 )
-
-if TYPE_CHECKING:
-    from closecall.model.runs import Run, RunPlan
-    from closecall.store.sql import Store
+from closecall.cli.run_terminal import carry_out, warn
 
 commands = typer.Typer()
 run_commands = typer.Typer()
@@ -34,7 +28,6 @@ commands.add_typer(run_commands, name="runs")
 
 RunId = Annotated[int, typer.Argument(metavar="ID", help="From `closecall runs`.")]
 ConnectionName = Annotated[str | None, typer.Option("--connection", help="Instead of the classifier's own.")]
-_INTERRUPTED = 130
 
 
 @commands.command()
@@ -82,13 +75,13 @@ def run(
     store = open_store(db)
     plan = plan_run(store, request)
     if not dry_run:
-        _carry_out(store, plan, yes, as_json)
+        carry_out(store, plan, yes, as_json)
     elif as_json:
         figures = {"traces": len(plan.pending.keys), **plan.estimate.model_dump(), "warnings": plan.warnings}
         print(json.dumps(figures, indent=2))
     else:
         show(describe_plan(plan) if plan.pending.keys else why_nothing_to_run(plan))
-        _warn(plan.warnings)
+        warn(plan.warnings)
 
 
 @commands.command("test")
@@ -209,58 +202,4 @@ def resume(
     from closecall.workflows.runs import plan_resume
 
     store = open_store(db)
-    _carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)
-
-
-def _carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> None:
-    from closecall.workflows.run_wording import describe_plan, why_nothing_to_run
-    from closecall.workflows.runs import execute_run
-
-    if not plan.pending.keys:
-        say(why_nothing_to_run(plan))
-        if as_json:
-            print(json.dumps({"status": "finished", "total": 0, "answered": 0, "errors": 0, "cost": None}))
-        return
-    say(describe_plan(plan))
-    _warn(plan.warnings)
-    confirm("Start this run?", yes or not plan.estimate.calls)
-    latest: list[Run] = []
-    try:
-        with progress_bar("Running") as advance:
-
-            def watch(run: "Run") -> None:
-                latest[:] = [run]
-                advance(run.done, run.total)
-
-            ended = execute_run(store, plan, watch)
-    except KeyboardInterrupt:
-        for run in latest:
-            say(f"Interrupted. Its answers are stored; go on with `closecall runs resume {run.id}`.")
-        raise typer.Exit(_INTERRUPTED) from None
-    _report(store, plan, ended, as_json)
-    raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
-
-
-def _report(store: "Store", plan: "RunPlan", run: "Run", as_json: bool) -> None:
-    from closecall.store.runs import commonest_errors, stability
-    from closecall.workflows.run_wording import describe_progress, describe_stability
-
-    if as_json:
-        show_json(run)
-    tell = say if as_json else show
-    tell(f"Run {run.id} {run.status}: {describe_progress(run)}. {run.message or ''}".rstrip())
-    for version in plan.versions if run.request.trials > 1 else []:
-        if (figure := stability(store, version.id)).traces:
-            tell(f"{version.ref}: {describe_stability(figure)}")
-    _warn(run.notes)
-    for error, count in commonest_errors(store, run.id) if run.errors else []:
-        say(f"{count:,} × {error}")
-    if run.resumable:
-        say(f"Go on with `closecall runs resume {run.id}`.")
-    elif run.errors:
-        say(f"Retry the errors with `closecall runs resume {run.id} --only-failed`.")
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        say(f"Warning: {warning}")
+    carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)

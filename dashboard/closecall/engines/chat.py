@@ -168,6 +168,8 @@ def _answer(definition: Definition, body: dict[str, Any]) -> Answer:
         raise CallError("Malformed reply: the judge gave no reason")
 
     probabilities, details = _probabilities(body["choices"][0].get("logprobs"), codes, said)
+    if len(probabilities) == 1 and len(codes) <= len(ascii_uppercase) and probabilities[choice] <= 0.5:
+        probabilities = {}  # Most of the mass went to words that are no labels, so the split is unknown.
     if definition.kind == "noul" and len(probabilities) == 1:
         probabilities["false" if choice == "true" else "true"] = round(1 - probabilities[choice], 6)
     return Answer(

@@ -46,23 +46,27 @@ def pending_traces(sql: Sql, request: RunRequest, versions: list[int], last_trac
     )[0]
     drawn = f"ORDER BY {DRAW} LIMIT {request.sample:d}" if request.sample else ""
     wanted = len(versions) * request.trials
-    rows = sql.rows(
+    # Errors go last, so that traces that always fail cannot keep a run from reaching new ones.
+    ((keys, answers),) = sql.rows(
         f"""
-        SELECT key, {"failed" if request.only_failed else f"{wanted} - coalesce(answered, 0)"} AS missing
-        FROM (SELECT key {matching} AND has_text {drawn})
-        LEFT JOIN (
-            SELECT trace, count(*) FILTER (outcome = 'error') AS failed,
-                   count(*) FILTER (outcome <> 'error' AND trial < {request.trials:d}) AS answered
-            FROM results WHERE {key_list("version", versions)} GROUP BY trace
-        ) ON trace = key
-        WHERE missing > 0 {"" if last_trace is None else f"AND key <= {last_trace:d}"}
-        ORDER BY key {f"LIMIT {request.limit:d}" if request.limit else ""}
+        SELECT list(key ORDER BY retry, key), sum(missing) FROM (
+            SELECT key, coalesce(failed, 0) > 0 AS retry,
+                   {"failed" if request.only_failed else f"{wanted} - coalesce(answered, 0)"} AS missing
+            FROM (SELECT key {matching} AND has_text {drawn})
+            LEFT JOIN (
+                SELECT trace, count(*) FILTER (outcome = 'error') AS failed,
+                       count(*) FILTER (outcome <> 'error' AND trial < {request.trials:d}) AS answered
+                FROM results WHERE {key_list("version", versions)} GROUP BY trace
+            ) ON trace = key
+            WHERE missing > 0 {"" if last_trace is None else f"AND key <= {last_trace:d}"}
+            {f"ORDER BY retry, key LIMIT {request.limit:d}" if request.limit else ""}
+        )
         """,
         **values,
     )
     return Pending(
-        keys=[key for key, _ in rows],
-        answers=sum(missing for _, missing in rows),
+        keys=keys or [],
+        answers=answers or 0,
         matching=min(with_text, request.sample or with_text),
         without_text=without_text,
     )
@@ -70,7 +74,7 @@ def pending_traces(sql: Sql, request: RunRequest, versions: list[int], last_trac
 
 @reads
 def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: list[int]) -> list[Question]:
-    """What these traces lack. An error counts as no answer."""
+    """What these traces lack, in their order. An error counts as no answer."""
     stored = sql.rows(
         f"""
         SELECT trace, trial, version, outcome = 'error' FROM results
@@ -83,7 +87,8 @@ def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: lis
         missing = {(key, trial, v) for key in keys for trial in range(request.trials) for v in versions}
         missing -= {row[:3] for row in stored if not row[3]}
     grouped: dict[tuple[int, int], list[int]] = {}
-    for trace, trial, version in sorted(missing):
+    places = {key: place for place, key in enumerate(keys)}
+    for trace, trial, version in sorted(missing, key=lambda row: (places[row[0]], row)):
         grouped.setdefault((trace, trial), []).append(version)
     return [Question(*place, lacking) for place, lacking in grouped.items()]
 
@@ -97,7 +102,7 @@ def claim(
     busy = sql.column(
         f"SELECT DISTINCT trace FROM run_claims WHERE {key_list('version', versions)} AND {key_list('trace', keys)}"
     )
-    questions = open_questions(sql, request, versions, sorted(set(keys) - set(busy)))
+    questions = open_questions(sql, request, versions, [key for key in keys if key not in busy])
     rows = [f"({run:d}, {v:d}, {trace:d}, {trial:d})" for trace, trial, lacking in questions for v in lacking]
     if rows:
         sql.run(f"INSERT INTO run_claims VALUES {', '.join(rows)}")

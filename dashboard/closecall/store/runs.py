@@ -12,9 +12,11 @@ def add_run(
     sql: Sql, request: RunRequest, versions: list[int], last_trace: int, total: int, lease: str, live: bool
 ) -> Run:
     run = sql.value(
-        """
-        INSERT INTO runs (request, versions, last_trace, live, lease, status, total, created_at)
-        VALUES ($request, $versions, $last_trace, $live, $lease, 'running', $total, $now) RETURNING id
+        f"""
+        INSERT INTO runs (id, request, versions, last_trace, live, lease, status, total, created_at)
+        VALUES ({"-nextval('ids')" if live else "DEFAULT"}, $request, $versions, $last_trace, $live, $lease,
+                'running', $total, $now)
+        RETURNING id
         """,
         request=request.model_dump_json(exclude_defaults=True),
         versions=versions,
@@ -29,7 +31,7 @@ def add_run(
 
 @reads
 def stored_run(sql: Sql, run: int) -> Run:
-    found = _runs(sql, "id = $run", run=run) if 0 < run < 2**31 else []
+    found = _runs(sql, "id = $run", run=run) if abs(run) < 2**31 else []
     if not found:
         raise NotFoundError(f"There is no run {run}. `closecall runs` lists them.")
     return found[0]

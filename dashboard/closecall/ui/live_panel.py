@@ -16,6 +16,7 @@ _BADGES = {"live": ":green-badge[Live]", "paused": ":gray-badge[Paused]", "waiti
 
 
 def live_panel(classifier: Classifier) -> None:
+    st.subheader("Live classification", anchor=False)
     if classifier.definition is None:
         st.caption("This classifier's results were imported, so there is no definition to deploy.")
         return

@@ -31,18 +31,20 @@ _BADGES: dict[RunStatus, str] = {
 
 
 def backfill_panel(classifier: Classifier) -> None:
+    """The form, what it would cost, and the latest run."""
+    st.subheader("Backfill", anchor=False)
     if classifier.definition is None:
         st.caption("This classifier's results were imported, so there is no definition to run.")
         return
+    # Read before planning, so that a run that ends in between still refreshes the plan.
+    active = _active(_split_runs(classifier.key)[0])
     with showing_errors():
-        request = _request(classifier.key)
         try:
-            plan = plan_run(store(), request)
+            _offer(plan_run(store(), _request(classifier.key)), classifier.key)
         except NoConnectionError as error:
             st.info(message(str(error)), icon=":material/cable:")
             link("settings", "Open Settings", icon=":material/settings:")
-            return
-        _offer(plan, classifier.key)
+    st.fragment(_current_runs, run_every=1 if active else None)(classifier.key, active)
 
 
 def _request(key: str) -> RunRequest:
@@ -124,23 +126,36 @@ def _offer(plan: RunPlan, key: str) -> None:
 
 
 def run_history(classifier: Classifier) -> None:
-    active = [run.id for run in list_runs(store(), classifier.key, _SHOWN_RUNS) if run.status == "running"]
-    st.fragment(_history, run_every=1 if active else None)(classifier.key, active)
+    if earlier := _split_runs(classifier.key)[1]:
+        st.subheader("Earlier runs", anchor=False)
+        _show_runs(earlier, classifier.key, "earlier")
 
 
-def _history(key: str, was_active: list[int]) -> None:
-    with showing_errors():
-        runs = list_runs(store(), key, _SHOWN_RUNS)
-        if [run.id for run in runs if run.status == "running"] != was_active:
-            st.rerun()  # The rest of the page counts results too, and polling should start or stop.
-        if not runs:
-            st.caption("No runs yet.")
-        for run in runs:
-            with st.container(border=True, gap="xsmall"):
-                _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key))
+def _split_runs(key: str) -> tuple[list[Run], list[Run]]:
+    """The newest run and any that are still going, and then the rest."""
+    runs = list_runs(store(), key, _SHOWN_RUNS)
+    current = [run for run in runs if run is runs[0] or run.status == "running"]
+    return current, [run for run in runs if run not in current]
 
 
-def _run_row(run: Run, ref: str) -> None:
+def _active(runs: list[Run]) -> list[int]:
+    return [run.id for run in runs if run.status == "running"]
+
+
+def _current_runs(key: str, was_active: list[int]) -> None:
+    current, _ = _split_runs(key)
+    if _active(current) != was_active:
+        st.rerun()  # The rest of the page counts results too, and polling should start or stop.
+    _show_runs(current, key, "current")
+
+
+def _show_runs(runs: list[Run], key: str, place: str) -> None:
+    for run in runs:
+        with st.container(border=True, gap="xsmall"), showing_errors():
+            _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key), place)
+
+
+def _run_row(run: Run, ref: str, place: str) -> None:
     errors = commonest_errors(store(), run.id) if run.errors else []
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
@@ -153,7 +168,7 @@ def _run_row(run: Run, ref: str) -> None:
         if run.answered:
             wanted = ResultFilter(classifier=ref, **run.request.traces.model_dump())
             link("results", "See results", filter_query(wanted))
-        _action(run, has_errors=bool(errors))
+        _action(run, f"run_{place}_{run.id}", has_errors=bool(errors))
     if run.status == "running":
         st.progress(min(run.done / run.total, 1.0) if run.total else 0.0)
     if run.message:
@@ -168,14 +183,14 @@ def _run_row(run: Run, ref: str) -> None:
         st.warning(plain(note), icon=":material/swap_horiz:")
 
 
-def _action(run: Run, has_errors: bool) -> None:
+def _action(run: Run, widget: str, has_errors: bool) -> None:
     if run.status == "running":
-        if st.button("Cancel", key=f"run_cancel_{run.id}", icon=":material/stop:"):
+        if st.button("Cancel", key=f"{widget}_cancel", icon=":material/stop:"):
             cancel_run(store(), run.id)
             st.toast("Stopping. Its answers are kept.")
     elif run.resumable or has_errors:
         label = "Resume" if run.resumable else "Retry failures"
-        if st.button(label, key=f"run_resume_{run.id}", icon=":material/replay:"):
+        if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):
             plan = plan_resume(store(), run.id, only_failed=not run.resumable)
             if plan.pending.keys:
                 start_run(store(), plan)

@@ -25,6 +25,7 @@ from closecall.workflows.spending import Budget
 # Enough work is queued that the workers never wait for the database.
 _BACKLOG = 200
 _SAVE_EVERY_SECONDS = 0.5
+_SLOWEST_SAVE_SECONDS = 3
 _GRACE_SECONDS = 5  # For calls that are under way, and so paid for, when the run is stopped.
 MAX_FAILURES_IN_A_ROW = 100
 
@@ -57,13 +58,15 @@ class Runner:
         self._ending: tuple[RunStatus, str | None] | None = None
         self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in plan.versions]
 
-    def work(self) -> Run:
+    def work(self, interrupt: threading.Event | None = None) -> Run:
         """Whatever ends it, the answers so far are stored. Errors that end it are raised again."""
         for _ in range(self._asker.concurrency):
             threading.Thread(target=self._serve, name="closecall-ask", daemon=True).start()
         try:
             while self._ending is None:
                 self._step()
+                if interrupt and interrupt.is_set():
+                    self._ending = self._ending or ("interrupted", None)
         except BaseException as error:
             with suppress(ClosecallError):  # The first error says more.
                 self._wind_up(*_ending_for(error))
@@ -147,10 +150,13 @@ class Runner:
     def _save(self) -> None:
         batches = [(self._plan.versions[place], answers) for place, answers in self._unsaved.items()]
         settled = [key for key, left in self._trials_left.items() if not left]
+        started = time.monotonic()
         self._run, cancelled = record_answers(self._store, self._run.id, batches, settled)
         self._unsaved = {}
         self._trials_left = +self._trials_left
-        self._save_at = time.monotonic() + _SAVE_EVERY_SECONDS
+        # Saving holds the file, so on a slow machine it is done less often and other commands get their turn.
+        took = time.monotonic() - started
+        self._save_at = time.monotonic() + min(max(_SAVE_EVERY_SECONDS, 2 * took), _SLOWEST_SAVE_SECONDS)
         if cancelled and self._ending is None:
             self._ending = ("cancelled", None)
         if self._on_progress:
@@ -178,9 +184,9 @@ class Runner:
         ]
 
 
-def _ending_for(error: BaseException) -> tuple[RunStatus, str]:
+def _ending_for(error: BaseException) -> tuple[RunStatus, str | None]:
     if isinstance(error, ClosecallError):
         return "failed", str(error)
     if isinstance(error, Exception):
         return "failed", f"It stopped on an unexpected {type(error).__name__}."
-    return "interrupted", "It was stopped with Ctrl-C."
+    return "interrupted", None

@@ -87,12 +87,16 @@ def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan
 
 
 def execute_run(
-    store: Store, plan: RunPlan, on_progress: Callable[[Run], None] | None = None, live: bool = False
+    store: Store,
+    plan: RunPlan,
+    on_progress: Callable[[Run], None] | None = None,
+    live: bool = False,
+    interrupt: threading.Event | None = None,
 ) -> Run:
     """Run in this thread until the end. Raises `AccessError` for a bad key or spent credit."""
     with ExitStack() as stack:
         _, runner = _begin(store, plan, stack, on_progress, live)
-        return runner.work()
+        return runner.work(interrupt)
 
 
 def start_run(store: Store, plan: RunPlan) -> Run:
@@ -119,7 +123,7 @@ def list_runs(store: Store, key: str | None = None, limit: int = 20) -> list[Run
 
 
 def cancel_run(store: Store, run_id: int) -> Run:
-    """It stops within a second, in whichever process it runs, and keeps its answers."""
+    """It stops within seconds, in whichever process it runs, and keeps its answers."""
     request_cancel(store, run_id)
     return find_run(store, run_id)
 

@@ -1,9 +1,11 @@
+CREATE SEQUENCE run_ids;
+
 CREATE TABLE runs (
-    id INTEGER NOT NULL DEFAULT nextval('ids'),
+    id INTEGER NOT NULL DEFAULT nextval('run_ids'),
     request TEXT NOT NULL,          -- JSON.
     versions INTEGER[] NOT NULL,
     last_trace BIGINT NOT NULL,     -- The highest key that it set out to answer; a resume stops there too.
-    live BOOLEAN NOT NULL,          -- One pass of live classification. Its row goes when it ends.
+    live BOOLEAN NOT NULL,          -- A pass of live classification: its id is negative, and its row goes when it ends.
     lease TEXT NOT NULL,            -- Names the lock file that its process holds while it lives.
     status TEXT NOT NULL,
     cancel_requested BOOLEAN NOT NULL DEFAULT false,

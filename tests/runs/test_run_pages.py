@@ -1,0 +1,46 @@
+from playwright.sync_api import expect
+
+from closecall.model.filters import ResultFilter
+from closecall.store.results import count_results
+from closecall.workflows.definitions import save_definition
+from engine_helpers import DESK
+from serving import settle, visit, wait_for
+
+
+def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider, serve, page):
+    add_traces(project_store, range(6))
+    save_definition(project_store, DESK)
+    server = serve()
+
+    def click(name):
+        page.get_by_role("button", name=name).click()
+
+    visit(page, server, "/settings")
+    click("Add connection")
+    page.get_by_text("Custom URL").click()
+    expect(page.get_by_role("textbox", name="Base URL")).to_have_value("")
+    for name, value in {
+        "Name": "fake",
+        "Model": "jev-latest",
+        "Base URL": provider.url,
+        "Key": provider.key,
+    }.items():
+        page.get_by_role("textbox", name=name).fill(value)
+    click("Save")
+    expect(page.get_by_text("Key: stored")).to_be_visible()
+    settle(page)
+    click("Test")
+    expect(page.get_by_text("jev-1.13.0 answered")).to_be_visible()
+
+    provider.fail("refusal", when="#3.")
+    visit(page, server, "/classifiers?classifier=desk&tab=run")
+    click("Start run")
+    expect(page.get_by_text("5 of 6 answers, 1 error")).to_be_visible()
+    click("Retry failures")
+    expect(page.get_by_text("already answered")).to_be_visible()
+
+    click("Deploy")
+    expect(page.get_by_text("Scores every new trace")).to_be_visible()
+    add_traces(project_store, [6])
+    wait_for(lambda: count_results(project_store, ResultFilter(outcomes=["classified"])) == 7)
+    assert provider.key not in page.content() + server.log

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 import closecall.api
 from closecall.api.errors import DOCUMENTED, handle_errors
+from closecall.api.size_limit import SizeLimit
 
 
 def create_api() -> FastAPI:
@@ -21,6 +22,7 @@ def create_api() -> FastAPI:
         responses=DOCUMENTED,
     )
     handle_errors(api)
+    api.add_middleware(SizeLimit)
 
     @api.get("/api/health")
     async def health() -> dict[str, str]:

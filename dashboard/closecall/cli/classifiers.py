@@ -39,12 +39,7 @@ def add(
     definitions = [definition for file in files for definition in read_definitions(file)]
     outcomes = save_definitions(open_store(db), definitions)
     if as_json:
-        rows = [
-            {"key": saved.version.key, "version": saved.version.number}
-            | saved.model_dump(exclude={"version"})
-            for saved in outcomes
-        ]
-        print(json.dumps(rows, indent=2))
+        print(json.dumps([saved.brief.model_dump() for saved in outcomes], indent=2))
         return
     for saved in outcomes:
         show(saved.summary)

@@ -1,1 +1,8 @@
-"""Private. The Python client; `closecall` exports its public names."""
+"""Private. The Python client; `closecall` exports these names."""
+
+from closecall.client.project import Project, open
+from closecall.model.definitions import Definition
+from closecall.model.errors import ClosecallError, InputError
+from closecall.model.suites import Case, Suite, Task
+
+__all__ = ["Case", "ClosecallError", "Definition", "InputError", "Project", "Suite", "Task", "open"]

@@ -21,11 +21,26 @@ BUILT_IN_SETTINGS = {"connection", "model", "min_confidence", "timeout_ms"}
 _SHORTEST_KEY = 12
 
 
+class SavedClassifier(Model):
+    """`Saved`, as the API, `add --json` and the Python client give it."""
+
+    key: str
+    version: int
+    is_new: bool
+    diff: str
+    warnings: list[str]
+
+
 class Saved(Model):
     version: Version
     is_new: bool  # False when the edit, if any, did not change what is asked.
     diff: str  # From the version before. Empty for a first version.
     warnings: list[str]
+
+    @property
+    def brief(self) -> SavedClassifier:
+        rest = self.model_dump(exclude={"version"})
+        return SavedClassifier(key=self.version.key, version=self.version.number, **rest)
 
     @property
     def summary(self) -> str:

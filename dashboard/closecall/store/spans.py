@@ -58,7 +58,7 @@ def save_spans(sql: Sql, spans: list[NewSpan], traces: pa.Table) -> None:
                    rebuilt.messages IS NOT NULL AS has_text
             FROM rebuilt LEFT JOIN traces stored USING (dataset, id)
             """,
-            last=sql.value("SELECT coalesce(max(key), 0) FROM traces"),
+            last=sql.value("SELECT last_trace_key()"),
             now=now(),
         )
         sql.run("DELETE FROM traces USING rebuilt_traces WHERE traces.key = rebuilt_traces.key")

@@ -1,0 +1,92 @@
+import csv
+import re
+
+from playwright.sync_api import expect
+
+from seeding import seed
+from serving import settle, visit
+
+
+def answer(number):
+    top = 0.6 if number % 10 == 0 else 0.97
+    choice, other = ("bags", "seats") if number % 4 else ("seats", "bags")
+    row = {"trace_id": f"t{number}", "choice": choice, "expected": "bags", "min_confidence": 0.8}
+    return row | {
+        "confidence": round(2 * top - 1, 2),
+        "probabilities": {choice: top, other: round(1 - top, 2)},
+    }
+
+
+def click_bar(page, chart, index):
+    box = page.locator(".js-plotly-plot").nth(chart).locator(".bars .point").nth(index).bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+    expect(page.locator(".hovertext")).to_be_visible()
+    page.mouse.down()
+    page.mouse.up()
+
+
+def test_filter_drawer_charts_and_export(project_store, serve, page):
+    traces = [
+        {"id": f"t{n}", "input": f"Message {n}", "metadata": {"plan": "pro" if n < 5 else "free"}}
+        for n in range(41)
+    ]
+    traces[10]["input"] = "=Is it $5 or $10?\n<rules>"
+    seed(project_store, traces, [*map(answer, range(40)), {"trace_id": "t40", "error": "Timed out"}])
+    server = serve()
+    visit(page, server, "/results")
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_count(25)
+    expect(rows.nth(1)).to_contain_text("bags97%seats3%")
+    page.get_by_role("button", name="Page 2").click()
+    expect(rows).to_have_count(16)
+    expect(rows.last).to_contain_text("Timed out")
+
+    page.get_by_role("button", name="Low confidence 4").click()
+    expect(rows).to_have_count(4)
+    rows.filter(has_text="t10").click()
+    drawer = page.get_by_role("dialog")
+    expect(drawer).to_contain_text(
+        "A weak win: “bags” won with 60%, as expected, but its confidence of 0.2 is below"
+    )
+    assert drawer.locator(".turn .text").inner_text() == "=Is it $5 or $10?\n<rules>"
+    page.reload()
+    expect(drawer).to_contain_text("A weak win")
+    drawer.get_by_role("button", name="Close").click()
+    expect(page).not_to_have_url(re.compile("trace="))
+    settle(page)
+    rows.filter(has_text="t20").press("Enter")
+    expect(drawer).to_contain_text(
+        "A disagreement: “seats” won with 60%, but “bags” was expected and got 40%."
+    )
+    drawer.get_by_role("button", name="Close").click()
+    settle(page)
+
+    page.get_by_role("button", name="Export").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    with download.value.path().open(newline="") as file:
+        assert [row["trace_id"] for row in csv.DictReader(file)] == ["t0", "t10", "t20", "t30"]
+
+    visit(page, server, "/results")
+    click_bar(page, 0, 1)
+    expect(page.get_by_role("button", name="Label: seats")).to_be_visible()
+    expect(rows).to_have_count(10)
+    settle(page)
+    click_bar(page, 2, 4)
+    expect(page.get_by_role("button", name="Confidence 0.20–0.25")).to_be_visible()
+    expect(rows).to_have_count(2)
+    page.get_by_role("button", name="Clear all").click()
+    expect(rows).to_have_count(25)
+    settle(page)
+    click_bar(page, 1, 0)
+    expect(page.get_by_role("button", name="P(bags) 0.00–0.05")).to_be_visible()
+    expect(rows).to_have_count(8)
+
+    visit(page, server, "/results?metadata.plan=pro")
+    expect(rows).to_have_count(5)
+    page.get_by_placeholder("Search text or id").fill("nothing like it")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No results match")).to_be_visible()
+    visit(page, server, "/results?confidence_from=7")
+    page.get_by_role("button", name="Clear the filters in this link").click()
+    expect(rows).to_have_count(25)

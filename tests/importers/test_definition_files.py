@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from closecall.importers.definitions import parse_definitions, read_definitions, to_yaml
+from closecall.importers.option_lines import lines_of, options_in
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
 
@@ -138,3 +139,13 @@ def test_written_yaml_reads_back_the_same(prompt, options, floor):
     )
     [again] = parse_definitions(to_yaml(definition).encode())
     assert (again, again.fingerprint) == (definition, definition.fingerprint)
+
+
+def test_the_editors_lines_keep_unedited_options_exactly():
+    before = {"re: fund": "Money\nback", "10:30": None}
+    assert options_in(lines_of(before) + "\n\nnew: A: b\r\npasted\tFrom a sheet", before) == [
+        {"name": "re: fund", "description": "Money\nback"},
+        {"name": "10:30", "description": None},
+        {"name": "new", "description": "A: b"},
+        {"name": "pasted", "description": "From a sheet"},
+    ]

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from closecall.bundled import DATA
 from closecall.importers.suites import read_suite
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
@@ -95,6 +96,7 @@ def test_a_failing_task_fails_its_case_and_leaks_no_key(store, provider, write, 
     tasks = {
         "exits": {"command": [sys.executable, "-c", leak]},
         "hangs": {"command": [sys.executable, "-c", "import time; time.sleep(60)"], "timeoutMs": 50},
+        "floods": {"command": [sys.executable, "-c", "while True: print('x' * 10**5)"]},
         "raises": {"call": "agent.py:crash"},
         "returns nothing": {"call": "agent.py:silent"},
     }
@@ -103,6 +105,7 @@ def test_a_failing_task_fails_its_case_and_leaks_no_key(store, provider, write, 
     for words in (
         "exited with 1: bad key [key]",
         "took over 50 ms",
+        "10 MB",
         "ZeroDivisionError",
         "returned NoneType",
     ):
@@ -208,3 +211,8 @@ def test_a_suite_file_is_read_as_people_save_it(write):
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert read_suite(path) == clean
     assert (clean.cases[0].name, clean.cases[0].answer) == ("007", "no")
+
+
+def test_the_example_suite_passes_with_no_key(closecall, store, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    assert "support: 8 of 8 cases passed" in closecall("check", DATA / "suites" / "support.yaml").out

@@ -127,7 +127,7 @@ class CaseResult(Model):
 
 
 class SuiteReport(Model):
-    """True when every case passed, so `assert report, report` explains a failure in pytest."""
+    """True when every case passed. As text, it explains each failure."""
 
     suite: str
     dataset: str  # Where its traces are in the dashboard.

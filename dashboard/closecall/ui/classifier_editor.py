@@ -10,6 +10,7 @@ from closecall.model.catalog import Classifier, Version
 from closecall.model.definition_warnings import warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind
 from closecall.model.errors import InputError
+from closecall.model.numbers import decimal
 from closecall.ui import classifier_trial
 from closecall.ui.classifier_form import Fields, Form, show_modes
 from closecall.ui.classifier_versions import show_text
@@ -19,16 +20,21 @@ from closecall.ui.session import showing_errors, store
 from closecall.ui.text import message
 from closecall.workflows.definitions import diff_definitions, save_definition
 
-_DISCARDS = "discarded_edits"
+_RESTARTS = "editor_restarts"
 
 
 def edit(classifier: Classifier, versions: list[Version]) -> None:
     saved = classifier.definition
     start = saved.model_dump(exclude_defaults=True) if saved else _from_results(classifier, versions[-1])
     # A save, here or elsewhere, starts the form afresh.
-    stamp = hashlib.sha256(repr([start, st.session_state.get(_DISCARDS)]).encode()).hexdigest()[:12]
+    stamp = hashlib.sha256(repr([start, st.session_state.get(_RESTARTS)]).encode()).hexdigest()[:12]
     if saved is None:
         st.caption("These results were imported. Write the prompt to run this classifier on new traces too.")
+    elif classifier.floor and classifier.floor.value != saved.min_confidence:
+        st.caption(
+            f"The floor in force is {decimal(classifier.floor.value)}, set outside this definition. "
+            "It stays unless you change the minimum confidence here."
+        )
     show(Form(f"edit_{stamp}", start, is_new=False), classifier.kind, saved)
 
 
@@ -91,7 +97,7 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
     with st.container(horizontal=True):
         save = st.button("Save", type="primary", key=f"{form.name}_save")
         if saved is not None and draft != saved:
-            st.button("Discard changes", on_click=_discard)
+            st.button("Discard changes", on_click=_start_afresh)
         if isinstance(draft, Definition):
             name = f"{draft.key}.yaml"
             st.download_button("YAML", to_yaml(draft), name, on_click="ignore", icon=":material/download:")
@@ -102,16 +108,17 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
             raise draft
         outcome = save_definition(store(), draft, must_be_new=form.is_new)
         notify(outcome.summary)
+        _start_afresh()
         go("classifiers", {"classifier": draft.key} | ({"tab": "run"} if form.is_new else {}))
 
 
-def _discard() -> None:
-    st.session_state[_DISCARDS] = st.session_state.get(_DISCARDS, 0) + 1
+def _start_afresh() -> None:
+    st.session_state[_RESTARTS] = st.session_state.get(_RESTARTS, 0) + 1
 
 
 def _show_consequences(draft: Definition, saved: Definition | None) -> None:
-    for warning in warnings_for(draft):
-        st.warning(message(warning), icon=":material/warning:")
+    if warnings := warnings_for(draft):
+        st.warning("\n\n".join(map(message, warnings)), icon=":material/warning:")
     if saved is not None and (diff := diff_definitions(saved, draft)):
         st.caption("Saving publishes a new version. Earlier results stay with theirs.")
         show_text(diff, "diff")

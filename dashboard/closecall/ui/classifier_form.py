@@ -50,12 +50,12 @@ class Form:
         """What is asked. `options` is still the text that was typed; see `finished`."""
         left, right = st.columns(2)
         name = left.text_input(
-            "Name", self.start.get("name") or "", placeholder="Support desk", **self.keyed("name")
+            "Name", self.start.get("name") or "", placeholder="Such as Support desk", **self.keyed("name")
         )
         key = right.text_input(
             "Key",
             self.start.get("key") or "",
-            placeholder=key_from(name) if name.strip() else "support_desk",
+            placeholder=key_from(name) if name.strip() else "Made from the name",
             disabled=not self.is_new,
             help="Its name in commands, files and URLs. It cannot change later.",
             **self.keyed("key"),
@@ -73,14 +73,13 @@ class Form:
 
     def passing(self, fields: Fields, labels: list[str]) -> Fields:
         left, middle, right = st.columns(3)
-        start = self.start.get("expect")
         expect = left.selectbox(
             "Expected label",
             labels,
-            index=labels.index(start) if start in labels else None,
+            index=None,
             placeholder="None",
             help="What a good agent should get. With one, each result passes or fails.",
-            **self.keyed("expect"),
+            **self._clearable("expect"),
         )
         with middle:
             floor = self._share(
@@ -146,12 +145,7 @@ class Form:
         start = self.start.get("connection")
         names = list(dict.fromkeys(filter(None, [*(one.name for one in list_connections(store())), start])))
         return st.selectbox(
-            "Connection",
-            [None, *names],
-            index=names.index(start) + 1 if start else 0,
-            format_func=lambda name: name or "Default",
-            placeholder="Default",
-            **self.keyed("connection"),
+            "Connection", names, index=None, placeholder="Default", **self._clearable("connection")
         )
 
     def model(self) -> str:
@@ -224,11 +218,15 @@ class Form:
         }
 
     def _share(self, label: str, field: str, note: str) -> float | None:
-        # Starting from None is what lets the field be cleared again.
-        st.session_state.setdefault(self.keyed(field)["key"], self.start.get(field))
         return st.number_input(
-            label, 0.0, 1.0, None, step=0.05, placeholder="None", help=note, **self.keyed(field)
+            label, 0.0, 1.0, None, step=0.05, placeholder="None", help=note, **self._clearable(field)
         )
+
+    def _clearable(self, field: str) -> dict[str, Any]:
+        """A widget can be emptied only if its default is None, so its first value goes in through its state."""
+        keyed = self.keyed(field)
+        st.session_state.setdefault(keyed["key"], self.start.get(field))
+        return keyed
 
 
 def show_modes() -> None:

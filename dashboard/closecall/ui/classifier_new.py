@@ -118,4 +118,11 @@ def _show_countable(form: Form, start: TraceFilter) -> None:
                 filter_query(ResultFilter(**wanted)),
                 ":material/table_rows:",
             )
-            link("overview", "Chart on Overview", icon=":material/monitoring:")
+            link("overview", "Chart on Overview", _chart_query(wanted), ":material/monitoring:")
+
+
+def _chart_query(wanted: dict[str, Any]) -> dict[str, str]:
+    if wanted["tool"]:
+        return {"figure": "tool_share", "subject": wanted["tool"]}
+    field = next((field for field in _COUNTS if wanted[field]), "min_turns")
+    return {"figure": field.removeprefix("min_")}

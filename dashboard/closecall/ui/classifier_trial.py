@@ -57,7 +57,7 @@ def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state:
         with st.spinner("Asking the model"):
             st.session_state[state] = draft, try_definition(store(), draft, count, wanted=wanted)
     except NoConnectionError as error:
-        st.info(message(f"{error} You can save it now and run it later."), icon=":material/link_off:")
+        st.info(message(f"{error} Saving does not need one."), icon=":material/link_off:")
         link("settings", "Add a connection", icon=":material/settings:")
 
 

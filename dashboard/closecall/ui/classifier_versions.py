@@ -51,7 +51,7 @@ def _card(before: Version | None, version: Version, newest: bool) -> None:
                     ":material/table_rows:",
                 )
             if version.results and before and before.results:
-                pair = {"a": before.ref, "b": version.ref}
+                pair = {"classifier": before.ref, "other": version.ref}
                 link("compare", f"Compare with version {before.number}", pair, ":material/compare_arrows:")
         if before is None:
             show_text(describe_version(version), "text")

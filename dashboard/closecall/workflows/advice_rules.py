@@ -21,7 +21,8 @@ _JUDGEMENT = (
     r"|rude|polite\w*|angry|frustrat\w*|mention\w*|about|contain\w*|ask\w*|complain\w*|recover\w*|apolog\w*)\b"
 )
 _WANTS_REASON = (
-    r"(?:^|[.?!,;] ?|\bto |^\w+ \w+ and )explain\b|\b(?:with (?:an? )?(?:written )?(?:reasons?|explanations?)|(?:say|tell me|and) why"
+    r"(?:^|[.?!,;] ?|\bto |^\w+ \w+ and )explain\b"
+    r"|\b(?:with (?:an? )?(?:written )?(?:reasons?|explanations?)|(?:say|tell me|and) why"
     r"|give (?:me )?(?:a |the )?(?:reasons?|feedback)|justif\w+|rationale|critique|written feedback)\b"
 )
 _DEGREE = (

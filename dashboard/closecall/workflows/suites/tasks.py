@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -80,24 +81,28 @@ class Agent:
                 )
             except (OSError, ValueError) as error:
                 raise TaskError(f"the command could not start: {_scrubbed(str(error))}") from None
-            self._wait(process)
+            self._wait(process, stdout)
             if process.returncode:
                 raise TaskError(f"the command exited with {process.returncode}{_last_line(stderr)}")
             stdout.seek(0)
-            answer = stdout.read(MAX_ANSWER_BYTES + 1)
-        if len(answer) > MAX_ANSWER_BYTES:
-            raise TaskError(f"the command wrote over {MAX_ANSWER_BYTES // 2**20} MB; send its logs to stderr")
-        return answer.decode("utf-8-sig", errors="replace")
+            return stdout.read(MAX_ANSWER_BYTES).decode("utf-8-sig", errors="replace")
 
-    def _wait(self, process: subprocess.Popen[bytes]) -> None:
+    def _wait(self, process: subprocess.Popen[bytes], stdout: IO[bytes]) -> None:
+        deadline = time.monotonic() + self.task.timeout_ms / 1000
         self._running.add(process)
         try:
-            process.wait(self.task.timeout_ms / 1000)
-        except subprocess.TimeoutExpired:
-            limit = duration(self.task.timeout_ms)
-            raise TaskError(
-                f"the command took over {limit}; raise the task's timeoutMs if that is normal"
-            ) from None
+            while process.returncode is None:
+                if time.monotonic() > deadline:
+                    limit = duration(self.task.timeout_ms)
+                    raise TaskError(
+                        f"the command took over {limit}; if that is normal, raise the task's timeoutMs"
+                    )
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.05)
+                if os.fstat(stdout.fileno()).st_size > MAX_ANSWER_BYTES:
+                    raise TaskError(
+                        f"the command wrote over {MAX_ANSWER_BYTES // 2**20} MB; send logs to stderr"
+                    )
         finally:
             _end(process)
             self._running.discard(process)

@@ -1,0 +1,72 @@
+from playwright.sync_api import expect
+
+from closecall.store.catalog import find_classifier, list_versions
+from closecall.store.taxonomy import list_modes
+from fake_provider import FakeProvider
+from seeding import seed
+from serving import settle, visit, wait_for
+
+MARKUP = "![x](http://images.invalid/x.png)"
+
+
+def fill(page, label, text):
+    field = page.get_by_role("textbox", name=label, exact=True)
+    field.fill(text)
+    field.blur()
+    settle(page)
+
+
+def press(page, name, role="button"):
+    page.get_by_role(role, name=name).last.click()
+    settle(page)
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+    settle(page)
+
+
+def test_from_advice_to_a_second_version_and_a_merge(serve, page, project_store):
+    seed(project_store, [{"id": "a", "input": f"My baggage {MARKUP}", "output": "Sorry"}])
+    with FakeProvider() as provider:
+        server = serve(**provider.env)
+        visit(page, server, "/classifiers?new=true")
+        page.get_by_label("Which kind do I want").fill("Which desk: baggage, seating or refund?")
+        press(page, "Suggest")
+        expect(page.get_by_text("Decided by rules")).to_be_visible()
+        choose(page, "Expected label", "seating")
+        press(page, "Test")
+        expect(page.get_by_text("disagreement")).to_be_visible()
+        expect(page.get_by_text("90%")).to_be_visible()
+    assert list_versions(project_store) == []
+
+    press(page, "Save")
+    expect(page.get_by_text("give the classifier a short name")).to_be_visible()
+    fill(page, "Name", "Support desk")
+    press(page, "Save")
+    expect(page.get_by_role("heading", name="Support desk")).to_be_visible()
+    first = find_classifier(project_store, "support_desk").definition
+    assert (list(first.options), first.expect) == (["baggage", "seating", "refund"], "seating")
+
+    press(page, "Definition", "radio")
+    fill(page, "Options", f"baggage\nseating\nrefund\n{MARKUP}: Pictures")
+    expect(page.get_by_text("Saving publishes a new version")).to_be_visible()
+    press(page, "Save")
+    expect(page.get_by_text("Published support_desk@2")).to_be_visible()
+    press(page, "Versions", "radio")
+    expect(page.get_by_test_id("stCode").first).to_contain_text(f"+   {MARKUP}: Pictures")
+
+    press(page, "Labels", "radio")
+    choose(page, "Label to change", MARKUP)
+    choose(page, "Or merge it into", "refund")
+    press(page, "Merge")
+    expect(page.get_by_text("Published support_desk@3")).to_be_visible()
+    press(page, "Definition", "radio")
+    expect(page.get_by_role("textbox", name="Options")).to_have_value("baggage\nseating\nrefund: Pictures")
+
+    visit(page, server, "/classifiers?tab=modes")
+    choose(page, "Label to change", "stuck_in_loop")
+    fill(page, "Name", "looping")
+    press(page, "Save")
+    wait_for(lambda: "looping" in [mode.name for mode in list_modes(project_store)], "the rename")

@@ -1,0 +1,82 @@
+"""The Compare page in a real browser, from one classifier to a drawn sample."""
+
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from closecall.workflows.compare import compare
+from seeding import seed
+from serving import settle, url_query, visit
+
+ODD = "![x](http://127.0.0.1:1/x.png) <b>$5</b>"
+SAID = [
+    ("other", "other"),
+    ("other", "bags"),
+    ("other", "bags"),
+    ("bags", "bags"),
+    ("bags", ODD),
+    ("bags", "other"),
+]
+
+
+def results(key, side, **fields):
+    return [
+        {"trace_id": str(trace), "classifier": key, "choice": pair[side], "confidence": 0.9 - trace / 20}
+        | {"probabilities": {pair[side]: 0.9}}
+        | fields
+        for trace, pair in enumerate(SAID)
+    ]
+
+
+def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, page):
+    traces = [{"id": str(trace), "input": f"Message {trace} costs $5 or $10"} for trace in range(len(SAID))]
+    seed(project_store, traces, results("old", 0))
+    server = serve()
+    visit(page, server, "/compare")
+    expect(page.get_by_role("button", name="Run the built-in classifier")).to_be_visible()
+
+    seed(
+        project_store,
+        results=results("modes", 0, question="failure_mode") + results("new", 1, question="old"),
+    )
+    visit(page, server, "/compare?classifier=old")
+    expect(page.get_by_text("No verdict yet: old and new disagree on 4 of 6 traces.")).to_be_visible()
+    expect(page.get_by_text("1 of 4", exact=True)).to_be_visible()
+
+    # Off the centre of the only cell that holds two traces: the whole cell takes the click.
+    count = page.locator(".js-plotly-plot .textpoint", has_text="2")
+    count.scroll_into_view_if_needed()
+    box = count.bounding_box()
+    page.mouse.click(box["x"] + 25, box["y"] + 20, delay=100)
+    expect(page.get_by_text("1 of 2", exact=True)).to_be_visible()
+    expect(page.get_by_text("Message 1 costs $5 or $10")).to_be_visible()
+    page.get_by_role("button", name="Next").click()
+    expect(page.get_by_text("Message 2 costs $5 or $10")).to_be_visible()
+    visit(page, server, f"/compare?{url_query(page)}")
+    expect(page.get_by_text("2 of 2", exact=True)).to_be_visible()
+
+    page.get_by_role("button", name="Map labels").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog.get_by_text("<b>$5</b>").first).to_be_visible()
+    dialog.get_by_test_id("stSelectbox").get_by_role("combobox").click()
+    page.get_by_role("option", name="bags").click()
+    settle(page)
+    dialog.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("disagree on 3 of 6 traces.")).to_be_visible()
+    assert compare(project_store, "new", "old").mapping == {ODD: "bags"}
+
+    page.get_by_role("button", name="Swap").click()
+    expect(page.get_by_text("new and old disagree on 3 of 6 traces.")).to_be_visible()
+    settle(page)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download report").click()
+    assert "new against old" in Path(download.value.path()).read_text()
+
+    page.get_by_role("button", name="Review a random sample").click()
+    page.get_by_role("button", name="Draw and start").click()
+    page.wait_for_url("**/review?*sample=*")
+    expect(page.get_by_role("radio", name="Random sample")).to_be_checked()
+    assert compare(project_store, "old", "new").open_sample.size == 3
+
+    visit(page, server, "/compare?classifier=modes")
+    expect(page.get_by_role("link", name="Run Issue Classification")).to_be_visible()

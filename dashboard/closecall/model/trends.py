@@ -127,7 +127,7 @@ class Cell(Model):
 class Extent(Model):
     first: UtcTime
     last: UtcTime
-    results: int
+    results: int  # For each version, on average.
     is_timed: bool  # False when no trace has a time of its own, only that of its import.
 
 

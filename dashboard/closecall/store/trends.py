@@ -24,7 +24,8 @@ class _Source:
 def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
     """With no versions, this and `measure` are about traces alone."""
     source = _source(sql, wanted, versions, traces=True)
-    query = f"SELECT min({TRACE_TIME}), max({TRACE_TIME}), count(*), count(t.timestamp) > 0 {source.text}"
+    each = "count(*) // greatest(count(DISTINCT r.version), 1)" if versions else "count(*)"
+    query = f"SELECT min({TRACE_TIME}), max({TRACE_TIME}), {each}, count(t.timestamp) > 0 {source.text}"
     first, last, results, is_timed = sql.rows(query, **source.values)[0]
     return None if first is None else Extent(first=first, last=last, results=results, is_timed=is_timed)
 

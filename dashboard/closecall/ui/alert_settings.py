@@ -12,6 +12,7 @@ from closecall.model.trends import METRIC_NAMES, SHARES, Figure
 from closecall.store.alerts import list_alerts
 from closecall.store.catalog import default_versions, list_versions
 from closecall.store.traces import dataset_names, tool_names
+from closecall.ui.layout import empty_state
 from closecall.ui.overview_alerts import state_badge
 from closecall.ui.session import showing_errors, store
 from closecall.ui.text import plain
@@ -32,22 +33,27 @@ _WEBHOOK_HELP = (
 
 def show() -> None:
     versions = default_versions(list_versions(store()))
-    card = st.card(
-        "Alerts", caption="A rule posts once when it fires and once when it clears.", height="content"
-    )
-    if card.header_extras.button("Add an alert", icon=":material/add:", disabled=not versions):
-        _add_dialog(versions)
-    with card:
-        statuses = {status.id: status for status in alert_statuses(store()).alerts}
-        for alert in list_alerts(store()):
-            if alert.id in statuses:
+    statuses = {status.id: status for status in alert_statuses(store()).alerts}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.subheader("Alerts", anchor=False)
+        if statuses:
+            _add_button(versions)
+    if not statuses:
+        advice = (
+            "A rule watches one figure, and can post to Slack once when it fires and once when it clears."
+        )
+        needs = "" if versions else " Import results or run a classifier first."
+        with empty_state("notifications", "No alerts yet", advice + needs):
+            _add_button(versions)
+    for alert in list_alerts(store()):
+        if alert.id in statuses:
+            with st.container(border=True):
                 _show_rule(alert, statuses[alert.id])
-        if not statuses:
-            st.caption(
-                "No rules yet."
-                if versions
-                else "Import results or define a classifier, then add a rule here."
-            )
+
+
+def _add_button(versions: list[Version]) -> None:
+    if st.button("Add an alert", icon=":material/add:", disabled=not versions):
+        _add_dialog(versions)
 
 
 def _show_rule(alert: Alert, status: AlertStatus) -> None:
@@ -79,7 +85,7 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
 @st.dialog("Add an alert", width="medium")
 def _add_dialog(versions: list[Version]) -> None:
     by_key = {version.key: version for version in versions}
-    asked = st.query_params.get("classifier", "").partition("@")[0]
+    asked = st.query_params.get("classifier", st.session_state.get("last_classifier", "")).partition("@")[0]
     left, right = st.columns(2)
     key = left.selectbox("Classifier", list(by_key), list(by_key).index(asked) if asked in by_key else 0)
     dataset = right.selectbox("Dataset", dataset_names(store()), index=None, placeholder="All")

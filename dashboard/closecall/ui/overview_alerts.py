@@ -4,8 +4,9 @@ from datetime import datetime
 
 import streamlit as st
 
-from closecall.model.alerts import Alert
-from closecall.ui.pages import link
+from closecall.model.alerts import Alert, AlertEvent, Rule
+from closecall.model.numbers import counted
+from closecall.ui.pages import go, link
 from closecall.ui.text import plain, shorten
 
 _MOST_RULES = 4
@@ -16,8 +17,7 @@ def show_firing(alerts: list[Alert]) -> None:
         if (event := alert.last_event) and event.firing:
             with st.container(border=True, horizontal=True, vertical_alignment="center"):
                 st.badge("Firing", icon=":material/notifications_active:", color="red")
-                since = f":gray[Since {_when(event.created_at)}.]"
-                st.markdown(f"{plain(alert.sentence(event))} {since}", width="stretch")
+                st.markdown(_banner(alert.rule, event), width="stretch")
                 link(
                     "results",
                     "Open the traces",
@@ -26,10 +26,16 @@ def show_firing(alerts: list[Alert]) -> None:
                 )
 
 
+def _banner(rule: Rule, event: AlertEvent) -> str:
+    what = f"{rule.subject}: the {rule.figure.phrase} went {rule.condition}"
+    measured = f"{rule.figure.written(event.value)} over {counted(event.results, 'result')}"
+    return f"**{plain(what)}** &ensp;:gray[It was {measured} on {_when(event.created_at)}.]"
+
+
 def show_rules(alerts: list[Alert]) -> None:
     firing = sum(alert.firing for alert in alerts)
     caption = f"{firing or 'None'} of {len(alerts)} firing." if alerts else "No rules yet."
-    with st.card("Alerts", caption=caption):
+    with st.card("Alerts", caption=caption, height="content"):
         if not alerts:
             st.caption(
                 "A rule watches one figure over a window of time. When it crosses a threshold, "
@@ -43,7 +49,8 @@ def show_rules(alerts: list[Alert]) -> None:
                 if alert.last_event and not alert.firing:
                     details.append(f"cleared {_when(alert.last_event.created_at)}")
                 st.caption(plain(" · ".join(details)))
-        link("settings", "Manage alerts" if alerts else "Add an alert", icon=":material/notifications:")
+        if st.button("Manage alerts" if alerts else "Add an alert", size="small"):
+            go("settings")
 
 
 def state_badge(alert: Alert) -> str:

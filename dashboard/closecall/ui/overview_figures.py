@@ -11,7 +11,7 @@ from closecall.model.numbers import MISSING, counted
 from closecall.model.trends import METRIC_NAMES, Figure, Metric, Tally
 from closecall.store.catalog import default_versions
 from closecall.ui.overview_trend import forget_figure
-from closecall.ui.pages import PageName, Query, link
+from closecall.ui.pages import PageName, Query, go
 from closecall.ui.session import store
 from closecall.ui.url_state import remember
 from closecall.workflows.trends import HEADLINE, Summary, summaries
@@ -52,7 +52,16 @@ def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
     own = {"classifier": version.ref}
     if version.labels:
         meaning = "Traces whose true answer to this classifier's question is known, in any period or dataset."
-        tiles.append(_Tile("Gold labels", f"{labelled:,}", "Review more", own, meaning, "review"))
+        tiles.append(
+            _Tile(
+                "Gold labels",
+                f"{labelled:,}",
+                "Review more" if labelled else "Label some",
+                own,
+                meaning,
+                "review",
+            )
+        )
         floor = version.classifier.floor
         tiles.append(
             _Tile(
@@ -67,7 +76,13 @@ def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
     for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
         with column.container(border=True, gap=None, height="stretch"):
             st.metric(tile.name, tile.value, help=tile.meaning)
-            link(tile.page, f":gray[:small[{tile.detail} :material/arrow_forward:]]", tile.query)
+            if st.button(
+                f":gray[{tile.detail} :material/chevron_right:]",
+                f"tile_{tile.name}",
+                type="tertiary",
+                size="small",
+            ):
+                go(tile.page, tile.query)
 
 
 def _figure_tile(figure: Figure, tally: Tally, wanted: ResultFilter, version: Version) -> _Tile:
@@ -108,7 +123,7 @@ def show_all_classifiers(
     rows = [
         {
             "Classifier": summary.version.key,
-            "Version": summary.version.number,
+            "Version": f"v{summary.version.number}",
             "Kind": summary.version.kind,
             "Results": summary.results,
             **{
@@ -121,19 +136,23 @@ def show_all_classifiers(
         for summary in shown
     ]
 
+    # A new key for each choice clears the selected cell, so that it can be clicked again.
+    key = f"all_classifiers_{st.query_params.get('classifier')}"
+
     def choose() -> None:
-        if cells := st.session_state["all_classifiers"]["selection"]["cells"]:
+        if cells := st.session_state[key]["selection"]["cells"]:
             forget_figure()
             remember(classifier=shown[cells[0][0]].version.key)
 
-    columns = {METRIC_NAMES[metric]: st.column_config.TextColumn(alignment="right") for metric in HEADLINE}
+    numbers = [*(METRIC_NAMES[metric] for metric in HEADLINE), "Floor"]
+    columns = dict.fromkeys(numbers, st.column_config.TextColumn(alignment="right"))
     columns |= dict.fromkeys(("Results", "Gold labels"), st.column_config.NumberColumn(format="localized"))
     with st.card("All classifiers", caption="Click one to see it above.", height="content"):
         st.dataframe(
             rows,
             hide_index=True,
             column_config=columns,
-            key="all_classifiers",
+            key=key,
             on_select=choose,
             selection_mode="single-cell",
             alt="Each classifier's headline figures",

@@ -20,6 +20,7 @@ from closecall.workflows.trends import Bucket, Line, Point, label_mix
 
 _HEIGHT = 260
 _MOST_LABELS = 8
+_HATCHINGS = ("", "/", ".", "x")
 
 
 def show(scope: ResultFilter, version: Version, bucket: Bucket | None) -> None:
@@ -61,13 +62,15 @@ def _hover(line: Line, point: Point, bucket: Bucket | None) -> str:
 
 def _stack(lines: list[Line], colors: list[str], bucket: Bucket) -> Any:
     chart = go.Figure()
-    for line, color in zip(lines, colors, strict=False):
+    for index, (line, color) in enumerate(zip(lines, colors, strict=False)):
+        # A label's colour is fixed, so two here may share one. Hatching tells them apart.
+        hatching = _HATCHINGS[colors[:index].count(color) % len(_HATCHINGS)]
         chart.add_bar(
             name=chart_text(line.name, 20),
             x=[point.start for point in line.points],
             y=[point.tally.value for point in line.points],
-            width=bucket.length / timedelta(milliseconds=1) * 0.8,
-            marker={"color": color},
+            width=bucket.length / timedelta(milliseconds=1) * 0.7,
+            marker={"color": color, "pattern": {"shape": hatching, "size": 6}},
             hovertext=[_hover(line, point, bucket) for point in line.points],
             hovertemplate=HOVER,
             customdata=[opening(point.behind) for point in line.points],

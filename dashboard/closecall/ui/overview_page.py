@@ -53,15 +53,12 @@ def show() -> None:
     labelled = labelled_traces(store())
     summary = summaries[version.id]
     overview_figures.show_headline(scope, summary, labelled.get(version.question, 0))
-    chart, side = st.columns([5, 2])
-    with chart:
+    charts, side = st.columns([5, 2])
+    with charts:
         bucket = overview_trend.show(scope, span, drawn, summary, alerts)
-    with side:
-        overview_steps.show(scope, summary, versions, labelled.get(version.question, 0), alerts)
-    chart, side = st.columns([5, 2])
-    with chart:
         overview_labels.show(scope, version, bucket)
     with side:
+        overview_steps.show(scope, summary, versions, labelled.get(version.question, 0), alerts)
         overview_alerts.show_rules(alerts)
     overview_figures.show_all_classifiers(summaries, labelled, alerts)
 

@@ -6,7 +6,7 @@ from closecall.model.alerts import Alert
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.ui.layout import empty_state
-from closecall.ui.pages import PageName, Query, link
+from closecall.ui.pages import PageName, Query, go, link
 from closecall.ui.text import plain
 from closecall.workflows.next_steps import Goal, next_steps
 from closecall.workflows.trends import Summary
@@ -46,12 +46,15 @@ def show(
         labelled=labelled,
         has_alert=any(alert.rule.classifier in (version.key, version.ref) for alert in alerts),
     )
-    with st.card("Next steps", caption=f"For {plain(version.key)}."):
+    with st.card("Next steps", caption=f"For {plain(version.key)}.", height="content"):
         for step in steps[:_MOST_STEPS]:
             page, icon = _PLACES[step.goal]
-            with st.container(gap=None):
-                link(page, f"**{step.title}**", _query(step.goal, scope, version), f":material/{icon}:")
-                st.caption(step.why)
+            with st.container(horizontal=True, wrap=False, gap="xsmall"):
+                st.markdown(f":primary[:material/{icon}:]", width="content")
+                with st.container(gap=None):
+                    if st.button(f"**{step.title}**", f"step_{step.goal}", type="tertiary", size="small"):
+                        go(page, _query(step.goal, scope, version))
+                    st.caption(step.why)
         if not steps:
             st.caption("Nothing needs you just now.")
 
@@ -62,7 +65,8 @@ def _query(goal: Goal, scope: ResultFilter, version: Version) -> Query:
         return {**wanted.as_query(), "outcomes": ["error"]}
     if goal == "review_unsure":
         return {**wanted.as_query(), "low_confidence": "true", "queue": "filtered"}
-    return ResultFilter(classifier=version.ref, dataset=scope.dataset).as_query()
+    query = ResultFilter(classifier=version.ref, dataset=scope.dataset).as_query()
+    return {**query, "queue": "sample"} if goal == "label" else query
 
 
 def show_no_results() -> None:
@@ -76,8 +80,9 @@ def show_first_launch() -> None:
     st.subheader("Start with what you have", anchor=False)
     results, traces, nothing = st.columns(3)
     with results.card("A file of results or traces", icon=":material/upload:"):
-        st.markdown("CSV, JSONL, Excel or Parquet, or an export from Langfuse, LangSmith or Phoenix.")
-        link("data", "**Import a file**", icon=":material/arrow_forward:")
+        st.markdown("CSV, JSONL, Excel, Parquet or a trace tool's export.")
+        if st.button("Import a file", type="primary"):
+            go("data")
     with traces.card("A running agent", icon=":material/sensors:"):
         st.markdown("Point its OpenTelemetry exporter at this server.")
         address = (st.context.url or "").rstrip("/").removesuffix("/overview")

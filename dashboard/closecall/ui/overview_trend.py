@@ -42,20 +42,18 @@ def show(
     found = trend(store(), scope, versions, figure, bucket, groupings.get(group))
 
     title = figure.phrase[0].upper() + shorten(figure.phrase[1:], 60)
-    with st.card(plain(title), caption=_caption(span, bucket, summary is not None)):
-        with st.container(horizontal=True, gap="small"):
-            _pick_figure(figure, summary, tools)
-            _select(
-                "Group by",
-                {_NO_GROUPING: "By version" if summary else "All traces"}
-                | {k: _name(g) for k, g in groupings.items()},
-                190,
-                synced("group", group, lambda picked: remember(group=picked != _NO_GROUPING and picked)),
-            )
-            if bucket and len(buckets) > 1:
-                _select("Step", {name: f"Per {name}" for name in buckets}, 140, synced("step", bucket.name))
+    card = st.card(plain(title), caption=_caption(span, bucket, summary is not None), height="content")
+    with card.header_extras:
+        _pick_metric(figure, summary, tools)
+        _pick_group(group, groupings, "By version" if summary else "All traces")
+        if bucket and len(buckets) > 1:
+            _select("Step", {name: f"Per {name}" for name in buckets}, 135, synced("step", bucket.name))
+    with card:
+        if subjects := _subjects(figure.metric, summary, tools):
+            noun = "Label" if figure.metric == "label_share" else "Tool"
+            _select(noun, {subject: subject for subject in subjects}, 260, synced("subject", figure.subject))
         if not found.lines:
-            with st.container(height=_HEIGHT, border=False, vertical_alignment="center"):
+            with st.container(height=_HEIGHT if bucket else 60, border=False, vertical_alignment="center"):
                 st.caption("Nothing here has this figure. Choose another.", text_alignment="center")
             return bucket
         chosen = f"v{summary.version.number}" if summary and group not in groupings else None
@@ -78,8 +76,9 @@ def _draw(
         else bars_chart(found, figure, chosen)
     )
     overall = "; ".join(f"{line.name}: {figure.written(line.overall.value)}" for line in found.lines)
+    height = _HEIGHT if bucket else 16 + 38 * len(found.lines)
     has_results = found.lines[0].points[0].behind.classifier is not None
-    if clicked := show_chart(chart, "trend", plain(f"{title}. {overall}"), _HEIGHT, clickable=has_results):
+    if clicked := show_chart(chart, "trend", plain(f"{title}. {overall}"), height, clickable=has_results):
         open_results(opened_by(clicked))
 
 
@@ -93,10 +92,13 @@ def _footnote(found: Trend, grouped: Summary | None) -> None:
 
 def _caption(span: Extent, bucket: Bucket | None, has_results: bool) -> str:
     if bucket is None:
-        cause = "are all from one moment" if span.is_timed else "have no times"
-        return f"These traces {cause}, so there is no trend yet.{' Click a bar to open its traces.' * has_results}"
-    days = dict.fromkeys(f"{moment.day} {moment:%b %Y}" for moment in (span.first, span.last))
-    return f"{' to '.join(days)}, UTC.{' Click a point to open its traces.' * has_results}"
+        return (
+            f"No trend yet: these traces {'are all from one moment' if span.is_timed else 'have no times'}."
+        )
+    first = f"{span.first.day} {span.first:%b}" + f" {span.first.year}" * (span.first.year != span.last.year)
+    last = f"{span.last.day} {span.last:%b %Y}"
+    days = last if span.first.date() == span.last.date() else f"{first} to {last}"
+    return f"{days}, UTC.{' Click a point for its traces.' * has_results}"
 
 
 def _metrics(summary: Summary | None, tools: list[str]) -> list[Metric]:
@@ -124,17 +126,24 @@ def _figure_in_url(summary: Summary | None, tools: list[str]) -> Figure:
     return Figure(metric=metric, subject=asked if asked in subjects else next(iter(subjects), None))
 
 
-def _pick_figure(figure: Figure, summary: Summary | None, tools: list[str]) -> None:
+def _pick_metric(figure: Figure, summary: Summary | None, tools: list[str]) -> None:
     names: dict[str, str] = {metric: METRIC_NAMES[metric] for metric in _metrics(summary, tools)}
     _select(
         "Figure",
         names,
-        170,
+        150,
         synced("figure", figure.metric, lambda picked: remember(figure=picked, subject=None)),
     )
-    if subjects := _subjects(figure.metric, summary, tools):
-        noun = "Label" if figure.metric == "label_share" else "Tool"
-        _select(noun, {subject: subject for subject in subjects}, 200, synced("subject", figure.subject))
+
+
+def _pick_group(group: str, groupings: dict[str, Grouping], ungrouped: str) -> None:
+    names = {_NO_GROUPING: ungrouped} | {text: _name(grouping) for text, grouping in groupings.items()}
+    _select(
+        "Group by",
+        names,
+        170,
+        synced("group", group, lambda picked: remember(group=picked != _NO_GROUPING and picked)),
+    )
 
 
 def _select(label: str, options: dict[str, str], width: int, binding: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder":
 _OLDER_VERSIONS = (NEUTRAL, *LABEL_COLORS[1:])
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x", "star")
 _MOST_MODEL_NAMES = 3
+_LINES_FROM = 0.24  # The counts take the bottom of the chart.
 
 
 def opened_by(clicked: Sequence[str]) -> ResultFilter:
@@ -89,15 +90,17 @@ def lines_chart(
             line={"color": BAD, "width": 1, "dash": "dash"},
             annotation={"text": f"Alert at {figure.written(threshold)}", "font": {"size": 11, "color": BAD}},
         )
-    _mark_model_changes(chart, found)
     values = [point.tally.value or 0 for line in found.lines for point in line.points]
+    value_axis = _value_axis(figure, max(values + thresholds))
+    runs_high = (_plotted(figure, sum(values) / len(values)) or 0) > value_axis["range"][1] / 2
+    _mark_model_changes(chart, found, below_lines=runs_high)
     chart.update_layout(
         barmode="stack",
         hovermode="closest",
         showlegend=True,
         legend=LEGEND,
         xaxis=time_axis(found.lines, bucket) | {"anchor": "y2"},
-        yaxis=_value_axis(figure, max(values + thresholds)) | {"domain": [0.24, 1]},
+        yaxis=value_axis | {"domain": [_LINES_FROM, 1]},
         yaxis2={
             "domain": [0, 0.15],
             "nticks": 3,
@@ -116,11 +119,9 @@ def bars_chart(found: Trend, figure: Figure, chosen: str | None) -> Any:
             orientation="h",
             y=list(range(len(points))),
             x=[_plotted(figure, point.tally.value) for point in points],
-            width=min(0.6, 0.14 * len(points)),
+            width=0.6,
             marker={"color": _colors(found.lines, chosen), "cornerradius": 3},
-            text=[f"{figure.written(point.tally.value)} of {point.tally.over:,}" for point in points]
-            if figure.metric in SHARES
-            else [f"{figure.written(point.tally.value)} over {point.tally.over:,}" for point in points],
+            text=[f"{figure.written(point.tally.value)} · {_count(figure, point)}" for point in points],
             textposition="auto",
             hovertext=[_hover(line, line.points[0], figure, None) for line in found.lines],
             hovertemplate=HOVER,
@@ -128,7 +129,7 @@ def bars_chart(found: Trend, figure: Figure, chosen: str | None) -> Any:
         )
     )
     highest = 1 if figure.metric in SHARES else max(point.tally.value or 0 for point in points)
-    chart.update_layout(xaxis=_value_axis(figure, highest) | {"showgrid": True}, yaxis=name_axis(found.lines))
+    chart.update_layout(xaxis=_value_axis(figure, highest) | {"visible": False}, yaxis=name_axis(found.lines))
     return chart
 
 
@@ -174,17 +175,22 @@ def _counted(figure: Figure, point: Point) -> ResultFilter:
     )
 
 
+def _count(figure: Figure, point: Point) -> str:
+    total, over = point.tally
+    noun = "result" if point.behind.classifier else "trace"
+    return f"{total:,.0f} of {over:,}" if figure.metric in SHARES else f"over {counted(over, noun)}"
+
+
 def _hover(line: Line, point: Point, figure: Figure, bucket: Bucket | None) -> str:
     total, over = point.tally
-    count = f"{total:,.0f} of {over:,}" if figure.metric in SHARES else f"over {counted(over, 'result')}"
     parts = [f"<b>{chart_text(line.name, 60)}</b>", period_name(point.start, bucket)]
-    parts.append(f"<b>{figure.written(point.tally.value)}</b>, {count}")
+    parts.append(f"<b>{figure.written(point.tally.value)}</b>, {_count(figure, point)}")
     if figure.metric == "pass_rate" and total < over:
         parts.append(f"Click for the {over - total:,.0f} that did not pass")
     return "<br>".join(filter(None, parts))
 
 
-def _mark_model_changes(chart: Any, found: Trend) -> None:
+def _mark_model_changes(chart: Any, found: Trend, below_lines: bool) -> None:
     named: dict[datetime, list[str]] = {}
     for change in found.model_changes:
         named.setdefault(change.start, []).append(f"v{change.version} moved to {chart_text(change.model)}")
@@ -196,9 +202,9 @@ def _mark_model_changes(chart: Any, found: Trend) -> None:
         chart.add_annotation(
             x=start,
             yref="paper",
-            y=1,
-            yanchor="top",
-            yshift=-16 * (place % _MOST_MODEL_NAMES),
+            y=_LINES_FROM if below_lines else 1,
+            yanchor="bottom" if below_lines else "top",
+            yshift=(16 if below_lines else -16) * (place % _MOST_MODEL_NAMES),
             xanchor="right" if start > middle else "left",
             text=", ".join(texts[:2]) if place < _MOST_MODEL_NAMES else "◆",
             hovertext="<br>".join(texts),

@@ -85,7 +85,7 @@ def usual_bucket(span: Extent) -> Bucket | None:
     buckets = fitting_buckets(span)
     counts = {bucket: (span.last - span.first) / bucket.length for bucket in buckets}
     readable = [bucket for bucket in buckets if 4 <= counts[bucket] <= 60] or buckets[-1:]
-    steady = [bucket for bucket in readable if span.results / counts[bucket] >= 25]
+    steady = [bucket for bucket in readable if span.results / counts[bucket] >= 40]
     return next(iter(steady or readable[-1:]), None)
 
 

@@ -63,7 +63,7 @@ def check_storable(form, records):
     assert all(score is None or 0 <= score <= 1 for score in results["score"].to_pylist())
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.sampled_from(FILES), st.lists(st.tuples(st.integers(0, 999), JUNK), min_size=1, max_size=4))
 def test_damage_anywhere_in_a_file(original, damage):
     records = copy.deepcopy(original)

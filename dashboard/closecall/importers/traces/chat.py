@@ -63,7 +63,8 @@ class ContentIds:
 def _fields(record: Record) -> dict[str, Any]:
     """A request log or a batch file keeps the conversation one level down."""
     fields = fields_of(record)
-    return fields_of(first_of(fields, "request", "body")) | fields
+    inner = first_of(fields, "request", "body")
+    return fields_of(inner) | fields if inner else fields
 
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
@@ -109,8 +110,11 @@ def _conversation(fields: Mapping[str, Any]) -> list[Message]:
         messages = [Message(role="user", content=as_text(history))] if history else []
     else:
         messages = read_messages(history)
-    if not messages or messages[0].role != "system":
-        messages = system_message(first_of(fields, "system", "instructions")) + messages
+    system = first_of(fields, "system", "instructions")
+    if system and (not messages or messages[0].role != "system"):
+        messages = system_message(system) + messages
+    if reply is None and "choices" not in fields:
+        return messages
     answer = reply_messages(fields if "choices" in fields else fields_of(reply).get("body", reply))
     if not answer and isinstance(reply, str):
         answer = [Message(role="assistant", content=as_text(reply))]

@@ -65,11 +65,13 @@ class _Reader:
     def __init__(self, dataset: str) -> None:
         self.dataset = dataset
         self.groups = StepGroups()
+        self.observed: set[str | None] = set()
         self.scores: dict[object, tuple[str, Score]] = {}
 
     def read(self, line: int, record: Record) -> Iterator[Found]:
         names, fields = names_of(record), fields_of(record)
         if _is_observation(names):
+            self.observed.add(as_id(fields.get("traceid")))
             self.groups.add(line, as_id(fields.get("traceid")), _observation_step(fields))
         elif _is_score(names):
             yield from self._score(line, fields, as_id(fields.get("traceid")))
@@ -113,7 +115,12 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
     reader = _Reader(dataset)
     for line, record in records:
         yield from attempt(line, reader.read, line, record)
-    yield from reader.groups.finish_all(dataset)
+    for found in reader.groups.finish_all(dataset):
+        if found.trace and found.trace.id not in reader.observed and len(found.trace.messages) <= 2:
+            # Its observations may be in another file, whose fuller messages must not conflict with these.
+            yield Found(found.line, trace=found.trace.model_copy(update={"messages": []}))
+        else:
+            yield found
     yield from results_of([score for _, score in sorted(reader.scores.values(), key=lambda s: s[0])], dataset)
 
 

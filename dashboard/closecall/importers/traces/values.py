@@ -97,6 +97,8 @@ def placeholder(media_type: str) -> str:
 
 def storable(value: Any, depth: int = 0) -> Any:
     """The value as plain JSON data."""
+    if isinstance(value, str):
+        return as_text(value)
     if depth > MAX_NESTING:
         raise InputError(f"a value is nested more than {MAX_NESTING} levels deep")
     if isinstance(value, Mapping):
@@ -111,6 +113,8 @@ def storable(value: Any, depth: int = 0) -> Any:
 
 
 def as_id(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return as_text(value).strip() or None
     if isinstance(value, float) and value.is_integer():  # Spreadsheets store 7 as 7.0.
         value = int(value)
     if isinstance(value, Mapping | list):

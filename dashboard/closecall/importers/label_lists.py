@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from closecall.importers.definitions import definition_from, faults_in
 from closecall.importers.documents import MAX_DOCUMENT_BYTES, parse_documents
-from closecall.importers.files import encoding_of
 from closecall.model.errors import InputError
 
 _NAME_FIELDS = ("label", "name", "labels", "option", "options", "category", "class", "intent", "topic")
@@ -46,10 +47,11 @@ def _text_of(path: Path) -> str:
         raise InputError(f"cannot be read ({error.strerror}); check the path") from None
     if len(content) > MAX_DOCUMENT_BYTES:
         raise InputError("it is too large for a list of labels; check the path")
-    text = content.decode(encoding_of(io.BytesIO(content)), "replace").lstrip("\ufeff")
-    if "\0" in text:
+    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    text = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
+    if text is None or "\0" in str(text):
         raise InputError("it is not text; save the labels as CSV, JSON, YAML or one a line")
-    return text
+    return str(text)
 
 
 def _from_lines(text: str) -> list[Any]:

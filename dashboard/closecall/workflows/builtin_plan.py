@@ -115,7 +115,9 @@ def _definition(key: str, source: Version | None, earlier: Version | None, label
     fields["question"] = source.question if source else key
     fields["name"] = f"{(source.classifier.name if source else key)[:180]} (built in)"
     if asked:
-        evidence = [part for part in asked.evidence_used if part != "metadata"] or ["messages"]
+        # What it reads is settled once, so that a later choice, and the training on it, stands.
+        read = ((earlier and earlier.definition) or asked).evidence_used
+        evidence = [part for part in read if part != "metadata"] or ["messages"]
         fields |= {"prompt": asked.prompt, "evidence": evidence, "allow_no_match": asked.allow_no_match}
     try:
         saved = earlier.classifier.definition if earlier else None

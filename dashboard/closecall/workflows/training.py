@@ -211,6 +211,11 @@ def _notes(training: Training, split: Split, labels: list[str]) -> list[str]:
     taught = dict.fromkeys(example.label for example in split.learn)
     if training.wins and training.p_value > 0.05:
         notes.append(f"A gain this small could be chance (p = {training.p_value:.2f}).")
+    if training.wins:
+        notes.append(
+            "The labels of the traces that it learned from no longer count towards its accuracy or floor. "
+            f"{training.classifier}@{training.previous_version} is still there."
+        )
     if unseen := [label for label in labels if label not in taught]:
         notes.append(f"Labels with no example tend to be chosen less after training: {listed(unseen, 5)}.")
     if foreign := [label for label in taught if label not in labels]:

@@ -1,0 +1,121 @@
+import pytest
+
+from closecall.model.errors import InputError
+from closecall.model.filters import ResultFilter
+from closecall.store.catalog import find_version, list_versions
+from closecall.store.results import list_results
+from closecall.store.sql import reads
+from closecall.workflows.builtin import run_builtin
+from closecall.workflows.training import train
+from seeding import seed
+from serving import settle, visit
+
+TEXTS = ("My suitcase from flight {} is lost", "A vegan dinner for row {}, please")
+
+
+def seed_topics(store, names=("luggage", "food"), gold=60, confidence=0.9):
+    truth = {str(n): names[n % 2] for n in range(90)}
+    seed(
+        store,
+        [{"id": trace, "input": TEXTS[int(trace) % 2].format(trace)} for trace in truth],
+        [{"trace_id": trace, "choice": label, "confidence": confidence} for trace, label in truth.items()],
+        [{"trace_id": trace, "question": "jev", "label": truth[trace]} for trace in list(truth)[:gold]],
+    )
+
+
+def misleading(store, **options):
+    """Each label is named after the other's topic, so the untrained version is always wrong."""
+    seed_topics(store, ("food", "luggage"), **options)
+    run_builtin(store, "jev")
+
+
+@reads
+def learned_from(sql, ref):
+    return set(
+        sql.column("SELECT trace FROM training_traces WHERE version = $id", id=find_version(sql, ref).id)
+    )
+
+
+def test_a_winner_is_stored_and_never_graded_on_its_examples(closecall, project_store):
+    misleading(project_store)
+    training = closecall("train", "jev", "--json").json
+    assert (training["version"], training["previous_accuracy"], training["accuracy"]) == (2, 0, 1)
+    assert 0.5 <= training["majority_accuracy"] < 1
+    assert training["learned_from"] + training["held_out"] == 60
+    report = closecall("report", "jev_builtin", "--json").json
+    assert (report["results"], report["labelled"], report["accuracy"]) == (90, training["held_out"], 1)
+
+
+def test_what_was_learned_is_kept_for_new_traces(store):
+    misleading(store)
+    train(store, "jev_builtin")
+    seed(store, [{"id": "new", "input": "Where is my bag?"}], [{"trace_id": "new", "choice": "food"}])
+    run = run_builtin(store, "jev")
+    assert (run.version, run.classified) == (2, 1)
+    [result] = list_results(store, ResultFilter(classifier="jev_builtin", trace_id="new"), 1)
+    assert result.choice == "food"
+
+
+def test_a_tie_stores_nothing(closecall, project_store):
+    seed_topics(project_store)
+    closecall("builtin", "jev")
+    assert "No new version" in closecall("train", "jev_builtin", code=1).out
+    assert len(list_versions(project_store, "jev_builtin")) == 1
+
+
+def test_learns_only_from_a_teachers_confident_answers(store):
+    misleading(store, confidence=0.7)
+    with pytest.raises(InputError, match=r"confidence of 0\.8"):
+        train(store, "jev_builtin", teacher="jev")
+    training = train(store, "jev_builtin", teacher="jev", min_confidence=0.7)
+    assert training.wins
+    assert training.learned_from > 60 - training.held_out
+
+
+def test_a_trained_teacher_passes_on_its_training_traces(store):
+    misleading(store)
+    train(store, "jev_builtin")
+    # The student sees only copies in another dataset, so none of its own examples are the teacher's.
+    copies = [{"id": str(n), "dataset": "later", "input": TEXTS[n % 2].format(n + 500)} for n in range(60)]
+    rows = [{"trace_id": str(n), "dataset": "later"} for n in range(60)]
+    names = ("food", "luggage")
+    answers = [
+        row | {"classifier": key, "question": "jev", "choice": names[n % 2]}
+        for key in ("jev", "other")
+        for n, row in enumerate(rows)
+    ]
+    seed(
+        store,
+        copies,
+        answers,
+        [row | {"question": "jev", "label": names[n % 2]} for n, row in enumerate(rows)],
+    )
+    run_builtin(store, "jev")
+    run_builtin(store, "other")
+    training = train(store, "other_builtin", teacher="jev_builtin", min_confidence=0, dataset="later")
+    inherited, own = learned_from(store, "jev_builtin@2"), learned_from(store, "other_builtin@2")
+    assert inherited < own
+    assert len(own) == len(inherited) + training.learned_from
+
+
+def test_says_how_many_more_labels_it_needs(store):
+    misleading(store, gold=6)
+    with pytest.raises(InputError, match=r"Review about \d+ more"):
+        train(store, "jev_builtin")
+
+
+def test_only_a_built_in_classifier_trains(store):
+    seed_topics(store)
+    with pytest.raises(InputError, match="closecall builtin jev"):
+        train(store, "jev")
+
+
+def test_run_and_train_from_the_compare_page(project_store, serve, page):
+    seed_topics(project_store, ("food", "luggage"))
+    visit(page, serve(), "/compare")
+    page.get_by_role("button", name="Run the built-in classifier").click()
+    page.get_by_role("button", name="Train a new version").click()
+    page.get_by_text("jev_builtin@2 is saved").wait_for()
+    settle(page)
+    assert page.get_by_text("the commonest label").is_visible()
+    assert find_version(project_store, "jev_builtin@2").results == 90

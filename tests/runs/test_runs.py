@@ -162,24 +162,37 @@ def test_a_cancelled_run_keeps_its_answers_and_resumes_within_its_limit(store, p
     assert len(results(store)) == len(provider.requests) == 30
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_run_resumes_without_paying_again(
-    project_store, prepare, connect, provider, closecall, ending
-):
-    prepare(project_store, traces=100, requests_per_minute=120)
-    command = [sys.executable, "-m", "closecall", "run", "desk", "--yes"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            wait_for(lambda: len(provider.requests) > 2 and results(project_store))
-            assert list_runs(project_store)[0].status == "running"
-        finally:
-            process.send_signal(ending)
-        assert "Traceback" not in process.communicate()[1]
-    assert list_runs(project_store)[0].status == "interrupted"
-    stored, before = {result.preview for result in results(project_store)}, len(provider.requests)
+def test_ctrl_c_stores_the_calls_that_were_under_way(store, prepare, provider, closecall):
+    prepare(store, traces=100, requests_per_minute=600)
 
-    connect(project_store)
-    closecall("run", "desk", "--yes")
-    assert len(results(project_store)) == 100
+    def press_ctrl_c(evidence, instructions, labels):
+        if "#2." in evidence:
+            signal.raise_signal(signal.SIGINT)
+        return "baggage"
+
+    provider.decide = press_ctrl_c
+    assert "closecall runs resume 1" in closecall("run", "desk", "--yes", code=130).err
+    assert len(results(store)) == len(provider.requests) < 100
+
+
+def test_a_killed_run_resumes_without_paying_again(project_store, prepare, provider, closecall):
+    prepare(project_store, traces=20)
+    save_definition(project_store, changed(DESK, timeout_ms=300_000))
+    provider.fail("hang", times=None, after=5)
+    with subprocess.Popen([sys.executable, "-m", "closecall", "run", "desk", "--yes"]) as process:
+        try:
+            wait_for(lambda: len(provider.requests) >= 20)
+            assert (
+                wait_for(lambda: [run for run in list_runs(project_store) if run.answered == 5])[0].status
+                == "running"
+            )
+        finally:
+            process.kill()
+    provider.recover()
+    with project_store.hold():
+        assert list_runs(project_store)[0].status == "interrupted"
+        stored, before = {result.preview for result in results(project_store)}, len(provider.requests)
+        closecall("run", "desk", "--yes")
+        assert len(results(project_store)) == 20
     assert not stored & set(asked(provider)[before:])
     assert not list(project_store.path.parent.glob("*.run-*"))

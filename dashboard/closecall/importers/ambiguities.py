@@ -42,14 +42,20 @@ class _Judge:
     def one_or_many_probabilities(self) -> None:
         if self._guessed("top_probability") and samples.structured(self._sample("top_probability")):
             self._move("top_probability", "probabilities")
-        elif self._guessed("probabilities") and samples.numeric(self._sample("probabilities")):
-            if self.layout.has("choice") and plain(self._name("probabilities")) not in TRUE_SIDE_NAMES:
-                self._move("probabilities", "top_probability")
+        elif (
+            self._guessed("probabilities")
+            and self.layout.has("choice")
+            and samples.numeric(self._sample("probabilities"))
+            and plain(self._name("probabilities")) not in TRUE_SIDE_NAMES
+        ):
+            self._move("probabilities", "top_probability")
 
     def other_tools_names(self) -> None:
         names = self.candidates.keys()
         if {"name", "choice", "probabilities"} <= names and names & {"expected", "minconfidence"}:  # Anpord.
             self._take("classifier", self.candidates["name"])
+        if "system" in names and self.layout.has("messages"):  # Anthropic keeps it beside the messages.
+            self._take("system", self.candidates["system"])
         if {"targetid", "verdict"} <= names and self._guessed("choice"):  # A person's verdicts, from Neens.
             self._move("choice", "gold")
         if self._rated() and not self.layout.has("choice", "label"):
@@ -95,11 +101,10 @@ class _Judge:
     def score(self) -> None:
         """`score` is a rating, unless it stands beside a two-sided truth or a chosen label."""
         places, kind = self.layout.places, self.options.kind
-        if self.layout.has("top_probability") and not (
-            self.layout.has("choice") or self.layout.has_distribution
-        ):
-            if kind == "noul" or samples.two_sided(self._sample("gold")) or self.layout.has("kind"):
-                self._move("top_probability", "probabilities")
+        may_be_noul = kind == "noul" or self.layout.has("kind") or samples.two_sided(self._sample("gold"))
+        answered = self.layout.has("choice") or self.layout.has_distribution
+        if self.layout.has("top_probability") and may_be_noul and not answered:
+            self._move("top_probability", "probabilities")
         if (
             not self._guessed("score")
             or self.layout.has("kind")
@@ -125,7 +130,7 @@ class _Judge:
             )
 
     def confidence(self) -> None:
-        """A column called `confidence` may only repeat the top probability, with the model's own beside it."""
+        """`confidence` may only repeat the top probability, with the model's own beside it."""
         if not self.layout.has_results:
             return
         others = {

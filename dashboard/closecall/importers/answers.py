@@ -106,7 +106,7 @@ class AnswerReader:
         rows = rows & (given(choice) | found.reported())
         if not levels and (rows & (found.counts == 0)).any():
             self._findings.note(
-                "Levels are in the order that they first appear. List them with --map options=COLUMN."
+                "Levels are in the order that they appear. List them with --map options=COLUMN."
             )
         if not levels or not rows.any():
             return found

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -23,7 +24,7 @@ def number(text: str, decimal_mark: str | None = None) -> float | None:
     """Reads `0,85`, `85%`, `$1,200.50` and the like. `decimal_mark` settles `1,234`."""
     if is_nothing(text):
         return None
-    digits = _DECORATION.sub("", text).replace("−", "-")
+    digits = _DECORATION.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-")
     percent = digits.endswith("%")
     digits = digits.removesuffix("%")
     if grouped := _GROUPED.fullmatch(digits):

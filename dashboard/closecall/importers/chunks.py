@@ -1,6 +1,7 @@
 """A run of a file's rows as Arrow columns, which is what every kind of file is read into."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,8 @@ from closecall.model.errors import InputError
 
 CHUNK_ROWS = 50_000
 CHUNK_CHARACTERS = 16 * 2**20
+
+ASIDE = r"(?:```|//).*"  # A code fence or a comment, in text that was pasted from somewhere.
 
 Record = Mapping[str, Any]
 
@@ -68,9 +71,10 @@ def json_chunk(lines: Sequence[int], texts: Sequence[str], findings: Findings) -
     numbers, records = np.array(lines, np.int64), pa.array(texts, pa.string())
     keys = evaluate("try(json_keys(record))", {"record": records})
     usable = pc.fill_null(pc.greater(pc.list_value_length(keys), 0), False).to_numpy(False, writable=True)
-    for row in {*np.flatnonzero(~usable), *_suspects(records)}:
-        fault = _fault(texts[row])
-        if fault or (not usable[row] and texts[row].strip() not in ("", "{}")):
+    for row in sorted({*np.flatnonzero(~usable).tolist(), *_suspects(records)}):
+        if re.fullmatch(rf"\s*({{\s*}}|{ASIDE})?\s*", texts[row]):
+            continue
+        if (fault := _fault(texts[row])) or not usable[row]:
             findings.reject(lines[row], fault or "The line holds text that is not valid Unicode.")
             usable[row] = False
     if not usable.all():
@@ -85,15 +89,12 @@ def json_chunk(lines: Sequence[int], texts: Sequence[str], findings: Findings) -
 
 def _suspects(records: pa.Array) -> list[int]:
     """Rows that DuckDB would take and Python might not: very deep ones, and trailing commas."""
-    brackets = pc.add(pc.count_substring(records, "{"), pc.count_substring(records, "["))
-    odd = pc.or_(pc.greater(brackets, limits.MAX_NESTING), pc.match_substring_regex(records, r",\s*[\]}]"))
-    rows: list[int] = pc.indices_nonzero(odd).to_pylist()
+    pattern = rf",\s*[\]}}]|^(?:[^\[{{]*[\[{{]){{{limits.MAX_NESTING}}}"
+    rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(records, pattern)).to_pylist()
     return rows
 
 
 def _fault(text: str) -> str | None:
-    if not text.strip():
-        return None
     too_deep = f"The JSON is nested over {limits.MAX_NESTING} levels deep."
     try:
         value = json.loads(text)

@@ -84,9 +84,10 @@ def encoding_of(stream: IO[bytes]) -> str:
     # Ids and JSON look like noise to the library, so nothing is ruled out for being noisy.
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
     fitting = [name for match in matches for name in match.could_be_from_charset]
-    if not fitting:
+    if sample and not fitting:
         raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
-    return "utf_8" if "utf_8" in fitting and b"\0" not in sample[:100] else fitting[0]
+    # UTF-16 without its mark is also valid UTF-8, with a zero in every other byte.
+    return "utf_8" if "utf_8" in fitting and sample.count(0) < len(sample) / 10 else fitting[0]
 
 
 def size_text(size: int) -> str:

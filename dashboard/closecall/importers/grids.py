@@ -1,5 +1,6 @@
 """Rows and columns as a person lays them out: a header that may have a title above it, and gaps."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.importers.chunks import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, check_width
+from closecall.importers.chunks import ASIDE, CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, check_width
 from closecall.importers.findings import Findings
 from closecall.importers.names import is_known
 
@@ -49,7 +50,7 @@ def grid_chunks(
     for line, row in rows:
         if len(row) != len(names):
             filled = [cell for cell in row if cell.strip()]
-            if not filled:
+            if not filled or (len(row) == 1 and re.fullmatch(ASIDE, row[0])):
                 continue
             if any(cell.strip() for cell in row[len(names) :]) or (len(row) < len(names) and line == unended):
                 findings.reject(line, _width_fault(len(row), len(names)))

@@ -5,13 +5,19 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from closecall.importers.chunks import CHUNK_CHARACTERS, Chunk, json_chunk
+from closecall.importers.chunks import ASIDE, CHUNK_CHARACTERS, Chunk, json_chunk
 from closecall.importers.files import size_text
 from closecall.importers.findings import Findings
 from closecall.model import limits
 from closecall.model.errors import InputError
 
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_FILLER = re.compile(rf"(?:[\s,\ufeff]+|{ASIDE})*")
+
+
+def skip_filler(text: str, at: int) -> int:
+    """Where the next value starts."""
+    gap = _FILLER.match(text, at)
+    return gap.end() if gap else at
 
 
 def is_json_lines(start: str) -> bool:
@@ -23,9 +29,9 @@ def is_json_lines(start: str) -> bool:
     return whole > len(lines) / 2 or (whole > 0 and all(line.startswith("{") for line in lines))
 
 
-def line_blocks(text: IO[str], size: int = CHUNK_CHARACTERS) -> Iterator[str]:
+def line_blocks(text: IO[str]) -> Iterator[str]:
     """Pieces of a text that end where a line does."""
-    while block := text.read(size):
+    while block := text.read(CHUNK_CHARACTERS):
         rest = "" if block.endswith("\n") else text.readline(limits.MAX_RECORD_BYTES)
         if len(rest) == limits.MAX_RECORD_BYTES:
             raise _too_long()
@@ -62,8 +68,7 @@ def _values(text: IO[str]) -> Iterator[tuple[int, str]]:
     decoder = json.JSONDecoder()
     buffer, at, line, in_array = "", 0, 1, False
     while True:
-        gap = _BETWEEN_VALUES.match(buffer, at)
-        start = gap.end() if gap else at
+        start = skip_filler(buffer, at)
         line, at = line + buffer.count("\n", at, start), start
         if buffer.startswith("]" if in_array else "[", at):
             at, in_array = at + 1, not in_array

@@ -46,7 +46,7 @@ def is_header(first: Record, second: Record) -> bool:
 
 def unwrapped(record: Record) -> list[Any] | None:
     """The rows inside a file's only record, or None if it is itself a row."""
-    if system_one.answers_in(record) or "choice" in record:
+    if system_one.answers_in(record) or not isinstance(record.get("choice", {}), dict):
         return None
     if isinstance(record.get("columns"), list) and isinstance(record.get("data"), list):  # pandas, split.
         names = [str(name) for name in record["columns"]]

@@ -122,7 +122,7 @@ def _named(columns: Columns, found: Distributions) -> Distributions:
     worded = given(choice) & ~mask_of(pc.utf8_is_digit(choice))
     columns.fault(
         listed & (declared == 0) & worded,
-        "The probabilities are a list with no labels. Name the column that lists them with --map options=COLUMN.",
+        "The probabilities are a list with no labels. Name their column with --map options=COLUMN.",
     )
     return replace(found, labels=pc.coalesce(found.labels, by_option, pa.array(positions).cast(pa.string())))
 

@@ -47,6 +47,9 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
         kept = {*chosen, "duration_ms", *(["expected"] if options.expected_as_gold else [])}
         layout.places = {k: v for k, v in layout.places.items() if k not in _RESULT_ONLY or k in kept}
     _check_usable(table, layout, options)
+    ids = table.sample(layout.places["id"]) if layout.has("id") else []
+    if ids and all(re.fullmatch(r"\d+\.0", text) for text in ids):
+        findings.note(f"Ids are text, so {ids[0]} will not join with {ids[0][:-2]} in another file.")
     used = {place[0] for place in layout.used}
     layout.extras = [
         name

@@ -157,13 +157,14 @@ class RowReader:
     ) -> pa.Array:
         """Rows with the same text are one trace. Without text, only a record's own answers are."""
         series = trace_columns.joined([*owner, columns.text("model"), columns.text("trial")])
-        said = trace_columns.joined([text.get(name, columns.text(name)) for name in TEXT_FIELDS])
+        said = trace_columns.joined([text["input"], text["output"]])
+        messages = text.get("messages", columns.text("messages"))
         if has_text.all():
-            return self._ids.fill(ids, said, series)
+            return self._ids.fill(ids, said, messages, series)
         fields = ("model", "choice", "expected", "labels", "probabilities", "confidence", "score", "error")
         answer = trace_columns.joined([*owner, gold, *(result[name] for name in fields if name in result)])
         content = pc.if_else(has_text, said, pc.coalesce(columns.text((ORIGIN,)), answer))
-        return self._ids.fill(ids, content, series)
+        return self._ids.fill(ids, content, messages, series)
 
     def _provenance(self, columns: Columns) -> dict[str, Any]:
         random = pc.and_(pc.fill_null(columns.flag("representative"), True), not self._options.not_random)

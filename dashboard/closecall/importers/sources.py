@@ -31,9 +31,10 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
         findings.note(
             f"The text was read as {encoding}. If letters look wrong, name another with --encoding."
         )
-    start = stream.read(2**18).decode(encoding, "ignore").lstrip("\ufeff \t\r\n")
+    start = stream.read(2**18).decode(encoding, "ignore")
+    start = start[json_files.skip_filler(start, 0) :]
     stream.seek(0)
-    if "\0" in start[:200]:
+    if start[:200].count("\0") > 4:
         raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
     is_lines = json_files.is_json_lines(start.replace("\r", "\n"))
     name = "JSONL" if is_lines else "JSON" if start[:1] in ("{", "[") else "CSV"

@@ -1,6 +1,7 @@
 """Dates and times as people write them. One without a zone is in UTC."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
@@ -25,12 +26,11 @@ def moment(text: str, day_first: bool | None) -> datetime | None:
     if is_nothing(text):
         return None
     text = " ".join(text.split())
-    try:
-        return as_utc(datetime.fromisoformat(text))
-    except ValueError:
-        pass
-    if re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", text) and text.count(".") < 2:
+    compact = re.fullmatch(r"(19|20)\d{6}(\d{6})?", text)
+    if not compact and re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", text) and text.count(".") < 2:
         return _from_number(text)
+    with suppress(ValueError):
+        return as_utc(datetime.fromisoformat(f"{text[:8]}T{text[8:]}".rstrip("T") if compact else text))
     if match := re.match(DAY_AND_MONTH, text):
         first, second = int(match["first"]), int(match["second"])
         if day_first is None and first != second and max(first, second) <= 12 and match["mark"] != ".":

@@ -13,7 +13,7 @@ from closecall.importers import cells
 from closecall.importers.chunks import evaluate
 from closecall.importers.columns import Columns, given, mask_of
 from closecall.importers.table import as_text, column_at
-from closecall.importers.traces import parse_messages
+from closecall.importers.traces import chat, parse_messages
 from closecall.model.batches import TRACE_ROWS, trace_row
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_MESSAGES
@@ -32,20 +32,33 @@ def read_text(columns: Columns) -> dict[str, pa.Array]:
     if not columns.layout.has("messages"):
         return text
     ours = columns.layout.export is not None
-    parsed = columns.parsed("messages", lambda cell: _conversation(cell, ours), _CONVERSATION)
+    said = columns.text("messages")
+    if columns.layout.has("system"):
+        said = pc.binary_join_element_wise(said, pc.fill_null(columns.text("system"), ""), "\0")
+    parsed = columns.parsed_from("messages", said, lambda cell: _conversation(cell, ours), _CONVERSATION)
     found = dict(zip(_FROM_MESSAGES, parsed.flatten(), strict=True))
     return found | {name: said if ours else pc.coalesce(said, found[name]) for name, said in text.items()}
 
 
 def _conversation(cell: str, ours: bool) -> dict[str, Any] | None:
-    if cells.is_nothing(cell) or cell == "[]":
+    cell, _, system = cell.partition("\0")
+    if cell == "[]" or (len(cell) < 10 and cells.is_nothing(cell)):
         return None
     messages = _messages(cell, ours)
+    if system and messages and messages[0].role != "system":
+        messages = parse_messages([{"role": "system", "content": _blocks(system)}]) + messages
     if len(messages) > MAX_MESSAGES:
         raise ValueError(f"holds over {MAX_MESSAGES:,} messages")
     asked = next((m.content for m in messages if m.role == "user" and m.content), None)
     answered = next((m.content for m in reversed(messages) if m.role == "assistant" and m.content), None)
     return trace_row(0, Trace(id="-", input=asked, output=answered, messages=messages))
+
+
+def _blocks(text: str) -> Any:
+    try:
+        return json.loads(text) if text.startswith("[{") else text
+    except ValueError:
+        return text
 
 
 def _messages(cell: str, ours: bool) -> list[Message]:
@@ -113,17 +126,19 @@ class ContentIds:
     def __init__(self) -> None:
         self._seen: Counter[int] = Counter()
 
-    def fill(self, ids: pa.Array, content: pa.Array, series: pa.Array) -> pa.Array:
+    def fill(self, ids: pa.Array, content: pa.Array, messages: pa.Array, series: pa.Array) -> pa.Array:
         """Occurrences are counted within a series, so two classifiers' rows for one text share an id."""
         missing = ~given(ids)
         made = []
-        for text, group in zip(
-            content.filter(missing).to_pylist(), series.filter(missing).to_pylist(), strict=True
-        ):
-            digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        parts = (part.filter(missing).to_pylist() for part in (content, messages, series))
+        for text, conversation, group in zip(*parts, strict=True):
+            if conversation:  # The id that it gets in a file of conversations alone.
+                digest = chat.ContentIds().next(_OUR_MESSAGES.validate_json(conversation))
+            else:
+                digest = hashlib.sha256(text.encode()).hexdigest()[:16]
             key = hash((digest, group))
             self._seen[key] += 1
-            made.append(f"{digest}-{self._seen[key]}")
+            made.append(digest if self._seen[key] == 1 else f"{digest}-{self._seen[key]}")
         return pc.replace_with_mask(ids, pa.array(missing), pa.array(made, pa.string()))
 
 

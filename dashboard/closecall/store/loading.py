@@ -2,6 +2,7 @@
 
 from closecall.model.batches import Loaded, RowProblem
 from closecall.store.loading_labels import attach_waiting_labels, load_labels
+from closecall.store.loading_notes import label_notes
 from closecall.store.loading_results import load_results
 from closecall.store.loading_traces import load_traces
 from closecall.store.spool import Spool
@@ -45,6 +46,7 @@ def load(
     examples = sql.records(
         f"SELECT line, min(reason) AS reason FROM clashes GROUP BY 1 ORDER BY 1 LIMIT {_EXAMPLES}"
     )
+    notes = label_notes(sql, bool(labels.rows), classifiers)
     stored = not dry_run and (replace or skip_conflicts or not clashes)
     if not stored:
         sql.discard()
@@ -57,6 +59,7 @@ def load(
         conflicts=0 if replace else clashes,
         conflict_examples=[] if replace else [RowProblem(**example) for example in examples],
         classifiers=classifiers,
+        notes=notes,
         stored=stored,
     )
 

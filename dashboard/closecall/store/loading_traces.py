@@ -87,6 +87,8 @@ def _merge(sql: Sql, replace: bool) -> None:
     pick = "arg_max" if replace else "arg_min"
     wins, loses = ("given", "stored") if replace else ("stored", "given")
     merged = {field: f"coalesce({wins}.{field}, {loses}.{field})" for field in _FIELDS}
+    # A results export gives a trace that has no time the moment when it was stored.
+    merged["timestamp"] = f"nullif({merged['timestamp']}, stored.added_at)"
     # Counts belong to the messages that they were taken from.
     for count in ("turns", "tool_calls", "tool_errors"):
         merged[count] = f"if({wins}.messages IS NULL, {loses}.{count}, {wins}.{count})"

@@ -9,7 +9,7 @@ import streamlit as st
 from closecall.importers.rows import Rows
 from closecall.model.imports import ImportReport
 from closecall.model.numbers import MISSING, counted, decimal
-from closecall.ui.text import plain, shorten
+from closecall.ui.text import message, plain, shorten
 from closecall.workflows.importing import Preview
 
 
@@ -37,7 +37,7 @@ def show(preview: Preview) -> None:
         }
         st.dataframe(frame, hide_index=True, column_config=widths)
     for note in filter(None, map(without_flags, report.notes)):
-        st.caption(f":material/info: {plain(note)}")
+        st.caption(f":material/info: {message(note)}")
     if report.rejected:
         _show_problems(report)
 

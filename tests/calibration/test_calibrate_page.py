@@ -46,11 +46,15 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     expect(page.get_by_role("button", name="Representative labels only")).to_be_visible()
     expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
 
-    visit(page, server, "/calibrate?classifier=fresh")
+    visit(page, server, "/calibrate?classifier=fresh&max_error=0.1")
     expect(main).to_contain_text("there are no representative labels")
     page.get_by_role("button", name="Draw a random sample").click()
     page.wait_for_url("**/review?*")
     assert "queue=sample" in url_query(page)
+    settle(page)
+    page.get_by_role("link", name="Calibrate").first.click()
+    expect(page.get_by_role("button", name="Continue the sample")).to_be_visible()
+    expect(page.get_by_role("spinbutton", name="Wrong at most")).to_have_value("10")
 
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("figure .main-svg .cartesianlayer")).to_have_count(3)

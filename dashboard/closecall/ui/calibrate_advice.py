@@ -39,12 +39,18 @@ def show(basis: Basis) -> Calibration:
 
 
 def _goal_from_url(basis: Basis) -> Goal:
+    written = {name: st.query_params.get(name) for name in ("max_error", "review_budget")}
+    # The goal waits for someone who leaves to review a sample or to look at results.
+    if not any(written.values()):
+        written = st.session_state.get("calibration_goal", written)
+        remember(**written)
     try:
-        goal = read_goal(st.query_params.get("max_error"), st.query_params.get("review_budget"))
+        goal = read_goal(**written)
     except InputError as error:
         st.toast(message(str(error)))
         remember(max_error=None, review_budget=None)
         return ErrorTarget(DEFAULT_MAX_ERROR)
+    st.session_state["calibration_goal"] = written
     # A weekly budget follows the user to a classifier whose traces have no times.
     unknown_rate = isinstance(goal, ReviewBudget) and goal.weekly and not basis.weekly_traces
     return ReviewBudget(_DEFAULT_BUDGET) if unknown_rate else goal

@@ -77,13 +77,14 @@ def apply_floor(store: Store, calibration: Calibration) -> Calibration:
 
 
 def _nothing_to_rank(basis: Basis) -> Finding:
-    ref = basis.version.ref
+    dataset = basis.grading.dataset
+    ref = basis.version.ref + ("" if dataset is None else f" in {dataset}")
     if not basis.graded:
         summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
         return {"no_floor": "no_results", "summary": summary}
     summary = (
         f"No floor can be set: the results of {ref} have no confidence. If your file has one, import it again "
-        "with --map confidence=COLUMN; otherwise use a model that reports one."
+        "with `--map confidence=COLUMN --replace`; otherwise use a model that reports one."
     )
     return {"no_floor": "no_confidence", "summary": summary}
 
@@ -117,7 +118,7 @@ def _for_target(basis: Basis, target: float) -> Finding:
     elif used:
         summary = (
             f"No floor yet: {counted(used, 'label')} cannot prove a target of {exact_percent(target)}. "
-            f"About {needed:,} more, drawn at random, are likely to.{supported}"
+            f"About {needed:,} more, drawn at random, should be enough.{supported}"
         )
     else:
         fewest = floors.fewest_labels(basis.curves[0], target, next_level)

@@ -222,3 +222,4 @@ def test_a_label_called_other_is_not_the_group_of_other_labels():
     assert [group.key for group in matrix.groups] == ["label:other", "label:x", "skipped", "other"]
     assert (matrix.agreeing, matrix.differing) == ({(3, 3): 5}, {(0, 1): 9, (3, 3): 2, (2, 1): 1})
     assert matrix.groups[-1].members == LabelSet(labels=["other", "x", None], rest=True)
+    assert "includes 2 disagreements" in matrix.folding_note

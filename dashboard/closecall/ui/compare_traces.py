@@ -62,6 +62,8 @@ def _matrix(matrix: Matrix, found: Comparison) -> None:
         with suppress(StreamlitAPIException):  # The click may have arrived with a run of the whole page.
             st.rerun(scope="fragment")
         st.rerun()
+    if matrix.folding_note:
+        st.caption(matrix.folding_note)
 
 
 def _traces(found: Comparison, a: Version, b: Version, row: Group | None, column: Group | None) -> None:
@@ -185,12 +187,6 @@ def _answer(key: str, name: str, result: StoredResult, gold: list[str], mapping:
     if any(details):
         st.caption(" · ".join(filter(None, details)))
     if result.probabilities:
-        show_distribution(
-            result,
-            f"compare_{key}",
-            result.kind,
-            _BARS + (result.kind == "score"),
-            dict.fromkeys(gold, "gold"),
-        )
+        show_distribution(result, f"compare_{key}", result.kind, _BARS + (result.kind == "score"))
     if result.reason:
         st.text(result.reason)

@@ -230,5 +230,5 @@ def cascade_sentence(first: Side, second: Side) -> str:
     return (
         f"With a floor of {decimal(step.floor)}, {first.name} passes {percent(step.passed_on)} of traces to "
         f"{second.name} and gains {points(step.gain)} points{reaches}{costs}. That is the best floor on "
-        "these labels, so expect a little less on new traffic."
+        "these labels, so expect less on new traffic."
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from closecall.model.comparison import ConfusionCell
+from closecall.model.numbers import counted
 from closecall.model.pairs import LabelSet
 
 
@@ -24,6 +25,14 @@ class Matrix:
 
     def traces(self, row: int, column: int) -> int:
         return self.agreeing[row, column] + self.differing[row, column]
+
+    @property
+    def folding_note(self) -> str:
+        """Empty unless the last cell, which is drawn as agreement, also hides disagreements."""
+        last = len(self.groups) - 1
+        if not self.differing[last, last]:
+            return ""
+        return f"The last cell includes {counted(self.differing[last, last], 'disagreement')} among the other labels."
 
 
 def label_group(label: str) -> Group:

@@ -40,6 +40,8 @@ def headline_metrics(found: Comparison) -> list[Metric]:
 
 def _sections(found: Comparison) -> list[Section]:
     a, b = found.a, found.b
+    matrix = confusion_matrix(found.confusion, _MATRIX_LABELS, [])
+    differing = f"They give different labels to {found.disagree:,} of {counted(found.paired, 'trace')}."
     sections = [
         Section(
             "Side by side",
@@ -48,10 +50,8 @@ def _sections(found: Comparison) -> list[Section]:
         ),
         Section(
             "Where they differ",
-            paragraphs=[
-                f"They give different labels to {found.disagree:,} of {counted(found.paired, 'trace')}."
-            ],
-            figure=matrix_figure(confusion_matrix(found.confusion, _MATRIX_LABELS, []), found),
+            paragraphs=[f"{differing} {matrix.folding_note}"],
+            figure=matrix_figure(matrix, found),
         ),
     ]
     if found.by_label:

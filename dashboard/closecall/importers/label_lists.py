@@ -30,7 +30,7 @@ def read_label_list(path: Path) -> dict[str, str | None]:
         elif suffix == ".jsonl":
             written = _from_document([row for line in text.splitlines() for row in parse_documents(line)])
         elif suffix in (".json", ".yaml", ".yml") or text.lstrip().startswith(("[", "{")):
-            document = next(iter(parse_documents(text)), [])
+            document: Any = next(iter(parse_documents(text)), [])
             written = _from_lines(text) if isinstance(document, str) else _from_document(document)
         else:
             written = _from_lines(text)

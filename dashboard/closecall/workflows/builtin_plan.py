@@ -48,12 +48,12 @@ def with_labels(fields: dict[str, Any], kind: Kind, labels: Labels, saved: Defin
     settings = saved.model_dump(include=_SETTINGS) if saved else {}
     if settings.get("expect") not in labels and kind == "choice":
         settings |= {"expect": None, "threshold": None}
-    shape = {
+    shapes: dict[Kind, dict[str, Any]] = {
         "choice": {"options": dict(labels)},
         "noul": {"criteria": {side: text or "" for side, text in labels.items()}},
         "score": {"levels": list(labels)},
-    }[kind]
-    return Definition.parse(fields | settings | shape | {"kind": kind, "engine": "local"})
+    }
+    return Definition.parse(fields | settings | shapes[kind] | {"kind": kind, "engine": "local"})
 
 
 def plan_builtin(store: Store, ref: str, given: Labels | None) -> Plan:
@@ -65,7 +65,9 @@ def plan_builtin(store: Store, ref: str, given: Labels | None) -> Plan:
     same = earlier and earlier.definition and earlier.definition.fingerprint == definition.fingerprint
     notes = _notes(key, source, definition, inferred)
     if earlier and earlier.details and not same:
-        notes.append(f"This version is untrained, as it asks something else than {earlier.ref}.")
+        notes.append(
+            f"This version is untrained, as its question or labels differ from those of {earlier.ref}."
+        )
     return Plan(source, definition, earlier.details if earlier and same else None, inferred, notes)
 
 

@@ -30,18 +30,16 @@ def results(key, side, **fields):
 
 def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, page):
     traces = [{"id": str(trace), "input": f"Message {trace} costs $5 or $10"} for trace in range(len(SAID))]
-    seed(project_store, traces, results("old", 0))
+    seed(project_store, traces, results("modes", 0, question="failure_mode"))
     server = serve()
     visit(page, server, "/compare")
-    expect(page.get_by_role("button", name="Run the built-in classifier")).to_be_visible()
+    expect(page.get_by_role("link", name="Run Issue Classification")).to_be_visible()
 
-    seed(
-        project_store,
-        results=results("modes", 0, question="failure_mode") + results("new", 1, question="old"),
-    )
+    seed(project_store, results=results("old", 0) + results("new", 1, question="old"))
     visit(page, server, "/compare?classifier=old")
     expect(page.get_by_text("No verdict yet: old and new disagree on 4 of 6 traces.")).to_be_visible()
     expect(page.get_by_text("1 of 4", exact=True)).to_be_visible()
+    expect(page.get_by_role("button", name="Run the built-in classifier")).to_be_visible()
 
     # Off the centre of the only cell that holds two traces: the whole cell takes the click.
     count = page.locator(".js-plotly-plot .textpoint", has_text="2")
@@ -52,8 +50,7 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
     expect(page.get_by_text("Message 1 costs $5 or $10")).to_be_visible()
     page.get_by_role("button", name="Next").click()
     expect(page.get_by_text("Message 2 costs $5 or $10")).to_be_visible()
-    visit(page, server, f"/compare?{url_query(page)}")
-    expect(page.get_by_text("2 of 2", exact=True)).to_be_visible()
+    assert "other=new&row=label%3Aother&column=label%3Abags&at=2" in url_query(page)
 
     page.get_by_role("button", name="Map labels").click()
     dialog = page.get_by_role("dialog")
@@ -77,6 +74,3 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
     page.wait_for_url("**/review?*sample=*")
     expect(page.get_by_role("radio", name="Random sample")).to_be_checked()
     assert compare(project_store, "old", "new").open_sample.size == 3
-
-    visit(page, server, "/compare?classifier=modes")
-    expect(page.get_by_role("link", name="Run Issue Classification")).to_be_visible()

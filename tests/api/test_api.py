@@ -72,7 +72,7 @@ def test_a_neens_classifier_on_the_failure_modes(http):
     ("changes", "words"),
     [
         ({"labels": []}, "needs labels"),
-        ({"engine": "auto"}, "'llm' or 'decisions'"),
+        ({"engine": "auto"}, "engine: Input should be"),
         ({"metric_key": "issue_class"}, "reserved"),
         ({"metric_key": "Not a slug"}, "slug"),
         ({"labels": LABELS + LABELS}, "same name"),

@@ -29,7 +29,9 @@ def rows_in(sql, table):
 
 
 def test_deleting_knows_every_table_that_refers_to_a_trace_or_a_version(store):
-    query = "SELECT DISTINCT table_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid) WHERE column_name = $c"
+    query = (
+        "SELECT table_name FROM duckdb_columns JOIN duckdb_tables USING (table_name) WHERE column_name = $c"
+    )
     tables = reads(lambda sql, column: set(sql.column(query, c=column)))
     assert tables(store, "trace") == set(BY_TRACE)
     assert tables(store, "version") == {*BY_VERSION, "floors"}  # A floor goes with its classifier.

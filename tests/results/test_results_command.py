@@ -10,7 +10,25 @@ from closecall.store.results import count_results
 from closecall.workflows import export
 from seeding import seed
 
-CONTRACT = ["trace_id", "classifier", "version", "model", "choice", "expected", "probabilities", "confidence", "min_confidence", "score", "reason", "duration_ms", "error", "outcome", "low_confidence", "turns_omitted", "gold"]
+CONTRACT = [
+    "trace_id",
+    "classifier",
+    "version",
+    "model",
+    "choice",
+    "expected",
+    "probabilities",
+    "confidence",
+    "min_confidence",
+    "score",
+    "reason",
+    "duration_ms",
+    "error",
+    "outcome",
+    "low_confidence",
+    "turns_omitted",
+    "gold",
+]
 
 
 @pytest.fixture(autouse=True)

@@ -75,6 +75,7 @@ def _label_chart(counts: dict[str, int], most: int, colors: dict[str, str], want
         text=[f"{count:,}" for count in counts.values()],
         textposition="outside",
         cliponaxis=False,
+        selected={"marker": {"opacity": 1}},  # Without this, Plotly fails on clicking a bar that has text.
         hovertext=[f"{chart_text(label, 80)}: {count:,}" for label, count in counts.items()],
         hoverinfo="text",
     )

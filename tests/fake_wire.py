@@ -208,7 +208,8 @@ def chat_reply(body, distribution, fault, with_logprobs, json_reply):
     else:
         lettered = dict(re.findall(r"^([A-Z])\. (.+?)(?:: .*)?$", instructions, re.MULTILINE))
         labels = {
-            code: lettered.get(code, code) for code in properties.get("label", {}).get("enum", lettered)
+            code: lettered.get(code, code)
+            for code in properties.get("label", {}).get("enum", lettered or ["true", "false"])
         }
         state = json.loads(evidence.removeprefix("<trace>").removesuffix("</trace>"))
         shares = distribution(_values(state), instructions, list(labels.values()))

@@ -89,6 +89,6 @@ def test_a_lone_code_is_not_rescaled_to_certainty(provider, monkeypatch):
 
 
 def test_a_faint_lone_code_does_not_hand_its_rest_to_the_other_side(provider, monkeypatch):
-    monkeypatch.setattr("closecall.engines.chat.code_probabilities", lambda *_: {"B": 0.008})
+    monkeypatch.setattr("closecall.engines.chat.code_probabilities", lambda *_: {"false": 0.008})
     answer = chat(provider, RUDE)
     assert (answer.choice, answer.probabilities, answer.probability_source) == ("false", {}, None)

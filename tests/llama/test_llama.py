@@ -67,8 +67,6 @@ def test_a_run_stores_all_three_kinds_with_probabilities(store, closecall):
     results = list_results(store, ResultFilter(), 10)
     assert len(results) == 3
     for result in results:
-        if result.kind == "noul" and not result.probabilities:
-            continue  # This model would rather write "false" than a letter, which hides the split.
         assert result.probability_source == "logprobs"
         assert result.model.endswith(".gguf")
         assert sum(result.probabilities.values()) == pytest.approx(1, abs=1e-4)

@@ -97,6 +97,8 @@ class ChatEngine(RemoteEngine):
 def _codes(definition: Definition) -> dict[str, str]:
     """Code to label. Labels can share a first token, so one letter stands for each while letters last."""
     labels = list(offered_labels(definition))
+    if definition.kind == "noul":  # One token each already, and what a model would rather write.
+        return {label: label for label in labels}
     return dict(zip(ascii_uppercase if len(labels) <= len(ascii_uppercase) else labels, labels, strict=False))
 
 
@@ -107,7 +109,9 @@ def _instructions(definition: Definition) -> str:
         line = label if code == label else f"{code}. {label}"
         lines.append(f"{line}: {descriptions[label]}" if descriptions[label] else line)
     heading = "Levels, from worst to best" if definition.kind == "score" else "Options"
-    value = "the letter of your answer" if len(lines) <= len(ascii_uppercase) else "the option's name"
+    value = (
+        "the option's name" if list(_codes(definition)) == list(descriptions) else "the letter of your answer"
+    )
     # The reason comes second, because one written first pushes the label's probability towards 1.
     shape = f'"label": "<{value}>"' + (', "reason": "<one or two sentences>"' if definition.reason else "")
     return "\n".join(

@@ -34,7 +34,7 @@ class _Logprobs(BaseModel):
 
 
 def code_probabilities(logprobs: Any, codes: Collection[str], chosen: str) -> dict[str, float]:
-    """The raw probability of each one-letter code at the label's place. Empty if it cannot be told."""
+    """The raw probability of each one-token code at the label's place. Empty if it cannot be told."""
     found = _label_tokens(logprobs)
     if not found:
         return {}

@@ -57,7 +57,7 @@ def create_sample(
 
 @reads
 def list_samples(sql: Sql, question: str) -> list[Sample]:
-    """Oldest first."""
+    """Oldest first. Deleted traces leave their samples, which could otherwise never be complete."""
     rows = sql.records(
         """
         WITH labelled AS (
@@ -74,13 +74,14 @@ def list_samples(sql: Sql, question: str) -> list[Sample]:
             FROM samples JOIN sample_members ON sample = id WHERE question = $question
         ),
         progress AS (
-            SELECT id, count(labelled.trace) AS labelled, count(disputed.trace) AS conflicts
+            SELECT id, count(*) AS members, count(labelled.trace) AS labelled, count(disputed.trace) AS conflicts
             FROM members LEFT JOIN labelled USING (trace, representative)
             LEFT JOIN disputed USING (trace, representative)
             GROUP BY id
         ),
         refs AS (SELECT id, classifier || '@' || number AS ref FROM versions)
-        SELECT samples.*, labelled, conflicts, own.ref AS classifier, other.ref AS other
+        SELECT samples.* REPLACE (members AS size), labelled, conflicts,
+               own.ref AS classifier, other.ref AS other
         FROM samples JOIN progress USING (id)
         JOIN refs own ON own.id = version LEFT JOIN refs other ON other.id = other_version
         WHERE other_version IS NULL OR other.ref IS NOT NULL

@@ -169,7 +169,7 @@ class Desk {
     const first = !this.#drawn
     const listed = this.sitting.batch.labels
     for (const { name } of listed) this.#added.delete(name)
-    this.picker.show([...listed, ...this.#added.values()], card.answers)
+    this.picker.show([...listed, ...this.#added.values()], card)
     drawCard(parts, card, listed, this.setup)
     this.#setNote("")
     parts.accept.hidden = !this.suggestion

@@ -2,6 +2,17 @@
 
 const utcTime = moment => `${moment.slice(0, 16).replace("T", " ")} UTC`
 
+const SCREENFUL = 20
+const REST_AFTER_MS = 80
+
+// Laying out 150 labels or 60 messages would delay the next trace, so what is out of sight follows.
+function fillTopFirst(box, items, draw) {
+  const drawLater = (item, place) => draw(item, SCREENFUL + place)
+  clearTimeout(box.restTimer)
+  box.replaceChildren(...items.slice(0, SCREENFUL).map(draw))
+  box.restTimer = setTimeout(() => box.append(...items.slice(SCREENFUL).map(drawLater)), REST_AFTER_MS)
+}
+
 function drawCard(parts, card, labels, setup) {
   const calls = card.messages.flatMap(message => message.tool_calls).length
   const facts = [
@@ -14,7 +25,9 @@ function drawCard(parts, card, labels, setup) {
   parts.traceFacts.textContent = facts.filter(Boolean).join(" · ")
   parts.toEnd.hidden = card.messages.length < 8
 
-  parts.reading.replaceChildren(drawConversation(card.messages))
+  const conversation = drawConversation(card.messages)
+  fillTopFirst(conversation, [...conversation.childNodes], node => node)
+  parts.reading.replaceChildren(conversation)
   if (!card.messages.length) {
     parts.reading.append(el("p", "muted", "Look it up by its id, or import a trace file with the same ids."))
   }

@@ -21,9 +21,10 @@ function matchRank(label, query) {
   return tests.includes(true) ? tests.indexOf(true) : undefined
 }
 
-// A chosen label leads, also when its classifier reports no probabilities.
-function likelihoods(answers) {
-  const sums = new Map()
+// A chosen label leads, also when its classifier reports no probabilities. In a conflict there are
+// no answers, and the labels in dispute lead.
+function likelihoods({ answers, history }) {
+  const sums = new Map(history.filter(given => given.stands).map(given => [given.label, 0.5]))
   for (const { probabilities, choice } of answers) {
     for (const [label, weight] of [...Object.entries(probabilities), [choice, 1]]) {
       sums.set(label, (sums.get(label) ?? 0) + weight)
@@ -49,8 +50,9 @@ class Picker {
   }
 
   // A few labels keep their keys from trace to trace. Among many, the likeliest get the keys.
-  show(labels, answers) {
-    const likelihood = likelihoods(answers)
+  show(labels, card) {
+    const { answers } = card
+    const likelihood = likelihoods(card)
     this.#probabilities = new Map(answers.length === 1 ? Object.entries(answers[0].probabilities) : [])
     const likelier = (a, b) => (likelihood.get(b.name) ?? 0) - (likelihood.get(a.name) ?? 0)
     this.#labels = labels.length > DIGITS.length ? labels.toSorted(likelier) : labels
@@ -91,7 +93,7 @@ class Picker {
       .sort((a, b) => a.rank - b.rank)
     this.#shown = ranked.map(match => match.label)
     if (typed && this.mayAdd && ranked[0]?.rank !== 0) this.#shown.push({ name: typed, is_new: true, offer: true })
-    this.list.replaceChildren(...this.#shown.map((label, place) => this.#row(label, place, !typed)))
+    fillTopFirst(this.list, this.#shown, (label, place) => this.#row(label, place, !typed))
     if (!this.#shown.length) this.list.append(el("p", "muted", "No label matches."))
     this.list.scrollTop = 0
     // A new label is never the default, or every typo would become one.

@@ -31,8 +31,8 @@ function troubleOf(outbox, sitting) {
   }
   if (outbox.refused.length) {
     const { review, refusal } = outbox.refused[0]
-    const first = `${review.label} for ${review.trace_id}`
-    return `The server refused ${amount(outbox.refused.length, "review")}. ${first}: ${refusal}`
+    const first = `“${review.label}” for ${review.trace_id}`
+    return `The server refused ${amount(outbox.refused.length, "review")}, starting with ${first}. ${refusal}`
   }
   return sitting?.failure ? `The next traces could not be loaded. ${sitting.failure}` : ""
 }
@@ -54,7 +54,7 @@ function endingOf(sitting, outbox, setup) {
     const title = `Reviewers differ on ${amount(batch.conflicts, "trace")}`
     return ending(title, "The sample is complete once each is settled.", onward)
   }
-  if (sample) return ending("The sample is incomplete", "Some of its traces were deleted, or their labels refused.")
+  if (sample) return ending("The sample is incomplete", "Some labels were not saved. Reload the page to give them again.")
   if (steps.length) return ending("You have reached the end of this queue", setup.finished, setup.onward)
   if (!batch.count.total) return ending("Nothing to review here", setup.empty)
   return ending("Every trace here has a label", "Switch on “Include labelled” to look at them again.", setup.onward)

@@ -20,7 +20,7 @@ def seed_two_classifiers(store):
     )
 
 
-def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, page, tmp_path):
+def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, page, tmp_path, closecall):
     seed_two_classifiers(project_store)
     server = serve()
     visit(page, server, "/calibrate?classifier=jev")
@@ -34,6 +34,7 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     expect(main).to_contain_text("Floor in force: 0.41")
     floor = find_classifier(project_store, "jev").floor
     assert (floor.value, floor.evidence["labels_used"]) == (0.41, 200)
+    assert closecall("report", "jev", "--json").json["kept"] == 160  # Forwarded to the server.
     with page.expect_download() as download:
         page.get_by_role("button", name="Download report").click()
     download.value.save_as(tmp_path / "report.html")

@@ -102,7 +102,7 @@ def _show_labels(basis: Basis, step: int) -> None:
                 "accepted": effect.kept.results / results,
                 "wrong": rate_with_interval(effect.kept.wrong, effect.kept.labelled),
                 "review": effect.below.results,
-                "failed": effect.right_but_failed,
+                "failed": effect.right_but_failed if effect.kept.labelled or effect.below.labelled else None,
             }
         )
     rows.sort(key=lambda row: (-row["review"], -row["results"], row["label"]))

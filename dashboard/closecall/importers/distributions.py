@@ -113,11 +113,8 @@ class Distributions:
 
     def repeated(self) -> Mask:
         """The rows that name a label twice."""
-        keys = self._keys()
-        order = np.argsort(keys, kind="stable")
-        again = np.zeros(len(keys), bool)
-        again[order[1:]] = np.diff(keys[order]) == 0
-        return self.any(again)
+        # Keys rise with the row, so sorting moves none to another row's place.
+        return self.any(np.diff(np.sort(self._keys()), prepend=-1) == 0)
 
     def in_order_of(self, declared: Self) -> Self:
         """The declared labels first, whether or not they have a probability."""

@@ -91,19 +91,28 @@ def _from_map(maps: pa.Array) -> Distributions:
 def _from_text(columns: Columns) -> Distributions:
     text = columns.text("probabilities")
     found, done = Distributions.empty(len(columns)), ~given(text)
-    for opening, kind in (("{", "MAP(VARCHAR, DOUBLE)"), ("[", "DOUBLE[]")):
-        if not pc.any(pc.starts_with(text, opening)).as_py():
-            continue
-        cast = evaluate(f"TRY_CAST(TRY_CAST(cell AS JSON) AS {kind})", {"cell": text})
-        part = _from_map(cast) if opening == "{" else Distributions.of_lists(None, cast)
-        clean = given(cast) & ~part.any(~np.isfinite(part.values))
-        found, done = found.joined(part.only(clean)), done | clean
+    for opening in "{[":
+        rows = mask_of(pc.starts_with(text, opening))
+        if rows.any():
+            part = _from_json(text if rows.all() else pc.if_else(rows, text, None), named=opening == "{")
+            clean = (part.counts > 0) & ~part.any(~np.isfinite(part.values))
+            if opening == "{":
+                columns.fault_in("probabilities", part.repeated(), "names one label twice")
+            found, done = found.joined(part.only(clean)), done | clean
     if done.all():
         return found
     rest = columns.parsed_from("probabilities", pc.if_else(done, None, text), _entries, _ENTRIES)
     labels, values = rest.flatten().flatten()
     part = replace(Distributions.of_lists(rest, None), labels=labels, values=values.to_numpy(False))
     return found.joined(part)
+
+
+def _from_json(text: pa.Array, named: bool) -> Distributions:
+    """Keys and values are asked for apart, which is about twice as fast as a cast to a map."""
+    members = "$.*" if named else "$[*]"
+    numbers = f"TRY_CAST(try(json_extract_string(cell, '{members}')) AS DOUBLE[])"
+    labels = evaluate("try(json_keys(cell))", {"cell": text}) if named else None
+    return Distributions.of_lists(labels, evaluate(numbers, {"cell": text}))
 
 
 def _named(columns: Columns, found: Distributions) -> Distributions:

@@ -1,12 +1,14 @@
 """What a column's first values look like."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from closecall.importers import cells
 
 KINDS = {"choice": "choice", "noul": "noul", "score": "score"}
 KINDS |= {"boolean": "noul", "bool": "noul", "binary": "noul", "categorical": "choice", "ordinal": "score"}
+
+_JUDGED = 200
 
 # Names that hold text only some of the time: `user` may as well be a user's id.
 _SOMETIMES_TEXT = {"user", "agent", "assistant", "state", "request", "ticket"}
@@ -14,9 +16,9 @@ _TAKES_STRUCTURE = {"messages", "metadata", "probabilities", "options", "top_pro
 _TAKES_STRUCTURE |= {"input", "output"}
 
 
-def mostly(values: Iterable[str], test: Callable[[str], object]) -> bool:
+def mostly(values: list[str], test: Callable[[str], object]) -> bool:
     """Most, not all, so that a bad cell is reported as one and does not change its column's meaning."""
-    passed = [bool(test(value)) for value in values if not cells.is_nothing(value)]
+    passed = [bool(test(value)) for value in values[:_JUDGED] if not cells.is_nothing(value)]
     return sum(passed) * 2 >= max(len(passed), 1)
 
 
@@ -41,7 +43,6 @@ def two_sided(values: list[str]) -> bool:
 
 def fits(field: str, name: str, values: list[str]) -> bool:
     """Whether a column with a field's usual name also holds what that field would."""
-    values = values[:200]
     objects = mostly(values, lambda value: re.match(r"""\s*\{\s*["'}]""", value))
     match field:
         case "input" | "output":

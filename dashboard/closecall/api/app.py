@@ -1,12 +1,10 @@
 """Gathers the routes."""
 
-import importlib
-import pkgutil
 from importlib.metadata import version
 
 from fastapi import FastAPI
 
-import closecall.api
+from closecall.api import batches, classifiers, judges, otlp, results, reviews, runs, storage, taxonomy
 from closecall.api.errors import DOCUMENTED, handle_errors
 from closecall.api.size_limit import SizeLimit
 
@@ -29,7 +27,6 @@ def create_api() -> FastAPI:
         """Answers once the server is ready. It needs no key."""
         return {"status": "ok"}
 
-    for found in pkgutil.iter_modules(closecall.api.__path__):
-        if hasattr(module := importlib.import_module(f"closecall.api.{found.name}"), "router"):
-            api.include_router(module.router)
+    for module in (batches, otlp, results, classifiers, judges, runs, taxonomy, reviews, storage):
+        api.include_router(module.router)
     return api

@@ -1,14 +1,27 @@
 """The `closecall` command: gathers the commands and turns failures into messages and exit codes."""
 
-import importlib
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
-import closecall.cli
+from closecall.cli import (
+    alerts,
+    builtin,
+    calibrate,
+    check,
+    classifiers,
+    compare,
+    connections,
+    importing,
+    labels,
+    live,
+    maintenance,
+    results,
+    runs,
+    serve,
+)
 from closecall.cli.common import Db, db_before_command, say
 from closecall.model.errors import ClosecallError
 
@@ -20,11 +33,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for found in pkgutil.iter_modules(closecall.cli.__path__):
-    if found.name != "main" and hasattr(
-        module := importlib.import_module(f"closecall.cli.{found.name}"), "commands"
-    ):
-        app.add_typer(module.commands)
+# In the order that a newcomer needs them, which `--help` keeps.
+for module in (
+    serve,
+    importing,
+    results,
+    labels,
+    calibrate,
+    builtin,
+    compare,
+    connections,
+    classifiers,
+    runs,
+    live,
+    alerts,
+    check,
+    maintenance,
+):
+    app.add_typer(module.commands)
 
 
 def _print_version(wanted: bool) -> None:

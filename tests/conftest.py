@@ -135,3 +135,19 @@ def page(browser):
     """Fails the test if a request leaves loopback or the page shows a traceback."""
     with watched_page(browser) as watched:
         yield watched
+
+
+@pytest.fixture
+def child(tmp_path):
+    """Starts a function of `children` or `mishaps` in another process, on this test's database."""
+    from children import Child
+
+    started = []
+
+    def start(work, *arguments):
+        started.append(Child(tmp_path, work, *arguments))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()

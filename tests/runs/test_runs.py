@@ -195,4 +195,4 @@ def test_a_killed_run_resumes_without_paying_again(project_store, prepare, provi
         closecall("run", "desk", "--yes")
         assert len(results(project_store)) == 20
     assert not stored & set(asked(provider)[before:])
-    assert not list(project_store.path.parent.glob("*.run-*"))
+    assert not list(project_store.path.parent.glob("*.lease-*"))

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -13,6 +12,7 @@ import pyarrow.feather as feather
 
 from closecall.importers.chunks import Chunk, check_width, evaluate, pointer
 from closecall.importers.names import plain
+from closecall.store.scratch import ScratchFolder
 
 # A column's name, then the keys that lead into the JSON that it holds.
 Place = tuple[str, ...]
@@ -55,7 +55,7 @@ class Table:
         self._columns: dict[str, None] = {}
         self._first: Chunk | None = None
         self._files: list[tuple[Path, list[str]]] = []
-        self._folder = tempfile.TemporaryDirectory(prefix="closecall-import-")
+        self._folder = ScratchFolder()
 
     def __enter__(self) -> Self:
         return self

@@ -19,3 +19,7 @@ class ConflictError(InputError):
 
 class StorageError(ClosecallError):
     """The database cannot be opened, reached or written."""
+
+
+class DamagedError(StorageError):
+    """Part of the database file is not what was written there."""

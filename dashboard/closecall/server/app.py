@@ -18,7 +18,7 @@ from closecall.api.app import create_api
 from closecall.server.access import API_PREFIXES, AccessGuard
 from closecall.server.jobs import running_jobs
 from closecall.store.database import opened
-from closecall.store.location import Address, remove_address, write_address
+from closecall.store.location import announced
 from closecall.ui import session
 
 # Should an image link in a trace ever be rendered, the browser still fetches nothing.
@@ -35,11 +35,8 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
         with opened(path) as database, running_jobs(database):
             api.state.store = database
             session.attach(database)
-            write_address(path, Address(url(), token))
-            try:
+            with announced(path, url(), token):
                 yield
-            finally:
-                remove_address(path)
 
     app = st.App(
         Path(ui.__file__).with_name("entry") / "script.py",

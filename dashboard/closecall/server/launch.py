@@ -9,23 +9,23 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import httpx
 import uvicorn
 from streamlit import config
 
 from closecall.model.errors import InputError
 from closecall.server.access import is_loopback
 from closecall.server.app import create_app
-from closecall.store.database import LockedError, opened
+from closecall.store.database import Database, LockedError, opened
 from closecall.store.location import read_address
 from closecall.store.project import attempts
 
 _DEFAULT_PORT = 8501
+_GRACE_SECONDS = 2
 
 
 def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Callable[[str], None]) -> None:
     with ExitStack() as stack:
-        _take_database(stack, path)
+        database = _take_database(stack, path)
         listener = stack.enter_context(_listen(host, port))
         port = listener.getsockname()[1]
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
@@ -42,30 +42,37 @@ def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Cal
         say(f"Closecall is at {url} (Ctrl-C stops it)\nDatabase: {path}")
         if open_browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
+        settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2 * _GRACE_SECONDS)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(settings).run([listener])
+            _Server(settings, database).run([listener])
 
 
-def _take_database(stack: ExitStack, path: Path) -> None:
+class _Server(uvicorn.Server):
+    def __init__(self, settings: uvicorn.Config, database: Database) -> None:
+        super().__init__(settings)
+        self._database = database
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Queries that outlast the grace are stopped while their requests can still be told so."""
+        cut_off = threading.Timer(_GRACE_SECONDS, self._database.close)
+        cut_off.start()
+        try:
+            await super().shutdown(sockets)
+        finally:
+            cut_off.cancel()
+
+
+def _take_database(stack: ExitStack, path: Path) -> Database:
     """Waits for a command that holds the file, but not for another server."""
     for _ in attempts(path):
         try:
-            stack.enter_context(opened(path))
-            return
+            return stack.enter_context(opened(path))
         except LockedError:
-            if (address := read_address(path)) and _answers(address.url):
+            if address := read_address(path):
                 raise InputError(
                     f"Closecall is already serving {path} at {address.url}. Open that."
                 ) from None
-
-
-def _answers(url: str) -> bool:
-    try:
-        httpx.get(f"{url}/api/health", trust_env=False)
-    except httpx.TransportError:
-        return False
-    return True
+    raise AssertionError("attempts() never ends")
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

@@ -1,16 +1,20 @@
 """The open database file. One process owns it at a time, and its threads share one `Database`."""
 
+import random
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
 
 from closecall.model.errors import StorageError
+from closecall.store.failures import STOPPING, explain, explain_opening, is_stored_anyway, passing_ctrl_c
+from closecall.store.location import remove_stale_address
 from closecall.store.schema import applied_migrations, migrate
+from closecall.store.scratch import log_of, remove_leftovers, scratch_database
 from closecall.store.sql import Operation, Sql
 
 R = TypeVar("R")
@@ -37,6 +41,9 @@ class Database:
         self._connection = _connect(path)
         self._turn = threading.Lock()
         self._cursors: set[duckdb.DuckDBPyConnection] = set()
+        self._admission = threading.Lock()
+        self._in_doubt = False
+        self._closing = False
 
     def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
         turn = self._turn if operation.access == "writes" else nullcontext()
@@ -46,37 +53,68 @@ class Database:
                 sql = Sql(cursor, self.path)
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:
-                    cursor.commit()
+                    self._commit(cursor)
                 return result
-        except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
-            raise StorageError(
-                f"Could not use {self.path}, and this step stored nothing. Check that the disk has room, "
-                f"then try again. ({error})"
-            ) from error
+        except duckdb.Error as error:
+            self._in_doubt = True
+            if explained := explain(error, self.path):
+                raise explained from error
+            raise
 
     def hold(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def interrupt(self) -> None:
-        """Make running queries fail now, so that the file can be closed."""
-        for cursor in self._cursors.copy():
-            cursor.interrupt()
-
     def close(self) -> None:
-        while self._cursors:
-            self.interrupt()
-            time.sleep(0.02)
-        self._connection.close()
+        """Running operations fail now, and store nothing."""
+        self._closing = True
+        with self._admission:
+            self._disconnect()
+
+    def _commit(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        try:
+            cursor.commit()
+        except duckdb.FatalException as error:
+            if not is_stored_anyway(error):
+                raise
+            self._in_doubt = True
 
     @contextmanager
     def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        # Threads that share a cursor silently get each other's results.
-        with self._connection.cursor() as cursor:
+        with self._admission:
+            if self._in_doubt:
+                self._recover()
+            if self._closing:
+                raise StorageError(STOPPING)
+            # Threads that share a cursor silently get each other's results.
+            cursor = self._connection.cursor()
             self._cursors.add(cursor)
-            try:
+        try:
+            with cursor, passing_ctrl_c(cursor):
                 yield cursor
-            finally:
-                self._cursors.discard(cursor)
+        finally:
+            self._cursors.discard(cursor)
+
+    def _recover(self) -> None:
+        """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
+        try:
+            self._connection.execute("SELECT 1").fetchall()
+        except duckdb.Error:
+            self._disconnect()
+            while not self._closing:
+                try:
+                    self._connection = _connect(self.path)
+                    break
+                except LockedError:  # A command took the file in between.
+                    time.sleep(0.05)
+        self._in_doubt = False
+
+    def _disconnect(self) -> None:
+        while self._cursors:
+            for cursor in self._cursors.copy():
+                with suppress(duckdb.ConnectionException):  # It has just finished.
+                    cursor.interrupt()
+            time.sleep(0.02)
+        self._connection.close()
 
 
 @contextmanager
@@ -101,8 +139,11 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
         _prepare(path)
         connection = duckdb.connect(path, config=_CONFIG)
         try:
-            connection.execute("SET GLOBAL TimeZone = 'UTC'")
-            migrate(connection, path)
+            with passing_ctrl_c(connection):
+                remove_stale_address(path)
+                remove_leftovers(path)
+                connection.execute("SET GLOBAL TimeZone = 'UTC'")
+                migrate(connection, path)
         except BaseException:
             connection.close()
             raise
@@ -110,10 +151,7 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
         # The second wording is Windows'.
         if "Could not set lock" in str(error) or "already open in" in str(error):
             raise LockedError from error
-        raise StorageError(
-            f"Could not open {path}, and it was left alone. If it is damaged or is not a Closecall database, "
-            f"restore a backup or name another file with --db. ({str(error).splitlines()[0]})"
-        ) from error
+        raise explain_opening(error, path) from error
     return connection
 
 
@@ -121,11 +159,25 @@ def _prepare(path: Path) -> None:
     """Look at an existing file read-only first, since opening it for writing can change it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_file() and not path.stat().st_size:
-        # Left by `touch` or `mktemp`, unless another process is creating it this instant.
-        time.sleep(0.5)
-        if not path.stat().st_size:
-            path.unlink(missing_ok=True)
-    if path.exists() and path not in _recognised:
+        # Left by `touch` or `mktemp`, unless another process is replacing it this instant.
+        time.sleep(random.uniform(0, 0.2))
+        with suppress(FileNotFoundError):
+            if not path.stat().st_size:
+                path.unlink()
+    if not path.exists():
+        _create(path)
+    elif path not in _recognised:
         with duckdb.connect(path, read_only=True, config=_CONFIG) as connection:
             applied_migrations(connection, path)
         _recognised.add(path)
+
+
+def _create(path: Path) -> None:
+    """Under another name first: cut short by a crash or a full disk, it would pass for a damaged file."""
+    if log_of(path).exists():
+        return  # The log of a deleted database, which DuckDB drops only when it makes the file itself.
+    with scratch_database(path) as (_, draft):
+        duckdb.connect(draft, config=_CONFIG).close()
+        # If another process was first, its file stays. On a disk without links, DuckDB makes it in place.
+        with suppress(OSError):
+            path.hardlink_to(draft)

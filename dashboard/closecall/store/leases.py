@@ -1,4 +1,4 @@
-"""Tells a living run from a dead one. The system frees a file lock the moment that its process dies."""
+"""Tells a living run or server from a dead one. The system frees a file lock the moment that its process dies."""
 
 import uuid
 from pathlib import Path
@@ -39,4 +39,4 @@ def is_held(database: Path, name: str) -> bool:
 
 
 def _path(database: Path, name: str) -> Path:
-    return database.with_name(f"{database.name}.run-{uuid.UUID(name).hex}")
+    return database.with_name(f"{database.name}.lease-{uuid.UUID(name).hex}")

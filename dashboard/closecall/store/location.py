@@ -2,16 +2,22 @@
 
 import json
 import os
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
+from closecall.model.errors import StorageError
+from closecall.store.leases import Lease, is_held
+from closecall.store.scratch import write_private
+
 
 class Address(NamedTuple):
     url: str
     token: str  # Made afresh by each server, and good for storage requests only.
+    lease: str
 
 
 def data_folder() -> Path:
@@ -28,18 +34,31 @@ def _address_file(database: Path) -> Path:
 
 
 def read_address(database: Path) -> Address | None:
+    """None unless its server is alive, since after a crash the port may be any program's."""
+    file = _address_file(database)
     try:
-        return Address(**json.loads(_address_file(database).read_text("utf-8")))
+        address = Address(**json.loads(file.read_text("utf-8")))
+        return address if is_held(database, address.lease) else None
     except (FileNotFoundError, ValueError, TypeError):
         return None
+    except OSError as error:
+        raise StorageError(f"Could not read {file}: {error.strerror}. Run as the server's user.") from None
 
 
-def write_address(database: Path, address: Address) -> None:
-    # A temporary file is readable by its owner only, and the rename hides a half-written one.
-    with tempfile.NamedTemporaryFile("w", dir=database.parent, delete=False) as file:
-        json.dump(address._asdict(), file)
-    Path(file.name).replace(_address_file(database))
+@contextmanager
+def announced(database: Path, url: str, token: str) -> Iterator[None]:
+    """Tell other processes where the server is, for as long as this lasts."""
+    lease = Lease(database)
+    try:
+        write_private(_address_file(database), json.dumps(Address(url, token, lease.name)._asdict()))
+        yield
+    finally:
+        _address_file(database).unlink(missing_ok=True)
+        lease.release()
 
 
-def remove_address(database: Path) -> None:
-    _address_file(database).unlink(missing_ok=True)
+def remove_stale_address(database: Path) -> None:
+    """Only for the process that has the database, when no server can be starting."""
+    with suppress(StorageError):
+        if read_address(database) is None:
+            _address_file(database).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from closecall.store.database import Database, LockedError, opened
-from closecall.store.location import read_address, remove_address
+from closecall.store.location import read_address
 from closecall.store.sql import Operation
 
 if TYPE_CHECKING:
@@ -46,13 +46,9 @@ class ProjectStore:
 
     def _open(self, stack: ExitStack) -> Database | None:
         try:
-            database = stack.enter_context(opened(self.path))
+            return stack.enter_context(opened(self.path))
         except LockedError:
             return None
-        if database.users == 1:
-            # No server can be running, so an address here was left by a crash.
-            remove_address(self.path)
-        return database
 
     def _find_server(self) -> "Forwarder | None":
         address = read_address(self.path)

@@ -5,8 +5,6 @@ A secret is bound to a URL, so that editing the URL cannot send the secret somew
 """
 
 import json
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from closecall.model.errors import StorageError
+from closecall.store.scratch import write_private
 from closecall.store.sql import Store
 
 Secrets = dict[str, dict[str, str]]
@@ -59,19 +58,6 @@ def _editing(path: Path) -> Iterator[Secrets]:
         with FileLock(f"{path}.lock"):
             secrets = _read(path)
             yield secrets
-            _replace(path, secrets)
+            write_private(path, json.dumps(secrets))
     except OSError as error:
         raise StorageError(f"Could not write {path}: {error.strerror}. Nothing was changed.") from None
-
-
-def _replace(path: Path, secrets: Secrets) -> None:
-    # A temporary file is readable by its owner only, and the rename hides a half-written one.
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            json.dump(secrets, file)
-            file.flush()
-            os.fsync(descriptor)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)

@@ -1,10 +1,14 @@
 """Whole copies of the database: as another database, or as Parquet files for other engines."""
 
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import duckdb
+
+from closecall.store.scratch import snapshot_path
 from closecall.store.selection import TRACE_TIME
-from closecall.store.sql import Sql, Store, reads
+from closecall.store.sql import Sql, reads
 
 _NAMED = "LEFT JOIN current_labels {0} ON {0}.id = {1}"
 
@@ -23,7 +27,7 @@ PARQUET_FILES = {
         )
         SELECT t.dataset, t.id AS trace_id, {TRACE_TIME} AS timestamp, v.classifier, v.number AS version,
                chosen.name AS choice, wanted.name AS expected, v.labels[:len(r.probabilities)] AS options,
-               r.* EXCLUDE (version, trace, choice, expected, run)
+               r.* EXCLUDE (version, trace, choice, expected, run, trace_dataset, trace_time, trace_is_timed)
         FROM results r JOIN traces t ON t.key = r.trace JOIN named_versions v ON v.id = r.version
         {_NAMED.format("chosen", "r.choice")} {_NAMED.format("wanted", "r.expected")}
     """,
@@ -48,19 +52,29 @@ PARQUET_FILES = {
 }
 
 
-def snapshot_path(store: Store, name: uuid.UUID) -> Path:
-    return store.path.with_name(f"{store.path.name}.snapshot-{name.hex}")
-
-
 @reads
 def write_snapshot(sql: Sql, name: uuid.UUID) -> None:
     """Copy one moment of the database to a file beside it, for the caller to take. Writers carry on."""
     alias = f"snapshot_{name.hex}"
     source = sql.value("SELECT current_database()").replace('"', '""')
-    sql.run(f"ATTACH {_literal(snapshot_path(sql, name))} AS {alias} (TYPE duckdb)")
-    sql.run(f'COPY FROM DATABASE "{source}" TO {alias}')
-    # It can be closed only between transactions.
-    sql.run(f"COMMIT; CHECKPOINT {alias}; DETACH {alias}; BEGIN")
+    sql.run(f"ATTACH {_literal(snapshot_path(sql.path, name))} AS {alias} (TYPE duckdb)")
+    try:
+        sql.run(f'COPY FROM DATABASE "{source}" TO {alias}')
+        # It can be closed only between transactions.
+        sql.run(f"COMMIT; CHECKPOINT {alias}; DETACH {alias}; BEGIN")
+    except duckdb.Error:
+        # A server that kept the copy attached would keep its disk space too.
+        for statement in ("ROLLBACK", f"DETACH {alias}"):
+            with suppress(duckdb.Error):
+                sql.run(statement)
+        raise
+
+
+@reads
+def read_everything(sql: Sql) -> None:
+    """Fails if any value is damaged, since a block's checksum is tested only when it is read."""
+    for table in sql.column("SELECT table_name FROM duckdb_tables WHERE database_name = current_database()"):
+        sql.run("SELECT max(hash(COLUMNS(*))) FROM query_table($table)", table=table)
 
 
 def write_parquet(sql: Sql, name: str, file: Path) -> None:

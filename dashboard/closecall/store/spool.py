@@ -1,12 +1,14 @@
 """Rows in bulk: `Spool` holds them on disk on their way in, and `Frame` carries them out."""
 
 import base64
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
 from pydantic import PlainSerializer, PlainValidator
+
+from closecall.store.scratch import ScratchFolder, explaining_no_room
 
 
 class Spool:
@@ -15,16 +17,21 @@ class Spool:
     def __init__(self, schema: pa.Schema) -> None:
         self.schema = schema
         self.rows = 0
-        self._folder = tempfile.TemporaryDirectory(prefix="closecall-")
+        self._folder = ScratchFolder()
         self._path = Path(self._folder.name) / "rows.arrow"
-        self._writer = pa.ipc.new_file(str(self._path), schema.append(pa.field("position", pa.int64())))
+        with explaining_no_room():
+            self._writer = pa.ipc.new_file(str(self._path), schema.append(pa.field("position", pa.int64())))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.finish()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        with suppress(OSError):  # The rows are being thrown away.
+            self.finish()
         self._folder.cleanup()
+        if isinstance(error, OSError):  # Whatever fills a spool has temporary files of its own, too.
+            with explaining_no_room():
+                raise error
 
     def append(self, table: pa.Table) -> None:
         """Columns that the table lacks are null."""

@@ -1,7 +1,6 @@
 """The upload on the Data page: a preview of what would be stored, and a form to correct it."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from closecall.importers.recognition import NotRecognisedError
 from closecall.model.errors import InputError
 from closecall.model.imports import FIELDS, ImportOptions, ImportReport
+from closecall.store.scratch import ScratchFolder, explaining_no_room
 from closecall.ui import import_preview
 from closecall.ui.session import showing_errors, store
 from closecall.ui.text import plain
@@ -105,7 +105,7 @@ def _refresh(draft: _Draft, uploads: list[UploadedFile]) -> None:
 
 @contextmanager
 def _saved(uploads: list[UploadedFile]) -> Iterator[list[Path]]:
-    with tempfile.TemporaryDirectory(prefix="closecall-upload-") as folder:
+    with explaining_no_room(), ScratchFolder() as folder:
         paths = []
         for position, upload in enumerate(uploads):
             name = re.sub(r"[^\w .()+-]", "_", upload.name)[-60:].lstrip(". ") or "upload"

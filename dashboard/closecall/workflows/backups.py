@@ -1,22 +1,23 @@
 """Backing up, restoring, and exporting a whole project."""
 
+import os
 import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from closecall.model.base import now
-from closecall.model.errors import InputError, StorageError
+from closecall.model.errors import DamagedError, InputError, StorageError
 from closecall.store.database import LockedError, opened
-from closecall.store.snapshots import PARQUET_FILES, snapshot_path, write_parquet, write_snapshot
+from closecall.store.scratch import log_of, scratch_database
+from closecall.store.snapshots import PARQUET_FILES, read_everything, write_parquet, write_snapshot
 from closecall.store.sql import Store, reads
 
 
 @contextmanager
 def snapshot(store: Store) -> Iterator[Path]:
     """A consistent copy, whether or not a server is running. It is removed afterwards."""
-    with _scratch_file(store) as (name, path):
+    with scratch_database(store.path) as (name, path):
         write_snapshot(store, name)
         yield path
 
@@ -35,6 +36,7 @@ def back_up(store: Store, target: Path | None = None) -> Path:
     try:
         with snapshot(store) as copy:
             shutil.move(copy, partial)
+        _flush(partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -48,11 +50,16 @@ def restore(store: Store, backup: Path) -> Path | None:
     if backup.resolve() == store.path:
         raise InputError("That is the database itself. Name a backup, or another database with --db.")
     store.path.parent.mkdir(parents=True, exist_ok=True)
-    with _scratch_file(store) as (_, copy):
+    with scratch_database(store.path) as (_, copy):
         shutil.copyfile(backup, copy)
+        _flush(copy)
         try:
-            with opened(copy):
-                pass
+            with opened(copy) as database:
+                read_everything(database)
+        except DamagedError:
+            raise InputError(
+                f"{backup} is damaged, and nothing was changed. Restore another backup."
+            ) from None
         except StorageError as error:
             raise InputError(str(error).replace(str(copy), str(backup))) from None
         kept = _move_aside(store.path)
@@ -67,27 +74,27 @@ def export_project(
         raise InputError(f"{folder} exists and is not an empty folder. Name a new one.")
     folder.mkdir(parents=True, exist_ok=True)
     files = [folder.resolve() / f"{name}.parquet" for name in PARQUET_FILES]
-    with snapshot(store) as copy, opened(copy) as database:
-        for done, file in enumerate(files):
-            if progress:
-                progress(done, len(files))
-            reads(write_parquet)(database, file.stem, file)
+    drafts = [
+        file.with_suffix(".partial") for file in files
+    ]  # Half an export must not look like a whole one.
+    try:
+        with snapshot(store) as copy, opened(copy) as database:
+            for done, draft in enumerate(drafts):
+                if progress:
+                    progress(done, len(files))
+                reads(write_parquet)(database, draft.stem, draft)
+        for draft, file in zip(drafts, files, strict=True):
+            draft.replace(file)
+    finally:
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
     return files
 
 
-@contextmanager
-def _scratch_file(store: Store) -> Iterator[tuple[uuid.UUID, Path]]:
-    name = uuid.uuid4()
-    path = snapshot_path(store, name)
-    try:
-        yield name, path
-    finally:
-        for file in (path, _log_of(path)):
-            file.unlink(missing_ok=True)
-
-
-def _log_of(database: Path) -> Path:
-    return database.with_name(f"{database.name}.wal")
+def _flush(file: Path) -> None:
+    """A copy must be on the disk before it takes a name that says it is whole."""
+    with file.open("r+b") as written:
+        os.fsync(written.fileno())
 
 
 def _move_aside(database: Path) -> Path | None:
@@ -102,6 +109,6 @@ def _move_aside(database: Path) -> Path | None:
             raise InputError(f"{database} is in use. Stop the server, then restore.") from None
         database.rename(kept)
     # A log that was left behind would be replayed into the restored file.
-    if _log_of(database).exists():
-        _log_of(database).rename(_log_of(kept))
+    if log_of(database).exists():
+        log_of(database).rename(log_of(kept))
     return kept if kept.exists() else None

@@ -1,0 +1,35 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import children
+import mishaps
+from closecall.store.traces import list_datasets
+from serving import wait_for
+
+
+def test_a_command_stops_at_once_and_stores_nothing(child, project_store, tmp_path):
+    file = mishaps.results_file(tmp_path, "results")
+    # Which of DuckDB's threads has the query is down to chance, and only some of them watch for signals.
+    for _ in range(3):
+        process = child(mishaps.with_endless_query, "loading.load", children.command, "import", file)
+        process.wait_to_say("querying")
+        assert process.ctrl_c() == 130
+        assert "Traceback" not in process.log
+    assert [*tmp_path.glob("tmp/*"), *tmp_path.glob("test.duckdb.*")] == []
+    assert list_datasets(project_store) == []
+
+
+def test_a_server_stops_and_tells_those_who_wait(child, project_store, tmp_path):
+    server = child(mishaps.with_endless_query, "loading.load", children.serve)
+    with server.client() as http, ThreadPoolExecutor() as pool:
+        posted = pool.submit(http.post, "/api/traces", json=[{"id": "1", "input": "Hello"}])
+        server.wait_to_say("querying")
+        command = child(children.command, "import", mishaps.results_file(tmp_path, "results"))
+        # The server stages the command's rows beside its own, then waits for its turn to write.
+        wait_for(lambda: len(list(tmp_path.glob("tmp/*/rows.arrow"))) == 9)
+        assert server.ctrl_c() == 0
+        assert posted.result().status_code == 503
+        assert "stopping" in posted.result().json()["error"]["message"]
+    assert (command.wait(), "stopping" in command.log) == (2, True)
+    assert "Traceback" not in server.log + command.log
+    assert [*tmp_path.glob("tmp/*"), *tmp_path.glob("test.duckdb.*")] == []
+    assert list_datasets(project_store) == []

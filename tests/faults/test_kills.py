@@ -1,0 +1,175 @@
+"""`kill -9` in the middle of a write: nothing acknowledged is lost, and nothing is half written."""
+
+import itertools
+import re
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import httpx
+import pytest
+
+import children
+import mishaps
+from closecall.model.connections import Connection
+from closecall.store import schema
+from closecall.store.database import opened
+from closecall.store.sql import reads
+from closecall.workflows.connections import save_connection
+from closecall.workflows.definitions import save_definition
+from engine_helpers import DESK
+from fake_provider import FakeProvider
+from seeding import seed
+
+KILLS = 20
+
+
+def moments(*phases):
+    """Spread evenly over the phases of a write."""
+    return [(phases[kill % len(phases)], kill / KILLS) for kill in range(KILLS)]
+
+
+@reads
+def rows(sql, query):
+    return sql.rows(query)
+
+
+def assert_killed(process):
+    assert (process.wait(), "dying in" in process.log) == (-signal.SIGKILL, True), process.log
+    assert "Traceback" not in process.log
+
+
+def test_an_import(child, project_store, tmp_path):
+    acknowledged = set()
+    for kill, moment in enumerate(moments("body", "commit", "close")):
+        importing = (mishaps.import_without_end, tmp_path, f"kill{kill}")
+        process = child(mishaps.killed_during, "loading.load", *moment, *importing)
+        assert_killed(process)
+        acknowledged |= set(re.findall(r"acknowledged (\S+)", process.log))
+
+    stored = rows(
+        project_store,
+        """
+        SELECT dataset, count(input), count(results.trace), count(gold.trace), count(DISTINCT key)
+        FROM traces FULL JOIN results ON results.trace = key FULL JOIN gold ON gold.trace = key GROUP BY ALL
+        """,
+    )
+    assert {row[1:] for row in stored} == {(mishaps.ROWS_IN_A_FILE,) * 4}
+    assert acknowledged <= {row[0] for row in stored}
+    assert len(acknowledged) >= KILLS
+    assert len(stored) < len(list(tmp_path.glob("kill*.csv")))  # Some kills came before the commit.
+
+    # Each process clears away the temporary files of the one before.
+    assert list(tmp_path.glob("tmp/*/rows.arrow"))
+    child(children.command, "import", mishaps.results_file(tmp_path, "last"), "--classifier", "jev").wait()
+    assert list(tmp_path.glob("tmp/*")) == []
+
+
+def test_a_run(child, project_store, closecall):
+    with FakeProvider(latency=0.02) as provider:
+        with project_store.hold():
+            seed(project_store, [{"id": str(n), "input": f"My baggage #{n}"} for n in range(2500)])
+            fake = Connection(name="fake", url=provider.url, model="jev-1.13.0", requests_per_minute=6000)
+            save_connection(project_store, fake, provider.key)
+            save_definition(project_store, DESK)
+        acknowledged = {}
+        for moment in moments("body", "commit"):
+            running = (mishaps.run_and_report, "desk")
+            process = child(mishaps.killed_during, "run_work.record_answers", *moment, *running)
+            assert_killed(process)
+            acknowledged |= {
+                int(run): int(n) for run, n in re.findall(r"acknowledged (\d+) (\d+)", process.log)
+            }
+
+        with project_store.hold():
+            runs = closecall("runs", "--json").json
+            stored = dict(rows(project_store, "SELECT run, count(*) FROM results GROUP BY run"))
+            assert [run["status"] for run in runs] == ["interrupted"] * KILLS
+            for run in runs:
+                assert acknowledged[run["id"]] <= run["answered"] == stored.get(run["id"], 0)
+            assert sum(acknowledged.values()) > 0
+
+            # The dead runs' claims are free again, and what they stored is not asked twice.
+            closecall("run", "desk", "--limit", 30, "--yes")
+            total = sum(stored.values()) + 30
+            assert rows(project_store, "SELECT count(*), count(DISTINCT trace) FROM results") == [
+                (total, total)
+            ]
+            assert rows(project_store, "FROM run_claims") == []
+
+
+def test_a_review(child, project_store):
+    seed(project_store, results=[{"trace_id": str(n), "choice": "a"} for n in range(3)])
+    acknowledged = []
+
+    def review_until_it_dies(http, reviewer):
+        for number in itertools.count():
+            note = f"{reviewer}-{number}"
+            review = {"question": "jev", "reviewer": reviewer, "label": "a", "note": note}
+            try:
+                reply = http.post("/api/reviews", json={"reviews": [review | {"trace_id": n} for n in "012"]})
+            except httpx.TransportError:
+                return
+            assert reply.json()["saved"] == 3
+            acknowledged.append(note)
+
+    for kill, moment in enumerate(moments("body", "commit")):
+        server = child(mishaps.killed_during, "reviews.append_reviews", *moment, children.serve)
+        with server.client() as http, ThreadPoolExecutor() as pool:
+            list(pool.map(review_until_it_dies, [http] * 2, [f"ann{kill}", f"bob{kill}"]))
+        assert_killed(server)
+
+    stored = dict(rows(project_store, "SELECT note, count(*) FROM reviews GROUP BY note"))
+    assert set(stored.values()) == {3}
+    assert acknowledged
+    assert set(acknowledged) <= set(stored)
+
+
+def contents(db):
+    with duckdb.connect(db, read_only=True) as connection:
+        queries = (
+            "SELECT table_name, column_name FROM duckdb_columns ORDER BY ALL",
+            "SELECT number FROM closecall_migrations ORDER BY ALL",
+            "FROM traces",
+        )
+        return [connection.execute(query).fetchall() for query in queries]
+
+
+def test_a_migration(child, db, tmp_path):
+    old = tmp_path / "old.duckdb"
+    with pytest.MonkeyPatch.context() as patch:
+        first = {1: schema._migrations()[1]}
+        patch.setattr(schema, "_migrations", lambda: first)
+        with opened(old) as database:
+            rows(
+                database,
+                "INSERT INTO traces (key, dataset, id, added_at, has_text, turns, tool_calls, tool_errors) "
+                "SELECT n, 'default', n, now(), false, 0, 0, 0 FROM range(100) numbers(n)",
+            )
+    shutil.copy(old, db)
+    seconds = float(child(mishaps.killed_migrating, None).wait_to_say(r"migrated in (\S+)\n")[1])
+    with opened(tmp_path / "new.duckdb"):
+        pass
+    before = contents(old)
+    after = [*contents(tmp_path / "new.duckdb")[:2], before[2]]
+    assert before != after
+
+    landed = 0
+    while landed < KILLS:
+        victim = tmp_path / "victim.duckdb"
+        victim.with_suffix(".duckdb.wal").unlink(missing_ok=True)
+        shutil.copy(old, victim)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("CLOSECALL_DB", str(victim))
+            process = child(mishaps.killed_migrating, seconds * landed / KILLS)
+        assert process.wait() == -signal.SIGKILL
+        if finished := re.search(r"migrated in (\S+)\n", process.log):  # Too late to count, so aim earlier.
+            seconds = min(seconds * 0.9, float(finished[1]))
+            assert contents(victim) == after
+        else:
+            landed += 1
+            assert contents(victim) in (before, after)
+    with opened(victim):
+        pass
+    assert contents(victim) == after

@@ -127,6 +127,12 @@ def test_a_mapping_follows_dotted_paths_and_can_leave_a_field_out(tmp_path):
         read(tmp_path, [row], mapping={"confidence": "confidense"})
 
 
+@pytest.mark.parametrize(("header", "pattern"), [("s.bags,s.seats", "s.*"), ("bags,seats", "bags, seats")])
+def test_any_columns_can_be_mapped_as_the_probabilities(tmp_path, header, pattern):
+    found = read(tmp_path, f"id,{header}\na,0.7,0.3\n", mapping={"probabilities": pattern})
+    assert found.column("probabilities") == [SPREAD]
+
+
 def test_a_top_probability_alone_is_a_partial_distribution(tmp_path):
     assert read(tmp_path, "id,pred,prob\na,x,0.6\n").column("probabilities") == [{"x": 0.6}]
 

@@ -148,6 +148,11 @@ def test_a_number_that_reads_two_ways_is_rejected(tmp_path):
     assert "could be 1234 or 1.234" in read(tmp_path, "id;choice;duration_ms\na;x;1,234\n").problems[0][1]
 
 
+def test_half_an_emoji_does_not_lose_its_row(tmp_path):
+    (trace,) = read(tmp_path, [{"id": "a", "text": "\U0001f600 \\ud83d cut \ud83d"}]).traces
+    assert trace["input"] == "\U0001f600 \\ud83d cut \ufffd"
+
+
 def test_bad_json_lines_are_rejected_one_by_one(tmp_path):
     good, deep = (
         '{"id": "a", "choice": "x"}',

@@ -23,6 +23,8 @@ CHUNK_CHARACTERS = 16 * 2**20
 
 ASIDE = r"(?:```|//).*"  # A code fence or a comment, in text that was pasted from somewhere.
 
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f]..)", re.IGNORECASE)
+
 Record = Mapping[str, Any]
 
 
@@ -66,10 +68,12 @@ def check_width(count: int) -> None:
         raise InputError(f"It has over {limits.MAX_COLUMNS:,} columns. Keep only the ones that you need.")
 
 
-def json_chunk(lines: Sequence[int], texts: Sequence[str], findings: Findings) -> Chunk:
+def json_chunk(lines: Sequence[int], texts: list[str], findings: Findings) -> Chunk:
     """A column for each top-level key. A nested value stays JSON text."""
     numbers, records = np.array(lines, np.int64), pa.array(texts, pa.string())
     keys = evaluate("try(json_keys(record))", {"record": records})
+    if keys.null_count and (whole := _without_half_characters(texts, keys)) != texts:
+        return json_chunk(lines, whole, findings)
     usable = pc.fill_null(pc.greater(pc.list_value_length(keys), 0), False).to_numpy(False, writable=True)
     for row in sorted({*np.flatnonzero(~usable).tolist(), *_suspects(records)}):
         if re.fullmatch(rf"\s*({{\s*}}|{ASIDE})?\s*", texts[row]):
@@ -85,6 +89,14 @@ def json_chunk(lines: Sequence[int], texts: Sequence[str], findings: Findings) -
         return Chunk(numbers, pa.table({}), records)
     values = evaluate("json_extract_string(record, ?)", {"record": records}, [pointer([n]) for n in names])
     return Chunk(numbers, pa.table({n: pc.list_element(values, at) for at, n in enumerate(names)}), records)
+
+
+def _without_half_characters(texts: list[str], keys: pa.Array) -> list[str]:
+    """A logger that cuts text short can leave half of an emoji's escape, which DuckDB refuses."""
+    mended = list(texts)
+    for row in pc.indices_nonzero(keys.is_null()).to_pylist():
+        mended[row] = _ESCAPE.sub(lambda match: r"\ufffd" if match["half"] else match[0], texts[row])
+    return mended
 
 
 def _suspects(records: pa.Array) -> list[int]:

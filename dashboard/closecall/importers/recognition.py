@@ -27,7 +27,12 @@ _ABOUT_THE_ANSWER = re.compile(
 
 def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layout:
     layout = _own_export(table)
-    chosen = {name: _find(table, column) for name, column in options.mapping.items() if column}
+    layout.by_label = _several_columns(table, options.mapping.get("probabilities", ""))
+    chosen = {
+        name: _find(table, column)
+        for name, column in options.mapping.items()
+        if column and not (name == "probabilities" and layout.by_label)
+    }
     if layout.export:
         layout.places = {k: v for k, v in layout.places.items() if k not in options.mapping} | chosen
         return layout
@@ -77,6 +82,17 @@ def _find(table: Table, column: str) -> Place:
     close = difflib.get_close_matches(column, table.columns, 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise InputError(f"It has no column or path {column!r}.{hint} Its columns are: {_listed(table)}.")
+
+
+def _several_columns(table: Table, pattern: str) -> dict[str, Place]:
+    """A column for each label: `score_*`, where the star is the label, or `bags,seats`."""
+    start, star, end = pattern.partition("*")
+    if pattern in table.columns or not (star or "," in pattern):
+        return {}
+    if not star:
+        return {label.strip(): _find(table, label.strip()) for label in pattern.split(",")}
+    matches = (re.fullmatch(f"{re.escape(start)}(.+){re.escape(end)}", name) for name in table.columns)
+    return {match[1]: (match[0],) for match in matches if match}
 
 
 def _listed(table: Table) -> str:

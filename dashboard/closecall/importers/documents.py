@@ -26,22 +26,22 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, or an alias refers to itself; flatten it"
 
 
-def read_documents(path: Path) -> list[Any]:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_DOCUMENT_BYTES + 1)
+            return _text(file.read(MAX_DOCUMENT_BYTES + 1))
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}); check the path") from None
-    return parse_documents(content)
+
+
+def read_documents(path: Path) -> list[Any]:
+    return parse_documents(read_text(path))
 
 
 def parse_documents(content: bytes | str) -> list[Any]:
     """Each document as dicts, lists, text and None."""
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise InputError(f"it is over {MAX_DOCUMENT_BYTES // 2**20} MB; split it into smaller files")
-    text = content if isinstance(content, str) else _decode(content)
     try:
-        return _parse(text)
+        return _parse(_text(content))
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
 
@@ -62,12 +62,16 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 
 
-def _decode(content: bytes) -> str:
+def _text(content: bytes | str) -> str:
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"it is over {MAX_DOCUMENT_BYTES // 2**20} MB; check the path, or split it")
+    if isinstance(content, str):
+        return content
     readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     # Not `best()`, which prefers cp1252 for a short UTF-8 file with a recent emoji.
     text = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
-    if text is None:
-        raise InputError("it is not text; save it as UTF-8 YAML or JSON")
+    if text is None or "\0" in str(text):
+        raise InputError("it is not text; save it as plain text in UTF-8")
     return str(text)
 
 

@@ -17,7 +17,7 @@ from closecall.model.errors import InputError, NotFoundError
 SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
 
 # What Excel and PowerShell write. Among every code page, short Western text is usually misjudged.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 _SAMPLE_BYTES = 4 * 2**20
 
 
@@ -86,8 +86,7 @@ def encoding_of(stream: IO[bytes]) -> str:
     fitting = [name for match in matches for name in match.could_be_from_charset]
     if sample and not fitting:
         raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
-    # UTF-16 without its mark is also valid UTF-8, with a zero in every other byte.
-    return "utf_8" if "utf_8" in fitting and sample.count(0) < len(sample) / 10 else fitting[0]
+    return "utf_8" if "utf_8" in fitting or not sample else fitting[0]
 
 
 def size_text(size: int) -> str:

@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from closecall.importers.definitions import definition_from, faults_in
-from closecall.importers.documents import MAX_DOCUMENT_BYTES, parse_documents
+from closecall.importers.documents import parse_documents, read_text
 from closecall.model.errors import InputError
 
 _NAME_FIELDS = ("label", "name", "labels", "option", "options", "category", "class", "intent", "topic")
@@ -23,7 +21,7 @@ _BEFORE_DESCRIPTION = re.compile(r"\t+|:(?:\s+|$)|\s+[-–—=]\s+")
 def read_label_list(path: Path) -> dict[str, str | None]:
     """Label to description, in the file's order."""
     with faults_in(str(path)):
-        text = _text_of(path)
+        text = read_text(path)
         suffix = path.suffix.lower()
         if suffix in (".csv", ".tsv"):
             written: Any = _from_table(text)
@@ -37,21 +35,6 @@ def read_label_list(path: Path) -> dict[str, str | None]:
         if not written:
             raise InputError("it holds no labels; write one a line, as `label` or `label: description`")
         return definition_from({"key": "labels", "prompt": "Which?", "options": written}).options
-
-
-def _text_of(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_DOCUMENT_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror}); check the path") from None
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise InputError("it is too large for a list of labels; check the path")
-    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    text = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
-    if text is None or "\0" in str(text):
-        raise InputError("it is not text; save the labels as CSV, JSON, YAML or one a line")
-    return str(text)
 
 
 def _from_lines(text: str) -> list[Any]:

@@ -35,7 +35,7 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
     start = start[json_files.skip_filler(start, 0) :]
     stream.seek(0)
     if start[:200].count("\0") > 4:
-        raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
+        raise InputError("It is not text, Parquet or xlsx. Save it as UTF-8, or name its --encoding.")
     is_lines = json_files.is_json_lines(start.replace("\r", "\n"))
     name = "JSONL" if is_lines else "JSON" if start[:1] in ("{", "[") else "CSV"
     # In our own CSV a carriage return inside a cell is part of the text. Elsewhere it ends a line.

@@ -25,7 +25,7 @@ def test_from_first_launch_to_a_point_and_an_alert(serve, page, project_store):
         [{"id": f"t{number}", "input": "Hi", "timestamp": day} for number, day in enumerate(days)],
         [
             {"trace_id": f"t{n}", "choice": LABEL, "confidence": 0.4 if n in (0, 17, 18, 19) else 0.9}
-            | {"model": "m-1" if n < 12 else "m-2"}
+            | {"version": 1, "model": "m-1" if n < 12 else "m-2"}
             for n in range(20)
         ],
     )

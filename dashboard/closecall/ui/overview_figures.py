@@ -14,6 +14,7 @@ from closecall.ui.overview_trend import forget_figure
 from closecall.ui.pages import PageName, Query, go
 from closecall.ui.session import store
 from closecall.ui.url_state import remember
+from closecall.workflows.stored_floors import why_stale
 from closecall.workflows.trends import HEADLINE, Summary, summaries
 
 _MEANINGS: dict[Metric, str] = {
@@ -108,7 +109,7 @@ def _floor_state(version: Version) -> str:
     floor = version.classifier.floor
     if floor is None:
         return "Not calibrated"
-    if floor.version not in (None, version.number):
+    if why_stale(store(), version):
         return "Stale"
     return "Calibrated" if floor.source == "calibrated" else "No proven bound"
 

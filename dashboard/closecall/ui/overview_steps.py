@@ -7,8 +7,10 @@ from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.ui.layout import empty_state
 from closecall.ui.pages import PageName, Query, go, link
+from closecall.ui.session import store
 from closecall.ui.text import plain
 from closecall.workflows.next_steps import Goal, next_steps
+from closecall.workflows.stored_floors import why_stale
 from closecall.workflows.trends import Summary
 
 _MOST_STEPS = 4
@@ -44,6 +46,7 @@ def show(
         errors=int(summary.figures["error_share"].total),
         unsure=int(summary.figures["low_confidence"].total),
         labelled=labelled,
+        stale=why_stale(store(), version),
         has_alert=any(alert.rule.classifier in (version.key, version.ref) for alert in alerts),
     )
     with st.card("Next steps", caption=f"For {plain(version.key)}.", height="content"):
@@ -54,7 +57,7 @@ def show(
                 with st.container(gap=None):
                     if st.button(f"**{step.title}**", f"step_{step.goal}", type="tertiary", size="small"):
                         go(page, _query(step.goal, scope, version))
-                    st.caption(step.why)
+                    st.caption(plain(step.why))
         if not steps:
             st.caption("Nothing needs you just now.")
 

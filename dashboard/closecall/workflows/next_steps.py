@@ -19,7 +19,14 @@ class NextStep:
 
 
 def next_steps(
-    version: Version, others: list[Version], *, errors: int, unsure: int, labelled: int, has_alert: bool
+    version: Version,
+    others: list[Version],
+    *,
+    errors: int,
+    unsure: int,
+    labelled: int,
+    stale: str | None,
+    has_alert: bool,
 ) -> list[NextStep]:
     """`others` are all the other versions with results."""
     steps = []
@@ -27,7 +34,7 @@ def next_steps(
         steps.append(
             NextStep("fix_errors", f"Look into {counted(errors, 'error')}", "An error never passes.")
         )
-    steps += _towards_a_floor(version, labelled) if version.labels else []
+    steps += _towards_a_floor(version, labelled, stale) if version.labels else []
     if unsure:
         title = f"Review {counted(unsure, 'low-confidence result')}"
         steps.append(NextStep("review_unsure", title, "Mistakes are likeliest where the model was unsure."))
@@ -41,11 +48,10 @@ def next_steps(
     return steps
 
 
-def _towards_a_floor(version: Version, labelled: int) -> list[NextStep]:
+def _towards_a_floor(version: Version, labelled: int, stale: str | None) -> list[NextStep]:
     floor = version.classifier.floor
-    if floor and floor.version not in (None, version.number):
-        why = f"The floor of {floor.value:g} was chosen on version {floor.version}."
-        return [NextStep("recalibrate", "Calibrate this version", why)]
+    if stale:
+        return [NextStep("recalibrate", "Renew the floor", stale)]
     if floor and floor.source == "calibrated":
         return []
     if not labelled:

@@ -1,6 +1,7 @@
 """The floor in force: setting it by hand, telling when it is stale, and rechecking it on newer labels."""
 
 from closecall.model.calibration import Recheck, RecheckStatus
+from closecall.model.catalog import Version
 from closecall.model.errors import InputError
 from closecall.model.grading import Kept
 from closecall.model.numbers import percent
@@ -26,6 +27,11 @@ def set_floor_by_hand(store: Store, ref: str, floor: float | None, model: str | 
             set_floor(store, key, floor, "manual", grading.version.number, grading.model)
 
 
+def why_stale(store: Store, version: Version) -> str | None:
+    """Why the floor in force does not belong to this version and its latest model, if it does not."""
+    return stale_reason(find_grading(store, version.ref)[0]) if version.classifier.floor else None
+
+
 def describe_floor(store: Store, key: str) -> str:
     """The floor in force, where it came from, and whether it is stale."""
     with store.hold():
@@ -33,7 +39,7 @@ def describe_floor(store: Store, key: str) -> str:
         if floor is None:
             return f"{key} has no floor."
         versions = list_versions(store, key)
-        stale = stale_reason(find_grading(store, versions[-1].ref)[0]) if versions else None
+        stale = why_stale(store, versions[-1]) if versions else None
     return " ".join(filter(None, [f"{key} has a floor of {floor.value:g}, {floor_origin(floor)}.", stale]))
 
 

@@ -180,6 +180,7 @@ class Project:
         self,
         suite: Suite | FilePath,
         *,
+        cases: Sequence[str] | None = None,
         junit: FilePath | None = None,
         baseline: FilePath | None = None,
         save_baseline: FilePath | None = None,
@@ -188,6 +189,7 @@ class Project:
         return suites.check(
             self._store,
             suite if isinstance(suite, Suite) else Path(suite),
+            cases=cases,
             junit=_path(junit),
             baseline=_path(baseline),
             save_baseline=_path(save_baseline),

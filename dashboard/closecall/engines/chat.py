@@ -97,7 +97,7 @@ class ChatEngine(RemoteEngine):
 def _codes(definition: Definition) -> dict[str, str]:
     """Code to label. Labels can share a first token, so one letter stands for each while letters last."""
     labels = list(offered_labels(definition))
-    if definition.kind == "noul":  # One token each already, and what a model would rather write.
+    if definition.kind == "noul":  # Its labels are one token each already.
         return {label: label for label in labels}
     return dict(zip(ascii_uppercase if len(labels) <= len(ascii_uppercase) else labels, labels, strict=False))
 

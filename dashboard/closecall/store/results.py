@@ -13,9 +13,9 @@ from closecall.model.results import Answer, StoredResult, outcome_of, score_of
 from closecall.store.catalog import find_classifier
 from closecall.store.labels import label_names
 from closecall.store.loading_labels import attach_waiting_labels
-from closecall.store.selection import TRACE_TIME, Selection, select_results, sureness_column
+from closecall.store.selection import Selection, select_results, sureness_column
 from closecall.store.sql import Sql, reads, writes
-from closecall.store.traces import key_list
+from closecall.store.traces import PREVIEW, key_list, keyed_rows
 
 Order = Literal["stored", "newest", "least_sure", "most_sure"]
 
@@ -46,17 +46,20 @@ def count_results(sql: Sql, wanted: ResultFilter) -> int:
 def list_results(
     sql: Sql, wanted: ResultFilter, limit: int, offset: int = 0, order: Order = "stored"
 ) -> list[StoredResult]:
-    selection = select_results(sql, wanted)
+    return page_of(sql, select_results(sql, wanted), limit, offset, order)
+
+
+def page_of(sql: Sql, selection: Selection, limit: int, offset: int, order: Order) -> list[StoredResult]:
     sureness = sureness_column(selection.versions[0]) if len(selection.versions) == 1 else "r.confidence"
     ordering = {
         "stored": "",
-        "newest": f"{TRACE_TIME} DESC,",
+        "newest": "r.trace_time DESC,",
         "least_sure": f"{sureness} NULLS LAST,",
         "most_sure": f"{sureness} DESC NULLS LAST,",
     }[order]
     places = sql.rows(
         f"""
-        SELECT r.trace, r.version, r.trial {selection.source(traces=order == "newest")}
+        SELECT r.trace, r.version, r.trial {selection.source()}
         ORDER BY {ordering} r.trace, r.version, r.trial LIMIT {limit:d} OFFSET {offset:d}
         """,
         **selection.values,
@@ -85,10 +88,8 @@ def results_after(
 @reads
 def results_for_traces(sql: Sql, version: Version, keys: list[int]) -> list[StoredResult]:
     """Every trial of these traces, by trace and then trial."""
-    places = sql.rows(
-        f"SELECT trace, version, trial FROM results WHERE version = $id AND {key_list('trace', keys)} ORDER BY ALL",
-        id=version.id,
-    )
+    rows = keyed_rows("trace, version, trial", "results", "trace", keys)
+    places = sql.rows(f"FROM {rows} WHERE version = $id ORDER BY ALL", id=version.id)
     return _fetch(sql, select_results(sql, ResultFilter(), [version]), [Cursor(*place) for place in places])
 
 
@@ -100,16 +101,13 @@ def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredR
     ids = list({place.version for place in places})
     rows = sql.records(
         f"""
-        SELECT r.trace AS trace_key, t.id AS trace_id, t.dataset, {TRACE_TIME} AS timestamp, t.preview, r.version,
-               r.trial, r.model, r.choice, r.expected, r.probabilities, r.probability_source, r.confidence,
-               r.min_confidence, r.score, r.reason, r.duration_ms, r.cost, r.error, r.outcome,
+        SELECT r.trace AS trace_key, t.id AS trace_id, r.trace_dataset AS dataset, r.trace_time AS timestamp,
+               t.preview, r.version, r.trial, r.model, r.choice, r.expected, r.probabilities, r.probability_source,
+               r.confidence, r.min_confidence, r.score, r.reason, r.duration_ms, r.cost, r.error, r.outcome,
                {selection.low_confidence} AS low_confidence, r.turns_omitted, r.turns_cut
-        FROM results r
-        JOIN (
-            SELECT key, id, dataset, timestamp, added_at, left(coalesce(input, output), 240) AS preview
-            FROM traces WHERE {key_list("key", keys)}
-        ) t ON t.key = r.trace
-        WHERE {key_list("r.trace", keys)} AND {key_list("r.version", ids)}
+        FROM {keyed_rows("*", "results", "trace", keys)} r
+        JOIN {keyed_rows(f"key, id, {PREVIEW} AS preview", "traces", "key", keys)} t ON t.key = r.trace
+        WHERE {key_list("r.version", ids)}
         """
     )
     gold = {
@@ -118,7 +116,7 @@ def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredR
     }
     versions = {version.id: version for version in selection.versions}
     names = label_names(sql)
-    by_place = {(row["trace_key"], row["version"], row["trial"]): row for row in rows}
+    by_place = {Cursor(row["trace_key"], row["version"], row["trial"]): row for row in rows}
     return [
         _result(by_place[place], versions[place.version], names, gold)
         for place in places
@@ -182,7 +180,7 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
                 "details": json.dumps(answer.details) if answer.details else None,
             }
         )
-    keys = [row["trace"] for row in rows]
+    keys = [answered.trace_key for answered in answers]
     these = f"version = $version AND trace BETWEEN {min(keys)} AND {max(keys)}"
     with sql.using(answers=pa.Table.from_pylist(rows)):
         sql.run(
@@ -195,10 +193,10 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
         stored: int = sql.value(
             f"""
             INSERT INTO results BY NAME
-            SELECT answers.*, $version AS version, $floor::DOUBLE AS min_confidence, $run::INTEGER AS run,
-                   $now AS created_at
+            SELECT answers.*, t.* EXCLUDE (trace), $version AS version, $floor::DOUBLE AS min_confidence,
+                   $run::INTEGER AS run, $now AS created_at
             FROM answers
-            SEMI JOIN (FROM traces WHERE key BETWEEN {min(keys)} AND {max(keys)}) ON key = trace
+            JOIN (FROM trace_copies WHERE trace BETWEEN {min(keys)} AND {max(keys)}) t USING (trace)
             ANTI JOIN (FROM results WHERE {these}) USING (trace, trial)
             """,
             version=version.id,

@@ -88,6 +88,8 @@ def _only_one(a: Version) -> None:
     if a.key == ISSUE_CLASS_KEY or (is_builtin(a) and a.question != FAILURE_MODE_QUESTION):
         with empty_state("compare_arrows", title, "Run another classifier on the same traces and labels."):
             link("classifiers", "Define a classifier", icon=":material/add:")
+        if is_builtin(a):
+            training_panel(a)
     elif a.question == FAILURE_MODE_QUESTION:
         with empty_state("compare_arrows", title, _ISSUE_CLASS_OFFER):
             _issue_class_link()

@@ -29,7 +29,8 @@ def distribution_data(
     ]
     rest = 1 - sum(p for _, p in shown)
     if parts and rest > _ROUNDING:
-        parts.append({"label": "other", "p": rest, "color": NEUTRAL, "rest": True})
+        name = "the rest" if any(label.casefold() == "other" for label in answer.probabilities) else "other"
+        parts.append({"label": name, "p": rest, "color": NEUTRAL, "rest": True})
     return parts
 
 

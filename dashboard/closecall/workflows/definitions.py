@@ -66,10 +66,12 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
     """Oldest first, with the built-in one last."""
     with store.hold():
         classifiers, versions = list_classifiers(store), list_versions(store)
+    # A recording has nothing to run, but its versions say what was asked.
+    asked = {version.key: version.definition.prompt for version in versions if version.definition}
     return [
         ClassifierSummary(
             **classifier.model_dump(include={"key", "name", "kind", "question"}),
-            prompt=classifier.definition.prompt if classifier.definition else None,
+            prompt=classifier.definition.prompt if classifier.definition else asked.get(classifier.key),
             source=_source(classifier.definition),
             versions=sum(version.key == classifier.key for version in versions),
             results=sum(version.results for version in versions if version.key == classifier.key),

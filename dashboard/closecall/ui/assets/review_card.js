@@ -50,7 +50,8 @@ function drawAnswer(answer, colors) {
   const ranked = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1])
   const shares = ranked.map(([label, p]) => ({ label, p, color: colors.get(label) }))
   const rest = 1 - shares.reduce((sum, share) => sum + share.p, 0)
-  if (rest > 0.015) shares.push({ label: "other", p: rest, color: "var(--st-gray-color)", rest: true })
+  const name = ranked.some(([label]) => label.toLowerCase() === "other") ? "the rest" : "other"
+  if (rest > 0.015) shares.push({ label: name, p: rest, color: "var(--st-gray-color)", rest: true })
   const said = el(
     "div",
     "said",

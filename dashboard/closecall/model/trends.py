@@ -118,8 +118,7 @@ class Cell(Model):
     version: int | None  # Its id. None when traces are counted without a classifier.
     group: str | None
     start: UtcTime | None
-    model: str | None
-    first: UtcTime | None
+    model: str | None  # Told apart only within a time bucket.
     results: int
     tallies: list[Tally]  # One for each figure that was asked for.
 

@@ -55,12 +55,9 @@ def count_by_floor(sql: Sql, grading: Grading) -> FloorCounts:
         """,
         **values,
     )
+    traces = "count(DISTINCT trace)" if _has_trials(sql, grading) else "count(*)"
     days = sql.rows(
-        f"""
-        SELECT timestamp::DATE, count(*) FROM traces
-        WHERE timestamp IS NOT NULL AND key IN (SELECT trace FROM {_results(grading.dataset)})
-        GROUP BY ALL
-        """,
+        f"SELECT trace_time::DATE, {traces} FROM {_results(grading.dataset)} AND trace_is_timed GROUP BY ALL",
         **values,
     )
     targeted = sql.value(
@@ -165,22 +162,24 @@ def answers(sql: Sql, grading: Grading) -> str:
     """`FROM`-ready: the results `r` that are graded. Of repeated trials, the first that gave a label."""
     rows = f"""{_results(grading.dataset)} AND {_ANSWERED}
                AND model IS NOT DISTINCT FROM $model AND NOT {_TRAINED_ON}"""
-    repeated = "SELECT min(trial) < max(trial) FROM results WHERE version = $version"
-    if not sql.value(repeated, **grading.values):
+    if not _has_trials(sql, grading):
         return f"(FROM {rows}) r"
     return f"(FROM {rows} AND (trace, trial) IN (SELECT trace, min(trial) FROM {rows} GROUP BY trace)) r"
 
 
+def _has_trials(sql: Sql, grading: Grading) -> bool:
+    return bool(sql.value(f"SELECT min(trial) < max(trial) FROM {_results(None)}", **grading.values))
+
+
 def _results(dataset: str | None) -> str:
-    narrowed = "" if dataset is None else " AND trace IN (SELECT key FROM traces WHERE dataset = $dataset)"
+    narrowed = "" if dataset is None else " AND trace_dataset = $dataset"
     return f"results r WHERE version = $version{narrowed}"
 
 
 def _graded(sql: Sql, grading: Grading) -> str:
     return f"""(
         SELECT r.trace, r.created_at, today.current_id AS choice, g.label AS gold, r.probabilities,
-               r.top_probability,
-               {sureness_column(grading.version)} AS sureness
+               r.top_probability, r.trace_dataset AS dataset, {sureness_column(grading.version)} AS sureness
         FROM {answers(sql, grading)}
         JOIN current_labels today ON today.id = r.choice
         LEFT JOIN (FROM representative_gold WHERE question = $question) g ON g.trace = r.trace
@@ -191,7 +190,7 @@ def _unlabelled_datasets(sql: Sql, grading: Grading) -> dict[str, int]:
     if grading.dataset is not None or not sql.value("SELECT min(dataset) < max(dataset) FROM traces"):
         return {}
     query = f"""
-        SELECT dataset, count(*) FROM {_graded(sql, grading)} JOIN traces ON key = trace
+        SELECT dataset, count(*) FROM {_graded(sql, grading)}
         GROUP BY dataset HAVING count(gold) = 0 ORDER BY count(*) DESC, dataset
     """
     return dict(sql.rows(query, **grading.values))

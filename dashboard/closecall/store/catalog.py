@@ -40,7 +40,9 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     """Grouped by classifier, oldest first."""
     classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]
     rows = sql.records("FROM versions WHERE $key IS NULL OR classifier = $key ORDER BY number", key=key)
-    counts = dict(sql.rows("SELECT version, count(*) FROM results GROUP BY ALL"))
+    ids = ", ".join(str(row["id"]) for row in rows) or "NULL"
+    these = "true" if key is None else f"version IN ({ids})"
+    counts = dict(sql.rows(f"SELECT version, count(*) FROM results WHERE {these} GROUP BY ALL"))
     labels = {row[0]: row[1:] for row in sql.rows("SELECT id, name, description FROM current_labels")}
     return [
         _version(row, classifier, labels, counts.get(row["id"], 0))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from closecall.model.reviews import GivenLabel
 from closecall.store.selection import check_dataset
 from closecall.store.sql import Sql, reads
-from closecall.store.traces import key_list
+from closecall.store.traces import key_list, keyed_rows
 
 _EXPORT_PAGE = 5_000
 _OF_QUESTION = "(question = $question OR ($question IS NULL AND question != ''))"
@@ -83,7 +83,7 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
         )
         SELECT given.* EXCLUDE (id) REPLACE (today.name AS label), t.id AS trace_id, t.dataset
         FROM given
-        JOIN (SELECT key, id, dataset FROM traces WHERE {key_list("key", keys)}) t ON t.key = given.trace
+        JOIN {keyed_rows("key, id, dataset", "traces", "key", keys)} t ON t.key = given.trace
         LEFT JOIN current_labels today ON today.id = given.label
         ORDER BY given.created_at, given.id
         """,

@@ -83,7 +83,7 @@ def _load_version(sql: Sql, spool: Spool, group: dict[str, Any], replace: bool) 
         min_confidence, coalesce(outcome, {_OUTCOME.format(sureness=sureness)}) AS outcome,
         reason, error, model, duration_ms, cost, input_tokens, output_tokens,
         coalesce(turns_omitted, 0) AS turns_omitted, coalesce(turns_cut, 0) AS turns_cut,
-        $now::TIMESTAMP AS created_at
+        $now::TIMESTAMP AS created_at, dataset AS trace_dataset, trace_time, trace_is_timed
     """
     values = {"version": version, "order": order, "width": len(order), "now": now()}
     sql.run(
@@ -130,8 +130,8 @@ def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:
             FROM (SELECT trace, trial FROM given UNION ALL SELECT trace, trial FROM results WHERE version = $stored)
             GROUP BY ALL HAVING count(*) > 1
         )
-        SELECT position, trace, answers IS NOT NULL AS contested
-        FROM given LEFT JOIN shared USING (trace, trial) ORDER BY position
+        SELECT position, trace, trace_time, trace_is_timed, answers IS NOT NULL AS contested
+        FROM given JOIN trace_copies USING (trace) LEFT JOIN shared USING (trace, trial) ORDER BY position
         """,
         stored=version,
         **group,

@@ -2,6 +2,7 @@
 
 from closecall.model.base import now
 from closecall.store.sql import Sql
+from closecall.store.traces import replace_traces
 
 _TEXTS = ("input", "output", "messages")
 _FIELDS = (*_TEXTS, "timestamp", "duration_ms", "turns", "tool_calls", "tool_errors", "tools")
@@ -115,13 +116,13 @@ def _merge(sql: Sql, replace: bool) -> None:
         FROM traces stored JOIN given USING (key) WHERE {changed}
         """
     )
-    sql.run("DELETE FROM traces USING merged_traces WHERE traces.key = merged_traces.key")
-    sql.run(
+    replace_traces(
+        sql,
+        "merged_traces",
         f"""
-        INSERT INTO traces BY NAME
         SELECT * REPLACE (if(messages IS NULL, {_PLAIN_TURNS}, turns) AS turns,
                           coalesce(tool_calls, 0) AS tool_calls, coalesce(tool_errors, 0) AS tool_errors),
                {_HAS_TEXT} AS has_text
         FROM merged_traces
-        """
+        """,
     )

@@ -5,7 +5,7 @@ from closecall.store.calibration import answers
 from closecall.store.labels import label_names
 from closecall.store.selection import probability_at, split_between
 from closecall.store.sql import Sql, reads
-from closecall.store.traces import key_list
+from closecall.store.traces import PREVIEW, keyed_rows
 
 
 @reads
@@ -15,7 +15,7 @@ def count_splits(sql: Sql, grading: Grading) -> list[tuple[str, str, int]]:
         f"""
         SELECT choice, place, count(*) FROM (
             SELECT choice, top_probability, unnest(probabilities) AS probability,
-                   generate_subscripts(probabilities, 1) AS place
+                   unnest({list(range(1, len(grading.version.labels) + 1))}) AS place
             FROM {answers(sql, grading)}
             -- The upper end is only a shortcut, with room for sums a little over 1.
             WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
@@ -40,13 +40,7 @@ def list_splits(sql: Sql, grading: Grading, pair: tuple[str, str], limit: int) -
         """,
         **grading.values,
     )
-    traces = {
-        row.pop("key"): row
-        for row in sql.records(
-            f"""
-            SELECT key, id AS trace_id, dataset, left(coalesce(input, output), 240) AS preview
-            FROM traces WHERE {key_list("key", [row[0] for row in rows])}
-            """
-        )
-    }
+    columns = f"key, id AS trace_id, dataset, {PREVIEW} AS preview"
+    found = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', [row[0] for row in rows])}")
+    traces = {row.pop("key"): row for row in found}
     return [SplitAnswer(**traces[key], probabilities=(first, second)) for key, first, second in rows]

@@ -65,7 +65,7 @@ class Pairing:
         rows = f"FROM results r WHERE r.version = {self.versions[side].id:d}"
         if self._dataset is None:
             return rows
-        return f"{rows} AND r.trace IN (SELECT key FROM traces WHERE dataset = $pair_dataset)"
+        return f"{rows} AND r.trace_dataset = $pair_dataset"
 
     def trials(self, side: SideName) -> str:
         """A query for (trace, trial, label, sure): every answer of one side."""

@@ -1,10 +1,10 @@
-"""The counts behind the Results page's charts and shortcuts."""
+"""The counts behind the Results page's charts and shortcuts. Each selection is of one version."""
 
 from closecall.model.base import Model
-from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
+from closecall.model.filters import HISTOGRAM_BINS
 from closecall.store.labels import label_names
-from closecall.store.selection import bin_of, probability_at, select_results, sureness_column
-from closecall.store.sql import Sql, reads
+from closecall.store.selection import Selection, bin_of, probability_at, sureness_column
+from closecall.store.sql import Sql
 
 
 class Tally(Model):
@@ -17,15 +17,12 @@ class Tally(Model):
     recorded_floors: list[float]  # The lowest and highest positive floor that results carry, if any do.
 
 
-@reads
-def tally(sql: Sql, wanted: ResultFilter) -> Tally:
-    """`wanted` names a classifier, as it does for all of these."""
-    selection = select_results(sql, wanted)
+def tally(sql: Sql, selection: Selection) -> Tally:
+    unsure = f"{sureness_column(selection.versions[0])} IS NULL AND r.error IS NULL"
     row = sql.records(
         f"""
-        SELECT count(*) AS results, count(*) FILTER ({selection.low_confidence}) AS low_confidence,
-               count(*) FILTER ({sureness_column(selection.versions[0])} IS NULL AND r.error IS NULL) AS no_confidence,
-               count(r.error) AS errors,
+        SELECT count(*) AS results, coalesce(count_if({selection.low_confidence}), 0) AS low_confidence,
+               coalesce(count_if({unsure}), 0) AS no_confidence, count(r.error) AS errors,
                list_sort(list_distinct([min(nullif(r.min_confidence, 0)), max(nullif(r.min_confidence, 0))]))
                    AS recorded_floors
         {selection.source()}
@@ -42,10 +39,8 @@ def tally(sql: Sql, wanted: ResultFilter) -> Tally:
     return Tally(**row, right=right, wrong=sum(count for *_, count in pairs) - right)
 
 
-@reads
-def label_counts(sql: Sql, wanted: ResultFilter) -> dict[str, int]:
+def label_counts(sql: Sql, selection: Selection) -> dict[str, int]:
     """How often each of the version's labels was chosen: commonest first, or in a score's own order."""
-    selection = select_results(sql, wanted)
     version = selection.versions[0]
     counts = dict.fromkeys(version.labels, 0)
     names = label_names(sql)
@@ -55,10 +50,8 @@ def label_counts(sql: Sql, wanted: ResultFilter) -> dict[str, int]:
     return counts if version.kind != "choice" else dict(sorted(counts.items(), key=lambda item: -item[1]))
 
 
-@reads
-def confidence_histogram(sql: Sql, wanted: ResultFilter) -> tuple[list[int], list[int]]:
+def confidence_histogram(sql: Sql, selection: Selection) -> tuple[list[int], list[int]]:
     """Each bin's count of results that are not low_confidence, and of those that are."""
-    selection = select_results(sql, wanted)
     sureness = sureness_column(selection.versions[0])
     counts = ([0] * HISTOGRAM_BINS, [0] * HISTOGRAM_BINS)
     for low, index, count in sql.rows(
@@ -70,16 +63,26 @@ def confidence_histogram(sql: Sql, wanted: ResultFilter) -> tuple[list[int], lis
     return counts
 
 
-@reads
-def probability_histograms(sql: Sql, wanted: ResultFilter, labels: list[str]) -> dict[str, list[int]]:
+def probability_histograms(sql: Sql, selection: Selection, labels: list[str]) -> dict[str, list[int]]:
     """Results that did not report a label's probability are not in its histogram."""
-    selection = select_results(sql, wanted)
+    histograms = {label: [0] * HISTOGRAM_BINS for label in labels}
     if not labels:
-        return {}
-    probabilities = [probability_at(selection.versions[0], label) for label in labels]
-    columns = ", ".join(f"histogram({bin_of(p)}) FILTER ({p} IS NOT NULL)" for p in probabilities)
-    row = sql.rows(f"SELECT {columns} {selection.source()}", **selection.values)[0]
-    return {
-        label: [(counts or {}).get(index, 0) for index in range(HISTOGRAM_BINS)]
-        for label, counts in zip(labels, row, strict=True)
-    }
+        return histograms
+    places = range(len(labels))
+    picked = ", ".join(f"{probability_at(selection.versions[0], labels[at])} AS p{at}" for at in places)
+    # Probabilities that add up to 1 fall in few combinations of bins, so one count of those is the quickest.
+    for place, index, count in sql.rows(
+        f"""
+        SELECT place, bin, sum(results) FROM (
+            SELECT unnest({list(places)}) AS place, unnest([{", ".join(f"bin{at}" for at in places)}]) AS bin, results
+            FROM (
+                SELECT {", ".join(f"{bin_of(f'p{at}')} AS bin{at}" for at in places)}, count(*) AS results
+                FROM (SELECT {picked} {selection.source()}) GROUP BY ALL
+            )
+        )
+        WHERE bin IS NOT NULL GROUP BY ALL
+        """,
+        **selection.values,
+    ):
+        histograms[labels[place]][index] = count
+    return histograms

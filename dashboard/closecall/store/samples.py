@@ -106,7 +106,7 @@ def pick_at_random(sql: Sql, version: Version, size: int, dataset: str | None) -
     """Shuffled keys of answered traces that lack a representative label, and how many such traces exist."""
     if dataset is not None:
         check_dataset(sql, dataset)
-    in_dataset = "" if dataset is None else "AND trace IN (SELECT key FROM traces WHERE dataset = $dataset)"
+    in_dataset = "" if dataset is None else "AND trace_dataset = $dataset"
     candidates = f"""(
         SELECT DISTINCT trace FROM results
         ANTI JOIN (FROM representative_gold WHERE question = $question) USING (trace)

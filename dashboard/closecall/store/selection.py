@@ -35,9 +35,20 @@ _TRACE_CONDITIONS = {
 }
 
 
+# Results carry these, which spares a join.
+COPIED_CONDITIONS = {
+    "dataset": "r.trace_dataset = $dataset",
+    "since": "r.trace_time >= $since",
+    "until": "r.trace_time < $until",
+}
+# Keeps 0.35, which a double holds as a little less, out of the bin below. `round` is five times as slow.
+_SLACK = "5e-10"
+
+
 def bin_of(value: str) -> str:
-    """The histogram bin of a probability. Rounding first keeps 0.35 out of the bin below."""
-    return f"least(floor(round({value} * {HISTOGRAM_BINS}, 9)), {HISTOGRAM_BINS - 1})::INTEGER"
+    """The histogram bin of a probability, or null without one."""
+    last = HISTOGRAM_BINS - 1
+    return f"if({value} >= 1 - 1e-6, {last}, floor({value} * {HISTOGRAM_BINS} + {_SLACK})::TINYINT)"
 
 
 def probability_at(version: Version, label: str) -> str:
@@ -50,7 +61,7 @@ def probability_at(version: Version, label: str) -> str:
 
 def claim_bin_of(value: str, bins: int) -> str:
     """The bin (i / bins, (i + 1) / bins] that calibration counts a probability in. 0 is in the first."""
-    return f"CASE WHEN {value} >= 0 THEN greatest(ceil(round({value} * {bins}, 9)), 1)::INTEGER - 1 END"
+    return f"CASE WHEN {value} >= 0 THEN greatest(ceil({value} * {bins} - {_SLACK}), 1)::INTEGER - 1 END"
 
 
 def split_between(version: Version, pair: tuple[str, str]) -> str:
@@ -116,9 +127,13 @@ def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | Non
     elif versions is None:
         versions = default_versions(list_versions(sql))
     conditions, values = trace_conditions(sql, wanted)
+    copied = {_TRACE_CONDITIONS[name]: copy for name, copy in COPIED_CONDITIONS.items()}
+    needs_traces = not copied.keys() >= set(conditions)
+    # With a join, the same conditions on `t` let it skip traces before it reads their text.
+    conditions = [copied[c] for c in conditions if c in copied] + (conditions if needs_traces else [])
     values |= {f"question_{version.id}": version.question for version in versions}
     tag = _by_version(versions, lambda version: _low_confidence(version, wanted.floor))
-    selection = Selection(versions, f"coalesce({tag}, false)", conditions, values, bool(conditions))
+    selection = Selection(versions, f"coalesce({tag}, false)", conditions, values, needs_traces)
     _filter_answers(selection, wanted)
     _filter_gold(selection, wanted)
     return selection
@@ -137,7 +152,7 @@ def _low_confidence(version: Version, override: float | None) -> str:
     floor = override if override is not None else stored.value if stored else None
     if floor is not None:
         return f"r.confidence < '{floor!r}'::DOUBLE"
-    return f"r.confidence < coalesce(nullif(r.min_confidence, 0), {UNCALIBRATED_FLOOR}::DOUBLE)"
+    return f"r.confidence < if(r.min_confidence > 0, r.min_confidence, {UNCALIBRATED_FLOOR}::DOUBLE)"
 
 
 def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
@@ -149,7 +164,7 @@ def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
         "low_confidence": selection.low_confidence,
         "confidence_from": f"{sureness} >= $confidence_from",
         "confidence_to": f"{sureness} <= $confidence_to",
-        "confidence_bin": f"{sureness} IS NOT NULL AND {bin_of(sureness)} = $confidence_bin",
+        "confidence_bin": f"{bin_of(sureness)} = $confidence_bin",
         "no_confidence": f"{sureness} IS NULL AND r.error IS NULL",
         "model": "r.model = $model",
         "reliability_bin": f"{claim_bin_of(f'coalesce(r.top_probability, {sureness})', 10)} = $reliability_bin",
@@ -158,7 +173,7 @@ def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
         selection.conditions.append(_by_version(selection.versions, lambda v: split_between(v, pair)))
     if (label := wanted.probability_of) is not None:
         probability = _by_version(selection.versions, lambda version: probability_at(version, label))
-        given["probability_bin"] = f"{probability} IS NOT NULL AND {bin_of(probability)} = $probability_bin"
+        given["probability_bin"] = f"{bin_of(probability)} = $probability_bin"
     for name, value in wanted.model_dump(include=set(given), exclude_defaults=True).items():
         selection.conditions.append(given[name])
         selection.values[name] = value

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from closecall.model.base import now
 from closecall.store.sql import Sql, reads, writes
-from closecall.store.traces import key_list
+from closecall.store.traces import key_list, replace_traces
 
 
 class NewSpan(NamedTuple):
@@ -61,8 +61,7 @@ def save_spans(sql: Sql, spans: list[NewSpan], traces: pa.Table) -> None:
             last=sql.value("SELECT last_trace_key()"),
             now=now(),
         )
-        sql.run("DELETE FROM traces USING rebuilt_traces WHERE traces.key = rebuilt_traces.key")
-        sql.run("INSERT INTO traces BY NAME FROM rebuilt_traces ORDER BY key")
+        replace_traces(sql, "rebuilt_traces", "FROM rebuilt_traces")
         sql.run(
             """
             INSERT INTO spans SELECT key, arrived.id, is_root, step, $now

@@ -1,6 +1,7 @@
 """Reading traces and datasets."""
 
 import json
+from itertools import pairwise
 from typing import Any
 
 from closecall.model.catalog import Dataset
@@ -9,8 +10,12 @@ from closecall.model.traces import StoredTrace
 from closecall.store.selection import TRACE_TIME, metadata_pointer, trace_conditions
 from closecall.store.sql import Sql, reads
 
+PREVIEW = "left(coalesce(input, output), 240)"
+
 # Pickers look at this many of the newest traces, so that they cost the same at any size.
 _RECENT = "(FROM traces WHERE key > (SELECT max(key) - 20000 FROM traces))"
+# Keys this close are read in one scan, and a query makes no more scans than this.
+_NEAR, _MOST_SCANS = 500, 200
 
 
 def key_list(column: str, keys: list[int]) -> str:
@@ -18,15 +23,43 @@ def key_list(column: str, keys: list[int]) -> str:
     return f"{column} IN ({', '.join(str(int(key)) for key in keys) or 'NULL'})"
 
 
+def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
+    """A subquery for the rows with these keys, for wide columns such as text.
+
+    With a list alone DuckDB unpacks every row of each block that holds a key. With a range, only those in it.
+    """
+    ordered = sorted(set(keys))
+    gaps = sorted(((high - low, at) for at, (low, high) in enumerate(pairwise(ordered), 1)), reverse=True)
+    cuts = sorted(at for gap, at in gaps[: _MOST_SCANS - 1] if gap > _NEAR)
+    runs = [ordered[start:end] for start, end in pairwise([0, *cuts, len(ordered)])]
+    conditions = [
+        f"{column} BETWEEN {run[0]:d} AND {run[-1]:d} AND {key_list(column, run)}" for run in runs if run
+    ]
+    return (
+        f"({' UNION ALL '.join(f'SELECT {columns} FROM {table} WHERE {c}' for c in conditions or ['false'])})"
+    )
+
+
+def replace_traces(sql: Sql, staged: str, rows: str) -> None:
+    """Put `rows`, a query on the table `staged`, in the place of any traces with its keys."""
+    differs = "new.timestamp IS DISTINCT FROM traces.timestamp"
+    retimed = sql.value(f"SELECT count(*) FROM {staged} new JOIN traces USING (key) WHERE {differs}")
+    sql.run(f"DELETE FROM traces USING {staged} WHERE traces.key = {staged}.key")
+    sql.run(f"INSERT INTO traces BY NAME {rows} ORDER BY key")
+    if retimed:
+        sql.run(
+            f"""
+            UPDATE results SET trace_time = {TRACE_TIME}, trace_is_timed = t.timestamp IS NOT NULL
+            FROM {staged} t WHERE t.key = results.trace
+            """
+        )
+
+
 @reads
 def get_traces(sql: Sql, keys: list[int]) -> list[StoredTrace]:
     """In the order asked for. Keys that are gone are left out."""
-    rows = sql.records(
-        f"""
-        SELECT key, dataset, id, timestamp, input, output, messages, metadata, duration_ms
-        FROM traces WHERE {key_list("key", keys)}
-        """
-    )
+    columns = "key, dataset, id, timestamp, input, output, messages, metadata, duration_ms"
+    rows = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', keys)}")
     found = {row["key"]: _trace(row) for row in rows}
     return [found[key] for key in keys if key in found]
 

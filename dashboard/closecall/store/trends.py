@@ -17,15 +17,20 @@ _JUDGED = "r.outcome IN ('pass', 'disagreement', 'weak')"
 class _Source:
     text: str
     values: dict[str, Any]
+    time: str
     low_confidence: str = "false"
+
+    def bucket(self, seconds: int | None) -> str:
+        return f"time_bucket(INTERVAL {seconds:d} SECOND, {self.time})" if seconds else "NULL"
 
 
 @reads
 def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
     """With no versions, this and `measure` are about traces alone."""
-    source = _source(sql, wanted, versions, traces=True)
-    each = "count(*) // greatest(count(DISTINCT r.version), 1)" if versions else "count(*)"
-    query = f"SELECT min({TRACE_TIME}), max({TRACE_TIME}), {each}, count(t.timestamp) > 0 {source.text}"
+    source = _source(sql, wanted, versions)
+    each = "count(*) // greatest(count(DISTINCT r.version), 1)" if len(versions) > 1 else "count(*)"
+    timed = "max(r.trace_is_timed)" if versions else "count(t.timestamp) > 0"
+    query = f"SELECT min({source.time}), max({source.time}), {each}, {timed} {source.text}"
     first, last, results, is_timed = sql.rows(query, **source.values)[0]
     return None if first is None else Extent(first=first, last=last, results=results, is_timed=is_timed)
 
@@ -41,15 +46,15 @@ def measure(
     most_groups: int = 6,
 ) -> list[Cell]:
     """Results outside the `most_groups` largest groups are in the group None."""
-    needs_traces = bool(bucket_seconds or grouping) or any(f.metric in TRACE_METRICS for f in figures)
+    needs_traces = bool(grouping) or any(f.metric in TRACE_METRICS for f in figures)
     source = _source(sql, wanted, versions, traces=needs_traces)
     sums = [_sums(sql, figure, f"subject_{i}", source, versions) for i, figure in enumerate(figures)]
     rows = sql.rows(
         f"""
-        SELECT {"r.version, r.model" if versions else "NULL, NULL"}, {_group(sql, grouping, source, most_groups)},
-               {_bucket(bucket_seconds)}, {f"min({TRACE_TIME})" if bucket_seconds else "NULL"}, count(*),
-               {", ".join(f"coalesce({total}, 0), {over}" for total, over in sums)}
-        {source.text} GROUP BY ALL ORDER BY 4, 5
+        SELECT {"r.version" if versions else "NULL"}, {"r.model" if versions and bucket_seconds else "NULL"},
+               {_group(sql, grouping, source, most_groups)}, {source.bucket(bucket_seconds)}, count(*),
+               {", ".join(f"coalesce({total}, 0), coalesce({over}, 0)" for total, over in sums)}
+        {source.text} GROUP BY ALL ORDER BY 4, {f"min({source.time})" if bucket_seconds else "1"}
         """,
         **source.values,
     )
@@ -59,11 +64,10 @@ def measure(
             model=model,
             group=group,
             start=start,
-            first=first,
             results=results,
             tallies=list(map(Tally, numbers[::2], numbers[1::2])),
         )
-        for version, model, group, start, first, results, *numbers in rows
+        for version, model, group, start, results, *numbers in rows
     ]
 
 
@@ -72,8 +76,9 @@ def label_counts(
     sql: Sql, wanted: ResultFilter, version: Version, bucket_seconds: int | None = None
 ) -> list[LabelCount]:
     """Merged labels may give several rows with one name."""
-    source = _source(sql, wanted, [version], traces=bool(bucket_seconds))
-    query = f"SELECT {_bucket(bucket_seconds)}, r.choice, count(*) {source.text} AND r.choice IS NOT NULL GROUP BY ALL"
+    source = _source(sql, wanted, [version])
+    bucket = source.bucket(bucket_seconds)
+    query = f"SELECT {bucket}, r.choice, count(*) {source.text} AND r.choice IS NOT NULL GROUP BY ALL"
     names = label_names(sql)
     return [
         LabelCount(start=start, label=names[choice], results=results)
@@ -87,16 +92,14 @@ def labelled_traces(sql: Sql) -> dict[str, int]:
     return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL"))
 
 
-def _source(sql: Sql, wanted: ResultFilter, versions: list[Version], traces: bool) -> _Source:
+def _source(sql: Sql, wanted: ResultFilter, versions: list[Version], traces: bool = False) -> _Source:
     if not versions:
         conditions, values = trace_conditions(sql, wanted)
-        return _Source(f"FROM traces t WHERE {' AND '.join(['t.has_text', *conditions])}", values)
+        return _Source(f"FROM traces t WHERE {' AND '.join(['t.has_text', *conditions])}", values, TRACE_TIME)
     selection = select_results(sql, wanted, versions)
-    return _Source(selection.source(traces=traces), selection.values, selection.low_confidence)
-
-
-def _bucket(seconds: int | None) -> str:
-    return f"time_bucket(INTERVAL {seconds:d} SECOND, {TRACE_TIME})" if seconds else "NULL"
+    return _Source(
+        selection.source(traces=traces), selection.values, "r.trace_time", selection.low_confidence
+    )
 
 
 def _sums(
@@ -109,31 +112,36 @@ def _sums(
             return "sum(r.score)", "count(r.score)"
         case "label_share":
             ids = [label for label, name in label_names(sql).items() if name == figure.subject]
-            return f"count(*) FILTER (list_contains({ids}::INTEGER[], r.choice))", "count(r.choice)"
+            return f"count_if(list_contains({ids}::INTEGER[], r.choice))", "count(r.choice)"
         case "pass_rate":
             # An error never passes, but only a version that expects something has a pass rate at all.
             failed = (
                 f"r.outcome = 'error' AND list_contains({_expecting(sql, versions)}::INTEGER[], r.version)"
             )
-            return "count(*) FILTER (r.outcome = 'pass')", f"count(*) FILTER ({_JUDGED} OR {failed})"
+            return "count_if(r.outcome = 'pass')", f"count_if({_JUDGED} OR {failed})"
         case "low_confidence":
-            return f"count(*) FILTER ({source.low_confidence})", "count(r.confidence)"
+            return f"count_if({source.low_confidence})", "count(r.confidence)"
         case "error_share":
-            return "count(*) FILTER (r.outcome = 'error')", "count(*)"
+            return "count_if(r.outcome = 'error')", "count(*)"
         case "tool_share":
             return (
-                f"count(*) FILTER (list_contains(t.tools, ${parameter}::TEXT))",
-                "count(*) FILTER (t.has_text)",
+                f"count_if(list_contains(t.tools, ${parameter}::TEXT))",
+                "count_if(t.has_text)",
             )
         case "duration_ms":
             return "sum(t.duration_ms)", "count(t.duration_ms)"
         case count:
-            return f"sum(t.{count})", "count(*) FILTER (t.has_text)"
+            return f"sum(t.{count})", "count_if(t.has_text)"
 
 
 def _expecting(sql: Sql, versions: list[Version]) -> list[int]:
-    query = f"SELECT 1 FROM results r WHERE version = $id AND (expected IS NOT NULL OR {_JUDGED}) LIMIT 1"
-    return [version.id for version in versions if sql.rows(query, id=version.id)]
+    # Asked apart, each is mostly settled by the blocks' statistics.
+    def has(version: Version, condition: str) -> bool:
+        return bool(
+            sql.rows(f"SELECT 1 FROM results r WHERE version = {version.id:d} AND {condition} LIMIT 1")
+        )
+
+    return [v.id for v in versions if has(v, "expected IS NOT NULL") or has(v, _JUDGED)]
 
 
 def _group(sql: Sql, grouping: Grouping | None, source: _Source, most_groups: int) -> str:

@@ -1,7 +1,4 @@
-"""The Results page's three charts. Clicking a bar filters the table, and clicking it again undoes that.
-
-Each chart leaves its own filter out, so the chosen bar stays among its neighbours.
-"""
+"""The Results page's three charts. Clicking a bar filters the table, and clicking it again undoes that."""
 
 import math
 from typing import Any
@@ -12,13 +9,13 @@ import streamlit as st
 from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
 from closecall.model.palette import ACCENT, NEUTRAL, WARNING
+from closecall.store.browsing import LABELS_CHARTED, Charts
 from closecall.store.labels import label_colors
-from closecall.store.result_counts import Tally, confidence_histogram, label_counts, probability_histograms
+from closecall.store.result_counts import Tally
 from closecall.ui.charts import chart_text, show_chart
 from closecall.ui.results_filters import bin_range, narrow, scale_name
 from closecall.ui.session import store
 
-_LABELS_SHOWN = 8
 _HEIGHT = 200
 _FADED = 0.3
 _MIDDLES = [(index + 0.5) / HISTOGRAM_BINS for index in range(HISTOGRAM_BINS)]
@@ -26,28 +23,28 @@ _BAR_WIDTH = 0.88 / HISTOGRAM_BINS
 _UNIT_AXIS = {"range": [-0.01, 1.01], "tickvals": [0, 0.25, 0.5, 0.75, 1], "showgrid": False}
 
 
-def show(version: Version, wanted: ResultFilter, tally: Tally) -> None:
-    if not version.labels:
-        return  # Bare scores have no labels, probabilities or confidence to draw.
-    counts = label_counts(store(), wanted.model_copy(update={"labels": []}))
-    colors = label_colors(store())
+def label_page(version: Version) -> int:
+    return int(st.session_state.get(_page_key(version), 1))
+
+
+def _page_key(version: Version) -> str:
+    return f"label_page_{version.id}"
+
+
+def show(version: Version, wanted: ResultFilter, charts: Charts, tally: Tally) -> None:
+    counts, colors = charts.chosen, label_colors(store())
     left, middle, right = st.columns(3)
-    paged = len(counts) > _LABELS_SHOWN
     card = left.card("Labels chosen", caption=f"{sum(map(bool, counts.values()))} of {len(counts)} labels")
-    page = 1
-    if paged:
-        pages = math.ceil(len(counts) / _LABELS_SHOWN)
-        page = card.header_extras.pagination(pages, max_visible_pages=1, key=f"label_page_{version.id}")
-    # Filtered labels come first, so that their histograms are in view.
-    ranked = sorted(counts, key=lambda label: paged and label not in wanted.labels)
-    labels = ranked[(page - 1) * _LABELS_SHOWN : page * _LABELS_SHOWN]
+    if (pages := math.ceil(len(counts) / LABELS_CHARTED)) > 1:
+        card.header_extras.pagination(pages, max_visible_pages=1, key=_page_key(version))
     with card:
-        _label_chart({label: counts[label] for label in labels}, max(counts.values()), colors, wanted)
+        shown = {label: counts[label] for label in charts.probabilities}
+        _label_chart(shown, max(counts.values()), colors, wanted)
     with middle.card("Probability of each label", caption="Bar heights are on a log scale"):
-        _probability_chart(labels, colors, wanted)
+        _probability_chart(charts.probabilities, colors, wanted)
     floor, note = _floor(version, wanted, tally)
     with right.card(scale_name(version), caption=note):
-        _confidence_chart(wanted, floor)
+        _confidence_chart(*charts.confidence, wanted, floor)
 
 
 def _label_axis(labels: list[str]) -> dict[str, Any]:
@@ -87,8 +84,10 @@ def _label_chart(counts: dict[str, int], most: int, colors: dict[str, str], want
         st.rerun()
 
 
-def _probability_chart(labels: list[str], colors: dict[str, str], wanted: ResultFilter) -> None:
-    histograms = probability_histograms(store(), wanted.model_copy(update={"probability_bin": None}), labels)
+def _probability_chart(
+    histograms: dict[str, list[int]], colors: dict[str, str], wanted: ResultFilter
+) -> None:
+    labels = list(histograms)
     tallest = max(max(counts) for counts in histograms.values())
     if not tallest:
         st.caption("These results have no probabilities.")
@@ -156,8 +155,7 @@ def _floor(version: Version, wanted: ResultFilter, tally: Tally) -> tuple[float 
     return UNCALIBRATED_FLOOR, f"Low below {UNCALIBRATED_FLOOR:g} (not calibrated)"
 
 
-def _confidence_chart(wanted: ResultFilter, floor: float | None) -> None:
-    sure, low = confidence_histogram(store(), wanted.model_copy(update={"confidence_bin": None}))
+def _confidence_chart(sure: list[int], low: list[int], wanted: ResultFilter, floor: float | None) -> None:
     if not any(sure) and not any(low):
         st.caption("These results have no confidence.")
         return

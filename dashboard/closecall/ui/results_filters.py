@@ -44,14 +44,6 @@ def forget_labels() -> None:
     narrow(split=None)
 
 
-def without_shortcuts(wanted: ResultFilter) -> ResultFilter:
-    """The shortcuts count what a click would show, so they leave themselves out."""
-    off: dict[str, Any] = {"low_confidence": False, "no_confidence": False}
-    off |= {"gold": None} if wanted.gold == "wrong" else {}
-    off |= {"outcomes": []} if wanted.outcomes == ["error"] else {}
-    return wanted.model_copy(update=off)
-
-
 def show(version: Version, wanted: ResultFilter, counts: Tally) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.text_input(

@@ -9,8 +9,7 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
-from closecall.store.result_counts import tally
-from closecall.store.results import count_results
+from closecall.store.browsing import browse
 from closecall.ui import results_charts, results_drawer, results_filters, results_table
 from closecall.ui.filter_url import filter_from_url, filter_query
 from closecall.ui.layout import empty_state, header, no_results_yet
@@ -41,27 +40,25 @@ def show() -> None:
         st.button("Clear the filters in this link", on_click=results_filters.clear)
         return
 
-    counts = tally(store(), results_filters.without_shortcuts(wanted))
-    total = (
-        counts.results
-        if wanted == results_filters.without_shortcuts(wanted)
-        else count_results(store(), wanted)
-    )
-    results_filters.show(version, wanted, counts)
+    order, page = results_table.place_in_url()
+    found = browse(store(), version, wanted, order, page, results_charts.label_page(version))
+    total = found.total
+    results_filters.show(version, wanted, found.shortcuts)
     if not total:
         with empty_state("filter_alt_off", "No results match", "Loosen a filter, or clear them all."):
             st.button("Clear filters", type="primary", on_click=results_filters.clear)
         return
-    results_charts.show(version, wanted, counts)
+    if found.charts:
+        results_charts.show(version, wanted, found.charts, found.shortcuts)
     with st.container(horizontal=True, vertical_alignment="center"):
         scope = "" if total == version.results else f" of {version.results:,}"
         model = f" · {code(version.model)}" if version.model else ""
         st.markdown(f"**{counted(total, 'result')}**{scope}{model}", width="stretch")
-        order = results_table.pick_order()
+        results_table.pick_order(order)
         if st.button("Review these", icon=":material/rate_review:"):
             go("review", {**filter_query(wanted), "queue": "filtered"})
         _export_menu(version, wanted, total)
-    results_table.show(version, wanted, total, order)
+    results_table.show(version, found)
     results_drawer.show_if_open(version)
 
 

@@ -7,11 +7,11 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.explain import unread_turns
-from closecall.model.filters import ResultFilter
 from closecall.model.numbers import decimal
 from closecall.model.results import StoredResult, sureness_of
+from closecall.store.browsing import PAGE_SIZE, Browsed
 from closecall.store.labels import label_colors
-from closecall.store.results import Order, list_results
+from closecall.store.results import Order
 from closecall.ui import results_drawer
 from closecall.ui.components import component
 from closecall.ui.drawing import distribution_data
@@ -19,7 +19,6 @@ from closecall.ui.results_filters import narrow
 from closecall.ui.session import store
 from closecall.ui.url_state import synced, whole_number
 
-PAGE_SIZE = 25
 _ORDERS: dict[Order, str] = {
     "newest": "Newest first",
     "least_sure": "Least sure first",
@@ -27,8 +26,12 @@ _ORDERS: dict[Order, str] = {
 }
 
 
-def pick_order() -> Order:
+def place_in_url() -> tuple[Order, int]:
     order: Order = next((order for order in _ORDERS if order == st.query_params.get("order")), "newest")
+    return order, whole_number("page", 1)
+
+
+def pick_order(order: Order) -> None:
     st.selectbox(
         "Order",
         _ORDERS,
@@ -37,13 +40,10 @@ def pick_order() -> Order:
         width=160,
         **synced("order", order, lambda changed: narrow(order=changed)),
     )
-    return order
 
 
-def show(version: Version, wanted: ResultFilter, total: int, order: Order) -> None:
-    pages = math.ceil(total / PAGE_SIZE)
-    page = min(max(whole_number("page", 1), 1), pages)
-    results = list_results(store(), wanted, PAGE_SIZE, (page - 1) * PAGE_SIZE, order)
+def show(version: Version, found: Browsed) -> None:
+    results, pages = found.rows, math.ceil(found.total / PAGE_SIZE)
     colors = label_colors(store())
     data = {
         "rows": [_row(result, colors) for result in results],
@@ -57,7 +57,7 @@ def show(version: Version, wanted: ResultFilter, total: int, order: Order) -> No
         results_drawer.open_on(**table["open"])
     if pages > 1:
         with st.container(horizontal_alignment="center"):
-            st.pagination(pages, **synced("page", page))
+            st.pagination(pages, **synced("page", found.page))
 
 
 def _row(result: StoredResult, colors: dict[str, str]) -> dict[str, Any]:

@@ -23,6 +23,8 @@ from closecall.ui.session import showing_errors, store
 from closecall.ui.text import code, message, plain
 from closecall.ui.url_state import synced
 
+_PURPOSE = "The questions that you ask about each trace."
+
 
 def show() -> None:
     if key := st.query_params.get("classifier", "").partition("@")[0]:
@@ -34,7 +36,7 @@ def show() -> None:
 
 
 def _show_all() -> None:
-    with header("Classifiers", "The questions that you ask about each trace."):
+    with header("Classifiers", _PURPOSE):
         classifier_list.upload_button()
         if st.button("New classifier", type="primary", icon=":material/add:"):
             go("classifiers", {"new": "true"})
@@ -50,6 +52,8 @@ def _show_one(key: str) -> None:
     try:
         classifier = find_classifier(store(), key)
     except NotFoundError as error:
+        with header("Classifiers", _PURPOSE):
+            pass
         with empty_state("search_off", "No such classifier", message(str(error))):
             link("classifiers", "All classifiers", icon=":material/arrow_back:")
         return

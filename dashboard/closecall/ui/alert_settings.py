@@ -156,7 +156,10 @@ def _webhook_dialog(alert: Alert) -> None:
 
 
 def _webhook_input(label: str) -> str:
-    return st.text_input(label, type="password", autocomplete="off", help=_WEBHOOK_HELP).strip()
+    # Live, since Streamlit drops what was typed if Tab leaves the field by its show-password button.
+    return st.text_input(
+        label, type="password", autocomplete="off", help=_WEBHOOK_HELP, live="0ms", on_change="ignore"
+    ).strip()
 
 
 def _dashboard_url() -> str | None:

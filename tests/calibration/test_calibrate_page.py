@@ -43,9 +43,12 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     page.get_by_role("slider").press("ArrowLeft")
     expect(main).to_contain_text("40 of 200; up to 25.2%")
     settle(page)
-    page.get_by_role("link", name="See results").nth(1).click()
+    page.get_by_role("button", name="40 of 200; up to 25.2%").click()
     expect(page.get_by_role("button", name="Representative labels only")).to_be_visible()
     expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
+    page.go_back()
+    expect(main).to_contain_text("40 of 200; up to 25.2%")
+    assert url_query(page) == "classifier=jev&floor=0.4"
 
     visit(page, server, "/calibrate?classifier=fresh&max_error=0.1")
     expect(main).to_contain_text("there are no representative labels")

@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 
 from closecall.model.filters import ResultFilter
-from closecall.ui.filter_url import filter_query, open_results
-from closecall.ui.pages import link
+from closecall.ui.filter_url import open_results
+from closecall.ui.layout import linked_figure
 from closecall.workflows.floor_basis import Basis
 from closecall.workflows.floor_wording import Figure
 
@@ -32,10 +32,9 @@ def below(basis: Basis, floor: float) -> Narrowing:
     return {"low_confidence": True, "floor": floor}
 
 
-def figure_tile(basis: Basis, figure: Figure, label: str, narrowing: Narrowing) -> None:
-    with st.container(border=True, gap=None, height="stretch"):
-        st.metric(figure.name, figure.value, help=figure.meaning, delta_description=figure.note)
-        link("results", f":primary[{label}]", filter_query(results_of(basis, narrowing)))
+def figure_tile(basis: Basis, figure: Figure, narrowing: Narrowing) -> None:
+    query = results_of(basis, narrowing).as_query()
+    linked_figure(figure.name, figure.value, figure.note, figure.meaning, "results", query)
 
 
 def linked_table(

@@ -13,10 +13,10 @@ from closecall.workflows.report import report_on
 from closecall.workflows.reports.calibration_charts import reliability_diagram
 
 _BEHIND: list[tuple[str, Narrowing]] = [
-    ("See right results", RIGHT),
-    ("See results that claim over 90%", {"reliability_bin": 9}),
-    ("See wrong results", WRONG),
-    ("See confident mistakes", {**WRONG, "confidence_from": 0.9}),
+    ("right results", RIGHT),
+    ("results that claim over 90%", {"reliability_bin": 9}),
+    ("wrong results", WRONG),
+    ("confident mistakes", {**WRONG, "confidence_from": 0.9}),
 ]
 
 
@@ -27,8 +27,10 @@ def show(basis: Basis) -> None:
         return
     report = report_on(store(), basis)
     with st.grid(4, min_column_width=200):
-        for figure, (label, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
-            figure_tile(basis, figure, label, narrowing)
+        for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
+            figure_tile(
+                basis, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
+            )
     with st.grid(2, min_column_width=380):
         if report.reliability:
             with st.card("Reliability", caption=figures_source(report)):

@@ -69,7 +69,7 @@ def _behind(basis: Basis, step: int) -> dict[str, Narrowing]:
 def _show_effect(basis: Basis, step: int) -> None:
     with st.grid(4, min_column_width=200):
         for figure, narrowing in zip(effect_figures(basis, step), _behind(basis, step).values(), strict=True):
-            figure_tile(basis, figure, "See results", narrowing)
+            figure_tile(basis, figure, narrowing)
 
 
 def _show_error_curve(basis: Basis, step: int, target: float | None) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import streamlit as st
 
-from closecall.ui.pages import link
+from closecall.ui.pages import PageName, Query, go, link
 
 
 @contextmanager
@@ -28,6 +28,18 @@ def empty_state(icon: str, title: str, advice: str) -> Iterator[None]:
         with st.container(horizontal=True, horizontal_alignment="center"):
             yield
         st.space("medium")
+
+
+def linked_figure(
+    name: str, value: str, detail: str, meaning: str | None, page: PageName, query: Query
+) -> None:
+    """A headline figure whose detail line leads to what is behind it."""
+    with st.container(border=True, gap=None, height="stretch"):
+        st.metric(name, value, help=meaning)
+        if st.button(
+            f":gray[{detail} :material/chevron_right:]", f"figure_{name}", type="tertiary", size="small"
+        ):
+            go(page, query)
 
 
 def no_results_yet(purpose: str) -> None:

@@ -10,8 +10,9 @@ from closecall.model.filters import ResultFilter
 from closecall.model.numbers import MISSING, counted
 from closecall.model.trends import METRIC_NAMES, Figure, Metric, Tally
 from closecall.store.catalog import default_versions
+from closecall.ui.layout import linked_figure
 from closecall.ui.overview_trend import forget_figure
-from closecall.ui.pages import PageName, Query, go
+from closecall.ui.pages import PageName, Query
 from closecall.ui.session import store
 from closecall.ui.url_state import remember
 from closecall.workflows.stored_floors import why_stale
@@ -75,15 +76,8 @@ def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
         )
     tiles = tiles[:_MOST_TILES]
     for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
-        with column.container(border=True, gap=None, height="stretch"):
-            st.metric(tile.name, tile.value, help=tile.meaning)
-            if st.button(
-                f":gray[{tile.detail} :material/chevron_right:]",
-                f"tile_{tile.name}",
-                type="tertiary",
-                size="small",
-            ):
-                go(tile.page, tile.query)
+        with column:
+            linked_figure(tile.name, tile.value, tile.detail, tile.meaning, tile.page, tile.query)
 
 
 def _figure_tile(figure: Figure, tally: Tally, wanted: ResultFilter, version: Version) -> _Tile:

@@ -3,9 +3,12 @@
 import importlib
 from collections.abc import Mapping
 from typing import Any, Literal, NoReturn, get_args
+from urllib.parse import urlencode
+from uuid import uuid4
 
 import streamlit as st
 
+from closecall.ui.components import component
 from closecall.ui.session import showing_errors
 
 PageName = Literal["overview", "results", "review", "compare", "calibrate", "classifiers", "data", "settings"]
@@ -35,7 +38,14 @@ def page(name: PageName) -> Any:
 
 
 def go(name: PageName, query: Query | None = None) -> NoReturn:
-    st.switch_page(page(name), query_params=query)
+    # Not `st.switch_page`: it gives this page the new query first, and Back would return to that.
+    path = "./" if name == "overview" else name
+    component("navigate")(
+        key=f"go_{uuid4()}",
+        data={"to": f"{path}?{urlencode(query or {}, doseq=True)}".removesuffix("?")},
+        height=0,
+    )
+    st.stop()
 
 
 def link(name: PageName, label: str, query: Query | None = None, icon: str | None = None) -> None:

@@ -8,13 +8,17 @@ import streamlit as st
 
 def remember(**values: object) -> None:
     """None, False and empty values leave the URL."""
+    before = {name: st.query_params.get_all(name) for name in st.query_params}
+    query = dict(before)
     for name, value in values.items():
         if value is None or value is False or value in ("", []):
-            st.query_params.pop(name, None)
+            query.pop(name, None)
         elif isinstance(value, list):
-            st.query_params[name] = [str(item) for item in value]
+            query[name] = [str(item) for item in value]
         else:
-            st.query_params[name] = "true" if value is True else str(value)
+            query[name] = ["true" if value is True else str(value)]
+    if query != before:
+        st.query_params.from_dict(query)  # All at once, so that Back undoes it in one step.
 
 
 def synced(name: str, value: object, save: Callable[[Any], None] | None = None) -> dict[str, Any]:

@@ -106,12 +106,12 @@ def command(*arguments):
     main([str(argument) for argument in arguments])
 
 
-def serve():
+def serve(*flags):
     from streamlit.components.v2.component_manager import BidiComponentManager
 
     # Streamlit reads every installed package's metadata to find components, which takes most of start-up.
     BidiComponentManager.discover_and_register_components = lambda *_, **__: None
-    command("serve", "--port", 0, "--no-browser")
+    command("serve", "--port", 0, "--no-browser", *flags)
 
 
 def limited(limits, work, *arguments):

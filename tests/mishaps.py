@@ -3,14 +3,17 @@
 import itertools
 import os
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
 
 import duckdb
 
+from children import serve
 from closecall.model.imports import ImportOptions
 from closecall.model.runs import RunRequest
+from closecall.server import launch
 from closecall.store import database, project, schema
 from closecall.store.location import database_path
 from closecall.store.project import ProjectStore
@@ -133,3 +136,28 @@ def hold_the_file(release):
 def impatient(work, *arguments):
     project._QUIET_WAIT_SECONDS = 0.2
     work(*arguments)
+
+
+def confined_to(port, work, *arguments):
+    """It may connect to this port on loopback and to nothing else. Any other try is stopped, and printed."""
+
+    def check(event, details):
+        if event == "socket.connect":
+            target = details[1][:2]
+        elif event == "socket.getaddrinfo":
+            target = details[:2]
+        else:
+            return
+        if target != ("127.0.0.1", port):
+            print(f"tried to reach {target}")
+            raise PermissionError(target)
+
+    sys.addaudithook(check)
+    work(*arguments)
+
+
+def serve_as_if_on_every_address():
+    """Asked for 0.0.0.0, it listens on loopback, so that a test opens no port to the network."""
+    listen = launch._listen
+    launch._listen = lambda _, port: listen("127.0.0.1", port)
+    serve("--host", "0.0.0.0")

@@ -155,7 +155,6 @@ def test_requests_that_cannot_be_read(api, store, monkeypatch):
         (whole[:-20], packed, 400),
         (b"{}", {"Content-Type": "text/plain"}, 415),
         (b"{}", JSON | {"Content-Encoding": "br"}, 415),
-        (b" " * 10_001, JSON, 413),
         (gzip.compress(b" " * 10_001), packed, 413),
     ]:
         assert api.post("/v1/traces", content=body, headers=headers).status_code == status, body[:20]

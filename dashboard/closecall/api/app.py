@@ -1,5 +1,6 @@
 """Gathers the routes."""
 
+import warnings
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -11,6 +12,8 @@ from closecall.api.size_limit import SizeLimit
 
 def create_api() -> FastAPI:
     """The caller sets `state.store` before the first request."""
+    # FastAPI causes this warning and hides it, but not for models like ours that are built on first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute with value")
     api = FastAPI(
         title="Closecall",
         version=version("closecall"),

@@ -5,16 +5,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import Field
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.store.sql import Store
 
-router = APIRouter(tags=["batches"])
+router = APIRouter(route_class=JsonRoute, tags=["batches"])
 
 Records = Annotated[
-    list[dict[str, Any]], Field(description="Rows in any layout that `closecall import` reads.")
+    list[dict[str, Any]],
+    Field(fail_fast=True, description="Rows in any layout that `closecall import` reads."),
 ]
 _PROBLEMS_SHOWN = 20
 

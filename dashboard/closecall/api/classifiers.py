@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.definitions import Definition
 from closecall.workflows.definitions import (
@@ -11,7 +12,7 @@ from closecall.workflows.definitions import (
     summarise_classifiers,
 )
 
-router = APIRouter(tags=["classifiers"])
+router = APIRouter(route_class=JsonRoute, tags=["classifiers"])
 
 
 @router.get("/api/classifiers")

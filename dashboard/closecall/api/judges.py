@@ -5,6 +5,7 @@ from typing import Literal, Self
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, model_validator
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.definitions import (
@@ -21,7 +22,7 @@ from closecall.model.results import Outcome
 from closecall.workflows.asking import MAX_TRIED, try_definition
 from closecall.workflows.definitions import refuse_known_keys, save_definition
 
-router = APIRouter(tags=["classifiers"])
+router = APIRouter(route_class=JsonRoute, tags=["classifiers"])
 
 _PROMPTS = {
     "failure_modes": "Which failure, if any, is the main reason that this conversation went wrong?",

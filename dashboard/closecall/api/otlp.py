@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import zlib
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
+from closecall.api import bodies
 from closecall.api.dependencies import CurrentStore
 from closecall.api.errors import ErrorReply
 from closecall.model.limits import MAX_REQUEST_BYTES
@@ -51,13 +51,9 @@ async def export_spans(
         raise HTTPException(415, f"Send {_PROTOBUF} or {_JSON}.")
     if encoding not in ("", "identity", "gzip"):
         raise HTTPException(415, "Send the body as it is, or compressed with gzip.")
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_REQUEST_BYTES:
-            raise HTTPException(413, _TOO_LARGE)
+    body = await request.body()
     name = dataset.strip() or DEFAULT_DATASET
-    return await run_in_threadpool(_receive, store, bytes(body), media_type, encoding == "gzip", name)
+    return await run_in_threadpool(_receive, store, body, media_type, encoding == "gzip", name)
 
 
 def _receive(store: Store, body: bytes, media_type: str, is_packed: bool, dataset: str) -> Response:
@@ -90,8 +86,8 @@ def _decoded(body: bytes, media_type: str) -> dict[str, Any]:
     try:
         if media_type == _PROTOBUF:
             return MessageToDict(ExportTraceServiceRequest.FromString(body))
-        request = json.loads(body)
-    except (DecodeError, ValueError, RecursionError):
+        request = bodies.decoded(body)
+    except (DecodeError, ValueError):
         raise HTTPException(400, f"The body is not valid {media_type}. Check Content-Type.") from None
     # An empty request is valid, but one with only other fields was meant for another route.
     if request != {} and not (

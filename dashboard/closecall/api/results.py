@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model, Probability, UtcTime
 from closecall.model.calibration import Calibration, Report
@@ -13,7 +14,7 @@ from closecall.model.filters import ResultFilter
 from closecall.model.results import Outcome, Result
 from closecall.store.results import Cursor, results_after
 
-router = APIRouter(tags=["results"])
+router = APIRouter(route_class=JsonRoute, tags=["results"])
 
 
 class ResultQuery(Model):

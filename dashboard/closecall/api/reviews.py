@@ -3,13 +3,14 @@
 from fastapi import APIRouter
 from pydantic import Field
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.reviews import NewReview, QueueBatch, QueueRequest, SavedReviews
 from closecall.workflows.claims import Claims
 from closecall.workflows.review import next_batch, save_reviews
 
-router = APIRouter()
+router = APIRouter(route_class=JsonRoute)
 
 _claims = Claims()
 

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.runs import Run, RunRequest
 from closecall.workflows import runs
 
-router = APIRouter(tags=["runs"])
+router = APIRouter(route_class=JsonRoute, tags=["runs"])
 
 RunId = Annotated[int, Path(ge=1, lt=2**31)]
 

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.definitions import FAILURE_MODE_QUESTION
@@ -9,7 +10,7 @@ from closecall.model.taxonomy import FailureMode
 from closecall.store.taxonomy import list_modes
 from closecall.workflows import taxonomy
 
-router = APIRouter(tags=["taxonomy"])
+router = APIRouter(route_class=JsonRoute, tags=["taxonomy"])
 
 
 class Mode(Model):

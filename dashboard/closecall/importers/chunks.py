@@ -17,13 +17,15 @@ from numpy.typing import NDArray
 from closecall.importers.findings import Findings
 from closecall.model import limits
 from closecall.model.errors import InputError
+from closecall.model.escapes import without_half_characters
+from closecall.store.failures import passing_ctrl_c
 
 CHUNK_ROWS = 50_000
 CHUNK_CHARACTERS = 16 * 2**20
 
 ASIDE = r"(?:```|//).*"  # A code fence or a comment, in text that was pasted from somewhere.
 
-_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f]..)", re.IGNORECASE)
+_TOO_DEEP = f"The JSON is nested over {limits.MAX_NESTING} levels deep."
 
 Record = Mapping[str, Any]
 
@@ -53,9 +55,12 @@ def _scratch() -> duckdb.DuckDBPyConnection:
 
 def evaluate(expression: str, columns: Mapping[str, pa.Array], *parameters: Any) -> pa.Array:
     """A DuckDB expression over Arrow columns, for the JSON that Arrow cannot read or write."""
-    with _scratch().cursor() as cursor:
+    with _scratch().cursor() as cursor, passing_ctrl_c(cursor):
         cursor.register("cells", pa.table(dict(columns)))
-        found = cursor.sql(f"SELECT {expression} FROM cells", params=parameters or None).to_arrow_table()
+        try:
+            found = cursor.sql(f"SELECT {expression} FROM cells", params=parameters or None).to_arrow_table()
+        except duckdb.OutOfMemoryException:
+            raise InputError("Reading it ran out of memory. Save it with one record on each line.") from None
     return found.column(0).combine_chunks()
 
 
@@ -72,7 +77,7 @@ def json_chunk(lines: Sequence[int], texts: list[str], findings: Findings) -> Ch
     """A column for each top-level key. A nested value stays JSON text."""
     numbers, records = np.array(lines, np.int64), pa.array(texts, pa.string())
     keys = evaluate("try(json_keys(record))", {"record": records})
-    if keys.null_count and (whole := _without_half_characters(texts, keys)) != texts:
+    if keys.null_count and (whole := _mended(texts, keys)) != texts:
         return json_chunk(lines, whole, findings)
     usable = pc.fill_null(pc.greater(pc.list_value_length(keys), 0), False).to_numpy(False, writable=True)
     for row in sorted({*np.flatnonzero(~usable).tolist(), *_suspects(records)}):
@@ -91,11 +96,10 @@ def json_chunk(lines: Sequence[int], texts: list[str], findings: Findings) -> Ch
     return Chunk(numbers, pa.table({n: pc.list_element(values, at) for at, n in enumerate(names)}), records)
 
 
-def _without_half_characters(texts: list[str], keys: pa.Array) -> list[str]:
-    """A logger that cuts text short can leave half of an emoji's escape, which DuckDB refuses."""
+def _mended(texts: list[str], keys: pa.Array) -> list[str]:
     mended = list(texts)
     for row in pc.indices_nonzero(keys.is_null()).to_pylist():
-        mended[row] = _ESCAPE.sub(lambda match: r"\ufffd" if match["half"] else match[0], texts[row])
+        mended[row] = without_half_characters(texts[row])
     return mended
 
 
@@ -107,20 +111,31 @@ def _suspects(records: pa.Array) -> list[int]:
 
 
 def _fault(text: str) -> str | None:
-    too_deep = f"The JSON is nested over {limits.MAX_NESTING} levels deep."
     try:
         value = json.loads(text)
     except RecursionError:
-        return too_deep
+        return _TOO_DEEP
     except ValueError as error:
         return f"Not valid JSON: {getattr(error, 'msg', error)} at character {getattr(error, 'pos', 0) + 1}."
     if not isinstance(value, dict):
         return 'Each row must be a JSON object, such as {"id": "a1", "choice": "billing"}.'
-    level: list[Any] = [value]
+    return _TOO_DEEP if _is_too_deep(value) else None
+
+
+def nested_too_deep(texts: pa.Array) -> NDArray[np.bool_]:
+    """Which of these JSON objects are past the limit."""
+    deep = np.zeros(len(texts), bool)
+    for row in _suspects(texts):
+        deep[row] = _fault(texts[row].as_py()) == _TOO_DEEP
+    return deep
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
     for _ in range(limits.MAX_NESTING):
         members = (m for item in level for m in (item.values() if isinstance(item, dict) else item))
         level = [member for member in members if isinstance(member, dict | list)]
-    return too_deep if level else None
+    return bool(level)
 
 
 def record_chunks(records: Iterable[tuple[int, Any]], findings: Findings) -> Iterator[Chunk]:

@@ -20,11 +20,11 @@ from closecall.importers.names import is_known
 from closecall.model import limits
 from closecall.model.errors import InputError
 
-csv.field_size_limit(limits.MAX_RECORD_BYTES)
+csv.field_size_limit(limits.MAX_ROW_BYTES)
 
 
 def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> Iterator[Chunk]:
-    blocks = line_blocks(text)
+    blocks = line_blocks(text, limits.MAX_ROW_BYTES)
     first = next(blocks, "")
     delimiter = max(",\t;|", key=lambda candidate: _fit(first, candidate))
     top = list(_first_rows(first, delimiter))
@@ -91,7 +91,7 @@ class _Rows:
     def __init__(self, block: str, rest: IO[str], delimiter: str, spaced: bool, line: int) -> None:
         self.line = line
         self._start, self._end = line, line + _line_count(block)
-        lines = chain(io.StringIO(block), iter(rest.readline, ""), self._past_the_end())
+        lines = chain(io.StringIO(block), self._running_on(rest))
         self._reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
@@ -103,8 +103,9 @@ class _Rows:
             yield self.line + 1, row
             self.line = self._start + self._reader.line_num
 
-    def _past_the_end(self) -> Iterator[str]:
-        yield from ()
+    def _running_on(self, rest: IO[str]) -> Iterator[str]:
+        while 0 < len(line := rest.readline(limits.MAX_ROW_BYTES)) < limits.MAX_ROW_BYTES:
+            yield line
         raise self._unclosed()
 
     def _unclosed(self) -> InputError:

@@ -7,6 +7,7 @@ receives a value decides its type instead.
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,7 @@ def _parse(text: str) -> list[Any]:
     else:
         return [_checked_json(value, 0)]
     try:
+        _check_size(text)
         reader = _YamlReader(text)
         documents = [reader.value(node, 0) for node in yaml.compose_all(text, Loader=yaml.BaseLoader)]
     except yaml.MarkedYAMLError as error:
@@ -95,6 +97,18 @@ def _parse(text: str) -> list[Any]:
             "it holds a character that YAML and JSON do not allow; save it as plain text"
         ) from None
     return [document for document in documents if document]
+
+
+def _check_size(text: str) -> None:
+    """A quick pass in C, since the parser in Python would take a minute to get this far."""
+    depth = 0
+    with suppress(yaml.YAMLError):  # The other parser says it better.
+        for count, event in enumerate(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING + 1:
+                raise InputError(_TOO_DEEP)
+            if count > MAX_VALUES:
+                raise InputError(f"it holds over {MAX_VALUES:,} values; split the file")
 
 
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".
 # What Excel and PowerShell write. Among every code page, short Western text is usually misjudged.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 _SAMPLE_BYTES = 4 * 2**20
+_FAIR_SAMPLE_BYTES = 256 * 2**20
 
 
 def suffix_of(name: str) -> str:
@@ -60,20 +62,28 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield stream
             return
         with tempfile.TemporaryFile() as copy:
-            _copy(gzip.GzipFile(fileobj=stream) if packed else stream, copy)
+            _copy(gzip.GzipFile(fileobj=stream) if packed else stream, copy, stream)
             yield copy
 
 
-def _copy(source: io.BufferedIOBase, copy: IO[bytes]) -> None:
+def _copy(source: io.BufferedIOBase, copy: IO[bytes], file: IO[bytes]) -> None:
     try:
         while block := source.read(2**20):
-            if copy.tell() + len(block) > limits.MAX_UNPACKED_BYTES:
+            size = copy.tell() + len(block)
+            if size > limits.MAX_UNPACKED_BYTES or _is_heading_far_past(size, file):
                 limit = size_text(limits.MAX_UNPACKED_BYTES)
                 raise InputError(f"It unpacks to over {limit}. Unpack it yourself, or split it.")
             copy.write(block)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError("The gzip data is damaged or cut short. Copy or download it again.") from None
     copy.seek(0)
+
+
+def _is_heading_far_past(unpacked: int, file: IO[bytes]) -> bool:
+    """Judged by the rate so far, so that gigabytes need not be written to find out."""
+    if unpacked < _FAIR_SAMPLE_BYTES or not file.seekable():
+        return False
+    return unpacked * os.fstat(file.fileno()).st_size / file.tell() > 2 * limits.MAX_UNPACKED_BYTES
 
 
 def encoding_of(stream: IO[bytes]) -> str:

@@ -29,18 +29,18 @@ def is_json_lines(start: str) -> bool:
     return whole > len(lines) / 2 or (whole > 0 and all(line.startswith("{") for line in lines))
 
 
-def line_blocks(text: IO[str]) -> Iterator[str]:
+def line_blocks(text: IO[str], longest: int) -> Iterator[str]:
     """Pieces of a text that end where a line does."""
     while block := text.read(CHUNK_CHARACTERS):
-        rest = "" if block.endswith("\n") else text.readline(limits.MAX_RECORD_BYTES)
-        if len(rest) == limits.MAX_RECORD_BYTES:
-            raise _too_long()
+        rest = "" if block.endswith("\n") else text.readline(longest)
+        if len(rest) == longest:
+            raise _too_long(longest)
         yield block + rest
 
 
 def read_json_lines(text: IO[str], findings: Findings) -> Iterator[Chunk]:
     first = 1
-    for block in line_blocks(text):
+    for block in line_blocks(text, limits.MAX_RECORD_BYTES):
         # Files that were joined with `cat` have a byte-order mark at each seam.
         lines = block.replace("\n\ufeff", "\n").removesuffix("\n").split("\n")
         yield json_chunk(range(first, first + len(lines)), lines, findings)
@@ -82,21 +82,23 @@ def _values(text: IO[str]) -> Iterator[tuple[int, str]]:
         except ValueError as error:
             # Only a fault in the last line that was read can be mended by reading more.
             fault = getattr(error, "pos", at)
-            more = "" if "\n" in buffer[fault:] else text.read(max(CHUNK_CHARACTERS, len(buffer) - at))
+            held = len(buffer) - at
+            wanted = min(max(CHUNK_CHARACTERS, held), max(limits.MAX_RECORD_BYTES - held, 1))
+            more = "" if "\n" in buffer[fault:] else text.read(wanted)
             if not more and at == len(buffer) and not in_array:
                 return
             if not more:
                 where = line + buffer.count("\n", at, fault)
                 cause = "the file is cut short" if fault == len(buffer) else getattr(error, "msg", error)
                 raise InputError(f"Line {where} is not valid JSON: {cause}. Mend it and try again.") from None
-            if len(buffer) - at > limits.MAX_RECORD_BYTES:
-                raise _too_long() from None
+            if held >= limits.MAX_RECORD_BYTES:
+                raise _too_long(limits.MAX_RECORD_BYTES) from None
             buffer, at = buffer[at:] + more, 0
         else:
             yield line, buffer[at:end]
             line, at = line + buffer.count("\n", at, end), end
 
 
-def _too_long() -> InputError:
-    limit = size_text(limits.MAX_RECORD_BYTES)
+def _too_long(longest: int) -> InputError:
+    limit = size_text(longest)
     return InputError(f"One line or JSON object is over {limit}. Save the file with one record on each line.")

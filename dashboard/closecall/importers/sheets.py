@@ -18,6 +18,8 @@ from closecall.importers.names import is_known
 from closecall.model import limits
 from closecall.model.errors import InputError
 
+_EXCEL_ROWS = 2**20
+
 
 def read_parquet(stream: IO[bytes]) -> Iterator[Chunk]:
     try:
@@ -26,14 +28,25 @@ def read_parquet(stream: IO[bytes]) -> Iterator[Chunk]:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         parts = (group.column(at) for group in groups for at in range(group.num_columns))
         size = sum(max(part.total_uncompressed_size, 8 * part.num_values) for part in parts)
-        rows = min(CHUNK_ROWS, max(100, CHUNK_CHARACTERS * file.metadata.num_rows // max(size, 1)))
+        # A repeated text is stored once, so only reading some rows shows what they unpack to.
+        for sample in islice(file.iter_batches(20), 1):
+            size = max(size, _decoded(sample).nbytes * file.metadata.num_rows // max(len(sample), 1))
+        if size > limits.MAX_FILE_BYTES:
+            raise InputError(
+                f"It unpacks to over {size_text(limits.MAX_FILE_BYTES)}. Split it into smaller files."
+            )
+        rows = min(CHUNK_ROWS, max(20, CHUNK_CHARACTERS * file.metadata.num_rows // max(size, 1)))
         names, first = grids.column_names(file.schema_arrow.names), 1
         for batch in file.iter_batches(rows):
-            columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch.columns]
-            yield Chunk(np.arange(first, first + len(batch)), pa.table(columns, names=names))
+            yield Chunk(np.arange(first, first + len(batch)), _decoded(batch).rename_columns(names))
             first += len(batch)
     except (pa.ArrowException, OSError):
         raise InputError("The Parquet data is damaged or cut short. Export it again.") from None
+
+
+def _decoded(batch: pa.RecordBatch) -> pa.Table:
+    columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch.columns]
+    return pa.table(columns, names=batch.schema.names)
 
 
 def read_workbook(
@@ -42,8 +55,8 @@ def read_workbook(
     import openpyxl  # Slow to import, and seldom needed.
 
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > limits.MAX_UNPACKED_BYTES:
-            raise InputError(f"It unpacks to over {size_text(limits.MAX_UNPACKED_BYTES)}. Save it as CSV.")
+        if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > limits.MAX_WORKBOOK_BYTES:
+            raise InputError(f"It unpacks to over {size_text(limits.MAX_WORKBOOK_BYTES)}. Save it as CSV.")
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         rows = _rows(_choose_sheet(book.worksheets, sheet, findings))
@@ -80,6 +93,8 @@ def _known_names(sheet: Any) -> int:
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # Some writers state them wrongly.
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if line > _EXCEL_ROWS:  # Gaps are filled with blank rows, so a wrong number could take hours.
+            raise ValueError("no worksheet has so many rows")
         row = [_text(value) for value in values]
         while row and not row[-1]:
             row.pop()

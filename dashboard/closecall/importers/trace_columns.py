@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from pydantic import TypeAdapter, ValidationError
 
 from closecall.importers import cells
-from closecall.importers.chunks import evaluate
+from closecall.importers.chunks import evaluate, nested_too_deep
 from closecall.importers.columns import Columns, given, mask_of
 from closecall.importers.table import as_text, column_at
 from closecall.importers.traces import chat, parse_messages
 from closecall.model.batches import TRACE_ROWS, trace_row
 from closecall.model.errors import InputError
-from closecall.model.limits import MAX_MESSAGES
+from closecall.model.limits import MAX_MESSAGES, MAX_NESTING
 from closecall.model.traces import Message, Trace
 
 _FROM_MESSAGES = ("input", "output", "messages", "turns", "tool_calls", "tool_errors", "tools")
@@ -77,6 +77,9 @@ def read_metadata(columns: Columns) -> pa.Array:
     """The `metadata` column's object, with the columns that mean nothing else added to it."""
     stated = columns.text("metadata")
     if stated.null_count < len(stated):
+        if (deep := nested_too_deep(stated)).any():
+            columns.fault(deep, f"The metadata is nested over {MAX_NESTING} levels deep.")
+            stated = pc.if_else(deep, None, stated)
         objects = mask_of(evaluate("try(json_type(cell)) = 'OBJECT'", {"cell": stated}))
         mended = columns.parsed_from("metadata", pc.if_else(objects, None, stated), _object, pa.string())
         stated = evaluate("nullif(json(cell)::VARCHAR, '{}')", {"cell": pc.if_else(objects, stated, mended)})

@@ -11,6 +11,7 @@ from pydantic import AliasChoices, ConfigDict, Field, model_validator
 
 from closecall.model.base import Model
 from closecall.model.definitions import MAX_NAME_LENGTH, Definition, first_repeat, listed
+from closecall.model.limits import MAX_CASE_PROMPT_LENGTH
 
 MAX_TRIALS = 100
 MAX_CONCURRENCY = 64
@@ -35,6 +36,13 @@ class Case(_Named):
     def _check(self) -> Self:
         if missing := [name for name in _PLACEHOLDER.findall(self.prompt) if name not in self.variables]:
             raise ValueError(f"prompt: nothing fills {{{{{missing[0]}}}}}; add {missing[0]} under variables")
+        if (
+            sum(len(self.variables[name]) for name in _PLACEHOLDER.findall(self.prompt))
+            > MAX_CASE_PROMPT_LENGTH
+        ):
+            raise ValueError(
+                f"prompt: its variables fill in over {MAX_CASE_PROMPT_LENGTH:,} characters; use fewer"
+            )
         if not self.classifiers:
             raise ValueError("classifiers: a case needs at least one, to judge its answer")
         _refuse_repeats("classifiers", map(classifier_name, self.classifiers))

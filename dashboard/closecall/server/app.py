@@ -15,6 +15,7 @@ from streamlit import config
 
 from closecall import bundled, ui
 from closecall.api.app import create_api
+from closecall.model.limits import MAX_UPLOAD_BYTES
 from closecall.server.access import API_PREFIXES, AccessGuard
 from closecall.server.jobs import running_jobs
 from closecall.store.database import opened
@@ -45,6 +46,7 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
     )
     for name, value in _flatten(tomllib.loads(bundled.THEME.read_text("utf-8"))):
         config.set_option(name, value)
+    config.set_option("server.maxUploadSize", MAX_UPLOAD_BYTES // 2**20)
     return app
 
 

@@ -269,3 +269,10 @@ def test_exported_labels_import_back_and_targeted_ones_stay_targeted(store, jev,
         assert gold(other, "representative_gold") == {"t00": "bags", "t01": "bags", "t10": "meals"}
         again = closecall("labels", "--db", copy, "--format", form).raw
     assert sorted(again.splitlines()) == sorted(exported.splitlines())
+
+
+def test_a_sample_is_drawn_from_one_resolved_model(store):
+    seed(store, results=[answer(n, version=1, model="old" if n < 20 else "new") for n in range(30)])
+    version = find_version(store, "jev")
+    assert draw_random_sample(store, version, 30).size == 10
+    assert draw_random_sample(store, version, 30, model="old").size == 20

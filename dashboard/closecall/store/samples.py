@@ -102,17 +102,19 @@ def find_sample(sql: Sql, sample_id: int) -> Sample:
 
 
 @reads
-def pick_at_random(sql: Sql, version: Version, size: int, dataset: str | None) -> tuple[list[int], int]:
-    """Shuffled keys of answered traces that lack a representative label, and how many such traces exist."""
+def pick_at_random(
+    sql: Sql, version: Version, size: int, dataset: str | None, model: str | None
+) -> tuple[list[int], int]:
+    """Shuffled keys of the traces that this model answered and that lack a representative label, and their number."""
     if dataset is not None:
         check_dataset(sql, dataset)
     in_dataset = "" if dataset is None else "AND trace_dataset = $dataset"
     candidates = f"""(
         SELECT DISTINCT trace FROM results
         ANTI JOIN (FROM representative_gold WHERE question = $question) USING (trace)
-        WHERE version = $version AND outcome != 'error' {in_dataset}
+        WHERE version = $version AND outcome != 'error' AND model IS NOT DISTINCT FROM $model::TEXT {in_dataset}
     )"""
-    values = {"version": version.id, "question": version.question, "dataset": dataset}
+    values = {"version": version.id, "question": version.question, "dataset": dataset, "model": model}
     keys = sql.column(f"FROM {candidates} ORDER BY random() LIMIT {size:d}", **values)
     return keys, sql.value(f"SELECT count(*) FROM {candidates}", **values)
 

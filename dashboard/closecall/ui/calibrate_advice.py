@@ -142,7 +142,8 @@ def _offer_sample(basis: Basis, needed: int) -> None:
     short = f" Only {unlabelled:,} traces have no label yet." if unlabelled < needed else ""
     st.caption(f"Its size is fixed once drawn.{short}", width="content")
     if draw:
-        go("review", _review_query(draw_random_sample(store(), basis.version, size, basis.grading.dataset)))
+        sample = draw_random_sample(store(), basis.version, size, basis.grading.dataset, basis.grading.model)
+        go("review", _review_query(sample))
 
 
 def _review_query(sample: Sample) -> Query:

@@ -75,7 +75,7 @@ def test_filter_drawer_charts_and_export(project_store, serve, page):
     click_bar(page, 2, 4)
     expect(page.get_by_role("button", name="Confidence 0.20–0.25")).to_be_visible()
     expect(rows).to_have_count(2)
-    page.get_by_role("button", name="Clear all").click()
+    page.get_by_text("Clear all").click()  # The label picker has a button of that name too.
     expect(rows).to_have_count(25)
     settle(page)
     click_bar(page, 1, 0)
@@ -90,3 +90,17 @@ def test_filter_drawer_charts_and_export(project_store, serve, page):
     visit(page, server, "/results?confidence_from=7")
     page.get_by_role("button", name="Clear the filters in this link").click()
     expect(rows).to_have_count(25)
+
+
+def test_a_judges_bare_scores_are_charted_and_filtered(project_store, serve, page):
+    scores = [0.1, 0.12, 0.5, 0.9]
+    rows = [{"trace_id": f"t{n}", "score": score, "reason": "Curt."} for n, score in enumerate(scores)]
+    seed(project_store, results=[row | {"kind": "score"} for row in rows])
+    visit(page, serve(), "/results?score_to=0.5&turns_below=3")
+    page.get_by_role("button", name="Turns < 3").click()
+    expect(page.locator("thead th")).to_have_text(["Trace (time in UTC)", "Why", "Score"])
+    expect(page.locator("tbody tr")).to_have_count(3)
+    settle(page)
+    click_bar(page, 0, 2)
+    expect(page.get_by_role("button", name="Score 0.10–0.15")).to_be_visible()
+    expect(page.locator("tbody tr")).to_have_count(2)

@@ -35,6 +35,9 @@ class ResultFilter(TraceFilter):
     confidence_to: Probability | None = None
     confidence_bin: int | None = None
     no_confidence: bool = False
+    score_from: Probability | None = None  # Both ends are inclusive.
+    score_to: Probability | None = None
+    score_bin: int | None = None
     probability_of: str | None = None  # With `probability_bin`: where this label's probability falls.
     probability_bin: int | None = None
     gold: Literal["right", "wrong", "unlabelled"] | None = None

@@ -28,6 +28,7 @@ class Browsed(Model):
     shortcuts: Tally
     total: int
     charts: Charts | None = None  # None for bare scores, and when nothing matches.
+    scores: list[int] = []  # The histogram that bare scores have instead.
     page: int = 1
     rows: list[StoredResult] = []
 
@@ -51,7 +52,7 @@ def browse(
         total = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)
     if not total:
         return Browsed(shortcuts=shortcuts, total=0)
-    charts = None
+    charts, scores = None, []
     if version.labels:
         chosen = result_counts.label_counts(sql, select(labels=[]))
         charted = _charted(list(chosen), wanted.labels, label_page)
@@ -60,9 +61,11 @@ def browse(
             probabilities=result_counts.probability_histograms(sql, select(probability_bin=None), charted),
             confidence=result_counts.confidence_histogram(sql, select(confidence_bin=None)),
         )
+    else:
+        scores = result_counts.score_histogram(sql, select(score_bin=None))
     page = _within(page, total, PAGE_SIZE)
     rows = page_of(sql, selection, PAGE_SIZE, (page - 1) * PAGE_SIZE, order)
-    return Browsed(shortcuts=shortcuts, total=total, charts=charts, page=page, rows=rows)
+    return Browsed(shortcuts=shortcuts, total=total, charts=charts, scores=scores, page=page, rows=rows)
 
 
 def _search_once(sql: Sql, wanted: ResultFilter) -> tuple[ResultFilter, list[str]]:

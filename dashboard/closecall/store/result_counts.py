@@ -12,6 +12,7 @@ class Tally(Model):
     low_confidence: int
     no_confidence: int
     errors: int
+    scored: int
     right: int
     wrong: int
     recorded_floors: list[float]  # The lowest and highest positive floor that results carry, if any do.
@@ -22,7 +23,7 @@ def tally(sql: Sql, selection: Selection) -> Tally:
     row = sql.records(
         f"""
         SELECT count(*) AS results, coalesce(count_if({selection.low_confidence}), 0) AS low_confidence,
-               coalesce(count_if({unsure}), 0) AS no_confidence, count(r.error) AS errors,
+               coalesce(count_if({unsure}), 0) AS no_confidence, count(r.error) AS errors, count(r.score) AS scored,
                list_sort(list_distinct([min(nullif(r.min_confidence, 0)), max(nullif(r.min_confidence, 0))]))
                    AS recorded_floors
         {selection.source()}
@@ -61,6 +62,12 @@ def confidence_histogram(sql: Sql, selection: Selection) -> tuple[list[int], lis
     ):
         counts[low][index] = count
     return counts
+
+
+def score_histogram(sql: Sql, selection: Selection) -> list[int]:
+    query = f"SELECT {bin_of('r.score')}, count(*) {selection.source()} AND r.score IS NOT NULL GROUP BY ALL"
+    counts = dict(sql.rows(query, **selection.values))
+    return [counts.get(index, 0) for index in range(HISTOGRAM_BINS)]
 
 
 def probability_histograms(sql: Sql, selection: Selection, labels: list[str]) -> dict[str, list[int]]:

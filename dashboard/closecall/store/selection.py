@@ -116,7 +116,7 @@ class Selection:
         return f"FROM results r{joins} WHERE {' AND '.join([f'r.version IN ({ids})', *self.conditions])}"
 
     def gold_join(self) -> str:
-        question = _by_version(self.versions, lambda version: f"$question_{version.id}")
+        question = by_version(self.versions, lambda version: f"$question_{version.id}")
         return f"LEFT JOIN {self.gold_view} g ON g.trace = r.trace AND g.question = {question}"
 
 
@@ -132,14 +132,14 @@ def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | Non
     # With a join, the same conditions on `t` let it skip traces before it reads their text.
     conditions = [copied[c] for c in conditions if c in copied] + (conditions if needs_traces else [])
     values |= {f"question_{version.id}": version.question for version in versions}
-    tag = _by_version(versions, lambda version: _low_confidence(version, wanted.floor))
+    tag = by_version(versions, lambda version: _low_confidence(version, wanted.floor))
     selection = Selection(versions, f"coalesce({tag}, false)", conditions, values, needs_traces)
     _filter_answers(selection, wanted)
     _filter_gold(selection, wanted)
     return selection
 
 
-def _by_version(versions: list[Version], expression: Callable[[Version], str]) -> str:
+def by_version(versions: list[Version], expression: Callable[[Version], str]) -> str:
     if len(versions) <= 1:
         return expression(versions[0]) if versions else "NULL"
     return f"CASE r.version {' '.join(f'WHEN {v.id} THEN {expression(v)}' for v in versions)} END"
@@ -157,7 +157,7 @@ def _low_confidence(version: Version, override: float | None) -> str:
 
 def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
     # A noul has no confidence, so its range and histogram are of the likelier side's probability.
-    sureness = _by_version(selection.versions, sureness_column)
+    sureness = by_version(selection.versions, sureness_column)
     given = {
         "labels": "r.choice IN (SELECT id FROM current_labels WHERE list_contains($labels, name))",
         "outcomes": "list_contains($outcomes, r.outcome)",
@@ -166,13 +166,16 @@ def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
         "confidence_to": f"{sureness} <= $confidence_to",
         "confidence_bin": f"{bin_of(sureness)} = $confidence_bin",
         "no_confidence": f"{sureness} IS NULL AND r.error IS NULL",
+        "score_from": "r.score >= $score_from",
+        "score_to": "r.score <= $score_to",
+        "score_bin": f"{bin_of('r.score')} = $score_bin",
         "model": "r.model = $model",
         "reliability_bin": f"{claim_bin_of(f'coalesce(r.top_probability, {sureness})', 10)} = $reliability_bin",
     }
     if (pair := wanted.split) is not None:
-        selection.conditions.append(_by_version(selection.versions, lambda v: split_between(v, pair)))
+        selection.conditions.append(by_version(selection.versions, lambda v: split_between(v, pair)))
     if (label := wanted.probability_of) is not None:
-        probability = _by_version(selection.versions, lambda version: probability_at(version, label))
+        probability = by_version(selection.versions, lambda version: probability_at(version, label))
         given["probability_bin"] = f"{bin_of(probability)} = $probability_bin"
     for name, value in wanted.model_dump(include=set(given), exclude_defaults=True).items():
         selection.conditions.append(given[name])

@@ -1,4 +1,4 @@
-"""The Results page's three charts. Clicking a bar filters the table, and clicking it again undoes that."""
+"""The Results page's charts. Clicking a bar filters the table, and clicking it again undoes that."""
 
 import math
 from typing import Any
@@ -159,8 +159,30 @@ def _confidence_chart(sure: list[int], low: list[int], wanted: ResultFilter, flo
     if not any(sure) and not any(low):
         st.caption("These results have no confidence.")
         return
+    figure = _histogram(sure, low, wanted.confidence_bin)
+    if floor is not None:
+        line = {"color": NEUTRAL, "dash": "dash", "width": 1.5}
+        figure.add_shape(type="line", x0=floor, x1=floor, y0=0, y1=1, yref="paper", line=line)
+        side = "right" if floor > 0.3 else "left"
+        figure.add_annotation(
+            x=floor, y=1, yref="paper", text=f" floor {floor:g} ", xanchor=side, showarrow=False
+        )
+    if clicked := show_chart(figure, "confidence", "A histogram of confidence", _HEIGHT, clickable=True):
+        narrow(confidence_bin=None if wanted.confidence_bin == clicked[0] else clicked[0])
+        st.rerun()
+
+
+def show_scores(counts: list[int], wanted: ResultFilter) -> None:
+    with st.card("Scores", caption="These results have a score, and no label", height="content"):
+        figure = _histogram(counts, [0] * HISTOGRAM_BINS, wanted.score_bin)
+        if clicked := show_chart(figure, "scores", "A histogram of scores", _HEIGHT, clickable=True):
+            narrow(score_bin=None if wanted.score_bin == clicked[0] else clicked[0])
+            st.rerun()
+
+
+def _histogram(sure: list[int], low: list[int], chosen: int | None) -> go.Figure:
     bins = range(HISTOGRAM_BINS)
-    opacity = [1 if wanted.confidence_bin in (None, index) else _FADED for index in bins]
+    opacity = [1 if chosen in (None, index) else _FADED for index in bins]
     bars = [
         go.Bar(
             x=_MIDDLES,
@@ -177,14 +199,4 @@ def _confidence_chart(sure: list[int], low: list[int], wanted: ResultFilter, flo
         for counts, color, hover in ((low, WARNING, "skip"), (sure, ACCENT, "text"))
     ]
     layout = {"barmode": "stack", "showlegend": False, "hovermode": "x", "xaxis": _UNIT_AXIS}
-    figure = go.Figure(bars, layout | {"margin": {"l": 0, "r": 8, "t": 4, "b": 22}})
-    if floor is not None:
-        line = {"color": NEUTRAL, "dash": "dash", "width": 1.5}
-        figure.add_shape(type="line", x0=floor, x1=floor, y0=0, y1=1, yref="paper", line=line)
-        side = "right" if floor > 0.3 else "left"
-        figure.add_annotation(
-            x=floor, y=1, yref="paper", text=f" floor {floor:g} ", xanchor=side, showarrow=False
-        )
-    if clicked := show_chart(figure, "confidence", "A histogram of confidence", _HEIGHT, clickable=True):
-        narrow(confidence_bin=None if wanted.confidence_bin == clicked[0] else clicked[0])
-        st.rerun()
+    return go.Figure(bars, layout | {"margin": {"l": 0, "r": 8, "t": 4, "b": 22}})

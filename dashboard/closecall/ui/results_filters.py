@@ -54,17 +54,18 @@ def show(version: Version, wanted: ResultFilter, counts: Tally) -> None:
             width=230,
             **_bound("search", wanted.search or ""),
         )
-        st.multiselect(
-            "Label",
-            list(dict.fromkeys([*version.labels, *wanted.labels])),
-            placeholder="Any label",
-            label_visibility="collapsed",
-            select_all=False,
-            width=230,
-            **_bound("labels", wanted.labels),
-        )
+        if version.labels:
+            st.multiselect(
+                "Label",
+                list(dict.fromkeys([*version.labels, *wanted.labels])),
+                placeholder="Any label",
+                label_visibility="collapsed",
+                select_all=False,
+                width=230,
+                **_bound("labels", wanted.labels),
+            )
         with st.popover("More filters", icon=":material/filter_list:"), st.container(width=440):
-            _more_filters(version, wanted)
+            _more_filters(version, wanted, counts)
         _shortcuts(version, wanted, counts)
     if chips := _chips(version, wanted):
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
@@ -85,11 +86,18 @@ def _bound(name: str, value: object) -> dict[str, Any]:
 
 
 def _shortcuts(version: Version, wanted: ResultFilter, counts: Tally) -> None:
+    has_confidence = bool(version.labels) and version.kind != "noul"
     shortcuts: list[tuple[str, str, Any, int, bool]] = [
-        ("Low confidence", "low_confidence", True, counts.low_confidence, version.kind != "noul"),
+        ("Low confidence", "low_confidence", True, counts.low_confidence, has_confidence),
         ("Wrong", "gold", "wrong", counts.wrong, bool(counts.right or counts.wrong)),
         ("Errors", "outcomes", ["error"], counts.errors, True),
-        ("No confidence", "no_confidence", True, counts.no_confidence, bool(counts.no_confidence)),
+        (
+            "No confidence",
+            "no_confidence",
+            True,
+            counts.no_confidence,
+            bool(version.labels and counts.no_confidence),
+        ),
     ]
     for words, name, value, count, offered in shortcuts:
         active = getattr(wanted, name) == value
@@ -104,7 +112,7 @@ def _shortcuts(version: Version, wanted: ResultFilter, counts: Tally) -> None:
             )
 
 
-def _more_filters(version: Version, wanted: ResultFilter) -> None:
+def _more_filters(version: Version, wanted: ResultFilter, counts: Tally) -> None:
     left, right = st.columns(2)
     left.multiselect("Outcome", get_args(Outcome), placeholder="Any", **_bound("outcomes", wanted.outcomes))
     right.selectbox(
@@ -115,8 +123,10 @@ def _more_filters(version: Version, wanted: ResultFilter) -> None:
         placeholder="Any",
         **_bound("gold", wanted.gold),
     )
-    low, high = wanted.confidence_from or 0.0, 1.0 if wanted.confidence_to is None else wanted.confidence_to
-    st.slider(scale_name(version), 0.0, 1.0, step=0.01, **synced("confidence", (low, high), _set_confidence))
+    if version.labels:
+        _range_slider(scale_name(version), "confidence", wanted.confidence_from, wanted.confidence_to)
+    if counts.scored:
+        _range_slider("Score", "score", wanted.score_from, wanted.score_to)
     first = wanted.since.date() if wanted.since else None
     last = (wanted.until - timedelta(microseconds=1)).date() if wanted.until else None
     left, right = st.columns(2)
@@ -147,10 +157,12 @@ def _more_filters(version: Version, wanted: ResultFilter) -> None:
         )
 
 
-def _set_confidence(ends: tuple[float, float]) -> None:
-    narrow(
-        confidence_from=ends[0] or None, confidence_to=None if ends[1] == 1 else ends[1], confidence_bin=None
-    )
+def _range_slider(title: str, name: str, low: float | None, high: float | None) -> None:
+    def save(ends: tuple[float, float]) -> None:
+        start, end = ends[0] or None, None if ends[1] == 1 else ends[1]
+        narrow(**{f"{name}_from": start, f"{name}_to": end, f"{name}_bin": None})
+
+    st.slider(title, 0.0, 1.0, step=0.01, **synced(name, (low or 0.0, 1.0 if high is None else high), save))
 
 
 def _set_until(day: date | None) -> None:
@@ -177,6 +189,9 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
         "confidence_from": lambda value: f"{scale} ≥ {value:g}",
         "confidence_to": lambda value: f"{scale} ≤ {value:g}",
         "confidence_bin": lambda index: f"{scale} {bin_range(index)}",
+        "score_from": lambda value: f"Score ≥ {value:g}",
+        "score_to": lambda value: f"Score ≤ {value:g}",
+        "score_bin": lambda index: f"Score {bin_range(index)}",
         "representative": lambda _: "Representative labels only",
         "reliability_bin": lambda index: f"Chosen label's probability {index / 10:g}–{(index + 1) / 10:g}",
         "split": lambda pair: f"Split between {shorten(pair[0])} and {shorten(pair[1])}",
@@ -186,10 +201,13 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
         "trace_id": lambda name: f"Trace {shorten(name)}",
         "model": lambda name: f"Model: {shorten(name)}",
         "tool": lambda name: f"Called {shorten(name)}",
+        "without_tool": lambda name: f"Did not call {shorten(name)}",
     }
     given = wanted.model_dump(exclude_defaults=True)
     chips = [(describe(given[name]), [name]) for name, describe in words.items() if name in given]
-    chips += [(f"{noun} ≥ {given[name]:g}", [name]) for name, noun in _COUNTABLES.items() if name in given]
+    for least, noun in _COUNTABLES.items():
+        signs = {least: "≥", f"{least.removeprefix('min_')}_below": "<"}
+        chips += [(f"{noun} {sign} {given[name]:g}", [name]) for name, sign in signs.items() if name in given]
     chips += [(shorten(f"{key}: {value}", 60), [METADATA + key]) for key, value in wanted.metadata.items()]
     if wanted.probability_of is not None and wanted.probability_bin is not None:
         words_for_bin = f"P({shorten(wanted.probability_of)}) {bin_range(wanted.probability_bin)}"

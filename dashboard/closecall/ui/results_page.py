@@ -17,7 +17,7 @@ from closecall.ui.pages import go
 from closecall.ui.pickers import pick_dataset, pick_version, versions_with_results
 from closecall.ui.session import showing_errors, store
 from closecall.ui.text import code
-from closecall.workflows.export import Format, each_result, write_results
+from closecall.workflows.export import Format, result_tables, write_results
 
 # A download is built in memory; the command streams.
 _MAX_DOWNLOAD_ROWS = 200_000
@@ -50,11 +50,14 @@ def show() -> None:
         return
     if found.charts:
         results_charts.show(version, wanted, found.charts, found.shortcuts)
+    elif any(found.scores):
+        results_charts.show_scores(found.scores, wanted)
     with st.container(horizontal=True, vertical_alignment="center"):
         scope = "" if total == version.results else f" of {version.results:,}"
         model = f" · {code(version.model)}" if version.model else ""
         st.markdown(f"**{counted(total, 'result')}**{scope}{model}", width="stretch")
-        results_table.pick_order(order)
+        if version.labels:
+            results_table.pick_order(order)
         if st.button("Review these", icon=":material/rate_review:"):
             go("review", {**filter_query(wanted), "queue": "filtered"})
         _export_menu(version, wanted, total)
@@ -81,5 +84,5 @@ def _export_menu(version: Version, wanted: ResultFilter, total: int) -> None:
 
 def _export(wanted: ResultFilter, form: Format) -> bytes:
     file = io.BytesIO()
-    write_results(each_result(store(), wanted), form, file)
+    write_results(result_tables(store(), wanted), form, file)
     return file.getvalue()

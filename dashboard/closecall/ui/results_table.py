@@ -48,6 +48,7 @@ def show(version: Version, found: Browsed) -> None:
     data = {
         "rows": [_row(result, colors) for result in results],
         "scale": "Probability" if version.kind == "noul" else "Confidence",
+        "showLabel": bool(version.labels),
         "showOutcome": any(result.outcome != "classified" for result in results),
         "showScore": any(result.score is not None for result in results),
         "showGold": any(result.gold is not None for result in results),

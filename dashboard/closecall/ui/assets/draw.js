@@ -27,7 +27,7 @@ function filled(part, size) {
 
 // One stacked bar. `parts` come from drawing.distribution_data.
 function drawStack(parts) {
-  const shown = parts.filter((part) => part.p > 0);
+  const shown = parts.filter((part) => part.p >= 0.005); // Less would be a sliver.
   const stack = el("div", "stack", ...shown.map((part) => filled(part, { flexGrow: part.p * 1000 })));
   stack.title = shown.map((part) => `${part.label} ${percent(part.p)}`).join("\n");
   return stack;

@@ -42,9 +42,9 @@ function columnsFor(data) {
   const outcome = (row) => [el("span", `tag ${OUTCOME_TONES[row.outcome] ?? ""}`, row.outcome)];
   return [
     ["Trace (time in UTC)", "", traceCell],
-    ["Label", "14%", labelCell],
-    [data.scale, "96px", sureness],
-    ["Why", "30%", whyCell],
+    data.showLabel && ["Label", "14%", labelCell],
+    data.showLabel && [data.scale, "96px", sureness],
+    ["Why", data.showLabel ? "30%" : "48%", whyCell],
     data.showScore && ["Score", "64px", (row) => [el("span", "number", row.score)]],
     data.showOutcome && ["Outcome", "112px", outcome],
     data.showGold && ["Gold", "16%", goldCell],

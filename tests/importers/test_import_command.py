@@ -100,10 +100,12 @@ def test_the_help_lists_every_field():
     assert importing._FIELDS.split(", ") == list(FIELDS)
 
 
-def test_progress_only_moves_forward(store, file):
+def test_progress_moves_forward_and_then_tells_of_storing(store, file):
     seen = []
-    import_file(store, file(RUN), progress=lambda done, total: seen.append(done / total))
-    assert seen == sorted(seen) and 0 < seen[-1] <= 1
+    report = import_file(store, file(RUN), progress=lambda *told: seen.append(told))
+    *reading, storing = seen
+    assert reading == sorted(reading) and reading[-1] == (100, 100)
+    assert storing == (report.results, None)
 
 
 AWKWARD = ["=SUM(A1)", "'quoted", "-1", " spaced ", "a\r\nb", "none"]

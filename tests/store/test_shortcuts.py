@@ -9,13 +9,17 @@ from hypothesis import strategies as some
 
 from closecall.model.batches import trace_rows
 from closecall.model.filters import ResultFilter
+from closecall.model.results import Result
 from closecall.model.traces import Trace
+from closecall.store import result_rows
 from closecall.store.browsing import browse
 from closecall.store.catalog import find_version
+from closecall.store.relabelling import merge_labels
 from closecall.store.results import count_results, list_results
 from closecall.store.spans import NewSpan, save_spans
 from closecall.store.traces import keyed_rows
 from closecall.store.trends import extent
+from closecall.workflows import export
 from seeding import seed
 
 MAY, JUNE = datetime(2026, 5, 1, tzinfo=UTC), datetime(2026, 6, 1, tzinfo=UTC)
@@ -85,3 +89,25 @@ def test_searching_once_finds_what_each_query_would(store, wanted):
     assert found.total == len(expected) > 0
     assert found.rows == expected[(found.page - 1) * 25 :]
     assert len(found.charts.probabilities) == 2
+
+
+@pytest.mark.parametrize("limit", [None, 0, 4, 99])
+def test_an_export_in_batches_holds_what_the_pages_do(store, monkeypatch, limit):
+    monkeypatch.setattr(result_rows, "_CELLS_AT_ONCE", 100)
+    answers = [
+        {"classifier": key, "trace_id": str(n), "trial": trial, "choice": "a", "probabilities": given}
+        for key, given in (("jev", {"a": 0.5, "b": 0.25, "c": 0.125}), ("other", None))
+        for n in range(5)
+        for trial in range(2)
+    ]
+    seed(store, results=answers, labels=[{"trace_id": "1", "question": "jev", "label": "c"}])
+    merge_labels(store, "jev", "c", "a")
+    exported = list(export.result_rows(export.result_tables(store, ResultFilter(), limit)))
+    listed = list_results(store, ResultFilter(), 99)[:limit]
+    assert exported == [result.model_dump(include=set(Result.model_fields)) for result in listed]
+    if limit is None:
+        labelled = [row for row in exported if (row["trace_id"], row["trial"]) == ("1", 0)]
+        assert [(row["probabilities"], row["gold"]) for row in labelled] == [
+            ({"a": 0.625, "b": 0.25}, "a"),
+            ({}, None),
+        ]

@@ -94,14 +94,24 @@ def confirm(question: str, yes: bool) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int | None], None]]:
-    """Yields a `(done, total)` callback. The bar is drawn on stderr, and only on a terminal."""
+def progress_bar(description: str, hidden: bool = False) -> Iterator[Callable[[int, int | None], None]]:
+    """Yields a `(done, total)` callback. The bar is drawn on stderr, and only on a terminal.
+
+    Without a total it pulses, beside the time taken.
+    """
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(escape(printable(description)), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[count]}"), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=hidden or not console.is_terminal
+    ) as bar:
+        task = bar.add_task(escape(printable(description)), total=None, count="")
+
+        def advance(done: int, total: int | None) -> None:
+            bar.tasks[0].total = total  # `update` takes None to mean no change.
+            bar.update(task, completed=done, count=f"{done:,}{f' of {total:,}' if total else ''}")
+
+        yield advance

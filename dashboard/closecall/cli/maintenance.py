@@ -76,7 +76,9 @@ def delete(
             f"Delete {classifier} for good, with {count_classifier_to_delete(store, classifier).summary}?",
             yes,
         )
-        say(f"Deleted {classifier}, with {delete_classifier(store, classifier).summary}.")
+        with progress_bar("Deleting"):
+            deletion = delete_classifier(store, classifier)
+        say(f"Deleted {classifier}, with {deletion.summary}.")
         return
     wanted = TraceFilter(dataset=dataset, until=moment(before))
     doomed = count_traces_to_delete(store, wanted)

@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from closecall.cli.common import DatasetName, Db, Since, Until, moment, open_store, say, show_table
+from closecall.cli.common import (
+    DatasetName,
+    Db,
+    Since,
+    Until,
+    moment,
+    open_store,
+    progress_bar,
+    say,
+    show_table,
+)
 
 commands = typer.Typer()
 
@@ -42,8 +52,8 @@ def results(
     from closecall.model.explain import leading_labels
     from closecall.model.filters import ResultFilter
     from closecall.model.numbers import decimal
-    from closecall.store.results import count_results
-    from closecall.workflows.export import each_result, write_results
+    from closecall.store.results import count_results, list_results
+    from closecall.workflows.export import result_tables, write_results
 
     store = open_store(db)
     wanted = ResultFilter.parse(
@@ -64,12 +74,14 @@ def results(
     # Counting first also means that a wrong name fails before any of a file is written.
     total = count_results(store, wanted)
     if form != "table":
-        write_results(each_result(store, wanted, limit), form, sys.stdout.buffer)
+        file, total = sys.stdout.buffer, min(total, total if limit is None else limit)
+        with progress_bar("Exporting", hidden=file.isatty()) as progress:
+            write_results(result_tables(store, wanted, limit, lambda done: progress(done, total)), form, file)
         return
     if not total:
         say("No results match. `closecall import FILE` adds some.")
         return
-    shown = list(each_result(store, wanted, _TABLE_ROWS if limit is None else limit))
+    shown = list_results(store, wanted, min(total, _TABLE_ROWS if limit is None else limit))
     show_table(
         ["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Gold", "Why"],
         (
@@ -107,8 +119,11 @@ def traces(
     wanted = TraceFilter(search=search, since=moment(since), until=moment(until), dataset=dataset)
     found = each_trace(open_store(db), wanted, with_text=not include_empty)
     if form == "jsonl":
-        rows = (trace.model_dump(mode="json", exclude={"key"}) for trace in islice(found, limit))
-        write_jsonl(rows, sys.stdout.buffer)
+        file = sys.stdout.buffer
+        with progress_bar("Exporting", hidden=file.isatty()) as progress:
+            for done, trace in enumerate(islice(found, limit), 1):
+                write_jsonl([trace.model_dump(mode="json", exclude={"key"})], file)
+                progress(done, None)
         return
     shown = list(islice(found, _TABLE_ROWS if limit is None else limit))
     if not shown:

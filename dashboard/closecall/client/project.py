@@ -35,7 +35,7 @@ from closecall.workflows.calibrate import calibrate
 from closecall.workflows.compare import compare
 from closecall.workflows.connections import save_connection
 from closecall.workflows.definitions import SavedClassifier, save_definitions
-from closecall.workflows.export import each_result, each_trace
+from closecall.workflows.export import each_trace, result_rows, result_tables
 from closecall.workflows.importing import import_file, import_records
 from closecall.workflows.report import report
 from closecall.workflows.runs import classifier_to_try, execute_run, plan_run
@@ -101,7 +101,8 @@ class Project:
             | {"classifier": key, "low_confidence": low_confidence, "floor": floor, "search": search}
             | {"outcomes": [outcome] if outcome else [], "labels": [] if label is None else [label]}
         )
-        return _frame(each_result(self._store, wanted, limit), Result)
+        rows = result_rows(result_tables(self._store, wanted, limit))
+        return pd.DataFrame(list(rows), columns=list(Result.model_fields))
 
     def traces(
         self, *, since: Moment = None, until: Moment = None, dataset: str | None = None

@@ -12,26 +12,32 @@ import pyarrow.compute as pc
 from closecall.model.limits import MAX_LABELS
 from closecall.store.spool import Spool
 
-_ROWS_AT_ONCE = 120_000
-_BYTES_AT_ONCE = 48 * 2**20
+_ROWS_AT_ONCE = 2 * 122_880  # Whole row groups, which DuckDB writes once. It rewrites partial ones.
+_BYTES_AT_ONCE = 128 * 2**20
 
 
 def rows_at(spool: Spool, wanted: pa.Table) -> Iterator[pa.Table]:
     """The spool's rows at the ascending `position` of `wanted`, with its other columns beside them."""
     positions = wanted["position"].to_numpy()
     start = 0
-    with pa.OSFile(str(spool.finish())) as file:  # Mapped pages would count as the process's memory.
-        reader = pa.ipc.open_file(file)
-        for batch in map(reader.get_batch, range(reader.num_record_batches)):
-            low, high = np.searchsorted(positions, [start, start + len(batch)])
-            if high > low:
-                rows = pa.table(
-                    batch if high - low == len(batch) else batch.take(positions[low:high] - start)
-                )
-                for name in set(wanted.column_names) - {"position"}:
-                    rows = rows.append_column(name, wanted[name][low:high])
-                yield rows
-            start += len(batch)
+    for batch in _batches(str(spool.finish())):
+        low, high = np.searchsorted(positions, [start, start + len(batch)])
+        if high > low:
+            rows = pa.table(batch if high - low == len(batch) else batch.take(positions[low:high] - start))
+            for name in set(wanted.column_names) - {"position"}:
+                rows = rows.append_column(name, wanted[name][low:high])
+            yield rows
+        start += len(batch)
+
+
+def _batches(path: str) -> Iterator[pa.RecordBatch]:
+    """Mapped, so that only the columns in use are read, and anew for each, so that they do not stay in memory."""
+    with pa.OSFile(path) as file:
+        count = pa.ipc.open_file(file).num_record_batches
+    for index in range(count):
+        with pa.memory_map(path) as file:
+            batch = pa.ipc.open_file(file).get_batch(index)
+        yield batch
 
 
 def mentioned_labels(parts: Iterator[pa.Table]) -> list[str]:
@@ -59,8 +65,9 @@ def arranged(parts: Iterator[pa.Table], names: list[str | None]) -> Iterator[pa.
             columns[name] = pc.add(pc.index_in(rows[name], order, skip_nulls=True), 1)
         pending.append(pa.table(columns))
         if sum(map(len, pending)) >= _ROWS_AT_ONCE or sum(part.nbytes for part in pending) >= _BYTES_AT_ONCE:
-            yield pa.concat_tables(pending)
-            pending = []
+            gathered = pa.concat_tables(pending)
+            yield gathered[:_ROWS_AT_ONCE]
+            pending = [gathered[_ROWS_AT_ONCE:]] if len(gathered) > _ROWS_AT_ONCE else []
     if pending:
         yield pa.concat_tables(pending)
 

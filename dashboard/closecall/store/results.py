@@ -1,7 +1,7 @@
 """Reading results a page at a time, and storing an engine's answers."""
 
 import json
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -11,8 +11,8 @@ from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer, StoredResult, outcome_of, score_of
 from closecall.store.catalog import find_classifier
-from closecall.store.labels import label_names
 from closecall.store.loading_labels import attach_waiting_labels
+from closecall.store.result_rows import shown_results
 from closecall.store.selection import Selection, select_results, sureness_column
 from closecall.store.sql import Sql, reads, writes
 from closecall.store.traces import PREVIEW, key_list, keyed_rows
@@ -99,48 +99,18 @@ def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredR
         return []
     keys = list({place.trace for place in places})
     ids = list({place.version for place in places})
-    rows = sql.records(
-        f"""
-        SELECT r.trace AS trace_key, t.id AS trace_id, r.trace_dataset AS dataset, r.trace_time AS timestamp,
-               t.preview, r.version, r.trial, r.model, r.choice, r.expected, r.probabilities, r.probability_source,
-               r.confidence, r.min_confidence, r.score, r.reason, r.duration_ms, r.cost, r.error, r.outcome,
-               {selection.low_confidence} AS low_confidence, r.turns_omitted, r.turns_cut
-        FROM {keyed_rows("*", "results", "trace", keys)} r
-        JOIN {keyed_rows(f"key, id, {PREVIEW} AS preview", "traces", "key", keys)} t ON t.key = r.trace
-        WHERE {key_list("r.version", ids)}
-        """
+    query, values = shown_results(
+        selection,
+        f"(FROM {keyed_rows('*', 'results', 'trace', keys)} WHERE {key_list('version', ids)})",
+        keyed_rows(f"key, id, {PREVIEW} AS preview", "traces", "key", keys),
+        f"(FROM gold WHERE {key_list('trace', keys)})",
+        also=", r.trace AS trace_key, t.preview, r.version AS version_id",
     )
-    gold = {
-        (trace, question): label
-        for trace, question, label in sql.rows(f"FROM gold WHERE {key_list('trace', keys)}")
-    }
-    versions = {version.id: version for version in selection.versions}
-    names = label_names(sql)
-    by_place = {Cursor(row["trace_key"], row["version"], row["trial"]): row for row in rows}
-    return [
-        _result(by_place[place], versions[place.version], names, gold)
-        for place in places
-        if place in by_place
-    ]
-
-
-def _result(
-    row: dict[str, Any], version: Version, names: dict[int, str], gold: dict[tuple[int, str], int]
-) -> StoredResult:
-    probabilities: dict[str, float] = {}
-    for label, probability in zip(version.labels, row["probabilities"] or (), strict=False):
-        if probability is not None:
-            probabilities[label] = probabilities.get(label, 0) + probability
-    named = {
-        "classifier": version.key,
-        "version": version.number,
-        "kind": version.kind,
-        "choice": names.get(row["choice"]),
-        "expected": names.get(row["expected"]),
-        "probabilities": probabilities,
-        "gold": names.get(gold.get((row["trace_key"], version.question), -1)),
-    }
-    return StoredResult(**row | named)
+    found = {}
+    for row in sql.records(query, **values):
+        row["probabilities"] = {pair["key"]: pair["value"] for pair in row["probabilities"]}
+        found[Cursor(row["trace_key"], row.pop("version_id"), row["trial"])] = row
+    return [StoredResult(**found[place]) for place in places if place in found]
 
 
 @writes

@@ -12,6 +12,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from closecall.importers.recognition import NotRecognisedError
 from closecall.model.errors import InputError
 from closecall.model.imports import FIELDS, ImportOptions, ImportReport
+from closecall.model.numbers import counted
 from closecall.store.scratch import ScratchFolder, explaining_no_room
 from closecall.ui import import_preview
 from closecall.ui.session import showing_errors, store
@@ -196,12 +197,14 @@ def _show_action(draft: _Draft, report: ImportReport, uploads: list[UploadedFile
                 _switch(draft, name)
     if not pressed:
         return
-    bar = st.progress(0.0, "Importing")
+    bar = st.progress(0.0, "Reading")
 
-    def advance(done: int, total: int) -> None:
-        bar.progress(done / total, "Importing")
+    def advance(done: int, total: int | None) -> None:
+        bar.progress(
+            done / total if total else 1.0, "Reading" if total else f"Storing {counted(done, 'row')}"
+        )
 
-    with showing_errors(), _saved(uploads) as paths:
+    with showing_errors(), _saved(uploads) as paths, st.spinner("Importing", show_time=True):
         done = import_files(store(), paths, draft.options(), advance)
         if done.stored:
             st.session_state.update({_REPORT: done, _ROUND: st.session_state.get(_ROUND, 0) + 1})

@@ -27,11 +27,11 @@ from closecall.store.loading import load
 from closecall.store.spool import Spool
 from closecall.store.sql import Store
 
-Progress = Callable[[int, int], None]  # Done and total.
+# Done and total while reading. Storing is one step of unknown length, told as its rows and None.
+Progress = Callable[[int, int | None], None]
 FilePath = str | os.PathLike[str]
 
 _PREVIEW_ROWS = 6
-_READ_PERCENT = 60  # The rest of the time goes to storing.
 
 
 def import_file(
@@ -134,7 +134,7 @@ class _Staged:
             raise InputError("No file there was recognised. Import one by name to see why.")
 
     def _tell_read(self, files_done: int, files: int, share: float) -> None:
-        self._progress(round(_READ_PERCENT * (files_done + min(share, 1)) / files), 100)
+        self._progress(round(100 * (files_done + min(share, 1)) / files), 100)
 
     def _add_file(self, path: Path, tell: Callable[[float], None], most_chunks: int | None) -> None:
         findings = Findings()
@@ -178,7 +178,7 @@ class _Staged:
     def finish(self, store: Store) -> ImportReport:
         options = self.options
         blocked = bool(self._rejected) and not options.skip_bad
-        self._progress(_READ_PERCENT, 100)
+        self._progress(max(spool.rows for spool in self._spools), None)
         loaded = load(
             store,
             *self._spools,

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import duckdb
 
@@ -135,11 +136,13 @@ def hold_the_file(release):
 
 def impatient(work, *arguments):
     project._QUIET_WAIT_SECONDS = 0.2
+    launch._GRACE_SECONDS = 0.5
     work(*arguments)
 
 
-def confined_to(port, work, *arguments):
-    """It may connect to this port on loopback and to nothing else. Any other try is stopped, and printed."""
+def confined_to(urls, work, *arguments):
+    """It may connect to these servers on loopback and to nothing else. Any other try is stopped, and printed."""
+    allowed = [("127.0.0.1", urlsplit(url).port) for url in urls]
 
     def check(event, details):
         if event == "socket.connect":
@@ -148,7 +151,7 @@ def confined_to(port, work, *arguments):
             target = details[:2]
         else:
             return
-        if target != ("127.0.0.1", port):
+        if target not in allowed:
             print(f"tried to reach {target}")
             raise PermissionError(target)
 

@@ -112,7 +112,7 @@ def test_generated_requests_get_documented_replies(child, project_store, monkeyp
 
     with FakeProvider() as provider:
         fill(project_store, provider)
-        server = child(mishaps.confined_to, int(provider.url.rpartition(":")[2]), children.serve)
+        server = child(mishaps.confined_to, [provider.url], children.serve)
         with server.client() as http:
             description = with_known_columns(http.get("/api/openapi.json").json())
         for operation in schemathesis.openapi.from_dict(description).get_all_operations():

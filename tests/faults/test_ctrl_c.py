@@ -2,7 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import children
 import mishaps
+from closecall.model.connections import Connection
 from closecall.store.traces import list_datasets
+from closecall.workflows.connections import save_connection
+from fake_provider import FakeProvider
+from seeding import seed
 from serving import wait_for
 
 
@@ -33,3 +37,20 @@ def test_a_server_stops_and_tells_those_who_wait(child, project_store, tmp_path)
     assert "Traceback" not in server.log + command.log
     assert [*tmp_path.glob("tmp/*"), *tmp_path.glob("test.duckdb.*")] == []
     assert list_datasets(project_store) == []
+
+
+def test_a_server_does_not_wait_for_a_model_that_hangs(child, project_store):
+    with FakeProvider() as provider:
+        with project_store.hold():
+            seed(project_store, [{"id": "1", "input": "Hello"}])
+            fake = Connection(name="fake", url=provider.url, model="jev-1.13.0")
+            save_connection(project_store, fake, provider.key)
+        provider.fail("hang", times=None)
+        server = child(mishaps.impatient, children.serve)
+        with server.client() as http, ThreadPoolExecutor() as pool:
+            trial = {"definition": {"taxonomy_source": "failure_modes"}}
+            posted = pool.submit(http.post, "/api/judges/test-run", json=trial)
+            wait_for(lambda: provider.requests)
+            assert server.ctrl_c() == 0
+            assert posted.result().status_code == 503
+    assert "Traceback" not in server.log

@@ -1,5 +1,6 @@
 """The ASGI application: the dashboard, with the API and the access rules in front of it."""
 
+import asyncio
 import secrets
 import tomllib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -15,10 +16,12 @@ from streamlit import config
 
 from closecall import bundled, ui
 from closecall.api.app import create_api
+from closecall.api.errors import error_reply
 from closecall.model.limits import MAX_UPLOAD_BYTES
 from closecall.server.access import API_PREFIXES, AccessGuard
 from closecall.server.jobs import running_jobs
 from closecall.store.database import opened
+from closecall.store.failures import STOPPING
 from closecall.store.location import announced
 from closecall.ui import session
 
@@ -64,7 +67,10 @@ class _Routing:
             await send(message)
 
         if scope["type"] == "http" and scope["path"].startswith(API_PREFIXES):
-            await self._api(scope, receive, send)
+            try:
+                await self._api(scope, receive, send)
+            except asyncio.CancelledError:  # It outlasted the grace that a stopping server gives.
+                await error_reply(503, STOPPING)(scope, receive, send)
         else:
             await self.app(scope, receive, send_with_policy)
 

@@ -45,6 +45,10 @@ def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Cal
         settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2 * _GRACE_SECONDS)
         with suppress(KeyboardInterrupt):
             _Server(settings, database).run([listener])
+    # The database is closed, so a thread that still waits for a model must not keep the process alive.
+    last_resort = threading.Timer(_GRACE_SECONDS, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 class _Server(uvicorn.Server):

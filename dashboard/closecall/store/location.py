@@ -1,9 +1,10 @@
 """Where the database is, and where the server that owns it can be reached."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ import platformdirs
 from closecall.model.errors import StorageError
 from closecall.store.leases import Lease, is_held
 from closecall.store.scratch import write_private
+
+_log = logging.getLogger(__name__)
 
 
 class Address(NamedTuple):
@@ -48,13 +51,19 @@ def read_address(database: Path) -> Address | None:
 @contextmanager
 def announced(database: Path, url: str, token: str) -> Iterator[None]:
     """Tell other processes where the server is, for as long as this lasts."""
-    lease = Lease(database)
-    try:
-        write_private(_address_file(database), json.dumps(Address(url, token, lease.name)._asdict()))
+    with ExitStack() as stack:
+        try:
+            lease = Lease(database)
+            stack.callback(lease.release)
+            write_private(_address_file(database), json.dumps(Address(url, token, lease.name)._asdict()))
+            stack.callback(_address_file(database).unlink, missing_ok=True)
+        except (OSError, StorageError):  # The pages are still worth serving, if only to read.
+            _log.warning(
+                "Could not write %s, so commands cannot reach this server. "
+                "Check that the disk has room, then restart it.",
+                _address_file(database),
+            )
         yield
-    finally:
-        _address_file(database).unlink(missing_ok=True)
-        lease.release()
 
 
 def remove_stale_address(database: Path) -> None:

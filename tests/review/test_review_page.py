@@ -46,6 +46,21 @@ def site(tmp_path_factory):
             for n in range(size)
         ],
     )
+    call = {"id": "c", "name": "find", "arguments": '{"n":12345678901234567890,"note":"a, {b}","all":[]}'}
+    exchange = [
+        {"role": "user", "content": "And?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "No such bag", "is_error": True},
+        {"role": "assistant", "content": "A line.\n" * 9},
+    ]
+    seed(
+        store,
+        traces=[{"id": "long", "messages": exchange * 15}],
+        results=[
+            {"classifier": "long", "trace_id": "long", "choice": "bags", "confidence": 0.1}
+            | {"turns_omitted": 12, "turns_cut": 1}
+        ],
+    )
     with Server(store.path) as server:
         server.store = store
         yield server
@@ -101,6 +116,23 @@ def test_a_hundred_quick_presses_land_on_the_traces_that_were_on_screen(site, pa
     seen = {trace: LABELS[int(key) - 1] for trace, key in page.evaluate("seen")}
     assert len(seen) == 100
     assert stored(site, "fast") == seen
+
+
+def test_a_long_conversation_can_be_skimmed_and_says_what_the_model_missed(site, page):
+    start(page, site, "classifier=long")
+    expect(page.locator("#trace-facts")).to_have_text("60 messages · 15 tool calls, 15 failed")
+    expect(page.locator("#context")).to_contain_text("12 turns left out, 1 turn cut short")
+    page.get_by_text("No such bag").first.click()
+    expect(page.locator(".tool pre")).to_have_count(2)
+    arguments = '{\n  "n": 12345678901234567890,\n  "note": "a, {b}",\n  "all": []\n}'
+    assert page.locator(".tool pre").all_inner_texts() == [arguments, "No such bag"]
+
+    reply = page.locator(".turn.assistant").first
+    whole = reply.bounding_box()["height"]
+    page.get_by_role("button", name="Shorten replies").click()
+    assert reply.bounding_box()["height"] < whole / 4
+    press(page, "Enter")
+    assert wait_for(lambda: stored(site, "long")) == {"long": "bags"}
 
 
 def test_a_failed_save_is_shown_and_outlives_a_reload(site, page):

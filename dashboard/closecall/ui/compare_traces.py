@@ -162,7 +162,7 @@ def _trace(pair: PairedTrace, found: Comparison, a: Version, b: Version) -> None
     truth = f"gold label {' or '.join(map(code, gold))}" if gold else "no gold label"
     st.caption(f"Trace {code(shorten(traces[0].id))} · {truth}")
     if traces[0].conversation:
-        show_conversation(traces[0], "compare_conversation", max_height=220)
+        show_conversation(traces[0], "compare_conversation", max_height=340)
     else:
         st.caption("This trace has no text. Import its text to read it here.")
     for column, key, side, result in zip(st.columns(2), "ab", (found.a, found.b), results, strict=True):

@@ -1,4 +1,4 @@
-"""Distributions and conversations: the data that draw.js takes, and elements that show it."""
+"""Distributions and conversations: the data that our scripts take, and elements that show it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -48,8 +48,12 @@ def show_distribution(
     """A bar for each label. `marks` puts a word, such as "expected", beside a label."""
     parts = distribution_data(answer, label_colors(store()), limit, kind)
     noted = [part | {"mark": None if "rest" in part else (marks or {}).get(part["label"])} for part in parts]
-    component("view")(key=key, data={"distribution": noted, "choice": answer.choice})
+    _view()(key=key, data={"distribution": noted, "choice": answer.choice})
 
 
 def show_conversation(trace: Trace, key: str, max_height: int | None = None) -> None:
-    component("view")(key=key, data={"conversation": conversation_data(trace), "maxHeight": max_height})
+    _view()(key=key, data={"conversation": conversation_data(trace), "maxHeight": max_height})
+
+
+def _view() -> Any:
+    return component("view", "conversation.js")

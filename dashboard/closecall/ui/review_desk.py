@@ -42,7 +42,7 @@ def show_desk(
         "hint": hint,
         "onward": onward and {"text": onward.text, "place": "onward"},
     }
-    told = component("review", *_SCRIPTS)(
+    told = component("review", "conversation.js", *_SCRIPTS)(
         key="review_desk", data=setup, on_go_change=lambda: None, on_ended_change=lambda: None
     )
     if told.go == "conflicts":

@@ -2,8 +2,6 @@
 
 const REVIEWER_SLOT = "closecall.reviewer"
 
-const amount = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`
-
 class Desk {
   sitting = null
   askingName = false
@@ -129,10 +127,8 @@ class Desk {
       this.sitting.revisitSkipped()
       this.draw()
     }
-    parts.toEnd.onclick = () => {
-      parts.reading.scrollTop = parts.reading.scrollHeight
-      this.focus()
-    }
+    // Else the next Enter would press the control again, and not accept the label.
+    parts.readingControls.onclick = () => this.focus()
   }
 
   #askName() {

@@ -14,18 +14,18 @@ function fillTopFirst(box, items, draw) {
 }
 
 function drawCard(parts, card, labels, setup) {
-  const calls = card.messages.flatMap(message => message.tool_calls).length
   const facts = [
     card.dataset !== "default" && card.dataset,
     card.timestamp && utcTime(card.timestamp),
-    card.messages.length > 2 && amount(card.messages.length, "message"),
-    calls && amount(calls, "tool call"),
+    ...conversationFacts(card.messages),
   ]
   parts.traceId.textContent = parts.traceId.title = card.trace_id
   parts.traceFacts.textContent = facts.filter(Boolean).join(" · ")
-  parts.toEnd.hidden = card.messages.length < 8
 
   const conversation = drawConversation(card.messages)
+  const goToEnd = () => (parts.reading.scrollTop = parts.reading.scrollHeight)
+  const isLong = card.messages.length >= LONG_CONVERSATION
+  parts.readingControls.replaceChildren(...(isLong ? conversationControls(conversation, goToEnd) : []))
   fillTopFirst(conversation, [...conversation.childNodes], node => node)
   parts.reading.replaceChildren(conversation)
   if (!card.messages.length) {
@@ -61,7 +61,18 @@ function drawAnswer(answer, colors) {
     answer.confidence !== null && el("span", "sureness muted", `confidence ${answer.confidence.toFixed(2)}`),
   )
   const words = answer.error ?? answer.reason
-  return el("div", "answer", said, ranked.length > 0 && drawStack(shares), words && el("p", "reason small", words))
+  const unread = [
+    answer.turns_omitted && `${amount(answer.turns_omitted, "turn")} left out`,
+    answer.turns_cut && `${amount(answer.turns_cut, "turn")} cut short`,
+  ].filter(Boolean)
+  return el(
+    "div",
+    "answer",
+    said,
+    ranked.length > 0 && drawStack(shares),
+    unread.length > 0 && el("p", "muted small", `The model did not read it all: ${unread.join(", ")}.`),
+    words && el("p", "reason small", words),
+  )
 }
 
 function verdictWithoutLabel(answer) {

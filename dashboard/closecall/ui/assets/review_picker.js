@@ -110,7 +110,7 @@ class Picker {
     const probability = this.#probabilities.get(label.name)
     row.append(key, el("span", "option-name", ...name))
     if (probability) row.append(el("span", "number muted", percent(probability)))
-    if (description) row.append(el("span", "option-description", description))
+    if (description) row.append(Object.assign(el("span", "option-description", description), { title: description }))
     return row
   }
 

@@ -29,6 +29,8 @@ SHAPES = [
     ("txt", "# Labels\n1. no: Refusals, polite or not\n2. café - Coffee\n", DESCRIBED),
     ("csv", "no\ncafé\n", BARE),
     ("csv", "no,café\n", BARE),
+    ("csv", "```csv\nname\nno\ncafé\n```\n", BARE),
+    ("txt", "```\nno\ncafé\n```", BARE),
     ("csv", "Label\nno\ncafé\n", BARE),
     ("csv", 'no,"Refusals, polite or not"\ncafé,Coffee\n', DESCRIBED),
     (

@@ -38,6 +38,8 @@ OPTIONS = "  baggage: Lost, late or damaged bags\n  café: null"
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.encode("cp1252"),
         f"---\n{CLEAN}---\n",
+        f"```yaml\n{CLEAN}```\n".replace("\n", "\r\n"),
+        CLEAN.replace(": ", ":\xa0").replace("  ", "\xa0\xa0"),
         CLEAN.replace("0.85", "85%").replace("20000", "20,000"),
         CLEAN.replace("0.85", "0,85").replace("20000", "20s"),
         CLEAN.replace("minConfidence", "Min confidence").replace("expect", "Expected"),
@@ -97,6 +99,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (CLEAN + "expects: a\n", "expects: not a known field"),
         (CLEAN + "taxonomy: true\n", "failure modes"),
         (f"{CLEAN}---\n{CLEAN}", "classifier 2: the key routed is used twice"),
+        ("- {key: a, prompt: b, options: [x]}\n- {key: c}", "(?s)classifier 1: options.*classifier 2: "),
+        ("\n```\n{key: a, prompt: Which desk?, options: [x, y]}\n```", "line 3: .*question mark in quotes"),
         ("cases: []", "closecall check"),
         ('{"key": "\\ud800"}', "half of"),
         (BOMB, "too large"),
@@ -123,7 +127,8 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 texts = (
-    st.text(min_size=1, max_size=12) | st.sampled_from(["null", "~", "no", "0.10", "<<", "a\x85b"])
+    st.text(min_size=1, max_size=12)
+    | st.sampled_from(["null", "~", "no", "0.10", "<<", "a\x85b", "a\n\xa0b"])
 ).filter(lambda text: text == text.strip() and "\r\n" not in text)
 
 

@@ -20,6 +20,7 @@ SPELLINGS = {field: field for field in Definition.model_fields} | {
     "labels": "options",
     "expected": "expect",
 }
+_MOST_FAULTS = 20
 _SIDES = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 _WRITTEN_AS = {"min_confidence": "minConfidence", "timeout_ms": "timeoutMs"}
 
@@ -68,8 +69,8 @@ def to_yaml(definition: Definition) -> str:
         exclude_defaults=True, exclude={"options"} if definition.taxonomy else None
     )
     written = {_WRITTEN_AS.get(field, field): value for field, value in fields.items()}
-    # PyYAML writes these rare line breaks raw, and then reads them back as spaces.
-    readable = not re.search(r"\\x85|\\u202[89]", repr(written))
+    # Written raw, these rare line breaks, and a no-break space that starts a line, would be read back as spaces.
+    readable = not re.search(r"\\x85|\\u202[89]|(?:\W|\\n)\\xa0", repr(written))
     return yaml.safe_dump(written, sort_keys=False, allow_unicode=readable, width=100)
 
 
@@ -113,12 +114,18 @@ def _definitions_in(documents: list[Any]) -> list[Definition]:
     if len(entries) == 1:
         return [definition_from(entries[0])]
     definitions: dict[str, Definition] = {}
+    faults = []
     for number, entry in enumerate(entries, 1):
-        with faults_in(f"classifier {number}"):
+        try:
             definition = definition_from(entry)
-            if definition.key in definitions:
+            if definitions.setdefault(definition.key, definition) is not definition:
                 raise InputError(f"the key {definition.key} is used twice; give each its own")
-        definitions[definition.key] = definition
+        except InputError as error:
+            faults += [f"classifier {number}: {line}" for line in str(error).splitlines()]
+        if len(faults) >= _MOST_FAULTS:
+            break
+    if faults:
+        raise InputError("\n".join(faults))
     return list(definitions.values())
 
 

@@ -24,13 +24,16 @@ MAX_VALUES = 500_000
 MAX_EXPANDED_CHARACTERS = 10 * MAX_DOCUMENT_BYTES
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_FENCED = re.compile(r"(?P<above>\s*)```\w*(?P<inside>\r?\n.*\n)```\s*", re.DOTALL)
+# A line's indentation, and the space after its dash and its key.
+_YAML_SPACING = re.compile(r"^[ \xa0-]*(?:[\w-]+:\xa0)?", re.MULTILINE)
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, or an alias refers to itself; flatten it"
 
 
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return _text(file.read(MAX_DOCUMENT_BYTES + 1))
+            return _as_typed(_text(file.read(MAX_DOCUMENT_BYTES + 1)))
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}); check the path") from None
 
@@ -42,7 +45,7 @@ def read_documents(path: Path) -> list[Any]:
 def parse_documents(content: bytes | str) -> list[Any]:
     """Each document as dicts, lists, text and None."""
     try:
-        return _parse(_text(content))
+        return _parse(_as_typed(_text(content)))
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
 
@@ -74,6 +77,13 @@ def _text(content: bytes | str) -> str:
     if text is None or "\0" in str(text):
         raise InputError("it is not text; save it as plain text in UTF-8")
     return str(text)
+
+
+def _as_typed(text: str) -> str:
+    """Without what copying from a chat or a web page adds. Lines keep their numbers."""
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced["above"] + fenced["inside"]
+    return _YAML_SPACING.sub(lambda found: found[0].replace("\N{NO-BREAK SPACE}", " "), text)
 
 
 def _parse(text: str) -> list[Any]:
@@ -151,6 +161,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
         problem = "YAML does not allow tabs here; use spaces"
     elif "mapping values are not allowed" in problem:
         problem = "a colon is out of place; put text that has a colon in quotes, and check the indentation"
+    elif "but got '?'" in problem:
+        problem = "inside { } or [ ], put text that has a question mark in quotes"
     else:
         problem = "it cannot be parsed" if looks_like_credential(problem) else problem
         problem += "; check the quotes, commas and indentation on or just before this line"

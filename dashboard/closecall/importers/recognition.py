@@ -96,8 +96,9 @@ def _several_columns(table: Table, pattern: str) -> dict[str, Place]:
 
 
 def _listed(table: Table) -> str:
-    names = [name[:60] for name in table.columns if not name.startswith(" ")]
-    return ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    names = [name for name in table.columns if not name.startswith(" ")]
+    shown = [name[:60] + ("" if table.sample((name,)) else " (empty)") for name in names[:40]]
+    return ", ".join(shown) + (", ..." if len(names) > 40 else "")
 
 
 def _candidates(table: Table) -> dict[str, Place]:

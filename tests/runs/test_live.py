@@ -58,9 +58,9 @@ def test_a_classifier_that_fails_its_test_is_not_deployed(store, prepare, provid
     assert find_deployment(store, "desk") is None
 
 
-def test_sampling_picks_the_same_traces_on_every_pass(store, prepare, add_traces):
+def test_sampling_picks_the_same_traces_on_every_pass(closecall, store, prepare, add_traces):
     prepare(store, traces=0)
-    deploy(store, "desk", LiveSettings(sample_rate=0.2))
+    assert "20% of new traces" in closecall("live", "deploy", "desk", "--sample-rate", "20%").out
     add_traces(store, range(100))
     classify_new_traces(store)
     first = scored(store)

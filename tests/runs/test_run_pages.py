@@ -32,9 +32,18 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     click("Test")
     expect(page.get_by_text("jev-1.13.0 answered")).to_be_visible()
 
-    provider.fail("refusal", when="#3.")
+    provider.fail("hang", times=None)
     visit(page, server, "/classifiers?classifier=desk&tab=run")
     click("Start run")
+    expect(page.get_by_text("These traces are being answered")).to_be_visible()
+    click("Cancel")
+    expect(page.get_by_text("Cancelled")).to_be_visible()
+    settle(page)
+
+    provider.recover()
+    provider.fail("refusal", when="#3.")
+    click("Resume")
+    expect(page.get_by_text("Continued in run")).to_be_visible()
     expect(page.get_by_text("5 of 6 answers, 1 error")).to_be_visible()
     click("Retry failures")
     expect(page.get_by_text("already answered")).to_be_visible()
@@ -43,4 +52,11 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     expect(page.get_by_text("Scores every new trace")).to_be_visible()
     add_traces(project_store, [6])
     wait_for(lambda: count_results(project_store, ResultFilter(outcomes=["classified"])) == 7)
+    expect(page.get_by_text("Today: 1 trace")).to_be_visible()
     assert provider.key not in page.content() + server.log
+
+    visit(page, server, "/settings")
+    click("Edit")
+    page.get_by_role("textbox", name="Base URL").fill(f"{provider.url}/api")
+    click("Save")
+    expect(page.get_by_text("Its URL changed, so it has no key")).to_be_visible()

@@ -155,7 +155,9 @@ def test_the_commands(closecall, project_store, hook, monkeypatch, db):
     assert "error share above 5.0% over the last 2 hours, on at least 20 results" in added.err
     [status] = closecall("alerts", "check", "--json", code=1).json["alerts"]
     assert (status["firing"], status["value"], status["results"], heard(hook)) == (True, 1, 20, ["Firing"])
-    assert TOKEN not in closecall("alerts", "list").out
+    listed = closecall("alerts", "list").out
+    assert "100.0%" in listed
+    assert TOKEN not in listed
     holding = [
         path for path in db.parent.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()
     ]

@@ -111,8 +111,6 @@ def _threshold(text: str) -> float:
 
 
 def _show(statuses: "AlertList", as_json: bool) -> None:
-    from closecall.model.numbers import decimal
-
     if as_json:
         show_json(statuses)
     elif not statuses.alerts:
@@ -123,13 +121,13 @@ def _show(statuses: "AlertList", as_json: bool) -> None:
                 s.id,
                 "firing" if s.firing else "quiet",
                 s.rule,
-                decimal(s.value, 3),
+                s.written,
                 s.results,
                 s.failure or _yes(s.webhook),
             )
             for s in statuses.alerts
         ]
-        show_table(["id", "state", "rule", "now", "results", "webhook"], rows)
+        show_table(["Id", "State", "Rule", "Now", "Results", "Webhook"], rows)
 
 
 def _yes(flag: bool) -> str:

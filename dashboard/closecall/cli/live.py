@@ -49,17 +49,22 @@ def live(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None
 @live_commands.command()
 def deploy(
     key: Key,
-    sample_rate: Annotated[float, typer.Option(help="The share of new traces to score, up to 1.")] = 1.0,
+    sample_rate: Annotated[
+        str, typer.Option(metavar="SHARE", help="How many new traces to score: 0.1 or 10%.")
+    ] = "100%",
     daily_cap: Annotated[float | None, typer.Option(help="US dollars for each UTC day.")] = None,
     dataset: DatasetName = None,
     db: Db = None,
 ) -> None:
     """Score the traces that arrive from now on, or change how."""
+    from closecall.importers.definitions import share
     from closecall.model.runs import LiveSettings
     from closecall.workflows import live
     from closecall.workflows.run_wording import describe_deployment
 
-    settings = LiveSettings.parse({"sample_rate": sample_rate, "daily_cap": daily_cap, "dataset": dataset})
+    settings = LiveSettings.parse(
+        {"sample_rate": share(sample_rate), "daily_cap": daily_cap, "dataset": dataset}
+    )
     deployment = live.deploy(open_store(db), key, settings)
     show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")
     say("It runs inside `closecall serve`, with that process's keys.")

@@ -123,6 +123,7 @@ class AlertStatus(Model):
     rule: str
     firing: bool
     value: float | None
+    written: str  # The value in its unit, as the rule gives its threshold.
     results: int
     webhook: bool
     failure: str | None

@@ -68,6 +68,16 @@ class Run(Model):
     def resumable(self) -> bool:
         return self.status in ("cancelled", "interrupted", "failed")
 
+    def covers(self, request: RunRequest, versions: list[str]) -> bool:
+        """Whether it set out to answer all that this request asks of these versions."""
+        own = self.request
+        return (
+            (own.traces, own.sample, own.limit, own.only_failed)
+            == (request.traces, request.sample, None, False)
+            and own.trials >= request.trials
+            and set(versions) <= set(self.versions)
+        )
+
 
 class Stability(Model):
     """Over the traces that were answered in two trials or more."""

@@ -43,3 +43,14 @@ def question_labels(sql: Sql, question: str) -> list[str]:
 def label_colors(sql: Sql) -> dict[str, str]:
     """Each label's colour, by name, so that it is the same on every page and for every classifier."""
     return assign_colors(sql.rows("SELECT question, name FROM labels ORDER BY id"))
+
+
+@reads
+def known_questions(sql: Sql) -> list[str]:
+    return sql.column("SELECT DISTINCT question FROM labels ORDER BY ALL")
+
+
+@reads
+def gold_by_question(sql: Sql) -> dict[str, int]:
+    """How many traces have a gold label on each question."""
+    return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL ORDER BY ALL"))

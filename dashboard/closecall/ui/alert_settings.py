@@ -61,7 +61,7 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
             st.markdown(f"{state_badge(alert)} {plain(rule.description)}")
-            now = f"Now {rule.figure.written(status.value)} on {counted(status.results, 'result')}."
+            now = f"Now {status.written} on {counted(status.results, 'result')}."
             if status.results < rule.min_count:
                 now = f"Too few results to judge: {status.results:,} in the window."
             delivery = status.failure or (

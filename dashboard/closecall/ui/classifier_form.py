@@ -16,6 +16,7 @@ from closecall.model.definitions import (
     key_from,
     listed,
 )
+from closecall.store.labels import known_questions
 from closecall.store.taxonomy import list_modes
 from closecall.ui.pages import link
 from closecall.ui.session import store
@@ -82,9 +83,13 @@ class Form:
             **self._clearable("expect"),
         )
         with middle:
-            floor = self._share(
-                "Minimum confidence", "min_confidence", "Inclusive. Calibrate finds one with evidence."
-            )
+            title, note = "Minimum confidence", "Inclusive. Calibrate finds one with evidence."
+            if fields["kind"] == "noul":
+                title, note = (
+                    "Minimum probability",
+                    f"Of the likelier side, as a noul has no confidence. {note}",
+                )
+            floor = self._share(title, "min_confidence", note)
         threshold = None
         if fields.get("reason") or "threshold" in self.start:
             with right:
@@ -126,10 +131,12 @@ class Form:
         )
         question = self.start.get("question")
         if self.is_new and not fields.get("taxonomy"):
-            question = second.text_input(
+            question = second.selectbox(
                 "Shares human labels with",
-                question or "",
-                placeholder="Its own key",
+                known_questions(store()),
+                index=None,
+                accept_new_options=True,
+                placeholder="No other",
                 help="Classifiers that name the same question share reviews, and can be graded side by side.",
                 **self.keyed("question"),
             )

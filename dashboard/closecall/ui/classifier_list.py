@@ -5,7 +5,9 @@ import streamlit as st
 from closecall.importers.definitions import parse_definitions
 from closecall.model.definitions import ISSUE_CLASS_KEY
 from closecall.model.numbers import counted, decimal
+from closecall.store.deployments import list_deployments
 from closecall.ui.layout import empty_state
+from closecall.ui.live_panel import LIVE_BADGES
 from closecall.ui.notices import notify
 from closecall.ui.pages import go, link
 from closecall.ui.session import showing_errors, store
@@ -23,9 +25,10 @@ def show() -> None:
         with empty_state("category", "No classifiers of your own yet", advice):
             link("classifiers", "Write one", {"new": "true"}, ":material/add:")
             link("data", "Import results", icon=":material/upload:")
+    states = {deployment.classifier: deployment.state for deployment in list_deployments(store())}
     with st.grid(3, min_column_width=320):
         for summary in summaries:
-            _card(summary)
+            _card(summary, states.get(summary.key))
 
 
 def upload_button() -> None:
@@ -33,7 +36,7 @@ def upload_button() -> None:
         _upload()
 
 
-def _card(summary: ClassifierSummary) -> None:
+def _card(summary: ClassifierSummary, live_state: str | None) -> None:
     with st.container(border=True, height="stretch", gap="xsmall"):
         with st.container(
             horizontal=True, vertical_alignment="center", horizontal_alignment="distribute", wrap=False
@@ -45,7 +48,8 @@ def _card(summary: ClassifierSummary) -> None:
         st.caption(f"{code(shorten(summary.key))} · {plain(shorten(summary.source))}")
         facts = [counted(summary.results, "result"), counted(summary.versions, "version")]
         facts.append("no floor" if summary.floor is None else f"floor {decimal(summary.floor)}")
-        st.caption(" · ".join(facts) if summary.results else "Not run yet")
+        badge = f"{LIVE_BADGES[live_state]} " if live_state else ""
+        st.caption(badge + (" · ".join(facts) if summary.results else "Not run yet"))
 
 
 @st.dialog("Load classifiers from a file")

@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from closecall.model.definitions import Definition
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
 from closecall.model.errors import InputError
+from closecall.model.explain import unread_turns
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import counted, decimal, dollars
 from closecall.store.traces import dataset_names
@@ -57,8 +58,19 @@ def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state:
         with st.spinner("Asking the model"):
             st.session_state[state] = draft, try_definition(store(), draft, count, wanted=wanted)
     except NoConnectionError as error:
-        st.info(message(f"{error} Saving does not need one."), icon=":material/link_off:")
+        st.info(_what_a_test_needs(draft, error), icon=":material/link_off:")
         link("settings", "Add a connection", icon=":material/settings:")
+
+
+def _what_a_test_needs(draft: Definition, error: NoConnectionError) -> str:
+    if draft.reason or draft.key == ISSUE_CLASS_KEY:
+        return message(str(error))
+    advice = "A test needs a connection to a model. You can save without one."
+    if draft.kind == "choice" and not draft.taxonomy:
+        advice += (
+            " If the labels are topics, choose the built-in engine under **Model and evidence** instead."
+        )
+    return advice
 
 
 def _show_tried(definition: Definition, tried: list[Tried], draft: Definition | InputError) -> None:
@@ -101,8 +113,7 @@ def _show_one(definition: Definition, tried: Tried, number: int) -> None:
     facts = [f"**{plain(shorten(answer.choice))}**" if answer.choice else "No label fits"]
     facts += [f"confidence {decimal(answer.confidence)}"] if answer.confidence is not None else []
     facts += [f"score {decimal(tried.score)}"] if tried.score is not None else []
-    facts += [f"{counted(answer.turns_omitted, 'turn')} left out"] if answer.turns_omitted else []
-    facts += [f"{counted(answer.turns_cut, 'turn')} cut"] if answer.turns_cut else []
+    facts += filter(None, [unread_turns(answer)])
     st.markdown(f"{_BADGES[tried.outcome]} {' · '.join(facts)}")
     marks = {definition.expect: "expected"} if definition.expect else None
     show_distribution(

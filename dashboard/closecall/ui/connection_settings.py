@@ -5,8 +5,9 @@ import streamlit as st
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
 from closecall.ui.layout import empty_state
+from closecall.ui.notices import notify, show_notices
 from closecall.ui.session import showing_errors, store
-from closecall.ui.text import code, message, plain
+from closecall.ui.text import message, plain
 from closecall.workflows.asking import try_connection
 from closecall.workflows.connections import (
     ENVIRONMENT,
@@ -22,6 +23,7 @@ _ENGINES = {"auto": "Tell from the model's id", "decisions": "Decision model", "
 
 
 def show() -> None:
+    show_notices()
     connections = list_connections(store())
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.subheader("Connections", anchor=False)
@@ -110,15 +112,20 @@ def _form(draft: Connection, is_new: bool) -> None:
         with st.container(horizontal=True):
             saving = st.form_submit_button("Save", type="primary")
             st.space("stretch")
-            removing = not is_new and st.form_submit_button(
-                "Remove", icon=":material/delete:", type="tertiary"
-            )
+            removing = not is_new and _asks_to_remove()
     if saving:
         _save(Connection.parse(fields), draft, key, is_new)
         st.rerun()
     if removing:
         remove_connection(store(), draft.name)
+        notify(f"Removed {draft.name}.")
         st.rerun()
+
+
+def _asks_to_remove() -> bool:
+    with st.popover("Remove", icon=":material/delete:", type="tertiary"):
+        st.caption("Its stored key goes with it. Results stay.")
+        return st.form_submit_button("Remove this connection")
 
 
 def _advanced_fields(draft: Connection) -> dict[str, object]:
@@ -154,5 +161,7 @@ def _save(connection: Connection, draft: Connection, key: str, is_new: bool) -> 
         raise ConflictError(f"There is already a connection called {connection.name}. Choose another name.")
     # A page must not be able to send the server's environment variables to a URL of its choosing.
     key_env = draft.key_env if connection.url == draft.url else None
+    had_key = draft.key_env is not None or (not is_new and has_stored_key(store(), draft))
     saved = save_connection(store(), connection.model_copy(update={"key_env": key_env}), key.strip() or None)
-    st.toast(f"Saved {code(saved.name)}.")
+    lost_key = had_key and not saved.key_env and not has_stored_key(store(), saved)
+    notify(f"Saved {saved.name}." + " Its URL changed, so it has no key until you enter one." * lost_key)

@@ -7,6 +7,7 @@ from closecall.model.catalog import Dataset, Version
 from closecall.model.imports import ImportReport
 from closecall.model.numbers import counted
 from closecall.store.catalog import list_versions
+from closecall.store.labels import gold_by_question
 from closecall.store.traces import list_datasets
 from closecall.ui import import_form, maintenance_panel
 from closecall.ui.layout import header
@@ -14,6 +15,7 @@ from closecall.ui.pages import link
 from closecall.ui.session import store
 from closecall.ui.text import plain, shorten
 
+_NUMBER = st.column_config.NumberColumn(format="localized", alignment="left")
 _EXAMPLES = [
     (
         "Results",
@@ -43,7 +45,9 @@ def show() -> None:
     elif report := import_form.last_report():
         _show_outcome(report, versions)
     if datasets:
-        _show_loaded(datasets, [version for version in versions if version.results])
+        _show_datasets(datasets)
+        _show_results([version for version in versions if version.results])
+        _show_gold(versions)
     elif not uploads:
         _show_examples()
     maintenance_panel.show()
@@ -73,8 +77,7 @@ def _show_examples() -> None:
     st.caption("No file at hand? `closecall demo` opens recorded results in a database of its own.")
 
 
-def _show_loaded(datasets: list[Dataset], versions: list[Version]) -> None:
-    number = st.column_config.NumberColumn(format="localized", alignment="left")
+def _show_datasets(datasets: list[Dataset]) -> None:
     day = st.column_config.DatetimeColumn(format="D MMM YYYY, HH:mm")
     st.subheader("Datasets", anchor=False)
     total = counted(sum(dataset.traces for dataset in datasets), "trace")
@@ -85,8 +88,11 @@ def _show_loaded(datasets: list[Dataset], versions: list[Version]) -> None:
             columns=["Dataset", "Traces", "With text", "First (UTC)", "Last (UTC)"],
         ),
         hide_index=True,
-        column_config={"Traces": number, "With text": number, "First (UTC)": day, "Last (UTC)": day},
+        column_config={"Traces": _NUMBER, "With text": _NUMBER, "First (UTC)": day, "Last (UTC)": day},
     )
+
+
+def _show_results(versions: list[Version]) -> None:
     if not versions:
         return
     st.subheader("Results", anchor=False)
@@ -105,11 +111,29 @@ def _show_loaded(datasets: list[Dataset], versions: list[Version]) -> None:
                 for v in versions
             ],
             columns=["Classifier", "Version", "Kind", "Model", "Question", "Results", "Open"],
-        ),
+        ).drop(columns=[] if any(v.model for v in versions) else "Model"),
         hide_index=True,
         column_config={
-            "Version": number,
-            "Results": number,
+            "Version": _NUMBER,
+            "Results": _NUMBER,
             "Open": st.column_config.LinkColumn("", display_text="Browse"),
         },
+    )
+
+
+def _show_gold(versions: list[Version]) -> None:
+    counts = gold_by_question(store())
+    if not counts:
+        return
+    st.subheader("Gold labels", anchor=False)
+    st.caption("They grade each classifier on their question, which you choose when you write or import it.")
+    graded = [dict.fromkeys(v.key for v in versions if v.question == question) for question in counts]
+    st.dataframe(
+        {
+            "Question": list(counts),
+            "Labelled traces": list(counts.values()),
+            "Classifiers": [", ".join(keys) or "None yet" for keys in graded],
+        },
+        hide_index=True,
+        column_config={"Labelled traces": _NUMBER},
     )

@@ -82,7 +82,7 @@ def _show_problems(report: ImportReport) -> None:
     rows = counted(report.rejected, "row")
     if report.refused:
         ways = "skip them, replace what is stored, or choose another classifier or dataset"
-        advice = ways if report.conflicts else "mend the file, change the form, or skip them"
+        advice = ways if report.conflicts else "mend the file, change the form, or skip bad rows"
         st.warning(f"{rows} cannot be imported. To go on, {advice}.", icon=":material/warning:")
     else:
         st.caption(f"{rows} will be skipped.")

@@ -12,7 +12,12 @@ from closecall.ui.text import message, plain
 from closecall.workflows.live import deploy
 from closecall.workflows.run_wording import describe_deployment
 
-_BADGES = {"live": ":green-badge[Live]", "paused": ":gray-badge[Paused]", "waiting": ":orange-badge[Waiting]"}
+_REFRESH_SECONDS = 5
+LIVE_BADGES = {
+    "live": ":green-badge[Live]",
+    "paused": ":gray-badge[Paused]",
+    "waiting": ":orange-badge[Waiting]",
+}
 
 
 def live_panel(classifier: Classifier) -> None:
@@ -27,8 +32,14 @@ def live_panel(classifier: Classifier) -> None:
                 "Score new traces as they arrive, while the server runs. For earlier ones, start a run."
             )
         else:
-            _status(deployment)
+            st.fragment(_watch, run_every=None if deployment.paused else _REFRESH_SECONDS)(classifier.key)
         _settings(classifier.key, deployment)
+
+
+def _watch(key: str) -> None:
+    with showing_errors():
+        if deployment := find_deployment(store(), key):
+            _status(deployment)
 
 
 def _status(deployment: Deployment) -> None:
@@ -36,7 +47,9 @@ def _status(deployment: Deployment) -> None:
     with st.container(border=True, gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center"):
             with st.container(gap=None):
-                st.markdown(f"{_BADGES[deployment.state]} Scores {plain(describe_deployment(deployment))}")
+                st.markdown(
+                    f"{LIVE_BADGES[deployment.state]} Scores {plain(describe_deployment(deployment))}"
+                )
                 today = f"{counted(deployment.scored_today, 'trace')} for {dollars(deployment.spent_today)}"
                 st.caption(plain(f"Today: {today} · Deployed {deployment.deployed_at:%Y-%m-%d %H:%M} UTC"))
             label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")

@@ -69,7 +69,7 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
             return
     if key:
         summary = count_classifier_to_delete(store(), key).summary
-        _confirm(f"{code(key)} and {summary}", partial(delete_classifier, store(), key))
+        _confirm(f"{code(key)}, with {summary}", partial(delete_classifier, store(), key))
         return
     wanted = TraceFilter(dataset=dataset, until=datetime.combine(day, time()) if day else None)
     if (doomed := count_traces_to_delete(store(), wanted)).traces:

@@ -37,10 +37,11 @@ def backfill_panel(classifier: Classifier) -> None:
         st.caption("This classifier's results were imported, so there is no definition to run.")
         return
     # Read before planning, so that a run that ends in between still refreshes the plan.
-    active = _active(_split_runs(classifier.key)[0])
+    current, _ = _split_runs(classifier.key)
+    active = _active(current)
     with showing_errors():
         try:
-            _offer(plan_run(store(), _request(classifier.key)), classifier.key)
+            _offer(plan_run(store(), _request(classifier.key)), classifier.key, current)
         except NoConnectionError as error:
             st.info(message(str(error)), icon=":material/cable:")
             link("settings", "Open Settings", icon=":material/settings:")
@@ -101,7 +102,11 @@ def _midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
 
 
-def _offer(plan: RunPlan, key: str) -> None:
+def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:
+    refs = [version.ref for version in plan.versions]
+    if any(run.status == "running" and run.covers(plan.request, refs) for run in current):
+        st.caption("These traces are being answered. You can leave this page, and the run goes on.")
+        return
     if not plan.pending.keys:
         st.caption(why_nothing_to_run(plan))
         return
@@ -126,9 +131,10 @@ def _offer(plan: RunPlan, key: str) -> None:
 
 
 def run_history(classifier: Classifier) -> None:
-    if earlier := _split_runs(classifier.key)[1]:
+    current, earlier = _split_runs(classifier.key)
+    if earlier:
         st.subheader("Earlier runs", anchor=False)
-        _show_runs(earlier, classifier.key, "earlier")
+        _show_runs(earlier, classifier.key, current + earlier)
 
 
 def _split_runs(key: str) -> tuple[list[Run], list[Run]]:
@@ -146,16 +152,17 @@ def _current_runs(key: str, was_active: list[int]) -> None:
     current, _ = _split_runs(key)
     if _active(current) != was_active:
         st.rerun()  # The rest of the page counts results too, and polling should start or stop.
-    _show_runs(current, key, "current")
+    _show_runs(current, key, current)
 
 
-def _show_runs(runs: list[Run], key: str, place: str) -> None:
+def _show_runs(runs: list[Run], key: str, known: list[Run]) -> None:
     for run in runs:
+        later = [other for other in known if other.id > run.id]
         with st.container(border=True, gap="xsmall"), showing_errors():
-            _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key), place)
+            _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key), later)
 
 
-def _run_row(run: Run, ref: str, place: str) -> None:
+def _run_row(run: Run, ref: str, later: list[Run]) -> None:
     errors = commonest_errors(store(), run.id) if run.errors else []
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
@@ -168,14 +175,20 @@ def _run_row(run: Run, ref: str, place: str) -> None:
         if run.answered:
             wanted = ResultFilter(classifier=ref, **run.request.traces.model_dump())
             link("results", "See results", filter_query(wanted))
-        _action(run, f"run_{place}_{run.id}", has_errors=bool(errors))
+        heirs = [other.id for other in later if other.covers(run.request, run.versions)]
+        if run.resumable and heirs:
+            st.caption(f"Continued in run {min(heirs)}", width="content")
+        else:
+            _action(run, f"run_{run.id}", has_errors=bool(errors))
     if run.status == "running":
         st.progress(min(run.done / run.total, 1.0) if run.total else 0.0)
     if run.message:
         st.caption(message(run.message))
     for error, count in errors:
         st.caption(plain(f"{count:,} × {error}"))
-    if run.request.trials > 1 and run.status != "running":
+    # Stability belongs to the version, so only its latest run of several trials shows it.
+    repeated_since = any(ref in other.versions and other.request.trials > 1 for other in later)
+    if run.request.trials > 1 and run.status != "running" and not repeated_since:
         figure = stability(store(), find_version(store(), ref).id)
         if figure.traces:
             st.caption(describe_stability(figure))

@@ -77,6 +77,7 @@ def alert_statuses(store: Store) -> AlertList:
                     rule=alert.rule.description,
                     firing=alert.firing,
                     value=tally.value,
+                    written=alert.rule.figure.written(tally.value),
                     results=tally.over,
                     webhook=alert.secret is not None,
                     failure=alert.failure,

@@ -148,7 +148,12 @@ def _best_suited(definition: Definition, candidates: list[Connection]) -> Connec
 
 def _what_is_needed(definition: Definition, named: str | None) -> str:
     if not _needs_chat(definition):
-        return f"{definition.key} has no connection to run on. {HOW_TO_CONNECT}, or set {TYPESAFE_KEY_ENV}."
+        advice = (
+            f"There is no connection to run {definition.key} on. {HOW_TO_CONNECT}, or set {TYPESAFE_KEY_ENV}."
+        )
+        if definition.kind == "choice" and not definition.taxonomy:
+            advice += " If its labels are topics, the built-in engine (`engine: local`) needs none."
+        return advice
     why = (
         "writes reasons"
         if definition.reason

@@ -6,6 +6,7 @@ from closecall.model.comparison import ConfusionCell
 from closecall.model.errors import ConflictError
 from closecall.model.pairs import LabelSet, PairFilter
 from closecall.model.reviews import NewReview
+from closecall.store import pairs
 from closecall.store.catalog import find_version
 from closecall.store.label_maps import save_label_map
 from closecall.store.pairs import paired_traces
@@ -77,6 +78,13 @@ def test_swapping_the_sides_only_mirrors_the_result(store):
     same = {"verdict", "warnings", "paired", "agree", "kappa", "p_value", "labels_used", "labels_needed"}
     assert there.model_dump(include=same) == back.model_dump(include=same)
     assert {(c.a, c.b, c.traces) for c in there.confusion} == {(c.b, c.a, c.traces) for c in back.confusion}
+
+
+def test_joining_in_slices_changes_nothing(store, rivals, monkeypatch):
+    whole = compare(store, "old", "new")
+    monkeypatch.setattr(pairs, "_SLICE", 3)
+    assert whole.paired > 6
+    assert compare(store, "old", "new") == whole
 
 
 def test_errors_skips_and_one_sided_answers_are_all_counted(store):

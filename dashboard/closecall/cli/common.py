@@ -111,7 +111,8 @@ def progress_bar(description: str, hidden: bool = False) -> Iterator[Callable[[i
         task = bar.add_task(escape(printable(description)), total=None, count="")
 
         def advance(done: int, total: int | None) -> None:
-            bar.tasks[0].total = total  # `update` takes None to mean no change.
+            # `update` can neither take a total away, nor restart the clock of a bar that was full.
+            bar.tasks[0].total, bar.tasks[0].finished_time = total, None
             bar.update(task, completed=done, count=f"{done:,}{f' of {total:,}' if total else ''}")
 
         yield advance

@@ -1,5 +1,6 @@
 """The `closecall` command: gathers the commands and turns failures into messages and exit codes."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -72,6 +73,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # At the usual 700, collecting takes a fifth of the time that libraries load in.
     try:
         app(arguments, prog_name="closecall")
     except ClosecallError as error:

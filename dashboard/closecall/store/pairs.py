@@ -15,6 +15,9 @@ SideName = Literal["a", "b"]
 SKIPPED = 0  # A code that no label has.
 IS_ANSWER = "(r.outcome = 'skipped' OR (r.outcome != 'error' AND r.choice IS NOT NULL))"
 
+# Over this few keys DuckDB joins by position instead of by hash, which is twice as fast.
+_SLICE, _MOST_SLICES = 1_000_000, 30
+
 # A clash is as confident as its less sure side.
 _CLASH_ORDER = "least(a_sure, b_sure) DESC NULLS LAST, greatest(a_sure, b_sure) DESC NULLS LAST, trace"
 
@@ -46,6 +49,10 @@ class Pairing:
             "b_question": b.question,
         }
         self._dataset = dataset
+        ((low, high),) = sql.rows(
+            f"SELECT coalesce(min(trace), 0), coalesce(max(trace), 0) FROM results WHERE version = {a.id:d}"
+        )
+        self._keys = range(low, high + 1, max(_SLICE, (high - low) // _MOST_SLICES))
         self._repeated = sql.column(
             f"""
             SELECT version FROM results WHERE version IN ({a.id:d}, {b.id:d})
@@ -95,17 +102,19 @@ class Pairing:
     @property
     def pairs(self) -> str:
         """A query for the traces that both answered and neither learned from."""
-        return f"""
+        joined = f"""
             SELECT trace, a.label AS a_label, b.label AS b_label, a.sure AS a_sure, b.sure AS b_sure,
                    a.trial AS a_trial, b.trial AS b_trial
             FROM ({self.answers("a")}) a JOIN ({self.answers("b")}) b USING (trace)
-            ANTI JOIN ({self.training}) USING (trace)
         """
+        slices = (f"{joined} WHERE trace >= {key} AND trace < {key + self._keys.step}" for key in self._keys)
+        return f"FROM ({' UNION ALL '.join(slices)}) ANTI JOIN ({self.training}) USING (trace)"
 
     def matching(self, wanted: PairFilter) -> str:
         conditions = [self._among("a_label", wanted.a), self._among("b_label", wanted.b)]
         if wanted.disagreements_only:
-            conditions.append("a_label != b_label")
+            # Written as `!=`, it becomes part of the join, and doubles its time.
+            conditions.append("a_label - b_label != 0")
         if wanted.right is not None:
             gold = f"SELECT trace, code FROM gold JOIN {self.codes_table} ON id = label"
             conditions.append(f"(trace, {wanted.right}_label) IN ({gold})")

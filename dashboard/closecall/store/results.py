@@ -88,8 +88,10 @@ def results_after(
 @reads
 def results_for_traces(sql: Sql, version: Version, keys: list[int]) -> list[StoredResult]:
     """Every trial of these traces, by trace and then trial."""
-    rows = keyed_rows("trace, version, trial", "results", "trace", keys)
-    places = sql.rows(f"FROM {rows} WHERE version = $id ORDER BY ALL", id=version.id)
+    places = sql.rows(
+        f"SELECT trace, version, trial FROM results WHERE version = $id AND {key_list('trace', keys)} ORDER BY ALL",
+        id=version.id,
+    )
     return _fetch(sql, select_results(sql, ResultFilter(), [version]), [Cursor(*place) for place in places])
 
 
@@ -99,10 +101,13 @@ def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredR
         return []
     keys = list({place.trace for place in places})
     ids = list({place.version for place in places})
+    # Apart from the query below, which has parameters and is therefore planned twice.
+    previews = keyed_rows(f"key, id, {PREVIEW} AS preview", "traces", "key", keys)
+    sql.run(f"CREATE OR REPLACE TEMP TABLE previews AS FROM {previews}")
     query, values = shown_results(
         selection,
-        f"(FROM {keyed_rows('*', 'results', 'trace', keys)} WHERE {key_list('version', ids)})",
-        keyed_rows(f"key, id, {PREVIEW} AS preview", "traces", "key", keys),
+        f"(FROM results WHERE {key_list('trace', keys)} AND {key_list('version', ids)})",
+        "previews",
         f"(FROM gold WHERE {key_list('trace', keys)})",
         also=", r.trace AS trace_key, t.preview, r.version AS version_id",
     )

@@ -125,7 +125,7 @@ def _offer_apply(basis: Basis, calibration: Calibration, floor: float) -> None:
     if st.button(label, type="primary", icon=":material/check:", disabled=applied):
         apply_floor(store(), calibration)
         st.rerun()
-    st.code(definition_line(floor), "yaml", width=230)
+    st.code(definition_line(floor), None, width=230)
     st.caption("For a definition file", width="content")
 
 

@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from closecall.model.results import Outcome
-
 # The first seven are Okabe and Ito's colour-blind-safe hues, in shades that suit both backgrounds.
+# The rest are the furthest from them under simulated colour blindness.
 LABEL_COLORS = (
     "#2B7FD0",
     "#E69F00",
@@ -13,25 +12,15 @@ LABEL_COLORS = (
     "#CC79A7",
     "#D55E00",
     "#6CC3F0",
-    "#CFC531",
-    "#7A5AC9",
-    "#9C6B4A",
-    "#4F6F8F",
+    "#E8DC5A",
+    "#AA2288",
+    "#775533",
+    "#88CC77",
 )
 ACCENT = "#3B6FE0"
 NEUTRAL = "#9AA1AE"
-GOOD = "#12A27B"
 WARNING = "#E69F00"
 BAD = "#D9483B"
-
-OUTCOME_COLORS: dict[Outcome, str] = {
-    "pass": GOOD,
-    "weak": WARNING,
-    "disagreement": BAD,
-    "error": BAD,
-    "skipped": NEUTRAL,
-    "classified": NEUTRAL,
-}
 
 
 def assign_colors(labels: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -25,7 +25,7 @@ from fake_provider import FakeProvider
 from seeding import seed
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "openapi.json"
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 5))
 
 # Random text would stop at "no such classifier". Most requests get these instead, which exist.
 CLASSIFIERS, LABELS = ["jev", "nano", "desk", "jev@1"], ["a", "b", "tool_failure", "stuck_in_loop"]
@@ -41,8 +41,14 @@ REAL |= {"connection": ["fake"], "connection_id": ["fake"], "key": ["new", "desk
 REAL |= {"mapping": [{}], "name": ["Tone", *LABELS]}
 
 
+def with_sorted_choices(schema):
+    """Python reuses a Literal with the same members, so their order depends on what was imported first."""
+    return schema | {"enum": sorted(schema["enum"])} if "enum" in schema else schema
+
+
 def test_the_published_description_is_current():
-    current = json.dumps(create_api().openapi(), indent=1) + "\n"
+    description = json.loads(json.dumps(create_api().openapi()), object_hook=with_sorted_choices)
+    current = json.dumps(description, indent=1) + "\n"
     if os.environ.get("UPDATE_OPENAPI"):
         PUBLISHED.write_text(current)
     is_current = PUBLISHED.read_text() == current

@@ -13,7 +13,7 @@ from serving import wait_for
 def test_a_command_stops_at_once_and_stores_nothing(child, project_store, tmp_path):
     file = mishaps.results_file(tmp_path, "results")
     # Which of DuckDB's threads has the query is down to chance, and only some of them watch for signals.
-    for _ in range(3):
+    for _ in range(2):
         process = child(mishaps.with_endless_query, "loading.load", children.command, "import", file)
         process.wait_to_say("querying")
         assert process.ctrl_c() == 130

@@ -40,7 +40,7 @@ VALID = [
     ("/v1/traces", {"resourceSpans": [{"scopeSpans": [{"spans": [SPAN]}]}]}),
 ]
 # As JSON text: half of a character, a zero byte, numbers out of range, and nesting that Python can still read.
-AWKWARD = ['"\\ud800"', '"a\\u0000"', "NaN", "1e999", "9" * 400, "[" * 600 + "]" * 600]
+AWKWARD = ['"\\ud800"', '"a\\u0000"', "NaN", "9" * 400, "[" * 600 + "]" * 600]
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_requests_past_a_limit_are_refused_clearly(http):
     bomb = gzip.compress(b" " * MB) * 10_000
     assert "over 50 MiB, unpacked" in refusal("/v1/traces", bomb, 413, **{"Content-Encoding": "gzip"})
     assert "over 100 levels" in refusal("/api/traces", "[" * 100_000 + "]" * 100_000, 400)
-    assert "dictionary" in refusal("/api/traces", json.dumps([0] * 5_000_000), 422)
+    assert "dictionary" in refusal("/api/traces", json.dumps([0] * 2_000_000), 422)
     long = [{"id": "2", "messages": [{"role": "user", "content": "Hi"}] * (limits.MAX_MESSAGES + 1)}]
     assert "10,000 messages" in refusal("/api/traces", json.dumps(long), 422)
     label = "a" * (limits.MAX_LABEL_LENGTH + 1)

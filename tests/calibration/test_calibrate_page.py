@@ -42,6 +42,8 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     settle(page)
     page.get_by_role("slider").press("ArrowLeft")
     expect(main).to_contain_text("40 of 200; up to 25.2%")
+    expect(main).to_contain_text("Each label at 0.4")
+    page.wait_for_url("**floor=0.4")
     settle(page)
     page.get_by_role("button", name="40 of 200; up to 25.2%").click()
     expect(page.get_by_role("button", name="Representative labels only")).to_be_visible()
@@ -49,6 +51,13 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     page.go_back()
     expect(main).to_contain_text("40 of 200; up to 25.2%")
     assert url_query(page) == "classifier=jev&floor=0.4"
+    settle(page)
+    for _ in range(3):
+        page.get_by_role("slider").press("ArrowLeft")
+    expect(main).to_contain_text("Each label at 0.37")
+    page.get_by_role("button", name="Set 0.37 by hand").click()
+    expect(main).to_contain_text("Floor in force: 0.37")
+    expect(page.get_by_role("button", name="Set 0.37 by hand")).to_be_disabled()
 
     visit(page, server, "/calibrate?classifier=fresh&max_error=0.1")
     expect(main).to_contain_text("there are no representative labels")

@@ -7,17 +7,19 @@ import streamlit as st
 from closecall.model.calibration import Calibration
 from closecall.model.catalog import UNCALIBRATED_FLOOR
 from closecall.stats.floors import GRID
-from closecall.ui.calibrate_links import RIGHT, WRONG, Narrowing, below, figure_tile, linked_table, results_of
+from closecall.ui.calibrate_links import RIGHT, WRONG, Narrowing, below, linked_table, results_of
 from closecall.ui.charts import show_chart
+from closecall.ui.components import component
 from closecall.ui.filter_url import open_results
 from closecall.ui.session import showing_errors, store
 from closecall.ui.text import plain
-from closecall.ui.url_state import synced
+from closecall.ui.url_state import remember
 from closecall.workflows.floor_basis import Basis
 from closecall.workflows.floor_wording import effect_figures, rate_with_interval
 from closecall.workflows.reports import calibration_charts as charts
 from closecall.workflows.stored_floors import set_floor_by_hand
 
+_KEY = "floor_slider"
 _STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
 
 
@@ -27,7 +29,6 @@ def show(basis: Basis, calibration: Calibration) -> None:
     step = _ask_step(basis, calibration)
     if warning := basis.too_high_warning(GRID[step]):
         st.warning(plain(warning), icon=":material/warning:")
-    _show_effect(basis, step)
     with st.grid(2, min_column_width=380):
         with st.card(
             "Error against coverage", caption="Each point is a floor. Click one for its wrong results."
@@ -48,28 +49,39 @@ def _ask_step(basis: Basis, calibration: Calibration) -> int:
     start = next(floor for floor in (calibration.floor, in_force, UNCALIBRATED_FLOOR) if floor is not None)
     step = _STEPS.get(st.query_params.get("floor", ""), round(start * 100))
 
-    def save(floor: float) -> None:
-        st.query_params["floor"] = f"{GRID[round(floor * 100)]:g}"
-
-    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-        st.slider(f"Floor, on {calibration.scale}", 0.0, 1.0, step=0.01, **synced("floor", GRID[step], save))
-        meaning = "Store this floor with no proven bound."
-        if st.button(f"Set {GRID[step]:g} by hand", help=meaning, disabled=GRID[step] == in_force, width=150):
-            with showing_errors():
-                set_floor_by_hand(store(), basis.version.ref, GRID[step], basis.grading.model)
-                st.rerun()
+    effects = [effect_figures(basis, each) for each in range(len(GRID))]
+    data = {
+        "step": step,
+        "scale": f"Floor, on {calibration.scale}",
+        "inForce": in_force,
+        "figures": [{"name": figure.name, "meaning": figure.meaning} for figure in effects[0]],
+        "effects": [[(figure.value, figure.note) for figure in figures] for figures in effects],
+    }
+    told = component("floor_slider")(
+        key=_KEY,
+        data=data,
+        on_step_change=_remember_step,
+        on_open_change=lambda: None,
+        on_store_change=lambda: None,
+    )
+    if told.open:
+        open_results(results_of(basis, list(_behind(basis, told.open["step"]).values())[told.open["figure"]]))
+    if told.store is not None:
+        with showing_errors():
+            set_floor_by_hand(store(), basis.version.ref, GRID[told.store], basis.grading.model)
+            remember(floor=f"{GRID[told.store]:g}")
+            st.rerun()
     return step
+
+
+def _remember_step() -> None:
+    if (step := st.session_state[_KEY].step) is not None:
+        remember(floor=f"{GRID[step]:g}")
 
 
 def _behind(basis: Basis, step: int) -> dict[str, Narrowing]:
     kept, failed = {"confidence_from": GRID[step]}, below(basis, GRID[step])
     return {"accepted": kept, "wrong": {**kept, **WRONG}, "review": failed, "failed": {**failed, **RIGHT}}
-
-
-def _show_effect(basis: Basis, step: int) -> None:
-    with st.grid(4, min_column_width=200):
-        for figure, narrowing in zip(effect_figures(basis, step), _behind(basis, step).values(), strict=True):
-            figure_tile(basis, figure, narrowing)
 
 
 def _show_error_curve(basis: Basis, step: int, target: float | None) -> None:

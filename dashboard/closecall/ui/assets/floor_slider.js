@@ -1,0 +1,48 @@
+// The floor slider and its figures. It holds those of every floor, so they follow a drag with no round trip.
+
+const REST_MS = 100; // Key presses closer than this redraw the charts once.
+
+function mount(root) {
+  const part = (id) => root.querySelector(`#${id}`);
+  const slider = part("slider");
+  const step = () => Math.round(slider.value * 100);
+  const tiles = root.data.figures.map(({ name, meaning }, figure) => {
+    const help = Object.assign(el("span", "help", "?"), { tabIndex: 0, role: "img", ariaLabel: meaning });
+    const [value, link] = [el("div", "value"), el("button", "link")];
+    link.onclick = () => root.tell("open", { figure, step: step() });
+    part("tiles").append(el("div", "tile", name, help, el("div", "meaning", meaning), value, link));
+    return [value, link];
+  });
+  root.told = new Set();
+  root.draw = () => {
+    const { scale, inForce, effects } = root.data;
+    slider.style.setProperty("--filled", `${step()}%`);
+    part("scale").textContent = scale;
+    part("floor").textContent = Number(slider.value).toFixed(2);
+    part("store").textContent = `Set ${slider.value} by hand`;
+    part("store").disabled = Number(slider.value) === inForce;
+    tiles.forEach((nodes, figure) => nodes.forEach((node, at) => (node.textContent = effects[step()][figure][at])));
+  };
+  slider.oninput = root.draw;
+  slider.onchange = () => {
+    const byKey = slider.matches(":focus-visible");
+    clearTimeout(root.resting);
+    root.resting = setTimeout(() => {
+      root.told.add(step());
+      root.tell("step", step());
+    }, byKey ? REST_MS : 0);
+  };
+  part("store").onclick = () => root.tell("store", step());
+}
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const root = parentElement.querySelector(".root");
+  const slider = root.querySelector("#slider");
+  const before = root.data?.step;
+  Object.assign(root, { data, tell: setTriggerValue });
+  if (!root.draw) mount(root);
+  // A late echo of an earlier move must not pull the slider back.
+  if (data.step !== before && !root.told.has(data.step)) slider.value = data.step / 100;
+  if (data.step === Math.round(slider.value * 100)) root.told.clear();
+  root.draw();
+}

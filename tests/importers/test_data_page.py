@@ -37,3 +37,7 @@ def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
     expect(page.get_by_role("link", name="Browse may_run")).to_be_visible()
     (result,) = closecall("results", "may_run", "--format", "jsonl").rows
     assert (result["trace_id"], result["choice"], result["confidence"]) == ("a", "bags", 0.9)
+
+    labels = {"name": "gold.csv", "mimeType": "text/csv", "buffer": b"id,gold\na,\n"}
+    page.locator("input[type=file]").first.set_input_files(labels)
+    expect(page.get_by_text("Its columns are: id, gold (empty).")).to_be_visible()

@@ -84,6 +84,9 @@ def show(uploads: list[UploadedFile]) -> None:
         if isinstance(draft.outcome, Preview):
             import_preview.show(draft.outcome)
             _show_action(draft, draft.outcome.report, uploads)
+        elif isinstance(draft.outcome, NotRecognisedError) and draft.columns:
+            st.info(plain(import_preview.without_flags(str(draft.outcome))), icon=":material/info:")
+            st.caption("Say on the left which column is which, and a preview appears here.")
         else:
             st.error(plain(import_preview.without_flags(str(draft.outcome))), icon=":material/error:")
             st.caption("Correct the form on the left, or remove the file above and upload another.")

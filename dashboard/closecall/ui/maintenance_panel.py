@@ -73,7 +73,8 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
         return
     wanted = TraceFilter(dataset=dataset, until=datetime.combine(day, time()) if day else None)
     if (doomed := count_traces_to_delete(store(), wanted)).traces:
-        _confirm(doomed.summary, partial(delete_traces, store(), wanted))
+        which = f"the dataset {code(dataset)}" if dataset else f"everything from before {day} (UTC)"
+        _confirm(f"{which}: {doomed.summary}", partial(delete_traces, store(), wanted))
     else:
         st.caption("No trace is that old.")
 

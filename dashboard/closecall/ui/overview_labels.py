@@ -20,6 +20,7 @@ from closecall.workflows.trends import Bucket, Line, Point, label_mix
 
 _HEIGHT = 260
 _MOST_LABELS = 8
+_LEGEND_LETTERS = 130  # About one line of the chart.
 _HATCHINGS = ("", "/", ".", "x")
 
 
@@ -66,7 +67,7 @@ def _stack(lines: list[Line], colors: list[str], bucket: Bucket) -> Any:
         # A label's colour is fixed, so two here may share one. Hatching tells them apart.
         hatching = _HATCHINGS[colors[:index].count(color) % len(_HATCHINGS)]
         chart.add_bar(
-            name=chart_text(line.name, 20),
+            name=chart_text(line.name, max(20, _LEGEND_LETTERS // len(lines))),
             x=[point.start for point in line.points],
             y=[point.tally.value for point in line.points],
             width=bucket.length / timedelta(milliseconds=1) * 0.7,

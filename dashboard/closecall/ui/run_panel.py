@@ -182,7 +182,9 @@ def _run_row(run: Run, ref: str, later: list[Run]) -> None:
             _action(run, f"run_{run.id}", has_errors=bool(errors))
     if run.status == "running":
         st.progress(min(run.done / run.total, 1.0) if run.total else 0.0)
-    if run.message:
+    if run.message and run.status == "failed" and not later:
+        st.error(message(run.message), icon=":material/error:")
+    elif run.message:
         st.caption(message(run.message))
     for error, count in errors:
         st.caption(plain(f"{count:,} × {error}"))

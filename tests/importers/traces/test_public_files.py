@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from closecall.store.labels import gold_by_question
 from closecall.store.sql import reads
 
 
@@ -42,6 +43,7 @@ def test_agentrx_root_causes_join_their_traces(closecall, store, shared_data):
     assert sizes(failed) == (29, 1064, 284)
     report, traces = imported(closecall, folder)
     assert (report["traces"], len(traces)) == (73, 102)
+    assert gold_by_question(store) == {"failure_mode": 29, "task_success": 102}
     assert gold_counts(store, "task_success") == {"true": 73, "false": 29}
     assert gold_counts(store, "failure_mode") == {
         "Underspecified User Intent": 8,

@@ -1,0 +1,123 @@
+"""The dashboard in Chromium, which shares the machine with the server."""
+
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+from statistics import median
+
+from playwright.sync_api import Page
+
+from benchmarks import rate_limit
+from benchmarks.figures import Figure, peak_mb, typical
+from benchmarks.painting import go_to, open_page, seconds_to_paint
+from benchmarks.workspace import MILLION, Workspace
+from serving import Server, launch_browser, watched_page
+
+_PAGES = ["Results", "Review", "Compare", "Calibrate", "Classifiers", "Data", "Settings", "Overview"]
+_CLICK_TARGETS = {"1M": 1, "10M": 2, "10M each": None, "255 labels": None}
+_ROUNDS = 3
+_PRESSES = 40
+
+
+def measure_idle(workspace: Workspace) -> Iterator[Figure]:
+    for project, target in _CLICK_TARGETS.items():
+        with (
+            launch_browser() as browser,
+            Server(workspace.copy(project)) as server,
+            watched_page(browser) as page,
+        ):
+            open_page(page, server.url)
+            rounds = [{title: go_to(page, title) for title in _PAGES} for _ in range(1 + _ROUNDS)]
+            for title in _PAGES:
+                took = median(times[title] for times in rounds[1:])
+                yield Figure(f"Click at {project}: {title}", took, "s", most=target)
+            yield Figure("  slowest first visit", max(rounds[0].values()), "s")
+            yield Figure("  a filter on Results", _filter(page), "s", most=target)
+            figures, charts = _slide(page)
+            yield Figure("  floor slider: its figures", figures, "ms", most=200)
+            yield Figure("  floor slider: the charts and table below", charts, "ms", most=200)
+            advances, saves = _review(page)
+            yield Figure("  review: key to next trace", median(advances), "ms", most=50)
+            yield Figure("  review: save", median(saves), "ms", most=50)
+            yield Figure("  server's peak memory", peak_mb(server.process.pid), "MB", most=2_000)
+
+
+def measure_busy(workspace: Workspace) -> Iterator[Figure]:
+    """Commands that send their writes to the server, while someone goes from page to page and reviews."""
+    file = workspace.results_file(workspace.scaled(MILLION), "jsonl")
+    project = workspace.copy("1M")
+    rate_limit.define_classifiers(project)
+    traces = max(round(rate_limit.LIMIT * workspace.scale), 20)
+    commands = {
+        "an import of 1M": ["import", str(file), "--classifier", "late"],
+        "a run": ["run", *rate_limit.KEYS, "--limit", str(traces), "--yes"],
+    }
+    with (
+        rate_limit.provider() as fake,
+        launch_browser() as browser,
+        Server(project) as server,
+        watched_page(browser) as page,
+    ):
+        open_page(page, server.url)
+        for title in _PAGES:
+            go_to(page, title)
+        for work, command in commands.items():
+            times = _use_during(page, [*command, "--db", str(project)], fake.env)
+            yield Figure(f"Click at 1M during {work}", median(times["clicks"]), "s")
+            yield Figure("  slowest", max(times["clicks"]), "s")
+            yield Figure("  review: key to next trace", median(times["advances"]), "ms")
+            yield Figure("  review: slowest save", max(times["saves"]), "ms")
+        yield Figure("Server's peak memory", peak_mb(server.process.pid), "MB", most=2_000)
+
+
+def _use_during(page: Page, command: list[str], env: Mapping[str, str]) -> dict[str, list[float]]:
+    times = defaultdict(list)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        [sys.executable, "-m", "closecall", *command], env={**os.environ, **env}, **quiet
+    ) as job:
+        while not times or job.poll() is None:
+            times["clicks"] += [
+                go_to(page, title) for title in ("Results", "Compare", "Calibrate", "Overview")
+            ]
+            advances, saves = _review(page, presses=5)
+            times["advances"] += advances
+            times["saves"] += saves
+    assert job.returncode == 0, command
+    return times
+
+
+def _filter(page: Page) -> float:
+    """Turning the low-confidence filter on, and off again, whichever is slower."""
+    go_to(page, "Results")
+    click = page.get_by_role("button", name="Low confidence").click
+    return typical(lambda: max(seconds_to_paint(page, "Results", click) for _ in range(2)), _ROUNDS)
+
+
+def _slide(page: Page) -> tuple[float, float]:
+    """Milliseconds from pressing the track until its figures are painted, and until the charts are too."""
+    go_to(page, "Calibrate")
+    page.evaluate("watchChanges('.tile .value')")
+    box = page.get_by_role("slider").bounding_box()
+    places = cycle((0.5, 0.6, 0.8, 0.55, 0.7))
+
+    def move() -> None:
+        page.mouse.click(box["x"] + box["width"] * next(places), box["y"] + box["height"] / 2)
+
+    charts = typical(lambda: seconds_to_paint(page, "Calibrate", move), 9)
+    return median(page.evaluate("delays")), charts * 1e3
+
+
+def _review(page: Page, presses: int = _PRESSES) -> tuple[list[float], list[float]]:
+    """Accepts five traces a second. Milliseconds until each next one is painted, and until each is stored."""
+    go_to(page, "Review")
+    page.evaluate("performance.clearResourceTimings(); watchChanges('#trace-id')")
+    for _ in range(presses):
+        page.keyboard.press("Enter")
+        page.wait_for_timeout(200)
+    page.locator("#save-state").filter(has_text="saved").wait_for()
+    saves = "performance.getEntriesByType('resource').filter(entry => entry.name.endsWith('/api/reviews'))"
+    return page.evaluate(f"[delays, {saves}.map(entry => entry.duration)]")

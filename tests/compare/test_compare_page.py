@@ -74,3 +74,14 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
     page.wait_for_url("**/review?*sample=*")
     expect(page.get_by_role("radio", name="Random sample")).to_be_checked()
     assert compare(project_store, "old", "new").open_sample.size == 3
+
+
+def test_an_unrelated_classifier_is_compared_only_on_request(project_store, serve, page):
+    seed(
+        project_store,
+        results=[{"classifier": key, "trace_id": "t", "choice": key} for key in ("desk", "tone")],
+    )
+    visit(page, serve(), "/compare?classifier=desk")
+    expect(page.get_by_role("button", name="Run the built-in classifier")).to_be_visible()
+    page.get_by_role("button", name="a classifier that uses other labels").click()
+    expect(page.get_by_role("button", name="Map labels")).to_be_visible()

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import URL, MutableHeaders
 from starlette.middleware import Middleware
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit import config
 
@@ -71,6 +72,10 @@ class _Routing:
                 await self._api(scope, receive, send)
             except asyncio.CancelledError:  # It outlasted the grace that a stopping server gives.
                 await error_reply(503, STOPPING)(scope, receive, send)
+        elif scope["type"] == "http" and scope["path"] == "/overview":  # Streamlit has it only at the root.
+            await RedirectResponse(URL(scope=scope).replace(scheme="", netloc="", path="/"))(
+                scope, receive, send
+            )
         else:
             await self.app(scope, receive, send_with_policy)
 

@@ -36,7 +36,8 @@ def show() -> None:
     if a is None:
         no_results_yet("A comparison needs two classifiers that answered the same traces.")
     elif b is None:
-        _only_one(a)
+        _no_rival(a)
+        _offer_unrelated(versions, a)
     else:
         _comparison(compare(store(), a.ref, b.ref, dataset), a, b)
         _offers(versions, a, b)
@@ -47,16 +48,22 @@ def _changed_a(versions: list[Version]) -> None:
     forget_selection()
     known = {version.ref: version for version in versions} | {v.key: v for v in default_versions(versions)}
     a, b = (known.get(st.query_params.get(name, "")) for name in ("classifier", "other"))
-    if not a or not b or a.id == b.id or (a.question != b.question and set(a.labels).isdisjoint(b.labels)):
+    if not a or not b or a.id == b.id or not _related(a, b):
         remember(other=None)
+
+
+def _related(a: Version, b: Version) -> bool:
+    return a.question == b.question or not set(a.labels).isdisjoint(b.labels)
 
 
 def _pick_other(versions: list[Version], a: Version) -> Version | None:
     others = [version for version in versions if version.id != a.id]
     if not others:
         return None
-    swap = st.container(width="content")
     rival = _natural_rival(a, others)
+    if not _related(a, rival) and "other" not in st.query_params:
+        return None
+    swap = st.container(width="content")
     default = rival.ref if rival.key == a.key else rival.key
     b = pick_version(others, "other", "Against", default=default, on_change=forget_selection)
 
@@ -83,9 +90,13 @@ def _natural_rival(a: Version, others: list[Version]) -> Version:
     return max(default_versions(others), key=closeness)
 
 
-def _only_one(a: Version) -> None:
+def _no_rival(a: Version) -> None:
     title = "Nothing to compare it with yet"
-    if a.key == ISSUE_CLASS_KEY or (is_builtin(a) and a.question != FAILURE_MODE_QUESTION):
+    if not a.labels:
+        advice = f"A comparison pairs labels, and {plain(a.key)} has only scores. Overview charts those."
+        with empty_state("compare_arrows", "No labels to compare", advice):
+            link("overview", "Open Overview", {"classifier": a.key})
+    elif a.key == ISSUE_CLASS_KEY or (is_builtin(a) and a.question != FAILURE_MODE_QUESTION):
         with empty_state("compare_arrows", title, "Run another classifier on the same traces and labels."):
             link("classifiers", "Define a classifier", icon=":material/add:")
         if is_builtin(a):
@@ -95,8 +106,8 @@ def _only_one(a: Version) -> None:
             _issue_class_link()
     else:
         advice = (
-            f"Only {plain(a.key)} has results. The built-in classifier can answer the same traces on this "
-            "machine, with no key. Or import another classifier's results for them."
+            f"Only {plain(a.key)} answers this question. The built-in classifier can answer the same traces "
+            "on this machine, with no key. Or import another classifier's results for them."
         )
         with (
             empty_state("compare_arrows", title, advice),
@@ -104,6 +115,16 @@ def _only_one(a: Version) -> None:
         ):
             run_builtin_button(a)
             link("data", "Import results", icon=":material/upload:")
+
+
+def _offer_unrelated(versions: list[Version], a: Version) -> None:
+    if a.labels and (others := [version for version in versions if version.id != a.id]):
+        st.button(
+            "Compare with a classifier that uses other labels",
+            icon=":material/merge:",
+            type="tertiary",
+            on_click=partial(remember, other=_natural_rival(a, others).key),
+        )
 
 
 def _issue_class_link() -> None:

@@ -88,7 +88,7 @@ def show_first_launch() -> None:
             go("data")
     with traces.card("A running agent", icon=":material/sensors:"):
         st.markdown("Point its OpenTelemetry exporter at this server.")
-        address = (st.context.url or "").rstrip("/").removesuffix("/overview")
+        address = (st.context.url or "").rstrip("/")
         st.code(f"{address}/v1/traces", language=None, wrap_lines=True)
     with nothing.card("Nothing yet", icon=":material/explore:"):
         st.markdown("Look around recorded example data. It needs no key.")

@@ -44,7 +44,7 @@ def pick_version(
 
     st.selectbox(label, list(newest), width=220, **synced(name, chosen.key, choose))
     siblings = {version.ref: version for version in reversed(versions) if version.key == chosen.key}
-    if len(siblings) > 1:
+    if len(siblings) > 1 or (name != "classifier" and "@" in ref):  # The other side may be its only sibling.
         st.selectbox(
             "Version",
             list(siblings),

@@ -97,6 +97,8 @@ def _source(store: Store, ref: str, required: bool) -> Version | None:
         raise InputError(f"{source.key} is already built in. Run it with `closecall run {source.key}`.")
     if source.definition and source.definition.taxonomy:
         raise InputError(f"{TOPIC_NOTE} It is at chance on failure modes; use a chat or decision model.")
+    if not source.labels and source.kind != "choice":
+        raise InputError(f"{TOPIC_NOTE} {source.key} has only scores, and no labels for it to choose from.")
     return source
 
 

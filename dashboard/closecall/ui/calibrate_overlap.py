@@ -7,7 +7,6 @@ from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.model.numbers import counted, percent
 from closecall.store.overlap import list_splits
 from closecall.ui.calibrate_links import results_of
-from closecall.ui.filter_url import filter_query
 from closecall.ui.pages import link
 from closecall.ui.session import store
 from closecall.ui.text import code, plain, shorten
@@ -43,7 +42,7 @@ def _show_pair(basis: Basis, overlap: Overlap, first: bool) -> None:
     if not pair.open:
         return
     definitions, examples = pair.columns([2, 3], gap="large")
-    query = filter_query(results_of(basis, {"split": overlap.labels}))
+    query = results_of(basis, {"split": overlap.labels}).as_query()
     with definitions:
         for label, description in zip(overlap.labels, overlap.descriptions, strict=True):
             st.markdown(f"{code(label)} {plain(description) if description else ':gray[has no definition]'}")

@@ -10,7 +10,6 @@ from closecall.store.catalog import list_classifiers
 from closecall.store.traces import tool_names
 from closecall.ui import classifier_editor
 from closecall.ui.classifier_form import Form
-from closecall.ui.filter_url import filter_query
 from closecall.ui.layout import header
 from closecall.ui.pages import link
 from closecall.ui.session import showing_errors, store
@@ -115,7 +114,7 @@ def _show_countable(form: Form, start: TraceFilter) -> None:
             link(
                 "results",
                 "Filter on the Results page",
-                filter_query(ResultFilter(**wanted)),
+                ResultFilter(**wanted).as_query(),
                 ":material/table_rows:",
             )
             link("overview", "Chart on Overview", _chart_query(wanted), ":material/monitoring:")

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 import streamlit as st
 
 from closecall.model.filters import ResultFilter
-from closecall.ui.pages import Query, go
+from closecall.ui.pages import go
 
 METADATA = "metadata."
 _LISTS = ("labels", "outcomes", "split")
@@ -21,9 +21,5 @@ def filter_from_url() -> ResultFilter:
     return ResultFilter.parse(fields)
 
 
-def filter_query(wanted: ResultFilter) -> Query:
-    return wanted.as_query()
-
-
 def open_results(wanted: ResultFilter) -> NoReturn:
-    go("results", filter_query(wanted))
+    go("results", wanted.as_query())

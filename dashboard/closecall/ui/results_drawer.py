@@ -11,7 +11,6 @@ from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.results import list_results
 from closecall.store.traces import get_traces
 from closecall.ui.drawing import show_conversation, show_distribution
-from closecall.ui.filter_url import filter_query
 from closecall.ui.pages import link
 from closecall.ui.session import store
 from closecall.ui.text import code, plain, shorten
@@ -71,7 +70,7 @@ def _show(version: Version, result: StoredResult, trials: list[StoredResult]) ->
         link(
             "review",
             "Label this trace",
-            {**filter_query(alone), "queue": "filtered"},
+            {**alone.as_query(), "queue": "filtered"},
             ":material/rate_review:",
         )
     show_conversation(trace, "drawer_conversation")

@@ -11,7 +11,7 @@ from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
 from closecall.store.browsing import browse
 from closecall.ui import results_charts, results_drawer, results_filters, results_table
-from closecall.ui.filter_url import filter_from_url, filter_query
+from closecall.ui.filter_url import filter_from_url
 from closecall.ui.layout import empty_state, header, no_results_yet
 from closecall.ui.pages import go
 from closecall.ui.pickers import pick_dataset, pick_version, versions_with_results
@@ -59,7 +59,7 @@ def show() -> None:
         if version.labels:
             results_table.pick_order(order)
         if st.button("Review these", icon=":material/rate_review:"):
-            go("review", {**filter_query(wanted), "queue": "filtered"})
+            go("review", {**wanted.as_query(), "queue": "filtered"})
         _export_menu(version, wanted, total)
     results_table.show(version, found)
     results_drawer.show_if_open(version)

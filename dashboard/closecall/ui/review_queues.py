@@ -5,7 +5,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from closecall.model.catalog import Version
 from closecall.model.reviews import Queue
-from closecall.ui.filter_url import filter_from_url, filter_query
+from closecall.ui.filter_url import filter_from_url
 from closecall.ui.layout import empty_state
 from closecall.ui.pages import link
 from closecall.ui.review_desk import Onward, show_desk
@@ -62,7 +62,7 @@ def show_filtered(controls: DeltaGenerator, version: Version) -> None:
     narrowed = wanted.model_dump(exclude_defaults=True, exclude={"classifier", "dataset"})
     with controls:
         text = "Change the filter" if narrowed else "No filter yet: set one on Results"
-        link("results", text, filter_query(wanted), ":material/filter_list:")
+        link("results", text, wanted.as_query(), ":material/filter_list:")
     # Someone who asks for one trace, or for the wrong answers, means to look at their labels.
     about_labels = bool(wanted.trace_id or wanted.gold_label or wanted.gold in ("right", "wrong"))
     queue = Queue(
@@ -71,7 +71,7 @@ def show_filtered(controls: DeltaGenerator, version: Version) -> None:
         filter=wanted,
         include_labelled=include_labelled(controls, default=about_labels),
     )
-    onward = Onward("Back to the results", "results", filter_query(wanted))
+    onward = Onward("Back to the results", "results", wanted.as_query())
     show_desk(queue, version, empty="No result matches the filter.", finished=_TARGETED, onward=onward)
 
 

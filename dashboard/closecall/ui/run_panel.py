@@ -11,7 +11,6 @@ from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
 from closecall.store.catalog import find_version
 from closecall.store.runs import commonest_errors, stability
 from closecall.store.traces import dataset_names, metadata_keys, metadata_values
-from closecall.ui.filter_url import filter_query
 from closecall.ui.pages import link
 from closecall.ui.session import showing_errors, store
 from closecall.ui.text import message, plain
@@ -171,10 +170,10 @@ def _run_row(run: Run, ref: str, later: list[Run]) -> None:
                 plain(f"Run {run.id} · {', '.join(run.versions)} · {run.created_at:%Y-%m-%d %H:%M} UTC")
             )
         if errors:
-            link("results", "See errors", filter_query(ResultFilter(classifier=ref, outcomes=["error"])))
+            link("results", "See errors", ResultFilter(classifier=ref, outcomes=["error"]).as_query())
         if run.answered:
             wanted = ResultFilter(classifier=ref, **run.request.traces.model_dump())
-            link("results", "See results", filter_query(wanted))
+            link("results", "See results", wanted.as_query())
         heirs = [other.id for other in later if other.covers(run.request, run.versions)]
         if run.resumable and heirs:
             st.caption(f"Continued in run {min(heirs)}", width="content")

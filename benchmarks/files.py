@@ -79,7 +79,7 @@ def _bare_load(workspace: Workspace, query: str) -> Usage:
 
 def _post_traces(workspace: Workspace, file: Path, count: int) -> float:
     with file.open() as lines:
-        traces = [trace | {"id": f"new-{trace['id']}"} for trace in map(json.loads, islice(lines, count))]
+        traces = [trace | {"id": trace["id"][::-1]} for trace in map(json.loads, islice(lines, count))]
     bodies = [json.dumps(traces[at : at + _BATCH]) for at in range(0, len(traces), _BATCH)]
     with Server(workspace.copy("10M")) as server:
 

@@ -50,7 +50,7 @@ def count_by_floor(sql: Sql, grading: Grading) -> FloorCounts:
     names = label_names(sql)
     cells = sql.rows(
         f"""
-        SELECT choice, {_STEP} AS step, count(*), count(gold), count(*) FILTER (choice <> gold)
+        SELECT choice, {_STEP} AS step, count(*), count(gold), coalesce(count_if(choice <> gold), 0)
         FROM {_graded(sql, grading)} GROUP BY ALL ORDER BY ALL
         """,
         **values,

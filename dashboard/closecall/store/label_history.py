@@ -65,6 +65,11 @@ def _in_dataset(dataset: str | None) -> str:
 def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, GivenLabel]]:
     """A blind label that was later relabelled in view of the model still stands, for estimates."""
     these = f"{key_list('trace', keys)} AND {_OF_QUESTION}"
+    given = (
+        f"SELECT 1 FROM reviews WHERE {these} UNION ALL SELECT 1 FROM imported_labels WHERE {these} LIMIT 1"
+    )
+    if not sql.rows(given, question=question):  # As for most of a review queue.
+        return []
     standing = " UNION ".join(
         f"SELECT id FROM standing_reviews('{heard}') WHERE {these}"
         for heard in ("all", "blind", "representative")

@@ -58,6 +58,8 @@ def create_sample(
 @reads
 def list_samples(sql: Sql, question: str) -> list[Sample]:
     """Oldest first. Deleted traces leave their samples, which could otherwise never be complete."""
+    if not sql.rows("SELECT 1 FROM samples WHERE question = $question LIMIT 1", question=question):
+        return []
     rows = sql.records(
         """
         WITH labelled AS (

@@ -2,6 +2,9 @@
 
 import streamlit as st
 
+from closecall.model.catalog import Version
+from closecall.model.grading import Grading
+from closecall.store.calibration import resolved_models
 from closecall.ui import calibrate_advice, calibrate_overlap, calibrate_quality, calibrate_slider
 from closecall.ui.layout import empty_state, header, no_results_yet
 from closecall.ui.pages import link
@@ -10,7 +13,7 @@ from closecall.ui.session import showing_errors, store
 from closecall.ui.text import message
 from closecall.ui.url_state import remember, synced
 from closecall.workflows.calibrate import recommend
-from closecall.workflows.floor_basis import Basis, find_grading, load_basis
+from closecall.workflows.floor_basis import Basis, basis_of
 from closecall.workflows.floor_goal import read_goal
 
 
@@ -20,11 +23,11 @@ def show() -> None:
         if versions:
             version = pick_version(versions, on_change=lambda: remember(floor=None, model=None))
             dataset = pick_dataset()
-            model = _pick_model(version.ref, dataset)
+            grading, models = _pick_model(version, dataset)
     if not versions:
         no_results_yet("A floor is chosen from a classifier's results and some gold labels.")
         return
-    basis = load_basis(store(), version.ref, dataset, model)
+    basis = basis_of(store(), grading, models)
     if basis.curves[0][0]:
         _choose_floor(basis)
     else:
@@ -34,16 +37,16 @@ def show() -> None:
         calibrate_overlap.show(basis)
 
 
-def _pick_model(ref: str, dataset: str | None) -> str | None:
+def _pick_model(version: Version, dataset: str | None) -> tuple[Grading, list[str | None]]:
     """Drawn only when the provider has changed the model behind one version."""
-    grading, models = find_grading(store(), ref, dataset)
+    models = resolved_models(store(), version, dataset)
     named = [model for model in models if model]
     asked = st.query_params.get("model")
-    chosen = asked if asked in named else grading.model
+    chosen = asked if asked in named else next(iter(models), None)
     if len(models) > 1:
         meaning = "Answers from different resolved models are never pooled."
         st.selectbox("Model", named, index=None, width=200, help=meaning, **synced("model", chosen))
-    return chosen
+    return Grading(version=version, model=chosen, dataset=dataset), models
 
 
 # A fragment, so that a new goal is worked out from the counts in hand.

@@ -50,7 +50,7 @@ def show() -> None:
         _show_gold(versions)
     elif not uploads:
         _show_examples()
-    maintenance_panel.show()
+    maintenance_panel.show([dataset.name for dataset in datasets], versions)
 
 
 def _show_outcome(report: ImportReport, versions: list[Version]) -> None:

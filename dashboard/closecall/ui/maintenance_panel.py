@@ -7,15 +7,14 @@ from functools import partial
 import streamlit as st
 
 from closecall.model.base import now
+from closecall.model.catalog import Version
 from closecall.model.filters import TraceFilter
-from closecall.store.catalog import list_versions
 from closecall.store.deleting import (
     Deletion,
     count_classifier_to_delete,
     count_traces_to_delete,
     delete_traces,
 )
-from closecall.store.traces import dataset_names
 from closecall.ui.session import showing_errors, store
 from closecall.ui.text import code
 from closecall.workflows.backups import snapshot
@@ -25,9 +24,8 @@ from closecall.workflows.deleting import delete_classifier
 _MAX_DOWNLOAD_BYTES = 300 * 2**20
 
 
-def show() -> None:
-    datasets = dataset_names(store())
-    keys = list(dict.fromkeys(version.key for version in list_versions(store())))
+def show(datasets: list[str], versions: list[Version]) -> None:
+    keys = list(dict.fromkeys(version.key for version in versions))
     if done := st.session_state.pop("deleted", None):
         st.toast(f"Deleted {done}.", icon=":material/delete:")
     if not datasets and not keys:

@@ -139,7 +139,12 @@ def find_grading(
 
 def load_basis(store: Store, ref: str, dataset: str | None = None, model: str | None = None) -> Basis:
     with store.hold():
-        grading, models = find_grading(store, ref, dataset, model)
+        return basis_of(store, *find_grading(store, ref, dataset, model))
+
+
+def basis_of(store: Store, grading: Grading, models: list[str | None]) -> Basis:
+    dataset = grading.dataset
+    with store.hold():
         counts = count_by_floor(store, grading)
         version = grading.version
         samples = [sample for sample in list_samples(store, version.question) if sample.representative]

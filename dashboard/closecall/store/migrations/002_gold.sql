@@ -12,16 +12,15 @@ ANTI JOIN (SELECT trace, request_id FROM reviews WHERE source = 'undo') undone
 -- Each reviewer's latest label. A settlement replaces every review before it.
 -- Time decides what is later, since an import may bring in old reviews.
 CREATE MACRO standing_reviews(heard) AS TABLE
-SELECT review.* REPLACE (today.current_id AS label)
-FROM (
-    SELECT * FROM kept_reviews
+WITH given AS (
+    FROM kept_reviews
     WHERE CASE heard WHEN 'representative' THEN representative WHEN 'blind' THEN blind ELSE true END
-    QUALIFY row_number() OVER (PARTITION BY trace, question, reviewer ORDER BY created_at DESC, id DESC) = 1
-        AND count(*) FILTER (source = 'settled') OVER (
-            PARTITION BY trace, question ORDER BY created_at DESC, id DESC
-            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ) = 0
-) review
+)
+SELECT review.* REPLACE (today.current_id AS label)
+FROM given review
+ANTI JOIN given later ON later.trace = review.trace AND later.question = review.question
+    AND (later.reviewer = review.reviewer OR later.source = 'settled')
+    AND (later.created_at, later.id) > (review.created_at, review.id)
 JOIN current_labels today ON today.id = review.label;
 
 CREATE MACRO reviewed_labels(heard) AS TABLE

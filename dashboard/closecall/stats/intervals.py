@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy  # It loads `special` on first use, which a first page need not wait for.
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, betaincinv, ndtri
 
 Counts = NDArray[np.int64]
 Reals = NDArray[np.float64]
@@ -14,7 +14,7 @@ def wilson(successes: int, n: int, confidence: float = 0.95) -> tuple[float, flo
     """The two-sided Wilson score interval, or None when there is nothing to count."""
     if n == 0:
         return None
-    z = float(ndtri(0.5 + confidence / 2))
+    z = float(scipy.special.ndtri(0.5 + confidence / 2))
     centre = (successes + z * z / 2) / (n + z * z)
     reach = z * math.sqrt(successes * (n - successes) / n + z * z / 4) / (n + z * z)
     return (0.0 if successes == 0 else centre - reach, 1.0 if successes == n else centre + reach)
@@ -22,12 +22,12 @@ def wilson(successes: int, n: int, confidence: float = 0.95) -> tuple[float, flo
 
 def chance_of_at_most(wrong: ArrayLike, n: ArrayLike, rate: float) -> Reals:
     """The exact binomial p-value for "the true rate is `rate` or more". It is 1 when n is 0."""
-    return np.asarray(bdtr(np.asarray(wrong, dtype=float), np.asarray(n, dtype=np.int64), rate))
+    return np.asarray(scipy.special.bdtr(np.asarray(wrong, dtype=float), np.asarray(n, dtype=np.int64), rate))
 
 
 def upper_bound(wrong: int, n: int, level: float) -> float:
     """The exact (Clopper-Pearson) one-sided bound, which the true rate exceeds with chance `level`."""
-    return 1.0 if wrong >= n else float(betaincinv(wrong + 1, n - wrong, 1 - level))
+    return 1.0 if wrong >= n else float(scipy.special.betaincinv(wrong + 1, n - wrong, 1 - level))
 
 
 def lower_bound(wrong: int, n: int, level: float) -> float:

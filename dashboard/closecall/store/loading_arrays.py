@@ -4,6 +4,7 @@ In SQL this is a search of each row's list for each label, which is far too slow
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,6 @@ import pyarrow.compute as pc
 
 from closecall.model.limits import MAX_LABELS
 from closecall.store.spool import Spool
-
-_ROWS_AT_ONCE = 2 * 122_880  # Whole row groups, which DuckDB writes once. It rewrites partial ones.
-_BYTES_AT_ONCE = 128 * 2**20
 
 
 def rows_at(spool: Spool, wanted: pa.Table) -> Iterator[pa.Table]:
@@ -54,22 +52,23 @@ def mentioned_labels(parts: Iterator[pa.Table]) -> list[str]:
     return [name for name in listed | named if name is not None]
 
 
-def arranged(parts: Iterator[pa.Table], names: list[str | None]) -> Iterator[pa.Table]:
-    """`probabilities` follow `names`, and `choice` and `expected` become places in it, counted from 1."""
+def arranged(parts: Iterator[pa.Table], names: list[str | None]) -> pa.RecordBatchReader:
+    """`probabilities` follow `names`, and `choice` and `expected` become places in it, counted from 1.
+
+    One stream, since tables that are registered one after another pile up in memory.
+    """
     order = pa.array(names, pa.string())
-    pending: list[pa.Table] = []
-    for rows in parts:
+
+    def arrange(rows: pa.Table) -> pa.Table:
         columns = {name: rows[name] for name in rows.column_names if name != "labels"}
         columns["probabilities"] = _in_order(rows["labels"], rows["probabilities"], order)
         for name in ("choice", "expected"):
             columns[name] = pc.add(pc.index_in(rows[name], order, skip_nulls=True), 1)
-        pending.append(pa.table(columns))
-        if sum(map(len, pending)) >= _ROWS_AT_ONCE or sum(part.nbytes for part in pending) >= _BYTES_AT_ONCE:
-            gathered = pa.concat_tables(pending)
-            yield gathered[:_ROWS_AT_ONCE]
-            pending = [gathered[_ROWS_AT_ONCE:]] if len(gathered) > _ROWS_AT_ONCE else []
-    if pending:
-        yield pa.concat_tables(pending)
+        return pa.table(columns)
+
+    batches = (batch for rows in parts for batch in arrange(rows).to_batches())
+    first = next(batches)
+    return pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
 
 
 def _in_order(labels: pa.ChunkedArray, probabilities: pa.ChunkedArray, order: pa.Array) -> pa.Array:

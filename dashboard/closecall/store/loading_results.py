@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from closecall.model.base import now
 from closecall.model.definitions import NOUL_LABELS, Kind
@@ -86,29 +87,17 @@ def _load_version(sql: Sql, spool: Spool, group: dict[str, Any], replace: bool) 
         $now::TIMESTAMP AS created_at, dataset AS trace_dataset, trace_time, trace_is_timed
     """
     values = {"version": version, "order": order, "width": len(order), "now": now()}
-    sql.run(
-        """
-        CREATE OR REPLACE TEMP TABLE result_lines AS
-        SELECT *, 0::BIGINT AS position, 0::BIGINT AS line, '' AS trace_id FROM results LIMIT 0
-        """
-    )
-    added = contested = 0
-    for rows in arranged(rows_at(spool, wanted), names):
-        with sql.using(given=rows):
-            alone = sql.value(
-                f"INSERT INTO results BY NAME SELECT {columns} FROM given WHERE NOT contested", **values
-            )
-            if alone < len(rows):
-                contested += sql.value(
-                    f"""
-                    INSERT INTO result_lines BY NAME
-                    SELECT position, line, trace_id, {columns} FROM given WHERE contested
-                    """,
-                    **values,
-                )
-        added += alone
-    settled, repeated = _settle(sql, version, len(order), group["key"], replace) if contested else (0, 0)
-    return added + settled, repeated
+    alone, contested = wanted.filter(pc.invert(wanted["contested"])), wanted.filter(wanted["contested"])
+    if len(alone):
+        with sql.using(given=arranged(rows_at(spool, alone), names)):
+            sql.run(f"INSERT INTO results BY NAME SELECT {columns} FROM given", **values)
+    if not len(contested):
+        return len(alone), 0
+    with sql.using(given=arranged(rows_at(spool, contested), names)):
+        lines = f"SELECT position, line, trace_id, {columns} FROM given"
+        sql.run(f"CREATE OR REPLACE TEMP TABLE result_lines AS {lines}", **values)
+    settled, repeated = _settle(sql, version, len(order), group["key"], replace)
+    return len(alone) + settled, repeated
 
 
 def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:

@@ -94,7 +94,7 @@ def _filter(page: Page) -> float:
     """Turning the low-confidence filter on, and off again, whichever is slower."""
     go_to(page, "Results")
     click = page.get_by_role("button", name="Low confidence").click
-    return typical(lambda: max(seconds_to_paint(page, "Results", click) for _ in range(2)), _ROUNDS)
+    return typical(lambda: max(seconds_to_paint(page, "Results", click) for _ in range(2)))
 
 
 def _slide(page: Page) -> tuple[float, float]:

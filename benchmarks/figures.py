@@ -14,7 +14,7 @@ from typing import Literal
 
 Unit = Literal["s", "ms", "MB", "/s", "x", "%", ""]
 
-_REPEATS = 5
+_REPEATS = 3
 _FORMATS: dict[Unit, str] = {
     "s": "{:,.2f} s",
     "ms": "{:,.0f} ms",

@@ -47,15 +47,15 @@ def measure_imports(workspace: Workspace) -> Iterator[Figure]:
 
 
 def measure_exports(workspace: Workspace) -> Iterator[Figure]:
-    project, rows = workspace.project("1M"), workspace.scaled(MILLION)
-    query = """
+    project, rows = workspace.project("1M"), workspace.scaled(500_000)
+    query = f"""
         SELECT t.id, t.dataset, t.timestamp, r.* EXCLUDE (trace) FROM results r JOIN traces t ON key = trace
-        WHERE version = (SELECT min(id) FROM versions) ORDER BY trace
+        WHERE version = (SELECT min(id) FROM versions) AND trace <= {rows} ORDER BY trace
     """
     for form, name in _FORMS.items():
-        own = closecall("results", "topic", "--format", form, "--db", project)
+        own = closecall("results", "topic", "--format", form, "--limit", rows, "--db", project)
         bare = python("-c", _BARE, project, f"COPY ({query}) TO '{workspace.empty()}.{form}'")
-        yield Figure(f"Export 1M results, {name}", rows / own.seconds, "/s", bare=rows / bare.seconds)
+        yield Figure(f"Export 500,000 results, {name}", rows / own.seconds, "/s", bare=rows / bare.seconds)
 
 
 def _import_results(workspace: Workspace, rows: int, form: str, labels: int = 8) -> tuple[Usage, Usage]:

@@ -14,11 +14,13 @@ def measure(workspace: Workspace) -> Iterator[Figure]:
     with launch_browser() as browser:
 
         def first_page(project: str | None) -> float:
-            path = workspace.copy(project) if project else workspace.empty()
+            path = workspace.project(project) if project else workspace.empty()
             with watched_page(browser) as page:  # A new profile, with nothing cached.
                 start = time.time()
                 with Server(path) as server:
                     return open_page(page, server.url) - start
 
-        yield Figure("Start to first page, empty", typical(lambda: first_page(None), 3), "s", most=4)
-        yield Figure("Start to first page, at 1M", typical(lambda: first_page("1M"), 3), "s", most=4)
+        yield Figure("Start to first page, empty", typical(lambda: first_page(None)), "s", most=4)
+        yield Figure(
+            "Start to first page, at 1M, with its charts", typical(lambda: first_page("1M")), "s", most=4
+        )

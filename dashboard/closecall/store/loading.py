@@ -9,6 +9,7 @@ from closecall.store.spool import Spool
 from closecall.store.sql import Sql, writes
 
 _EXAMPLES = 50
+_WITH_TEXT = "(FROM trace_lines WHERE has_text)"
 
 
 @writes
@@ -36,10 +37,11 @@ def load(
         added_results = added_labels = 0
         classifiers: list[str] = []
         if results.rows:
-            added_results, repeated, classifiers = load_results(sql, results, replace)
+            added_results, repeated_results, classifiers = load_results(sql, results, replace)
+            repeated = repeated_results + _not_counted_yet(sql, repeated, _WITH_TEXT, "new_results")
         if labels.rows:
             added_labels, repeated_labels = load_labels(sql, replace)
-            repeated = repeated if traces.rows or results.rows else repeated_labels
+            repeated += _not_counted_yet(sql, repeated_labels, "new_labels", "new_results", _WITH_TEXT)
         attach_waiting_labels(sql)
 
     clashes = sql.value("SELECT count(DISTINCT line) FROM clashes")
@@ -62,6 +64,15 @@ def load(
         notes=notes,
         stored=stored,
     )
+
+
+def _not_counted_yet(sql: Sql, repeats: int, rows: str, *counted: str) -> int:
+    """A line that holds a trace, a result and a label is one duplicate, not three."""
+    if not repeats:
+        return 0
+    lines = " UNION ALL ".join(f"SELECT line FROM {table}" for table in counted)
+    shared: int = sql.value(f"SELECT count(*) FROM {rows} SEMI JOIN ({lines}) USING (line)")
+    return max(0, repeats - shared)
 
 
 def _number_traces(sql: Sql) -> None:

@@ -128,6 +128,12 @@ def test_running_classifiers(follow, closecall):
     assert closecall("report", "routed", "--json").json["results"] == 6
 
 
+def test_browsing_results(follow, closecall):
+    add_answers(closecall, "jev", 3)
+    follow("docs/results.md")
+    assert closecall("import", "results.csv", "traces.jsonl", "--json").json["duplicates"] == 12
+
+
 def test_reviewing(follow, closecall):
     add_answers(closecall, "routed", 110)
     Path("gold.csv").write_text("id,gold\nbaggage0,seating\n")

@@ -31,8 +31,19 @@ class ErrorReply(BaseModel):
     error: Problem
 
 
+_MEANINGS = {
+    400: "The body cannot be decoded",
+    401: "The access key is missing or wrong",
+    403: "The request came from another machine or site",
+    404: "There is no such thing",
+    409: "It contradicts what is stored",
+    413: "It is past a size limit",
+    422: "A field or row is wrong",
+    424: "The model's provider refused",
+    503: "The database could not be used",
+}
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    status: {"model": ErrorReply} for status in (400, 401, 403, 404, 409, 413, 422, 424, 503)
+    status: {"model": ErrorReply, "description": meaning} for status, meaning in _MEANINGS.items()
 }
 
 

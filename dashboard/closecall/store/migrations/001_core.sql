@@ -126,8 +126,10 @@ CREATE TABLE reviews (
     created_at TIMESTAMP NOT NULL
 );
 
+CREATE SEQUENCE sample_ids;
+
 CREATE TABLE samples (
-    id INTEGER PRIMARY KEY DEFAULT nextval('ids'),
+    id INTEGER PRIMARY KEY DEFAULT nextval('sample_ids'),
     question TEXT NOT NULL,
     dataset TEXT,
     version INTEGER NOT NULL,

@@ -1,5 +1,7 @@
+CREATE SEQUENCE alert_ids;
+
 CREATE TABLE alert_rules (
-    id INTEGER PRIMARY KEY DEFAULT nextval('ids'),
+    id INTEGER PRIMARY KEY DEFAULT nextval('alert_ids'),
     rule TEXT NOT NULL,             -- JSON.
     secret TEXT,                    -- The webhook's name in the secrets file, never its URL.
     dashboard_url TEXT,

@@ -75,6 +75,9 @@ def launch_browser():
         "--disable-quic",
         "--disable-background-networking",
         "--disable-component-update",
+        # Not Playwright's routing, which turns off the browser's cache.
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        "--no-proxy-server",
     ]
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
@@ -89,11 +92,11 @@ def watched_page(browser, theme="light", height=900):
     context.set_default_timeout(PATIENCE * 1000)
     outside = []
 
-    def block(route):
-        outside.append(route.request.url)
-        route.abort()
+    def watch(request):
+        if re.match(r"https?://(?!127\.0\.0\.1[:/]|localhost[:/])", request.url):
+            outside.append(request.url)
 
-    context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/]|localhost[:/])"), block)
+    context.on("request", watch)
     page = context.new_page()
     try:
         yield page

@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 
 from benchmarks import browser, files, queries, rate_limit, starting
-from benchmarks.figures import HEADER
+from benchmarks.figures import HEADER, yardstick_ms
 from benchmarks.workspace import Workspace
 
 PARTS = {
@@ -44,7 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         workspace = Workspace(folder, Path(scratch), options.scale)
         for part in options.parts or PARTS:
-            print(f"\n[{part}]", flush=True)
+            print(f"\n[{part}] Yardstick: {yardstick_ms():.0f} ms", flush=True)
             for figure in PARTS[part](workspace):
                 print(figure, flush=True)
     print(f"\nDone in {(time.monotonic() - start) / 60:.1f} minutes.")

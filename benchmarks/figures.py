@@ -70,6 +70,11 @@ def typical(measure: Callable[[], float], repeats: int = _REPEATS) -> float:
     return statistics.median(measure() for _ in range(repeats))
 
 
+def yardstick_ms() -> float:
+    """A fixed loop, which shows how fast a core is just now. On a shared host that varies."""
+    return 1e3 * typical(lambda: seconds(lambda: sum(n * n for n in range(2_000_000))), 5)
+
+
 @dataclass(frozen=True)
 class Usage:
     seconds: float

@@ -9,7 +9,7 @@ run: $(VENV)/installed
 	$(BIN)/closecall demo $(ARGS)
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -23,6 +23,8 @@ _forks.set_forkserver_preload(
         "pytest",
         "pandas",
         "pyarrow.dataset",
+        "plotly.graph_objects",
+        "scipy.special",
         "anyio._backends._asyncio",
         "uvicorn.protocols.http.auto",
         "uvicorn.protocols.websockets.auto",
@@ -88,6 +90,23 @@ class Child:
         self._process.join()
 
 
+class ForkedServer(Child):
+    """Like `serving.Server`, and several seconds quicker to start."""
+
+    def __init__(self, db):
+        super().__init__(db.parent, serve, "--db", db)
+        self.http = self.client()
+        self.url = str(self.http.base_url)
+        self.http.get("/api/health").raise_for_status()
+
+    def stop(self):
+        self.http.close()
+        try:
+            return self.ctrl_c() if self.is_alive else self.wait()
+        finally:
+            self.kill()
+
+
 def _main(log, environment, work, arguments):
     os.environ.clear()
     os.environ.update(environment)
@@ -109,7 +128,7 @@ def command(*arguments):
 def serve(*flags):
     from streamlit.components.v2.component_manager import BidiComponentManager
 
-    # Streamlit reads every installed package's metadata to find components, which takes most of start-up.
+    # Streamlit reads every installed package's metadata to find components, which is slow.
     BidiComponentManager.discover_and_register_components = lambda *_, **__: None
     command("serve", "--port", 0, "--no-browser", *flags)
 

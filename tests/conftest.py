@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from serving import Server, launch_browser, watched_page
+from serving import launch_browser, watched_page
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 os.environ.update(STREAMLIT_BROWSER_GATHER_USAGE_STATS="false")
@@ -24,6 +24,13 @@ for name in list(os.environ):
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# With no GPU, drawing the loading animations takes a good part of a core.
+_WITHOUT_ANIMATION = """{
+    const sheet = new CSSStyleSheet()
+    sheet.replaceSync("* { animation-duration: 0s !important; transition-duration: 0s !important }")
+    document.adoptedStyleSheets = [sheet]
+}"""
 
 
 def _unavailable(reason):
@@ -41,11 +48,22 @@ def db(tmp_path, monkeypatch):
     return tmp_path / "test.duckdb"
 
 
+@pytest.fixture(scope="session")
+def blank_database(tmp_path_factory):
+    """Copying it is quicker than migrating a new file for each test."""
+    from closecall.store.database import opened
+
+    with opened(tmp_path_factory.mktemp("blank") / "blank.duckdb") as database:
+        return database.path
+
+
 @pytest.fixture
-def store(db):
+def store(db, blank_database):
     """The database, held open for speed. With `serve` or a subprocess, use `project_store`."""
     from closecall.store.database import opened
 
+    if not db.exists():
+        shutil.copy(blank_database, db)
     with opened(db) as database:
         yield database
 
@@ -110,10 +128,15 @@ def shared_data():
 @pytest.fixture
 def serve(db):
     """Starts `closecall serve` on this test's database. Keyword arguments are environment variables."""
+    from children import ForkedServer
+
     servers = []
 
-    def start(*arguments, **environment):
-        servers.append(Server(db, *arguments, **environment))
+    def start(**environment):
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in environment.items():
+                patch.setenv(name, value)
+            servers.append(ForkedServer(db))
         return servers[-1]
 
     yield start
@@ -126,7 +149,8 @@ def browser():
     # Not for the session: Playwright keeps an event loop running, which would trip other tests.
     if not shutil.which("chromium"):
         _unavailable("chromium is not on the PATH")
-    with launch_browser() as chromium:
+    # No page lives long enough to repay V8's optimising compilers.
+    with launch_browser("--js-flags=--no-opt --no-maglev") as chromium:
         yield chromium
 
 
@@ -134,6 +158,7 @@ def browser():
 def page(browser):
     """Fails the test if a request leaves loopback or the page shows a traceback."""
     with watched_page(browser) as watched:
+        watched.add_init_script(_WITHOUT_ANIMATION)
         yield watched
 
 

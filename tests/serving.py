@@ -66,7 +66,7 @@ class Server:
 
 
 @contextmanager
-def launch_browser():
+def launch_browser(*more_flags):
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE * 1000)
@@ -78,6 +78,7 @@ def launch_browser():
         # Not Playwright's routing, which turns off the browser's cache.
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         "--no-proxy-server",
+        *more_flags,
     ]
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)

@@ -258,3 +258,13 @@ def test_a_conversation_without_an_id_has_the_same_one_with_or_without_an_answer
     rows = [{"messages": [{"role": "user", "content": "Hi"}]}] * 2
     alone = [trace["id"] for trace in read(tmp_path, rows).traces]
     assert read(tmp_path, [row | {"pred": "x"} for row in rows]).column("trace_id") == alone
+
+
+def test_a_long_file_keeps_each_answer_with_its_row(tmp_path, closecall):
+    """Its JSON is parsed on several threads."""
+    shares = {str(n): 0.5 + n / 2**16 for n in range(20_000)}
+    rows = [{"id": n, "choice": "a", "probs": {"a": p, "b": 1 - p}} for n, p in shares.items()]
+    (tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    closecall("import", tmp_path / "long.jsonl", "--classifier", "long")
+    stored = closecall("results", "long", "--format", "jsonl").rows
+    assert {row["trace_id"]: row["probabilities"]["a"] for row in stored} == shares

@@ -22,6 +22,7 @@ from closecall.store.failures import passing_ctrl_c
 
 CHUNK_ROWS = 50_000
 CHUNK_CHARACTERS = 16 * 2**20
+_THREAD_ROWS = 4_096  # DuckDB gives each batch to one thread, and keeps their order.
 
 ASIDE = r"(?:```|//).*"  # A code fence or a comment, in text that was pasted from somewhere.
 
@@ -55,8 +56,9 @@ def _scratch() -> duckdb.DuckDBPyConnection:
 
 def evaluate(expression: str, columns: Mapping[str, pa.Array], *parameters: Any) -> pa.Array:
     """A DuckDB expression over Arrow columns, for the JSON that Arrow cannot read or write."""
+    whole = pa.table(dict(columns))
     with _scratch().cursor() as cursor, passing_ctrl_c(cursor):
-        cursor.register("cells", pa.table(dict(columns)))
+        cursor.register("cells", pa.Table.from_batches(whole.to_batches(_THREAD_ROWS), whole.schema))
         try:
             found = cursor.sql(f"SELECT {expression} FROM cells", params=parameters or None).to_arrow_table()
         except duckdb.OutOfMemoryException:

@@ -168,7 +168,7 @@ class Columns:
 
     def count(self, source: str) -> pa.Array:
         numbers = self.number(source)
-        bad = (numbers < 0) | (numbers >= 2**31) | (numbers % 1 > 0)
+        bad = (numbers < 0) | (numbers >= 2**31) | (numbers > np.floor(numbers))  # `%` is slow on NaN.
         self.fault_in(source, bad, "is not a whole number from 0 up")
         return nullable(np.where(bad, np.nan, numbers), pa.int32())
 

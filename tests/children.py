@@ -134,6 +134,9 @@ def serve(*flags):
 
 
 def limited(limits, work, *arguments):
+    """A cap on memory is on top of what is reserved already, which varies with the libraries and the cores."""
+    reserved = 1024 * int(re.search(r"VmData:\s+(\d+)", Path("/proc/self/status").read_text())[1])
     for kind, size in limits.items():
-        resource.setrlimit(kind, (size, resource.RLIM_INFINITY))
+        cap = size + reserved if kind == resource.RLIMIT_DATA else size
+        resource.setrlimit(kind, (cap, resource.RLIM_INFINITY))
     work(*arguments)

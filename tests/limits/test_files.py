@@ -16,8 +16,8 @@ from closecall.model import limits
 from closecall.store.traces import list_datasets
 
 MB = 2**20
-# Several times what any refusal needs, and far below what accepting the file would.
-CAPS = {resource.RLIMIT_DATA: 2048 * MB, resource.RLIMIT_CPU: 40, resource.RLIMIT_CORE: 0}
+# More than any refusal needs, and less than accepting the file would.
+CAPS = {resource.RLIMIT_DATA: 1024 * MB, resource.RLIMIT_CPU: 40, resource.RLIMIT_CORE: 0}
 DEEP = "[" * 100_000 + "]" * 100_000
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 
@@ -106,6 +106,11 @@ def test_past_a_limit_a_file_is_refused_clearly(name, refusal, tmp_path):
     content = make()
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     assert words in refusal(tmp_path / name)
+
+
+def test_running_out_of_memory_before_a_limit_is_explained(refusal, tmp_path):
+    (tmp_path / "object.json").write_bytes(REFUSED["object.json"][0]())
+    assert "out of memory" in refusal(tmp_path / "object.json", CAPS | {resource.RLIMIT_DATA: 400 * MB})
 
 
 def test_a_huge_file_is_refused_unread(refusal, tmp_path):

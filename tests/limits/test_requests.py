@@ -46,7 +46,7 @@ AWKWARD = ['"\\ud800"', '"a\\u0000"', "NaN", "9" * 400, "[" * 600 + "]" * 600]
 @pytest.fixture
 def http(child, project_store):
     seed(project_store, [{"id": "1", "input": "Hello"}], [{"trace_id": "1", "choice": "a"}])
-    server = child(children.limited, {resource.RLIMIT_DATA: 2048 * MB}, children.serve)
+    server = child(children.limited, {resource.RLIMIT_DATA: 1024 * MB}, children.serve)
     with server.client() as client:
         yield client
         assert client.get("/api/classifiers").status_code == 200

@@ -79,6 +79,9 @@ def main(arguments: list[str] | None = None) -> None:
     except ClosecallError as error:
         say(f"Error: {error}")
         sys.exit(2)
+    except MemoryError:
+        say("Error: Closecall ran out of memory. Close other programs, or split the file, and try again.")
+        sys.exit(2)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. This keeps Python from flushing to it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

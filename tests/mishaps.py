@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -18,6 +19,7 @@ from closecall.server import launch
 from closecall.store import database, project, schema
 from closecall.store.location import database_path
 from closecall.store.project import ProjectStore
+from closecall.store.scratch import ScratchFolder
 from closecall.store.sql import Sql
 from closecall.workflows import runner, runs
 from closecall.workflows.importing import import_file
@@ -62,6 +64,31 @@ def killed_during(name, phase, share, work, *arguments):
     Sql.execute, database.Database._commit = watched_body, watched_commit
     database.Database.close = lambda self: timed("close", close, self)
     work(*arguments)
+
+
+def killed_at_file_step(step, work, *arguments):
+    """Die just before the work's nth step in the folder for temporary files. It lives if it takes fewer."""
+    steps = itertools.count()
+
+    def count(event, details):
+        # A folder is emptied by bare names, so every removal counts.
+        is_step = event in ("os.remove", "os.rmdir", "fcntl.flock") or (
+            event in ("open", "os.mkdir") and "closecall-scratch-" in str(details[0])
+        )
+        if is_step and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    tempfile.gettempdir()  # Its first call writes and removes a file of its own.
+    sys.addaudithook(count)
+    work(*arguments)
+
+
+def use_a_scratch_folder(then=None):
+    with ScratchFolder() as folder:
+        (folder / "rows").write_text("A user's text")
+        print(f"using {folder}")
+        if then:
+            then()
 
 
 def results_file(folder, name):

@@ -72,7 +72,7 @@ class Table:
                 continue
             stored = {name: chunk.cells.column(name) for name in chunk.cells.column_names}
             stored |= {_LINES: chunk.lines} | ({} if chunk.records is None else {_RECORDS: chunk.records})
-            path = Path(self._folder.name, str(len(self._files)))
+            path = self._folder.path / str(len(self._files))
             feather.write_feather(pa.table(stored), path, compression="uncompressed", chunksize=len(chunk))
             self._files.append((path, chunk.cells.column_names))
 

@@ -8,36 +8,63 @@ import shutil
 import tempfile
 import time
 import uuid
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from closecall.model.errors import StorageError
 from closecall.store.leases import Lease, is_held
 
 _PREFIX = "closecall-scratch-"
-_LOCK, _CLAIMED = ".lock", ".claimed"
+_LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class ScratchFolder(tempfile.TemporaryDirectory[str]):
-    """A folder in the system's place for temporary files."""
+class ScratchFolder:
+    """A folder in the system's place for temporary files.
+
+    Its lock lies beside it, made before it and removed after it, so a crash at any moment leaves
+    a free lock by which the next process finds what to clear.
+    """
 
     def __init__(self) -> None:
         with explaining_no_room():
-            _remove_abandoned_folders(Path(tempfile.gettempdir()))
-            super().__init__(prefix=_PREFIX)
-            self._lock = FileLock(Path(self.name, _LOCK), thread_local=False)
-            self._lock.acquire()
-            Path(self.name, _CLAIMED).touch()  # Only from here on does a free lock mean a dead owner.
+            parent = Path(tempfile.gettempdir())
+            _remove_abandoned_folders(parent)
+            self.path = parent / f"{_PREFIX}{uuid.uuid4().hex}"
+            self.cleanup = weakref.finalize(self, _remove, self.path, _take_lock(self.path, blocking=True))
+            self.path.mkdir(mode=0o700)
 
-    def cleanup(self) -> None:
-        Path(self.name, _CLAIMED).unlink(missing_ok=True)
-        self._lock.release()
-        super().cleanup()
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup()
+
+
+def _take_lock(folder: Path, *, blocking: bool) -> BaseFileLock:
+    lock = FileLock(folder.with_suffix(_LOCK), mode=0o600, thread_local=False, blocking=blocking)
+    lock.acquire()
+    return lock
+
+
+def _remove(folder: Path, lock: BaseFileLock) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()  # While it is held, so that nobody takes a lock that then vanishes.
+    lock.release()
+
+
+@cache  # Once in a process is enough.
+def _remove_abandoned_folders(parent: Path) -> None:
+    for lock in parent.glob(f"{_PREFIX}*{_LOCK}"):
+        folder = lock.with_suffix("")
+        with suppress(OSError):  # A living owner's lock gives a Timeout, which is an OSError.
+            _remove(folder, _take_lock(folder, blocking=False))
 
 
 @contextmanager
@@ -52,13 +79,6 @@ def explaining_no_room() -> Iterator[None]:
             f"There is no room for temporary files in {tempfile.gettempdir()}, and nothing was stored. "
             "Free some disk space, or name another folder in TMPDIR."
         ) from None
-
-
-@cache  # Once in a process is enough.
-def _remove_abandoned_folders(parent: Path) -> None:
-    for claim in parent.glob(f"{_PREFIX}*/{_CLAIMED}"):
-        with suppress(OSError), FileLock(claim.with_name(_LOCK), blocking=False):  # Timeout is an OSError.
-            shutil.rmtree(claim.parent, ignore_errors=True)
 
 
 def snapshot_path(database: Path, name: uuid.UUID) -> Path:

@@ -18,7 +18,7 @@ class Spool:
         self.schema = schema
         self.rows = 0
         self._folder = ScratchFolder()
-        self._path = Path(self._folder.name) / "rows.arrow"
+        self._path = self._folder.path / "rows.arrow"
         with explaining_no_room():
             self._writer = pa.ipc.new_file(str(self._path), schema.append(pa.field("position", pa.int64())))
 

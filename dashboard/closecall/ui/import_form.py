@@ -113,7 +113,7 @@ def _saved(uploads: list[UploadedFile]) -> Iterator[list[Path]]:
         paths = []
         for position, upload in enumerate(uploads):
             name = re.sub(r"[^\w .()+-]", "_", upload.name)[-60:].lstrip(". ") or "upload"
-            paths.append(Path(folder, str(position), name))
+            paths.append(folder / str(position) / name)
             paths[-1].parent.mkdir()
             paths[-1].write_bytes(upload.getvalue())
         yield paths

@@ -33,15 +33,16 @@ def _page_key(version: Version) -> str:
 
 def show(version: Version, wanted: ResultFilter, charts: Charts, tally: Tally) -> None:
     counts, colors = charts.chosen, label_colors(store())
+    names = sorted(counts)  # A point is known by its place in this list, which no filter reorders.
     left, middle, right = st.columns(3)
     card = left.card("Labels chosen", caption=f"{sum(map(bool, counts.values()))} of {len(counts)} labels")
     if (pages := math.ceil(len(counts) / LABELS_CHARTED)) > 1:
         card.header_extras.pagination(pages, max_visible_pages=1, key=_page_key(version))
     with card:
         shown = {label: counts[label] for label in charts.probabilities}
-        _label_chart(shown, max(counts.values()), colors, wanted)
+        _label_chart(shown, max(counts.values()), names, colors, wanted)
     with middle.card("Probability of each label", caption="Bar heights are on a log scale"):
-        _probability_chart(charts.probabilities, colors, wanted)
+        _probability_chart(charts.probabilities, names, colors, wanted)
     floor, note = _floor(version, wanted, tally)
     with right.card(scale_name(version), caption=note):
         _confidence_chart(*charts.confidence, wanted, floor)
@@ -59,7 +60,9 @@ def _label_axis(labels: list[str]) -> dict[str, Any]:
     }
 
 
-def _label_chart(counts: dict[str, int], most: int, colors: dict[str, str], wanted: ResultFilter) -> None:
+def _label_chart(
+    counts: dict[str, int], most: int, names: list[str], colors: dict[str, str], wanted: ResultFilter
+) -> None:
     labels = list(counts)
     opacity = [1 if not wanted.labels or label in wanted.labels else _FADED for label in labels]
     bars = go.Bar(
@@ -68,7 +71,7 @@ def _label_chart(counts: dict[str, int], most: int, colors: dict[str, str], want
         orientation="h",
         width=min(0.7, len(labels) / 7),
         marker={"color": [colors[label] for label in labels], "opacity": opacity, "cornerradius": 3},
-        customdata=[[index] for index in range(len(labels))],
+        customdata=[[names.index(label)] for label in labels],
         text=[f"{count:,}" for count in counts.values()],
         textposition="outside",
         cliponaxis=False,
@@ -79,13 +82,13 @@ def _label_chart(counts: dict[str, int], most: int, colors: dict[str, str], want
     layout = {"xaxis": {"visible": False, "range": [0, max(most, 1) * 1.25]}, "yaxis": _label_axis(labels)}
     figure = go.Figure(bars, layout | {"hovermode": "y", "margin": {"l": 0, "r": 0, "t": 0, "b": 22}})
     if clicked := show_chart(figure, "labels", "How often each label was chosen", _HEIGHT, clickable=True):
-        label = labels[clicked[0]]
+        label = names[clicked[0]]
         narrow(labels=None if wanted.labels == [label] else [label])
         st.rerun()
 
 
 def _probability_chart(
-    histograms: dict[str, list[int]], colors: dict[str, str], wanted: ResultFilter
+    histograms: dict[str, list[int]], names: list[str], colors: dict[str, str], wanted: ResultFilter
 ) -> None:
     labels = list(histograms)
     tallest = max(max(counts) for counts in histograms.values())
@@ -99,7 +102,7 @@ def _probability_chart(
         for index, count in enumerate(histograms[label])
         if count
     ]
-    rows, names, bins, counts = zip(*cells, strict=True)
+    rows, owners, bins, counts = zip(*cells, strict=True)
     middles = [_MIDDLES[index] for index in bins]
     bars = go.Bar(
         x=middles,
@@ -107,8 +110,8 @@ def _probability_chart(
         base=[row + 0.45 for row in rows],
         width=_BAR_WIDTH,
         marker={
-            "color": [colors[label] for label in names],
-            "opacity": [1 if chosen in (None, cell) else _FADED for cell in zip(names, bins, strict=True)],
+            "color": [colors[label] for label in owners],
+            "opacity": [1 if chosen in (None, cell) else _FADED for cell in zip(owners, bins, strict=True)],
         },
         hoverinfo="skip",
     )
@@ -118,7 +121,7 @@ def _probability_chart(
         y=rows,
         mode="markers",
         marker={"opacity": 0, "color": NEUTRAL},
-        customdata=[[row, index] for row, index in zip(rows, bins, strict=True)],
+        customdata=[[names.index(label), index] for _, label, index, _ in cells],
         hovertext=[f"{chart_text(label, 80)} at {bin_range(i)}: {count:,}" for _, label, i, count in cells],
         hoverinfo="text",
     )
@@ -133,9 +136,8 @@ def _probability_chart(
     if clicked := show_chart(
         go.Figure([bars, targets], layout), "probabilities", alt, _HEIGHT, clickable=True
     ):
-        label, index = (
-            (None, None) if chosen == (labels[clicked[0]], clicked[1]) else (labels[clicked[0]], clicked[1])
-        )
+        cell = (names[clicked[0]], clicked[1])
+        label, index = (None, None) if cell == chosen else cell
         narrow(probability_of=label, probability_bin=index)
         st.rerun()
 

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from closecall.ui.components import ASSETS
+from closecall.ui.components import ASSETS, component
 from closecall.ui.pages import PAGE_NAMES, page
 
 
@@ -12,4 +12,6 @@ def show() -> None:
     st.logo(logo)
     current = st.navigation([page(name) for name in PAGE_NAMES], position="top")
     st.set_page_config(page_title=f"{current.title} · Closecall")
+    st.html(ASSETS / "page.css")
+    component("chart_keys")(key="chart_keys", height=0)
     current.run()

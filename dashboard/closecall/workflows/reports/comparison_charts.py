@@ -134,7 +134,11 @@ def label_change_figure(found: Comparison) -> go.Figure:
             text=[_compact(count) for count in counts],
             textposition="outside",
             customdata=[(place, key) for place in places],
-            hoverinfo="none",
+            hovertext=[
+                f"{_tick(change.label)}: only {_tick(side.name)} right on {counted(count, 'trace')}"
+                for change, count in zip(changes, counts, strict=True)
+            ],
+            hoverinfo="text",
         )
     reach = 1.2 * max((max(change.only_a_right, change.only_b_right) for change in changes), default=1)
     figure.update_layout(

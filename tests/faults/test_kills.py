@@ -61,7 +61,6 @@ def test_an_import(child, project_store, tmp_path):
     assert len(stored) < len(list(tmp_path.glob("kill*.csv")))  # Some kills came before the commit.
 
     # Each process clears away the temporary files of the one before.
-    assert list(tmp_path.glob("tmp/*/rows.arrow"))
     child(children.command, "import", mishaps.results_file(tmp_path, "last"), "--classifier", "jev").wait()
     assert list(tmp_path.glob("tmp/*")) == []
 

@@ -94,6 +94,19 @@ def test_a_test_run_uses_the_connection_and_stores_nothing(http, provider, conne
     assert http.get("/api/classifiers").json() == before
 
 
+def test_a_classifier_is_posted_in_any_shape_that_a_file_may_have(http):
+    def save(**fields):
+        return http.post("/api/classifiers", json={"key": "shapes"} | fields)
+
+    plain = save(prompt="Which desk?", options={label["name"]: label["definition"] for label in LABELS})
+    listed = save(instructions="Which desk?", labels=LABELS)
+    assert (plain.json()["version"], listed.json()["version"]) == (1, 1)
+
+    twice = save(prompt="Which desk?", options=["baggage", "baggage"])
+    assert twice.status_code == 422
+    assert twice.json()["error"]["message"] == "options: 'baggage' is given twice; keep one"
+
+
 def test_batches_are_whole_and_safe_to_repeat_and_feed_the_figures(http):
     def rows(wrong):
         return [

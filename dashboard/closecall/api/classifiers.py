@@ -1,9 +1,13 @@
 """Classifiers, in our own definition format."""
 
+from typing import Annotated
+
 from fastapi import APIRouter
+from pydantic import BeforeValidator
 
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
+from closecall.importers.definitions import definition_from
 from closecall.model.definitions import Definition
 from closecall.workflows.definitions import (
     ClassifierSummary,
@@ -21,6 +25,8 @@ def list_classifiers(store: CurrentStore) -> list[ClassifierSummary]:
 
 
 @router.post("/api/classifiers")
-def save_classifier(definition: Definition, store: CurrentStore) -> SavedClassifier:
+def save_classifier(
+    definition: Annotated[Definition, BeforeValidator(definition_from)], store: CurrentStore
+) -> SavedClassifier:
     """What `closecall add` does: a change to what is asked publishes a new version."""
     return save_definition(store, definition).brief

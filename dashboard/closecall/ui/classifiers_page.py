@@ -78,8 +78,9 @@ def _show_one(key: str) -> None:
     elif tab == "labels":
         label_editor.show(classifier.question)
     else:
+        # Streamlit matches elements by position, so one that moves shows twice until the rerun ends.
         for panel in (run_panel.backfill_panel, live_panel.live_panel, run_panel.run_history):
-            with showing_errors():
+            with st.container(), showing_errors():
                 panel(classifier)
 
 

@@ -38,7 +38,7 @@ def backfill_panel(classifier: Classifier) -> None:
     # Read before planning, so that a run that ends in between still refreshes the plan.
     current, _ = _split_runs(classifier.key)
     active = _active(current)
-    with showing_errors():
+    with st.container(), showing_errors():  # The runs below keep their position as the offer changes.
         try:
             _offer(plan_run(store(), _request(classifier.key)), classifier.key, current)
         except NoConnectionError as error:

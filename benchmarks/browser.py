@@ -14,7 +14,7 @@ from benchmarks import rate_limit
 from benchmarks.figures import Figure, peak_mb, typical
 from benchmarks.painting import go_to, open_page, seconds_to_paint
 from benchmarks.workspace import MILLION, Workspace
-from serving import Server, launch_browser, watched_page
+from support.serving import Server, launch_browser, watched_page
 
 _PAGES = ["Results", "Review", "Compare", "Calibrate", "Classifiers", "Data", "Settings", "Overview"]
 _CLICK_TARGETS = {"1M": 1, "10M": 2, "10M each": None, "255 labels": None}

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.figures import Figure, Usage, closecall, python, seconds
 from benchmarks.seeded import label_names
 from benchmarks.workspace import MILLION, Workspace
-from serving import Server
+from support.serving import Server
 
 _FORMS = {"jsonl": "JSONL", "csv": "CSV", "parquet": "Parquet"}
 _BARE = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2]).close()"

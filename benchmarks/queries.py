@@ -11,13 +11,13 @@ from typing import Any
 from benchmarks.bare import SEARCH, bare_seconds
 from benchmarks.figures import Figure, seconds, typical
 from benchmarks.workspace import Workspace
-from closecall.model.reviews import Queue, QueueRequest
-from closecall.store.database import Database, opened
-from closecall.store.sql import Operation
-from closecall.workflows.calibrate import calibrate
-from closecall.workflows.claims import Claims
-from closecall.workflows.compare import compare
-from closecall.workflows.review import next_batch
+from closecall.model.review import Queue, QueueRequest
+from closecall.store.engine.database import Database, opened
+from closecall.store.engine.sql import Operation
+from closecall.workflows.compare.comparing import compare
+from closecall.workflows.floors.calibrate import calibrate
+from closecall.workflows.review.claims import Claims
+from closecall.workflows.review.dealing import next_batch
 
 _SEARCHING = "Results, searching the text"
 _PAGES = ["Overview", "Results", "Review", "Compare", "Calibrate", "Data"]
@@ -76,7 +76,7 @@ def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
 def _page_seconds(project: Path, names: list[str]) -> dict[str, float]:
     from streamlit.testing.v1 import AppTest
 
-    from closecall.ui import session
+    from closecall.ui.shared import session
 
     logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").disabled = True
 
@@ -104,9 +104,9 @@ def _script(name):
 
     import streamlit as st
 
-    from closecall.ui.components import component
-    from closecall.ui.pages import PAGE_NAMES, page
+    from closecall.ui.shared.components import component
+    from closecall.ui.shared.pages import PAGE_NAMES, page
 
     component.cache_clear()  # Each test app has a registry of its own.
     st.navigation([page(each) for each in PAGE_NAMES])
-    importlib.import_module(f"closecall.ui.{name}_page").show()
+    importlib.import_module(f"closecall.ui.{name}.page").show()

@@ -7,11 +7,11 @@ from benchmarks.figures import Figure, closecall
 from benchmarks.workspace import Workspace
 from closecall.model.definitions import Definition
 from closecall.model.filters import ResultFilter
-from closecall.store.project import ProjectStore
-from closecall.store.results import count_results
-from closecall.workflows.definitions import save_definitions
-from fake_provider import FakeProvider
-from seeding import seed
+from closecall.store.engine.project import ProjectStore
+from closecall.store.results.stored import count_results
+from closecall.workflows.classifiers.definitions import save_definitions
+from support.fake_provider import FakeProvider
+from support.seeding import seed
 
 LIMIT = 1_200  # Requests in any 60 seconds.
 KEYS = [f"question_{number}" for number in range(5)]

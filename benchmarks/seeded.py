@@ -7,8 +7,8 @@ from pathlib import Path
 import duckdb
 
 from closecall.model.definitions import Definition
-from closecall.store.catalog import publish
-from closecall.store.database import opened
+from closecall.store.classifiers.catalog import publish
+from closecall.store.engine.database import opened
 
 KEYS = ["topic", "rival", "third", "fourth"]
 QUESTION = "topic"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks.figures import Figure, closecall, typical
 from benchmarks.painting import open_page
 from benchmarks.workspace import Workspace
-from serving import Server, launch_browser, watched_page
+from support.serving import Server, launch_browser, watched_page
 
 
 def measure(workspace: Workspace) -> Iterator[Figure]:

@@ -7,7 +7,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from closecall.server.app import create_app
-from closecall.store.location import database_path
+from closecall.store.engine.location import database_path
 
 dashboard = create_app(
     database_path(),

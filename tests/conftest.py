@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from serving import launch_browser, watched_page
+from support.serving import launch_browser, watched_page
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 os.environ.update(STREAMLIT_BROWSER_GATHER_USAGE_STATS="false")
@@ -51,7 +51,7 @@ def db(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def blank_database(tmp_path_factory):
     """Copying it is quicker than migrating a new file for each test."""
-    from closecall.store.database import opened
+    from closecall.store.engine.database import opened
 
     with opened(tmp_path_factory.mktemp("blank") / "blank.duckdb") as database:
         return database.path
@@ -60,7 +60,7 @@ def blank_database(tmp_path_factory):
 @pytest.fixture
 def store(db, blank_database):
     """The database, held open for speed. With `serve` or a subprocess, use `project_store`."""
-    from closecall.store.database import opened
+    from closecall.store.engine.database import opened
 
     if not db.exists():
         shutil.copy(blank_database, db)
@@ -71,7 +71,7 @@ def store(db, blank_database):
 @pytest.fixture
 def project_store(db):
     """The store that commands use: the file if it is free, else the server that has it."""
-    from closecall.store.project import ProjectStore
+    from closecall.store.engine.project import ProjectStore
 
     return ProjectStore(db)
 
@@ -128,7 +128,7 @@ def shared_data():
 @pytest.fixture
 def serve(db):
     """Starts `closecall serve` on this test's database. Keyword arguments are environment variables."""
-    from children import ForkedServer
+    from support.children import ForkedServer
 
     servers = []
 
@@ -165,7 +165,7 @@ def page(browser):
 @pytest.fixture
 def child(tmp_path):
     """Starts a function of `children` or `mishaps` in another process, on this test's database."""
-    from children import Child
+    from support.children import Child
 
     started = []
 

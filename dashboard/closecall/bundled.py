@@ -1,4 +1,4 @@
-"""Private. Finds the demo and the theme: inside an installed wheel, or at the top of a checkout."""
+"""Finds the demo and the theme: inside an installed wheel, or at the top of a checkout."""
 
 from pathlib import Path
 

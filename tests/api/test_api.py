@@ -2,10 +2,10 @@ import pytest
 
 from closecall.model.connections import Connection
 from closecall.model.limits import MAX_REQUEST_BYTES
-from closecall.store.project import ProjectStore
-from closecall.workflows.connections import save_connection
-from fake_provider import FakeProvider
-from serving import Server, wait_for
+from closecall.store.engine.project import ProjectStore
+from closecall.workflows.runs.connections import save_connection
+from support.fake_provider import FakeProvider
+from support.serving import Server, wait_for
 
 TRACES = [{"id": "1", "input": "My baggage is lost"}, {"id": "2", "input": "Change my seating"}]
 LABELS = [{"name": "baggage", "definition": "Lost bags"}, {"name": "seating", "definition": "Seat changes"}]

@@ -14,15 +14,14 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
-import children
-import mishaps
 from closecall.api.app import create_api
 from closecall.model.connections import Connection
-from closecall.workflows.connections import save_connection
-from closecall.workflows.definitions import save_definition
-from engine_helpers import DESK
-from fake_provider import FakeProvider
-from seeding import seed
+from closecall.workflows.classifiers.definitions import save_definition
+from closecall.workflows.runs.connections import save_connection
+from support import children, mishaps
+from support.engine_helpers import DESK
+from support.fake_provider import FakeProvider
+from support.seeding import seed
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "openapi.json"
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 5))

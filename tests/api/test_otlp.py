@@ -15,10 +15,10 @@ from opentelemetry.trace import StatusCode
 from closecall.api import otlp
 from closecall.api.app import create_api
 from closecall.model.filters import TraceFilter
-from closecall.store.sql import reads, writes
-from closecall.store.traces import get_traces, trace_keys
-from seeding import seed
-from trace_examples import (
+from closecall.store.data.traces import get_traces, trace_keys
+from closecall.store.engine.sql import reads, writes
+from support.seeding import seed
+from support.trace_examples import (
     ANSWER,
     GEN_AI_SPANS,
     GEN_AI_TOOL,

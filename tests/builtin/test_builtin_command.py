@@ -1,9 +1,9 @@
 import pytest
 
 from closecall.engines import local_embedding
-from closecall.store.catalog import list_versions
-from closecall.workflows.builtin import run_builtin
-from seeding import seed
+from closecall.store.classifiers.catalog import list_versions
+from closecall.workflows.builtin.running import run_builtin
+from support.seeding import seed
 
 TEXTS = {"1": "My suitcase is lost", "2": "Can I sit by the window?", "3": "My bag was damaged"}
 TRACES = [{"id": trace, "input": text} for trace, text in TEXTS.items()]

@@ -3,15 +3,15 @@ import pytest
 from closecall.engines.labels import confidence_of
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.filters import ResultFilter
-from closecall.store.catalog import find_version, list_versions
-from closecall.store.results import list_results
-from closecall.store.traces import list_datasets
-from closecall.workflows.builtin import local_classifier, run_builtin
-from closecall.workflows.definitions import runnable_version
-from closecall.workflows.demo import demo_labels, demo_traces, load_demo
-from closecall.workflows.floor_basis import load_basis
-from closecall.workflows.overlap import overlapping_labels
-from seeding import seed
+from closecall.store.classifiers.catalog import find_version, list_versions
+from closecall.store.data.traces import list_datasets
+from closecall.store.results.stored import list_results
+from closecall.workflows.builtin.running import local_classifier, run_builtin
+from closecall.workflows.classifiers.definitions import runnable_version
+from closecall.workflows.data.demo import demo_labels, demo_traces, load_demo
+from closecall.workflows.floors.evidence import load_basis
+from closecall.workflows.floors.overlap import overlapping_labels
+from support.seeding import seed
 
 
 def results(store, ref):

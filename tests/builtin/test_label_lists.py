@@ -1,6 +1,6 @@
 import pytest
 
-from closecall.importers.label_lists import read_label_list
+from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.errors import InputError
 
 DESCRIBED = {"no": "Refusals, polite or not", "café": "Coffee"}

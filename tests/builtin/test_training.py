@@ -2,13 +2,13 @@ import pytest
 
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
-from closecall.store.catalog import find_version, list_versions
-from closecall.store.results import list_results
-from closecall.store.sql import reads
-from closecall.workflows.builtin import run_builtin
-from closecall.workflows.training import train
-from seeding import seed
-from serving import settle, visit
+from closecall.store.classifiers.catalog import find_version, list_versions
+from closecall.store.engine.sql import reads
+from closecall.store.results.stored import list_results
+from closecall.workflows.builtin.running import run_builtin
+from closecall.workflows.builtin.training import train
+from support.seeding import seed
+from support.serving import settle, visit
 
 TEXTS = ("My suitcase from flight {} is lost", "A vegan dinner for row {}, please")
 

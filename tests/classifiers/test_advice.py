@@ -2,10 +2,10 @@ import pytest
 
 from closecall.model.connections import Connection
 from closecall.model.filters import TraceFilter
-from closecall.workflows.advice import advise
-from closecall.workflows.advice_rules import approach_for, filter_for
-from closecall.workflows.connections import save_connection
-from fake_provider import FakeProvider
+from closecall.workflows.classifiers.advice import advise
+from closecall.workflows.classifiers.advice_rules import approach_for, filter_for
+from closecall.workflows.runs.connections import save_connection
+from support.fake_provider import FakeProvider
 
 
 @pytest.mark.parametrize(

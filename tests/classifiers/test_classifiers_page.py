@@ -1,10 +1,10 @@
 from playwright.sync_api import expect
 
-from closecall.store.catalog import find_classifier, list_versions
-from closecall.store.taxonomy import list_modes
-from fake_provider import FakeProvider
-from seeding import seed
-from serving import settle, visit, wait_for
+from closecall.store.classifiers.catalog import find_classifier, list_versions
+from closecall.store.classifiers.taxonomy import list_modes
+from support.fake_provider import FakeProvider
+from support.seeding import seed
+from support.serving import settle, visit, wait_for
 
 MARKUP = "![x](http://images.invalid/x.png)"
 

@@ -2,10 +2,10 @@ import pytest
 
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError, InputError
-from closecall.store.catalog import find_classifier, list_versions, publish
-from closecall.workflows import taxonomy
-from closecall.workflows.definitions import runnable_version, save_definition, save_definitions
-from seeding import seed
+from closecall.store.classifiers.catalog import find_classifier, list_versions, publish
+from closecall.workflows.classifiers import taxonomy
+from closecall.workflows.classifiers.definitions import runnable_version, save_definition, save_definitions
+from support.seeding import seed
 
 DESK = Definition(key="desk", prompt="Which desk?", options={"baggage": "Lost bags", "seating": None})
 

@@ -3,13 +3,13 @@ import pytest
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
-from closecall.store.catalog import find_classifier
-from closecall.store.relabelling import label_uses
-from closecall.store.results import count_results, list_results
-from closecall.store.taxonomy import list_modes
-from closecall.workflows import taxonomy
-from closecall.workflows.definitions import runnable_version, save_definition
-from seeding import seed
+from closecall.store.classifiers.catalog import find_classifier
+from closecall.store.classifiers.relabelling import label_uses
+from closecall.store.classifiers.taxonomy import list_modes
+from closecall.store.results.stored import count_results, list_results
+from closecall.workflows.classifiers import taxonomy
+from closecall.workflows.classifiers.definitions import runnable_version, save_definition
+from support.seeding import seed
 
 MODES = "failure_mode"
 

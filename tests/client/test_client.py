@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import closecall as package
-from fake_provider import FakeProvider
+from support.fake_provider import FakeProvider
 
 DESK = {"key": "desk", "prompt": "Which desk?", "options": {"baggage": "Bags", "seating": "Seats"}}
 

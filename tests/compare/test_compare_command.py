@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from seeding import seed
+from support.seeding import seed
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from closecall.workflows.compare import compare
-from seeding import seed
-from serving import settle, url_query, visit
+from closecall.workflows.compare.comparing import compare
+from support.seeding import seed
+from support.serving import settle, url_query, visit
 
 ODD = "![x](http://127.0.0.1:1/x.png) <b>$5</b>"
 SAID = [

@@ -2,22 +2,22 @@
 
 import pytest
 
-from closecall.model.comparison import ConfusionCell
+from closecall.model.compare import ConfusionCell
 from closecall.model.errors import ConflictError
 from closecall.model.pairs import LabelSet, PairFilter
-from closecall.model.reviews import NewReview
-from closecall.store import pairs
-from closecall.store.catalog import find_version
-from closecall.store.label_maps import save_label_map
-from closecall.store.pairs import paired_traces
-from closecall.store.relabelling import merge_labels, rename_label
-from closecall.store.reviews import append_reviews
-from closecall.store.sql import reads, writes
-from closecall.store.traces import get_traces
-from closecall.workflows.compare import compare
-from closecall.workflows.compare_samples import draw_disagreements
-from closecall.workflows.confusion import confusion_matrix
-from seeding import seed
+from closecall.model.review import NewReview
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.relabelling import merge_labels, rename_label
+from closecall.store.compare import pairs
+from closecall.store.compare.label_maps import save_label_map
+from closecall.store.compare.pairs import paired_traces
+from closecall.store.data.traces import get_traces
+from closecall.store.engine.sql import reads, writes
+from closecall.store.review.reviews import append_reviews
+from closecall.workflows.compare.comparing import compare
+from closecall.workflows.compare.confusion import confusion_matrix
+from closecall.workflows.samples.disagreements import draw_disagreements
+from support.seeding import seed
 
 
 def answers(key, choices, **fields):

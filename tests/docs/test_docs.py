@@ -13,11 +13,11 @@ import pytest
 from typer.main import get_command
 
 from closecall.cli.main import app
-from closecall.store.alerts import list_alerts
-from closecall.store.project import ProjectStore
-from fake_provider import FakeProvider
-from fake_webhook import fake_webhook
-from serving import Server
+from closecall.store.engine.project import ProjectStore
+from closecall.store.monitoring.alerts import list_alerts
+from support.fake_provider import FakeProvider
+from support.fake_webhook import fake_webhook
+from support.serving import Server
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from closecall.engines.logprobs import code_probabilities
-from engine_helpers import DESK, MET, RUDE, ask, changed, conversation
-from fake_provider import FakeProvider
+from support.engine_helpers import DESK, MET, RUDE, ask, changed, conversation
+from support.fake_provider import FakeProvider
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from engine_helpers import DESK, MET, RUDE, ask, changed
-from fake_provider import FakeProvider
+from support.engine_helpers import DESK, MET, RUDE, ask, changed
+from support.fake_provider import FakeProvider
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from closecall.engines.evidence import evidence_of
 from closecall.engines.excerpts import MAX_EXCERPTS, excerpts_of, size_of
 from closecall.model.results import Answer
 from closecall.model.traces import Message, ToolCall, Trace
-from engine_helpers import DESK, MET, RUDE, ask, changed, conversation
-from fake_provider import FakeProvider
+from support.engine_helpers import DESK, MET, RUDE, ask, changed, conversation
+from support.fake_provider import FakeProvider
 
 
 def test_metadata_never_gives_the_answer_away():

@@ -4,7 +4,7 @@ import httpx
 import pytest
 import typesafe_sdk as sdk
 
-from fake_provider import FakeProvider
+from support.fake_provider import FakeProvider
 
 QUESTIONS = {
     "desk": sdk.Choice(instructions="Which desk?", criteria={"seating": None, "baggage": "Bags"}),

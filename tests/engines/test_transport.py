@@ -5,8 +5,8 @@ from email.utils import formatdate
 import pytest
 
 from closecall.model.connections import AccessError
-from engine_helpers import DESK, RUDE, ask, changed
-from fake_provider import FakeProvider
+from support.engine_helpers import DESK, RUDE, ask, changed
+from support.fake_provider import FakeProvider
 
 AT_ONCE = {"retry-after-ms": "1"}
 

@@ -1,13 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import children
-import mishaps
 from closecall.model.connections import Connection
-from closecall.store.traces import list_datasets
-from closecall.workflows.connections import save_connection
-from fake_provider import FakeProvider
-from seeding import seed
-from serving import wait_for
+from closecall.store.data.traces import list_datasets
+from closecall.workflows.runs.connections import save_connection
+from support import children, mishaps
+from support.fake_provider import FakeProvider
+from support.seeding import seed
+from support.serving import wait_for
 
 
 def test_a_command_stops_at_once_and_stores_nothing(child, project_store, tmp_path):

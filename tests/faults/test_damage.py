@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-import children
-from closecall.store.sql import writes
-from seeding import seed
+from closecall.store.engine.sql import writes
+from support import children
+from support.seeding import seed
 
 MARK = b"a text to find in the file"
 

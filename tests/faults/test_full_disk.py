@@ -5,11 +5,10 @@ import resource
 
 import pytest
 
-import children
-import mishaps
 from closecall.model.filters import ResultFilter
-from closecall.store.results import count_results
-from seeding import seed
+from closecall.store.results.stored import count_results
+from support import children, mishaps
+from support.seeding import seed
 
 
 def noise(number, size=640):

@@ -10,17 +10,16 @@ import duckdb
 import httpx
 import pytest
 
-import children
-import mishaps
 from closecall.model.connections import Connection
-from closecall.store import schema
-from closecall.store.database import opened
-from closecall.store.sql import reads
-from closecall.workflows.connections import save_connection
-from closecall.workflows.definitions import save_definition
-from engine_helpers import DESK
-from fake_provider import FakeProvider
-from seeding import seed
+from closecall.store.engine import schema
+from closecall.store.engine.database import opened
+from closecall.store.engine.sql import reads
+from closecall.workflows.classifiers.definitions import save_definition
+from closecall.workflows.runs.connections import save_connection
+from support import children, mishaps
+from support.engine_helpers import DESK
+from support.fake_provider import FakeProvider
+from support.seeding import seed
 
 KILLS = 20
 

@@ -7,18 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import children
-import mishaps
 from closecall.model.connections import Connection
-from closecall.store.leases import Lease
-from closecall.store.sql import reads
-from closecall.store.traces import list_datasets
-from closecall.workflows.connections import save_connection
-from closecall.workflows.definitions import save_definition
-from engine_helpers import DESK
-from fake_provider import FakeProvider
-from seeding import seed
-from serving import wait_for
+from closecall.store.data.traces import list_datasets
+from closecall.store.engine.leases import Lease
+from closecall.store.engine.sql import reads
+from closecall.workflows.classifiers.definitions import save_definition
+from closecall.workflows.runs.connections import save_connection
+from support import children, mishaps
+from support.engine_helpers import DESK
+from support.fake_provider import FakeProvider
+from support.seeding import seed
+from support.serving import wait_for
 
 
 @reads

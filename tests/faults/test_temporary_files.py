@@ -4,7 +4,7 @@ import itertools
 import signal
 from pathlib import Path
 
-import mishaps
+from support import mishaps
 
 
 def abandon_a_folder(child):

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from serving import settle, visit
+from support.serving import settle, visit
 
 FILE = "ref,words,said,sure\na,![x](http://127.0.0.1:9/x.png) $5,bags,0.9\nb,Window?,seats,high\n"
 

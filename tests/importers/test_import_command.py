@@ -6,10 +6,10 @@ import pytest
 
 from closecall.cli import importing
 from closecall.model.imports import FIELDS, ImportOptions
-from closecall.model.reviews import NewReview
-from closecall.workflows.importing import import_file, import_records
-from closecall.workflows.review import save_reviews
-from reading import jsonl
+from closecall.model.review import NewReview
+from closecall.workflows.data.importing import import_file, import_records
+from closecall.workflows.review.dealing import save_reviews
+from support.reading import jsonl
 
 RUN = "id,text,pred,conf,gold\na,Lost bag,bags,0.9,bags\nb,Window?,seats,0.6,bags\n"
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from closecall.model.errors import InputError
-from reading import read
+from support.reading import read
 
 SPREAD = {"bags": 0.7, "seats": 0.3}
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from closecall.importers import json_files
+from closecall.importers.files import json_files
 from closecall.model import limits
 from closecall.model.errors import InputError
-from reading import jsonl, read
+from support.reading import jsonl, read
 
 HEADER = ["id", "time", "text", "choice", "confidence", "duration_ms", "gold"]
 ROWS = [

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-import children
 from closecall.model import limits
-from closecall.store.traces import list_datasets
+from closecall.store.data.traces import list_datasets
+from support import children
 
 MB = 2**20
 # More than any refusal needs, and less than accepting the file would.

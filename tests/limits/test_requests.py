@@ -8,9 +8,9 @@ import resource
 import pytest
 from playwright.sync_api import expect
 
-import children
 from closecall.model import limits
-from seeding import seed
+from support import children
+from support.seeding import seed
 
 MB = 2**20
 JSON = {"Content-Type": "application/json"}

@@ -10,13 +10,13 @@ import pytest
 
 from closecall.model.connections import AccessError, Connection
 from closecall.model.filters import ResultFilter
-from closecall.store.results import list_results
-from closecall.workflows.asking import ask_for_json, try_definition
-from closecall.workflows.connections import save_connection
-from closecall.workflows.definitions import save_definitions
-from engine_helpers import DESK, MET, RUDE, TRACE, changed, conversation
-from seeding import seed
-from serving import wait_for
+from closecall.store.results.stored import list_results
+from closecall.workflows.classifiers.definitions import save_definitions
+from closecall.workflows.runs.asking import ask_for_json, try_definition
+from closecall.workflows.runs.connections import save_connection
+from support.engine_helpers import DESK, MET, RUDE, TRACE, changed, conversation
+from support.seeding import seed
+from support.serving import wait_for
 
 pytestmark = [pytest.mark.llama, pytest.mark.timeout(900)]
 

@@ -2,9 +2,9 @@ import duckdb
 import pyarrow.parquet
 import pytest
 
-from closecall.store.deleting import BY_TRACE, BY_VERSION
-from closecall.store.sql import reads
-from seeding import seed
+from closecall.store.data.deleting import BY_TRACE, BY_VERSION
+from closecall.store.engine.sql import reads
+from support.seeding import seed
 
 
 def fill(store, dataset="default", day="2026-12-01"):

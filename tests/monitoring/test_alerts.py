@@ -10,12 +10,12 @@ import pytest
 from closecall.model.alerts import Rule
 from closecall.model.base import now
 from closecall.model.trends import Figure, Tally
-from closecall.store.alerts import list_alerts
-from closecall.store.secrets import secrets_path
-from closecall.workflows import alerts, webhooks
-from closecall.workflows.alerts import add_alert, change_webhook, check_alerts
-from fake_webhook import TOKEN, fake_webhook
-from seeding import seed
+from closecall.store.engine.secrets import secrets_path
+from closecall.store.monitoring.alerts import list_alerts
+from closecall.workflows.monitoring import alerts, webhooks
+from closecall.workflows.monitoring.alerts import add_alert, change_webhook, check_alerts
+from support.fake_webhook import TOKEN, fake_webhook
+from support.seeding import seed
 
 _ids = itertools.count()
 

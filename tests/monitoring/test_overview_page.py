@@ -5,10 +5,10 @@ from urllib.parse import parse_qs
 from playwright.sync_api import expect
 
 from closecall.model.base import now
-from closecall.store.alerts import list_alerts
-from fake_webhook import TOKEN, fake_webhook
-from seeding import seed
-from serving import settle, url_query, visit, wait_for
+from closecall.store.monitoring.alerts import list_alerts
+from support.fake_webhook import TOKEN, fake_webhook
+from support.seeding import seed
+from support.serving import settle, url_query, visit, wait_for
 
 LABEL = "![x](http://images.invalid/x.png) <b>y</b>"
 

@@ -5,11 +5,11 @@ import pytest
 
 from closecall.model.filters import ResultFilter
 from closecall.model.trends import BANDS, Figure, Grouping
-from closecall.store.catalog import list_versions, set_floor
-from closecall.store.results import count_results
-from closecall.store.trends import extent
-from closecall.workflows.trends import Bucket, label_mix, summaries, trend, usual_bucket
-from seeding import seed
+from closecall.store.classifiers.catalog import list_versions, set_floor
+from closecall.store.monitoring.trends import extent
+from closecall.store.results.stored import count_results
+from closecall.workflows.monitoring.trends import Bucket, label_mix, summaries, trend, usual_bucket
+from support.seeding import seed
 
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
 DAY = Bucket("day", timedelta(days=1))

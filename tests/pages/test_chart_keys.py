@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from seeding import seed
-from serving import settle, visit
+from support.seeding import seed
+from support.serving import settle, visit
 
 
 def test_charts_work_without_a_mouse(project_store, serve, page):

@@ -1,6 +1,6 @@
 import plotly.graph_objects as go
 
-from closecall.workflows.reports.page import Metric, Section, Table, render_report
+from closecall.reports.page import Metric, Section, Table, render_report
 
 MARKUP = "</script><img src=x>"
 

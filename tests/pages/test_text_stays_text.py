@@ -10,12 +10,12 @@ from playwright.sync_api import expect
 
 from closecall.model.base import now
 from closecall.model.definitions import Definition
-from closecall.model.reviews import NewReview
-from closecall.store.project import ProjectStore
-from closecall.workflows.definitions import save_definitions
-from closecall.workflows.review import save_reviews
-from seeding import seed
-from serving import settle, visit
+from closecall.model.review import NewReview
+from closecall.store.engine.project import ProjectStore
+from closecall.workflows.classifiers.definitions import save_definitions
+from closecall.workflows.review.dealing import save_reviews
+from support.seeding import seed
+from support.serving import settle, visit
 
 # Each is short, since pages shorten long names and would cut the markup in half.
 LABELS = [

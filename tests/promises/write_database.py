@@ -15,13 +15,13 @@ import duckdb
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from closecall.model.reviews import NewReview
-from closecall.store.project import ProjectStore
-from closecall.workflows.review import save_reviews
-from closecall.workflows.spans import receive_spans
-from fake_provider import FakeProvider
-from seeding import seed
-from trace_examples import GEN_AI_SPANS, envelope
+from closecall.model.review import NewReview
+from closecall.store.engine.project import ProjectStore
+from closecall.workflows.data.spans import receive_spans
+from closecall.workflows.review.dealing import save_reviews
+from support.fake_provider import FakeProvider
+from support.seeding import seed
+from support.trace_examples import GEN_AI_SPANS, envelope
 
 TEXTS = {"red": "My suitcase {} never arrived", "blue": "Move me to seat {}", "green": "A vegan meal for {}"}
 DEFINITIONS = [

@@ -6,9 +6,9 @@ import pyarrow.parquet
 import pytest
 
 from closecall.model.filters import ResultFilter
-from closecall.store.results import count_results
-from closecall.workflows import export
-from seeding import seed
+from closecall.store.results.stored import count_results
+from closecall.workflows.data import export
+from support.seeding import seed
 
 CONTRACT = [
     "trace_id",

@@ -3,8 +3,8 @@ import re
 
 from playwright.sync_api import expect
 
-from seeding import seed
-from serving import settle, visit
+from support.seeding import seed
+from support.serving import settle, visit
 
 
 def answer(number):

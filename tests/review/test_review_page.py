@@ -7,10 +7,10 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect
 
-from closecall.store.project import ProjectStore
-from closecall.workflows.label_export import each_label
-from seeding import seed
-from serving import Server, visit, wait_for, watched_page
+from closecall.store.engine.project import ProjectStore
+from closecall.workflows.review.label_export import each_label
+from support.seeding import seed
+from support.serving import Server, visit, wait_for, watched_page
 
 LABELS = ["bags", "meals", "seats"]
 TEXT = "$5 or $10 <rules> ![x](http://127.0.0.1:9/x.png)\n**next line**"

@@ -9,16 +9,16 @@ import pytest
 
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.filters import ResultFilter
-from closecall.model.reviews import NewReview, Queue, QueueRequest
-from closecall.store.catalog import find_version, set_floor
-from closecall.store.database import opened
-from closecall.store.label_history import latest_labels
+from closecall.model.review import NewReview, Queue, QueueRequest
+from closecall.store.classifiers.catalog import find_version, set_floor
+from closecall.store.engine.database import opened
+from closecall.store.engine.sql import reads, writes
+from closecall.store.review.history import latest_labels
 from closecall.store.samples import create_sample, discard_sample, find_sample, list_samples
-from closecall.store.sql import reads, writes
-from closecall.workflows.claims import LEASE_SECONDS, Claims
-from closecall.workflows.review import next_batch, save_reviews
-from closecall.workflows.sampling import draw_random_sample
-from seeding import seed
+from closecall.workflows.review.claims import LEASE_SECONDS, Claims
+from closecall.workflows.review.dealing import next_batch, save_reviews
+from closecall.workflows.samples.sampling import draw_random_sample
+from support.seeding import seed
 
 IDS = [f"t{number:02}" for number in range(30)]
 

@@ -1,11 +1,11 @@
 import pytest
 
 from closecall.model.connections import Connection
-from closecall.workflows.connections import save_connection
-from closecall.workflows.definitions import save_definitions
-from engine_helpers import DESK, MET, RUDE
-from fake_provider import FakeProvider
-from seeding import seed
+from closecall.workflows.classifiers.definitions import save_definitions
+from closecall.workflows.runs.connections import save_connection
+from support.engine_helpers import DESK, MET, RUDE
+from support.fake_provider import FakeProvider
+from support.seeding import seed
 
 
 @pytest.fixture

@@ -5,18 +5,18 @@ import pytest
 from closecall.model.connections import AccessError, Connection, alias_warning
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
-from closecall.store.results import count_results
-from closecall.store.secrets import secrets_path
-from closecall.workflows.asking import ask_for_json, open_asker, try_definition
-from closecall.workflows.connections import (
+from closecall.store.engine.secrets import secrets_path
+from closecall.store.results.stored import count_results
+from closecall.workflows.classifiers.definitions import runnable_version
+from closecall.workflows.runs.asking import ask_for_json, open_asker, try_definition
+from closecall.workflows.runs.connections import (
     NoConnectionError,
     key_of,
     list_connections,
     route_for,
     save_connection,
 )
-from closecall.workflows.definitions import runnable_version
-from engine_helpers import DESK, MET, RUDE, TRACE, changed
+from support.engine_helpers import DESK, MET, RUDE, TRACE, changed
 
 
 @pytest.mark.parametrize(

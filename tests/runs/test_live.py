@@ -6,13 +6,13 @@ from closecall.model.base import now
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
 from closecall.model.runs import LiveSettings
-from closecall.store.deployments import find_deployment
-from closecall.store.results import count_results
-from closecall.store.sql import writes
-from closecall.workflows.definitions import save_definition
-from closecall.workflows.live import classify_new_traces, deploy
-from closecall.workflows.runs import list_runs
-from engine_helpers import DESK, RUDE, changed
+from closecall.store.engine.sql import writes
+from closecall.store.results.stored import count_results
+from closecall.store.runs.deployments import find_deployment
+from closecall.workflows.classifiers.definitions import save_definition
+from closecall.workflows.runs.backfills import list_runs
+from closecall.workflows.runs.live import classify_new_traces, deploy
+from support.engine_helpers import DESK, RUDE, changed
 
 
 def scored(store, key="desk", **wanted):
@@ -90,7 +90,7 @@ def test_a_daily_cap_holds_back_one_classifier_until_tomorrow(store, prepare, ad
     assert (capped.state, scored(store, "rude")) == ("waiting", 20)
     assert 0 < capped.spent_today <= 0.00005
 
-    for module in ("store.deployments", "workflows.live"):
+    for module in ("store.runs.deployments", "workflows.runs.live"):
         monkeypatch.setattr(f"closecall.{module}.now", lambda: now() + timedelta(days=1))
     classify_new_traces(store)
     assert scored(store) > capped.scored_today

@@ -1,10 +1,10 @@
 from playwright.sync_api import expect
 
 from closecall.model.filters import ResultFilter
-from closecall.store.results import count_results
-from closecall.workflows.definitions import save_definition
-from engine_helpers import DESK
-from serving import settle, visit, wait_for
+from closecall.store.results.stored import count_results
+from closecall.workflows.classifiers.definitions import save_definition
+from support.engine_helpers import DESK
+from support.serving import settle, visit, wait_for
 
 
 def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider, serve, page):

@@ -9,9 +9,9 @@ import pytest
 
 from closecall.model.filters import ResultFilter
 from closecall.model.runs import RunRequest
-from closecall.store.results import list_results
-from closecall.workflows.definitions import save_definition
-from closecall.workflows.runs import (
+from closecall.store.results.stored import list_results
+from closecall.workflows.classifiers.definitions import save_definition
+from closecall.workflows.runs.backfills import (
     cancel_run,
     execute_run,
     find_run,
@@ -20,8 +20,8 @@ from closecall.workflows.runs import (
     plan_run,
     start_run,
 )
-from engine_helpers import DESK, changed
-from serving import wait_for
+from support.engine_helpers import DESK, changed
+from support.serving import wait_for
 
 
 def results(store, key="desk"):
@@ -102,7 +102,7 @@ def test_spent_credit_stops_the_run_with_one_message(store, prepare, provider, c
 
 
 def test_a_provider_that_only_fails_is_given_up_on(store, prepare, provider, monkeypatch):
-    monkeypatch.setattr("closecall.workflows.runner.MAX_FAILURES_IN_A_ROW", 3)
+    monkeypatch.setattr("closecall.workflows.runs.runner.MAX_FAILURES_IN_A_ROW", 3)
     prepare(store, traces=150, requests_per_minute=1200)
     provider.fail("not_found", times=None)
     run = execute_run(store, plan(store))

@@ -6,9 +6,8 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-import children
-import mishaps
-from closecall.store.location import read_address
+from closecall.store.engine.location import read_address
+from support import children, mishaps
 
 
 def test_another_host_gets_a_key_that_every_route_needs(child, db):

@@ -6,15 +6,14 @@ import duckdb
 import pytest
 from playwright.sync_api import expect
 
-import children
-import mishaps
-from closecall.workflows.definitions import save_definition
-from engine_helpers import DESK, changed
-from fake_provider import FakeProvider
-from fake_webhook import TOKEN, fake_webhook
-from fake_wire import Refusal
-from seeding import seed
-from serving import settle, wait_for
+from closecall.workflows.classifiers.definitions import save_definition
+from support import children, mishaps
+from support.engine_helpers import DESK, changed
+from support.fake_provider import FakeProvider
+from support.fake_webhook import TOKEN, fake_webhook
+from support.fake_wire import Refusal
+from support.seeding import seed
+from support.serving import settle, wait_for
 
 # None looks like a key, so that only knowing the secret can scrub it.
 ENTERED, FROM_VARIABLE, ACCESS = "plantedenteredsecret", "planted/variable+secret", "plantedaccesssecret"

@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from seeding import seed
-from serving import settle
+from support.seeding import seed
+from support.serving import settle
 
 KEY = "planted-access-key-7f3a"
 
@@ -32,7 +32,7 @@ def test_without_a_key_only_this_machine_is_answered_and_commands_are_forwarded(
         assert server.http.get(path, headers={"X-Forwarded-For": "203.0.113.9"}).status_code == 403
     assert opens_websocket(server)
     assert not opens_websocket(server, origin="http://other.example")
-    assert server.http.post("/api/_storage/traces.list_datasets").status_code == 403
+    assert server.http.post("/api/_storage/data.traces.list_datasets").status_code == 403
     assert server.http.get("/api/nothing").json()["error"]["type"] == "not_found"
 
     assert seed(project_store, [{"id": "1", "input": "hi"}], [{"trace_id": "1", "choice": "a"}]).results == 1
@@ -57,7 +57,7 @@ def test_with_a_key_pages_websocket_and_api_all_need_it(serve, closecall, page, 
         assert server.http.get(path).status_code == 401
         assert server.http.get(path, headers={"Authorization": "Bearer wrong"}).status_code == 401
     assert server.http.get("/api/openapi.json", headers=bearer | {"Host": "team.example"}).status_code == 200
-    assert server.http.post("/api/_storage/traces.list_datasets", headers=bearer).status_code == 403
+    assert server.http.post("/api/_storage/data.traces.list_datasets", headers=bearer).status_code == 403
     assert not opens_websocket(server)
     assert opens_websocket(server, additional_headers=bearer)
     closecall("results")  # Needs no key, since it can read the address file.

@@ -10,11 +10,11 @@ import pytest
 import closecall.store
 from closecall.model.errors import StorageError
 from closecall.model.filters import ResultFilter
-from closecall.store.forwarding import adapters
-from closecall.store.results import count_results
-from closecall.store.sql import Operation, writes
-from closecall.store.traces import list_datasets
-from seeding import seed
+from closecall.store.data.traces import list_datasets
+from closecall.store.engine.forwarding import adapters
+from closecall.store.engine.sql import Operation, writes
+from closecall.store.results.stored import count_results
+from support.seeding import seed
 
 
 def digest(folder):

@@ -8,11 +8,11 @@ from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError
 from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer, outcome_of, score_of
-from closecall.store.catalog import find_version, list_versions, publish, set_floor
-from closecall.store.results import Answered, add_answers, list_results
-from closecall.store.sql import writes
-from closecall.store.traces import get_traces
-from seeding import seed
+from closecall.store.classifiers.catalog import find_version, list_versions, publish, set_floor
+from closecall.store.data.traces import get_traces
+from closecall.store.engine.sql import writes
+from closecall.store.results.stored import Answered, add_answers, list_results
+from support.seeding import seed
 
 TRACE = {"id": "007", "input": "Where is my bag?"}
 RESULT = {

@@ -11,16 +11,16 @@ from closecall.model.batches import trace_rows
 from closecall.model.filters import ResultFilter
 from closecall.model.results import Result
 from closecall.model.traces import Trace
-from closecall.store import result_rows
-from closecall.store.browsing import browse
-from closecall.store.catalog import find_version
-from closecall.store.relabelling import merge_labels
-from closecall.store.results import count_results, list_results
-from closecall.store.spans import NewSpan, save_spans
-from closecall.store.traces import keyed_rows
-from closecall.store.trends import extent
-from closecall.workflows import export
-from seeding import seed
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.relabelling import merge_labels
+from closecall.store.data.spans import NewSpan, save_spans
+from closecall.store.data.traces import keyed_rows
+from closecall.store.monitoring.trends import extent
+from closecall.store.results import rows as result_rows
+from closecall.store.results.browsing import browse
+from closecall.store.results.stored import count_results, list_results
+from closecall.workflows.data import export
+from support.seeding import seed
 
 MAY, JUNE = datetime(2026, 5, 1, tzinfo=UTC), datetime(2026, 6, 1, tzinfo=UTC)
 

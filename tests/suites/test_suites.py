@@ -6,15 +6,15 @@ import pytest
 import yaml
 
 from closecall.bundled import DATA
-from closecall.importers.suites import read_suite
+from closecall.importers.definitions.suites import read_suite
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
 from closecall.model.suites import Case, Suite, Task
-from closecall.store.catalog import list_versions
-from closecall.store.results import list_results
+from closecall.store.classifiers.catalog import list_versions
+from closecall.store.results.stored import list_results
 from closecall.workflows.suites import check
-from fake_provider import FakeProvider
+from support.fake_provider import FakeProvider
 
 DESK = {"name": "desk", "prompt": "Which desk?", "options": ["seating", "baggage"], "expect": "baggage"}
 

@@ -1,1 +1,1 @@
-"""Private. The HTTP API; its routes are public."""
+"""The HTTP door: routes that parse a request, call a workflow or a store read, and answer with JSON."""

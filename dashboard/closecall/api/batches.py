@@ -10,7 +10,7 @@ from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.imports import ImportOptions, ImportReport
-from closecall.store.sql import Store
+from closecall.store.engine.sql import Store
 
 router = APIRouter(route_class=JsonRoute, tags=["batches"])
 
@@ -64,7 +64,9 @@ def post_labels(batch: LabelBatch | Records, store: CurrentStore) -> ImportRepor
 
 
 def _store(store: Store, batch: _Batch | Records, rows: str) -> ImportReport:
-    from closecall.workflows.importing import import_records  # Slow to load, and pages may never need it.
+    from closecall.workflows.data.importing import (
+        import_records,  # Slow to load, and pages may never need it.
+    )
 
     if isinstance(batch, list):
         report = import_records(store, batch)

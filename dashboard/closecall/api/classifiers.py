@@ -7,9 +7,9 @@ from pydantic import BeforeValidator
 
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
-from closecall.importers.definitions import definition_from
+from closecall.importers.definitions.classifiers import definition_from
 from closecall.model.definitions import Definition
-from closecall.workflows.definitions import (
+from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
     SavedClassifier,
     save_definition,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from closecall.store.sql import Store
+from closecall.store.engine.sql import Store
 
 
 async def _store(request: Request) -> Store:

@@ -19,8 +19,8 @@ from closecall.model.definitions import (
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.filters import TraceFilter
 from closecall.model.results import Outcome
-from closecall.workflows.asking import MAX_TRIED, try_definition
-from closecall.workflows.definitions import refuse_known_keys, save_definition
+from closecall.workflows.classifiers.definitions import refuse_known_keys, save_definition
+from closecall.workflows.runs.asking import MAX_TRIED, try_definition
 
 router = APIRouter(route_class=JsonRoute, tags=["classifiers"])
 

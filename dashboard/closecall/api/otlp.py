@@ -20,7 +20,7 @@ from closecall.api.dependencies import CurrentStore
 from closecall.api.errors import ErrorReply
 from closecall.model.limits import MAX_REQUEST_BYTES
 from closecall.model.traces import DEFAULT_DATASET
-from closecall.store.sql import Store
+from closecall.store.engine.sql import Store
 
 router = APIRouter()
 
@@ -57,7 +57,7 @@ async def export_spans(
 
 
 def _receive(store: Store, body: bytes, media_type: str, is_packed: bool, dataset: str) -> Response:
-    from closecall.workflows.spans import (
+    from closecall.workflows.data.spans import (
         receive_spans,
     )  # Loads every trace format, which would slow start-up.
 

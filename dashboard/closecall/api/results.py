@@ -8,11 +8,11 @@ from pydantic import Field
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model, Probability, UtcTime
-from closecall.model.calibration import Calibration, Report
-from closecall.model.comparison import Comparison
+from closecall.model.compare import Comparison
 from closecall.model.filters import ResultFilter
+from closecall.model.floors import Calibration, Report
 from closecall.model.results import Outcome, Result
-from closecall.store.results import Cursor, results_after
+from closecall.store.results.stored import Cursor, results_after
 
 router = APIRouter(route_class=JsonRoute, tags=["results"])
 
@@ -63,7 +63,7 @@ def get_report(
     classifier: str, store: CurrentStore, dataset: str | None = None, floor: Probability | None = None
 ) -> Report:
     """Accuracy and calibration figures on representative gold labels."""
-    from closecall.workflows.report import report
+    from closecall.workflows.floors.report import report
 
     return report(store, classifier, dataset, floor)
 
@@ -71,7 +71,7 @@ def get_report(
 @router.get("/api/compare")
 def get_comparison(a: str, b: str, store: CurrentStore, dataset: str | None = None) -> Comparison:
     """Two classifiers or versions, paired by trace."""
-    from closecall.workflows.compare import compare
+    from closecall.workflows.compare.comparing import compare
 
     return compare(store, a, b, dataset)
 
@@ -79,6 +79,6 @@ def get_comparison(a: str, b: str, store: CurrentStore, dataset: str | None = No
 @router.post("/api/calibrate")
 def post_calibration(request: CalibrationRequest, store: CurrentStore) -> Calibration:
     """The floor that can be promised, or why there is none. It is stored only with `apply`."""
-    from closecall.workflows.calibrate import calibrate
+    from closecall.workflows.floors.calibrate import calibrate
 
     return calibrate(store, request.classifier, **request.model_dump(exclude={"classifier"}))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.runs import Run, RunRequest
-from closecall.workflows import runs
+from closecall.workflows.runs import backfills
 
 router = APIRouter(route_class=JsonRoute, tags=["runs"])
 
@@ -17,7 +17,7 @@ RunId = Annotated[int, Path(ge=1, lt=2**31)]
 @router.post("/api/runs", status_code=202)
 def start_run(request: RunRequest, store: CurrentStore) -> Run:
     """Answer the matching traces that these classifiers have not answered."""
-    return runs.start_run(store, runs.plan_run(store, request))
+    return backfills.start_run(store, backfills.plan_run(store, request))
 
 
 @router.get("/api/runs")
@@ -25,15 +25,15 @@ def list_runs(
     store: CurrentStore, classifier: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 20
 ) -> list[Run]:
     """Newest first."""
-    return runs.list_runs(store, classifier or None, limit)
+    return backfills.list_runs(store, classifier or None, limit)
 
 
 @router.get("/api/runs/{run_id}")
 def get_run(run_id: RunId, store: CurrentStore) -> Run:
-    return runs.find_run(store, run_id)
+    return backfills.find_run(store, run_id)
 
 
 @router.post("/api/runs/{run_id}/cancel")
 def cancel_run(run_id: RunId, store: CurrentStore) -> Run:
     """Its answers stay."""
-    return runs.cancel_run(store, run_id)
+    return backfills.cancel_run(store, run_id)

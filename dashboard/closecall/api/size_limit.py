@@ -5,7 +5,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from closecall.model.limits import MAX_REQUEST_BYTES
-from closecall.store.forwarding import STORAGE_ROUTE
+from closecall.store.engine.forwarding import STORAGE_ROUTE
 
 
 class SizeLimit:

@@ -6,7 +6,7 @@ from starlette.datastructures import UploadFile
 
 from closecall.api.dependencies import CurrentStore
 from closecall.model import errors
-from closecall.store.forwarding import STORAGE_ROUTE, answer
+from closecall.store.engine.forwarding import STORAGE_ROUTE, answer
 
 router = APIRouter(include_in_schema=False)
 

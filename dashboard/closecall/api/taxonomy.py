@@ -7,8 +7,8 @@ from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.taxonomy import FailureMode
-from closecall.store.taxonomy import list_modes
-from closecall.workflows import taxonomy
+from closecall.store.classifiers.taxonomy import list_modes
+from closecall.workflows.classifiers import taxonomy
 
 router = APIRouter(route_class=JsonRoute, tags=["taxonomy"])
 

@@ -1,1 +1,1 @@
-"""Private. The command line; its commands and flags are public."""
+"""The command-line door: commands that parse flags, call a workflow or a store read, and print."""

@@ -25,7 +25,7 @@ _MINUTES = {"m": 1, "h": 60, "d": 1440, "w": 10080}
 @alerts.command("list")
 def list_rules(as_json: AsJson = False, db: Db = None) -> None:
     """Show each rule, its figure now, and whether it is firing."""
-    from closecall.workflows.alerts import alert_statuses
+    from closecall.workflows.monitoring.alerts import alert_statuses
 
     _show(alert_statuses(open_store(db)), as_json)
 
@@ -49,7 +49,7 @@ def add(
     from closecall.model.alerts import Rule
     from closecall.model.errors import InputError
     from closecall.model.trends import METRIC_NAMES
-    from closecall.workflows.alerts import add_alert
+    from closecall.workflows.monitoring.alerts import add_alert
 
     metric, _, subject = figure.partition("=")
     if metric not in METRIC_NAMES:
@@ -82,7 +82,7 @@ def remove(
     rule: Annotated[int, typer.Argument(metavar="ID", help="As `alerts list` shows it.")], db: Db = None
 ) -> None:
     """Remove a rule, with its history and its webhook."""
-    from closecall.workflows.alerts import remove_alert
+    from closecall.workflows.monitoring.alerts import remove_alert
 
     remove_alert(open_store(db), rule)
     say(f"Removed alert rule {rule}.")
@@ -91,7 +91,7 @@ def remove(
 @alerts.command()
 def check(as_json: AsJson = False, db: Db = None) -> None:
     """Check the rules once and send what is due. Exits 1 if any is firing or a message is stuck."""
-    from closecall.workflows.alerts import alert_statuses, check_alerts
+    from closecall.workflows.monitoring.alerts import alert_statuses, check_alerts
 
     store = open_store(db)
     check_alerts(store)

@@ -43,9 +43,9 @@ def builtin(
     db: Db = None,
 ) -> None:
     """Run the built-in topic classifier on KEY's traces, as KEY_builtin. It needs no API key."""
-    from closecall.importers.label_lists import read_label_list
+    from closecall.importers.definitions.label_lists import read_label_list
     from closecall.model.numbers import counted
-    from closecall.workflows.builtin import run_builtin
+    from closecall.workflows.builtin.running import run_builtin
 
     given = None if labels is None else read_label_list(labels)
     with progress_bar("Classifying") as progress:
@@ -86,7 +86,7 @@ def train(
 ) -> None:
     """Train a new version of a built-in classifier. Exits 1, storing nothing, unless it wins on held-out labels."""
     from closecall.model.numbers import percent
-    from closecall.workflows.training import train as train_version
+    from closecall.workflows.builtin.training import train as train_version
 
     with progress_bar("Training") as progress:
         training = train_version(open_store(db), key, teacher, floor, dataset, model_dir, progress)

@@ -33,8 +33,8 @@ def add(
     db: Db = None,
 ) -> None:
     """Add classifiers from files, or publish edits to them."""
-    from closecall.importers.definitions import read_definitions
-    from closecall.workflows.definitions import save_definitions
+    from closecall.importers.definitions.classifiers import read_definitions
+    from closecall.workflows.classifiers.definitions import save_definitions
 
     definitions = [definition for file in files for definition in read_definitions(file)]
     outcomes = save_definitions(open_store(db), definitions)
@@ -57,9 +57,9 @@ def classifiers(
     db: Db = None,
 ) -> None:
     """List classifiers, or print one's definition."""
-    from closecall.importers.definitions import to_yaml
+    from closecall.importers.definitions.classifiers import to_yaml
     from closecall.model.numbers import decimal
-    from closecall.workflows.definitions import saved_definition, summarise_classifiers
+    from closecall.workflows.classifiers.definitions import saved_definition, summarise_classifiers
 
     store = open_store(db)
     if key is not None:
@@ -97,7 +97,7 @@ def relabel(
     db: Db = None,
 ) -> None:
     """Rename or merge a label, keeping its results and reviews."""
-    from closecall.workflows.taxonomy import merge_labels, question_of, rename_label
+    from closecall.workflows.classifiers.taxonomy import merge_labels, question_of, rename_label
 
     store = open_store(db)
     question = question_of(store, question)
@@ -115,7 +115,7 @@ def modes(context: typer.Context, as_json: AsJson = False, db: Db = None) -> Non
     if context.invoked_subcommand:
         db_before_command.set(db or db_before_command.get())
         return
-    from closecall.store.taxonomy import list_modes
+    from closecall.store.classifiers.taxonomy import list_modes
 
     found = list_modes(open_store(db), with_retired=True)
     if as_json:
@@ -129,7 +129,7 @@ def modes(context: typer.Context, as_json: AsJson = False, db: Db = None) -> Non
 @mode_commands.command("add")
 def add_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
     """Add a failure mode, or bring back a retired one."""
-    from closecall.workflows import taxonomy
+    from closecall.workflows.classifiers import taxonomy
 
     taxonomy.add_mode(open_store(db), name, definition)
     show(f"Added {name}. Classifiers on the failure modes read it on their next run.")
@@ -138,7 +138,7 @@ def add_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
 @mode_commands.command("edit")
 def edit_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
     """Change a failure mode's definition."""
-    from closecall.workflows import taxonomy
+    from closecall.workflows.classifiers import taxonomy
 
     taxonomy.edit_mode(open_store(db), name, definition)
     show(f"Changed {name}. Classifiers on the failure modes read it on their next run.")
@@ -147,7 +147,7 @@ def edit_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None
 @mode_commands.command("retire")
 def retire_mode(name: ModeName, db: Db = None) -> None:
     """Stop offering a failure mode. Its results and reviews stay."""
-    from closecall.workflows import taxonomy
+    from closecall.workflows.classifiers import taxonomy
 
     taxonomy.retire_mode(open_store(db), name)
     show(f"Retired {name}. `closecall modes add` brings it back.")

@@ -17,7 +17,7 @@ import typer
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from closecall.store.sql import Store
+    from closecall.store.engine.sql import Store
 
 Db = Annotated[
     Path | None,
@@ -37,8 +37,8 @@ _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def open_store(db: Path | None) -> "Store":
-    from closecall.store.location import database_path
-    from closecall.store.project import ProjectStore
+    from closecall.store.engine.location import database_path
+    from closecall.store.engine.project import ProjectStore
 
     return ProjectStore(database_path(db or db_before_command.get()))
 

@@ -8,7 +8,7 @@ import typer
 from closecall.cli.common import AsJson, DatasetName, Db, open_store, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from closecall.model.comparison import Comparison
+    from closecall.model.compare import Comparison
 
 commands = typer.Typer()
 
@@ -33,8 +33,8 @@ def compare(
 ) -> None:
     """Say which of two classifiers is better, and where they differ."""
     from closecall.model.errors import InputError
-    from closecall.workflows.compare import compare as compare_classifiers
-    from closecall.workflows.label_maps import edit_label_map
+    from closecall.workflows.compare.comparing import compare as compare_classifiers
+    from closecall.workflows.compare.label_maps import edit_label_map
 
     store = open_store(db)
     if html is not None and html.resolve() == store.path.resolve():
@@ -46,7 +46,7 @@ def compare(
     for warning in found.warnings:
         say(f"Warning: {warning}")
     if html is not None:
-        from closecall.workflows.reports.comparison import comparison_report
+        from closecall.reports.compare.html import comparison_report
 
         html.write_text(comparison_report(found), "utf-8")
         say(f"Wrote {html}.")
@@ -58,7 +58,7 @@ def compare(
 
 def _print(found: "Comparison") -> None:
     from closecall.model.numbers import decimal, percent
-    from closecall.workflows import compare_wording as wording
+    from closecall.workflows.compare import wording
 
     a, b = found.a, found.b
     show(found.verdict)

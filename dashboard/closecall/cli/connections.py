@@ -45,7 +45,7 @@ def connect(
     """Add or replace a connection to a decision model or a chat model."""
     from closecall.model.connections import PRESETS, Connection, alias_warning
     from closecall.model.errors import InputError
-    from closecall.workflows.connections import describe_key, save_connection
+    from closecall.workflows.runs.connections import describe_key, save_connection
 
     preset = PRESETS.get(name.lower(), PRESETS["custom"]) if url is None else PRESETS["custom"]
     for flag, value in (("--url BASE", url or preset.url), ("--model M", model or preset.model)):
@@ -78,7 +78,7 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
     if context.invoked_subcommand:
         db_before_command.set(db or db_before_command.get())
         return
-    from closecall.workflows.connections import HOW_TO_CONNECT, describe_key, list_connections
+    from closecall.workflows.runs.connections import HOW_TO_CONNECT, describe_key, list_connections
 
     store = open_store(db)
     found = list_connections(store)
@@ -105,7 +105,7 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
 @connection_commands.command("test")
 def try_one(name: Name, db: Db = None) -> None:
     """Ask the connection one small question."""
-    from closecall.workflows.asking import try_connection
+    from closecall.workflows.runs.asking import try_connection
 
     works, verdict = try_connection(open_store(db), name)
     show(verdict)
@@ -115,7 +115,7 @@ def try_one(name: Name, db: Db = None) -> None:
 @connection_commands.command("default")
 def choose_default(name: Name, db: Db = None) -> None:
     """Use this connection unless a classifier names another."""
-    from closecall.workflows.connections import make_default
+    from closecall.workflows.runs.connections import make_default
 
     make_default(open_store(db), name)
     show(f"{name} is the default connection.")
@@ -124,7 +124,7 @@ def choose_default(name: Name, db: Db = None) -> None:
 @connection_commands.command()
 def remove(name: Name, db: Db = None) -> None:
     """Remove a connection and its stored key. Results stay."""
-    from closecall.workflows.connections import remove_connection
+    from closecall.workflows.runs.connections import remove_connection
 
     remove_connection(open_store(db), name)
     show(f"Removed {name}.")

@@ -74,7 +74,7 @@ def import_(
 ) -> None:
     """Import results, traces and gold labels."""
     from closecall.model.imports import ImportOptions
-    from closecall.workflows.importing import import_files, refusal
+    from closecall.workflows.data.importing import import_files, refusal
 
     options = ImportOptions.parse(
         {

@@ -23,8 +23,8 @@ def labels(
     db: Db = None,
 ) -> None:
     """List or export gold labels, reviewed and imported."""
-    from closecall.store.catalog import find_version
-    from closecall.workflows.label_export import each_label, write_labels
+    from closecall.store.classifiers.catalog import find_version
+    from closecall.workflows.review.label_export import each_label, write_labels
 
     store = open_store(db)
     found = each_label(store, None if key is None else find_version(store, key).question, dataset)
@@ -64,8 +64,8 @@ def sample(
 ) -> None:
     """Draw a random sample of a classifier's traces, to review blind."""
     from closecall.model.numbers import counted
-    from closecall.store.catalog import find_version
-    from closecall.workflows.sampling import draw_random_sample
+    from closecall.store.classifiers.catalog import find_version
+    from closecall.workflows.samples.sampling import draw_random_sample
 
     store = open_store(db)
     drawn = draw_random_sample(store, find_version(store, key), size, dataset)

@@ -21,8 +21,8 @@ def live(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None
         db_before_command.set(db or db_before_command.get())
         return
     from closecall.model.numbers import dollars
-    from closecall.store.deployments import list_deployments
-    from closecall.workflows.run_wording import describe_deployment
+    from closecall.reports.runs import describe_deployment
+    from closecall.store.runs.deployments import list_deployments
 
     found = list_deployments(open_store(db))
     if as_json:
@@ -57,10 +57,10 @@ def deploy(
     db: Db = None,
 ) -> None:
     """Score the traces that arrive from now on, or change how."""
-    from closecall.importers.definitions import share
+    from closecall.importers.definitions.classifiers import share
     from closecall.model.runs import LiveSettings
-    from closecall.workflows import live
-    from closecall.workflows.run_wording import describe_deployment
+    from closecall.reports.runs import describe_deployment
+    from closecall.workflows.runs import live
 
     settings = LiveSettings.parse(
         {"sample_rate": share(sample_rate), "daily_cap": daily_cap, "dataset": dataset}
@@ -73,7 +73,7 @@ def deploy(
 @live_commands.command()
 def pause(key: Key, db: Db = None) -> None:
     """Stop scoring for now."""
-    from closecall.store.deployments import set_paused
+    from closecall.store.runs.deployments import set_paused
 
     set_paused(open_store(db), key, True)
     show(f"Paused {key}. When resumed, it catches up on the traces that arrive meanwhile.")
@@ -82,7 +82,7 @@ def pause(key: Key, db: Db = None) -> None:
 @live_commands.command()
 def resume(key: Key, db: Db = None) -> None:
     """Go on scoring, and catch up."""
-    from closecall.store.deployments import set_paused
+    from closecall.store.runs.deployments import set_paused
 
     set_paused(open_store(db), key, False)
     show(f"{key} is live again.")
@@ -91,7 +91,7 @@ def resume(key: Key, db: Db = None) -> None:
 @live_commands.command()
 def stop(key: Key, db: Db = None) -> None:
     """End a deployment. Its results stay."""
-    from closecall.store.deployments import remove_deployment
+    from closecall.store.runs.deployments import remove_deployment
 
     remove_deployment(open_store(db), key)
     show(f"{key} is no longer live.")

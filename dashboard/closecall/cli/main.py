@@ -10,11 +10,10 @@ import typer
 from closecall.cli import (
     alerts,
     builtin,
-    calibrate,
-    check,
     classifiers,
     compare,
     connections,
+    floors,
     importing,
     labels,
     live,
@@ -22,6 +21,7 @@ from closecall.cli import (
     results,
     runs,
     serve,
+    suites,
 )
 from closecall.cli.common import Db, db_before_command, say
 from closecall.model.errors import ClosecallError
@@ -40,7 +40,7 @@ for module in (
     importing,
     results,
     labels,
-    calibrate,
+    floors,
     builtin,
     compare,
     connections,
@@ -48,7 +48,7 @@ for module in (
     runs,
     live,
     alerts,
-    check,
+    suites,
     maintenance,
 ):
     app.add_typer(module.commands)

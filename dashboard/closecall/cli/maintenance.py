@@ -18,7 +18,7 @@ def backup(
     db: Db = None,
 ) -> None:
     """Copy the database, even while it is being served."""
-    from closecall.workflows.backups import back_up
+    from closecall.workflows.data.backups import back_up
 
     with progress_bar("Backing up"):
         written = back_up(open_store(db), file)
@@ -29,7 +29,7 @@ def backup(
 @commands.command()
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = False, db: Db = None) -> None:
     """Put a backup in the database's place, keeping the old file."""
-    from closecall.workflows.backups import restore as restore_backup
+    from closecall.workflows.data.backups import restore as restore_backup
 
     store = open_store(db)
     confirm(f"Replace {store.path} with {file}?", yes or not store.path.exists())
@@ -41,7 +41,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = 
 @commands.command()
 def export(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")], db: Db = None) -> None:
     """Write the whole project as Parquet files."""
-    from closecall.workflows.backups import export_project
+    from closecall.workflows.data.backups import export_project
 
     with progress_bar("Exporting") as progress:
         files = export_project(open_store(db), folder, progress)
@@ -65,8 +65,12 @@ def delete(
     """Delete a classifier, a dataset or old traces."""
     from closecall.model.errors import InputError
     from closecall.model.filters import TraceFilter
-    from closecall.store.deleting import count_classifier_to_delete, count_traces_to_delete, delete_traces
-    from closecall.workflows.deleting import delete_classifier
+    from closecall.store.data.deleting import (
+        count_classifier_to_delete,
+        count_traces_to_delete,
+        delete_traces,
+    )
+    from closecall.workflows.data.deleting import delete_classifier
 
     if bool(classifier) == bool(dataset or before):
         raise InputError("Name either a --classifier, or traces with --dataset or --before.")

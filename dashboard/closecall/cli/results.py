@@ -52,8 +52,8 @@ def results(
     from closecall.model.explain import leading_labels
     from closecall.model.filters import ResultFilter
     from closecall.model.numbers import decimal
-    from closecall.store.results import count_results, list_results
-    from closecall.workflows.export import result_tables, write_results
+    from closecall.store.results.stored import count_results, list_results
+    from closecall.workflows.data.export import result_tables, write_results
 
     store = open_store(db)
     wanted = ResultFilter.parse(
@@ -114,7 +114,7 @@ def traces(
 ) -> None:
     """List or export traces."""
     from closecall.model.filters import TraceFilter
-    from closecall.workflows.export import each_trace, write_jsonl
+    from closecall.workflows.data.export import each_trace, write_jsonl
 
     wanted = TraceFilter(search=search, since=moment(since), until=moment(until), dataset=dataset)
     found = each_trace(open_store(db), wanted, with_text=not include_empty)

@@ -13,14 +13,14 @@ from closecall.cli.common import confirm, progress_bar, say, show, show_json
 
 if TYPE_CHECKING:
     from closecall.model.runs import Run, RunPlan
-    from closecall.store.sql import Store
+    from closecall.store.engine.sql import Store
 
 _INTERRUPTED = 130
 
 
 def carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> None:
-    from closecall.workflows.run_wording import describe_plan, why_nothing_to_run
-    from closecall.workflows.runs import execute_run
+    from closecall.reports.runs import describe_plan, why_nothing_to_run
+    from closecall.workflows.runs.backfills import execute_run
 
     if not plan.pending.keys:
         say(why_nothing_to_run(plan))
@@ -55,8 +55,8 @@ def _catching_ctrl_c() -> Iterator[threading.Event]:
 
 
 def _report(store: "Store", plan: "RunPlan", run: "Run", as_json: bool) -> None:
-    from closecall.store.runs import commonest_errors, stability
-    from closecall.workflows.run_wording import describe_progress, describe_stability
+    from closecall.reports.runs import describe_progress, describe_stability
+    from closecall.store.runs.history import commonest_errors, stability
 
     if as_json:
         show_json(run)

@@ -54,8 +54,8 @@ def run(
     """Run classifiers over the traces that they have not answered."""
     from closecall.model.errors import InputError
     from closecall.model.runs import RunRequest
-    from closecall.workflows.run_wording import describe_plan, why_nothing_to_run
-    from closecall.workflows.runs import plan_run
+    from closecall.reports.runs import describe_plan, why_nothing_to_run
+    from closecall.workflows.runs.backfills import plan_run
 
     if any("=" not in pair for pair in metadata or []):
         raise InputError("--metadata takes FIELD=VALUE, such as --metadata channel=web.")
@@ -94,12 +94,12 @@ def try_out(
     db: Db = None,
 ) -> None:
     """Try a classifier on a few traces, storing nothing."""
-    from closecall.importers.definitions import read_definitions
+    from closecall.importers.definitions.classifiers import read_definitions
     from closecall.model.explain import leading_labels
     from closecall.model.filters import TraceFilter
     from closecall.model.numbers import decimal
-    from closecall.workflows.asking import Tried, try_definition
-    from closecall.workflows.runs import classifier_to_try
+    from closecall.workflows.runs.asking import Tried, try_definition
+    from closecall.workflows.runs.backfills import classifier_to_try
 
     store = open_store(db)
     path = Path(classifier)
@@ -154,8 +154,8 @@ def runs(
     if context.invoked_subcommand:
         db_before_command.set(db or db_before_command.get())
         return
-    from closecall.workflows.run_wording import describe_progress
-    from closecall.workflows.runs import list_runs
+    from closecall.reports.runs import describe_progress
+    from closecall.workflows.runs.backfills import list_runs
 
     found = list_runs(open_store(db), classifier, limit)
     if as_json:
@@ -182,7 +182,7 @@ def runs(
 @run_commands.command()
 def cancel(run_id: RunId, db: Db = None) -> None:
     """Stop a run, wherever it was started. Its answers stay."""
-    from closecall.workflows.runs import cancel_run
+    from closecall.workflows.runs.backfills import cancel_run
 
     status = cancel_run(open_store(db), run_id).status
     show(
@@ -199,7 +199,7 @@ def resume(
     db: Db = None,
 ) -> None:
     """Go on with the traces that a run set out to answer."""
-    from closecall.workflows.runs import plan_resume
+    from closecall.workflows.runs.backfills import plan_resume
 
     store = open_store(db)
     carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)

@@ -35,8 +35,8 @@ def demo(
 ) -> None:
     """Start the dashboard on recorded example data."""
     from closecall.server.launch import launch
-    from closecall.store.location import data_folder
-    from closecall.workflows.demo import load_demo
+    from closecall.store.engine.location import data_folder
+    from closecall.workflows.data.demo import load_demo
 
     # CLOSECALL_DB is ignored, so that example rows never land among real ones by accident.
     store = open_store(db or db_before_command.get() or data_folder() / "demo.duckdb")

@@ -1,4 +1,4 @@
-"""Private. The Python client; `closecall` exports these names."""
+"""The Python door, whose names `closecall` exports. Its methods call workflows and store reads."""
 
 from closecall.client.project import Project, open
 from closecall.model.definitions import Definition

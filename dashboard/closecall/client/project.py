@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import pandas as pd
 
-from closecall.importers.definitions import definition_from, read_definitions
-from closecall.importers.label_lists import read_label_list
+from closecall.importers.definitions.classifiers import definition_from, read_definitions
+from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
-from closecall.model.calibration import Calibration, Recheck, Report
-from closecall.model.comparison import Comparison
+from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.model.floors import Calibration, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.results import Result
 from closecall.model.runs import Run, RunRequest
@@ -24,22 +24,22 @@ from closecall.model.suite_reports import SuiteReport
 from closecall.model.suites import Suite
 from closecall.model.times import parse_moment
 from closecall.model.traces import Trace
-from closecall.store.location import database_path
-from closecall.store.project import ProjectStore
-from closecall.store.traces import dataset_names
+from closecall.store.data.traces import dataset_names
+from closecall.store.engine.location import database_path
+from closecall.store.engine.project import ProjectStore
 from closecall.workflows import suites
-from closecall.workflows.asking import try_definition
-from closecall.workflows.backups import back_up
-from closecall.workflows.builtin import BuiltinRun, run_builtin
-from closecall.workflows.calibrate import calibrate
-from closecall.workflows.compare import compare
-from closecall.workflows.connections import save_connection
-from closecall.workflows.definitions import SavedClassifier, save_definitions
-from closecall.workflows.export import each_trace, result_rows, result_tables
-from closecall.workflows.importing import import_file, import_records
-from closecall.workflows.report import report
-from closecall.workflows.runs import classifier_to_try, execute_run, plan_run
-from closecall.workflows.stored_floors import recheck
+from closecall.workflows.builtin.running import BuiltinRun, run_builtin
+from closecall.workflows.classifiers.definitions import SavedClassifier, save_definitions
+from closecall.workflows.compare.comparing import compare
+from closecall.workflows.data.backups import back_up
+from closecall.workflows.data.export import each_trace, result_rows, result_tables
+from closecall.workflows.data.importing import import_file, import_records
+from closecall.workflows.floors.calibrate import calibrate
+from closecall.workflows.floors.in_force import recheck
+from closecall.workflows.floors.report import report
+from closecall.workflows.runs.asking import try_definition
+from closecall.workflows.runs.backfills import classifier_to_try, execute_run, plan_run
+from closecall.workflows.runs.connections import save_connection
 
 FilePath = str | os.PathLike[str]
 Moment = str | datetime | None

@@ -1,1 +1,1 @@
-"""Private. Asks a model about a trace."""
+"""Asks a model about a trace, over HTTP or in this process. It stores nothing."""

@@ -1,1 +1,1 @@
-"""Private. Turns files into traces, results and labels."""
+"""Turns files and records into traces, results, labels and definitions. It stores nothing."""

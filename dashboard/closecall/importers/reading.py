@@ -6,15 +6,16 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from closecall.importers import nested, traces
-from closecall.importers.chunks import Chunk, Record, record_chunks
+from closecall.importers import traces
+from closecall.importers.files.chunks import Chunk, Record, record_chunks
 from closecall.importers.findings import Findings
-from closecall.importers.layouts import export_of
 from closecall.importers.names import NAMES, plain
-from closecall.importers.recognition import NotRecognisedError, recognise
-from closecall.importers.rows import RowReader, Rows
-from closecall.importers.table import Table
-from closecall.importers.trace_files import read_traces
+from closecall.importers.tables import nested
+from closecall.importers.tables.layouts import export_of
+from closecall.importers.tables.recognition import NotRecognisedError, recognise
+from closecall.importers.tables.rows import RowReader, Rows
+from closecall.importers.tables.table import Table
+from closecall.importers.tables.trace_files import read_traces
 from closecall.model.imports import ImportedFile, ImportOptions
 
 _TRACE_ID = " trace"

@@ -1,1 +1,1 @@
-"""Private. The types of the product and their rules. Imports nothing else of ours."""
+"""Types and their rules, and the one parser of each kind of typed value. Imports nothing else of ours."""

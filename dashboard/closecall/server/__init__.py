@@ -1,1 +1,1 @@
-"""Private. One process that serves the dashboard, the API and background work."""
+"""The one process: access rules, Streamlit and background jobs. It mounts the `api` and `ui` doors."""

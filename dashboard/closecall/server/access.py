@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from closecall.api.errors import error_reply
-from closecall.store.forwarding import STORAGE_ROUTE
+from closecall.store.engine.forwarding import STORAGE_ROUTE
 
 API_PREFIXES = ("/api/", "/v1/")
 

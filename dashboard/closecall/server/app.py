@@ -21,10 +21,10 @@ from closecall.api.errors import error_reply
 from closecall.model.limits import MAX_UPLOAD_BYTES
 from closecall.server.access import API_PREFIXES, AccessGuard
 from closecall.server.jobs import running_jobs
-from closecall.store.database import opened
-from closecall.store.failures import STOPPING
-from closecall.store.location import announced
-from closecall.ui import session
+from closecall.store.engine.database import opened
+from closecall.store.engine.failures import STOPPING
+from closecall.store.engine.location import announced
+from closecall.ui.shared import session
 
 # Should an image link in a trace ever be rendered, the browser still fetches nothing.
 _CONTENT_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"

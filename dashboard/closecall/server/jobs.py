@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from closecall.model.errors import ClosecallError
-from closecall.store.sql import Store
+from closecall.store.engine.sql import Store
 
 _log = logging.getLogger(__name__)
 
 # Module, function and seconds between calls. Imported in their threads, so that they do not delay start-up.
 _JOBS = [
-    ("closecall.workflows.live", "classify_new_traces", 2),
-    ("closecall.workflows.alerts", "check_alerts", 10),
+    ("closecall.workflows.runs.live", "classify_new_traces", 2),
+    ("closecall.workflows.monitoring.alerts", "check_alerts", 10),
 ]
 
 

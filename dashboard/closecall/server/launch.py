@@ -15,9 +15,9 @@ from streamlit import config
 from closecall.model.errors import InputError
 from closecall.server.access import is_loopback
 from closecall.server.app import create_app
-from closecall.store.database import Database, LockedError, opened
-from closecall.store.location import read_address
-from closecall.store.project import attempts
+from closecall.store.engine.database import Database, LockedError, opened
+from closecall.store.engine.location import read_address
+from closecall.store.engine.project import attempts
 
 _DEFAULT_PORT = 8501
 _GRACE_SECONDS = 2

@@ -1,1 +1,1 @@
-"""Private. Arrays in, numbers out: calibration, floors and agreement."""
+"""Arrays in, numbers out. It may use `model`, and never a database."""

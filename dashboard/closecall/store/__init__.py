@@ -1,1 +1,1 @@
-"""Private. The DuckDB database: its migrations and every statement run against it."""
+"""Every SQL statement, as operations grouped by feature. It may use `model` and `stats`."""

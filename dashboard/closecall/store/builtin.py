@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
-from closecall.store.catalog import publish
+from closecall.store.classifiers.catalog import publish
+from closecall.store.engine.spool import Frame
+from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.selection import check_dataset, sureness_column
-from closecall.store.spool import Frame
-from closecall.store.sql import Sql, reads, writes
 
 # A third of all traces, the same third for every version, is never learned from. It goes by the
 # text, so that two copies of one trace fall on one side.

@@ -7,8 +7,8 @@ from closecall.model.base import now
 from closecall.model.catalog import Version
 from closecall.model.errors import ConflictError, InputError, NotFoundError
 from closecall.model.samples import Sample
+from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.selection import check_dataset
-from closecall.store.sql import Sql, reads, writes
 
 
 @writes

@@ -8,8 +8,8 @@ from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
 from closecall.model.errors import NotFoundError
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
-from closecall.store.catalog import default_versions, find_version, list_versions
-from closecall.store.sql import Sql
+from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
+from closecall.store.engine.sql import Sql
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 

@@ -9,12 +9,12 @@ from closecall.model.batches import LABEL_ROWS, RESULT_ROWS
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
 from closecall.model.suite_reports import Judgement
-from closecall.store.catalog import list_classifiers
-from closecall.store.definitions import publish_all
-from closecall.store.loading import load
-from closecall.store.results import Answered, add_answers
-from closecall.store.spool import Spool
-from closecall.store.sql import Sql, writes
+from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.classifiers.definitions import publish_all
+from closecall.store.engine.spool import Spool
+from closecall.store.engine.sql import Sql, writes
+from closecall.store.loading.load import load
+from closecall.store.results.stored import Answered, add_answers
 
 
 class Judged(Model):

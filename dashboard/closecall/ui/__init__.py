@@ -1,1 +1,1 @@
-"""Private. The dashboard."""
+"""The dashboard door: a folder for each page, with its scripts. Pages call workflows and store reads."""

@@ -1,1 +1,1 @@
-"""Private. The operations that the dashboard, API, command line and client share."""
+"""The operations, each written once for all doors. They join the store, engines, importers and statistics."""

@@ -1,6 +1,15 @@
 import json
 
-from trace_examples import ANSWER, GEN_AI_SPANS, GEN_AI_TOOL, QUESTION, envelope, gen_ai_call, span, traces_in
+from support.trace_examples import (
+    ANSWER,
+    GEN_AI_SPANS,
+    GEN_AI_TOOL,
+    QUESTION,
+    envelope,
+    gen_ai_call,
+    span,
+    traces_in,
+)
 
 
 def call(number, prompt, reply, system=None, parent=1):

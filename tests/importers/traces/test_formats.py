@@ -4,7 +4,7 @@ import pytest
 
 from closecall.importers.traces import detect, parse_messages
 from closecall.model.errors import InputError
-from trace_examples import (
+from support.trace_examples import (
     ANSWER,
     CHAT,
     EXAMPLES,

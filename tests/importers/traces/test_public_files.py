@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from closecall.store.labels import gold_by_question
-from closecall.store.sql import reads
+from closecall.store.classifiers.labels import gold_by_question
+from closecall.store.engine.sql import reads
 
 
 @reads

@@ -7,7 +7,7 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trace_examples import ANSWER, EXAMPLES, OBSERVATIONS, QUESTION, run, time
+from support.trace_examples import ANSWER, EXAMPLES, OBSERVATIONS, QUESTION, run, time
 
 
 def save_as_excel_would(path, rows):

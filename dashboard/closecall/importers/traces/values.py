@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from closecall.importers.times import moment
+from closecall.importers.tables.times import moment
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
 

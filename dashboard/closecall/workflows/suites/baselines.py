@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from closecall.importers.definitions import faults_in
-from closecall.importers.documents import read_documents
+from closecall.importers.definitions.classifiers import faults_in
+from closecall.importers.definitions.documents import read_documents
 from closecall.model.base import Model
 from closecall.model.errors import InputError
 from closecall.model.suite_reports import CaseResult, Change

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from closecall.importers.definitions import faults_in
-from closecall.importers.suites import read_suite
+from closecall.importers.definitions.classifiers import faults_in
+from closecall.importers.definitions.suites import read_suite
 from closecall.model.connections import AccessError
 from closecall.model.definitions import Definition, listed
 from closecall.model.errors import InputError, NotFoundError
@@ -16,9 +16,9 @@ from closecall.model.results import Answer, outcome_of, score_of
 from closecall.model.suite_reports import CaseResult, Judgement, SuiteReport, Trial
 from closecall.model.suites import Case, Suite, classifier_name
 from closecall.model.traces import Trace
-from closecall.store.sql import Store
-from closecall.workflows.asking import Asker, open_asker
-from closecall.workflows.definitions import refuse_known_keys, resolved_definition
+from closecall.store.engine.sql import Store
+from closecall.workflows.classifiers.definitions import refuse_known_keys, resolved_definition
+from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.suites.baselines import baseline_json, read_baseline
 from closecall.workflows.suites.junit import junit_xml
 from closecall.workflows.suites.recording import Recorder

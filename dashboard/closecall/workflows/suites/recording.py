@@ -10,9 +10,9 @@ from closecall.model.definitions import MAX_NAME_LENGTH, Definition, key_from
 from closecall.model.suite_reports import Trial
 from closecall.model.suites import Case, Suite, Task, classifier_name
 from closecall.model.traces import Trace
-from closecall.store.catalog import list_classifiers
-from closecall.store.spool import Spool
-from closecall.store.sql import Store
+from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.engine.spool import Spool
+from closecall.store.engine.sql import Store
 from closecall.store.suites import Judged, record_check
 
 # These say how a case is graded, not what is asked, so cases that differ in them share a classifier.

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from closecall.engines.failures import scrub
-from closecall.importers.suites import NamedFunction
+from closecall.importers.definitions.suites import NamedFunction
 from closecall.model.errors import InputError
 from closecall.model.numbers import duration
 from closecall.model.suites import Case, Task

@@ -1,0 +1,1 @@
+"""What people write by hand: classifiers, label lists and suites. It runs nothing that they name."""

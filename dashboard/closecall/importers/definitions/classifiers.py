@@ -1,0 +1,234 @@
+"""Classifier files to definitions, and back."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from closecall.importers.definitions.documents import parse_documents, read_documents, with_field_names
+from closecall.model.credentials import refuse_credentials
+from closecall.model.definitions import NOUL_LABELS, Definition, key_from
+from closecall.model.errors import InputError
+
+SPELLINGS = {field: field for field in Definition.model_fields} | {
+    "type": "kind",
+    "instructions": "prompt",
+    "labels": "options",
+    "expected": "expect",
+}
+_MOST_FAULTS = 20
+_SIDES = {"true": "true", "yes": "true", "false": "false", "no": "false"}
+_WRITTEN_AS = {"min_confidence": "minConfidence", "timeout_ms": "timeoutMs"}
+
+
+def read_definitions(path: Path | str) -> list[Definition]:
+    """Every definition in a YAML or JSON file."""
+    with faults_in(str(path)):
+        return _definitions_in(read_documents(Path(path)))
+
+
+def parse_definitions(content: bytes | str, name: str = "the file") -> list[Definition]:
+    """The same for an upload."""
+    with faults_in(name):
+        return _definitions_in(parse_documents(content))
+
+
+def definition_from(written: Any) -> Definition:
+    """One definition from a mapping, in any of the shapes that people write."""
+    if not isinstance(written, Mapping):
+        raise InputError("a classifier is a set of fields, such as key, prompt and options")
+    try:
+        refuse_credentials(written)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    fields = with_field_names(written, SPELLINGS)
+    for field in ("key", "name", "kind", "prompt", "question", "engine", "model", "connection", "expect"):
+        if field in fields:
+            fields[field] = _text(fields[field], field)
+    fields = {field: value for field, value in fields.items() if value != ""}
+    if "key" not in fields and "name" not in fields:
+        raise InputError("key: give the classifier a short name, such as key: refund_topic")
+    fields.setdefault("key", key_from(fields.get("name", "")))
+    _read_question(fields)
+    _read_settings(fields)
+    definition = Definition.parse(fields)
+    if definition.taxonomy and definition.options:
+        raise InputError(
+            "options: with taxonomy: true they come from the failure modes; remove one of the two"
+        )
+    return definition
+
+
+def to_yaml(definition: Definition) -> str:
+    """A file that reads back as the same definition."""
+    fields = definition.model_dump(
+        exclude_defaults=True, exclude={"options"} if definition.taxonomy else None
+    )
+    written = {_WRITTEN_AS.get(field, field): value for field, value in fields.items()}
+    # Written raw, these rare line breaks, and a no-break space that starts a line, would be read back as spaces.
+    readable = not re.search(r"\\x85|\\u202[89]|(?:\W|\\n)\\xa0", repr(written))
+    return yaml.safe_dump(written, sort_keys=False, allow_unicode=readable, width=100)
+
+
+@contextmanager
+def faults_in(place: str) -> Iterator[None]:
+    """Says where each fault raised inside was found."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError("\n".join(f"{place}: {line}" for line in str(error).splitlines())) from None
+
+
+def share(value: Any) -> Any:
+    """`0.8`, `0,8` and `80%` as a number. Anything else is left for validation to refuse."""
+    found = re.fullmatch(r"\s*(-?\d{0,9}[.,]?\d{1,30})\s*(%?)\s*", value) if isinstance(value, str) else None
+    if not found:
+        return value
+    return float(Decimal(found[1].replace(",", ".")) / (100 if found[2] else 1))
+
+
+def milliseconds(value: Any) -> Any:
+    """`30000`, `30,000`, `30 000 ms` and `30s` as a number."""
+    found = (
+        re.fullmatch(r"(\d{1,3}(?:[,_ ]\d{3})+|\d{1,12}) ?(ms|s)?", value) if isinstance(value, str) else None
+    )
+    if not found:
+        return value
+    return int(re.sub(r"\D", "", found[1])) * (1000 if found[2] == "s" else 1)
+
+
+def _definitions_in(documents: list[Any]) -> list[Definition]:
+    entries = []
+    for document in documents:
+        wrapped = isinstance(document, dict) and list(document) == ["classifiers"]
+        listing = document["classifiers"] if wrapped else document
+        entries += listing if isinstance(listing, list) else [listing]
+    if not entries:
+        raise InputError("there is no classifier in it; one needs a key, a prompt and options")
+    if isinstance(entries[0], dict) and "cases" in entries[0]:
+        raise InputError("this is a suite; run it with `closecall check`")
+    if len(entries) == 1:
+        return [definition_from(entries[0])]
+    definitions: dict[str, Definition] = {}
+    faults = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            definition = definition_from(entry)
+            if definitions.setdefault(definition.key, definition) is not definition:
+                raise InputError(f"the key {definition.key} is used twice; give each its own")
+        except InputError as error:
+            faults += [f"classifier {number}: {line}" for line in str(error).splitlines()]
+        if len(faults) >= _MOST_FAULTS:
+            break
+    if faults:
+        raise InputError("\n".join(faults))
+    return list(definitions.values())
+
+
+def _read_question(fields: dict[str, Any]) -> None:
+    """Settles the kind, and puts its labels under the field that this kind uses."""
+    kind = fields.get("kind", "classifier").lower()
+    if kind == "classifier":  # Anpord's one kind, which leaves the shape to say what is asked.
+        sides = isinstance(fields.get("criteria"), Mapping) and all(map(_side, fields["criteria"]))
+        kind = (
+            "choice"
+            if "options" in fields
+            else "score"
+            if "levels" in fields
+            else "noul"
+            if sides
+            else "choice"
+        )
+    fields["kind"] = kind
+    # The wire format calls the labels of every kind `criteria`.
+    own_field = {"choice": "options", "score": "levels"}.get(kind)
+    if own_field and own_field not in fields and "criteria" in fields:
+        fields[own_field] = fields.pop("criteria")
+    if "options" in fields:
+        fields["options"] = _options(fields["options"])
+    if isinstance(fields.get("levels"), list):
+        fields["levels"] = [_level(level) for level in fields["levels"]]
+    elif "levels" in fields:
+        raise InputError("levels: write a list, worst first, such as [poor, fair, good]")
+    if kind == "noul":
+        _read_sides(fields)
+
+
+def _read_sides(fields: dict[str, Any]) -> None:
+    if isinstance(fields.get("criteria"), Mapping):
+        sides = {_side(side) or side: _text(text, "criteria") for side, text in fields["criteria"].items()}
+        if len(sides) < len(fields["criteria"]):
+            raise InputError(f"criteria: a side is given twice; keep one each of {' and '.join(NOUL_LABELS)}")
+        fields["criteria"] = sides
+    if "expect" in fields:
+        fields["expect"] = _side(fields["expect"]) or fields["expect"]
+
+
+def _read_settings(fields: dict[str, Any]) -> None:
+    for field in ("min_confidence", "threshold"):
+        if field in fields:
+            fields[field] = share(fields[field])
+    if "timeout_ms" in fields:
+        fields["timeout_ms"] = milliseconds(fields["timeout_ms"])
+    if "engine" in fields:
+        fields["engine"] = fields["engine"].lower()
+    if isinstance(fields.get("evidence"), str):
+        fields["evidence"] = fields["evidence"].split(",")
+    if isinstance(fields.get("evidence"), list):
+        fields["evidence"] = list(
+            dict.fromkeys(_text(part, "evidence").lower() for part in fields["evidence"])
+        )
+
+
+def _options(written: Any) -> dict[str, str | None]:
+    if isinstance(written, Mapping):
+        pairs = list(written.items())
+    elif isinstance(written, list | tuple):
+        pairs = [_option(entry) for entry in written]
+    else:
+        raise InputError("options: write a list such as [baggage, seating], or `label: description` lines")
+    options: dict[str, str | None] = {}
+    for written_label, description in pairs:
+        label = _text(written_label, "options")
+        if label in options:
+            raise InputError(f"options: {label!r} is given twice; keep one")
+        options[label] = _text(description, f"options: {label}") or None
+    return options
+
+
+def _option(entry: Any) -> tuple[Any, Any]:
+    """A list entry: `label`, `label: description`, or `{name: label, description: ...}`."""
+    if not isinstance(entry, Mapping):
+        return entry, None
+    spellings = {"name": "name", "label": "name", "description": "description", "definition": "description"}
+    fields = with_field_names(entry, spellings)
+    if "name" in fields and set(fields) <= {"name", "description"}:
+        return fields["name"], fields.get("description")
+    if len(entry) != 1:
+        raise InputError(
+            "options: write each as `label: description`, or with the fields name and description"
+        )
+    return next(iter(entry.items()))
+
+
+def _level(entry: Any) -> str:
+    # An unquoted `- Poor: nothing was done` is one sentence to its author.
+    if isinstance(entry, Mapping):
+        return ": ".join(filter(None, (_text(part, "levels") for part in _option(entry))))
+    return _text(entry, "levels")
+
+
+def _side(value: Any) -> str | None:
+    return _SIDES.get(str(value).strip().lower())
+
+
+def _text(value: Any, field: str) -> str:
+    if isinstance(value, Mapping | list | tuple):
+        raise InputError(f"{field}: expected text; put it in quotes if it has a colon, brackets or braces")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value).replace("\r\n", "\n").strip()

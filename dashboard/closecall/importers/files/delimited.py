@@ -1,0 +1,112 @@
+"""CSV and its relatives. Every cell is read as text."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from closecall.importers.files import grids
+from closecall.importers.files.chunks import Chunk
+from closecall.importers.files.json_files import line_blocks
+from closecall.importers.findings import Findings
+from closecall.importers.names import is_known
+from closecall.model import limits
+from closecall.model.errors import InputError
+
+csv.field_size_limit(limits.MAX_ROW_BYTES)
+
+
+def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> Iterator[Chunk]:
+    blocks = line_blocks(text, limits.MAX_ROW_BYTES)
+    first = next(blocks, "")
+    delimiter = max(",\t;|", key=lambda candidate: _fit(first, candidate))
+    top = list(_first_rows(first, delimiter))
+    if not top:
+        return
+    line, header = top[grids.header_position([row for _, row in top], wanted)]
+    names = grids.column_names(header)
+    # Where the header has a space after each delimiter, so do the rows, even before a quote.
+    spaced = f"{delimiter} " in first.split("\n", line)[line - 1]
+    below = first.split("\n", line)[line:]
+    for block in chain(below, blocks):
+        if not block:
+            continue
+        if not spaced and (chunk := _simple_chunk(block, line, names, delimiter)):
+            yield chunk
+            line += _line_count(block)
+            continue
+        rows = _Rows(block, text, delimiter, spaced, line)
+        unended = None if block.endswith("\n") else line + _line_count(block)
+        yield from grids.grid_chunks(rows, names, findings, unended)
+        line = rows.line
+
+
+def _line_count(block: str) -> int:
+    return block.count("\n") + (not block.endswith("\n"))
+
+
+def _first_rows(block: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows with the line that each ends on."""
+    reader = csv.reader(io.StringIO(block[: 2**20]), delimiter=delimiter, skipinitialspace=True)
+    with suppress(csv.Error):  # A wrong delimiter can make nonsense of the quotes.
+        for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS):
+            yield reader.line_num, row
+
+
+def _fit(block: str, delimiter: str) -> tuple[int, int]:
+    """How many column names a delimiter reveals, then how many rows it splits alike."""
+    rows = [row for _, row in _first_rows(block, delimiter) if len(row) > 1]
+    names = max((sum(map(is_known, row)) for row in rows), default=0)
+    return names if names > 1 else 0, max(Counter(map(len, rows)).values(), default=0)
+
+
+def _simple_chunk(block: str, line: int, names: list[str], delimiter: str) -> Chunk | None:
+    """Arrow reads a block many times faster, provided that each line is exactly one row."""
+    if block.count('"') % 2:
+        return None
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(block.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**30, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(cells) != _line_count(block):
+        return None
+    return grids.without_filler(Chunk(np.arange(line + 1, line + 1 + len(cells)), cells))
+
+
+class _Rows:
+    """A block's rows with their first lines. A quoted cell may run on into the rest of the text."""
+
+    def __init__(self, block: str, rest: IO[str], delimiter: str, spaced: bool, line: int) -> None:
+        self.line = line
+        self._start, self._end = line, line + _line_count(block)
+        lines = chain(io.StringIO(block), self._running_on(rest))
+        self._reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        while self.line < self._end:
+            try:
+                row = next(self._reader)
+            except csv.Error:
+                raise self._unclosed() from None
+            yield self.line + 1, row
+            self.line = self._start + self._reader.line_num
+
+    def _running_on(self, rest: IO[str]) -> Iterator[str]:
+        while 0 < len(line := rest.readline(limits.MAX_ROW_BYTES)) < limits.MAX_ROW_BYTES:
+            yield line
+        raise self._unclosed()
+
+    def _unclosed(self) -> InputError:
+        return InputError(f'Line {self.line + 1} opens a quote that is never closed. Write a quote as "".')

@@ -1,0 +1,92 @@
+"""Rows and columns as a person lays them out: a header that may have a title above it, and gaps."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.importers.files.chunks import ASIDE, CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, check_width
+from closecall.importers.findings import Findings
+from closecall.importers.names import is_known
+
+HEADER_SEARCH_ROWS = 40
+
+
+def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int:
+    """The first row that names columns, which is rarely narrower than the rows below it."""
+    mapped = {name.casefold() for name in wanted}
+    widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(widths):
+        return 0
+    usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
+    known = [sum(is_known(cell) or cell.strip().casefold() in mapped for cell in row) for row in rows]
+    wide = [at for at, width in enumerate(widths) if width >= usual]
+    named = [at for at, count in enumerate(known) if count >= 2 or (count and at == wide[0])]
+    return named[0] if named else wide[0]
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Distinct names. Blank and repeated ones are numbered."""
+    check_width(len(header))
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = cell.strip().lstrip("#\ufeff").strip() or f"column {position}"
+        while name in names:
+            name = f"{name} ({position})"
+        names[name] = None
+    return list(names)
+
+
+def grid_chunks(
+    rows: Iterable[tuple[int, list[str]]], names: list[str], findings: Findings, unended: int | None = None
+) -> Iterator[Chunk]:
+    """Short rows are padded, except on the line `unended`, where the file may have been cut."""
+    lines: list[int] = []
+    kept: list[list[str]] = []
+    size = 0
+    for line, row in rows:
+        if len(row) != len(names):
+            filled = [cell for cell in row if cell.strip()]
+            if not filled or (len(row) == 1 and re.fullmatch(ASIDE, row[0])):
+                continue
+            if any(cell.strip() for cell in row[len(names) :]) or (len(row) < len(names) and line == unended):
+                findings.reject(line, _width_fault(len(row), len(names)))
+                continue
+            row = (row + [""] * len(names))[: len(names)]
+        lines.append(line)
+        kept.append(row)
+        size += sum(map(len, row))
+        if len(lines) == CHUNK_ROWS or size > CHUNK_CHARACTERS:
+            yield _chunk(lines, kept, names)
+            lines, kept, size = [], [], 0
+    if lines:
+        yield _chunk(lines, kept, names)
+
+
+def _width_fault(cells: int, columns: int) -> str:
+    advice = "Put quotes around any text that holds the separator." if cells > columns else "Is it cut short?"
+    return f"The row has {cells} cells and the header has {columns}. {advice}"
+
+
+def _chunk(lines: list[int], rows: list[list[str]], names: list[str]) -> Chunk:
+    columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+    return without_filler(Chunk(np.array(lines, np.int64), pa.table(columns, names=names)))
+
+
+def without_filler(chunk: Chunk) -> Chunk:
+    """Makes blank cells null, and drops empty rows and repeats of the header."""
+    empty, header = np.ones(len(chunk), bool), np.ones(len(chunk), bool)
+    columns = {}
+    for name, column in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):
+        blank = pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
+        empty &= blank.to_numpy()
+        if header.any():
+            same = pc.equal(pc.utf8_trim(column, " \ufeff"), name)
+            header &= pc.or_(same, pc.and_(blank, name.startswith("column "))).to_numpy()
+        columns[name] = pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
+    keep = ~(empty | (header & (len(columns) > 1)))
+    cells = pa.table(columns)
+    return Chunk(chunk.lines, cells) if keep.all() else Chunk(chunk.lines[keep], cells.filter(keep))

@@ -1,0 +1,217 @@
+"""The answer in each row: its choice, distribution, confidence and score, by the rules of its kind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.importers.findings import Findings, shown
+from closecall.importers.tables import cells, first_values, probabilities
+from closecall.importers.tables.columns import ROUNDING, Columns, Mask, Numbers, given, mask_of
+from closecall.importers.tables.distributions import Distributions
+from closecall.importers.tables.layouts import Layout
+from closecall.importers.tables.table import Table, spelled
+from closecall.model.imports import ImportOptions
+from closecall.model.limits import MAX_LABELS
+
+_NO_ERROR = pa.array(sorted(cells.NOTHING | {"false", "0", "0.0", "no", "ok", "{}"}))
+
+
+@dataclass(frozen=True)
+class Answers:
+    choice: pa.Array
+    expected: pa.Array
+    gold: pa.Array
+    distributions: Distributions
+    confidence: Numbers
+    score: Numbers
+    error: pa.Array
+
+    @property
+    def present(self) -> Mask:
+        return given(self.choice) | given(self.error) | ~np.isnan(self.score)
+
+
+class AnswerReader:
+    def __init__(
+        self, table: Table, layout: Layout, kinds: set[str], options: ImportOptions, findings: Findings
+    ) -> None:
+        self._score_range = options.score_range
+        self._findings = findings
+        self._states_true_side = "noul" in kinds and _states_true_side(table, layout, findings)
+        self._levels = _numbered_levels(table, layout) if "score" in kinds else []
+
+    def read(self, columns: Columns, kinds: pa.Array) -> Answers:
+        noul, rated = (mask_of(pc.equal(kinds, kind)) for kind in ("noul", "score"))
+        error = _error(columns)
+        written = probabilities.read_probabilities(columns)
+        options = probabilities.read_options(columns)
+        found = probabilities.check(columns, written.in_order_of(options), given(error))
+        ordered = options if columns.layout.has("options") else written if columns.layout.by_label else None
+        choice, expected, gold = (
+            self._label(columns, name, found, ordered, noul) for name in ("choice", "expected", "gold")
+        )
+
+        confidence, top = columns.share("confidence"), columns.share("top_probability")
+        alone = ~found.reported() & given(choice)
+        if rated.any() and not columns.layout.export:
+            found = self._with_levels(found, rated & (options.counts == 0), choice)
+        if (lone := alone & ~noul & ~np.isnan(top)).any():
+            found = Distributions.of_columns([choice], [top]).only(lone).in_order_of(found)
+        if noul.any():
+            sure = np.where(alone, np.where(np.isnan(top), confidence, top), np.nan)
+            found = found.only(~noul).joined(self._both_sides(columns, found.only(noul), choice, sure, noul))
+            confidence = np.where(noul, np.nan, confidence)  # A noul has none.
+        if choice.null_count and not columns.layout.export:
+            choice = pc.coalesce(choice, pc.if_else(given(error), None, found.likeliest()))
+        return Answers(choice, expected, gold, found, confidence, self._score(columns, found, rated), error)
+
+    def _label(
+        self, columns: Columns, field: str, found: Distributions, ordered: Distributions | None, noul: Mask
+    ) -> pa.Array:
+        labels = columns.label(field)
+        if labels.null_count == len(labels):
+            return labels
+        if ordered is not None:
+            labels = self._by_position(columns, field, labels, found, ordered)
+        if noul.any():
+            sides = columns.parsed_from(field, pc.if_else(noul, labels, None), _side, pa.string())
+            labels = pc.if_else(noul, sides, labels)
+        return labels
+
+    def _by_position(
+        self, columns: Columns, field: str, labels: pa.Array, found: Distributions, ordered: Distributions
+    ) -> pa.Array:
+        """A label may be written as its position among the options, or as a list with a single 1."""
+        one_hot = mask_of(pc.match_substring_regex(labels, r"^\[[01., ]+\]$"))
+        numbered = mask_of(pc.match_substring_regex(labels, r"^\d{1,3}(\.0)?$"))
+        if numbered.any():
+            numbered = numbered & ~found.any(mask_of(pc.match_substring_regex(found.labels, r"^\d+(\.0)?$")))
+        indexed = (one_hot | numbered) & (ordered.counts > 0)
+        if not indexed.any():
+            return labels
+        positions = columns.parsed_from(field, pc.if_else(indexed, labels, None), _position, pa.int64())
+        named = ordered.label_at(pc.fill_null(positions, -1).to_numpy())
+        columns.fault_in(
+            field, indexed & ~given(named), "is not a position among the options, counted from 0"
+        )
+        name = spelled(columns.layout.places[field])
+        self._findings.note(f"Read {name!r} as positions among the options, counted from 0.")
+        return pc.if_else(indexed, named, labels)
+
+    def _with_levels(self, found: Distributions, rows: Mask, choice: pa.Array) -> Distributions:
+        """Numbered levels are declared from the lowest up, whatever order a row wrote them in."""
+        levels = _in_order({*self._levels, *pc.unique(found.only(rows).labels).to_pylist()})
+        rows = rows & (given(choice) | found.reported())
+        if not levels and (rows & (found.counts == 0)).any():
+            self._findings.note(
+                "Levels are in the order that they appear. List them with --map options=COLUMN."
+            )
+        if not levels or not rows.any():
+            return found
+        declared = pa.array([levels], pa.list_(pa.string())).take(
+            pa.array(np.zeros(len(rows), int), mask=~rows)
+        )
+        return found.in_order_of(Distributions.of_lists(declared, None))
+
+    def _both_sides(
+        self, columns: Columns, found: Distributions, choice: pa.Array, sure: Numbers, noul: Mask
+    ) -> Distributions:
+        """P(true) and P(false), from either of them or from the probability of the chosen side."""
+        words = pc.utf8_lower(found.labels)
+        sides = []
+        unknown = np.ones(len(words), bool)
+        for spellings in (cells.TRUE, cells.FALSE):
+            entries = mask_of(pc.is_in(words, pa.array(spellings)))
+            sides.append(found.entries(entries).highest())
+            unknown &= ~entries
+        columns.fault(found.any(unknown), "A noul's labels must be true and false, or yes and no.")
+        chose_false = mask_of(pc.equal(choice, "false")) & (not self._states_true_side)
+        true = np.where(np.isnan(sides[0]) & ~chose_false, sure, sides[0])
+        false = np.where(np.isnan(sides[1]) & chose_false, sure, sides[1])
+        true, false = (
+            np.where(np.isnan(a), np.round(1 - b, 12), a) for a, b in ((true, false), (false, true))
+        )
+        labels = [pa.repeat(side, len(noul)) for side in ("true", "false")]
+        return Distributions.of_columns(labels, [true, false]).only(noul & ~np.isnan(true))
+
+    def _score(self, columns: Columns, found: Distributions, rated: Mask) -> Numbers:
+        score = columns.number("score", _score_cell)
+        if self._score_range:
+            low, high = self._score_range
+            columns.fault_in("score", (score < low) | (score > high), f"is not from {low:g} to {high:g}")
+            return (score - low) / (high - low)
+        if rated.any() and not columns.layout.export:
+            # System One gives the expected level, from 0 to k - 1. The distribution shows which scale this is.
+            steps = np.maximum(found.counts - 1, 1)
+            level = found.total(found.positions) / np.maximum(found.total(), ROUNDING)
+            is_level = np.where(found.reported(), abs(score - level) < abs(score - level / steps), False)
+            score = np.where(rated & is_level, score / steps, score)
+        outside = (score < 0) | (score > 1 + ROUNDING)
+        columns.fault_in("score", outside, "is not from 0 to 1; give its scale, as in --score-range 1:5")
+        return score if columns.layout.export else np.minimum(score, 1)
+
+
+def _error(columns: Columns) -> pa.Array:
+    text = columns.text("error")
+    if columns.layout.export or text.null_count == len(text):
+        return text
+    return pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _NO_ERROR), None, text)
+
+
+def _side(text: str) -> str | None:
+    side = cells.boolean(text)
+    return None if side is None else "true" if side else "false"
+
+
+def _position(text: str) -> int:
+    if not text.startswith("["):
+        return int(float(text))
+    marks = cells.structure(text)
+    if marks.count(1) != 1:
+        raise ValueError("must mark exactly one option with a 1")
+    return int(marks.index(1))
+
+
+def _score_cell(text: str) -> float | None:
+    return float(bool(cells.boolean(text))) if first_values.two_sided([text]) else cells.share(text)
+
+
+def _in_order(levels: set[str]) -> list[str]:
+    numbers = {level: first_values.as_number(level) for level in levels}
+    if None in numbers.values() or len(levels) > MAX_LABELS:
+        return []
+    return sorted(levels, key=lambda level: numbers[level] or 0)
+
+
+def _numbered_levels(table: Table, layout: Layout) -> list[str]:
+    """Every level that a score without probabilities chose, anywhere in the file."""
+    if layout.has_distribution or layout.has("kind") or not layout.has("choice"):
+        return []
+    seen: set[str] = set()
+    for parts in table.scan([layout.places[name] for name in ("choice", "gold") if layout.has(name)]):
+        seen |= {
+            level.strip()
+            for part in parts
+            for level in pc.unique(part.drop_null())[: MAX_LABELS + 1].to_pylist()
+        }
+    return _in_order(seen - {""})
+
+
+def _states_true_side(table: Table, layout: Layout, findings: Findings) -> bool:
+    """Whether a noul's one number is P(true). If so, it is under a half where the answer is false."""
+    field = next((name for name in ("top_probability", "confidence") if layout.has(name)), None)
+    if field is None or not layout.has("choice") or layout.has_distribution:
+        return False
+    low = high = 0
+    for choices, numbers in table.scan([layout.places["choice"], layout.places[field]]):
+        false = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(choices)), pa.array(cells.FALSE))
+        for number in map(first_values.as_number, numbers.filter(false)[:1_000].to_pylist()):
+            low, high = (
+                low + (number is not None and number < 0.5),
+                high + (number is not None and number > 0.5),
+            )
+    meaning = "P(true)" if low > high else "the probability of the chosen side"
+    findings.note(f"Read {shown(spelled(layout.places[field]))} as {meaning}.")
+    return low > high

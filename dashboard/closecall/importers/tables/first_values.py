@@ -1,0 +1,76 @@
+"""What a column's first values look like."""
+
+import re
+from collections.abc import Callable
+
+from closecall.importers.tables import cells
+
+KINDS = {"choice": "choice", "noul": "noul", "score": "score"}
+KINDS |= {"boolean": "noul", "bool": "noul", "binary": "noul", "categorical": "choice", "ordinal": "score"}
+
+_JUDGED = 200
+
+# Names that hold text only some of the time: `user` may as well be a user's id.
+_SOMETIMES_TEXT = {"user", "agent", "assistant", "state", "request", "ticket"}
+_TAKES_STRUCTURE = {"messages", "metadata", "probabilities", "options", "top_probability", "gold", "error"}
+_TAKES_STRUCTURE |= {"input", "output"}
+
+
+def mostly(values: list[str], test: Callable[[str], object]) -> bool:
+    """Most, not all, so that a bad cell is reported as one and does not change its column's meaning."""
+    passed = [bool(test(value)) for value in values[:_JUDGED] if not cells.is_nothing(value)]
+    return sum(passed) * 2 >= max(len(passed), 1)
+
+
+def as_number(text: str | None) -> float | None:
+    try:
+        return None if text is None else cells.share(text)
+    except ValueError:
+        return None
+
+
+def numeric(values: list[str]) -> bool:
+    return mostly(values, lambda value: as_number(value) is not None)
+
+
+def structured(values: list[str]) -> bool:
+    return mostly(values, lambda value: value.lstrip().startswith(("{", "[")))
+
+
+def two_sided(values: list[str]) -> bool:
+    return mostly(values, lambda value: value.strip().casefold() in cells.TRUE | cells.FALSE)
+
+
+def fits(field: str, name: str, values: list[str]) -> bool:
+    """Whether a column with a field's usual name also holds what that field would."""
+    objects = mostly(values, lambda value: re.match(r"""\s*\{\s*["'}]""", value))
+    match field:
+        case "input" | "output":
+            if objects and name in ("response", "answer", "output", "request"):
+                return not mostly(values, lambda value: re.search('"(choice|label|confidence|state)"', value))
+            return name not in _SOMETIMES_TEXT or mostly(values, lambda value: " " in value.strip())
+        case "messages" | "options":
+            return structured(values) or (field == "options" and mostly(values, re.compile("[|;,]").search))
+        case "probabilities":
+            return structured(values) or (
+                not re.fullmatch(r"top\d+", name) and mostly(values, re.compile(r"\d").search)
+            )
+        case "metadata":
+            return objects
+        case "kind":
+            return mostly(values, lambda value: value.strip().casefold() in KINDS)
+        case "time":
+            return not mostly(values, _is_a_duration)
+        case "score":
+            return numeric(values) or two_sided(values)
+        case "trial" | "min_confidence" | "cost" | "input_tokens" | "output_tokens" | "duration_ms":
+            return numeric(values)
+        case "gold":
+            return not objects
+    return field in _TAKES_STRUCTURE or not objects
+
+
+def _is_a_duration(value: str) -> bool:
+    number = as_number(value)
+    short = number is not None and number < 10**7 and not 36_000 < number < 60_000  # Excel's days.
+    return short or bool(re.fullmatch(r"\d+:\d\d(:[\d.]+)?( ?[AP]M)?|[\d.]+ ?s", value.strip()))

@@ -1,0 +1,65 @@
+"""What a table's columns mean."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from closecall.importers.names import plain
+from closecall.importers.tables.table import Place, spelled
+from closecall.model.imports import FIELDS
+
+Export = Literal["results", "labels", "traces"]
+
+TEXT_FIELDS = ("input", "output", "messages")
+
+# The columns that mark each of our own exports, and then its other ones.
+EXPORTS: dict[Export, tuple[str, str]] = {
+    "results": (
+        "trace_id classifier version outcome low_confidence",
+        "dataset timestamp kind trial model choice expected probabilities probability_source confidence"
+        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold",
+    ),
+    "labels": ("trace_id question label reviewer source blind representative", "dataset note created_at"),
+    "traces": ("id timestamp input output messages metadata", "dataset duration_ms"),
+}
+
+
+def export_of(columns: list[str]) -> Export | None:
+    names = set(map(plain, columns))
+    for export, (marks, others) in EXPORTS.items():
+        needed, optional = ({plain(name) for name in text.split()} for text in (marks, others))
+        if needed <= names and (export != "traces" or names <= needed | optional):
+            return export
+    return None
+
+
+@dataclass
+class Layout:
+    places: dict[str, Place] = field(default_factory=dict)
+    by_label: dict[str, Place] = field(default_factory=dict)  # A column of probabilities for each label.
+    ranked: list[tuple[Place, Place]] = field(default_factory=list)  # The top few labels and probabilities.
+    extras: list[str] = field(default_factory=list)  # Columns that become the trace's metadata.
+    export: Export | None = None  # Set for a file that Closecall wrote.
+
+    def has(self, *fields: str) -> bool:
+        return any(name in self.places for name in fields)
+
+    @property
+    def has_distribution(self) -> bool:
+        return bool(self.has("probabilities") or self.by_label or self.ranked)
+
+    @property
+    def has_results(self) -> bool:
+        return self.has_distribution or self.has("choice", "score")
+
+    @property
+    def used(self) -> set[Place]:
+        return {*self.places.values(), *self.by_label.values(), *(p for pair in self.ranked for p in pair)}
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        shown = {name: spelled(place) for name, place in self.places.items()}
+        several = [*self.by_label.values(), *(place for pair in self.ranked for place in pair)]
+        if several:
+            names = [spelled(place) for place in several]
+            shown["probabilities"] = ", ".join(names if len(names) <= 8 else [*names[:6], "...", names[-1]])
+        return {name: shown[name] for name in (*FIELDS, *shown) if name in shown}

@@ -1,0 +1,197 @@
+"""Probabilities in every layout that people save them in."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.importers.files.chunks import evaluate
+from closecall.importers.findings import shown
+from closecall.importers.tables import cells
+from closecall.importers.tables.columns import ROUNDING, Columns, Mask, given, mask_of
+from closecall.importers.tables.distributions import Distributions
+from closecall.importers.tables.table import as_text
+from closecall.model.limits import MAX_LABEL_LENGTH, MAX_LABELS
+
+TRUE_SIDE_NAMES = {"noul", "ptrue", "probtrue", "probabilitytrue", "pyes", "probyes"}
+MAX_TOTAL = 1.1  # Rounding each of many probabilities moves their sum by a few hundredths.
+
+_ENTRIES = pa.list_(pa.struct({"label": pa.string(), "value": pa.float64()}))
+_NOT_PROBABILITIES = 'is not a set of probabilities such as {"billing": 0.8, "other": 0.2}'
+
+
+def read_options(columns: Columns) -> Distributions:
+    if not columns.layout.has("options"):
+        return Distributions.empty(len(columns))
+    return Distributions.of_lists(columns.parsed("options", _option_list, pa.list_(pa.string())), None)
+
+
+def read_probabilities(columns: Columns) -> Distributions:
+    """As written. A list without labels is named by the options, or else by position."""
+    layout = columns.layout
+    if layout.by_label:
+        labels = [pa.repeat(pa.scalar(label), len(columns)) for label in layout.by_label]
+        return Distributions.of_columns(labels, [columns.share(place) for place in layout.by_label.values()])
+    if layout.ranked:
+        labels = [columns.label(label) for label, _ in layout.ranked]
+        found = Distributions.of_columns(labels, [columns.share(number) for _, number in layout.ranked])
+        columns.fault(found.repeated(), "The probabilities name one label twice.")
+        return found
+    if not layout.has("probabilities"):
+        return Distributions.empty(len(columns))
+    found = _from_typed(columns, columns.raw("probabilities")) or _from_text(columns)
+    return _named(columns, found) if found.labels.null_count else found
+
+
+def check(columns: Columns, found: Distributions, failed: Mask) -> Distributions:
+    """Rejects what cannot be a distribution. A failed call may have left zeros behind."""
+    outside = found.any((found.values < 0) | (found.values > 1 + ROUNDING))
+    columns.fault(outside, "A probability is not from 0 to 1. Write 0.85 or 85%, not 85 or a logarithm.")
+    total, reported = found.total(), found.reported()
+    columns.fault(
+        total > MAX_TOTAL + ROUNDING,
+        lambda row: (
+            f"The probabilities add up to {total[row]:.3g}. They must share out 1 between the labels."
+        ),
+    )
+    columns.fault(reported & (total == 0) & ~failed, "Every probability is 0.")
+    columns.fault(found.counts > MAX_LABELS, f"There are over {MAX_LABELS} labels.")
+    lengths = pc.fill_null(pc.utf8_length(found.labels), 1).to_numpy()
+    columns.fault(
+        found.any((lengths == 0) | (lengths > MAX_LABEL_LENGTH)),
+        f"A label in the probabilities is empty or over {MAX_LABEL_LENGTH} characters long.",
+    )
+    return replace(found, values=np.minimum(found.values, 1)).only(~(failed & (total == 0)))
+
+
+def _from_typed(columns: Columns, raw: pa.Array) -> Distributions | None:
+    """Parquet's own maps, lists and structs of numbers."""
+    if pa.types.is_map(raw.type) and pa.types.is_floating(raw.type.item_type):
+        return _from_map(raw)
+    if pa.types.is_list(raw.type) and raw.type.value_type == pa.float64():
+        return Distributions.of_lists(None, raw)
+    if pa.types.is_struct(raw.type) and raw.type.num_fields and all(f.type == pa.float64() for f in raw.type):
+        labels = [pa.repeat(pa.scalar(part.name), len(columns)) for part in raw.type]
+        found = Distributions.of_columns(labels, [part.to_numpy(False) for part in raw.flatten()])
+        return found.entries(~np.isnan(found.values))  # A struct has every row's labels.
+    return None
+
+
+def _from_map(maps: pa.Array) -> Distributions:
+    pairs = maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field])))
+    labels, values = pairs.flatten().flatten()
+    values = values if values.type == pa.float64() else as_text(values).cast(pa.float64())
+    shape = Distributions.of_lists(pairs, None)
+    return replace(shape, labels=as_text(labels), values=values.to_numpy(zero_copy_only=False))
+
+
+def _from_text(columns: Columns) -> Distributions:
+    text = columns.text("probabilities")
+    found, done = Distributions.empty(len(columns)), ~given(text)
+    for opening in "{[":
+        rows = mask_of(pc.starts_with(text, opening))
+        if rows.any():
+            part = _from_json(text if rows.all() else pc.if_else(rows, text, None), named=opening == "{")
+            clean = (part.counts > 0) & ~part.any(~np.isfinite(part.values))
+            if opening == "{":
+                columns.fault_in("probabilities", part.repeated(), "names one label twice")
+            found, done = found.joined(part.only(clean)), done | clean
+    if done.all():
+        return found
+    rest = columns.parsed_from("probabilities", pc.if_else(done, None, text), _entries, _ENTRIES)
+    labels, values = rest.flatten().flatten()
+    part = replace(Distributions.of_lists(rest, None), labels=labels, values=values.to_numpy(False))
+    return found.joined(part)
+
+
+def _from_json(text: pa.Array, named: bool) -> Distributions:
+    """Keys and values are asked for apart, which is about twice as fast as a cast to a map."""
+    members = "$.*" if named else "$[*]"
+    numbers = f"TRY_CAST(try(json_extract_string(cell, '{members}')) AS DOUBLE[])"
+    labels = evaluate("try(json_keys(cell))", {"cell": text}) if named else None
+    return Distributions.of_lists(labels, evaluate(numbers, {"cell": text}))
+
+
+def _named(columns: Columns, found: Distributions) -> Distributions:
+    options, unnamed = read_options(columns), ~given(found.labels)
+    listed, declared = found.any(unnamed), options.counts
+    counts = found.counts
+    columns.fault(
+        listed & (declared > 0) & (declared != counts),
+        lambda row: f"There are {counts[row]} probabilities for {declared[row]} options.",
+    )
+    positions = found.positions
+    by_option = options.labels.take(
+        pa.array(options.offsets[found.rows] + positions, mask=positions >= declared[found.rows])
+    )
+    choice = columns.label("choice")
+    worded = given(choice) & ~mask_of(pc.utf8_is_digit(choice))
+    columns.fault(
+        listed & (declared == 0) & worded,
+        "The probabilities are a list with no labels. Name their column with --map options=COLUMN.",
+    )
+    return replace(found, labels=pc.coalesce(found.labels, by_option, pa.array(positions).cast(pa.string())))
+
+
+def _entries(text: str) -> list[tuple[str | None, float | None]]:
+    """One cell in any spelling that the fast path does not know."""
+    text = text.strip()
+    if cells.is_nothing(text):
+        return []
+    if text[0] in "{[(":
+        value = cells.structure(text)
+        items = value.items() if isinstance(value, dict) else value
+        if not isinstance(value, dict | list | tuple):
+            raise ValueError(_NOT_PROBABILITIES)
+    elif re.search("[:=]", text):
+        parts = re.findall(r"\s*(.+?)\s*[:=]\s*(\d*[.,]?\d+(?:e-?\d+)?\s*%?)\s*(?:[,;| ]|$)", text)
+        items = parts or [[]]
+    elif re.search("[;|]", text):
+        items = re.split("[;|]", text)
+    else:
+        return [("true", cells.share(text))]
+    entries = [_entry(item) for item in items]
+    labels = [label for label, _ in entries if label is not None]
+    if len(set(labels)) < len(labels):
+        raise ValueError("names one label twice")
+    return entries
+
+
+def _entry(item: Any) -> tuple[str | None, float | None]:
+    if isinstance(item, dict):
+        label = next((item[key] for key in ("label", "name", "option", "class", "key") if key in item), None)
+        numbers = [item[key] for key in ("probability", "prob", "p", "score", "value") if key in item]
+        item = [label, numbers[0]] if label is not None and numbers else []
+    if not isinstance(item, list | tuple):
+        return None, _number(item)
+    if len(item) != 2:
+        raise ValueError(_NOT_PROBABILITIES)
+    label, value = reversed(item) if isinstance(item[0], float) and isinstance(item[1], str) else item
+    return cells.label_text(label), _number(value)
+
+
+def _number(value: Any) -> float | None:
+    try:
+        if value != value:
+            raise ValueError
+        return None if value is None else cells.share(str(value))
+    except ValueError:
+        raise ValueError(f"holds {shown(value)}, which is not a number") from None
+
+
+def _option_list(text: str) -> list[str]:
+    if text.lstrip().startswith(("[", "{")):
+        value = cells.structure(text)
+        if not isinstance(value, list | tuple | dict):
+            raise ValueError("is not a list of labels")
+        items = [item.get("name", item.get("label")) if isinstance(item, dict) else item for item in value]
+        options = [cells.label_text(item) for item in items]
+    else:
+        separator = next((mark for mark in "|;" if mark in text), ",")
+        options = [part.strip() for part in text.split(separator) if part.strip()]
+    if len(set(options)) < len(options):
+        raise ValueError("names one label twice")
+    return options

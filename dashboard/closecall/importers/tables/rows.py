@@ -1,0 +1,195 @@
+"""A table's rows as traces, results and labels."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.importers.files.streams import stem_of
+from closecall.importers.findings import Findings
+from closecall.importers.names import plain
+from closecall.importers.tables import trace_columns
+from closecall.importers.tables.answers import AnswerReader, Answers
+from closecall.importers.tables.classifiers import Owners
+from closecall.importers.tables.columns import Columns, Mask, given, nullable
+from closecall.importers.tables.habits import habits_of
+from closecall.importers.tables.layouts import TEXT_FIELDS, Layout
+from closecall.importers.tables.nested import ORIGIN
+from closecall.importers.tables.table import Table
+from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
+from closecall.model.imports import ImportOptions
+from closecall.model.limits import MAX_ID_LENGTH
+from closecall.model.numbers import counted
+from closecall.model.traces import DEFAULT_DATASET
+
+_OUTCOMES = pa.array(["error", "skipped", "classified", "pass", "disagreement", "weak"])
+
+
+@dataclass(frozen=True)
+class Rows:
+    traces: pa.Table
+    results: pa.Table
+    labels: pa.Table
+
+
+class RowReader:
+    def __init__(
+        self,
+        table: Table,
+        layout: Layout,
+        name: str,
+        by_hand: bool,
+        options: ImportOptions,
+        findings: Findings,
+    ) -> None:
+        self._table, self._layout, self._options, self._findings = table, layout, options, findings
+        self._habits = habits_of(table, layout, by_hand, options, findings)
+        self._owners = Owners(table, layout, stem_of(name), options, findings)
+        self._answers = AnswerReader(table, layout, self._owners.kinds, options, findings)
+        self._ids = trace_columns.ContentIds()
+        self._unanswered = self._textless_without_id = 0
+
+    def __iter__(self) -> Iterator[Rows]:
+        for chunk in self._table:
+            yield self._read(Columns(chunk, self._layout, self._habits))
+        if self._unanswered:
+            self._findings.note(f"No result was made from {counted(self._unanswered, 'row')} with no answer.")
+        if self._textless_without_id:
+            self._findings.note(
+                f"With no id and no text, {counted(self._textless_without_id, 'row')} cannot be paired with "
+                "another file's. If a column identifies the trace, name it with --map id=COLUMN."
+            )
+
+    def _read(self, columns: Columns) -> Rows:
+        layout, options = self._layout, self._options
+        keys, questions, kinds = self._owners.of(columns)
+        answers = self._answers.read(columns, kinds)
+        text = trace_columns.read_text(columns)
+        has_text = np.any([given(text[name]) for name in TEXT_FIELDS if name in text], axis=0)
+        result = self._result(columns, answers) if layout.has_results else {}
+        answered = (
+            answers.present | given(columns.text("outcome")) if result else np.zeros(len(columns), bool)
+        )
+        gold = pc.coalesce(answers.gold, answers.expected) if options.expected_as_gold else answers.gold
+        labelled = given(gold) | given(columns.text("reviewer"))  # A review with no label withdraws one.
+
+        ids = columns.label("id", MAX_ID_LENGTH)
+        if ids.null_count:
+            nameless = ~given(ids) & ~has_text
+            columns.fault(nameless & ~answered & labelled, "The label has no id or text to join it on.")
+            self._textless_without_id += int(np.sum(nameless & answered))
+            ids = self._with_made_ids(columns, ids, text, has_text, [keys, kinds], result, gold)
+        dataset = pc.fill_null(columns.label("dataset", 200), options.dataset or DEFAULT_DATASET)
+        if options.dataset and "dataset" not in options.mapping:
+            dataset = pa.repeat(options.dataset, len(columns))
+
+        trace = text | {
+            "id": ids,
+            "timestamp": columns.time("time"),
+            "metadata": trace_columns.read_metadata(columns),
+        }
+        if result:
+            self._check_answered(columns, answers, answered, has_text | labelled)
+        else:
+            trace["duration_ms"] = _milliseconds(columns)
+        if layout.has(*TEXT_FIELDS) and not result and not layout.export:
+            columns.fault(
+                ~has_text & ~labelled & ~given(columns.text("id")), "The row has no id and no text."
+            )
+        is_trace = has_text | given(trace["timestamp"]) | given(trace["metadata"])
+        if layout.has(*TEXT_FIELDS) and not result:
+            is_trace = np.ones(len(columns), bool)
+        label = {"label": gold, "question": questions, "classifier": keys} | self._provenance(columns)
+        result |= {"classifier": keys, "question": questions, "kind": kinds}
+
+        good = columns.good_rows(self._findings)
+        shared = {"line": pa.array(columns.chunk.lines), "dataset": dataset, "trace_id": ids}
+        return Rows(
+            _table(TRACE_ROWS, shared | trace, good & is_trace),
+            _table(RESULT_ROWS, shared | result, good & answered),
+            _table(LABEL_ROWS, shared | label, good & labelled),
+        )
+
+    def _result(self, columns: Columns, answers: Answers) -> dict[str, pa.Array]:
+        labels, probabilities = answers.distributions.as_lists()
+        outcome, version = columns.label("outcome"), columns.count("version")
+        columns.fault_in(
+            "outcome", given(outcome) & ~given(pc.index_in(outcome, _OUTCOMES)), "is not an outcome"
+        )
+        counts = ("input_tokens", "output_tokens", "turns_omitted", "turns_cut")
+        return {name: columns.count(name) for name in counts} | {
+            "model": columns.label("model"),
+            "version": version,
+            "trial": pc.fill_null(columns.count("trial"), 0),
+            "choice": answers.choice,
+            "expected": answers.expected,
+            "labels": labels,
+            "probabilities": probabilities,
+            "probability_source": columns.label("probability_source"),
+            "confidence": nullable(answers.confidence),
+            "min_confidence": nullable(columns.share("min_confidence")),
+            "score": nullable(answers.score),
+            "outcome": outcome,
+            "reason": columns.text("reason"),
+            "error": answers.error,
+            "duration_ms": _milliseconds(columns),
+            "cost": nullable(columns.amount("cost")),
+        }
+
+    def _check_answered(self, columns: Columns, answers: Answers, answered: Mask, useful: Mask) -> None:
+        """A row with no answer is kept for its text or label, unless it looks damaged."""
+        damaged = ~answered & (~useful | ~np.isnan(answers.confidence))
+        columns.fault(damaged, "The row has no choice, probabilities, score or error.")
+        self._unanswered += int(np.sum(~answered & ~damaged))
+
+    def _with_made_ids(
+        self,
+        columns: Columns,
+        ids: pa.Array,
+        text: Mapping[str, pa.Array],
+        has_text: Mask,
+        owner: list[pa.Array],
+        result: Mapping[str, pa.Array],
+        gold: pa.Array,
+    ) -> pa.Array:
+        """Rows with the same text are one trace. Without text, only a record's own answers are."""
+        series = trace_columns.joined([*owner, columns.text("model"), columns.text("trial")])
+        said = trace_columns.joined([text["input"], text["output"]])
+        messages = text.get("messages", columns.text("messages"))
+        if has_text.all():
+            return self._ids.fill(ids, said, messages, series)
+        fields = ("model", "choice", "expected", "labels", "probabilities", "confidence", "score", "error")
+        answer = trace_columns.joined([*owner, gold, *(result[name] for name in fields if name in result)])
+        content = pc.if_else(has_text, said, pc.coalesce(columns.text((ORIGIN,)), answer))
+        return self._ids.fill(ids, content, messages, series)
+
+    def _provenance(self, columns: Columns) -> dict[str, Any]:
+        random = pc.and_(pc.fill_null(columns.flag("representative"), True), not self._options.not_random)
+        if self._layout.export == "results":
+            return {"representative": random, "source": pa.repeat("export", len(columns))}
+        text = {name: columns.text(name) for name in ("reviewer", "source", "note")}
+        return text | {
+            "representative": random,
+            "blind": columns.flag("blind"),
+            "created_at": columns.time("created_at"),
+        }
+
+
+def _milliseconds(columns: Columns) -> pa.Array:
+    name = plain(columns.layout.places.get("duration_ms", ("",))[-1])
+    in_seconds = name.endswith(("seconds", "sec", "secs")) or name in ("durations", "latencys", "elapseds")
+    amount = columns.amount("duration_ms")
+    return nullable(np.round(amount * 1000, 6) if in_seconds else amount)
+
+
+def _table(schema: pa.Schema, columns: Mapping[str, pa.Array], keep: Mask) -> pa.Table:
+    if not keep.any():
+        return schema.empty_table()
+    arrays = [
+        columns[field.name] if field.name in columns else pa.nulls(len(keep), field.type) for field in schema
+    ]
+    table = pa.table(arrays, schema=schema)
+    return table if keep.all() else table.filter(keep)

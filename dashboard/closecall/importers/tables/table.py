@@ -1,0 +1,143 @@
+"""A whole file's rows, kept on disk, so that what a column means is settled before any row is read."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.feather as feather
+
+from closecall.importers.files.chunks import Chunk, check_width, evaluate, pointer
+from closecall.importers.names import plain
+from closecall.store.engine.scratch import ScratchFolder
+
+# A column's name, then the keys that lead into the JSON that it holds.
+Place = tuple[str, ...]
+
+_SAMPLE_ROWS = 2_000
+_LINES, _RECORDS = " lines", " records"
+
+
+def spelled(place: Place) -> str:
+    return ".".join(place)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        return evaluate("to_json(cell)::VARCHAR", {"cell": column})
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:  # Bytes and UUIDs.
+        values = (value.hex() if isinstance(value, bytes) else value for value in column.to_pylist())
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def column_at(cells: pa.Table, place: Place) -> pa.Array:
+    name, *keys = place
+    if name not in cells.column_names:
+        return pa.nulls(len(cells), pa.string())
+    column = cells.column(name)
+    column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if not keys:
+        return column
+    return evaluate("try(json_extract_string(cell, ?))", {"cell": as_text(column)}, pointer(keys))
+
+
+class Table:
+    def __init__(self) -> None:
+        self.rows = 0
+        self._samples: dict[str, pa.Table] = {}  # For each column, the first rows in which it has a value.
+        self._columns: dict[str, None] = {}
+        self._first: Chunk | None = None
+        self._files: list[tuple[Path, list[str]]] = []
+        self._folder = ScratchFolder()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+
+    def extend(self, chunks: Iterable[Chunk]) -> None:
+        for chunk in filter(len, chunks):
+            self.rows += len(chunk)
+            self._take_samples(chunk.cells)
+            if self._first is None:
+                self._first = chunk
+                continue
+            stored = {name: chunk.cells.column(name) for name in chunk.cells.column_names}
+            stored |= {_LINES: chunk.lines} | ({} if chunk.records is None else {_RECORDS: chunk.records})
+            path = self._folder.path / str(len(self._files))
+            feather.write_feather(pa.table(stored), path, compression="uncompressed", chunksize=len(chunk))
+            self._files.append((path, chunk.cells.column_names))
+
+    def _take_samples(self, cells: pa.Table) -> None:
+        self._columns |= dict.fromkeys(cells.column_names)
+        check_width(len(self._columns))
+        for name, column in zip(cells.column_names, cells.columns, strict=True):
+            if name not in self._samples and column.null_count < len(column):
+                rows = pc.indices_nonzero(column.is_valid())[:_SAMPLE_ROWS]
+                self._samples[name] = pa.table({name: column.take(rows)})
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._columns)
+
+    @property
+    def head(self) -> Chunk:
+        assert self._first is not None
+        first = self._first
+        return Chunk(first.lines[:_SAMPLE_ROWS], first.cells.slice(0, _SAMPLE_ROWS))
+
+    def __iter__(self) -> Iterator[Chunk]:
+        if self._first is not None:
+            yield self._first
+        for path, names in self._files:
+            stored = feather.read_table(path, memory_map=False)
+            records = column_at(stored, (_RECORDS,)) if _RECORDS in stored.column_names else None
+            yield Chunk(stored.column(_LINES).to_numpy(), stored.select(names), records)
+
+    def scan(self, places: Sequence[Place]) -> Iterator[list[pa.Array]]:
+        """Some columns of the whole file as text, a chunk at a time."""
+        if self._first is not None:
+            yield [as_text(column_at(self._first.cells, place)) for place in places]
+        for path, names in self._files:
+            wanted = [_LINES, *{place[0] for place in places}.intersection(names)]
+            cells = feather.read_table(path, wanted, memory_map=False)
+            yield [as_text(column_at(cells, place)) for place in places]
+
+    def sample(self, place: Place) -> list[str]:
+        """The first values at a place, as text."""
+        if place[0] not in self._samples:
+            return []
+        values = as_text(column_at(self._samples[place[0]], place)).drop_null().to_pylist()
+        return [value for value in values if value.strip()]
+
+    def keys_at(self, place: Place) -> list[str]:
+        """The keys of the JSON objects at a place."""
+        keys: dict[str, None] = {}
+        for text in self.sample(place)[:50]:
+            try:
+                keys |= dict.fromkeys(json.loads(text) if text.startswith("{") else ())
+            except (ValueError, RecursionError):
+                continue
+        return list(keys)
+
+    def find(self, path: str) -> Place | None:
+        """The place that a user named: a column in any case, or a dotted path into one."""
+        if path in self._columns:
+            return (path,)
+        if same := [name for name in self._columns if plain(name) == plain(path) != ""]:
+            return (same[0],)
+        keys = re.sub(r"\[(\d+)\]", r".\1", path).split(".")
+        for count in range(len(keys) - 1, 0, -1):
+            name = plain(".".join(keys[:count]))
+            for place in ((column, *keys[count:]) for column in self._columns if plain(column) == name):
+                if any(values.null_count < len(values) for (values,) in self.scan([place])):
+                    return place
+        return None

@@ -1,0 +1,1 @@
+"""A comparison's charts, and its report as one HTML file."""

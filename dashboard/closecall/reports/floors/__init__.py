@@ -1,0 +1,1 @@
+"""A calibration's charts, and its report as one HTML file."""

@@ -1,0 +1,1 @@
+"""Queries on classifiers, their versions and their labels."""

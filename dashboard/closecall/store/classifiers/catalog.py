@@ -1,0 +1,211 @@
+"""Classifiers, their versions and their floors."""
+
+import difflib
+import json
+from typing import Any
+
+from closecall.model.base import now
+from closecall.model.catalog import Classifier, Floor, FloorSource, Version
+from closecall.model.definitions import Definition, Kind
+from closecall.model.errors import ConflictError, NotFoundError
+from closecall.store.classifiers.labels import label_ids
+from closecall.store.engine.sql import Sql, reads, writes
+
+
+@reads
+def list_classifiers(sql: Sql) -> list[Classifier]:
+    """Oldest first."""
+    floors = {
+        row.pop("classifier"): Floor(**row | {"evidence": json.loads(row["evidence"] or "{}")})
+        for row in sql.records("SELECT * EXCLUDE (id) FROM current_floors")
+    }
+    return [
+        Classifier(**row | {"definition": _definition(row["definition"]), "floor": floors.get(row["key"])})
+        for row in sql.records("SELECT * EXCLUDE (created_at) FROM classifiers ORDER BY created_at, key")
+    ]
+
+
+@reads
+def find_classifier(sql: Sql, key: str) -> Classifier:
+    classifiers = {classifier.key: classifier for classifier in list_classifiers(sql)}
+    if key in classifiers:
+        return classifiers[key]
+    close = difflib.get_close_matches(key.lower(), classifiers, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`closecall classifiers` lists them."
+    raise NotFoundError(f"There is no classifier called {key}. {hint}")
+
+
+@reads
+def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
+    """Grouped by classifier, oldest first."""
+    classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]
+    rows = sql.records("FROM versions WHERE $key IS NULL OR classifier = $key ORDER BY number", key=key)
+    ids = ", ".join(str(row["id"]) for row in rows) or "NULL"
+    these = "true" if key is None else f"version IN ({ids})"
+    counts = dict(sql.rows(f"SELECT version, count(*) FROM results WHERE {these} GROUP BY ALL"))
+    labels = {row[0]: row[1:] for row in sql.rows("SELECT id, name, description FROM current_labels")}
+    return [
+        _version(row, classifier, labels, counts.get(row["id"], 0))
+        for classifier in classifiers
+        for row in rows
+        if row["classifier"] == classifier.key
+    ]
+
+
+@reads
+def find_version(sql: Sql, ref: str) -> Version:
+    """`KEY@2` is that version, and `KEY` is the newest with results, or else the newest."""
+    key, at, number = ref.partition("@")
+    versions = list_versions(sql, key)
+    if not versions:
+        raise NotFoundError(f"{key} has no version yet. Run it with `closecall run {key}`.")
+    if not at:
+        return default_versions(versions)[0]
+    for version in versions:
+        if str(version.number) == number:
+            return version
+    numbers = ", ".join(str(version.number) for version in versions)
+    raise NotFoundError(f"{key} has no version {number}. Its versions are {numbers}.")
+
+
+def default_versions(versions: list[Version]) -> list[Version]:
+    """The one that each classifier's bare key means."""
+    chosen: dict[str, Version] = {}
+    for version in versions:
+        if version.results or version.key not in chosen or not chosen[version.key].results:
+            chosen[version.key] = version
+    return list(chosen.values())
+
+
+@writes
+def publish(
+    sql: Sql,
+    definition: Definition,
+    resolved: Definition | None = None,
+    details: dict[str, Any] | None = None,
+    labels_inferred: bool = False,
+) -> Version:
+    """Save a definition, as a new version unless the newest one asks the same thing.
+
+    `resolved` is the definition with what a run read filled in, such as the live taxonomy.
+    `details` is state that the engine needs, and is part of what makes a version.
+    """
+    asked = resolved or definition
+    key = definition.key
+    _save_classifier(sql, definition)
+    encoded = json.dumps(details) if details else None
+    newest = sql.rows(
+        "SELECT fingerprint, details, number FROM versions WHERE classifier = $key ORDER BY number DESC",
+        key=key,
+    )
+    if newest and newest[0][:2] == (asked.fingerprint, encoded):
+        return find_version(sql, f"{key}@{newest[0][2]}")
+    number = newest[0][2] + 1 if newest else 1
+    ids = label_ids(sql, find_classifier(sql, key).question, asked.labels)
+    sql.run(
+        """
+        INSERT INTO versions (classifier, number, definition, fingerprint, model, label_ids,
+                              labels_inferred, details, created_at)
+        VALUES ($key, $number, $definition, $fingerprint, $model, $ids, $inferred, $details, $now)
+        """,
+        key=key,
+        number=number,
+        definition=asked.model_dump_json(exclude_defaults=True),
+        fingerprint=asked.fingerprint,
+        model=asked.model,
+        ids=list(ids.values()),
+        inferred=labels_inferred,
+        details=encoded,
+        now=now(),
+    )
+    return find_version(sql, f"{key}@{number}")
+
+
+@writes
+def set_floor(
+    sql: Sql,
+    key: str,
+    value: float | None,
+    source: FloorSource = "manual",
+    version: int | None = None,
+    model: str | None = None,
+    evidence: dict[str, Any] | None = None,
+) -> None:
+    """None clears the floor. `version` is the number of the version that it was chosen on."""
+    find_classifier(sql, key)
+    sql.run(
+        """
+        INSERT INTO floors (classifier, value, source, version, model, evidence, created_at)
+        VALUES ($key, $value, $source, $version, $model, $evidence, $now)
+        """,
+        key=key,
+        value=value,
+        source=source,
+        version=version,
+        model=model,
+        evidence=json.dumps(evidence or {}),
+        now=now(),
+    )
+
+
+def ensure_classifier(sql: Sql, key: str, kind: Kind, question: str | None) -> Classifier:
+    """Add the classifier if it is new. Its kind and question never change, as results rely on them."""
+    sql.run(
+        "INSERT OR IGNORE INTO classifiers VALUES ($key, $key, $kind, $question, NULL, $now)",
+        key=key,
+        kind=kind,
+        question=question or key,
+        now=now(),
+    )
+    classifier = find_classifier(sql, key)
+    if classifier.kind != kind:
+        raise ConflictError(f"{key} is a {classifier.kind} classifier, not a {kind}. Use another key.")
+    if question not in (None, classifier.question):
+        raise ConflictError(
+            f"{key} already answers the question {classifier.question}, not {question}. Use another key."
+        )
+    return classifier
+
+
+def _save_classifier(sql: Sql, definition: Definition) -> None:
+    named_question = definition.question_key if definition.question or definition.taxonomy else None
+    before = ensure_classifier(sql, definition.key, definition.kind, named_question)
+    sql.run(
+        "UPDATE classifiers SET name = $name, definition = $definition WHERE key = $key",
+        key=definition.key,
+        name=definition.name or definition.key,
+        definition=definition.model_dump_json(exclude_defaults=True),
+    )
+    # Saving an unchanged file must not undo a calibration, nor must pasting its floor in.
+    floor = definition.min_confidence
+    edited = floor != (before.definition.min_confidence if before.definition else None)
+    if edited and floor != (before.floor.value if before.floor else None):
+        set_floor(sql, definition.key, floor, "definition")
+
+
+def _definition(text: str | None) -> Definition | None:
+    return None if text is None else Definition.model_validate_json(text)
+
+
+def _version(
+    row: dict[str, Any], classifier: Classifier, labels: dict[int, tuple[Any, ...]], results: int
+) -> Version:
+    definition = _definition(row["definition"])
+    names = [labels[label][0] for label in row["label_ids"]]
+    descriptions = {labels[label][0]: labels[label][1] for label in row["label_ids"]}
+    if definition:
+        own = zip(names, definition.labels.values(), strict=False)
+        descriptions |= {name: text for name, text in own if text}
+    return Version(
+        id=row["id"],
+        classifier=classifier,
+        number=row["number"],
+        definition=definition,
+        model=row["model"],
+        labels=names,
+        descriptions={name: text for name, text in descriptions.items() if text},
+        labels_inferred=row["labels_inferred"],
+        details=json.loads(row["details"] or "{}"),
+        results=results,
+        created_at=row["created_at"],
+    )

@@ -1,0 +1,56 @@
+"""Label identities. Results and gold labels hold ids, so a rename or a merge touches one row."""
+
+from collections.abc import Iterable
+
+from closecall.model.palette import assign_colors
+from closecall.store.engine.sql import Sql, reads
+
+
+def label_ids(sql: Sql, question: str, names: Iterable[str]) -> dict[str, int]:
+    """The id of each name, adding new ones. A former name finds its merged row. Call it from a writer."""
+    wanted = list(dict.fromkeys(names))
+    query = """
+        SELECT name, id FROM labels WHERE question = $question ORDER BY merged_into IS NULL, id DESC
+    """
+    known = dict(sql.rows(query, question=question))
+    if missing := [name for name in wanted if name not in known]:
+        known |= dict(
+            sql.rows(
+                "INSERT INTO labels (question, name) SELECT $question, unnest($names) RETURNING name, id",
+                question=question,
+                names=missing,
+            )
+        )
+    return {name: known[name] for name in wanted}
+
+
+@reads
+def label_names(sql: Sql) -> dict[int, str]:
+    """Every label id, to the name that it goes by today."""
+    return dict(sql.rows("SELECT id, name FROM current_labels"))
+
+
+@reads
+def question_labels(sql: Sql, question: str) -> list[str]:
+    """The labels of a question, oldest first, whoever gave them."""
+    return sql.column(
+        "SELECT name FROM labels WHERE question = $question AND merged_into IS NULL ORDER BY id",
+        question=question,
+    )
+
+
+@reads
+def label_colors(sql: Sql) -> dict[str, str]:
+    """Each label's colour, by name, so that it is the same on every page and for every classifier."""
+    return assign_colors(sql.rows("SELECT question, name FROM labels ORDER BY id"))
+
+
+@reads
+def known_questions(sql: Sql) -> list[str]:
+    return sql.column("SELECT DISTINCT question FROM labels ORDER BY ALL")
+
+
+@reads
+def gold_by_question(sql: Sql) -> dict[str, int]:
+    """How many traces have a gold label on each question."""
+    return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL ORDER BY ALL"))

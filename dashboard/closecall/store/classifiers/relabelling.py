@@ -1,0 +1,168 @@
+"""Renaming and merging the labels of any question. Reviews hold label ids, so they follow by themselves."""
+
+from closecall.model.catalog import Version
+from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition, listed
+from closecall.model.errors import ConflictError, InputError, NotFoundError
+from closecall.model.taxonomy import LabelUse
+from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
+from closecall.store.classifiers.taxonomy import hand_over_mode
+from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.selection import probability_at
+
+
+@reads
+def label_uses(sql: Sql, question: str) -> list[LabelUse]:
+    """Today's labels of a question, oldest first, with how often models and people have given each."""
+    rows = sql.records(
+        """
+        WITH chosen AS (
+            SELECT choice AS id, count(*) AS results FROM results
+            WHERE version IN (SELECT id FROM versions JOIN classifiers ON key = classifier
+                              WHERE question = $question)
+            GROUP BY ALL
+        ),
+        given AS (SELECT label AS id, count(*) AS gold FROM gold WHERE question = $question GROUP BY ALL)
+        SELECT today.name, today.description,
+               coalesce(list(DISTINCT own.name ORDER BY own.name) FILTER (own.name <> today.name), [])
+                   AS former_names,
+               coalesce(sum(results), 0) AS results, coalesce(sum(gold), 0) AS gold
+        FROM current_labels today JOIN labels own USING (id)
+        LEFT JOIN chosen USING (id) LEFT JOIN given USING (id)
+        WHERE today.question = $question
+        GROUP BY current_id, today.name, today.description ORDER BY current_id
+        """,
+        question=question,
+    )
+    return [LabelUse(**row) for row in rows]
+
+
+@reads
+def todays_names(sql: Sql, question: str) -> dict[str, str]:
+    """Every name that the question's labels have had, to the one that it stands for today."""
+    return dict(
+        sql.rows(
+            """
+            SELECT own.name, today.name FROM labels own JOIN current_labels today USING (id)
+            WHERE own.question = $question ORDER BY merged_into IS NULL, id DESC
+            """,
+            question=question,
+        )
+    )
+
+
+@writes
+def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
+    """Returns the versions published for classifiers that list the label as an option."""
+    ids = _editable_labels(sql, question, old)
+    if new in ids:
+        raise ConflictError(f"{question} already has a label called {new}. Merge the two instead.")
+    sql.run("UPDATE labels SET name = $new WHERE id = $id", new=new, id=ids[old])
+    # Files that still use the old name keep meaning this label.
+    sql.run(
+        "INSERT INTO labels (question, name, merged_into) VALUES ($question, $old, $id)",
+        question=question,
+        old=old,
+        id=ids[old],
+    )
+    return _republish(sql, question, old, new)
+
+
+@writes
+def merge_labels(sql: Sql, question: str, source: str, target: str) -> list[Version]:
+    """`source` becomes another name for `target`. Returns the versions published, as a rename does."""
+    ids = _editable_labels(sql, question, source, target)
+    sql.run(
+        """
+        UPDATE labels SET description = (SELECT description FROM labels WHERE id = $source)
+        WHERE id = $target AND description IS NULL
+        """,
+        source=ids[source],
+        target=ids[target],
+    )
+    sql.run(
+        "UPDATE labels SET merged_into = $target WHERE $source IN (id, merged_into)",
+        source=ids[source],
+        target=ids[target],
+    )
+    if question == FAILURE_MODE_QUESTION:
+        hand_over_mode(sql, ids[source], ids[target], target)
+    for version in list_versions(sql):
+        if version.question == question and version.results:
+            _regrade(sql, version, ids[target], target)
+    return _republish(sql, question, source, target)
+
+
+def _editable_labels(sql: Sql, question: str, *names: str) -> dict[str, int]:
+    for classifier in list_classifiers(sql):
+        if classifier.question == question and classifier.kind != "choice":
+            raise ConflictError(
+                f"{classifier.key} is a {classifier.kind}, whose score rests on its labels, so they "
+                "cannot be renamed or merged. Edit its definition instead."
+            )
+    ids: dict[str, int] = dict(
+        sql.rows(
+            "SELECT name, id FROM labels WHERE question = $question AND merged_into IS NULL ORDER BY id",
+            question=question,
+        )
+    )
+    if not ids:
+        raise NotFoundError(f"There is no question called {question}. `closecall classifiers` lists them.")
+    for name in names:
+        if name not in ids:
+            raise NotFoundError(f"{question} has no label called {name}. Its labels are {listed(ids)}.")
+    return ids
+
+
+def _regrade(sql: Sql, version: Version, label: int, name: str) -> None:
+    """Work out again what was derived from the two labels. Raw probabilities and confidence stay."""
+    group = ", ".join(map(str, sql.column("SELECT id FROM current_labels WHERE current_id = $id", id=label)))
+    pooled = f"least(coalesce({probability_at(version, name)}, 0), 1)"
+    chose, wanted = f"choice IN ({group})", f"expected IN ({group})"
+    reported = f"{probability_at(version, name)} IS NOT NULL AND outcome NOT IN ('error', 'skipped')"
+    sql.run(
+        f"""
+        UPDATE results r SET
+            top_probability = if({chose} AND {reported}, {pooled}, top_probability),
+            score = if({wanted} AND {reported}, {pooled}, score),
+            outcome = CASE
+                WHEN outcome <> 'disagreement' THEN outcome
+                WHEN NOT coalesce({chose} AND {wanted} AND choice <> expected, false) THEN outcome
+                WHEN coalesce(confidence, 0) < min_confidence THEN 'weak'
+                ELSE 'pass' END
+        WHERE version = $version AND ({chose} OR {wanted})
+        """,
+        version=version.id,
+    )
+
+
+def _republish(sql: Sql, question: str, old: str, new: str) -> list[Version]:
+    published = []
+    for classifier in list_classifiers(sql):
+        saved = classifier.definition
+        # The built-in engine's versions hold what they learned, and are rebuilt by `closecall builtin`.
+        if classifier.question != question or saved is None or saved.engine == "local":
+            continue
+        if old in saved.options:
+            published.append(publish(sql, _relabelled(saved, old, new)))
+        elif saved.expect == old:
+            sql.run(
+                "UPDATE classifiers SET definition = $definition WHERE key = $key",
+                definition=_relabelled(saved, old, new).model_dump_json(exclude_defaults=True),
+                key=saved.key,
+            )
+    return published
+
+
+def _relabelled(definition: Definition, old: str, new: str) -> Definition:
+    options = {new if label == old else label: text for label, text in definition.options.items()}
+    if old in definition.options and new in definition.options:
+        both = dict.fromkeys(filter(None, [definition.options[new], definition.options[old]]))
+        options = {label: text for label, text in definition.options.items() if label != old}
+        options[new] = "; or: ".join(both) or None
+    expect = new if definition.expect == old else definition.expect
+    try:
+        return Definition.parse(definition.model_dump() | {"options": options, "expect": expect})
+    except InputError as error:
+        raise ConflictError(
+            f"Nothing was changed, because it would break {definition.key}: {error}"
+        ) from None

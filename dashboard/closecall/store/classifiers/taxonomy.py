@@ -1,0 +1,96 @@
+"""The failure modes: labels of one shared question, which classifiers read afresh on every run."""
+
+from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, Definition, folded, listed
+from closecall.model.errors import ConflictError, NotFoundError
+from closecall.model.limits import MAX_LABELS
+from closecall.model.taxonomy import HEALTHY, FailureMode
+from closecall.store.engine.sql import Sql, reads, writes
+
+
+@reads
+def list_modes(sql: Sql, with_retired: bool = False) -> list[FailureMode]:
+    """In the order that a model sees them. `none` is not a failure mode."""
+    rows = sql.records(
+        """
+        SELECT name, description AS definition, retired FROM failure_modes JOIN labels ON id = label
+        WHERE $with_retired OR NOT retired ORDER BY id
+        """,
+        with_retired=with_retired,
+    )
+    return [FailureMode(**row) for row in rows]
+
+
+@reads
+def resolve(sql: Sql, definition: Definition) -> Definition:
+    """The definition with today's failure modes and `none` as its options, if it is on the taxonomy."""
+    if not definition.taxonomy:
+        return definition
+    options = {mode.name: mode.definition for mode in list_modes(sql)} | {NO_MATCH: HEALTHY}
+    return Definition.parse(definition.model_dump() | {"options": options})
+
+
+@writes
+def add_mode(sql: Sql, name: str, definition: str) -> None:
+    """A retired mode or an imported label of this name joins with its history."""
+    for mode in list_modes(sql):
+        if folded(mode.name) == folded(name):
+            raise ConflictError(f"There is already a failure mode called {mode.name}. Edit that one instead.")
+    labels = sql.rows(
+        """
+        SELECT id, name FROM labels WHERE question = $question AND merged_into IS NULL
+        ORDER BY name <> $name
+        """,
+        question=FAILURE_MODE_QUESTION,
+        name=name,
+    )
+    label = next((label for label, known in labels if folded(known) == folded(name)), None)
+    if label is None:
+        label = sql.value(
+            "INSERT INTO labels (question, name) VALUES ($question, $name) RETURNING id",
+            question=FAILURE_MODE_QUESTION,
+            name=name,
+        )
+    sql.run("UPDATE labels SET description = $text WHERE id = $label", text=definition, label=label)
+    _offer(sql, label)
+
+
+@writes
+def describe_mode(sql: Sql, name: str, definition: str) -> None:
+    sql.run("UPDATE labels SET description = $text WHERE id = $id", text=definition, id=_mode_id(sql, name))
+
+
+@writes
+def retire_mode(sql: Sql, name: str) -> None:
+    sql.run("UPDATE failure_modes SET retired = true WHERE label = $id", id=_mode_id(sql, name))
+    _check_size(sql)
+
+
+def hand_over_mode(sql: Sql, source: int, target: int, target_name: str) -> None:
+    """After a merge, the label that remains is offered if the one that went was."""
+    retired = sql.column("DELETE FROM failure_modes WHERE label = $source RETURNING retired", source=source)
+    if retired == [False] and target_name != NO_MATCH:
+        _offer(sql, target)
+    _check_size(sql)
+
+
+def _offer(sql: Sql, label: int) -> None:
+    sql.run("DELETE FROM failure_modes WHERE label = $label", label=label)
+    sql.run("INSERT INTO failure_modes VALUES ($label, false)", label=label)
+    _check_size(sql)
+
+
+def _check_size(sql: Sql) -> None:
+    size = len(list_modes(sql))
+    if not size:
+        raise ConflictError("The taxonomy needs at least one failure mode. Add another one first.")
+    if size >= MAX_LABELS:
+        raise ConflictError(
+            f"The taxonomy holds {MAX_LABELS - 1} failure modes at most. Merge or retire one."
+        )
+
+
+def _mode_id(sql: Sql, name: str) -> int:
+    ids: dict[str, int] = dict(sql.rows("SELECT name, id FROM failure_modes JOIN labels ON id = label"))
+    if name not in ids:
+        raise NotFoundError(f"There is no failure mode called {name}. They are {listed(ids)}.")
+    return ids[name]

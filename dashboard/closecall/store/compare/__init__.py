@@ -1,0 +1,1 @@
+"""Queries that pair two versions' answers, and their label maps."""

@@ -1,0 +1,179 @@
+"""Pairs two versions' answers by trace, and lists the pairs."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from closecall.model.catalog import Version
+from closecall.model.pairs import Draw, LabelSet, PairedTrace, PairFilter
+from closecall.store.compare.label_maps import checked_label_map, label_map
+from closecall.store.data.traces import key_list
+from closecall.store.engine.sql import Sql, reads
+from closecall.store.selection import check_dataset, sureness_column
+
+SideName = Literal["a", "b"]
+
+SKIPPED = 0  # A code that no label has.
+IS_ANSWER = "(r.outcome = 'skipped' OR (r.outcome != 'error' AND r.choice IS NOT NULL))"
+
+# Over this few keys DuckDB joins by position instead of by hash, which is twice as fast.
+_SLICE, _MOST_SLICES = 1_000_000, 30
+
+# A clash is as confident as its less sure side.
+_CLASH_ORDER = "least(a_sure, b_sure) DESC NULLS LAST, greatest(a_sure, b_sure) DESC NULLS LAST, trace"
+
+
+class Pairing:
+    """SQL that gives each side one answer for each trace: its first trial that has one.
+
+    Labels are compared as codes. Those that share a name today, after mapping, share a code.
+    """
+
+    def __init__(
+        self, sql: Sql, a: Version, b: Version, dataset: str | None, mapping: Mapping[str, str] | None = None
+    ) -> None:
+        if dataset is not None:
+            check_dataset(sql, dataset)
+        self.versions: dict[SideName, Version] = {"a": a, "b": b}
+        self.mapping = label_map(sql, a, b) if mapping is None else checked_label_map(sql, a, b, mapping)
+        labels = sql.rows(
+            "SELECT id, name FROM current_labels WHERE question IN ($a, $b)", a=a.question, b=b.question
+        )
+        read_as = {label: self.mapping.get(name, name) for label, name in labels}
+        self.names: list[str | None] = [None, *sorted(set(read_as.values()))]
+        self.codes = {name: code for code, name in enumerate(self.names)}
+        self.values: dict[str, Any] = {
+            "pair_ids": list(read_as),
+            "pair_codes": [self.codes[name] for name in read_as.values()],
+            "pair_dataset": dataset,
+            "a_question": a.question,
+            "b_question": b.question,
+        }
+        self._dataset = dataset
+        ((low, high),) = sql.rows(
+            f"SELECT coalesce(min(trace), 0), coalesce(max(trace), 0) FROM results WHERE version = {a.id:d}"
+        )
+        self._keys = range(low, high + 1, max(_SLICE, (high - low) // _MOST_SLICES))
+        self._repeated = sql.column(
+            f"""
+            SELECT version FROM results WHERE version IN ({a.id:d}, {b.id:d})
+            GROUP BY version HAVING min(trial) < max(trial)
+            """
+        )
+
+    def has_trials(self, side: SideName) -> bool:
+        return self.versions[side].id in self._repeated
+
+    @property
+    def codes_table(self) -> str:
+        return "(SELECT unnest($pair_ids::INTEGER[]) AS id, unnest($pair_codes::INTEGER[]) AS code)"
+
+    def results(self, side: SideName) -> str:
+        """`FROM results r WHERE ...`, which may be followed by `AND`."""
+        rows = f"FROM results r WHERE r.version = {self.versions[side].id:d}"
+        if self._dataset is None:
+            return rows
+        return f"{rows} AND r.trace_dataset = $pair_dataset"
+
+    def trials(self, side: SideName) -> str:
+        """A query for (trace, trial, label, sure): every answer of one side."""
+        return f"""
+            SELECT trace, trial, coalesce(code, {SKIPPED}) AS label, sure
+            FROM (
+                SELECT trace, trial, if(outcome = 'skipped', NULL, choice) AS id,
+                       {sureness_column(self.versions[side])} AS sure
+                {self.results(side)} AND {IS_ANSWER}
+            ) LEFT JOIN {self.codes_table} USING (id)
+        """
+
+    def answers(self, side: SideName) -> str:
+        """The same, with one row for each trace."""
+        if not self.has_trials(side):
+            return self.trials(side)
+        return f"""
+            SELECT trace, min(trial) AS trial, arg_min(label, trial) AS label, arg_min_null(sure, trial) AS sure
+            FROM ({self.trials(side)}) GROUP BY trace
+        """
+
+    @property
+    def training(self) -> str:
+        ids = ", ".join(f"{version.id:d}" for version in self.versions.values())
+        return f"SELECT trace FROM training_traces WHERE version IN ({ids})"
+
+    @property
+    def pairs(self) -> str:
+        """A query for the traces that both answered and neither learned from."""
+        joined = f"""
+            SELECT trace, a.label AS a_label, b.label AS b_label, a.sure AS a_sure, b.sure AS b_sure,
+                   a.trial AS a_trial, b.trial AS b_trial
+            FROM ({self.answers("a")}) a JOIN ({self.answers("b")}) b USING (trace)
+        """
+        slices = (f"{joined} WHERE trace >= {key} AND trace < {key + self._keys.step}" for key in self._keys)
+        return f"FROM ({' UNION ALL '.join(slices)}) ANTI JOIN ({self.training}) USING (trace)"
+
+    def matching(self, wanted: PairFilter) -> str:
+        conditions = [self._among("a_label", wanted.a), self._among("b_label", wanted.b)]
+        if wanted.disagreements_only:
+            # Written as `!=`, it becomes part of the join, and doubles its time.
+            conditions.append("a_label - b_label != 0")
+        if wanted.right is not None:
+            gold = f"SELECT trace, code FROM gold JOIN {self.codes_table} ON id = label"
+            conditions.append(f"(trace, {wanted.right}_label) IN ({gold})")
+        return f"FROM ({self.pairs}) WHERE {' AND '.join(conditions)}"
+
+    @property
+    def disagreements(self) -> str:
+        """A query for (trace, a_sure, b_sure, ...). Run it with `**pairing.values`."""
+        return self.matching(PairFilter())
+
+    def _among(self, column: str, wanted: LabelSet | None) -> str:
+        if wanted is None:
+            return "true"
+        codes = ", ".join(str(self.codes.get(label, -1)) for label in wanted.labels) or "-1"
+        return f"{column} {'NOT IN' if wanted.rest else 'IN'} ({codes})"
+
+
+@reads
+def paired_traces(
+    sql: Sql, a: Version, b: Version, dataset: str | None, wanted: PairFilter, limit: int, offset: int = 0
+) -> list[PairedTrace]:
+    """Disagreements before agreements, and the most confident first."""
+    pairing = Pairing(sql, a, b, dataset)
+    rows = sql.rows(
+        f"""
+        WITH matching AS MATERIALIZED ({pairing.matching(wanted)})
+        SELECT trace, a_trial, b_trial, (SELECT count(*) FROM matching) FROM matching
+        ORDER BY a_label = b_label, {_CLASH_ORDER} LIMIT {limit:d} OFFSET {offset:d}
+        """,
+        **pairing.values,
+    )
+    return [PairedTrace(*row) for row in rows]
+
+
+@reads
+def pick_disagreements(
+    sql: Sql, a: Version, b: Version, dataset: str | None, size: int, samples: list[int]
+) -> Draw:
+    """At random, from those with neither a representative label nor a place in one of `samples`."""
+    pairing = Pairing(sql, a, b, dataset)
+    ((keys, unlabelled, disagreements),) = sql.rows(
+        f"""
+        WITH clashes AS MATERIALIZED (SELECT trace {pairing.disagreements}),
+        candidates AS MATERIALIZED (
+            FROM clashes
+            ANTI JOIN (FROM representative_gold WHERE question IN ($a_question, $b_question)) USING (trace)
+            ANTI JOIN (FROM sample_members WHERE {key_list("sample", samples)}) USING (trace)
+        )
+        SELECT (SELECT list(trace ORDER BY random()) FROM (FROM candidates ORDER BY random() LIMIT {size:d})),
+               (SELECT count(*) FROM candidates), (SELECT count(*) FROM clashes)
+        """,
+        **pairing.values,
+    )
+    return Draw(keys or [], unlabelled, disagreements)
+
+
+@reads
+def paired_datasets(sql: Sql, a: Version, b: Version) -> list[str]:
+    pairing = Pairing(sql, a, b, None)
+    return sql.column(
+        f"SELECT DISTINCT dataset FROM traces SEMI JOIN ({pairing.pairs}) ON trace = key", **pairing.values
+    )

@@ -1,0 +1,1 @@
+"""Queries on the data as a whole: traces, spans, deletion, copies and the demo."""

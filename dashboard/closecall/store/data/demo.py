@@ -1,0 +1,74 @@
+"""Stores the demo, whole or not at all."""
+
+from typing import Any
+
+from closecall.model.base import Model
+from closecall.model.catalog import Version
+from closecall.model.definitions import Definition
+from closecall.model.errors import ConflictError
+from closecall.model.results import Answer
+from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
+from closecall.store.engine.spool import Spool
+from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.loading.load import load
+from closecall.store.results.stored import Answered, add_answers
+
+DEMO_DATASET = "demo"
+
+
+class Recording(Model):
+    definition: Definition
+    answers: dict[str, Answer]  # By trace id.
+    details: dict[str, Any] = {}
+    learned_from: list[str] = []  # Trace ids.
+
+
+@reads
+def has_demo(sql: Sql) -> bool:
+    return bool(sql.rows("SELECT 1 FROM traces WHERE dataset = $name LIMIT 1", name=DEMO_DATASET))
+
+
+@writes
+def install_demo(
+    sql: Sql, traces: Spool, no_results: Spool, labels: Spool, recordings: list[Recording]
+) -> None:
+    """The recordings of one key come oldest first."""
+    if has_demo(sql):
+        return
+    taken = {classifier.key for classifier in list_classifiers(sql)}
+    versions = [
+        _left_behind(sql, recording)
+        if recording.definition.key in taken
+        else publish(sql, recording.definition, details=recording.details)
+        for recording in recordings
+    ]
+    load(sql, traces, no_results, labels)
+    keys = dict(sql.rows("SELECT id, key FROM traces WHERE dataset = $name", name=DEMO_DATASET))
+    for version, recording in zip(versions, recordings, strict=True):
+        add_answers(
+            sql, version, [Answered(keys[trace], answer) for trace, answer in recording.answers.items()]
+        )
+        sql.run(
+            "INSERT INTO training_traces SELECT $version, unnest($traces::BIGINT[])",
+            version=version.id,
+            traces=[keys[trace] for trace in recording.learned_from],
+        )
+    # Like imported results, these have nothing to run. Their versions still show what was asked.
+    recorded = {r.definition.key for r in recordings if r.definition.engine != "local"} - taken
+    sql.run(
+        "UPDATE classifiers SET definition = NULL WHERE list_contains($keys::TEXT[], key)",
+        keys=sorted(recorded),
+    )
+
+
+def _left_behind(sql: Sql, recording: Recording) -> Version:
+    """The version from an earlier copy of the demo, whose traces were deleted."""
+    definition = recording.definition
+    for version in list_versions(sql, definition.key):
+        asks_the_same = version.definition and version.definition.fingerprint == definition.fingerprint
+        if asks_the_same and version.details == recording.details:
+            return version
+    raise ConflictError(
+        f"This database has its own classifier called {definition.key}, which the demo needs. "
+        "Open the demo in a database of its own with `closecall demo`."
+    )

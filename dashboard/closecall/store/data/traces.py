@@ -1,0 +1,128 @@
+"""Reading traces and datasets."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+from closecall.model.catalog import Dataset
+from closecall.model.filters import TraceFilter
+from closecall.model.traces import StoredTrace
+from closecall.store.engine.sql import Sql, reads
+from closecall.store.selection import TRACE_TIME, metadata_pointer, trace_conditions
+
+PREVIEW = "left(coalesce(input, output), 240)"
+
+# Pickers look at this many of the newest traces, so that they cost the same at any size.
+_RECENT = "(FROM traces WHERE key > (SELECT max(key) - 20000 FROM traces))"
+# Keys this close are read in one scan, and a query makes no more scans than this.
+_NEAR, _MOST_SCANS = 500, 200
+
+
+def key_list(column: str, keys: list[int]) -> str:
+    """A condition with the keys written out, which lets DuckDB skip the blocks that lack them."""
+    return f"{column} IN ({', '.join(str(int(key)) for key in keys) or 'NULL'})"
+
+
+def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
+    """A subquery for the rows with these keys, for wide columns such as text.
+
+    With a list alone DuckDB unpacks every row of each block that holds a key. With a range, only those in it.
+    """
+    ordered = sorted(set(keys))
+    gaps = sorted(((high - low, at) for at, (low, high) in enumerate(pairwise(ordered), 1)), reverse=True)
+    cuts = sorted(at for gap, at in gaps[: _MOST_SCANS - 1] if gap > _NEAR)
+    runs = [ordered[start:end] for start, end in pairwise([0, *cuts, len(ordered)])]
+    conditions = [
+        f"{column} BETWEEN {run[0]:d} AND {run[-1]:d} AND {key_list(column, run)}" for run in runs if run
+    ]
+    return (
+        f"({' UNION ALL '.join(f'SELECT {columns} FROM {table} WHERE {c}' for c in conditions or ['false'])})"
+    )
+
+
+def replace_traces(sql: Sql, staged: str, rows: str) -> None:
+    """Put `rows`, a query on the table `staged`, in the place of any traces with its keys."""
+    differs = "new.timestamp IS DISTINCT FROM traces.timestamp"
+    retimed = sql.value(f"SELECT count(*) FROM {staged} new JOIN traces USING (key) WHERE {differs}")
+    sql.run(f"DELETE FROM traces USING {staged} WHERE traces.key = {staged}.key")
+    sql.run(f"INSERT INTO traces BY NAME {rows} ORDER BY key")
+    if retimed:
+        sql.run(
+            f"""
+            UPDATE results SET trace_time = {TRACE_TIME}, trace_is_timed = t.timestamp IS NOT NULL
+            FROM {staged} t WHERE t.key = results.trace
+            """
+        )
+
+
+@reads
+def get_traces(sql: Sql, keys: list[int]) -> list[StoredTrace]:
+    """In the order asked for. Keys that are gone are left out."""
+    columns = "key, dataset, id, timestamp, input, output, messages, metadata, duration_ms"
+    rows = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', keys)}")
+    found = {row["key"]: _trace(row) for row in rows}
+    return [found[key] for key in keys if key in found]
+
+
+@reads
+def trace_keys(
+    sql: Sql, wanted: TraceFilter, after: int = 0, limit: int | None = None, with_text: bool = True
+) -> list[int]:
+    """In the order stored. Pass the last key as `after` for the next page."""
+    conditions, values = trace_conditions(sql, wanted)
+    conditions += ["t.key > $after", "t.has_text" if with_text else "true"]
+    query = f"SELECT key FROM traces t WHERE {' AND '.join(conditions)} ORDER BY key"
+    return sql.column(query if limit is None else f"{query} LIMIT {limit:d}", after=after, **values)
+
+
+@reads
+def list_datasets(sql: Sql) -> list[Dataset]:
+    rows = sql.records(
+        f"""
+        SELECT dataset AS name, count(*) AS traces, count(*) FILTER (has_text) AS with_text,
+               min({TRACE_TIME}) AS first, max({TRACE_TIME}) AS last
+        FROM traces t GROUP BY ALL ORDER BY name
+        """
+    )
+    return [Dataset(**row) for row in rows]
+
+
+@reads
+def dataset_names(sql: Sql) -> list[str]:
+    return sql.column("SELECT DISTINCT dataset FROM traces ORDER BY 1")
+
+
+@reads
+def metadata_keys(sql: Sql) -> list[str]:
+    """The commonest top-level keys of recent traces."""
+    return sql.column(
+        f"""
+        SELECT name FROM (SELECT unnest(json_keys(metadata)) AS name FROM {_RECENT})
+        GROUP BY name ORDER BY count(*) DESC, name LIMIT 100
+        """
+    )
+
+
+@reads
+def metadata_values(sql: Sql, key: str) -> list[str]:
+    """The commonest values of a key in recent traces."""
+    return sql.column(
+        f"""
+        SELECT metadata ->> $pointer::TEXT AS value FROM {_RECENT} WHERE value IS NOT NULL
+        GROUP BY value ORDER BY count(*) DESC, value LIMIT 100
+        """,
+        pointer=metadata_pointer(key),
+    )
+
+
+@reads
+def tool_names(sql: Sql) -> list[str]:
+    return sql.column(f"SELECT DISTINCT unnest(tools) AS name FROM {_RECENT} ORDER BY name LIMIT 200")
+
+
+def _trace(row: dict[str, Any]) -> StoredTrace:
+    decoded = {
+        "messages": json.loads(row["messages"] or "[]"),
+        "metadata": json.loads(row["metadata"] or "{}"),
+    }
+    return StoredTrace(**row | decoded)

@@ -1,0 +1,189 @@
+"""The open database file. One process owns it at a time, and its threads share one `Database`."""
+
+import random
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+
+from closecall.model.errors import StorageError
+from closecall.store.engine.failures import (
+    STOPPING,
+    explain,
+    explain_opening,
+    is_stored_anyway,
+    passing_ctrl_c,
+)
+from closecall.store.engine.location import remove_stale_address
+from closecall.store.engine.schema import applied_migrations, migrate
+from closecall.store.engine.scratch import log_of, remove_leftovers, scratch_database
+from closecall.store.engine.sql import Operation, Sql
+
+R = TypeVar("R")
+
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,  # It would download them.
+    "python_enable_replacements": False,  # A table name must never find a Python variable.
+    "memory_limit": "1GB",  # Larger work spills to disk.
+}
+
+_open: dict[Path, "Database"] = {}
+_opening = threading.Lock()
+_recognised: set[Path] = set()
+
+
+class LockedError(Exception):
+    """Another process has the file open."""
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.users = 0
+        self._connection = _connect(path)
+        self._turn = threading.Lock()
+        self._cursors: set[duckdb.DuckDBPyConnection] = set()
+        self._admission = threading.Lock()
+        self._in_doubt = False
+        self._closing = False
+
+    def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
+        turn = self._turn if operation.access == "writes" else nullcontext()
+        try:
+            with turn, self._cursor() as cursor:
+                cursor.begin()
+                sql = Sql(cursor, self.path)
+                result = sql.execute(operation, arguments)
+                if not sql.discarded:
+                    self._commit(cursor)
+                return result
+        except duckdb.Error as error:
+            self._in_doubt = True
+            if explained := explain(error, self.path):
+                raise explained from error
+            raise
+
+    def hold(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def close(self) -> None:
+        """Running operations fail now, and store nothing."""
+        self._closing = True
+        with self._admission:
+            self._disconnect()
+
+    def _commit(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        try:
+            cursor.commit()
+        except duckdb.FatalException as error:
+            if not is_stored_anyway(error):
+                raise
+            self._in_doubt = True
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with self._admission:
+            if self._in_doubt:
+                self._recover()
+            if self._closing:
+                raise StorageError(STOPPING)
+            # Threads that share a cursor silently get each other's results.
+            cursor = self._connection.cursor()
+            self._cursors.add(cursor)
+        try:
+            with cursor, passing_ctrl_c(cursor):
+                yield cursor
+        finally:
+            self._cursors.discard(cursor)
+
+    def _recover(self) -> None:
+        """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
+        try:
+            self._connection.execute("SELECT 1").fetchall()
+        except duckdb.Error:
+            self._disconnect()
+            while not self._closing:
+                try:
+                    self._connection = _connect(self.path)
+                    break
+                except LockedError:  # A command took the file in between.
+                    time.sleep(0.05)
+        self._in_doubt = False
+
+    def _disconnect(self) -> None:
+        while self._cursors:
+            for cursor in self._cursors.copy():
+                with suppress(duckdb.ConnectionException):  # It has just finished.
+                    cursor.interrupt()
+            time.sleep(0.02)
+        self._connection.close()
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Database]:
+    """This process's handle on the file, which closes when its last user leaves."""
+    with _opening:
+        if path not in _open:
+            _open[path] = Database(path)
+        database = _open[path]
+        database.users += 1
+    try:
+        yield database
+    finally:
+        with _opening:
+            database.users -= 1
+            if not database.users:
+                _open.pop(path).close()
+
+
+def _connect(path: Path) -> duckdb.DuckDBPyConnection:
+    try:
+        _prepare(path)
+        connection = duckdb.connect(path, config=_CONFIG)
+        try:
+            with passing_ctrl_c(connection):
+                remove_stale_address(path)
+                remove_leftovers(path)
+                connection.execute("SET GLOBAL TimeZone = 'UTC'")
+                migrate(connection, path)
+        except BaseException:
+            connection.close()
+            raise
+    except (duckdb.Error, OSError) as error:
+        # The second wording is Windows'.
+        if "Could not set lock" in str(error) or "already open in" in str(error):
+            raise LockedError from error
+        raise explain_opening(error, path) from error
+    return connection
+
+
+def _prepare(path: Path) -> None:
+    """Look at an existing file read-only first, since opening it for writing can change it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_file() and not path.stat().st_size:
+        # Left by `touch` or `mktemp`, unless another process is replacing it this instant.
+        time.sleep(random.uniform(0, 0.2))
+        with suppress(FileNotFoundError):
+            if not path.stat().st_size:
+                path.unlink()
+    if not path.exists():
+        _create(path)
+    elif path not in _recognised:
+        with duckdb.connect(path, read_only=True, config=_CONFIG) as connection:
+            applied_migrations(connection, path)
+        _recognised.add(path)
+
+
+def _create(path: Path) -> None:
+    """Under another name first: cut short by a crash or a full disk, it would pass for a damaged file."""
+    if log_of(path).exists():
+        return  # The log of a deleted database, which DuckDB drops only when it makes the file itself.
+    with scratch_database(path) as (_, draft):
+        duckdb.connect(draft, config=_CONFIG).close()
+        # If another process was first, its file stays. On a disk without links, DuckDB makes it in place.
+        with suppress(OSError):
+            path.hardlink_to(draft)

@@ -1,0 +1,113 @@
+"""Runs an operation in the server that owns the file. Its type annotations are the wire format."""
+
+import importlib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cache
+from typing import IO, Any, TypeVar, get_type_hints
+
+import httpx
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from closecall.model import errors
+from closecall.model.errors import ClosecallError, NotFoundError, StorageError
+from closecall.store.engine.location import Address
+from closecall.store.engine.spool import Frame, Spool
+from closecall.store.engine.sql import Operation, Store
+
+R = TypeVar("R")
+
+STORAGE_ROUTE = "/api/_storage"
+
+
+@cache
+def adapters(operation: Operation[Any, Any]) -> dict[str, TypeAdapter[Any]]:
+    """One for each parameter and for "return". Spools have none: they travel as files."""
+    hints = get_type_hints(operation.body, include_extras=True)
+    return {
+        name: TypeAdapter(Frame if hint is pa.Table else hint)
+        for name, hint in hints.items()
+        if name != "sql" and hint is not Spool
+    }
+
+
+class Forwarder:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._client = httpx.Client(
+            base_url=address.url,
+            headers={"Authorization": f"Bearer {address.token}"},
+            timeout=httpx.Timeout(None, connect=5),
+            # A reused connection may be one that the server is closing, and a write cannot be resent.
+            limits=httpx.Limits(max_keepalive_connections=0),
+            trust_env=False,  # Never through a proxy.
+            verify=False,  # Plain HTTP; this only skips loading certificates.
+        )
+
+    def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
+        """Raises ConnectionRefusedError when the operation never reached the server."""
+        response = self._post(operation, arguments)
+        if response.status_code == httpx.codes.OK:
+            result: R = adapters(operation)["return"].validate_json(response.content)
+            return result
+        if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+            raise ConnectionRefusedError  # Another server has taken the address.
+        name = response.headers.get("X-Closecall-Error")
+        if name is None:
+            raise StorageError("The Closecall server could not finish this step. Its terminal says why.")
+        kind: type[ClosecallError] = getattr(errors, name, ClosecallError)
+        raise kind(response.text)
+
+    def _post(self, operation: Operation[Any, Any], arguments: Mapping[str, Any]) -> httpx.Response:
+        files: dict[str, Any] = {}
+        plain = {}
+        with ExitStack() as stack:
+            for name, value in arguments.items():
+                if isinstance(value, Spool):
+                    files[name] = stack.enter_context(value.finish().open("rb"))
+                else:
+                    plain[name] = adapters(operation)[name].dump_python(value, mode="json")
+            files["_arguments"] = ("arguments.json", json.dumps(plain).encode())
+            try:
+                return self._client.post(f"{STORAGE_ROUTE}/{operation.name}", files=files)
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                raise ConnectionRefusedError from error
+            except httpx.TransportError as error:
+                if operation.access == "reads":
+                    raise ConnectionRefusedError from error
+                raise StorageError(
+                    "The Closecall server stopped during this step, which is stored whole or not at all. "
+                    "Run the command again."
+                ) from error
+
+
+def answer(store: Store, name: str, files: Mapping[str, IO[bytes]]) -> bytes:
+    """The server's half: run a forwarded operation and encode what it returns."""
+    operation = _find(name)
+    types = adapters(operation)
+    plain = json.load(files["_arguments"])
+    arguments = {key: types[key].validate_python(value) for key, value in plain.items()}
+    with ExitStack() as stack:
+        for key in files.keys() - {"_arguments"}:
+            reader = pa.ipc.open_file(files[key])
+            spool = stack.enter_context(Spool(reader.schema.remove(len(reader.schema) - 1)))
+            for index in range(reader.num_record_batches):
+                spool.append(pa.table(reader.get_batch(index)))
+            arguments[key] = spool
+        return types["return"].dump_json(store.execute(operation, arguments))
+
+
+def _find(name: str) -> Operation[Any, Any]:
+    module, _, function = name.rpartition(".")
+    found = None
+    if re.fullmatch(r"[a-z_]+(\.[a-z_]+)*", module):
+        try:
+            found = getattr(importlib.import_module(f"closecall.store.{module}"), function, None)
+        except ModuleNotFoundError:
+            found = None
+    if not isinstance(found, Operation):
+        raise NotFoundError("The running server is another release of Closecall. Restart it, then try again.")
+    return found

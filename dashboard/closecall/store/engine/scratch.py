@@ -1,0 +1,138 @@
+"""Temporary files, and clearing away those that a crash left. A living owner holds a lock on each."""
+
+import errno
+import glob
+import os
+import re
+import shutil
+import tempfile
+import time
+import uuid
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from closecall.model.errors import StorageError
+from closecall.store.engine.leases import Lease, is_held
+
+_PREFIX = "closecall-scratch-"
+_LOCK = ".lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class ScratchFolder:
+    """A folder in the system's place for temporary files.
+
+    Its lock lies beside it, made before it and removed after it, so a crash at any moment leaves
+    a free lock by which the next process finds what to clear.
+    """
+
+    def __init__(self) -> None:
+        with explaining_no_room():
+            parent = Path(tempfile.gettempdir())
+            _remove_abandoned_folders(parent)
+            self.path = parent / f"{_PREFIX}{uuid.uuid4().hex}"
+            self.cleanup = weakref.finalize(self, _remove, self.path, _take_lock(self.path, blocking=True))
+            self.path.mkdir(mode=0o700)
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup()
+
+
+def _take_lock(folder: Path, *, blocking: bool) -> BaseFileLock:
+    lock = FileLock(folder.with_suffix(_LOCK), mode=0o600, thread_local=False, blocking=blocking)
+    lock.acquire()
+    return lock
+
+
+def _remove(folder: Path, lock: BaseFileLock) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()  # While it is held, so that nobody takes a lock that then vanishes.
+    lock.release()
+
+
+@cache  # Once in a process is enough.
+def _remove_abandoned_folders(parent: Path) -> None:
+    for lock in parent.glob(f"{_PREFIX}*{_LOCK}"):
+        folder = lock.with_suffix("")
+        with suppress(OSError):  # A living owner's lock gives a Timeout, which is an OSError.
+            _remove(folder, _take_lock(folder, blocking=False))
+
+
+@contextmanager
+def explaining_no_room() -> Iterator[None]:
+    """For work that writes temporary files before it stores anything."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise StorageError(
+            f"There is no room for temporary files in {tempfile.gettempdir()}, and nothing was stored. "
+            "Free some disk space, or name another folder in TMPDIR."
+        ) from None
+
+
+def snapshot_path(database: Path, name: uuid.UUID) -> Path:
+    return database.with_name(f"{database.name}.snapshot-{name.hex}")
+
+
+def log_of(database: Path) -> Path:
+    return database.with_name(f"{database.name}.wal")
+
+
+@contextmanager
+def scratch_database(beside: Path) -> Iterator[tuple[uuid.UUID, Path]]:
+    """A name and a path for another database on the same disk. It is removed afterwards."""
+    lease = Lease(beside)
+    name = uuid.UUID(lease.name)
+    path = snapshot_path(beside, name)
+    try:
+        yield name, path
+    finally:
+        for file in (path, log_of(path)):
+            file.unlink(missing_ok=True)
+        lease.release()
+
+
+@cache
+def remove_leftovers(database: Path) -> None:
+    """Call it on taking the file, before any query has spilled to disk."""
+    spilled = database.with_name(f"{database.name}.tmp")
+    with suppress(OSError):
+        for file in spilled.glob("duckdb_temp_*"):
+            file.unlink()
+        spilled.rmdir()
+    for file in database.parent.glob(f"{glob.escape(database.name)}.*-*"):
+        found = re.fullmatch(
+            r"\.(snapshot|lease)-([0-9a-f]{32})(\.wal)?", file.name.removeprefix(database.name)
+        )
+        with suppress(OSError):
+            # A lease that is brand new may be about to be taken.
+            settled = found and (found[1] == "snapshot" or file.stat().st_mtime < time.time() - 60)
+            if found and settled and not is_held(database, found[2]):
+                file.unlink()
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file whole, readable by its owner only. Callers take turns."""
+    draft = path.with_name(
+        f"{path.name}.new"
+    )  # A fixed name, so that the next write clears up after a crash.
+    draft.unlink(missing_ok=True)
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

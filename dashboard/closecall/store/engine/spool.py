@@ -1,0 +1,76 @@
+"""Rows in bulk: `Spool` holds them on disk on their way in, and `Frame` carries them out."""
+
+import base64
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pyarrow as pa
+from pydantic import PlainSerializer, PlainValidator
+
+from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
+
+
+class Spool:
+    """Append tables, then hand it to an operation. Each row gets a `position`, counted from 0."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        self.rows = 0
+        self._folder = ScratchFolder()
+        self._path = self._folder.path / "rows.arrow"
+        with explaining_no_room():
+            self._writer = pa.ipc.new_file(str(self._path), schema.append(pa.field("position", pa.int64())))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        with suppress(OSError):  # The rows are being thrown away.
+            self.finish()
+        self._folder.cleanup()
+        if isinstance(error, OSError):  # Whatever fills a spool has temporary files of its own, too.
+            with explaining_no_room():
+                raise error
+
+    def append(self, table: pa.Table) -> None:
+        """Columns that the table lacks are null."""
+        count = table.num_rows
+        columns = [
+            table[field.name].cast(field.type)
+            if field.name in table.schema.names
+            else pa.nulls(count, field.type)
+            for field in self.schema
+        ]
+        positions = pa.arange(self.rows, self.rows + count)
+        numbered = pa.table(columns, schema=self.schema).append_column("position", positions)
+        self._writer.write_table(numbered, max_chunksize=20_000)
+        self.rows += count
+
+    def finish(self) -> Path:
+        """End appending, and give the Arrow file."""
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+        return self._path
+
+    def dataset(self) -> Any:
+        """For `Sql.using`. It can be scanned many times, a column at a time."""
+        import pyarrow.dataset
+
+        return pyarrow.dataset.dataset(self.finish(), format="arrow")
+
+
+def _encode(table: pa.Table) -> str:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return base64.b64encode(sink.getvalue()).decode()
+
+
+def _decode(value: Any) -> pa.Table:
+    return pa.ipc.open_stream(base64.b64decode(value)).read_all() if isinstance(value, str) else value
+
+
+# An Arrow table in an operation's signature, or in a model that it takes or returns.
+Frame = Annotated[Any, PlainValidator(_decode), PlainSerializer(_encode, when_used="json")]

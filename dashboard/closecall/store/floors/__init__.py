@@ -1,0 +1,1 @@
+"""The counts that a floor is chosen from. They only read."""

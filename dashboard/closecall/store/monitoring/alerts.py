@@ -1,0 +1,129 @@
+"""Alert rules, the times that they fired and cleared, and the messages still to send."""
+
+from datetime import datetime
+
+from closecall.model.alerts import Alert, AlertEvent, Delivery, Rule
+from closecall.model.base import now
+from closecall.model.errors import NotFoundError
+from closecall.store.engine.sql import Sql, reads, writes
+
+_EVENTS = "SELECT * EXCLUDE (next_attempt_at) FROM alert_events"
+
+
+@reads
+def list_alerts(sql: Sql) -> list[Alert]:
+    latest = {
+        row["rule"]: row for row in sql.records(f"{_EVENTS} QUALIFY id = max(id) OVER (PARTITION BY rule)")
+    }
+    stuck = dict(
+        sql.rows("SELECT rule, arg_min(failure, id) FROM alert_events WHERE delivery = 'waiting' GROUP BY 1")
+    )
+    return [
+        Alert(
+            **row | {"rule": Rule.model_validate_json(row["rule"])},
+            last_event=AlertEvent(**latest[row["id"]]) if row["id"] in latest else None,
+            failure=stuck.get(row["id"]) or latest.get(row["id"], {}).get("failure"),
+        )
+        for row in sql.records("SELECT * EXCLUDE (created_at) FROM alert_rules ORDER BY id")
+    ]
+
+
+@reads
+def find_alert(sql: Sql, alert_id: int) -> Alert:
+    for alert in list_alerts(sql):
+        if alert.id == alert_id:
+            return alert
+    raise NotFoundError(f"There is no alert rule {alert_id}. `closecall alerts list` shows them.")
+
+
+@writes
+def save_rule(sql: Sql, rule: Rule) -> Alert:
+    """Saving a rule that exists gives that one, so that a repeated script sends no message twice."""
+    for alert in list_alerts(sql):
+        if alert.rule == rule:
+            return alert
+    query = "INSERT INTO alert_rules (rule, created_at) VALUES ($rule, $now) RETURNING id"
+    return find_alert(sql, sql.value(query, rule=rule.model_dump_json(), now=now()))
+
+
+@writes
+def set_webhook(sql: Sql, alert_id: int, secret: str | None, dashboard_url: str | None) -> None:
+    """Waiting messages go to the new webhook at once, as does an alert that is firing unannounced."""
+    alert = find_alert(sql, alert_id)
+    sql.run(
+        "UPDATE alert_rules SET secret = $secret, dashboard_url = coalesce($url, dashboard_url) WHERE id = $id",
+        secret=secret,
+        url=dashboard_url,
+        id=alert_id,
+    )
+    sql.run(
+        """
+        UPDATE alert_events SET delivery = $delivery, attempts = 0, failure = NULL, next_attempt_at = created_at
+        WHERE rule = $id AND (delivery = 'waiting' OR (id = $firing AND delivery <> 'delivered'))
+        """,
+        delivery="waiting" if secret else "no_webhook",
+        id=alert_id,
+        firing=alert.last_event.id if alert.last_event and alert.firing else None,
+    )
+
+
+@writes
+def delete_rule(sql: Sql, alert_id: int) -> None:
+    sql.run("DELETE FROM alert_events WHERE rule = $id", id=alert_id)
+    sql.run("DELETE FROM alert_rules WHERE id = $id", id=alert_id)
+
+
+@writes
+def record_change(
+    sql: Sql, alert_id: int, firing: bool, ref: str, value: float, results: int, at: datetime
+) -> None:
+    """Does nothing if another check has recorded this change, or a later one."""
+    sql.run(
+        """
+        INSERT INTO alert_events BY NAME
+        SELECT id AS rule, $firing AS firing, $ref AS ref, $value AS value, $results AS results, $at AS created_at,
+               if(secret IS NULL, 'no_webhook', 'waiting') AS delivery, 0 AS attempts, $at AS next_attempt_at
+        FROM alert_rules
+        WHERE id = $id AND (
+            SELECT coalesce(arg_max(firing, id), false) <> $firing AND coalesce(max(created_at) <= $at, true)
+            FROM alert_events WHERE rule = $id
+        )
+        """,
+        id=alert_id,
+        firing=firing,
+        ref=ref,
+        value=value,
+        results=results,
+        at=at,
+    )
+
+
+@reads
+def due_events(sql: Sql, at: datetime) -> list[AlertEvent]:
+    """Only each rule's oldest waiting message, so that "cleared" never overtakes "firing"."""
+    oldest = "SELECT min(id) FROM alert_events WHERE delivery = 'waiting' GROUP BY rule"
+    rows = sql.records(f"{_EVENTS} WHERE id IN ({oldest}) AND next_attempt_at <= $at ORDER BY id", at=at)
+    return [AlertEvent(**row) for row in rows]
+
+
+@writes
+def claim_event(sql: Sql, event: AlertEvent, until: datetime) -> bool:
+    """True for only one of the checks that saw the event due. The claim lapses if that check dies."""
+    query = """
+        UPDATE alert_events SET attempts = attempts + 1, next_attempt_at = $until
+        WHERE id = $id AND attempts = $attempts AND delivery = 'waiting'
+    """
+    return bool(sql.value(query, id=event.id, attempts=event.attempts, until=until))
+
+
+@writes
+def record_delivery(
+    sql: Sql, event_id: int, delivery: Delivery, failure: str | None, retry_at: datetime
+) -> None:
+    sql.run(
+        "UPDATE alert_events SET delivery = $delivery, failure = $failure, next_attempt_at = $at WHERE id = $id",
+        id=event_id,
+        delivery=delivery,
+        failure=failure,
+        at=retry_at,
+    )

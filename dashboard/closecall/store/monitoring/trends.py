@@ -1,0 +1,168 @@
+"""Sums over results and traces, by version, time and group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from closecall.model.catalog import Version
+from closecall.model.filters import ResultFilter
+from closecall.model.trends import BANDS, TRACE_METRICS, Cell, Extent, Figure, Grouping, LabelCount, Tally
+from closecall.store.classifiers.labels import label_names
+from closecall.store.engine.sql import Sql, reads
+from closecall.store.selection import TRACE_TIME, metadata_pointer, select_results, trace_conditions
+
+_JUDGED = "r.outcome IN ('pass', 'disagreement', 'weak')"
+
+
+@dataclass
+class _Source:
+    text: str
+    values: dict[str, Any]
+    time: str
+    low_confidence: str = "false"
+
+    def bucket(self, seconds: int | None) -> str:
+        return f"time_bucket(INTERVAL {seconds:d} SECOND, {self.time})" if seconds else "NULL"
+
+
+@reads
+def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
+    """With no versions, this and `measure` are about traces alone."""
+    source = _source(sql, wanted, versions)
+    each = "count(*) // greatest(count(DISTINCT r.version), 1)" if len(versions) > 1 else "count(*)"
+    timed = "max(r.trace_is_timed)" if versions else "count(t.timestamp) > 0"
+    query = f"SELECT min({source.time}), max({source.time}), {each}, {timed} {source.text}"
+    first, last, results, is_timed = sql.rows(query, **source.values)[0]
+    return None if first is None else Extent(first=first, last=last, results=results, is_timed=is_timed)
+
+
+@reads
+def measure(
+    sql: Sql,
+    wanted: ResultFilter,
+    versions: list[Version],
+    figures: list[Figure],
+    bucket_seconds: int | None = None,
+    grouping: Grouping | None = None,
+    most_groups: int = 6,
+) -> list[Cell]:
+    """Results outside the `most_groups` largest groups are in the group None."""
+    needs_traces = bool(grouping) or any(f.metric in TRACE_METRICS for f in figures)
+    source = _source(sql, wanted, versions, traces=needs_traces)
+    sums = [_sums(sql, figure, f"subject_{i}", source, versions) for i, figure in enumerate(figures)]
+    rows = sql.rows(
+        f"""
+        SELECT {"r.version" if versions else "NULL"}, {"r.model" if versions and bucket_seconds else "NULL"},
+               {_group(sql, grouping, source, most_groups)}, {source.bucket(bucket_seconds)}, count(*),
+               {", ".join(f"coalesce({total}, 0), coalesce({over}, 0)" for total, over in sums)}
+        {source.text} GROUP BY ALL ORDER BY 4, {f"min({source.time})" if bucket_seconds else "1"}
+        """,
+        **source.values,
+    )
+    return [
+        Cell(
+            version=version,
+            model=model,
+            group=group,
+            start=start,
+            results=results,
+            tallies=list(map(Tally, numbers[::2], numbers[1::2])),
+        )
+        for version, model, group, start, results, *numbers in rows
+    ]
+
+
+@reads
+def label_counts(
+    sql: Sql, wanted: ResultFilter, version: Version, bucket_seconds: int | None = None
+) -> list[LabelCount]:
+    """Merged labels may give several rows with one name."""
+    source = _source(sql, wanted, [version])
+    bucket = source.bucket(bucket_seconds)
+    query = f"SELECT {bucket}, r.choice, count(*) {source.text} AND r.choice IS NOT NULL GROUP BY ALL"
+    names = label_names(sql)
+    return [
+        LabelCount(start=start, label=names[choice], results=results)
+        for start, choice, results in sql.rows(query, **source.values)
+    ]
+
+
+@reads
+def labelled_traces(sql: Sql) -> dict[str, int]:
+    """How many traces have a gold label, by question."""
+    return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL"))
+
+
+def _source(sql: Sql, wanted: ResultFilter, versions: list[Version], traces: bool = False) -> _Source:
+    if not versions:
+        conditions, values = trace_conditions(sql, wanted)
+        return _Source(f"FROM traces t WHERE {' AND '.join(['t.has_text', *conditions])}", values, TRACE_TIME)
+    selection = select_results(sql, wanted, versions)
+    return _Source(
+        selection.source(traces=traces), selection.values, "r.trace_time", selection.low_confidence
+    )
+
+
+def _sums(
+    sql: Sql, figure: Figure, parameter: str, source: _Source, versions: list[Version]
+) -> tuple[str, str]:
+    """A figure's total, and the count that it is divided by."""
+    source.values[parameter] = figure.subject
+    match figure.metric:
+        case "score":
+            return "sum(r.score)", "count(r.score)"
+        case "label_share":
+            ids = [label for label, name in label_names(sql).items() if name == figure.subject]
+            return f"count_if(list_contains({ids}::INTEGER[], r.choice))", "count(r.choice)"
+        case "pass_rate":
+            # An error never passes, but only a version that expects something has a pass rate at all.
+            failed = (
+                f"r.outcome = 'error' AND list_contains({_expecting(sql, versions)}::INTEGER[], r.version)"
+            )
+            return "count_if(r.outcome = 'pass')", f"count_if({_JUDGED} OR {failed})"
+        case "low_confidence":
+            return f"count_if({source.low_confidence})", "count(r.confidence)"
+        case "error_share":
+            return "count_if(r.outcome = 'error')", "count(*)"
+        case "tool_share":
+            return (
+                f"count_if(list_contains(t.tools, ${parameter}::TEXT))",
+                "count_if(t.has_text)",
+            )
+        case "duration_ms":
+            return "sum(t.duration_ms)", "count(t.duration_ms)"
+        case count:
+            return f"sum(t.{count})", "count_if(t.has_text)"
+
+
+def _expecting(sql: Sql, versions: list[Version]) -> list[int]:
+    # Asked apart, each is mostly settled by the blocks' statistics.
+    def has(version: Version, condition: str) -> bool:
+        return bool(
+            sql.rows(f"SELECT 1 FROM results r WHERE version = {version.id:d} AND {condition} LIMIT 1")
+        )
+
+    return [v.id for v in versions if has(v, "expected IS NOT NULL") or has(v, _JUDGED)]
+
+
+def _group(sql: Sql, grouping: Grouping | None, source: _Source, most_groups: int) -> str:
+    """A metadata value, "true" or "false" for a tool, or where a count's band begins."""
+    if grouping is None:
+        return "NULL"
+    if grouping.by == "tool":
+        source.values["grouped_tool"] = grouping.name
+        return "coalesce(list_contains(t.tools, $grouped_tool::TEXT), false)::TEXT"
+    if grouping.by != "metadata":
+        bands = " ".join(
+            f"WHEN t.{grouping.by} >= {low} THEN '{low}'" for low in reversed(BANDS[grouping.by])
+        )
+        return f"CASE {bands} END"
+    value = "(t.metadata ->> $grouped_key::TEXT)"
+    source.values["grouped_key"] = metadata_pointer(grouping.name)
+    source.values["largest_groups"] = sql.column(
+        f"""
+        SELECT {value} AS value {source.text} AND value IS NOT NULL
+        GROUP BY ALL ORDER BY count(*) DESC, value LIMIT {most_groups:d}
+        """,
+        **source.values,
+    )
+    return f"($largest_groups::TEXT[])[list_position($largest_groups::TEXT[], {value})]"

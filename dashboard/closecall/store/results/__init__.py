@@ -1,0 +1,1 @@
+"""Queries that list, count and store results."""

@@ -1,0 +1,103 @@
+"""All that the Results page shows, from one moment of the database and one search of the traces."""
+
+import math
+
+from closecall.model.base import Model
+from closecall.model.catalog import Version
+from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.model.results import StoredResult
+from closecall.store.engine.sql import Sql, reads
+from closecall.store.results import counts as result_counts
+from closecall.store.results.counts import Tally
+from closecall.store.results.stored import Order, page_of
+from closecall.store.selection import COPIED_CONDITIONS, Selection, select_results, trace_conditions
+
+PAGE_SIZE = 25
+LABELS_CHARTED = 8
+
+
+class Charts(Model):
+    """Each leaves its own filter out, so that the chosen bar stays among its neighbours."""
+
+    chosen: dict[str, int]  # For every label.
+    probabilities: dict[str, list[int]]  # For one page of labels.
+    confidence: tuple[list[int], list[int]]
+
+
+class Browsed(Model):
+    shortcuts: Tally
+    total: int
+    charts: Charts | None = None  # None for bare scores, and when nothing matches.
+    scores: list[int] = []  # The histogram that bare scores have instead.
+    page: int = 1
+    rows: list[StoredResult] = []
+
+
+@reads
+def browse(
+    sql: Sql, version: Version, wanted: ResultFilter, order: Order, page: int, label_page: int
+) -> Browsed:
+    """Pages count from 1, and one past the end gives the last."""
+    wanted, among = _search_once(sql, wanted)
+
+    def select(narrowed: ResultFilter = wanted, **changes: object) -> Selection:
+        selection = select_results(sql, narrowed.model_copy(update=changes), [version])
+        selection.conditions += among
+        return selection
+
+    wider, selection = _without_shortcuts(wanted), select()
+    shortcuts = result_counts.tally(sql, select(wider))
+    total = shortcuts.results
+    if wider != wanted:
+        total = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)
+    if not total:
+        return Browsed(shortcuts=shortcuts, total=0)
+    charts, scores = None, []
+    if version.labels:
+        chosen = result_counts.label_counts(sql, select(labels=[]))
+        charted = _charted(list(chosen), wanted.labels, label_page)
+        charts = Charts(
+            chosen=chosen,
+            probabilities=result_counts.probability_histograms(sql, select(probability_bin=None), charted),
+            confidence=result_counts.confidence_histogram(sql, select(confidence_bin=None)),
+        )
+    else:
+        scores = result_counts.score_histogram(sql, select(score_bin=None))
+    page = _within(page, total, PAGE_SIZE)
+    rows = page_of(sql, selection, PAGE_SIZE, (page - 1) * PAGE_SIZE, order)
+    return Browsed(shortcuts=shortcuts, total=total, charts=charts, scores=scores, page=page, rows=rows)
+
+
+def _search_once(sql: Sql, wanted: ResultFilter) -> tuple[ResultFilter, list[str]]:
+    """The filter without what only `traces` can answer, and the conditions that stand in for that."""
+    fields = TraceFilter.model_fields
+    rest = wanted.model_copy(
+        update={name: fields[name].default for name in fields.keys() - COPIED_CONDITIONS.keys()}
+    )
+    if rest == wanted:
+        return wanted, []
+    conditions, values = trace_conditions(sql, wanted)
+    matching = f"SELECT key FROM traces t WHERE {' AND '.join(conditions) or 'true'}"
+    sql.run(f"CREATE OR REPLACE TEMP TABLE matching_traces AS {matching}", **values)
+    return rest, ["r.trace IN (FROM matching_traces)"]
+
+
+def _without_shortcuts(wanted: ResultFilter) -> ResultFilter:
+    """The shortcuts count what a click would show, so they leave themselves out."""
+    off: dict[str, object] = {"low_confidence": False, "no_confidence": False}
+    off |= {"gold": None} if wanted.gold == "wrong" else {}
+    off |= {"outcomes": []} if wanted.outcomes == ["error"] else {}
+    return wanted.model_copy(update=off)
+
+
+def _charted(labels: list[str], filtered: list[str], page: int) -> list[str]:
+    if len(labels) <= LABELS_CHARTED:
+        return labels
+    # Filtered labels come first, so that their histograms are in view.
+    ranked = sorted(labels, key=lambda label: label not in filtered)
+    end = _within(page, len(labels), LABELS_CHARTED) * LABELS_CHARTED
+    return ranked[end - LABELS_CHARTED : end]
+
+
+def _within(page: int, items: int, size: int) -> int:
+    return min(max(page, 1), math.ceil(items / size))

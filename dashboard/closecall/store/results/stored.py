@@ -1,0 +1,183 @@
+"""Reading results a page at a time, and storing an engine's answers."""
+
+import json
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from closecall.model.base import now
+from closecall.model.catalog import Version
+from closecall.model.errors import InputError
+from closecall.model.filters import ResultFilter
+from closecall.model.results import Answer, StoredResult, outcome_of, score_of
+from closecall.store.classifiers.catalog import find_classifier
+from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
+from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.loading.labels import attach_waiting_labels
+from closecall.store.results.rows import shown_results
+from closecall.store.selection import Selection, select_results, sureness_column
+
+Order = Literal["stored", "newest", "least_sure", "most_sure"]
+
+
+class Cursor(NamedTuple):
+    """A result's place in the stored order."""
+
+    trace: int
+    version: int
+    trial: int
+
+
+class Answered(NamedTuple):
+    trace_key: int
+    answer: Answer
+    trial: int = 0
+    expected: str | None = None  # Overrides the definition's `expect` for this trace.
+
+
+@reads
+def count_results(sql: Sql, wanted: ResultFilter) -> int:
+    selection = select_results(sql, wanted)
+    count: int = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)
+    return count
+
+
+@reads
+def list_results(
+    sql: Sql, wanted: ResultFilter, limit: int, offset: int = 0, order: Order = "stored"
+) -> list[StoredResult]:
+    return page_of(sql, select_results(sql, wanted), limit, offset, order)
+
+
+def page_of(sql: Sql, selection: Selection, limit: int, offset: int, order: Order) -> list[StoredResult]:
+    sureness = sureness_column(selection.versions[0]) if len(selection.versions) == 1 else "r.confidence"
+    ordering = {
+        "stored": "",
+        "newest": "r.trace_time DESC,",
+        "least_sure": f"{sureness} NULLS LAST,",
+        "most_sure": f"{sureness} DESC NULLS LAST,",
+    }[order]
+    places = sql.rows(
+        f"""
+        SELECT r.trace, r.version, r.trial {selection.source()}
+        ORDER BY {ordering} r.trace, r.version, r.trial LIMIT {limit:d} OFFSET {offset:d}
+        """,
+        **selection.values,
+    )
+    return _fetch(sql, selection, [Cursor(*place) for place in places])
+
+
+@reads
+def results_after(
+    sql: Sql, wanted: ResultFilter, after: Cursor | None, limit: int
+) -> tuple[list[StoredResult], Cursor | None]:
+    """The next results in the stored order, and where to go on from if there may be more."""
+    selection = select_results(sql, wanted)
+    rows = sql.rows(
+        f"""
+        SELECT r.trace, r.version, r.trial {selection.source()}
+          AND r.trace >= $trace AND (r.trace, r.version, r.trial) > ($trace, $version, $trial)
+        ORDER BY ALL LIMIT {limit:d}
+        """,
+        **selection.values | (after or Cursor(0, 0, 0))._asdict(),
+    )
+    places = [Cursor(*row) for row in rows]
+    return _fetch(sql, selection, places), places[-1] if len(places) == limit else None
+
+
+@reads
+def results_for_traces(sql: Sql, version: Version, keys: list[int]) -> list[StoredResult]:
+    """Every trial of these traces, by trace and then trial."""
+    places = sql.rows(
+        f"SELECT trace, version, trial FROM results WHERE version = $id AND {key_list('trace', keys)} ORDER BY ALL",
+        id=version.id,
+    )
+    return _fetch(sql, select_results(sql, ResultFilter(), [version]), [Cursor(*place) for place in places])
+
+
+def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredResult]:
+    """Text and distributions are read only for the rows that made the page."""
+    if not places:
+        return []
+    keys = list({place.trace for place in places})
+    ids = list({place.version for place in places})
+    # Apart from the query below, which has parameters and is therefore planned twice.
+    previews = keyed_rows(f"key, id, {PREVIEW} AS preview", "traces", "key", keys)
+    sql.run(f"CREATE OR REPLACE TEMP TABLE previews AS FROM {previews}")
+    query, values = shown_results(
+        selection,
+        f"(FROM results WHERE {key_list('trace', keys)} AND {key_list('version', ids)})",
+        "previews",
+        f"(FROM gold WHERE {key_list('trace', keys)})",
+        also=", r.trace AS trace_key, t.preview, r.version AS version_id",
+    )
+    found = {}
+    for row in sql.records(query, **values):
+        row["probabilities"] = {pair["key"]: pair["value"] for pair in row["probabilities"]}
+        found[Cursor(row["trace_key"], row.pop("version_id"), row["trial"])] = row
+    return [StoredResult(**found[place]) for place in places if place in found]
+
+
+@writes
+def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | None = None) -> int:
+    """Store answers under the floor now in force, and say how many were stored.
+
+    An answer replaces a stored error, and never a stored answer.
+    """
+    if version.definition is None:
+        raise InputError(f"{version.ref} was imported, so it has no definition to run.")
+    if not answers:
+        return 0
+    classifier = find_classifier(sql, version.key)
+    saved = classifier.definition or version.definition
+    definition = version.definition.model_copy(update={"threshold": saved.threshold})
+    floor = classifier.floor.value if classifier.floor else None
+    order = sql.value("SELECT label_ids FROM versions WHERE id = $id", id=version.id)
+    ids = dict(zip(definition.labels, order, strict=False))
+    rows = []
+    for trace, answer, trial, expectation in {(a.trace_key, a.trial): a for a in answers}.values():
+        expected = expectation if expectation is not None else saved.expect
+        expected = expected if expected in ids else None
+        chosen = None if answer.skipped or answer.error is not None else answer.choice
+        rows.append(
+            answer.model_dump(exclude={"skipped"})
+            | {
+                "trace": trace,
+                "trial": trial,
+                "choice": ids.get(chosen) if chosen is not None else None,
+                "expected": ids.get(expected) if expected is not None else None,
+                "top_probability": answer.probabilities.get(chosen) if chosen is not None else None,
+                "probabilities": [answer.probabilities.get(label) for label in ids]
+                if answer.probabilities
+                else None,
+                "score": score_of(definition, answer, expected),
+                "outcome": outcome_of(definition, answer, expected, floor),
+                "details": json.dumps(answer.details) if answer.details else None,
+            }
+        )
+    keys = [answered.trace_key for answered in answers]
+    these = f"version = $version AND trace BETWEEN {min(keys)} AND {max(keys)}"
+    with sql.using(answers=pa.Table.from_pylist(rows)):
+        sql.run(
+            f"""
+            DELETE FROM results
+            WHERE {these} AND outcome = 'error' AND (trace, trial) IN (SELECT trace, trial FROM answers)
+            """,
+            version=version.id,
+        )
+        stored: int = sql.value(
+            f"""
+            INSERT INTO results BY NAME
+            SELECT answers.*, t.* EXCLUDE (trace), $version AS version, $floor::DOUBLE AS min_confidence,
+                   $run::INTEGER AS run, $now AS created_at
+            FROM answers
+            JOIN (FROM trace_copies WHERE trace BETWEEN {min(keys)} AND {max(keys)}) t USING (trace)
+            ANTI JOIN (FROM results WHERE {these}) USING (trace, trial)
+            """,
+            version=version.id,
+            floor=floor,
+            run=run,
+            now=now(),
+        )
+    attach_waiting_labels(sql)
+    return stored

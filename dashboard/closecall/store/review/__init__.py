@@ -1,0 +1,1 @@
+"""Queries on review queues, and on the labels that people give."""

@@ -1,0 +1,1 @@
+"""Queries on runs, live deployments and connections."""

@@ -1,0 +1,135 @@
+"""The history of runs, and what their results say about the model."""
+
+from closecall.model.base import now
+from closecall.model.errors import NotFoundError
+from closecall.model.runs import Run, RunRequest, RunStatus, Stability
+from closecall.store.engine.leases import is_held
+from closecall.store.engine.sql import Sql, reads, writes
+
+
+@writes
+def add_run(
+    sql: Sql, request: RunRequest, versions: list[int], last_trace: int, total: int, lease: str, live: bool
+) -> Run:
+    run = sql.value(
+        f"""
+        INSERT INTO runs (id, request, versions, last_trace, live, lease, status, total, created_at)
+        VALUES ({"-nextval('ids')" if live else "DEFAULT"}, $request, $versions, $last_trace, $live, $lease,
+                'running', $total, $now)
+        RETURNING id
+        """,
+        request=request.model_dump_json(exclude_defaults=True),
+        versions=versions,
+        last_trace=last_trace,
+        live=live,
+        lease=lease,
+        total=total,
+        now=now(),
+    )
+    return stored_run(sql, run)
+
+
+@reads
+def stored_run(sql: Sql, run: int) -> Run:
+    found = _runs(sql, "id = $run", run=run) if abs(run) < 2**31 else []
+    if not found:
+        raise NotFoundError(f"There is no run {run}. `closecall runs` lists them.")
+    return found[0]
+
+
+@reads
+def stored_runs(sql: Sql, key: str | None, limit: int) -> list[Run]:
+    """Newest first."""
+    own = "list_has_any(versions, (SELECT list(id) FROM versions WHERE classifier = $key))"
+    return _runs(sql, f"NOT live AND {own if key else 'true'} ORDER BY id DESC LIMIT {limit:d}", key=key)
+
+
+@reads
+def last_trace_of(sql: Sql, run: int) -> int:
+    last: int = sql.value("SELECT last_trace FROM runs WHERE id = $run", run=run)
+    return last
+
+
+@reads
+def dead_runs(sql: Sql) -> list[int]:
+    running = sql.rows("SELECT id, lease FROM runs WHERE status = 'running'")
+    return [run for run, lease in running if not is_held(sql.path, lease)]
+
+
+@writes
+def close_dead_runs(sql: Sql) -> None:
+    for run in dead_runs(sql):
+        end_run(sql, run, "interrupted", "Its process ended before it did.", [])
+
+
+@writes
+def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: list[str]) -> Run:
+    sql.run("DELETE FROM run_claims WHERE run = $run", run=run)
+    # A finished run's total leaves out what another run answered meanwhile.
+    sql.run(
+        """
+        UPDATE runs SET status = $status, message = $message, notes = $notes, finished_at = $now,
+                        total = if($status = 'finished', answered + errors, total)
+        WHERE id = $run
+        """,
+        run=run,
+        status=status,
+        message=message,
+        notes=notes,
+        now=now(),
+    )
+    ended = stored_run(sql, run)
+    sql.run("DELETE FROM runs WHERE id = $run AND live", run=run)
+    return ended
+
+
+@writes
+def request_cancel(sql: Sql, run: int) -> None:
+    sql.run("UPDATE runs SET cancel_requested = true WHERE id = $run", run=stored_run(sql, run).id)
+
+
+@reads
+def latest_model(sql: Sql, version: int) -> str | None:
+    """The resolved model of the version's newest answer."""
+    model: str | None = sql.value(
+        "SELECT arg_max(model, created_at) FROM results WHERE version = $version", version=version
+    )
+    return model
+
+
+@reads
+def stability(sql: Sql, version: int) -> Stability:
+    (counts,) = sql.records(
+        """
+        SELECT count(*) AS traces, count(*) FILTER (labels > 1) AS changed FROM (
+            SELECT count(DISTINCT coalesce(today.current_id, 0)) AS labels
+            FROM results r LEFT JOIN current_labels today ON today.id = r.choice
+            WHERE version = $version AND outcome <> 'error'
+              AND trace IN (SELECT trace FROM results WHERE version = $version AND trial > 0)
+            GROUP BY trace HAVING count(*) > 1
+        )
+        """,
+        version=version,
+    )
+    return Stability(**counts)
+
+
+@reads
+def commonest_errors(sql: Sql, run: int) -> list[tuple[str, int]]:
+    """Of those that the run stored and no later answer has replaced."""
+    return sql.rows(
+        "SELECT error, count(*) FROM results WHERE run = $run AND outcome = 'error' "
+        "GROUP BY error ORDER BY 2 DESC, 1 LIMIT 3",
+        run=run,
+    )
+
+
+def _runs(sql: Sql, condition: str, **values: object) -> list[Run]:
+    refs = dict(sql.rows("SELECT id, classifier || '@' || number FROM versions"))
+    rows = sql.records(
+        f"SELECT * EXCLUDE (last_trace, live, lease, cancel_requested) FROM runs WHERE {condition}", **values
+    )
+    for row in rows:
+        row["request"] = RunRequest.model_validate_json(row["request"])
+        row["versions"] = [refs[version] for version in row["versions"] if version in refs]
+    return [Run(**row) for row in rows]

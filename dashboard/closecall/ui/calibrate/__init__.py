@@ -1,0 +1,1 @@
+"""Calibrate: which floor can I defend?"""

@@ -1,0 +1,66 @@
+"""Calibrate: which floor can I defend?"""
+
+import streamlit as st
+
+from closecall.model.catalog import Version
+from closecall.model.grading import Grading
+from closecall.store.floors.counts import resolved_models
+from closecall.ui.calibrate import advice as calibrate_advice
+from closecall.ui.calibrate import overlap, quality, slider
+from closecall.ui.shared.layout import empty_state, header, no_results_yet
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import message
+from closecall.ui.shared.url_state import remember, synced
+from closecall.workflows.floors.calibrate import recommend
+from closecall.workflows.floors.evidence import Basis, basis_of
+from closecall.workflows.floors.goal import read_goal
+
+
+def show() -> None:
+    versions = versions_with_results()
+    with header("Calibrate", "Choose a confidence floor whose error rate is proven, not guessed."):
+        if versions:
+            version = pick_version(versions, on_change=lambda: remember(floor=None, model=None))
+            dataset = pick_dataset()
+            grading, models = _pick_model(version, dataset)
+    if not versions:
+        no_results_yet("A floor is chosen from a classifier's results and some gold labels.")
+        return
+    basis = basis_of(store(), grading, models)
+    if basis.curves[0][0]:
+        _choose_floor(basis)
+    else:
+        _explain_no_floor(basis)
+    if basis.graded:
+        quality.show(basis)
+        overlap.show(basis)
+
+
+def _pick_model(version: Version, dataset: str | None) -> tuple[Grading, list[str | None]]:
+    """Drawn only when the provider has changed the model behind one version."""
+    models = resolved_models(store(), version, dataset)
+    named = [model for model in models if model]
+    asked = st.query_params.get("model")
+    chosen = asked if asked in named else next(iter(models), None)
+    if len(models) > 1:
+        meaning = "Answers from different resolved models are never pooled."
+        st.selectbox("Model", named, index=None, width=200, help=meaning, **synced("model", chosen))
+    return Grading(version=version, model=chosen, dataset=dataset), models
+
+
+# A fragment, so that a new goal is worked out from the counts in hand.
+@st.fragment
+def _choose_floor(basis: Basis) -> None:
+    with showing_errors():
+        slider.show(basis, calibrate_advice.show(basis))
+
+
+def _explain_no_floor(basis: Basis) -> None:
+    advice = recommend(basis, read_goal(None, None)).summary
+    if basis.left_out:
+        advice += f" Left out: {'; '.join(basis.left_out)}."
+    with empty_state("tune", "Nothing to set a floor on", message(advice)):
+        link("results", "See its results", {"classifier": basis.version.ref}, ":material/table_rows:")
+        link("data", "Import a file", icon=":material/upload:")

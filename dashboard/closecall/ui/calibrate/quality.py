@@ -1,0 +1,77 @@
+"""How accurate a version is and how well it knows it, whatever the floor."""
+
+import streamlit as st
+
+from closecall.model.floors import Report
+from closecall.reports.floors.charts import reliability_diagram
+from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
+from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.filter_url import open_results
+from closecall.ui.shared.session import store
+from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.report import report_on
+from closecall.workflows.floors.wording import figures_source, headline_figures, rate_with_interval
+
+_BEHIND: list[tuple[str, Narrowing]] = [
+    ("right results", RIGHT),
+    ("results that claim over 90%", {"reliability_bin": 9}),
+    ("wrong results", WRONG),
+    ("confident mistakes", {**WRONG, "confidence_from": 0.9}),
+]
+
+
+def show(basis: Basis) -> None:
+    st.subheader("Does it know when it is right?", anchor=False)
+    if not basis.everything.labelled:
+        st.caption("Accuracy, calibration, precision and recall appear with the first representative labels.")
+        return
+    report = report_on(store(), basis)
+    with st.grid(4, min_column_width=200):
+        for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
+            figure_tile(
+                basis, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
+            )
+    with st.grid(2, min_column_width=380):
+        if report.reliability:
+            with st.card("Reliability", caption=figures_source(report)):
+                alt = (
+                    "Real accuracy against claimed probability. Points under the diagonal are overconfident."
+                )
+                diagram = reliability_diagram(report.reliability, report.scale)
+                if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
+                    open_results(results_of(basis, {"reliability_bin": clicked[0]}))
+        with st.card("Precision and recall", caption="Most mistakes first. Click a rate to see them."):
+            _show_labels(basis, report)
+
+
+def _show_labels(basis: Basis, report: Report) -> None:
+    labels = sorted(report.labels, key=lambda label: 2 * label.right - label.labelled - label.gold)
+    rows = [
+        {
+            "label": label.label,
+            "gold": label.gold,
+            "precision": rate_with_interval(label.right, label.labelled),
+            "recall": rate_with_interval(label.right, label.gold),
+        }
+        for label in labels
+    ]
+    config = st.column_config
+    columns = {
+        "label": config.TextColumn("Label"),
+        "gold": config.NumberColumn("Gold", format="localized", help="Traces that truly have this label."),
+        "precision": config.TextColumn(
+            "Precision", alignment="right", help="Right when it chose this label."
+        ),
+        "recall": config.TextColumn("Recall", alignment="right", help="Right when this was the gold label."),
+    }
+
+    def behind(row: int, column: str) -> Narrowing:
+        name = labels[row].label
+        cells: dict[str, Narrowing] = {
+            "gold": {"gold_label": name, "representative": True},
+            "precision": {"labels": [name], **WRONG},
+            "recall": {"gold_label": name, **WRONG},
+        }
+        return cells.get(column, {"labels": [name]})
+
+    linked_table(basis, rows, columns, "label_quality", behind)

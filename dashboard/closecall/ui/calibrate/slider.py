@@ -1,0 +1,137 @@
+"""Trying any floor. It reads only the counts in hand, so it is as quick on millions of results as on ten."""
+
+from typing import Any
+
+import streamlit as st
+
+from closecall.model.catalog import UNCALIBRATED_FLOOR
+from closecall.model.floors import Calibration
+from closecall.reports.floors import charts
+from closecall.stats.floors import GRID
+from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_table, results_of
+from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.components import component
+from closecall.ui.shared.filter_url import open_results
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import plain
+from closecall.ui.shared.url_state import remember
+from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.in_force import set_floor_by_hand
+from closecall.workflows.floors.wording import effect_figures, rate_with_interval
+
+_KEY = "floor_slider"
+_STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
+
+
+@st.fragment
+def show(basis: Basis, calibration: Calibration) -> None:
+    st.subheader("Try a floor", anchor=False)
+    step = _ask_step(basis, calibration)
+    if warning := basis.too_high_warning(GRID[step]):
+        st.warning(plain(warning), icon=":material/warning:")
+    with st.grid(2, min_column_width=380):
+        with st.card(
+            "Error against coverage", caption="Each point is a floor. Click one for its wrong results."
+        ):
+            _show_error_curve(basis, step, calibration.max_error)
+        title = "Confidence, right against wrong" if calibration.labels_used else "Confidence"
+        with st.card(title, caption="A floor helps where the wrong ones lie to its left."):
+            _show_confidence(basis, step)
+    with st.card(
+        f"Each label at {GRID[step]:g}", caption="Most sent to review first. Click a cell for its results."
+    ):
+        _show_labels(basis, step)
+
+
+def _ask_step(basis: Basis, calibration: Calibration) -> int:
+    stored = basis.version.classifier.floor
+    in_force = stored.value if stored else None
+    start = next(floor for floor in (calibration.floor, in_force, UNCALIBRATED_FLOOR) if floor is not None)
+    step = _STEPS.get(st.query_params.get("floor", ""), round(start * 100))
+
+    effects = [effect_figures(basis, each) for each in range(len(GRID))]
+    data = {
+        "step": step,
+        "scale": f"Floor, on {calibration.scale}",
+        "inForce": in_force,
+        "figures": [{"name": figure.name, "meaning": figure.meaning} for figure in effects[0]],
+        "effects": [[(figure.value, figure.note) for figure in figures] for figures in effects],
+    }
+    told = component("calibrate/floor_slider")(
+        key=_KEY,
+        data=data,
+        on_step_change=_remember_step,
+        on_open_change=lambda: None,
+        on_store_change=lambda: None,
+    )
+    if told.open:
+        open_results(results_of(basis, list(_behind(basis, told.open["step"]).values())[told.open["figure"]]))
+    if told.store is not None:
+        with showing_errors():
+            set_floor_by_hand(store(), basis.version.ref, GRID[told.store], basis.grading.model)
+            remember(floor=f"{GRID[told.store]:g}")
+            st.rerun()
+    return step
+
+
+def _remember_step() -> None:
+    if (step := st.session_state[_KEY].step) is not None:
+        remember(floor=f"{GRID[step]:g}")
+
+
+def _behind(basis: Basis, step: int) -> dict[str, Narrowing]:
+    kept, failed = {"confidence_from": GRID[step]}, below(basis, GRID[step])
+    return {"accepted": kept, "wrong": {**kept, **WRONG}, "review": failed, "failed": {**failed, **RIGHT}}
+
+
+def _show_error_curve(basis: Basis, step: int, target: float | None) -> None:
+    if not basis.curves[1][0]:
+        with st.container(height=280, border=False, vertical_alignment="center"):
+            st.caption("This chart appears with the first representative labels.", text_alignment="center")
+        return
+    alt = "The share of accepted results that are wrong, for every floor, with its 95% bounds."
+    figure = charts.error_against_coverage(basis, step, target)
+    if clicked := show_chart(figure, "error_curve", alt, 280, clickable=True):
+        open_results(results_of(basis, _behind(basis, clicked[0])["wrong"]))
+
+
+def _show_confidence(basis: Basis, step: int) -> None:
+    alt = "How confidence is spread among right and among wrong results, with the floor."
+    if clicked := show_chart(charts.right_against_wrong(basis, step), "confidence", alt, 280, clickable=True):
+        group = {"right": RIGHT, "wrong": WRONG}.get(clicked[1], {})
+        open_results(results_of(basis, {"confidence_bin": clicked[0], **group}))
+
+
+def _show_labels(basis: Basis, step: int) -> None:
+    rows: list[dict[str, Any]] = []
+    for label in basis.by_label:
+        effect = basis.effect(step, label)
+        results = effect.kept.results + effect.below.results
+        rows.append(
+            {
+                "label": label,
+                "results": results,
+                "accepted": effect.kept.results / results,
+                "wrong": rate_with_interval(effect.kept.wrong, effect.kept.labelled),
+                "review": effect.below.results,
+                "failed": effect.right_but_failed if effect.kept.labelled or effect.below.labelled else None,
+            }
+        )
+    rows.sort(key=lambda row: (-row["review"], -row["results"], row["label"]))
+    config = st.column_config
+    columns = {
+        "label": config.TextColumn("Label"),
+        "results": config.NumberColumn("Results", format="localized"),
+        "accepted": config.ProgressColumn("Accepted", format="percent", min_value=0, max_value=1, step=0.001),
+        "wrong": config.TextColumn("Wrong among them", alignment="right", help="With its 95% interval."),
+        "review": config.NumberColumn("Sent to review", format="localized"),
+        "failed": config.NumberColumn("Right but failed", format="localized", help="Among labelled results."),
+    }
+    behind = _behind(basis, step)
+    linked_table(
+        basis,
+        rows,
+        columns,
+        "label_effects",
+        lambda row, column: {"labels": [rows[row]["label"]], **behind.get(column, {})},
+    )

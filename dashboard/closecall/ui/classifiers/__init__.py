@@ -1,0 +1,1 @@
+"""Classifiers: what do I ask?"""

@@ -1,0 +1,127 @@
+"""Editing the failure modes, and renaming or merging the labels of any other question."""
+
+import streamlit as st
+
+from closecall.model.catalog import Version
+from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, NO_MATCH
+from closecall.model.numbers import counted
+from closecall.model.taxonomy import FailureMode, LabelUse
+from closecall.store.classifiers.relabelling import label_uses
+from closecall.store.classifiers.taxonomy import list_modes
+from closecall.ui.shared.notices import notify
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import code
+from closecall.workflows.classifiers import taxonomy
+
+_ROWS_IN_VIEW = 14
+
+
+def show(question: str) -> None:
+    is_taxonomy = question == FAILURE_MODE_QUESTION
+    modes = {mode.name: mode for mode in list_modes(store(), with_retired=True)} if is_taxonomy else {}
+    uses = label_uses(store(), question)
+    if is_taxonomy:
+        uses.sort(key=lambda use: use.name == NO_MATCH)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        reads = "Classifiers on the failure modes read this list afresh on every run. " if is_taxonomy else ""
+        st.caption(f"{reads}Renaming or merging a label keeps its results and reviews.")
+        if is_taxonomy:
+            link(
+                "classifiers", "Issue Classification", {"classifier": ISSUE_CLASS_KEY}, ":material/category:"
+            )
+            if st.button("Add a failure mode", icon=":material/add:"):
+                _add()
+    table, side = st.columns([7, 3], gap="medium")
+    with table:
+        _table(uses, modes)
+    with side, st.container(border=True):
+        editable = {use.name: use for use in uses if not (is_taxonomy and use.name == NO_MATCH)}
+        name = st.selectbox("Label to change", list(editable), index=None, placeholder="Choose a label")
+        if name is not None:
+            _edit(question, editable[name], modes.get(name))
+            _merge(question, editable[name], [use.name for use in uses if use.name != name])
+
+
+def _table(uses: list[LabelUse], modes: dict[str, FailureMode]) -> None:
+    columns: dict[str, list[object]] = {
+        "Name": [use.name for use in uses],
+        "Definition": [use.description or "" for use in uses],
+        "Status": [_status(use.name, modes) if modes else "" for use in uses],
+        "Formerly": [", ".join(use.former_names) for use in uses],
+    }
+    st.dataframe(
+        {title: cells for title, cells in columns.items() if any(cells)}
+        | {"Results": [use.results for use in uses], "Gold": [use.gold for use in uses]},
+        hide_index=True,
+        height="content" if len(uses) <= _ROWS_IN_VIEW else 520,
+        column_config={
+            "Results": st.column_config.NumberColumn(format="localized", help="Times that a model chose it."),
+            "Gold": st.column_config.NumberColumn(
+                format="localized", help="Traces with it as their gold label."
+            ),
+        },
+        alt="Each label, and how often it was given",
+    )
+
+
+def _status(name: str, modes: dict[str, FailureMode]) -> str:
+    if name in modes:
+        return "retired" if modes[name].retired else ""
+    return "" if name == NO_MATCH else "imported"
+
+
+def _edit(question: str, use: LabelUse, mode: FailureMode | None) -> None:
+    is_taxonomy = question == FAILURE_MODE_QUESTION
+    offered = mode is not None and not mode.retired
+    with st.form(f"edit_{question}_{use.name}_{use.description}", border=False):
+        name = st.text_input("Name", use.name).strip()
+        text = st.text_area("Definition", use.description or "") if is_taxonomy else ""
+        with st.container(horizontal=True):
+            save = st.form_submit_button("Save" if mode else "Rename")
+            retire = offered and st.form_submit_button("Retire", help="Stop offering it. Its history stays.")
+            adopt = is_taxonomy and not offered and st.form_submit_button("Offer to models")
+    with showing_errors():
+        if retire:
+            taxonomy.retire_mode(store(), use.name)
+            _done(f"Retired {use.name}.")
+        elif adopt:
+            taxonomy.add_mode(store(), use.name, text)
+            _done(f"{use.name} is now among the failure modes.")
+        elif save and mode is not None:
+            taxonomy.edit_mode(store(), use.name, text, new_name=name)
+            _done(f"Saved {name}.")
+        elif save:
+            _done(f"Renamed {use.name} to {name}.", taxonomy.rename_label(store(), question, use.name, name))
+
+
+def _merge(question: str, use: LabelUse, others: list[str]) -> None:
+    target = st.selectbox("Or merge it into", others, index=None, placeholder="Choose the label to keep")
+    if target is None:
+        return
+    moved = f"{counted(use.results, 'result')} and {counted(use.gold, 'gold label')}"
+    st.caption(f"Its {moved} will count as {code(target)}. This cannot be undone.")
+    if st.button("Merge", icon=":material/merge:"):
+        with showing_errors():
+            _done(
+                f"Merged {use.name} into {target}.",
+                taxonomy.merge_labels(store(), question, use.name, target),
+            )
+
+
+@st.dialog("Add a failure mode")
+def _add() -> None:
+    with st.form("add_mode", border=False):
+        name = st.text_input("Name", placeholder="wrong_language")
+        text = st.text_area(
+            "Definition", placeholder="The agent answered in a language that the user did not use."
+        )
+        if st.form_submit_button("Add", type="primary"):
+            with showing_errors():
+                taxonomy.add_mode(store(), name, text)
+                _done(f"Added {name.strip()}.")
+
+
+def _done(text: str, published: list[Version] | None = None) -> None:
+    notify(" ".join([text, *(f"Published {version.ref}." for version in published or ())]))
+    st.rerun()

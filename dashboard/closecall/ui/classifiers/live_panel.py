@@ -1,0 +1,91 @@
+"""Deploying a classifier on new traces, and pausing it."""
+
+import streamlit as st
+
+from closecall.model.catalog import Classifier
+from closecall.model.numbers import counted, dollars
+from closecall.model.runs import Deployment, LiveSettings
+from closecall.reports.runs import describe_deployment
+from closecall.store.data.traces import dataset_names
+from closecall.store.runs.deployments import find_deployment, remove_deployment, set_paused
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import message, plain
+from closecall.workflows.runs.live import deploy
+
+_REFRESH_SECONDS = 5
+LIVE_BADGES = {
+    "live": ":green-badge[Live]",
+    "paused": ":gray-badge[Paused]",
+    "waiting": ":orange-badge[Waiting]",
+}
+
+
+def live_panel(classifier: Classifier) -> None:
+    st.subheader("Live classification", anchor=False)
+    if classifier.definition is None:
+        st.caption("This classifier's results were imported, so there is no definition to deploy.")
+        return
+    with showing_errors():
+        deployment = find_deployment(store(), classifier.key)
+        if deployment is None:
+            st.caption(
+                "Score new traces as they arrive, while the server runs. For earlier ones, start a run."
+            )
+        else:
+            st.fragment(_watch, run_every=None if deployment.paused else _REFRESH_SECONDS)(classifier.key)
+        _settings(classifier.key, deployment)
+
+
+def _watch(key: str) -> None:
+    with showing_errors():
+        if deployment := find_deployment(store(), key):
+            _status(deployment)
+
+
+def _status(deployment: Deployment) -> None:
+    key = deployment.classifier
+    with st.container(border=True, gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            with st.container(gap=None):
+                st.markdown(
+                    f"{LIVE_BADGES[deployment.state]} Scores {plain(describe_deployment(deployment))}"
+                )
+                today = f"{counted(deployment.scored_today, 'trace')} for {dollars(deployment.spent_today)}"
+                st.caption(plain(f"Today: {today} · Deployed {deployment.deployed_at:%Y-%m-%d %H:%M} UTC"))
+            label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")
+            catching_up = "When resumed, it catches up on the traces that arrived meanwhile."
+            if st.button(label, icon=f":material/{icon}:", help=catching_up, key=f"live_pause_{key}"):
+                set_paused(store(), key, not deployment.paused)
+                st.rerun()
+            if st.button("End", icon=":material/stop:", help="Its results stay.", key=f"live_stop_{key}"):
+                remove_deployment(store(), key)
+                st.rerun()
+        if deployment.problem:
+            st.warning(message(deployment.problem), icon=":material/warning:")
+
+
+def _settings(key: str, deployment: Deployment | None) -> None:
+    current = deployment or LiveSettings()
+    datasets = list(dict.fromkeys([*dataset_names(store()), *filter(None, [current.dataset])]))
+    with st.form(f"live_{key}", border=False):
+        rate, cap, dataset, button = st.columns(4, vertical_alignment="bottom")
+        percent = rate.number_input(
+            "Share of traces (%)", 0.0, 100.0, current.sample_rate * 100, step=5.0, format="%g"
+        )
+        fields = {
+            "sample_rate": round(percent / 100, 8),
+            "daily_cap": cap.number_input(
+                "Daily cap ($)", 0.0, value=current.daily_cap, step=1.0, format="%g", placeholder="None"
+            ),
+            "dataset": dataset.selectbox(
+                "From dataset",
+                datasets,
+                index=datasets.index(current.dataset) if current.dataset else None,
+                placeholder="All",
+            ),
+        }
+        submitted = button.form_submit_button("Save changes" if deployment else "Deploy")
+    if submitted:
+        with st.spinner("Checking the connection…"):
+            deploy(store(), key, LiveSettings.parse(fields))
+        st.rerun()

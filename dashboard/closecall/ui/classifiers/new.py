@@ -1,0 +1,127 @@
+"""Starting a classifier: "Which kind do I want?", then the editor."""
+
+from typing import Any, get_args
+
+import streamlit as st
+
+from closecall.model.definitions import Kind
+from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.data.traces import tool_names
+from closecall.ui.classifiers import editor
+from closecall.ui.classifiers.form import Form
+from closecall.ui.shared.layout import header
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import plain
+from closecall.workflows.classifiers.advice import Advice, advise
+from closecall.workflows.classifiers.advice_rules import Approach
+
+_APPROACHES: dict[Approach, tuple[str, str]] = {
+    "countable": ("Countable", "Turns, tool calls, tool errors and duration. No model is asked."),
+    "choice": ("Choice", "One of 2 to 255 labels, with a probability for each."),
+    "noul": ("Noul", "Is this true? The score is the probability that it is."),
+    "score": ("Score", "3 to 5 ordered levels, rescaled to a score from 0 to 1."),
+    "judge": ("Judge", "A chat model that also writes a reason, and passes at a score."),
+}
+_COUNTS = {
+    "min_turns": "Turns",
+    "min_tool_calls": "Tool calls",
+    "min_tool_errors": "Tool errors",
+    "min_duration_ms": "Duration (ms)",
+}
+
+
+def show() -> None:
+    with header("New classifier", "Write one question, try it on a few traces, then save and run it."):
+        link("classifiers", "All classifiers", icon=":material/arrow_back:")
+    # Saving adds a classifier, and so the next visit starts with an empty form.
+    visit = f"new_{len(list_classifiers(store()))}"
+    number, advice = _ask_advice(visit)
+    form = Form(f"{visit}_{number}", advice.draft if advice else {}, is_new=True)
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        approach: Approach = st.segmented_control(
+            "Kind",
+            list(_APPROACHES),
+            default=advice.approach if advice else "choice",
+            format_func=lambda approach: _APPROACHES[approach][0],
+            required=True,
+            label_visibility="collapsed",
+            **form.keyed("approach"),
+        )
+        st.caption(_APPROACHES[approach][1])
+        kind = _judges_kind(form) if approach == "judge" else approach
+    if kind == "countable":
+        _show_countable(form, advice.countable if advice and advice.countable else TraceFilter())
+    else:
+        editor.show(form, kind, is_judge=approach == "judge")
+
+
+def _ask_advice(visit: str) -> tuple[int, Advice | None]:
+    number, advice = st.session_state.get(f"{visit}_advice", (0, None))
+    with st.form(f"{visit}_describe"):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            description = st.text_input(
+                "Which kind do I want? Describe what to measure",
+                placeholder="Did the agent promise a refund without checking the order?",
+                max_chars=2000,
+            )
+            asked = st.form_submit_button("Suggest", icon=":material/lightbulb:")
+        if asked:
+            with showing_errors(), st.spinner("Thinking it over"):
+                number, advice = st.session_state[f"{visit}_advice"] = (
+                    number + 1,
+                    advise(store(), description),
+                )
+        if advice:
+            st.markdown(f"**{_APPROACHES[advice.approach][0]}.** {plain(advice.why)}")
+            st.caption(f"{plain(advice.source)} You can switch below.")
+    return number, advice
+
+
+def _judges_kind(form: Form) -> Kind:
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    kind: Kind = st.selectbox(
+        "The judge's answer",
+        kinds,
+        index=kinds.index(form.start.get("kind", "score")),
+        format_func=lambda kind: f"Answers with a {kind}",
+        label_visibility="collapsed",
+        width=220,
+        **form.keyed("judge_kind"),
+    )
+    return kind
+
+
+def _show_countable(form: Form, start: TraceFilter) -> None:
+    with st.container(border=True):
+        st.markdown(
+            "**There is nothing to define.** Every trace already has these columns, to filter and chart."
+        )
+        wanted: dict[str, Any] = {}
+        *columns, last = st.columns(len(_COUNTS) + 1)
+        for column, (field, title) in zip(columns, _COUNTS.items(), strict=True):
+            least = int(getattr(start, field) or 0)
+            wanted[field] = (
+                column.number_input(f"{title}, at least", 0, value=least, **form.keyed(field)) or None
+            )
+        tools = list(dict.fromkeys(filter(None, [start.tool, *tool_names(store())])))
+        wanted["tool"] = last.selectbox(
+            "Called the tool", tools, index=0 if start.tool else None, placeholder="Any", **form.keyed("tool")
+        )
+        with st.container(horizontal=True):
+            link(
+                "results",
+                "Filter on the Results page",
+                ResultFilter(**wanted).as_query(),
+                ":material/table_rows:",
+            )
+            link("overview", "Chart on Overview", _chart_query(wanted), ":material/monitoring:")
+
+
+def _chart_query(wanted: dict[str, Any]) -> dict[str, str]:
+    if wanted["tool"]:
+        return {"figure": "tool_share", "subject": wanted["tool"]}
+    field = next((field for field in _COUNTS if wanted[field]), "min_turns")
+    return {"figure": field.removeprefix("min_")}

@@ -1,0 +1,212 @@
+"""A classifier's backfill form and its history of runs."""
+
+from datetime import UTC, date, datetime, time, timedelta
+
+import streamlit as st
+
+from closecall.model.catalog import Classifier
+from closecall.model.filters import ResultFilter
+from closecall.model.numbers import dollars
+from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
+from closecall.reports.runs import describe_progress, describe_stability, why_nothing_to_run
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values
+from closecall.store.runs.history import commonest_errors, stability
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import message, plain
+from closecall.workflows.runs.backfills import cancel_run, list_runs, plan_resume, plan_run, start_run
+from closecall.workflows.runs.connections import NoConnectionError
+
+_SHOWN_RUNS = 10
+_BADGES: dict[RunStatus, str] = {
+    "running": ":blue-badge[Running]",
+    "finished": ":green-badge[Finished]",
+    "cancelled": ":gray-badge[Cancelled]",
+    "capped": ":orange-badge[Reached its cap]",
+    "interrupted": ":orange-badge[Interrupted]",
+    "failed": ":red-badge[Failed]",
+}
+
+
+def backfill_panel(classifier: Classifier) -> None:
+    """The form, what it would cost, and the latest run."""
+    st.subheader("Backfill", anchor=False)
+    if classifier.definition is None:
+        st.caption("This classifier's results were imported, so there is no definition to run.")
+        return
+    # Read before planning, so that a run that ends in between still refreshes the plan.
+    current, _ = _split_runs(classifier.key)
+    active = _active(current)
+    with st.container(), showing_errors():  # The runs below keep their position as the offer changes.
+        try:
+            _offer(plan_run(store(), _request(classifier.key)), classifier.key, current)
+        except NoConnectionError as error:
+            st.info(message(str(error)), icon=":material/cable:")
+            link("settings", "Open Settings", icon=":material/settings:")
+    st.fragment(_current_runs, run_every=1 if active else None)(classifier.key, active)
+
+
+def _request(key: str) -> RunRequest:
+    dataset, days, search, field = st.columns(4)
+    traces: dict[str, object] = {
+        "dataset": dataset.selectbox(
+            "Dataset", dataset_names(store()), index=None, placeholder="All", key=f"run_dataset_{key}"
+        ),
+        "search": search.text_input("Containing", placeholder="Any text", key=f"run_search_{key}") or None,
+    }
+    window = days.date_input("Days (UTC)", [], format="YYYY-MM-DD", key=f"run_days_{key}")
+    if window:
+        traces["since"] = _midnight(window[0])
+    if len(window) == 2:
+        traces["until"] = _midnight(window[1]) + timedelta(days=1)
+    name = field.selectbox(
+        "Metadata", metadata_keys(store()), index=None, placeholder="Any", key=f"run_field_{key}"
+    )
+
+    sample, trials, cap, values = st.columns(4)
+    if name is not None:
+        value = values.selectbox("Is", metadata_values(store(), name), key=f"run_value_{key}_{name}")
+        traces["metadata"] = {} if value is None else {name: value}
+    fields = {
+        "sample": sample.number_input(
+            "Random sample",
+            min_value=1,
+            value=None,
+            step=50,
+            placeholder="All traces",
+            key=f"run_sample_{key}",
+        ),
+        "trials": trials.number_input(
+            "Trials",
+            1,
+            MAX_TRIALS,
+            help="Ask more than once to see how stable the labels are.",
+            key=f"run_trials_{key}",
+        ),
+        "max_cost": cap.number_input(
+            "Spending cap ($)",
+            0.0001,
+            value=None,
+            step=1.0,
+            format="%g",
+            placeholder="None",
+            key=f"run_cap_{key}",
+        ),
+    }
+    return RunRequest.parse({"classifiers": [key], "traces": traces, **fields})
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:
+    refs = [version.ref for version in plan.versions]
+    if any(run.status == "running" and run.covers(plan.request, refs) for run in current):
+        st.caption("These traces are being answered. You can leave this page, and the run goes on.")
+        return
+    if not plan.pending.keys:
+        st.caption(why_nothing_to_run(plan))
+        return
+    figures = {
+        "Traces to answer": f"{len(plan.pending.keys):,}",
+        "Calls": f"{plan.estimate.calls:,}",
+        "Tokens, about": f"{plan.estimate.tokens:,}",
+        "Cost, about": "Unknown" if plan.estimate.cost is None else plain(dollars(plan.estimate.cost)),
+    }
+    for column, (label, figure) in zip(st.columns(4), figures.items(), strict=True):
+        column.metric(label, figure, border=True)
+    for warning in plan.warnings:
+        st.caption(f":orange[:material/warning:] {plain(warning)}")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        starting = st.button(
+            "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
+        )
+        st.caption(plain(f"Runs {plan.versions[0].ref} with {plan.models[0]}. Answered traces are skipped."))
+    if starting:
+        start_run(store(), plan)
+        st.rerun()
+
+
+def run_history(classifier: Classifier) -> None:
+    current, earlier = _split_runs(classifier.key)
+    if earlier:
+        st.subheader("Earlier runs", anchor=False)
+        _show_runs(earlier, classifier.key, current + earlier)
+
+
+def _split_runs(key: str) -> tuple[list[Run], list[Run]]:
+    """The newest run and any that are still going, and then the rest."""
+    runs = list_runs(store(), key, _SHOWN_RUNS)
+    current = [run for run in runs if run is runs[0] or run.status == "running"]
+    return current, [run for run in runs if run not in current]
+
+
+def _active(runs: list[Run]) -> list[int]:
+    return [run.id for run in runs if run.status == "running"]
+
+
+def _current_runs(key: str, was_active: list[int]) -> None:
+    current, _ = _split_runs(key)
+    if _active(current) != was_active:
+        st.rerun()  # The rest of the page counts results too, and polling should start or stop.
+    _show_runs(current, key, current)
+
+
+def _show_runs(runs: list[Run], key: str, known: list[Run]) -> None:
+    for run in runs:
+        later = [other for other in known if other.id > run.id]
+        with st.container(border=True, gap="xsmall"), showing_errors():
+            _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key), later)
+
+
+def _run_row(run: Run, ref: str, later: list[Run]) -> None:
+    errors = commonest_errors(store(), run.id) if run.errors else []
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            st.markdown(f"{_BADGES[run.status]} {plain(describe_progress(run))}")
+            st.caption(
+                plain(f"Run {run.id} · {', '.join(run.versions)} · {run.created_at:%Y-%m-%d %H:%M} UTC")
+            )
+        if errors:
+            link("results", "See errors", ResultFilter(classifier=ref, outcomes=["error"]).as_query())
+        if run.answered:
+            wanted = ResultFilter(classifier=ref, **run.request.traces.model_dump())
+            link("results", "See results", wanted.as_query())
+        heirs = [other.id for other in later if other.covers(run.request, run.versions)]
+        if run.resumable and heirs:
+            st.caption(f"Continued in run {min(heirs)}", width="content")
+        else:
+            _action(run, f"run_{run.id}", has_errors=bool(errors))
+    if run.status == "running":
+        st.progress(min(run.done / run.total, 1.0) if run.total else 0.0)
+    if run.message and run.status == "failed" and not later:
+        st.error(message(run.message), icon=":material/error:")
+    elif run.message:
+        st.caption(message(run.message))
+    for error, count in errors:
+        st.caption(plain(f"{count:,} × {error}"))
+    # Stability belongs to the version, so only its latest run of several trials shows it.
+    repeated_since = any(ref in other.versions and other.request.trials > 1 for other in later)
+    if run.request.trials > 1 and run.status != "running" and not repeated_since:
+        figure = stability(store(), find_version(store(), ref).id)
+        if figure.traces:
+            st.caption(describe_stability(figure))
+    for note in run.notes:
+        st.warning(plain(note), icon=":material/swap_horiz:")
+
+
+def _action(run: Run, widget: str, has_errors: bool) -> None:
+    if run.status == "running":
+        if st.button("Cancel", key=f"{widget}_cancel", icon=":material/stop:"):
+            cancel_run(store(), run.id)
+            st.toast("Stopping. Its answers are kept.")
+    elif run.resumable or has_errors:
+        label = "Resume" if run.resumable else "Retry failures"
+        if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):
+            plan = plan_resume(store(), run.id, only_failed=not run.resumable)
+            if plan.pending.keys:
+                start_run(store(), plan)
+                st.rerun()
+            st.toast(why_nothing_to_run(plan))

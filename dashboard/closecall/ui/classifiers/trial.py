@@ -1,0 +1,123 @@
+"""Trying an unsaved definition on a few real traces. Nothing is stored."""
+
+import streamlit as st
+
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
+from closecall.model.errors import InputError
+from closecall.model.explain import unread_turns
+from closecall.model.filters import TraceFilter
+from closecall.model.numbers import counted, decimal, dollars
+from closecall.store.data.traces import dataset_names
+from closecall.ui.shared.drawing import show_conversation, show_distribution
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import code, message, plain, shorten
+from closecall.workflows.runs.asking import Tried, try_definition
+from closecall.workflows.runs.connections import NoConnectionError
+
+_BADGES = {
+    "pass": ":green-badge[pass]",
+    "weak": ":orange-badge[weak]",
+    "disagreement": ":red-badge[disagreement]",
+    "error": ":red-badge[error]",
+    "skipped": ":gray-badge[skipped]",
+    "classified": "",
+}
+
+
+def show(draft: Definition | InputError, form_name: str) -> None:
+    st.subheader("Test", anchor=False)
+    datasets = dataset_names(store())
+    if not datasets:
+        st.caption("A test shows the distributions on a few of your traces, and there are none yet.")
+        link("data", "Import traces", icon=":material/upload:")
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        count = st.selectbox("Newest traces", (3, 5, 10, 20), index=1, width=110)
+        dataset = (
+            st.selectbox("Dataset", datasets, index=None, placeholder="All") if len(datasets) > 1 else None
+        )
+        search = st.text_input("That contain", placeholder="Any text")
+        asked = st.button("Test", icon=":material/play_arrow:")
+    state = f"{form_name}_tried"
+    if asked:
+        st.session_state.pop(state, None)
+        with showing_errors():
+            _try(draft, count, TraceFilter(dataset=dataset, search=search.strip() or None), state)
+    if state in st.session_state:
+        tested, tried = st.session_state[state]
+        _show_tried(tested, tried, draft)
+    elif not asked:
+        st.caption("Asks the model about a few real traces and draws its answers. Nothing is stored.")
+
+
+def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state: str) -> None:
+    if isinstance(draft, InputError):
+        raise draft
+    try:
+        with st.spinner("Asking the model"):
+            st.session_state[state] = draft, try_definition(store(), draft, count, wanted=wanted)
+    except NoConnectionError as error:
+        st.info(_what_a_test_needs(draft, error), icon=":material/link_off:")
+        link("settings", "Add a connection", icon=":material/settings:")
+
+
+def _what_a_test_needs(draft: Definition, error: NoConnectionError) -> str:
+    if draft.reason or draft.key == ISSUE_CLASS_KEY:
+        return message(str(error))
+    advice = "A test needs a connection to a model. You can save without one."
+    if draft.kind == "choice" and not draft.taxonomy:
+        advice += (
+            " If the labels are topics, choose the built-in engine under **Model and evidence** instead."
+        )
+    return advice
+
+
+def _show_tried(definition: Definition, tried: list[Tried], draft: Definition | InputError) -> None:
+    models = dict.fromkeys(one.answer.model for one in tried if one.answer.model)
+    costs = [one.answer.cost for one in tried if one.answer.cost is not None]
+    facts = [
+        counted(len(tried), "trace"),
+        *map(code, models),
+        *([plain(dollars(sum(costs)))] if costs else []),
+    ]
+    unchanged = isinstance(draft, Definition) and draft.model_dump(
+        exclude={"key", "name"}
+    ) == definition.model_dump(exclude={"key", "name"})
+    st.caption(
+        " · ".join([*facts, "not stored"]) + ("" if unchanged else " :orange-badge[edited since this test]")
+    )
+    with st.container(height=560 if len(tried) > 2 else "content", border=False):
+        for number, one in enumerate(tried):
+            with st.container(border=True, gap="xsmall"):
+                _show_one(definition, one, number)
+
+
+def _show_one(definition: Definition, tried: Tried, number: int) -> None:
+    answer, trace = tried.answer, tried.trace
+    opening = trace.input or next(
+        (turn.content for turn in trace.conversation if turn.role == "user"), trace.id
+    )
+    reading = st.expander(
+        plain(shorten(" ".join(opening.split()), 70)),
+        key=f"tried_{number}",
+        on_change="rerun",
+        type="compact",
+    )
+    if reading.open:
+        with reading:
+            show_conversation(trace, f"tried_conversation_{number}", max_height=320)
+    if answer.error is not None:
+        st.markdown(f"{_BADGES['error']} {plain(answer.error)}")
+        return
+    facts = [f"**{plain(shorten(answer.choice))}**" if answer.choice else "No label fits"]
+    facts += [f"confidence {decimal(answer.confidence)}"] if answer.confidence is not None else []
+    facts += [f"score {decimal(tried.score)}"] if tried.score is not None else []
+    facts += filter(None, [unread_turns(answer)])
+    st.markdown(f"{_BADGES[tried.outcome]} {' · '.join(facts)}")
+    marks = {definition.expect: "expected"} if definition.expect else None
+    show_distribution(
+        answer, f"tried_bars_{number}", definition.kind, 5 if definition.kind == "score" else 4, marks
+    )
+    if answer.reason:
+        st.text(answer.reason)

@@ -1,0 +1,1 @@
+"""Compare: should I switch?"""

@@ -1,0 +1,163 @@
+"""Compare: should I switch?"""
+
+from functools import partial
+
+import streamlit as st
+
+from closecall.model.catalog import Version
+from closecall.model.compare import Comparison
+from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
+from closecall.store.classifiers.catalog import default_versions
+from closecall.ui.compare.builtin_panel import run_builtin_button, training_panel
+from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
+from closecall.ui.compare.tradeoffs import show_cascade, show_label_changes, show_sides
+from closecall.ui.compare.verdict import show_metrics, show_verdict
+from closecall.ui.shared.layout import empty_state, header, no_results_yet
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import plain
+from closecall.ui.shared.url_state import remember
+from closecall.workflows.builtin.plan import is_builtin
+from closecall.workflows.compare.comparing import compare
+
+_ISSUE_CLASS_OFFER = (
+    "The built-in Issue Classification labels the same failure modes with a chat model. "
+    "Run it on these traces for a second opinion."
+)
+
+
+def show() -> None:
+    versions = versions_with_results()
+    with header("Compare", "Should I switch? Two classifiers, paired trace by trace."):
+        a = pick_version(versions, on_change=partial(_changed_a, versions)) if versions else None
+        b = _pick_other(versions, a) if a else None
+        dataset = pick_dataset() if b else None
+    if a is None:
+        no_results_yet("A comparison needs two classifiers that answered the same traces.")
+    elif b is None:
+        _no_rival(a)
+        _offer_unrelated(versions, a)
+    else:
+        _comparison(compare(store(), a.ref, b.ref, dataset), a, b)
+        _offers(versions, a, b)
+
+
+def _changed_a(versions: list[Version]) -> None:
+    """B stays only if it has something in common with the new A."""
+    forget_selection()
+    known = {version.ref: version for version in versions} | {v.key: v for v in default_versions(versions)}
+    a, b = (known.get(st.query_params.get(name, "")) for name in ("classifier", "other"))
+    if not a or not b or a.id == b.id or not _related(a, b):
+        remember(other=None)
+
+
+def _related(a: Version, b: Version) -> bool:
+    return a.question == b.question or not set(a.labels).isdisjoint(b.labels)
+
+
+def _pick_other(versions: list[Version], a: Version) -> Version | None:
+    others = [version for version in versions if version.id != a.id]
+    if not others:
+        return None
+    rival = _natural_rival(a, others)
+    if not _related(a, rival) and "other" not in st.query_params:
+        return None
+    swap = st.container(width="content")
+    default = rival.ref if rival.key == a.key else rival.key
+    b = pick_version(others, "other", "Against", default=default, on_change=forget_selection)
+
+    def swap_sides() -> None:
+        newest = {version.id for version in default_versions(versions)}
+        first, second = (version.key if version.id in newest else version.ref for version in (b, a))
+        forget_selection()
+        remember(classifier=first, other=second)
+
+    swap.button("Swap", icon=":material/swap_horiz:", type="tertiary", on_click=swap_sides)
+    return b
+
+
+def _natural_rival(a: Version, others: list[Version]) -> Version:
+    def closeness(other: Version) -> tuple[bool, bool, bool, int]:
+        same_question = other.question == a.question
+        return (
+            other.key == f"{a.key}_builtin" or a.key == f"{other.key}_builtin",
+            same_question and other.key == ISSUE_CLASS_KEY,
+            same_question,
+            len(set(a.labels) & set(other.labels)),
+        )
+
+    return max(default_versions(others), key=closeness)
+
+
+def _no_rival(a: Version) -> None:
+    title = "Nothing to compare it with yet"
+    if not a.labels:
+        advice = f"A comparison pairs labels, and {plain(a.key)} has only scores. Overview charts those."
+        with empty_state("compare_arrows", "No labels to compare", advice):
+            link("overview", "Open Overview", {"classifier": a.key})
+    elif a.key == ISSUE_CLASS_KEY or (is_builtin(a) and a.question != FAILURE_MODE_QUESTION):
+        with empty_state("compare_arrows", title, "Run another classifier on the same traces and labels."):
+            link("classifiers", "Define a classifier", icon=":material/add:")
+        if is_builtin(a):
+            training_panel(a)
+    elif a.question == FAILURE_MODE_QUESTION:
+        with empty_state("compare_arrows", title, _ISSUE_CLASS_OFFER):
+            _issue_class_link()
+    else:
+        advice = (
+            f"Only {plain(a.key)} answers this question. The built-in classifier can answer the same traces "
+            "on this machine, with no key. Or import another classifier's results for them."
+        )
+        with (
+            empty_state("compare_arrows", title, advice),
+            st.container(width=560, horizontal_alignment="center"),
+        ):
+            run_builtin_button(a)
+            link("data", "Import results", icon=":material/upload:")
+
+
+def _offer_unrelated(versions: list[Version], a: Version) -> None:
+    if a.labels and (others := [version for version in versions if version.id != a.id]):
+        st.button(
+            "Compare with a classifier that uses other labels",
+            icon=":material/merge:",
+            type="tertiary",
+            on_click=partial(remember, other=_natural_rival(a, others).key),
+        )
+
+
+def _issue_class_link() -> None:
+    link("classifiers", "Run Issue Classification", {"classifier": ISSUE_CLASS_KEY}, ":material/play_arrow:")
+
+
+def _comparison(found: Comparison, a: Version, b: Version) -> None:
+    if not found.paired:
+        with empty_state("compare_arrows", "No traces in common", plain(found.verdict)):
+            link("data", "See the datasets", icon=":material/database:")
+        return
+    show_verdict(found, a, b)
+    show_metrics(found)
+    show_matrix_and_traces(found, a, b)
+    left, right = st.columns(2)
+    with left:
+        show_sides(found)
+    with right:
+        show_label_changes(found)
+    if found.disagree:
+        show_cascade(found)
+
+
+def _offers(versions: list[Version], a: Version, b: Version) -> None:
+    """Other second opinions that are to be had."""
+    answered = {version.key for version in versions}
+    if built_in := next(filter(is_builtin, (b, a)), None):
+        training_panel(built_in)
+    if a.question == FAILURE_MODE_QUESTION:
+        # The built-in classifier is at chance on failure modes, so it is not offered for them.
+        if ISSUE_CLASS_KEY not in answered:
+            with st.card("Compare with Issue Classification", caption=_ISSUE_CLASS_OFFER, height="content"):
+                _issue_class_link()
+    elif not built_in and f"{a.key}_builtin" not in answered:
+        with st.card("Compare with the built-in classifier", height="content"):
+            run_builtin_button(a)

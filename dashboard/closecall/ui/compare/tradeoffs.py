@@ -1,0 +1,70 @@
+"""What a switch would cost and change: the two sides' figures, each label's gains, and the cascade."""
+
+import pandas as pd
+import streamlit as st
+
+from closecall.model.compare import Comparison
+from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
+from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.url_state import remember, synced
+from closecall.workflows.compare.confusion import label_group
+from closecall.workflows.compare.wording import TRIAL_RULE, cascade_sentence, side_rows
+
+
+def show_sides(found: Comparison) -> None:
+    with st.card("Side by side", caption=TRIAL_RULE):
+        rows = [[plain(cell) for cell in row] for row in side_rows(found)]
+        headers = [" ", f"**{plain(found.a.name)}**", f"**{plain(found.b.name)}**"]
+        st.table(pd.DataFrame(rows, columns=headers), border="horizontal", hide_index=True)
+        if found.labels_used and found.a.accuracy is None:
+            st.caption("Each side's own accuracy needs random labels on both agreements and disagreements.")
+
+
+def show_label_changes(found: Comparison) -> None:
+    count = len(found.by_label)
+    shown = (
+        f"The {MOST_LABEL_BARS} largest of {count:,} gold labels."
+        if count > MOST_LABEL_BARS
+        else "By gold label."
+    )
+    with st.card(
+        "Gains and losses", caption=f"{shown} Click a bar to see its traces above." if count else None
+    ):
+        if not count:
+            st.caption(
+                "Once a labelled disagreement shows one side to be right, this shows which labels gain."
+            )
+            return
+        figure = label_change_figure(found)
+        alt = f"{found.a.name} alone is right on {found.only_a_right:,}, and {found.b.name} on {found.only_b_right:,}."
+        if clicked := show_chart(figure, "label_changes", alt, figure.layout.height, clickable=True):
+            place, side = clicked[0], clicked[1]
+            key = label_group(found.by_label[place].label).key
+            remember(
+                row=key if side == "a" else None, column=key if side == "b" else None, right=side, at=None
+            )
+            st.rerun()
+
+
+@st.fragment
+def show_cascade(found: Comparison) -> None:
+    order = "b" if st.query_params.get("first") == "b" else "a"
+    first, second = (found.a, found.b) if order == "a" else (found.b, found.a)
+    card = st.card("Cascade", caption="One answers first, and passes to the other whatever is below a floor.")
+    with card.header_extras:
+        st.segmented_control(
+            "Answers first",
+            ["a", "b"],
+            format_func=lambda side: (
+                f"{plain(shorten((found.a if side == 'a' else found.b).name, 20))} first"
+            ),
+            required=True,
+            label_visibility="collapsed",
+            **synced("first", order),
+        )
+    with card:
+        sentence = cascade_sentence(first, second)
+        st.markdown(plain(sentence))
+        if found.disagreements_labelled and len(first.cascade) > 1:
+            show_chart(cascade_figure(found, first, second), "cascade", sentence, height=300)

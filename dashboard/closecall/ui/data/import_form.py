@@ -1,0 +1,218 @@
+"""The upload on the Data page: a preview of what would be stored, and a form to correct it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from closecall.importers.tables.recognition import NotRecognisedError
+from closecall.model.errors import InputError
+from closecall.model.imports import FIELDS, ImportOptions, ImportReport
+from closecall.model.numbers import counted
+from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
+from closecall.ui.data import import_preview
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import plain
+from closecall.workflows.data.importing import Preview, import_files, preview_files
+
+_ROUND, _REPORT, _DRAFT = "import_round", "import_report", "import_draft"
+_LEFT_OUT = "(none)"
+_USUAL_FIELDS = ("id", "input", "choice", "confidence", "probabilities", "gold")
+_TITLES = {"gold": "Gold label", "duration_ms": "Duration", "min_confidence": "minConfidence"}
+_SWITCHES = {
+    "skip_bad": ("Skip rejected rows", "Import the rest when some rows are bad or conflict."),
+    "replace": ("Replace conflicting rows", "Overwrite what is stored for the same trace."),
+    "not_random": ("Gold labels are not a random sample", "They are shown, but kept out of every estimate."),
+    "expected_as_gold": ("Take expected labels as gold", "For a set of inputs whose right label is known."),
+}
+_DATE_ORDERS = {"Detect": None, "Day first": True, "Month first": False}
+
+
+class _Draft:
+    """The form's state for one set of uploaded files."""
+
+    def __init__(self, files: str) -> None:
+        self.files = files
+        self.mapping: dict[str, str] = {}
+        self.columns: list[str] = []
+        self.previewed: ImportOptions | None = None
+        self.outcome: Preview | InputError | None = None
+
+    def key(self, name: str) -> str:
+        return f"import_{name}_{self.files}"
+
+    def options(self) -> ImportOptions:
+        names = ("classifier", "question", "dataset", "kind", "score_range", "encoding", "sheet", *_SWITCHES)
+        values: dict[str, Any] = {name: st.session_state.get(self.key(name)) for name in names}
+        values = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
+        day_first = _DATE_ORDERS[st.session_state.get(self.key("dates"), "Detect")]
+        chosen = {name: value for name, value in values.items() if value}
+        return ImportOptions.parse(chosen | {"mapping": self.mapping, "day_first": day_first})
+
+
+def uploader() -> list[UploadedFile]:
+    return st.file_uploader(
+        "Import CSV, TSV, JSON, JSONL, Parquet or xlsx files, gzipped or not",
+        accept_multiple_files=True,
+        key=f"import_files_{st.session_state.get(_ROUND, 0)}",
+    )
+
+
+def last_report() -> ImportReport | None:
+    report: ImportReport | None = st.session_state.get(_REPORT)
+    return report
+
+
+def show(uploads: list[UploadedFile]) -> None:
+    st.session_state.pop(_REPORT, None)
+    files = "-".join(upload.file_id for upload in uploads)
+    if _DRAFT not in st.session_state or st.session_state[_DRAFT].files != files:
+        st.session_state[_DRAFT] = _Draft(files)
+    draft: _Draft = st.session_state[_DRAFT]
+    _refresh(draft, uploads)
+
+    form, view = st.columns([2, 3], border=True)
+    with form:
+        _show_names(draft)
+        _show_mapping(draft)
+        _show_options(draft)
+    with view:
+        if isinstance(draft.outcome, Preview):
+            import_preview.show(draft.outcome)
+            _show_action(draft, draft.outcome.report, uploads)
+        elif isinstance(draft.outcome, NotRecognisedError) and draft.columns:
+            st.info(plain(import_preview.without_flags(str(draft.outcome))), icon=":material/info:")
+            st.caption("Say on the left which column is which, and a preview appears here.")
+        else:
+            st.error(plain(import_preview.without_flags(str(draft.outcome))), icon=":material/error:")
+            st.caption("Correct the form on the left, or remove the file above and upload another.")
+
+
+def _refresh(draft: _Draft, uploads: list[UploadedFile]) -> None:
+    try:
+        options = draft.options()
+        if options == draft.previewed:
+            return
+        with st.spinner("Reading"), _saved(uploads) as paths:
+            draft.outcome = preview_files(store(), paths, options)
+        draft.previewed = options
+        draft.columns = list(dict.fromkeys(name for f in draft.outcome.report.files for name in f.columns))
+    except InputError as error:
+        draft.outcome, draft.previewed = error.with_traceback(None), None
+        if isinstance(error, NotRecognisedError):
+            draft.columns = error.columns
+
+
+@contextmanager
+def _saved(uploads: list[UploadedFile]) -> Iterator[list[Path]]:
+    with explaining_no_room(), ScratchFolder() as folder:
+        paths = []
+        for position, upload in enumerate(uploads):
+            name = re.sub(r"[^\w .()+-]", "_", upload.name)[-60:].lstrip(". ") or "upload"
+            paths.append(folder / str(position) / name)
+            paths[-1].parent.mkdir()
+            paths[-1].write_bytes(upload.getvalue())
+        yield paths
+
+
+def _show_names(draft: _Draft) -> None:
+    found = draft.outcome.report.classifiers if isinstance(draft.outcome, Preview) else []
+    left, right = st.columns(2)
+    left.text_input(
+        "Classifier",
+        key=draft.key("classifier"),
+        placeholder=", ".join(found[:5]),
+        help="Whose answers these are. Left empty, it comes from a column or the file's name.",
+    )
+    right.text_input(
+        "Dataset", key=draft.key("dataset"), placeholder="default", help="Ids are unique within a dataset."
+    )
+
+
+def _show_mapping(draft: _Draft) -> None:
+    if not draft.columns:
+        return
+    files = draft.outcome.report.files if isinstance(draft.outcome, Preview) else []
+    in_use = {field: column for file in files for field, column in file.mapping.items()} | draft.mapping
+    first = [field for field in FIELDS if field in in_use or field in _USUAL_FIELDS]
+    st.markdown("**Columns**", help="Pick a column, or type a dotted path into nested JSON.")
+    _show_fields(draft, first, in_use)
+    with st.expander("Other fields"):
+        _show_fields(draft, [field for field in FIELDS if field not in first], in_use)
+
+
+def _show_fields(draft: _Draft, fields: list[str], in_use: dict[str, str]) -> None:
+    def choose(field: str) -> None:
+        column = st.session_state[draft.key(f"map_{field}")]
+        draft.mapping[field] = "" if column in (None, _LEFT_OUT) else column
+
+    for start in range(0, len(fields), 2):
+        for cell, field in zip(st.columns(2), fields[start : start + 2], strict=False):
+            key, current = draft.key(f"map_{field}"), in_use.get(field) or _LEFT_OUT
+            st.session_state[key] = current
+            cell.selectbox(
+                _title(field),
+                list(dict.fromkeys([_LEFT_OUT, *draft.columns, current])),
+                key=key,
+                help=FIELDS[field],
+                accept_new_options=True,
+                on_change=choose,
+                args=(field,),
+            )
+
+
+def _title(field: str) -> str:
+    if field in ("classifier", "dataset", "question", "kind"):
+        return f"{field.capitalize()} column"
+    return _TITLES.get(field, field.replace("_", " ").capitalize())
+
+
+def _show_options(draft: _Draft) -> None:
+    with st.expander("Options"):
+        for name in ("not_random", "expected_as_gold"):
+            _switch(draft, name)
+        left, right = st.columns(2)
+        left.text_input(
+            "Question", key=draft.key("question"), help="Classifiers on one question share their gold labels."
+        )
+        right.selectbox(
+            "Kind", ["choice", "noul", "score"], None, key=draft.key("kind"), placeholder="Detect"
+        )
+        left.selectbox("Dates such as 01/02/2026", list(_DATE_ORDERS), key=draft.key("dates"))
+        right.text_input("Score range", key=draft.key("score_range"), placeholder="0:1")
+        left.text_input("Encoding", key=draft.key("encoding"), placeholder="Detect")
+        right.text_input("Sheet", key=draft.key("sheet"), placeholder="Detect")
+
+
+def _switch(draft: _Draft, name: str) -> None:
+    st.checkbox(_SWITCHES[name][0], key=draft.key(name), help=_SWITCHES[name][1])
+
+
+def _show_action(draft: _Draft, report: ImportReport, uploads: list[UploadedFile]) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        pressed = st.button("Import", type="primary", icon=":material/upload:", disabled=report.refused)
+        for name, needed in (("skip_bad", report.rejected), ("replace", report.conflicts)):
+            if needed or st.session_state.get(draft.key(name)):
+                _switch(draft, name)
+    if not pressed:
+        return
+    bar = st.progress(0.0, "Reading")
+
+    def advance(done: int, total: int | None) -> None:
+        bar.progress(
+            done / total if total else 1.0, "Reading" if total else f"Storing {counted(done, 'row')}"
+        )
+
+    with showing_errors(), _saved(uploads) as paths, st.spinner("Importing", show_time=True):
+        done = import_files(store(), paths, draft.options(), advance)
+        if done.stored:
+            st.session_state.update({_REPORT: done, _ROUND: st.session_state.get(_ROUND, 0) + 1})
+            del st.session_state[_DRAFT]
+        elif isinstance(draft.outcome, Preview):  # Rejected rows lay past the part that was previewed.
+            draft.outcome = Preview(done, draft.outcome.sample, is_partial=False)
+        st.rerun()
+    bar.empty()

@@ -1,0 +1,139 @@
+"""Data: what is loaded, and how to load more."""
+
+import pandas as pd
+import streamlit as st
+
+from closecall.model.catalog import Dataset, Version
+from closecall.model.imports import ImportReport
+from closecall.model.numbers import counted
+from closecall.store.classifiers.catalog import list_versions
+from closecall.store.classifiers.labels import gold_by_question
+from closecall.store.data.traces import list_datasets
+from closecall.ui.data import import_form, maintenance_panel
+from closecall.ui.shared.layout import header
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import plain, shorten
+
+_NUMBER = st.column_config.NumberColumn(format="localized", alignment="left")
+_EXAMPLES = [
+    (
+        "Results",
+        "What a classifier answered: a table, Anpord's results or raw System One responses.",
+        "id,text,choice,confidence\nt1,My bag is lost,baggage,0.91\nt2,Any window left?,seating,0.58",
+    ),
+    (
+        "Traces",
+        "What your agent said: a table, chat messages, OTLP, Langfuse, LangSmith and more.",
+        'id,input,output\nt1,My bag is lost,Let me trace it.\nt2,Any window left?,"Yes, 14A."',
+    ),
+    (
+        "Gold labels",
+        "The right answers, if you have any. They can come before or after the results, and are joined on id.",
+        "id,gold\nt1,baggage\nt2,seating",
+    ),
+]
+
+
+def show() -> None:
+    with header("Data", "Import results, traces and gold labels, and see what is loaded."):
+        pass
+    datasets, versions = list_datasets(store()), list_versions(store())
+    uploads = import_form.uploader()
+    if uploads:
+        import_form.show(uploads)
+    elif report := import_form.last_report():
+        _show_outcome(report, versions)
+    if datasets:
+        _show_datasets(datasets)
+        _show_results([version for version in versions if version.results])
+        _show_gold(versions)
+    elif not uploads:
+        _show_examples()
+    maintenance_panel.show([dataset.name for dataset in datasets], versions)
+
+
+def _show_outcome(report: ImportReport, versions: list[Version]) -> None:
+    with st.container(border=True):
+        st.markdown(f":green[:material/check_circle:] **{plain(report.summary)}**")
+        answered = report.classifiers or list(dict.fromkeys(v.key for v in versions if v.results))
+        with st.container(horizontal=True):
+            for key in answered[:3]:
+                link("results", f"Browse {plain(shorten(key))}", {"classifier": key}, ":material/table_rows:")
+            if answered:
+                link("calibrate", "Choose a floor", {"classifier": answered[0]}, ":material/tune:")
+                link("compare", "Compare classifiers", icon=":material/compare_arrows:")
+            else:
+                link("classifiers", "Define a classifier for these traces", icon=":material/add:")
+
+
+def _show_examples() -> None:
+    st.subheader("Nothing is loaded yet", anchor=False)
+    st.caption("Start with any of these. Common column names are recognised, and you see a preview first.")
+    for column, (title, advice, example) in zip(st.columns(3, border=True), _EXAMPLES, strict=True):
+        column.markdown(f"**{title}**")
+        column.caption(advice)
+        column.code(example, language=None)
+    st.caption("No file at hand? `closecall demo` opens recorded results in a database of its own.")
+
+
+def _show_datasets(datasets: list[Dataset]) -> None:
+    day = st.column_config.DatetimeColumn(format="D MMM YYYY, HH:mm")
+    st.subheader("Datasets", anchor=False)
+    total = counted(sum(dataset.traces for dataset in datasets), "trace")
+    st.caption(f"{total}. One that has no text can be measured, but not read or classified again.")
+    st.dataframe(
+        pd.DataFrame(
+            [(d.name, d.traces, d.with_text, d.first, d.last) for d in datasets],
+            columns=["Dataset", "Traces", "With text", "First (UTC)", "Last (UTC)"],
+        ),
+        hide_index=True,
+        column_config={"Traces": _NUMBER, "With text": _NUMBER, "First (UTC)": day, "Last (UTC)": day},
+    )
+
+
+def _show_results(versions: list[Version]) -> None:
+    if not versions:
+        return
+    st.subheader("Results", anchor=False)
+    st.dataframe(
+        pd.DataFrame(
+            [
+                (
+                    v.key,
+                    v.number,
+                    v.kind,
+                    v.model or "–",
+                    v.question,
+                    v.results,
+                    f"results?classifier={v.ref}",
+                )
+                for v in versions
+            ],
+            columns=["Classifier", "Version", "Kind", "Model", "Question", "Results", "Open"],
+        ).drop(columns=[] if any(v.model for v in versions) else "Model"),
+        hide_index=True,
+        column_config={
+            "Version": _NUMBER,
+            "Results": _NUMBER,
+            "Open": st.column_config.LinkColumn("", display_text="Browse"),
+        },
+    )
+
+
+def _show_gold(versions: list[Version]) -> None:
+    counts = gold_by_question(store())
+    if not counts:
+        return
+    st.subheader("Gold labels", anchor=False)
+    st.caption("They grade each classifier on their question, which you choose when you write or import it.")
+    graded = [dict.fromkeys(v.key for v in versions if v.question == question) for question in counts]
+    st.dataframe(
+        {
+            "Question": list(counts),
+            "Labelled traces": list(counts.values()),
+            "Classifiers": [", ".join(keys) or "None yet" for keys in graded],
+        },
+        hide_index=True,
+        column_config={"Labelled traces": _NUMBER},
+    )

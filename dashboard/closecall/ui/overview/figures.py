@@ -1,0 +1,159 @@
+"""The Overview page's headline figures, and its table of all classifiers."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from closecall.model.alerts import Alert
+from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
+from closecall.model.filters import ResultFilter
+from closecall.model.numbers import MISSING, counted
+from closecall.model.trends import METRIC_NAMES, Figure, Metric, Tally
+from closecall.store.classifiers.catalog import default_versions
+from closecall.ui.overview.trend import forget_figure
+from closecall.ui.shared.layout import linked_figure
+from closecall.ui.shared.pages import PageName, Query
+from closecall.ui.shared.session import store
+from closecall.ui.shared.url_state import remember
+from closecall.workflows.floors.in_force import why_stale
+from closecall.workflows.monitoring.trends import HEADLINE, Summary, summaries
+
+_MEANINGS: dict[Metric, str] = {
+    "score": "From 0 to 1: P(true), the rescaled level, or the expected label's probability.",
+    "pass_rate": "The expected label won at or above the floor. An error never passes.",
+    "error_share": "Calls that timed out, were refused or gave no usable answer.",
+}
+_MOST_TILES = 5
+
+
+@dataclass(frozen=True)
+class _Tile:
+    name: str
+    value: str
+    detail: str
+    query: Query
+    meaning: str | None = None
+    page: PageName = "results"
+
+
+def summarise(scope: ResultFilter, versions: list[Version], chosen: Version) -> dict[int, Summary]:
+    """Of each classifier's newest version, except that the chosen one stands for its classifier."""
+    shown = [chosen if version.key == chosen.key else version for version in default_versions(versions)]
+    return {summary.version.id: summary for summary in summaries(store(), scope, shown)}
+
+
+def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
+    version = summary.version
+    wanted = scope.model_copy(update={"classifier": version.ref})
+    tiles = [_Tile("Results", f"{summary.results:,}", f"From version {version.number}", wanted.as_query())]
+    tiles += [
+        _figure_tile(Figure(metric=metric), tally, wanted, version)
+        for metric, tally in summary.figures.items()
+        if tally.over or metric == "error_share"
+    ]
+    own = {"classifier": version.ref}
+    if version.labels:
+        meaning = "Traces whose true answer to this classifier's question is known, in any period or dataset."
+        tiles.append(
+            _Tile(
+                "Gold labels",
+                f"{labelled:,}",
+                "Review more" if labelled else "Label some",
+                own,
+                meaning,
+                "review",
+            )
+        )
+        floor = version.classifier.floor
+        tiles.append(
+            _Tile(
+                "Floor",
+                f"{floor.value:g}" if floor else MISSING,
+                _floor_state(version),
+                own,
+                page="calibrate",
+            )
+        )
+    tiles = tiles[:_MOST_TILES]
+    for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
+        with column:
+            linked_figure(tile.name, tile.value, tile.detail, tile.meaning, tile.page, tile.query)
+
+
+def _figure_tile(figure: Figure, tally: Tally, wanted: ResultFilter, version: Version) -> _Tile:
+    meaning = _MEANINGS.get(figure.metric)
+    if figure.metric == "score":
+        detail = f"Over {counted(tally.over, 'result')}"
+    elif figure.metric == "pass_rate":
+        detail = f"{tally.over - tally.total:,.0f} of {tally.over:,} did not pass"
+    else:
+        detail = f"{tally.total:,.0f} of {tally.over:,}"
+    if figure.metric == "low_confidence":
+        floor = version.classifier.floor
+        detail += f" below {floor.value:g}" if floor else ", not calibrated"
+        meaning = (
+            "Of the results that have a confidence, those below the floor. Until there is a floor, "
+            f"those below the one recorded on the result, or else {UNCALIBRATED_FLOOR}."
+        )
+    query = figure.counted_in(wanted).as_query()
+    return _Tile(METRIC_NAMES[figure.metric], figure.written(tally.value), detail, query, meaning)
+
+
+def _floor_state(version: Version) -> str:
+    floor = version.classifier.floor
+    if floor is None:
+        return "Not calibrated"
+    if why_stale(store(), version):
+        return "Stale"
+    return "Calibrated" if floor.source == "calibrated" else "No proven bound"
+
+
+def show_all_classifiers(
+    by_version: dict[int, Summary], labelled: dict[str, int], alerts: list[Alert]
+) -> None:
+    if len(by_version) < 2:
+        return
+    shown = list(by_version.values())
+    firing = {alert.rule.classifier.partition("@")[0] for alert in alerts if alert.firing}
+    rows = [
+        {
+            "Classifier": summary.version.key,
+            "Version": f"v{summary.version.number}",
+            "Kind": summary.version.kind,
+            "Results": summary.results,
+            **{
+                METRIC_NAMES[m]: Figure(metric=m).written(tally.value) for m, tally in summary.figures.items()
+            },
+            "Gold labels": labelled.get(summary.version.question, 0),
+            "Floor": _floor_cell(summary.version),
+            **({"Alert": "Firing" if summary.version.key in firing else ""} if firing else {}),
+        }
+        for summary in shown
+    ]
+
+    # A new key for each choice clears the selected cell, so that it can be clicked again.
+    key = f"all_classifiers_{st.query_params.get('classifier')}"
+
+    def choose() -> None:
+        if cells := st.session_state[key]["selection"]["cells"]:
+            forget_figure()
+            remember(classifier=shown[cells[0][0]].version.key)
+
+    numbers = [*(METRIC_NAMES[metric] for metric in HEADLINE), "Floor"]
+    columns = dict.fromkeys(numbers, st.column_config.TextColumn(alignment="right"))
+    columns |= dict.fromkeys(("Results", "Gold labels"), st.column_config.NumberColumn(format="localized"))
+    with st.card("All classifiers", caption="Click one to see it above.", height="content"):
+        st.dataframe(
+            rows,
+            hide_index=True,
+            column_config=columns,
+            key=key,
+            on_select=choose,
+            selection_mode="single-cell",
+            alt="Each classifier's headline figures",
+        )
+
+
+def _floor_cell(version: Version) -> str:
+    floor = version.classifier.floor
+    return f"{floor.value:g}, {_floor_state(version).lower()}" if floor else MISSING

@@ -1,0 +1,101 @@
+"""What to do next: on first launch, with traces alone, and with a classifier's results."""
+
+import streamlit as st
+
+from closecall.model.alerts import Alert
+from closecall.model.catalog import Version
+from closecall.model.filters import ResultFilter
+from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.pages import PageName, Query, go, link
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import plain
+from closecall.workflows.floors.in_force import why_stale
+from closecall.workflows.monitoring.next_steps import Goal, next_steps
+from closecall.workflows.monitoring.trends import Summary
+
+_MOST_STEPS = 4
+_PLACES: dict[Goal, tuple[PageName, str]] = {
+    "fix_errors": ("results", "error"),
+    "label": ("review", "casino"),
+    "calibrate": ("calibrate", "tune"),
+    "recalibrate": ("calibrate", "tune"),
+    "review_unsure": ("review", "rate_review"),
+    "compare": ("compare", "compare_arrows"),
+    "add_rival": ("compare", "compare_arrows"),
+    "alert": ("settings", "notifications"),
+}
+_JOURNEY = (
+    (
+        "table_rows",
+        "See how sure it was",
+        "Every answer with its whole distribution, not only the label that won.",
+    ),
+    ("rate_review", "Review the close calls", "Label unsure cases and a random sample, one key press each."),
+    ("tune", "Choose a floor", "Get a minimum confidence with a proven bound on its error."),
+    ("compare_arrows", "Decide on a switch", "Pair two classifiers trace by trace, and get a verdict."),
+)
+
+
+def show(
+    scope: ResultFilter, summary: Summary, versions: list[Version], labelled: int, alerts: list[Alert]
+) -> None:
+    version = summary.version
+    steps = next_steps(
+        version,
+        [other for other in versions if other.id != version.id],
+        errors=int(summary.figures["error_share"].total),
+        unsure=int(summary.figures["low_confidence"].total),
+        labelled=labelled,
+        stale=why_stale(store(), version),
+        has_alert=any(alert.rule.classifier in (version.key, version.ref) for alert in alerts),
+    )
+    with st.card("Next steps", caption=f"For {plain(version.key)}.", height="content"):
+        for step in steps[:_MOST_STEPS]:
+            page, icon = _PLACES[step.goal]
+            with st.container(horizontal=True, wrap=False, gap="xsmall"):
+                st.markdown(f":primary[:material/{icon}:]", width="content")
+                with st.container(gap=None):
+                    if st.button(f"**{step.title}**", f"step_{step.goal}", type="tertiary", size="small"):
+                        go(page, _query(step.goal, scope, version))
+                    st.caption(plain(step.why))
+        if not steps:
+            st.caption("Nothing needs you just now.")
+
+
+def _query(goal: Goal, scope: ResultFilter, version: Version) -> Query:
+    wanted = scope.model_copy(update={"classifier": version.ref})
+    if goal == "fix_errors":
+        return {**wanted.as_query(), "outcomes": ["error"]}
+    if goal == "review_unsure":
+        return {**wanted.as_query(), "low_confidence": "true", "queue": "filtered"}
+    query = ResultFilter(classifier=version.ref, dataset=scope.dataset).as_query()
+    return {**query, "queue": "sample"} if goal == "label" else query
+
+
+def show_no_results() -> None:
+    advice = "Define a classifier and run it on them, or import results that you already have."
+    with empty_state("category", "Your traces are in", advice):
+        link("classifiers", "Define a classifier", icon=":material/add:")
+        link("data", "Import results", icon=":material/upload:")
+
+
+def show_first_launch() -> None:
+    st.subheader("Start with what you have", anchor=False)
+    results, traces, nothing = st.columns(3)
+    with results.card("A file of results or traces", icon=":material/upload:"):
+        st.markdown("CSV, JSONL, Excel, Parquet or a trace tool's export.")
+        if st.button("Import a file", type="primary"):
+            go("data")
+    with traces.card("A running agent", icon=":material/sensors:"):
+        st.markdown("Point its OpenTelemetry exporter at this server.")
+        address = (st.context.url or "").rstrip("/")
+        st.code(f"{address}/v1/traces", language=None, wrap_lines=True)
+    with nothing.card("Nothing yet", icon=":material/explore:"):
+        st.markdown("Look around recorded example data. It needs no key.")
+        st.code("closecall demo", language=None)
+    st.space("small")
+    st.subheader("What comes next", anchor=False)
+    for column, (icon, title, text) in zip(st.columns(len(_JOURNEY)), _JOURNEY, strict=True):
+        with column.container(gap="xsmall"):
+            st.markdown(f":primary[:material/{icon}:] **{title}**")
+            st.caption(text)

@@ -1,0 +1,1 @@
+"""Results: what did it say, and how sure?"""

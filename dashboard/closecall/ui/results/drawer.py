@@ -1,0 +1,125 @@
+"""One result in full, in a drawer beside the table. The URL says which."""
+
+import streamlit as st
+
+from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
+from closecall.model.explain import sentence, unread_turns
+from closecall.model.filters import ResultFilter
+from closecall.model.numbers import MISSING, decimal, dollars, duration
+from closecall.model.results import StoredResult
+from closecall.model.traces import DEFAULT_DATASET
+from closecall.store.data.traces import get_traces
+from closecall.store.results.stored import list_results
+from closecall.ui.shared.drawing import show_conversation, show_distribution
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.url_state import remember, whole_number
+
+_BARS = 8
+_MAX_TRIALS = 1000
+_SUM_TOLERANCE = 0.1
+
+
+def open_on(trace: str | None, dataset: str = DEFAULT_DATASET, trial: int = 0) -> None:
+    remember(trace=trace, trace_dataset=None if dataset == DEFAULT_DATASET else dataset, trial=trial or None)
+
+
+def show_if_open(version: Version) -> None:
+    if not (trace_id := st.query_params.get("trace")):
+        return
+    dataset = st.query_params.get("trace_dataset") or st.query_params.get("dataset")
+    wanted = ResultFilter(classifier=version.ref, trace_id=trace_id, dataset=dataset)
+    found = list_results(store(), wanted, _MAX_TRIALS)
+    trials = [result for result in found if result.dataset == (dataset or DEFAULT_DATASET)] or found
+    if not trials:
+        st.toast(f"{code(version.ref)} has no result for trace {code(shorten(trace_id))}.")
+        open_on(None)
+        return
+    result = next((result for result in trials if result.trial == whole_number("trial", 0)), trials[0])
+    drawer = st.dialog(
+        f"Trace {plain(shorten(trace_id))}",
+        width="medium",
+        position="right",
+        on_dismiss=lambda: open_on(None),
+    )
+    drawer(_show)(version, result, trials)
+
+
+def _show(version: Version, result: StoredResult, trials: list[StoredResult]) -> None:
+    st.markdown(f"**{plain(sentence(result))}**")
+    if result.error is not None:
+        st.code(result.error, language=None, wrap_lines=True)
+    if result.reason:
+        st.text(result.reason)
+    if unread := unread_turns(result):
+        st.warning(
+            f"The model did not read all of this conversation: {unread}.", icon=":material/content_cut:"
+        )
+    if result.choice is not None:
+        _distribution(version, result)
+    _facts(version, result)
+    if len(trials) > 1:
+        choices = (f"{trial.trial}: {trial.choice or trial.outcome}" for trial in trials[:20])
+        st.caption(plain(f"Trial {result.trial}. All {len(trials)} trials: {', '.join(choices)}"))
+
+    trace = get_traces(store(), [result.trace_key])[0]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown("**Conversation**", width="stretch")
+        alone = ResultFilter(classifier=version.ref, trace_id=result.trace_id, dataset=result.dataset)
+        link(
+            "review",
+            "Label this trace",
+            {**alone.as_query(), "queue": "filtered"},
+            ":material/rate_review:",
+        )
+    show_conversation(trace, "drawer_conversation")
+    if trace.metadata:
+        with st.expander("Metadata"):
+            st.json(trace.metadata)
+
+
+def _distribution(version: Version, result: StoredResult) -> None:
+    marks = {label: word for label, word in ((result.gold, "gold"), (result.expected, "expected")) if label}
+    if result.gold is not None and result.gold == result.expected:
+        marks[result.gold] = "expected, gold"
+    many = len(result.probabilities) > _BARS
+    every = many and st.session_state.get("drawer_every_label", False)
+    show_distribution(
+        result, "drawer_bars", version.kind, len(result.probabilities) if every else _BARS, marks
+    )
+    if many:
+        st.toggle(f"Show all {len(result.probabilities)} labels", key="drawer_every_label")
+    if (total := sum(result.probabilities.values())) > 1 + _SUM_TOLERANCE:
+        st.caption(f"The reported probabilities add up to {total:.2f}.")
+
+
+def _facts(version: Version, result: StoredResult) -> None:
+    facts = {
+        "Confidence": decimal(result.confidence) + (" (low)" if result.low_confidence else ""),
+        "Floor": _floor(version, result),
+        "Expected": result.expected,
+        "Gold": result.gold,
+        "Outcome": result.outcome,
+        "Score": decimal(result.score),
+        "Took": duration(result.duration_ms),
+        "Cost": dollars(result.cost),
+        "Classifier": version.ref,
+        "Model": result.model,
+        "Probabilities": result.probability_source,
+        "Time (UTC)": f"{result.timestamp:%Y-%m-%d %H:%M}",
+    }
+    grid = st.grid(4, min_column_width=110)
+    for name, value in facts.items():
+        grid.markdown(f":small[:gray[{name}]]  \n{plain(value or MISSING)}")
+
+
+def _floor(version: Version, result: StoredResult) -> str | None:
+    """The floor that tags the result now, and the one that fixed its outcome if that was another."""
+    stored = version.classifier.floor
+    if stored is None and result.min_confidence:
+        return decimal(result.min_confidence)
+    if stored is None:
+        return None if version.kind == "noul" else f"{decimal(UNCALIBRATED_FLOOR)} (not calibrated)"
+    changed = result.expected is not None and (result.min_confidence or 0) != stored.value
+    return decimal(stored.value) + (f" (then {decimal(result.min_confidence or 0)})" if changed else "")

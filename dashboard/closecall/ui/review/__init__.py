@@ -1,0 +1,1 @@
+"""Review: what is the truth here?"""

@@ -1,0 +1,52 @@
+"""Mounts the review component. It fetches traces and saves labels itself, so no rerun can misplace one."""
+
+import hashlib
+from dataclasses import dataclass
+
+import streamlit as st
+
+from closecall.model.catalog import Version
+from closecall.model.review import Queue
+from closecall.ui.shared.components import component
+from closecall.ui.shared.pages import PageName, Query, go
+from closecall.ui.shared.session import store
+from closecall.ui.shared.url_state import remember
+
+_SCRIPTS = [f"review/{part}.js" for part in ("outbox", "sitting", "picker", "keys", "card", "status")]
+
+
+@dataclass(frozen=True)
+class Onward:
+    """Where a finished queue leads."""
+
+    text: str
+    page: PageName
+    query: Query
+
+
+def show_desk(
+    queue: Queue, version: Version, *, empty: str, finished: str, hint: str = "", onward: Onward | None = None
+) -> None:
+    """`empty` and `finished` are said when the queue has no traces, and when it has run out."""
+    settling = queue.kind == "conflicts"
+    setup = {
+        "queue": queue.model_dump(mode="json"),
+        "question": version.question,
+        "prompt": version.definition and version.definition.prompt,
+        "source": "settled" if settling else queue.kind,
+        "may_add_labels": version.kind == "choice",
+        "database": hashlib.sha256(bytes(store().path)).hexdigest()[:12],
+        "done_word": "settled" if settling else "labelled",
+        "empty": empty,
+        "finished": finished,
+        "hint": hint,
+        "onward": onward and {"text": onward.text, "place": "onward"},
+    }
+    told = component("review/review", "shared/conversation.js", *_SCRIPTS)(
+        key="review_desk", data=setup, on_go_change=lambda: None, on_ended_change=lambda: None
+    )
+    if told.go == "conflicts":
+        remember(queue="conflicts", sample=None)
+        st.rerun()
+    if told.go == "onward" and onward:
+        go(onward.page, onward.query)

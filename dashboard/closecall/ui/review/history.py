@@ -1,0 +1,70 @@
+"""The history of a question's labels, and their export."""
+
+import io
+from functools import partial
+from typing import Literal
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from closecall.model.catalog import Version
+from closecall.model.review import GivenLabel
+from closecall.store.review.history import latest_labels
+from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import code
+from closecall.workflows.review.label_export import each_label, write_labels
+
+_ROWS = 500
+
+
+def show_history(controls: DeltaGenerator, version: Version, dataset: str | None) -> None:
+    question = version.question
+    typed = controls.text_input("Trace id", placeholder="Trace id", label_visibility="collapsed", width=220)
+    forms: tuple[Literal["csv", "jsonl"], ...] = ("csv", "jsonl")
+    for form in forms:
+        controls.download_button(
+            form.upper(),
+            partial(_exported, question, dataset, form),
+            f"labels.{form}",
+            help="Every label that stands, reviewed or imported. The file can be imported again.",
+            on_click="ignore",
+            icon=":material/download:",
+        )
+    trace_id = typed.strip() or None
+    labels = latest_labels(store(), question, dataset, trace_id, _ROWS)
+    if not labels:
+        title = "No reviews yet" if trace_id is None else "No labels for that trace"
+        advice = (
+            "Labels appear here as they are given." if trace_id is None else "Check that the id is whole."
+        )
+        with empty_state("history", title, advice):
+            return
+    st.dataframe(
+        [_row(label) for label in labels],
+        column_config={"Time (UTC)": st.column_config.DatetimeColumn(format="YYYY-MM-DD HH:mm:ss")},
+        hide_index=True,
+        height="content" if len(labels) < 14 else 490,
+    )
+    shown = f"The latest {_ROWS} labels" if len(labels) == _ROWS else "Labels"
+    st.caption(f"{shown} for the question {code(question)}, newest first.")
+
+
+def _row(given: GivenLabel) -> dict[str, object]:
+    return {
+        "Time (UTC)": given.created_at,
+        "Trace": given.trace_id,
+        "Label": given.label or "",
+        "Reviewer": given.reviewer or "",
+        "Source": given.source,
+        "Blind": bool(given.blind),
+        "Representative": given.representative,
+        "Status": "Stands" if given.stands else "Replaced or undone",
+        "Note": given.note or "",
+    }
+
+
+def _exported(question: str, dataset: str | None, form: Literal["csv", "jsonl"]) -> bytes:
+    file = io.BytesIO()
+    write_labels(each_label(store(), question, dataset), form, file)
+    return file.getvalue()

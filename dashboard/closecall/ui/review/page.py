@@ -1,0 +1,86 @@
+"""Review: what is the truth here?"""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from closecall.model.catalog import Version
+from closecall.model.errors import NotFoundError
+from closecall.model.samples import Sample
+from closecall.store.review.queues import count_conflicts
+from closecall.store.samples import find_sample
+from closecall.ui.review.history import show_history
+from closecall.ui.review.queues import show_conflicts, show_disagreements, show_filtered, show_low_confidence
+from closecall.ui.review.sample import show_sample
+from closecall.ui.shared.layout import header, no_results_yet
+from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import message
+from closecall.ui.shared.url_state import remember, synced, whole_number
+
+_VIEWS = {
+    "low_confidence": "Low confidence",
+    "sample": "Random sample",
+    "disagreements": "Disagreements",
+    "filtered": "Filtered",
+    "conflicts": "Conflicts",
+    "history": "History",
+}
+
+
+def show() -> None:
+    versions = versions_with_results()
+    with header("Review", "What is the truth here?"):
+        if versions:
+            sample = _sample_in_url()
+            default = sample.classifier if sample else None
+            version = pick_version(versions, default=default, on_change=lambda: remember(sample=None))
+            dataset = pick_dataset()
+    if not versions:
+        no_results_yet("Here you label the traces that a classifier was unsure of.")
+        return
+
+    controls = st.container(horizontal=True, vertical_alignment="center")
+    view = _pick_view(controls, version, dataset, sample)
+    if view == "sample":
+        show_sample(controls, version, dataset, sample)
+    elif view == "disagreements":
+        show_disagreements(controls, version, dataset, versions)
+    elif view == "filtered":
+        show_filtered(controls, version)
+    elif view == "conflicts":
+        show_conflicts(version, dataset)
+    elif view == "history":
+        show_history(controls, version, dataset)
+    else:
+        show_low_confidence(controls, version, dataset)
+
+
+def _sample_in_url() -> Sample | None:
+    if "sample" not in st.query_params:
+        return None
+    try:
+        return find_sample(store(), whole_number("sample", 0))
+    except NotFoundError as error:
+        st.toast(message(str(error)))
+        remember(sample=None, queue="sample")
+        return None
+
+
+def _pick_view(controls: DeltaGenerator, version: Version, dataset: str | None, sample: Sample | None) -> str:
+    asked = "sample" if sample else st.query_params.get("queue", "")
+    view = asked if asked in _VIEWS else "low_confidence"
+    names = dict(_VIEWS)
+    if version.kind == "noul":
+        names["low_confidence"] = "Nearest to 0.5"
+    if conflicts := count_conflicts(store(), version.question, dataset):
+        names["conflicts"] += f" :orange-badge[{conflicts:,}]"
+    controls.segmented_control(
+        "Queue",
+        list(names),
+        format_func=names.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        **synced("queue", view, lambda picked: remember(queue=picked, sample=None, include_labelled=None)),
+    )
+    controls.space("stretch")
+    return view

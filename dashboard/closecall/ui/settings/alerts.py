@@ -1,0 +1,168 @@
+"""Alert rules, on the Settings page."""
+
+from urllib.parse import urlsplit
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from closecall.model.alerts import Alert, AlertStatus, Rule
+from closecall.model.catalog import Version
+from closecall.model.numbers import counted
+from closecall.model.trends import METRIC_NAMES, SHARES, Figure
+from closecall.store.classifiers.catalog import default_versions, list_versions
+from closecall.store.data.traces import dataset_names, tool_names
+from closecall.store.monitoring.alerts import list_alerts
+from closecall.ui.overview.alerts import state_badge
+from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import plain
+from closecall.workflows.monitoring.alerts import (
+    add_alert,
+    alert_statuses,
+    change_webhook,
+    evaluate_alerts,
+    remove_alert,
+    send_test,
+)
+
+_WINDOWS = {15: "15 minutes", 60: "1 hour", 360: "6 hours", 1440: "1 day", 10080: "7 days", 43200: "30 days"}
+_WEBHOOK_HELP = (
+    "Slack's, or any that takes JSON with `text`. It is kept outside the database and never shown again."
+)
+
+
+def show() -> None:
+    versions = default_versions(list_versions(store()))
+    statuses = {status.id: status for status in alert_statuses(store()).alerts}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.subheader("Alerts", anchor=False)
+        if statuses:
+            _add_button(versions)
+    if not statuses:
+        advice = (
+            "A rule watches one figure, and can post to Slack once when it fires and once when it clears."
+        )
+        needs = "" if versions else " Import results or run a classifier first."
+        with empty_state("notifications", "No alerts yet", advice + needs):
+            _add_button(versions)
+    for alert in list_alerts(store()):
+        if alert.id in statuses:
+            with st.container(border=True):
+                _show_rule(alert, statuses[alert.id])
+
+
+def _add_button(versions: list[Version]) -> None:
+    if st.button("Add an alert", icon=":material/add:", disabled=not versions):
+        _add_dialog(versions)
+
+
+def _show_rule(alert: Alert, status: AlertStatus) -> None:
+    rule = alert.rule
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            st.markdown(f"{state_badge(alert)} {plain(rule.description)}")
+            now = f"Now {status.written} on {counted(status.results, 'result')}."
+            if status.results < rule.min_count:
+                now = f"Too few results to judge: {status.results:,} in the window."
+            delivery = status.failure or (
+                "Posts to a webhook." if status.webhook else "Shows on Overview only."
+            )
+            st.caption(plain(f"{now} {delivery}"))
+        tested = st.button("Send a test", key=f"test_alert_{alert.id}", disabled=not status.webhook)
+        if st.button("Webhook", key=f"webhook_{alert.id}", icon=":material/edit:"):
+            _webhook_dialog(alert)
+        with st.popover("Remove", icon=":material/delete:", key=f"removing_alert_{alert.id}"):
+            st.caption("Its history and webhook go with it.")
+            if st.button("Remove this rule", key=f"remove_alert_{alert.id}", type="primary"):
+                remove_alert(store(), alert.id)
+                st.rerun()
+    if tested:
+        with showing_errors():
+            send_test(store(), alert.id)
+            st.toast("The webhook took the test message.", icon=":material/check:")
+
+
+@st.dialog("Add an alert", width="medium")
+def _add_dialog(versions: list[Version]) -> None:
+    by_key = {version.key: version for version in versions}
+    asked = st.query_params.get("classifier", st.session_state.get("last_classifier", "")).partition("@")[0]
+    left, right = st.columns(2)
+    key = left.selectbox("Classifier", list(by_key), list(by_key).index(asked) if asked in by_key else 0)
+    dataset = right.selectbox("Dataset", dataset_names(store()), index=None, placeholder="All")
+    figure = _pick_figure(by_key[key])
+    is_share = figure.metric in SHARES
+    cells = st.columns(4)
+    falls = figure.metric in ("pass_rate", "score")
+    direction = cells[0].selectbox("Fires when", ["above", "below"], int(falls))
+    threshold = _pick_threshold(cells[1], figure)
+    window = cells[2].selectbox("Over the last", list(_WINDOWS), 1, format_func=_WINDOWS.__getitem__)
+    min_count = cells[3].number_input(
+        "Fewest results", 1, value=20, help="With fewer, the rule stays as it is."
+    )
+    webhook = _webhook_input("Webhook URL (optional)")
+    if st.button("Add alert", type="primary"):
+        with showing_errors():
+            rule = {"classifier": key, "dataset": dataset, "figure": figure, "direction": direction}
+            limits = {"threshold": threshold / 100 if is_share else threshold, "window_minutes": window}
+            add_alert(
+                store(), Rule.parse(rule | limits | {"min_count": min_count}), webhook, _dashboard_url()
+            )
+            evaluate_alerts(store())
+            st.rerun()
+
+
+def _pick_figure(version: Version) -> Figure:
+    subjects = {"label_share": version.distinct_labels, "tool_share": tool_names(store())}
+    # A noul has no confidence, so it is never tagged.
+    metrics = [
+        m for m in METRIC_NAMES if subjects.get(m, True) and (m, version.kind) != ("low_confidence", "noul")
+    ]
+    left, right = st.columns(2)
+    metric = left.selectbox(
+        "Figure", metrics, metrics.index("error_share"), format_func=METRIC_NAMES.__getitem__
+    )
+    if metric not in subjects:
+        return Figure(metric=metric)
+    return Figure(
+        metric=metric,
+        subject=right.selectbox("Label" if metric == "label_share" else "Tool", subjects[metric]),
+    )
+
+
+def _pick_threshold(cell: DeltaGenerator, figure: Figure) -> float:
+    if figure.metric in SHARES:
+        usual = 90.0 if figure.metric == "pass_rate" else 10.0
+        return cell.number_input("Threshold (%)", 0.0, 100.0, usual, 1.0, format="%g")
+    if figure.metric == "score":
+        return cell.number_input("Threshold", 0.0, 1.0, 0.5, 0.05)
+    if figure.metric == "duration_ms":
+        return cell.number_input("Threshold (ms)", 0.0, value=10_000.0, step=1000.0, format="%g")
+    return cell.number_input("Threshold", 0.0, value=1.0, step=1.0, format="%g")
+
+
+@st.dialog("Webhook")
+def _webhook_dialog(alert: Alert) -> None:
+    st.caption(plain(alert.rule.description))
+    webhook = _webhook_input("New webhook URL")
+    with st.container(horizontal=True):
+        saved = st.button("Save", type="primary")
+        dropped = alert.secret is not None and st.button("Stop posting")
+    if saved and not webhook:
+        st.error("Enter the webhook's URL first.", icon=":material/error:")
+    elif saved or dropped:
+        with showing_errors():
+            change_webhook(store(), alert.id, webhook if saved else None, _dashboard_url())
+            st.rerun()
+
+
+def _webhook_input(label: str) -> str:
+    # Live, since Streamlit drops what was typed if Tab leaves the field by its show-password button.
+    return st.text_input(
+        label, type="password", autocomplete="off", help=_WEBHOOK_HELP, live="0ms", on_change="ignore"
+    ).strip()
+
+
+def _dashboard_url() -> str | None:
+    """Where this person reached the dashboard, unless that works only on the server's own machine."""
+    address = (st.context.url or "").rstrip("/").removesuffix("/settings")
+    return None if urlsplit(address).hostname in (None, "localhost", "127.0.0.1", "::1") else address

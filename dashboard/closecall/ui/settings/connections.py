@@ -1,0 +1,167 @@
+"""The Settings page's connections: presets, keys, the default and a test."""
+
+import streamlit as st
+
+from closecall.model.connections import PRESETS, Connection, alias_warning
+from closecall.model.errors import ConflictError
+from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.notices import notify, show_notices
+from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.text import message, plain
+from closecall.workflows.runs.asking import try_connection
+from closecall.workflows.runs.connections import (
+    ENVIRONMENT,
+    describe_key,
+    has_stored_key,
+    list_connections,
+    make_default,
+    remove_connection,
+    save_connection,
+)
+
+_ENGINES = {"auto": "Tell from the model's id", "decisions": "Decision model", "llm": "Chat model"}
+
+
+def show() -> None:
+    show_notices()
+    connections = list_connections(store())
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.subheader("Connections", anchor=False)
+        if connections:
+            _add_button()
+    if not connections:
+        advice = (
+            "A connection says where a model runs. Add one, or start the server with `TYPESAFE_API_KEY` set. "
+            "The built-in engine needs neither."
+        )
+        with empty_state("cable", "No connections yet", advice):
+            _add_button(primary=True)
+    for connection in connections:
+        with st.container(border=True), showing_errors():
+            _row(connection)
+
+
+def _add_button(primary: bool = False) -> None:
+    if st.button("Add connection", icon=":material/add:", type="primary" if primary else "secondary"):
+        _add()
+
+
+def _row(connection: Connection) -> None:
+    name = connection.name
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            default = " :blue-badge[Default]" if connection.default else ""
+            st.markdown(f"**{plain(name)}** :gray-badge[{_ENGINES[connection.engine_for()]}]{default}")
+            key = describe_key(store(), connection)
+            st.caption(f"{plain(connection.model)} · {plain(connection.url)} · Key: {plain(key)}")
+        if not connection.default and st.button("Make default", key=f"default_{name}", type="tertiary"):
+            make_default(store(), name)
+            st.rerun()
+        if name != ENVIRONMENT and st.button("Edit", key=f"edit_{name}", icon=":material/edit:"):
+            _edit(connection)
+        testing = st.button("Test", key=f"test_{name}", icon=":material/network_check:")
+    if warning := alias_warning(connection.model):
+        st.caption(f":orange[:material/warning:] {plain(warning)}")
+    if testing:
+        with st.spinner("Asking one small question…"):
+            works, verdict = try_connection(store(), name)
+        if works:
+            st.success(message(verdict), icon=":material/check_circle:")
+        else:
+            st.error(message(verdict), icon=":material/error:")
+
+
+@st.dialog("Add a connection", width="medium")
+def _add() -> None:
+    titles = {name: preset.title for name, preset in PRESETS.items()}
+    name = st.segmented_control(
+        "Provider", titles, format_func=titles.__getitem__, default="typesafe", required=True
+    )
+    preset = PRESETS[name]
+    # Not validated: a preset leaves blanks for the user to fill.
+    draft = Connection.model_construct(
+        name="" if name == "custom" else name,
+        **preset.model_dump(include={"url", "model", "key_env", "engine"}),
+        input_price=0.0 if preset.free else None,
+    )
+    with showing_errors():
+        _form(draft, is_new=True)
+
+
+@st.dialog("Edit the connection", width="medium")
+def _edit(connection: Connection) -> None:
+    with showing_errors():
+        _form(connection, is_new=False)
+
+
+def _form(draft: Connection, is_new: bool) -> None:
+    with st.form(f"connection_{is_new}_{draft.name}", border=False, enter_to_submit=False):
+        left, right = st.columns(2)
+        fields: dict[str, object] = {
+            "name": left.text_input("Name", draft.name, disabled=not is_new),
+            "model": right.text_input("Model", draft.model, placeholder="Its id at the provider"),
+            "url": st.text_input("Base URL", draft.url, placeholder="https://…, with or without /v1"),
+        }
+        key = st.text_input("Key", type="password", autocomplete="off", placeholder=_key_hint(draft, is_new))
+        st.caption(
+            "A key is kept outside the database, in a file that only you can read. Changing the URL drops it."
+        )
+        with st.expander("Engine, rate limit and prices"):
+            fields |= _advanced_fields(draft)
+        fields["default"] = st.checkbox("Use by default", draft.default, disabled=draft.default)
+        with st.container(horizontal=True):
+            saving = st.form_submit_button("Save", type="primary")
+            st.space("stretch")
+            removing = not is_new and _asks_to_remove()
+    if saving:
+        _save(Connection.parse(fields), draft, key, is_new)
+        st.rerun()
+    if removing:
+        remove_connection(store(), draft.name)
+        notify(f"Removed {draft.name}.")
+        st.rerun()
+
+
+def _asks_to_remove() -> bool:
+    with st.popover("Remove", icon=":material/delete:", type="tertiary"):
+        st.caption("Its stored key goes with it. Results stay.")
+        return st.form_submit_button("Remove this connection")
+
+
+def _advanced_fields(draft: Connection) -> dict[str, object]:
+    left, right = st.columns(2)
+    price = (
+        "US dollars for a million tokens. Jev's price is built in; a spending cap needs one for other models."
+    )
+    return {
+        "engine": left.selectbox(
+            "Engine", _ENGINES, list(_ENGINES).index(draft.engine), format_func=_ENGINES.__getitem__
+        ),
+        "requests_per_minute": right.number_input(
+            "Requests a minute", min_value=1, value=draft.requests_per_minute, placeholder="Automatic"
+        ),
+        "input_price": left.number_input(
+            "Input price", 0.0, value=draft.input_price, format="%g", help=price
+        ),
+        "output_price": right.number_input(
+            "Output price", 0.0, value=draft.output_price, format="%g", help=price
+        ),
+    }
+
+
+def _key_hint(draft: Connection, is_new: bool) -> str:
+    if draft.key_env:
+        return f"Leave empty to read {draft.key_env}"
+    stored = not is_new and has_stored_key(store(), draft)
+    return "Leave empty to keep the stored key" if stored else "Leave empty if none is needed"
+
+
+def _save(connection: Connection, draft: Connection, key: str, is_new: bool) -> None:
+    if is_new and any(other.name == connection.name for other in list_connections(store())):
+        raise ConflictError(f"There is already a connection called {connection.name}. Choose another name.")
+    # A page must not be able to send the server's environment variables to a URL of its choosing.
+    key_env = draft.key_env if connection.url == draft.url else None
+    had_key = draft.key_env is not None or (not is_new and has_stored_key(store(), draft))
+    saved = save_connection(store(), connection.model_copy(update={"key_env": key_env}), key.strip() or None)
+    lost_key = had_key and not saved.key_env and not has_stored_key(store(), saved)
+    notify(f"Saved {saved.name}." + " Its URL changed, so it has no key until you enter one." * lost_key)

@@ -1,0 +1,17 @@
+"""Settings: what is connected?"""
+
+import streamlit as st
+
+from closecall.ui.settings import alerts, connections
+from closecall.ui.shared.layout import header
+from closecall.ui.shared.session import showing_errors
+
+
+def show() -> None:
+    with header("Settings", "Where classifiers run, and when to be told that something is wrong."):
+        pass
+    with showing_errors():
+        connections.show()
+    st.space("small")
+    with showing_errors():
+        alerts.show()

@@ -1,0 +1,49 @@
+"""The parts that every page is framed with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from closecall.ui.shared.pages import PageName, Query, go, link
+
+
+@contextmanager
+def header(title: str, caption: str) -> Iterator[None]:
+    """The title, with whatever is drawn inside the block, such as pickers, at its right."""
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        with st.container(gap=None):
+            st.title(title, anchor=False)
+            st.caption(caption)
+        yield
+
+
+@contextmanager
+def empty_state(icon: str, title: str, advice: str) -> Iterator[None]:
+    """Says what to do next. Buttons and links drawn inside the block go below. Both texts are Markdown."""
+    with st.container(border=True, horizontal_alignment="center"):
+        st.space("medium")
+        st.subheader(title, icon=f":material/{icon}:", anchor=False, text_alignment="center")
+        st.markdown(advice, text_alignment="center", width=560)
+        with st.container(horizontal=True, horizontal_alignment="center"):
+            yield
+        st.space("medium")
+
+
+def linked_figure(
+    name: str, value: str, detail: str, meaning: str | None, page: PageName, query: Query
+) -> None:
+    """A headline figure whose detail line leads to what is behind it."""
+    with st.container(border=True, gap=None, height="stretch"):
+        st.metric(name, value, help=meaning)
+        if st.button(
+            f":gray[{detail} :material/chevron_right:]", f"figure_{name}", type="tertiary", size="small"
+        ):
+            go(page, query)
+
+
+def no_results_yet(purpose: str) -> None:
+    advice = f"{purpose} Import results that you already have, or define a classifier and run it."
+    with empty_state("inbox", "No results yet", advice):
+        link("data", "Import a file", icon=":material/upload:")
+        link("classifiers", "Define a classifier", icon=":material/add:")

@@ -1,0 +1,53 @@
+"""The pages, and the ways to send someone to one."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any, Literal, NoReturn, get_args
+from urllib.parse import urlencode
+from uuid import uuid4
+
+import streamlit as st
+
+from closecall.ui.shared.components import component
+from closecall.ui.shared.session import showing_errors
+
+PageName = Literal["overview", "results", "review", "compare", "calibrate", "classifiers", "data", "settings"]
+Query = Mapping[str, str | list[str]]
+
+PAGE_NAMES: tuple[PageName, ...] = get_args(PageName)
+_ICONS: dict[PageName, str] = {
+    "overview": "monitoring",
+    "results": "table_rows",
+    "review": "rate_review",
+    "compare": "compare_arrows",
+    "calibrate": "tune",
+    "classifiers": "category",
+    "data": "database",
+    "settings": "settings",
+}
+
+
+def page(name: PageName) -> Any:
+    def show() -> None:
+        with showing_errors():
+            # Imported on the first visit, so that one page never waits for another's libraries.
+            importlib.import_module(f"closecall.ui.{name}.page").show()
+
+    icon = f":material/{_ICONS[name]}:"
+    return st.Page(show, title=name.capitalize(), icon=icon, url_path=name, default=name == "overview")
+
+
+def go(name: PageName, query: Query | None = None) -> NoReturn:
+    # Not `st.switch_page`: it gives this page the new query first, and Back would return to that.
+    path = "./" if name == "overview" else name
+    component("shared/navigate")(
+        key=f"go_{uuid4()}",
+        data={"to": f"{path}?{urlencode(query or {}, doseq=True)}".removesuffix("?")},
+        height=0,
+    )
+    st.stop()
+
+
+def link(name: PageName, label: str, query: Query | None = None, icon: str | None = None) -> None:
+    """`label` is Markdown."""
+    st.page_link(page(name), label=label, query_params=query, icon=icon)

@@ -1,0 +1,1 @@
+"""Running and training the built-in classifier. It needs no key."""

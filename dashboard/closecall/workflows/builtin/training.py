@@ -1,0 +1,223 @@
+"""Trains a new version of a built-in classifier, and keeps it only if it wins on held-out labels."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from closecall.engines.local import LocalClassifier
+from closecall.engines.local_embedding import Vector
+from closecall.engines.local_examples import decode_examples, encode_examples
+from closecall.engines.local_view import View
+from closecall.model.base import Model
+from closecall.model.catalog import Version
+from closecall.model.definitions import listed
+from closecall.model.errors import InputError
+from closecall.model.numbers import counted, percent
+from closecall.stats.verdict import mcnemar
+from closecall.store.builtin import Example, Split, publish_trained, training_split, work_list
+from closecall.store.classifiers.catalog import find_version, list_classifiers
+from closecall.store.data.traces import get_traces
+from closecall.store.engine.sql import Store
+from closecall.workflows.builtin.plan import SUFFIX, described_labels, is_builtin, with_labels
+from closecall.workflows.builtin.running import BATCH, Progress, answer_all, local_classifier
+
+TEACHER_FLOOR = 0.8
+FEWEST_HELD_OUT = 10
+
+
+class Training(Model):
+    """Accuracies are on the held-out labels."""
+
+    classifier: str
+    previous_version: int
+    version: int | None  # None when it did not win, and nothing was stored.
+    teacher: str | None  # None: it learned from gold labels.
+    learned_from: int
+    held_out: int
+    accuracy: float
+    previous_accuracy: float
+    majority_label: str
+    majority_accuracy: float
+    fixes: int
+    breaks: int
+    p_value: float
+    notes: list[str]
+
+    @property
+    def wins(self) -> bool:
+        return self.accuracy > max(self.previous_accuracy, self.majority_accuracy)
+
+    @property
+    def standings(self) -> list[tuple[str, float]]:
+        taught = f"answer of {self.teacher}" if self.teacher else "gold label"
+        many = f"answers of {self.teacher}" if self.teacher else None
+        return [
+            (f"Trained on {counted(self.learned_from, taught, many)}", self.accuracy),
+            (f"Version {self.previous_version}", self.previous_accuracy),
+            (f"Always {self.majority_label} (the commonest label)", self.majority_accuracy),
+        ]
+
+    @property
+    def summary(self) -> str:
+        previous = f"{self.classifier}@{self.previous_version}"
+        figures = f"{percent(self.accuracy)} of {counted(self.held_out, 'held-out label')} right"
+        if self.wins:
+            return (
+                f"{self.classifier}@{self.version} is saved. It gets {figures}, up from "
+                f"{percent(self.previous_accuracy)}: it fixes {self.fixes:,} and breaks {self.breaks:,}."
+            )
+        rival = f"{previous} gets {percent(self.previous_accuracy)}"
+        if self.accuracy > self.previous_accuracy:
+            rival = f"always answering {self.majority_label} gets {percent(self.majority_accuracy)}"
+        return f"No new version. Training got {figures}, and {rival}. Label more, and more varied, traces."
+
+
+def train(
+    store: Store,
+    ref: str,
+    teacher: str | None = None,
+    min_confidence: float = TEACHER_FLOOR,
+    dataset: str | None = None,
+    model_dir: Path | str | None = None,
+    progress: Progress | None = None,
+) -> Training:
+    """Learn from gold labels, or from `teacher`'s answers at or above `min_confidence`.
+
+    Every training starts afresh from the labels' names and descriptions. A winner is stored, and
+    answers the traces that `ref` had answered.
+    """
+    if not 0 <= min_confidence <= 1:
+        raise InputError("The least confidence is a number from 0 to 1, such as 0.8.")
+    with store.hold():
+        student = _student(store, ref)
+        tutor = None if teacher is None else find_version(store, teacher)
+        split = training_split(store, student, tutor, min_confidence, dataset)
+    current = local_classifier(store, student, model_dir)
+    labels = described_labels(student)
+    learn = [example for example in split.learn if example.label in labels]
+    _check_enough(student, tutor, min_confidence, len(learn), len(split.held_out))
+
+    sums: dict[str, Vector] = {}
+    learned_from: list[int] = []
+    tests: list[tuple[str, View]] = []
+    held_out = set(split.held_out)
+    for example, view in _views(store, current, [*learn, *split.held_out], progress):
+        if example in held_out:
+            tests.append((example.label, view))
+        else:
+            sums[example.label] = view.vector + sums.get(example.label, 0)
+            learned_from.append(example.trace_key)
+    _check_enough(student, tutor, min_confidence, len(learned_from), len(tests))
+
+    fields = current.definition.model_dump(include={"key", "prompt", "question", "allow_no_match", "model"})
+    fields["evidence"] = current.definition.evidence_used
+    definition = with_labels(fields, student.kind, labels, student.classifier.definition)
+    examples = encode_examples(sums)
+    # Tested as it will be read back, rounding included.
+    candidate = LocalClassifier(definition, model_dir, decode_examples(examples))
+    training = _judged(student, tutor, current, candidate, tests, len(learned_from))
+    notes = _notes(training, split, list(labels))
+    if not training.wins:
+        return training.model_copy(update={"notes": notes})
+
+    details = {"examples": examples, "learned_from": len(learned_from), "teacher": training.teacher}
+    with store.hold():
+        version = publish_trained(
+            store, definition, details, student.labels_inferred, learned_from, tutor.id if tutor else None
+        )
+        work = work_list(store, student.id, version.id, None)
+    answer_all(store, version, work, model_dir, progress)
+    return training.model_copy(update={"version": version.number, "notes": notes})
+
+
+def _student(store: Store, ref: str) -> Version:
+    """`train jev` means `jev_builtin`, as `builtin jev` does."""
+    classifiers = {classifier.key: classifier.definition for classifier in list_classifiers(store)}
+    own = classifiers.get(ref)
+    if ref + SUFFIX in classifiers and (own is None or own.engine != "local"):
+        ref += SUFFIX
+    version = find_version(store, ref)
+    if not is_builtin(version):
+        raise InputError(
+            f"Only a built-in classifier can be trained. Make one with `closecall builtin {ref}`."
+        )
+    return version
+
+
+def _check_enough(student: Version, teacher: Version | None, floor: float, learn: int, held_out: int) -> None:
+    if held_out < FEWEST_HELD_OUT:
+        raise InputError(
+            f"A trained version is tested on a third of the gold labels, and needs {FEWEST_HELD_OUT} there; "
+            f"{student.question} has {held_out}. Review about {3 * (FEWEST_HELD_OUT - held_out)} more traces."
+        )
+    if not learn and teacher:
+        raise InputError(
+            f"{teacher.ref} gave none of {student.key}'s labels with a confidence of {floor:g} or more. "
+            "Lower that limit, or learn from another classifier."
+        )
+    if not learn:
+        raise InputError(
+            f"No gold label outside the held-out third is one of {student.key}'s. Review more traces."
+        )
+
+
+def _views(
+    store: Store, reader: LocalClassifier, examples: list[Example], progress: Progress | None
+) -> Iterator[tuple[Example, View]]:
+    for start in range(0, len(examples), BATCH):
+        batch = {example.trace_key: example for example in examples[start : start + BATCH]}
+        for done, trace in enumerate(get_traces(store, list(batch)), start + 1):
+            if view := reader.view(trace):
+                yield batch[trace.key], view
+            if progress:
+                progress(done, len(examples))
+
+
+def _judged(
+    student: Version,
+    teacher: Version | None,
+    current: LocalClassifier,
+    candidate: LocalClassifier,
+    tests: list[tuple[str, View]],
+    learned_from: int,
+) -> Training:
+    today = dict(zip(current.definition.labels, student.labels, strict=False))
+    rights = Counter(
+        (today.get(current.answer(view).choice or "") == gold, candidate.answer(view).choice == gold)
+        for gold, view in tests
+    )
+    fixes, breaks, both = rights[False, True], rights[True, False], rights[True, True]
+    majority_label, majority = Counter(gold for gold, _ in tests).most_common(1)[0]
+    return Training(
+        classifier=student.key,
+        previous_version=student.number,
+        version=None,
+        teacher=teacher.ref if teacher else None,
+        learned_from=learned_from,
+        held_out=len(tests),
+        accuracy=(both + fixes) / len(tests),
+        previous_accuracy=(both + breaks) / len(tests),
+        majority_label=majority_label,
+        majority_accuracy=majority / len(tests),
+        fixes=fixes,
+        breaks=breaks,
+        p_value=mcnemar(breaks, fixes),
+        notes=[],
+    )
+
+
+def _notes(training: Training, split: Split, labels: list[str]) -> list[str]:
+    notes = []
+    taught = dict.fromkeys(example.label for example in split.learn)
+    if training.wins and training.p_value > 0.05:
+        notes.append(f"A gain this small could be chance (p = {training.p_value:.2f}).")
+    if training.wins:
+        notes.append(
+            "The labels of the traces that it learned from no longer count towards its accuracy or floor. "
+            f"{training.classifier}@{training.previous_version} is still there."
+        )
+    if unseen := [label for label in labels if label not in taught]:
+        notes.append(f"Labels with no example tend to be chosen less after training: {listed(unseen, 5)}.")
+    if foreign := [label for label in taught if label not in labels]:
+        notes.append(f"Examples of labels that are not on its list were left out: {listed(foreign, 5)}.")
+    return notes

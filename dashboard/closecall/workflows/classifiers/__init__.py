@@ -1,0 +1,1 @@
+"""Writing and saving definitions, and editing their labels."""

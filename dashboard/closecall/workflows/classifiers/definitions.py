@@ -1,0 +1,220 @@
+"""Saving classifiers, showing what an edit changed, and getting one ready to run."""
+
+import difflib
+import os
+from collections.abc import Iterable
+
+from closecall.model.base import Model
+from closecall.model.catalog import Version
+from closecall.model.credentials import ADVICE
+from closecall.model.definition_warnings import warnings_for
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
+from closecall.model.errors import ConflictError, InputError
+from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
+from closecall.store.classifiers.definitions import (
+    current_version,
+    publish_all,
+    publish_current,
+    stored_definition,
+)
+from closecall.store.classifiers.relabelling import todays_names
+from closecall.store.classifiers.taxonomy import resolve
+from closecall.store.engine.sql import Store
+
+# What may be set on the built-in classifier.
+BUILT_IN_SETTINGS = {"connection", "model", "min_confidence", "timeout_ms"}
+_SHORTEST_KEY = 12
+
+
+class SavedClassifier(Model):
+    """`Saved`, as the API, `add --json` and the Python client give it."""
+
+    key: str
+    version: int
+    is_new: bool
+    diff: str
+    warnings: list[str]
+
+
+class Saved(Model):
+    version: Version
+    is_new: bool  # False when the edit, if any, did not change what is asked.
+    diff: str  # From the version before. Empty for a first version.
+    warnings: list[str]
+
+    @property
+    def brief(self) -> SavedClassifier:
+        rest = self.model_dump(exclude={"version"})
+        return SavedClassifier(key=self.version.key, version=self.version.number, **rest)
+
+    @property
+    def summary(self) -> str:
+        ref = self.version.ref
+        return (
+            f"Published {ref}." if self.is_new else f"Saved. What it asks is unchanged, so it is still {ref}."
+        )
+
+
+class ClassifierSummary(Model):
+    key: str
+    name: str
+    kind: Kind
+    question: str
+    prompt: str | None
+    source: str  # What answers it, in words.
+    versions: int
+    results: int
+    floor: float | None
+
+
+def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
+    """Oldest first, with the built-in one last."""
+    with store.hold():
+        classifiers, versions = list_classifiers(store), list_versions(store)
+    # A recording has nothing to run, but its versions say what was asked.
+    asked = {version.key: version.definition.prompt for version in versions if version.definition}
+    return [
+        ClassifierSummary(
+            **classifier.model_dump(include={"key", "name", "kind", "question"}),
+            prompt=classifier.definition.prompt if classifier.definition else asked.get(classifier.key),
+            source=_source(classifier.definition),
+            versions=sum(version.key == classifier.key for version in versions),
+            results=sum(version.results for version in versions if version.key == classifier.key),
+            floor=classifier.floor.value if classifier.floor else None,
+        )
+        for classifier in sorted(classifiers, key=lambda classifier: classifier.key == ISSUE_CLASS_KEY)
+    ]
+
+
+def saved_definition(store: Store, key: str) -> Definition:
+    """As last saved, or for `KEY@2` as that version was published."""
+    return _definition_of(find_version(store, key)) if "@" in key else stored_definition(store, key)
+
+
+def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> Saved:
+    if must_be_new and any(classifier.key == definition.key for classifier in list_classifiers(store)):
+        raise ConflictError(f"The key {definition.key} is taken. Choose another, or edit that classifier.")
+    return save_definitions(store, [definition])[0]
+
+
+def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Saved]:
+    """All or none. An edit to what is asked publishes a version; old results stay with the old one."""
+    with store.hold():
+        checked = [_checked(store, definition) for definition in definitions]
+        if repeated := first_repeat(definition.key for definition in checked):
+            raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
+        return [
+            Saved(
+                version=after,
+                is_new=before is None or before.id != after.id,
+                diff=diff_versions(before, after) if before and before.id != after.id else "",
+                warnings=warnings_for(definition) + _former_names(store, definition, after.question),
+            )
+            for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True)
+        ]
+
+
+def runnable_version(store: Store, key: str) -> Version:
+    """The version to run now. Its `definition` has every option and today's settings.
+
+    A classifier on the taxonomy reads it afresh, and gets a new version if it has changed.
+    `KEY@2` runs that version as it was.
+    """
+    if "@" not in key:
+        return current_version(store, key) or publish_current(store, key)
+    version = find_version(store, key)
+    asked = _definition_of(version)
+    timeout = (version.classifier.definition or asked).timeout_ms
+    return version.model_copy(update={"definition": asked.model_copy(update={"timeout_ms": timeout})})
+
+
+def resolved_definition(store: Store, definition: Definition) -> Definition:
+    """An unsaved definition as it would be asked now, with the live taxonomy filled in. Stores nothing."""
+    return resolve(store, definition) if definition.taxonomy else definition
+
+
+def refuse_known_keys(definition: Definition) -> None:
+    """Catches a key from the environment that does not look like one."""
+    written = definition.model_dump_json()
+    for name, value in os.environ.items():
+        if name.endswith("API_KEY") and len(value) >= _SHORTEST_KEY and value in written:
+            raise InputError(f"The definition holds the credential in {name}; {ADVICE}.")
+
+
+def describe_version(version: Version) -> str:
+    """What it asks, in the words that a diff uses."""
+    return "\n".join(_version_lines(version))
+
+
+def diff_versions(before: Version, after: Version) -> str:
+    """A unified diff of what the two versions ask."""
+    return _diff(_version_lines(before), _version_lines(after))
+
+
+def diff_definitions(before: Definition, after: Definition) -> str:
+    """Empty exactly when saving `after` over `before` would publish no new version."""
+    return _diff(_asked_lines(before), _asked_lines(after))
+
+
+def _definition_of(version: Version) -> Definition:
+    if version.definition is None:
+        raise InputError(f"{version.ref} was imported, so it has no definition.")
+    return version.definition
+
+
+def _source(definition: Definition | None) -> str:
+    if definition is None:
+        return "imported results"
+    if definition.engine == "local":
+        return "built-in engine"
+    needs_chat = definition.reason or definition.engine == "llm"
+    return definition.model or definition.connection or f"{'chat' if needs_chat else 'default'} connection"
+
+
+def _checked(store: Store, definition: Definition) -> Definition:
+    refuse_known_keys(definition)
+    if definition.taxonomy:
+        definition = definition.model_copy(update={"options": {}})
+    if definition.key == ISSUE_CLASS_KEY:
+        built_in = find_classifier(store, ISSUE_CLASS_KEY).definition or definition
+        if definition.model_dump(exclude=BUILT_IN_SETTINGS) != built_in.model_dump(exclude=BUILT_IN_SETTINGS):
+            raise ConflictError(
+                f"The key {ISSUE_CLASS_KEY} is reserved for the built-in Issue Classification. "
+                "Use another key; with `taxonomy: true` it gets the same failure modes."
+            )
+    return definition
+
+
+def _former_names(store: Store, definition: Definition, question: str) -> list[str]:
+    today = todays_names(store, question)
+    return [
+        f"{label} was renamed or merged, so its answers are shown as {today[label]}."
+        for label in definition.options
+        if today.get(label, label) != label
+    ]
+
+
+def _diff(before: list[str], after: list[str]) -> str:
+    lines = list(difflib.unified_diff(before, after, n=1, lineterm=""))[3:]
+    return "\n".join("  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines)
+
+
+def _version_lines(version: Version) -> list[str]:
+    if version.definition is not None:
+        return _asked_lines(version.definition)
+    labels = [f"  {label}" for label in version.distinct_labels]
+    return ["imported results", "labels:", *labels, f"model: {version.model or 'unknown'}"]
+
+
+def _asked_lines(definition: Definition) -> list[str]:
+    heading = {"choice": "options", "noul": "criteria", "score": "levels"}[definition.kind]
+    entries = [
+        f"prompt: {definition.prompt}",
+        f"{heading}:",
+        *(f"  {label}: {text}" if text else f"  {label}" for label, text in definition.labels.items()),
+        f"evidence: {', '.join(sorted(definition.evidence_used))}",
+        f"engine: {definition.engine}",
+        f"model: {definition.model or '(from the connection)'}",
+        *(f"{flag}: true" for flag in ("allow_no_match", "reason") if getattr(definition, flag)),
+    ]
+    return [line for entry in entries for line in entry.replace("\n", "\n    ").split("\n")]

@@ -1,0 +1,1 @@
+"""Comparing two classifiers, and the verdict on switching."""

@@ -1,0 +1,234 @@
+"""A comparison in words. The page, the command and the report all say it the same way."""
+
+from closecall.model.catalog import Version
+from closecall.model.compare import CascadeStep, Comparison, Interval, Side
+from closecall.model.numbers import MISSING, counted, decimal, dollars, duration, percent
+from closecall.workflows.samples.disagreements import PairSamples
+
+TRIAL_RULE = "Where a trace has several trials, the first that gave an answer is compared."
+
+# Label lists that were inferred from results always differ a little, so that alone is no reason to warn.
+_UNSHARED_LABELS_WARNING = 0.2
+
+
+def points(share: float | None, *, signed: bool = False) -> str:
+    if share is None:
+        return MISSING
+    digits = 2 if 0 < abs(share) < 0.001 else 1
+    return f"{share * 100:{'+' if signed and share else ''}.{digits}f}"
+
+
+def level(confidence: float) -> str:
+    return f"{confidence * 100:.6g}%"
+
+
+def span(interval: Interval | None) -> str:
+    return MISSING if interval is None else f"{percent(interval[0])} to {percent(interval[1])}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return "under 1e-12" if value < 1e-12 else f"{value:.3g}"
+
+
+def scope(found: Comparison) -> str:
+    where = "" if found.dataset is None else f" in the dataset {found.dataset}"
+    return (
+        f"{found.a.ref} and {found.b.ref}, on the {counted(found.paired, 'trace')}{where} that both answered."
+    )
+
+
+def verdict_sentence(found: Comparison) -> str:
+    a, b = found.a, found.b
+    if not found.paired:
+        return _why_no_pairs(found)
+    if not found.disagree:
+        return f"No difference: {a.name} and {b.name} never disagree on {counted(found.paired, 'trace')}."
+    if found.interval is None or found.difference is None:
+        return (
+            f"No verdict yet: {a.name} and {b.name} disagree on {found.disagree:,} of "
+            f"{counted(found.paired, 'trace')}. {_next_step(found)}"
+        )
+    (low, high), gap = found.interval, found.difference
+    leader, fixes, breaks = a, found.only_a_right, found.only_b_right
+    if gap < 0:
+        leader, fixes, breaks, low, high, gap = b, breaks, fixes, 0.0 - high, 0.0 - low, -gap
+    bounds = f"{level(found.confidence)} interval {points(low)} to {points(high)}"
+    if found.better is None:
+        lead = f"{leader.name} leads by {points(gap)} points" if gap else "they are level"
+        return f"Too close to call: {lead} ({bounds}). {_next_step(found)}"
+    sampled = found.disagreements_labelled < found.disagree
+    among = f" in a sample of {counted(found.disagreements_labelled, 'disagreement')}" if sampled else ""
+    effect = f"it fixes {fixes:,} and breaks {breaks:,}{among}"
+    sentence = f"{leader.name} is better by {points(gap)} points ({bounds}): {effect}."
+    return f"Provisional: {sentence} {_next_step(found)}" if found.provisional else sentence
+
+
+def _why_no_pairs(found: Comparison) -> str:
+    where = f" in the dataset {found.dataset}" if found.dataset is not None else ""
+    for side in (found.a, found.b):
+        if side.scores_only and not side.answered:
+            return f"Nothing to compare: {side.name} gave only scores{where}, and a comparison needs labels."
+        if not side.answered:
+            return f"Nothing to compare: {side.name} has no answers{where}. Run it, or import its results."
+    if found.trained_on:
+        return "Nothing to compare: one side learned from every trace that both answered. Run both on new traces."
+    return (
+        f"Nothing to compare: {found.a.name} and {found.b.name} answered different traces{where}. "
+        "Traces are paired by dataset and id, so check that both use the same ones."
+    )
+
+
+def _next_step(found: Comparison) -> str:
+    needed = found.labels_needed
+    if needed is None and found.disagreements_labelled < found.disagree:
+        return "Map the labels, or settle the gold labels that conflict."
+    if needed is None:
+        return "Every disagreement is labelled, so only more traces can settle it."
+    if found.provisional:
+        return f"Finish the sample: {counted(needed, 'trace')} to go."
+    if needed == found.disagreements_to_label:
+        rest = f"the other {counted(needed, 'disagreement')}" if found.disagreements_labelled else "those"
+        return f"Review {rest}."
+    if found.disagreements_labelled:
+        return f"Review about {needed:,} more disagreements."
+    return f"Review a random sample of about {needed:,} of those."
+
+
+def warnings_about(found: Comparison, a: Version, b: Version, samples: PairSamples) -> list[str]:
+    if not found.paired:
+        return []
+    if a.id == b.id:
+        return [f"Both sides are {a.ref}. Name another classifier, or another version as KEY@2."]
+    warnings = []
+    if shared := sorted(set(found.a.models) & set(found.b.models)):
+        warnings.append(
+            f"Both sides ran the same model ({', '.join(shared)}), so they may share their mistakes. "
+            "Their agreement is no second opinion."
+        )
+    warnings += [
+        f"{side.name} was answered by several models ({', '.join(side.models)}), and its figures mix them."
+        for side in sorted((found.a, found.b), key=lambda side: side.name)
+        if len(side.models) > 1
+    ]
+    if unshared := _unshared_answers(found, a, b):
+        warnings.append(
+            f"On {counted(unshared, 'trace')}, one side gave a label that the other does not have. "
+            "If two labels mean the same, map one onto the other."
+        )
+    if found.labels_in_conflict:
+        warnings.append(
+            f"On {counted(found.labels_in_conflict, 'trace')}, the two sides' questions have different gold "
+            "labels, so neither is used. Map the labels if they mean the same, or correct the wrong one."
+        )
+    if samples.drawn_from and found.disagreements_labelled < found.disagree > 2 * samples.drawn_from:
+        warnings.append(
+            f"The latest sample was drawn when there were {counted(samples.drawn_from, 'disagreement')}, and "
+            f"there are now {found.disagree:,}. If the traffic has changed, draw another."
+        )
+    return warnings
+
+
+def labels_read(version: Version, mapping: dict[str, str]) -> set[str]:
+    return {mapping.get(label, label) for label in version.labels}
+
+
+def _unshared_answers(found: Comparison, a: Version, b: Version) -> int:
+    shared = {None, *labels_read(a, found.mapping) & labels_read(b, found.mapping)}
+    count = sum(cell.traces for cell in found.confusion if not {cell.a, cell.b} <= shared)
+    inferred = a.labels_inferred or b.labels_inferred
+    return 0 if inferred and count < _UNSHARED_LABELS_WARNING * found.paired else count
+
+
+def evidence_notes(found: Comparison) -> list[str]:
+    """What the verdict rests on, and what it leaves out."""
+    notes = [
+        f"Uses {counted(found.labels_used, 'label')}, covering {found.disagreements_labelled:,} of "
+        f"{counted(found.disagree, 'disagreement')}, and leaves out {counted(found.labels_left_out, 'targeted label')}."
+    ]
+    if not found.labels_used and not found.labels_left_out:
+        notes = ["There are no gold labels to use yet."]
+    if found.p_value is not None:
+        notes.append(f"Exact McNemar p: {p_value(found.p_value)}.")
+    if found.rounds > 1:
+        notes.append(
+            f"This is round {found.rounds}, so it is tested at {level(found.confidence)}; "
+            f"all rounds together hold at {level(found.overall_confidence)}."
+        )
+    if found.trained_on:
+        notes.append(
+            f"Every figure leaves out the {counted(found.trained_on, 'trace')} that one side learned from, "
+            "so what remains may not be typical."
+        )
+    if found.mapping:
+        notes.append(f"{counted(len(found.mapping), 'label is', 'labels are')} mapped onto another.")
+    return notes
+
+
+def side_rows(found: Comparison) -> list[tuple[str, str, str]]:
+    """A figure's name, and its value for each side. Rows that would be empty for both are left out."""
+    a, b = _side_figures(found.a), _side_figures(found.b)
+    always = (
+        "Accuracy",
+        "Cost per 1,000 traces",
+        "Time per 1,000 traces",
+        "Only this side answered",
+        "Errors",
+    )
+    return [(name, a[name], b[name]) for name in a if name in always or {a[name], b[name]} - {MISSING, "0"}]
+
+
+def _side_figures(side: Side) -> dict[str, str]:
+    seconds, repeats = side.seconds_per_1000, side.repeats
+    return {
+        "Model": ", ".join(side.models) or MISSING,
+        "Accuracy": MISSING
+        if side.accuracy is None
+        else f"{percent(side.accuracy)} ({span(side.accuracy_interval)})",
+        "Cost per 1,000 traces": dollars(side.cost_per_1000),
+        "Time per 1,000 traces": MISSING
+        if seconds is None
+        else f"{duration(seconds * 1000)} ({duration(seconds)} each)",
+        "Changes label on a repeat": (
+            f"{percent(repeats.changed / repeats.trials)} of {repeats.trials:,}" if repeats else MISSING
+        ),
+        "Only this side answered": f"{side.unpaired:,}",
+        "Errors": f"{side.errors:,}",
+        "Skipped": f"{side.skipped:,}",
+        "A score but no label": f"{side.scores_only:,}",
+    }
+
+
+def repeat_noise(found: Comparison) -> str | None:
+    """How much of the disagreement each side would have with itself."""
+    noise = [
+        f"{side.name} changes its own label on {percent(side.repeats.changed / side.repeats.trials)} "
+        f"of {counted(side.repeats.trials, 'repeat')}"
+        for side in (found.a, found.b)
+        if side.repeats
+    ]
+    return f"{', and '.join(noise)}." if noise else None
+
+
+def best_step(first: Side) -> CascadeStep | None:
+    """The lowest floor at which the cascade is at its most accurate, if that beats the first side alone."""
+    gains = [step for step in first.cascade if step.gain is not None and step.gain > 0]
+    return max(gains, key=lambda step: step.gain or 0, default=None)
+
+
+def cascade_sentence(first: Side, second: Side) -> str:
+    if len(first.cascade) < 2:
+        return f"{first.name} is certain of every answer, so no floor passes anything on."
+    if first.cascade[0].gain is None:
+        return "Label some disagreements to see what a cascade would gain."
+    step = best_step(first)
+    if step is None:
+        return f"On these labels, passing the unsure answers of {first.name} to {second.name} gains nothing."
+    reaches = "" if step.accuracy is None else f", reaching {percent(step.accuracy)}"
+    costs = "" if step.cost_per_1000 is None else f" for {dollars(step.cost_per_1000)} per 1,000 traces"
+    return (
+        f"With a floor of {decimal(step.floor)}, {first.name} passes {percent(step.passed_on)} of traces to "
+        f"{second.name} and gains {points(step.gain)} points{reaches}{costs}. That is the best floor on "
+        "these labels, so expect less on new traffic."
+    )

@@ -1,0 +1,1 @@
+"""Data in and out: importing, exporting, backing up and deleting."""

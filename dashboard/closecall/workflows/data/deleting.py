@@ -1,0 +1,16 @@
+"""Deleting a classifier, with the alert rules and webhooks that watch it."""
+
+from closecall.store.data import deleting
+from closecall.store.data.deleting import Deletion
+from closecall.store.engine.sql import Store
+from closecall.store.monitoring.alerts import list_alerts
+from closecall.workflows.monitoring.alerts import remove_alert
+
+
+def delete_classifier(store: Store, key: str) -> Deletion:
+    with store.hold():
+        deletion = deleting.delete_classifier(store, key)
+        for alert in list_alerts(store):
+            if alert.rule.classifier.partition("@")[0] == key:
+                remove_alert(store, alert.id)
+    return deletion

@@ -1,0 +1,129 @@
+"""Writes results, traces and other rows as CSV, JSONL or Parquet, a page at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.model.results import Result
+from closecall.model.traces import StoredTrace
+from closecall.store.data.traces import get_traces, trace_keys
+from closecall.store.engine.sql import Store
+from closecall.store.results.rows import result_batch
+
+Format = Literal["csv", "jsonl", "parquet"]
+
+_PAGE = 5_000
+_as_json = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would build one for each call.
+# A spreadsheet would run a cell that starts with one of these. The apostrophe is here so that
+# importing can take exactly one off again.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+_NUMBERS = ("confidence", "min_confidence", "score", "duration_ms", "cost")
+_RESULT_TYPES = {
+    "timestamp": pa.timestamp("us", tz="UTC"),
+    "probabilities": pa.map_(pa.string(), pa.float64()),
+    "low_confidence": pa.bool_(),
+    **dict.fromkeys(_NUMBERS, pa.float64()),
+    **dict.fromkeys(("version", "trial", "turns_omitted", "turns_cut"), pa.int32()),
+}
+RESULT_SCHEMA = pa.schema({name: _RESULT_TYPES.get(name, pa.string()) for name in Result.model_fields})
+
+
+def result_tables(
+    store: Store,
+    wanted: ResultFilter,
+    limit: int | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Iterator[pa.Table]:
+    """Batches with RESULT_SCHEMA. `progress` hears how many rows have been taken."""
+    after: int | None = 0
+    done = 0
+    while after is not None and done != limit:
+        left = None if limit is None else limit - done
+        rows, after = result_batch(store, wanted, after, left)
+        if len(rows):
+            yield _typed(rows[:left])
+            done += len(rows[:left])
+        if progress:
+            progress(done)
+
+
+def _typed(rows: pa.Table) -> pa.Table:
+    pairs = rows["probabilities"].combine_chunks()
+    entries = pairs.values
+    named = pa.MapArray.from_arrays(pairs.offsets, entries.field("key"), entries.field("value"))
+    return rows.set_column(rows.column_names.index("probabilities"), "probabilities", named).cast(
+        RESULT_SCHEMA
+    )
+
+
+def result_rows(tables: Iterable[pa.Table]) -> Iterator[dict[str, Any]]:
+    """The fields of `Result`, as Python values."""
+    for table in tables:
+        for batch in table.to_batches(_PAGE):
+            for row in batch.to_pylist():  # Its own `maps_as_pydicts` is five times as slow.
+                row["probabilities"] = dict(row["probabilities"])
+                yield row
+
+
+def each_trace(store: Store, wanted: TraceFilter, with_text: bool = True) -> Iterator[StoredTrace]:
+    after = 0
+    while keys := trace_keys(store, wanted, after, _PAGE, with_text):
+        yield from get_traces(store, keys)
+        after = keys[-1]
+
+
+def write_results(tables: Iterable[pa.Table], form: Format, file: IO[bytes]) -> None:
+    if form == "parquet":
+        _write_parquet(tables, file)
+        return
+    rows = result_rows(map(_with_time_as_text, tables))
+    if form == "csv":
+        write_csv(rows, RESULT_SCHEMA.names, file)
+    else:
+        write_jsonl(rows, file)
+
+
+def _with_time_as_text(table: pa.Table) -> pa.Table:
+    text = pc.strftime(table["timestamp"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
+    at = table.column_names.index("timestamp")
+    return table.set_column(at, "timestamp", pc.replace_substring(text, ".000000Z", "Z"))
+
+
+def write_jsonl(rows: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
+    for row in rows:
+        file.write(_as_json(row).encode() + b"\n")
+
+
+def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], file: IO[bytes]) -> None:
+    """Safe to open in a spreadsheet. Values are JSON types."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow(_cell(row[column]) for column in columns)
+        if buffer.tell() > 2**20:
+            file.write(buffer.getvalue().encode())
+            buffer.seek(0)
+            buffer.truncate()
+    file.write(buffer.getvalue().encode())
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return "'" + value if value.startswith(_FORMULA_STARTS) else value
+    return _as_json(value) if isinstance(value, dict | list | bool) else value
+
+
+def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetWriter(file, RESULT_SCHEMA) as writer:
+        for table in tables:
+            writer.write_table(table)

@@ -1,0 +1,82 @@
+"""Taking in spans as they happen. A trace is rebuilt from all its spans each time that one is new."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from closecall.importers.traces.assembly import assemble
+from closecall.importers.traces.found import RECORD_FAULTS, checked_id, reason_for
+from closecall.importers.traces.otlp import read_span, spans_in
+from closecall.importers.traces.steps import Step
+from closecall.model.batches import trace_rows
+from closecall.model.traces import DEFAULT_DATASET, Trace
+from closecall.store.data.spans import NewSpan, earlier_spans, save_spans
+from closecall.store.engine.sql import Store
+
+# Two requests with spans of one trace would each rebuild it without the other's.
+_rebuilding = threading.Lock()
+
+
+@dataclass
+class Receipt:
+    """Spans that were already stored count as neither added nor rejected."""
+
+    added: int = 0
+    rejected: int = 0
+    reason: str | None = None  # For the first rejection.
+
+    def reject(self, spans: int, reason: str) -> None:
+        self.rejected += spans
+        self.reason = self.reason or reason
+
+
+def receive_spans(store: Store, request: Mapping[str, Any], dataset: str = DEFAULT_DATASET) -> Receipt:
+    """`request` is an OTLP export request in its JSON form."""
+    receipt = Receipt()
+    arrived = _steps_by_trace(request, receipt)
+    with _rebuilding:
+        earlier = earlier_spans(store, dataset, list(arrived))
+        spans: list[NewSpan] = []
+        traces: list[Trace] = []
+        for trace_id, steps in arrived.items():
+            stored = earlier.steps.get(trace_id, {})
+            new = [step for step in steps.values() if step.id not in stored]
+            if trace_id in earlier.imported:
+                receipt.reject(len(new), f"trace {trace_id} was imported whole; send it to another dataset")
+            elif new and (trace := _rebuilt(trace_id, dataset, stored, new, receipt)):
+                traces.append(trace)
+                spans += [
+                    NewSpan(
+                        trace_id, step.id, step.parent is None, step.model_dump_json(exclude_defaults=True)
+                    )
+                    for step in new
+                ]
+        if spans:
+            save_spans(store, spans, trace_rows(enumerate(traces)))
+    receipt.added = len(spans)
+    return receipt
+
+
+def _steps_by_trace(request: Mapping[str, Any], receipt: Receipt) -> dict[str, dict[str, Step]]:
+    arrived: defaultdict[str, dict[str, Step]] = defaultdict(dict)
+    for span, resource in spans_in(request):
+        try:
+            trace_id, step = read_span(span, resource)
+            arrived[checked_id(trace_id)].setdefault(step.id, step)
+        except RECORD_FAULTS as error:
+            receipt.reject(1, reason_for(error))
+    return arrived
+
+
+def _rebuilt(
+    trace_id: str, dataset: str, stored: Mapping[str, str], new: list[Step], receipt: Receipt
+) -> Trace | None:
+    # Sorted, so that the order of arrival cannot decide between spans that began together.
+    steps = sorted([*map(Step.model_validate_json, stored.values()), *new], key=lambda step: step.id)
+    try:
+        return assemble(trace_id, dataset, steps)
+    except RECORD_FAULTS as error:
+        receipt.reject(len(new), reason_for(error))
+        return None

@@ -1,0 +1,1 @@
+"""Choosing, applying and rechecking a floor, and a version's accuracy."""

@@ -1,0 +1,50 @@
+"""Pairs of labels that split a classifier's probability, and what to do about each."""
+
+from collections import Counter
+
+from closecall.model.floors import Overlap
+from closecall.stats.overlap import Split, rank_splits
+from closecall.store.engine.sql import Store
+from closecall.store.floors.overlap import count_splits
+from closecall.workflows.floors.evidence import Basis
+
+_MOST_PAIRS = 10
+_MERGE_FROM_SHARE = 0.25
+_MERGE_FROM_ANSWERS = 10
+
+
+def overlapping_labels(store: Store, basis: Basis) -> list[Overlap]:
+    """The worst first. With only two labels every unsure answer is split, which says nothing."""
+    version = basis.version
+    if len(version.distinct_labels) < 3:
+        return []
+    wins: Counter[str] = Counter()
+    for label, _, results, _, _ in basis.counts.cells:
+        wins[label] += results
+    overlaps = []
+    for split in rank_splits(count_splits(store, basis.grading), wins)[:_MOST_PAIRS]:
+        first, second = (version.descriptions.get(label) for label in split.labels)
+        overlaps.append(
+            Overlap(
+                labels=split.labels,
+                descriptions=(first, second),
+                split=split.answers,
+                share=split.share,
+                advice=_advice(split, levels=version.kind == "score", described=bool(first and second)),
+            )
+        )
+    return overlaps
+
+
+def _advice(split: Split, *, levels: bool, described: bool) -> str:
+    if levels:
+        return (
+            "Sharpen: give each level a fact that the other lacks, or merge them if you act the same on both."
+        )
+    if split.share >= _MERGE_FROM_SHARE and split.answers >= _MERGE_FROM_ANSWERS:
+        return (
+            "Merge them, unless you act differently on each. If you do, say in both definitions which wins."
+        )
+    if described:
+        return "Sharpen: say in each definition what belongs to the other. Merge if you act the same on both."
+    return "Sharpen: describe both labels, and say what tells them apart. Merge if you act the same on both."

@@ -1,0 +1,139 @@
+"""Figures and their meanings as the command, the page and the report all put them."""
+
+import math
+from typing import NamedTuple
+
+from closecall.model.catalog import Floor
+from closecall.model.floors import Report
+from closecall.model.numbers import MISSING, counted, decimal, percent
+from closecall.stats.floors import FIRST_LEVEL
+from closecall.stats.intervals import upper_bound, wilson
+from closecall.workflows.floors.evidence import Basis
+
+_SOURCES = {
+    "probability": "the probability of the chosen label",
+    "confidence": "confidence, since there are no probabilities",
+    "mixed": "the probability of the chosen label, or confidence where there is none",
+}
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    note: str
+    meaning: str
+
+
+def exact_percent(share: float) -> str:
+    """For a target or a confidence level, which must not be rounded."""
+    return f"{share * 100:.6g}%"
+
+
+def interval_of(part: int, whole: int) -> str:
+    ends = wilson(part, whole)
+    return MISSING if ends is None else f"{ends[0] * 100:.1f}–{percent(ends[1])}"
+
+
+def rate_with_interval(part: int, whole: int) -> str:
+    return f"{percent(part / whole)} ({interval_of(part, whole)})" if whole else MISSING
+
+
+def wrong_with_bound(wrong: int, labelled: int) -> str:
+    """One-sided like the promise, so that a recommended floor's bound is never above its target."""
+    return f"{wrong:,} of {labelled:,}; up to {percent(upper_bound(wrong, labelled, FIRST_LEVEL))}"
+
+
+def definition_line(floor: float) -> str:
+    return f"minConfidence: {floor:g}"
+
+
+def scope_of(classifier: str, version: int, model: str | None, dataset: str | None) -> str:
+    parts = [f"{classifier}@{version}", model, "all datasets" if dataset is None else f"dataset {dataset}"]
+    return " · ".join(filter(None, parts))
+
+
+def floor_origin(floor: Floor) -> str:
+    evidence = floor.evidence
+    if floor.source == "calibrated" and "max_error" in evidence:
+        return (
+            f"calibrated on {floor.created_at:%Y-%m-%d} from {evidence['labels_used']:,} labels (at most "
+            f"{exact_percent(evidence['max_error'])} wrong, {exact_percent(evidence['confidence'])} confidence)"
+        )
+    how = "set in its definition" if floor.source == "definition" else "set by hand"
+    return f"{how} on {floor.created_at:%Y-%m-%d}, with no proven bound"
+
+
+def headline_figures(report: Report) -> list[Figure]:
+    right = sum(label.right for label in report.labels)
+    spread = f"{interval_of(right, report.labelled)}, " if report.labelled else ""
+    return [
+        Figure(
+            "Accuracy",
+            percent(report.accuracy),
+            spread + counted(report.labelled, "label"),
+            "The share of labelled results that are right, with its 95% Wilson interval.",
+        ),
+        Figure(
+            "ECE",
+            decimal(report.ece, 4),
+            "0 is best",
+            "Expected calibration error: the mean gap between claimed and real accuracy, over 10 bins.",
+        ),
+        Figure(
+            "Brier",
+            decimal(report.brier, 4),
+            "0 is best",
+            "The mean squared gap between the chosen label's probability and being right.",
+        ),
+        Figure(
+            "AUROC",
+            decimal(report.auroc, 3),
+            "1 is best, 0.5 is chance",
+            "How often a right answer is more confident than a wrong one. A floor helps only if this is high.",
+        ),
+    ]
+
+
+def figures_source(report: Report) -> str:
+    if report.scale is None:
+        return "ECE and Brier need labelled results with a probability or a confidence."
+    return f"ECE and Brier come from {_SOURCES[report.scale]}."
+
+
+def effect_figures(basis: Basis, step: int) -> list[Figure]:
+    effect = basis.effect(step)
+    kept, below = effect.kept, effect.below
+    weekly = basis.per_week(below.results)
+    right = effect.right_but_failed + kept.labelled - kept.wrong
+    return [
+        Figure(
+            "Accepted",
+            percent(kept.results / basis.graded),
+            f"{kept.results:,} of {basis.graded:,}",
+            "Results at or above the floor.",
+        ),
+        Figure(
+            "Wrong among them",
+            percent(kept.wrong / kept.labelled if kept.labelled else None),
+            wrong_with_bound(kept.wrong, kept.labelled) if kept.labelled else "no labels here",
+            "By representative labels, with an exact 95% upper bound. Only the recommended floor carries a "
+            "promise: one picked by eye tends to look better than it is.",
+        ),
+        Figure(
+            "Sent to review",
+            percent(below.results / basis.graded),
+            counted(below.results, "result") + (f"; {about(weekly):,} a week" if weekly else ""),
+            "Results below the floor. The weekly rate comes from the last four weeks of traces.",
+        ),
+        Figure(
+            "Right but failed",
+            percent(effect.right_but_failed / right if right else None),
+            f"{effect.right_but_failed:,} of {right:,} right" if right else "no right labels",
+            "Labelled results that are right, and that this floor would fail.",
+        ),
+    ]
+
+
+def about(estimate: float) -> int:
+    """Two significant digits."""
+    return math.ceil(float(f"{estimate:.2g}"))

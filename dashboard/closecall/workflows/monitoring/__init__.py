@@ -1,0 +1,1 @@
+"""Trends, alerts and the next step. Of these, only a webhook calls out."""

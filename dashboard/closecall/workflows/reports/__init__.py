@@ -1,1 +1,0 @@
-"""Private. Reports to share, each one self-contained HTML file."""

@@ -1,0 +1,1 @@
+"""Dealing traces out to reviewers, and saving and exporting their labels."""

@@ -1,0 +1,1 @@
+"""Putting questions to models: connections, backfills and live work. All paid calls start here."""

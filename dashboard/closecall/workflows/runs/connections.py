@@ -1,0 +1,195 @@
+"""Saving connections and their keys, and choosing the one that a classifier runs on."""
+
+import os
+
+from closecall.model.base import Model
+from closecall.model.connections import (
+    TYPESAFE_KEY_ENV,
+    TYPESAFE_MODEL,
+    TYPESAFE_URL,
+    AccessError,
+    Connection,
+    RemoteEngine,
+    is_jev,
+)
+from closecall.model.credentials import looks_like_credential
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, listed
+from closecall.model.errors import InputError, NotFoundError
+from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
+from closecall.store.engine.sql import Store
+from closecall.store.runs.connections import (
+    delete_connection,
+    mark_default,
+    put_connection,
+    stored_connections,
+)
+
+# The connection that TYPESAFE_API_KEY alone provides.
+ENVIRONMENT = "typesafe-env"
+HOW_TO_CONNECT = "Add one in Settings, or with `closecall connect NAME --url BASE --model M --key-env VAR`"
+
+
+class NoConnectionError(InputError):
+    """No connection can answer the classifier."""
+
+
+class Route(Model):
+    """Where a classifier's questions go."""
+
+    connection: Connection
+    engine: RemoteEngine
+    model: str
+
+
+def list_connections(store: Store) -> list[Connection]:
+    """The default first. With none marked, it is the environment's connection, or else the oldest."""
+    connections = [*filter(None, [_from_environment()]), *stored_connections(store)]
+    connections.sort(key=lambda connection: not connection.default)
+    return [found.model_copy(update={"default": place == 0}) for place, found in enumerate(connections)]
+
+
+def find_connection(store: Store, name: str) -> Connection:
+    connections = {connection.name: connection for connection in list_connections(store)}
+    if name not in connections:
+        hint = f"The connections are {listed(connections)}" if connections else HOW_TO_CONNECT
+        raise NotFoundError(f"There is no connection called {name}. {hint}.")
+    return connections[name]
+
+
+def save_connection(store: Store, connection: Connection, key: str | None = None) -> Connection:
+    """Add or replace it. The first becomes the default, and a changed URL drops the stored key."""
+    if connection.name == ENVIRONMENT:
+        raise InputError(f"{ENVIRONMENT} comes from {TYPESAFE_KEY_ENV}. Choose another name.")
+    for field in ("name", "url", "model", "key_env"):
+        if looks_like_credential(getattr(connection, field) or ""):
+            raise InputError(
+                f"{field}: this looks like a key. Put the key in an environment variable instead."
+            )
+    key = _usable(key, "The key") if key else None
+    others = list_connections(store)
+    default = connection.default or not others or others[0].name == connection.name
+    connection = connection.model_copy(update={"default": default} | ({"key_env": None} if key else {}))
+    if key:
+        save_secret(store, _secret_name(connection.name), key, connection.url)
+    elif connection.key_env or not has_stored_key(store, connection):
+        drop_secret(store, _secret_name(connection.name))
+    put_connection(store, connection)
+    return connection
+
+
+def make_default(store: Store, name: str) -> None:
+    mark_default(store, find_connection(store, name).name)
+
+
+def remove_connection(store: Store, name: str) -> None:
+    if find_connection(store, name).name == ENVIRONMENT:
+        raise InputError(f"{ENVIRONMENT} comes from the environment. Unset {TYPESAFE_KEY_ENV} to remove it.")
+    delete_connection(store, name)
+    drop_secret(store, _secret_name(name))
+
+
+def has_stored_key(store: Store, connection: Connection) -> bool:
+    return read_secret(store, _secret_name(connection.name), connection.url) is not None
+
+
+def describe_key(store: Store, connection: Connection) -> str:
+    """Where the key comes from, without the key."""
+    if connection.key_env:
+        return connection.key_env + ("" if os.environ.get(connection.key_env, "").strip() else " (not set)")
+    return "stored" if has_stored_key(store, connection) else "none"
+
+
+def key_of(store: Store, connection: Connection) -> str | None:
+    if connection.key_env is None:
+        return read_secret(store, _secret_name(connection.name), connection.url)
+    key = _usable(os.environ.get(connection.key_env, ""), connection.key_env)
+    if not key:
+        raise AccessError(
+            f"Connection {connection.name} reads its key from {connection.key_env}, which is not set here. "
+            "Set it, or enter the key in Settings."
+        )
+    return key
+
+
+def chat_connection(store: Store) -> Connection | None:
+    """The default if it serves a chat model, or else the oldest that does."""
+    return next((found for found in list_connections(store) if found.engine_for() == "llm"), None)
+
+
+def route_for(store: Store, definition: Definition, connection: str | None = None) -> Route:
+    """`connection` overrides the definition's own. With neither, the default if it suits, or one that does."""
+    name = connection or definition.connection
+    candidates = [find_connection(store, name)] if name else list_connections(store)
+    chosen = _best_suited(definition, candidates)
+    if chosen is None:
+        raise NoConnectionError(_what_is_needed(definition, name))
+    model = definition.model or chosen.model
+    return Route(connection=chosen, engine=_fixed_engine(definition) or chosen.engine_for(model), model=model)
+
+
+def _needs_chat(definition: Definition) -> bool:
+    return definition.reason or definition.key == ISSUE_CLASS_KEY
+
+
+def _fixed_engine(definition: Definition) -> RemoteEngine | None:
+    if _needs_chat(definition) or definition.engine == "llm":
+        return "llm"
+    return "decisions" if definition.engine == "decisions" else None
+
+
+def _best_suited(definition: Definition, candidates: list[Connection]) -> Connection | None:
+    wanted = _fixed_engine(definition)
+    if wanted is None and definition.model:
+        wanted = "decisions" if is_jev(definition.model) else "llm"
+    if _needs_chat(definition):
+        candidates = [found for found in candidates if found.engine_for(definition.model) == "llm"]
+    # Of equals, the first is the default. A gateway may serve both formats, so it is the last resort.
+    return min(
+        candidates,
+        key=lambda found: wanted not in (None, found.engine_for()) and found.model != definition.model,
+        default=None,
+    )
+
+
+def _what_is_needed(definition: Definition, named: str | None) -> str:
+    if not _needs_chat(definition):
+        advice = (
+            f"There is no connection to run {definition.key} on. {HOW_TO_CONNECT}, or set {TYPESAFE_KEY_ENV}."
+        )
+        if definition.kind == "choice" and not definition.taxonomy:
+            advice += " If its labels are topics, the built-in engine (`engine: local`) needs none."
+        return advice
+    why = (
+        "writes reasons"
+        if definition.reason
+        else "judges failure modes, where the built-in engine is at chance"
+    )
+    lack = f"{named} serves a decision model" if named else "there is none"
+    return f"{definition.key} {why}. It needs a chat connection, and {lack}. {HOW_TO_CONNECT}."
+
+
+def _from_environment() -> Connection | None:
+    if not os.environ.get(TYPESAFE_KEY_ENV, "").strip():
+        return None
+    fields = {
+        "name": ENVIRONMENT,
+        "url": os.environ.get("TYPESAFE_BASE_URL", "").strip() or TYPESAFE_URL,
+        "model": os.environ.get("TYPESAFE_DEFAULT_MODEL", "").strip() or TYPESAFE_MODEL,
+    }
+    try:
+        return Connection.parse(fields | {"key_env": TYPESAFE_KEY_ENV, "engine": "decisions"})
+    except InputError as error:
+        raise InputError(f"Check TYPESAFE_BASE_URL and TYPESAFE_DEFAULT_MODEL. {error}") from None
+
+
+def _secret_name(name: str) -> str:
+    return f"connection:{name}"
+
+
+def _usable(key: str, source: str) -> str:
+    key = key.strip().removeprefix("Bearer ")
+    if " " in key or not key.isascii() or not key.isprintable():
+        raise InputError(
+            f"{source} holds a space, a line break or a character that no key has. Copy it again."
+        )
+    return key

@@ -1,0 +1,102 @@
+"""Live classification: deployed classifiers score new traces once they are complete."""
+
+from datetime import timedelta
+
+from closecall.model.base import now
+from closecall.model.errors import ClosecallError, InputError
+from closecall.model.filters import TraceFilter
+from closecall.model.numbers import dollars
+from closecall.model.runs import Deployment, LiveSettings, Pending, Run, RunRequest
+from closecall.store.data.traces import get_traces
+from closecall.store.engine.sql import Store
+from closecall.store.runs.deployments import (
+    find_deployment,
+    list_deployments,
+    put_deployment,
+    set_problem,
+    start_of_today,
+    waiting_traces,
+)
+from closecall.store.runs.work import recent_trace_keys
+from closecall.workflows.runs.asking import try_definition
+from closecall.workflows.runs.backfills import execute_run, plan_for, versions_to_run
+
+# Each pass is short, so that a pause or an edit soon takes effect.
+_TRACES_A_PASS = 200
+_WAIT_AFTER_FAILURE = timedelta(minutes=2)
+
+
+def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
+    """Score the traces that arrive from now on. A version without results is first tested on one trace."""
+    if "@" in key:
+        raise InputError("Live classification follows a classifier's newest version. Give its key without @.")
+    (version,) = versions_to_run(store, [key])
+    newest = recent_trace_keys(store, TraceFilter(), 1)
+    # Planning checks the connection, its key and, under a cap, its price.
+    request = RunRequest(classifiers=[key], max_cost=settings.daily_cap)
+    plan_for(store, request, [version], Pending(keys=[], answers=0))
+    if newest and not version.results:
+        (tried,) = try_definition(store, version, get_traces(store, newest))
+        if tried.answer.error and tried.answer.duration_ms is not None:
+            raise InputError(
+                f"{key} was not deployed, because a test on one trace failed. {tried.answer.error}"
+            )
+    put_deployment(store, key, settings)
+    deployment = find_deployment(store, key)
+    assert deployment is not None
+    return deployment
+
+
+def classify_new_traces(store: Store) -> None:
+    """One pass of the server's background job. What is left to do is read from the database each time."""
+    wanted_by: dict[int, list[str]] = {}
+    for deployment in list_deployments(store):
+        if deployment.paused or (deployment.retry_at and deployment.retry_at > now()):
+            continue
+        if deployment.problem:
+            set_problem(store, deployment.classifier, None, None)
+        for trace in waiting_traces(store, deployment, _TRACES_A_PASS):
+            wanted_by.setdefault(trace, []).append(deployment.classifier)
+    # Classifiers that want the same traces run together, so that they can share requests.
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for trace, keys in wanted_by.items():
+        groups.setdefault(tuple(keys), []).append(trace)
+    for group, traces in groups.items():
+        _classify(store, group, traces)
+
+
+def _classify(store: Store, keys: tuple[str, ...], traces: list[int]) -> None:
+    deployments = [d for d in list_deployments(store) if d.classifier in keys and d.state == "live"]
+    if not deployments:
+        return
+    problem: str | None
+    try:
+        run = _run(store, deployments, traces)
+        if run and run.status == "finished":
+            return
+        capped, problem = run is None or run.status == "capped", run.message if run else None
+    except ClosecallError as error:
+        capped, problem = False, str(error)
+
+    if len(deployments) > 1:
+        # One classifier's cap or bad key must not hold the others back.
+        for deployment in deployments:
+            _classify(store, (deployment.classifier,), traces)
+    elif capped:
+        problem = (
+            f"It reached its daily cap of {dollars(deployments[0].daily_cap)}, and goes on at 00:00 UTC."
+        )
+        set_problem(store, deployments[0].classifier, problem, start_of_today() + timedelta(days=1))
+    else:
+        set_problem(store, deployments[0].classifier, problem, now() + _WAIT_AFTER_FAILURE)
+
+
+def _run(store: Store, deployments: list[Deployment], traces: list[int]) -> Run | None:
+    """Under the tightest of their caps. None if that one has nothing left."""
+    left = min((d.daily_cap - d.spent_today for d in deployments if d.daily_cap), default=None)
+    if left is not None and left <= 0:
+        return None
+    request = RunRequest(classifiers=[deployment.classifier for deployment in deployments], max_cost=left)
+    pending = Pending(keys=traces, answers=len(traces) * len(deployments))
+    plan = plan_for(store, request, versions_to_run(store, request.classifiers), pending)
+    return execute_run(store, plan, live=True)

@@ -1,0 +1,1 @@
+"""Random samples: the only labels that an estimate may use."""

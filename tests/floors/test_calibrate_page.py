@@ -1,0 +1,75 @@
+from playwright.sync_api import expect
+
+from closecall.store.classifiers.catalog import find_classifier
+from support.seeding import seed
+from support.serving import settle, url_query, visit
+
+MARKUP = "![x](http://127.0.0.1:9/x.png) <b>$5</b>"
+
+
+def seed_two_classifiers(store):
+    """`jev` is sure and right on 160 traces, and torn and wrong on 40. `fresh` has no labels."""
+    sure = {"choice": "a", "confidence": 0.9, "probabilities": {"a": 0.93, MARKUP: 0.04, "c": 0.03}}
+    torn = {"choice": "a", "confidence": 0.4, "probabilities": {"a": 0.55, MARKUP: 0.43, "c": 0.02}}
+    answers = [{"trace_id": f"t{n}"} | (sure if n < 160 else torn) for n in range(200)]
+    seed(
+        store,
+        [{"id": f"t{n}", "input": f"{MARKUP} {n}"} for n in range(200)],
+        [*answers, *(answer | {"classifier": "fresh"} for answer in answers)],
+        [{"trace_id": f"t{n}", "question": "jev", "label": "a" if n < 160 else MARKUP} for n in range(200)],
+    )
+
+
+def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, page, tmp_path, closecall):
+    seed_two_classifiers(project_store)
+    server = serve()
+    visit(page, server, "/calibrate?classifier=jev")
+    main = page.get_by_test_id("stMain")
+    expect(main).to_contain_text("Set minConfidence to 0.41: 80.0% of results are accepted")
+    expect(main).to_contain_text("split 40 results")
+    expect(main.get_by_role("link", name=f"{MARKUP} 160".replace("://", ":\u2060//"))).to_be_visible()
+    assert not main.locator("img, b").count()
+
+    page.get_by_role("button", name="Apply 0.41").click()
+    expect(main).to_contain_text("Floor in force: 0.41")
+    floor = find_classifier(project_store, "jev").floor
+    assert (floor.value, floor.evidence["labels_used"]) == (0.41, 200)
+    assert closecall("report", "jev", "--json").json["kept"] == 160  # Forwarded to the server.
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download report").click()
+    download.value.save_as(tmp_path / "report.html")
+
+    settle(page)
+    page.get_by_role("slider").press("ArrowLeft")
+    expect(main).to_contain_text("40 of 200; up to 25.2%")
+    expect(main).to_contain_text("Each label at 0.4")
+    page.wait_for_url("**floor=0.4")
+    settle(page)
+    page.get_by_role("button", name="40 of 200; up to 25.2%").click()
+    expect(page.get_by_role("button", name="Representative labels only")).to_be_visible()
+    expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
+    page.go_back()
+    expect(main).to_contain_text("40 of 200; up to 25.2%")
+    assert url_query(page) == "classifier=jev&floor=0.4"
+    settle(page)
+    for _ in range(3):
+        page.get_by_role("slider").press("ArrowLeft")
+    expect(main).to_contain_text("Each label at 0.37")
+    page.get_by_role("button", name="Set 0.37 by hand").click()
+    expect(main).to_contain_text("Floor in force: 0.37")
+    expect(page.get_by_role("button", name="Set 0.37 by hand")).to_be_disabled()
+
+    visit(page, server, "/calibrate?classifier=fresh&max_error=0.1")
+    expect(main).to_contain_text("there are no representative labels")
+    page.get_by_role("button", name="Draw a random sample").click()
+    page.wait_for_url("**/review?*")
+    assert "queue=sample" in url_query(page)
+    settle(page)
+    page.get_by_role("link", name="Calibrate").first.click()
+    expect(page.get_by_role("button", name="Continue the sample")).to_be_visible()
+    expect(page.get_by_role("spinbutton", name="Wrong at most")).to_have_value("10")
+
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("figure .main-svg .cartesianlayer")).to_have_count(3)
+    expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible()
+    assert not page.locator("main img").count()

@@ -1,0 +1,1 @@
+"""Helpers, fakes and example data that tests and benchmarks share."""

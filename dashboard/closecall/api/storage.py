@@ -5,8 +5,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from closecall.api.dependencies import CurrentStore
-from closecall.model import errors
-from closecall.store.engine.forwarding import STORAGE_ROUTE, answer
+from closecall.model.errors import ClosecallError
+from closecall.store.engine.forwarding import ERROR_HEADER, STORAGE_ROUTE, answer, encoded
 
 router = APIRouter(include_in_schema=False)
 
@@ -19,6 +19,6 @@ async def run_operation(name: str, request: Request, store: CurrentStore) -> Res
             return Response(
                 await run_in_threadpool(answer, store, name, files), media_type="application/json"
             )
-        except errors.ClosecallError as error:
-            kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
-            return Response(str(error), 400, {"X-Closecall-Error": kind.__name__}, "text/plain")
+        except ClosecallError as error:
+            kind, body = encoded(error)
+            return Response(body, 400, {ERROR_HEADER: kind}, "application/json")

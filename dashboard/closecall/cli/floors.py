@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from closecall.cli.common import AsJson, DatasetName, Db, Key, open_store, say, show, show_json, show_table
+from closecall.model.references import parse_reference
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, Report
@@ -128,7 +129,7 @@ def floor(
     store = open_store(db)
     if clear or value is not None:
         set_floor_by_hand(store, key, value)
-    show(describe_floor(store, key.partition("@")[0]))
+    show(describe_floor(store, parse_reference(key).key))
 
 
 def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:

@@ -1,8 +1,58 @@
-"""Failures that a user can act on. Each message says what is wrong and what to do next."""
+"""Failures that a user can act on. Each says what is wrong, and carries what to do next."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A next step, which each door words in its own way: a flag, a keyword, or a control on the page.
+
+    `Remedy("To import the rest", option="skip_bad")` is an option of what the user is doing now, and
+    `Remedy("To run it", command="run", argument=key)` is another operation.
+    """
+
+    purpose: str
+    command: str | None = None
+    argument: str | None = None
+    option: str | None = None
+    value: str | None = None
+
+
+Wording = Callable[[Remedy], str]
+
+
+def as_command(remedy: Remedy) -> str:
+    """The command line's wording. Other doors fall back on it for what they cannot do themselves."""
+    flag = remedy.option and f"--{remedy.option.replace('_', '-')}"
+    words = " ".join(filter(None, (remedy.command, remedy.argument, flag, remedy.value)))
+    return f"run `closecall {words}`" if remedy.command else f"add {words}"
+
+
+def with_remedies(message: str, remedies: Iterable[Remedy], wording: Wording) -> str:
+    return " ".join([message, *(f"{remedy.purpose}, {wording(remedy)}." for remedy in remedies)])
 
 
 class ClosecallError(Exception):
     """Shown as a plain message, never as a traceback."""
+
+    def __init__(self, message: str, *remedies: Remedy) -> None:
+        super().__init__(message, *remedies)
+        self.message = message
+        self.remedies = remedies
+        self.wording: Wording = as_command
+
+    def __str__(self) -> str:
+        return self.told(self.wording)
+
+    def told(self, wording: Wording) -> str:
+        return with_remedies(self.message, self.remedies, wording)
+
+    def at(self, place: str) -> Self:
+        """The same failure, saying which file, row or field it is about."""
+        self.message = f"{place}: {self.message}"
+        return self
 
 
 class InputError(ClosecallError):

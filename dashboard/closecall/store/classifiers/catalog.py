@@ -8,6 +8,7 @@ from closecall.model.base import now
 from closecall.model.catalog import Classifier, Floor, FloorSource, Version
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError
+from closecall.model.references import parse_reference
 from closecall.store.classifiers.labels import label_ids
 from closecall.store.engine.sql import Sql, reads, writes
 
@@ -55,14 +56,14 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
 @reads
 def find_version(sql: Sql, ref: str) -> Version:
     """`KEY@2` is that version, and `KEY` is the newest with results, or else the newest."""
-    key, at, number = ref.partition("@")
+    key, number = parse_reference(ref)
     versions = list_versions(sql, key)
     if not versions:
         raise NotFoundError(f"{key} has no version yet. Run it with `closecall run {key}`.")
-    if not at:
+    if number is None:
         return default_versions(versions)[0]
     for version in versions:
-        if str(version.number) == number:
+        if version.number == number:
             return version
     numbers = ", ".join(str(version.number) for version in versions)
     raise NotFoundError(f"{key} has no version {number}. Its versions are {numbers}.")

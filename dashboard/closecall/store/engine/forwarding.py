@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from closecall.model import errors
-from closecall.model.errors import ClosecallError, NotFoundError, StorageError
+from closecall.model.errors import ClosecallError, NotFoundError, Remedy, StorageError
 from closecall.store.engine.location import Address
 from closecall.store.engine.spool import Frame, Spool
 from closecall.store.engine.sql import Operation, Store
@@ -21,6 +21,8 @@ from closecall.store.engine.sql import Operation, Store
 R = TypeVar("R")
 
 STORAGE_ROUTE = "/api/_storage"
+ERROR_HEADER = "X-Closecall-Error"
+_FAILURE = TypeAdapter(tuple[str, tuple[Remedy, ...]])
 
 
 @cache
@@ -55,11 +57,12 @@ class Forwarder:
             return result
         if response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise ConnectionRefusedError  # Another server has taken the address.
-        name = response.headers.get("X-Closecall-Error")
+        name = response.headers.get(ERROR_HEADER)
         if name is None:
             raise StorageError("The Closecall server could not finish this step. Its terminal says why.")
         kind: type[ClosecallError] = getattr(errors, name, ClosecallError)
-        raise kind(response.text)
+        message, remedies = _FAILURE.validate_json(response.content)
+        raise kind(message, *remedies)
 
     def _post(self, operation: Operation[Any, Any], arguments: Mapping[str, Any]) -> httpx.Response:
         files: dict[str, Any] = {}
@@ -98,6 +101,12 @@ def answer(store: Store, name: str, files: Mapping[str, IO[bytes]]) -> bytes:
                 spool.append(pa.table(reader.get_batch(index)))
             arguments[key] = spool
         return types["return"].dump_json(store.execute(operation, arguments))
+
+
+def encoded(error: ClosecallError) -> tuple[str, bytes]:
+    """The name and the body from which the caller raises the same error."""
+    kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
+    return kind.__name__, _FAILURE.dump_json((error.message, error.remedies))
 
 
 def _find(name: str) -> Operation[Any, Any]:

@@ -6,6 +6,7 @@ from closecall.model.catalog import Classifier
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import NotFoundError
 from closecall.model.numbers import counted, decimal
+from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.ui.classifiers import editor, label_editor, listing, live_panel, new, run_panel
 from closecall.ui.classifiers import versions as classifier_versions
@@ -20,7 +21,7 @@ _PURPOSE = "The questions that you ask about each trace."
 
 
 def show() -> None:
-    if key := st.query_params.get("classifier", "").partition("@")[0]:
+    if key := parse_reference(st.query_params.get("classifier", "")).key:
         _show_one(key)
     elif "new" in st.query_params:
         new.show()

@@ -7,6 +7,7 @@ import streamlit as st
 from closecall.model.catalog import Classifier
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import dollars
+from closecall.model.references import parse_reference
 from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
 from closecall.reports.runs import describe_progress, describe_stability, why_nothing_to_run
 from closecall.store.classifiers.catalog import find_version
@@ -158,7 +159,7 @@ def _show_runs(runs: list[Run], key: str, known: list[Run]) -> None:
     for run in runs:
         later = [other for other in known if other.id > run.id]
         with st.container(border=True, gap="xsmall"), showing_errors():
-            _run_row(run, next(ref for ref in run.versions if ref.partition("@")[0] == key), later)
+            _run_row(run, next(ref for ref in run.versions if parse_reference(ref).key == key), later)
 
 
 def _run_row(run: Run, ref: str, later: list[Run]) -> None:

@@ -8,6 +8,7 @@ from closecall.model.alerts import Alert
 from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import MISSING, counted
+from closecall.model.references import parse_reference
 from closecall.model.trends import METRIC_NAMES, Figure, Metric, Tally
 from closecall.store.classifiers.catalog import default_versions
 from closecall.ui.overview.trend import forget_figure
@@ -114,7 +115,7 @@ def show_all_classifiers(
     if len(by_version) < 2:
         return
     shown = list(by_version.values())
-    firing = {alert.rule.classifier.partition("@")[0] for alert in alerts if alert.firing}
+    firing = {parse_reference(alert.rule.classifier).key for alert in alerts if alert.firing}
     rows = [
         {
             "Classifier": summary.version.key,

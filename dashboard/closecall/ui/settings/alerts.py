@@ -8,6 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 from closecall.model.alerts import Alert, AlertStatus, Rule
 from closecall.model.catalog import Version
 from closecall.model.numbers import counted
+from closecall.model.references import parse_reference
 from closecall.model.trends import METRIC_NAMES, SHARES, Figure
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names, tool_names
@@ -85,7 +86,9 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
 @st.dialog("Add an alert", width="medium")
 def _add_dialog(versions: list[Version]) -> None:
     by_key = {version.key: version for version in versions}
-    asked = st.query_params.get("classifier", st.session_state.get("last_classifier", "")).partition("@")[0]
+    asked = parse_reference(
+        st.query_params.get("classifier", st.session_state.get("last_classifier", ""))
+    ).key
     left, right = st.columns(2)
     key = left.selectbox("Classifier", list(by_key), list(by_key).index(asked) if asked in by_key else 0)
     dataset = right.selectbox("Dataset", dataset_names(store()), index=None, placeholder="All")

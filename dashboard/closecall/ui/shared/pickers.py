@@ -5,6 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall.model.catalog import Version
+from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.session import store
@@ -44,7 +45,8 @@ def pick_version(
 
     st.selectbox(label, list(newest), width=220, **synced(name, chosen.key, choose))
     siblings = {version.ref: version for version in reversed(versions) if version.key == chosen.key}
-    if len(siblings) > 1 or (name != "classifier" and "@" in ref):  # The other side may be its only sibling.
+    # The other side may be its only sibling.
+    if len(siblings) > 1 or (name != "classifier" and parse_reference(ref).is_pinned):
         st.selectbox(
             "Version",
             list(siblings),

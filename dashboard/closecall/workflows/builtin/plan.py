@@ -8,6 +8,7 @@ from closecall.model.catalog import Version
 from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, key_from, listed
 from closecall.model.errors import ConflictError, InputError, NotFoundError
 from closecall.model.numbers import counted
+from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.engine.sql import Store
 
@@ -57,9 +58,11 @@ def with_labels(fields: dict[str, Any], kind: Kind, labels: Labels, saved: Defin
 
 
 def plan_builtin(store: Store, ref: str, given: Labels | None) -> Plan:
-    key = ref.partition("@")[0]
+    key = parse_reference(ref).key
     earlier = _newest(store, key + SUFFIX)
-    source = _source(store, ref, required="@" in ref or (given is None and earlier is None))
+    source = _source(
+        store, ref, required=parse_reference(ref).is_pinned or (given is None and earlier is None)
+    )
     labels, inferred = (given, False) if given is not None else _known_labels(source, earlier)
     definition = _definition(key, source, earlier, labels)
     same = earlier and earlier.definition and earlier.definition.fingerprint == definition.fingerprint
@@ -88,7 +91,11 @@ def _source(store: Store, ref: str, required: bool) -> Version | None:
         source = find_version(store, ref)
     except NotFoundError as error:
         if required:
-            hint = "" if "@" in ref else " For traces that have no results yet, add --labels FILE."
+            hint = (
+                ""
+                if parse_reference(ref).is_pinned
+                else " For traces that have no results yet, add --labels FILE."
+            )
             raise NotFoundError(f"{error}{hint}") from None
         if not KEY_PATTERN.fullmatch(ref):
             raise InputError(f"A key has lower-case letters, digits, _ and -. Try {key_from(ref)}.") from None

@@ -10,6 +10,7 @@ from closecall.model.credentials import ADVICE
 from closecall.model.definition_warnings import warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
 from closecall.model.errors import ConflictError, InputError
+from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
 from closecall.store.classifiers.definitions import (
     current_version,
@@ -88,7 +89,11 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
 
 def saved_definition(store: Store, key: str) -> Definition:
     """As last saved, or for `KEY@2` as that version was published."""
-    return _definition_of(find_version(store, key)) if "@" in key else stored_definition(store, key)
+    return (
+        _definition_of(find_version(store, key))
+        if parse_reference(key).is_pinned
+        else stored_definition(store, key)
+    )
 
 
 def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> Saved:
@@ -120,7 +125,7 @@ def runnable_version(store: Store, key: str) -> Version:
     A classifier on the taxonomy reads it afresh, and gets a new version if it has changed.
     `KEY@2` runs that version as it was.
     """
-    if "@" not in key:
+    if not parse_reference(key).is_pinned:
         return current_version(store, key) or publish_current(store, key)
     version = find_version(store, key)
     asked = _definition_of(version)

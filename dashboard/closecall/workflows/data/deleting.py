@@ -1,5 +1,6 @@
 """Deleting a classifier, with the alert rules and webhooks that watch it."""
 
+from closecall.model.references import parse_reference
 from closecall.store.data import deleting
 from closecall.store.data.deleting import Deletion
 from closecall.store.engine.sql import Store
@@ -11,6 +12,6 @@ def delete_classifier(store: Store, key: str) -> Deletion:
     with store.hold():
         deletion = deleting.delete_classifier(store, key)
         for alert in list_alerts(store):
-            if alert.rule.classifier.partition("@")[0] == key:
+            if parse_reference(alert.rule.classifier).key == key:
                 remove_alert(store, alert.id)
     return deletion

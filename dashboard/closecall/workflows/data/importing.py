@@ -125,7 +125,7 @@ class _Staged:
                 self._add_file(path, partial(self._tell_read, position, len(listed)), most_chunks)
             except InputError as error:
                 if not (in_folder and isinstance(error, NotRecognisedError)):
-                    error.args = (f"{path.name}: {error}",)
+                    error.at(path.name)
                     raise
                 self._notes.append(
                     f"Skipped {path.name}, which holds no text, answers or labels that are recognised."

@@ -5,6 +5,7 @@ from closecall.model.errors import InputError
 from closecall.model.floors import Recheck, RecheckStatus
 from closecall.model.grading import Kept
 from closecall.model.numbers import percent
+from closecall.model.references import parse_reference
 from closecall.stats.floors import FIRST_LEVEL
 from closecall.stats.intervals import lower_bound, upper_bound
 from closecall.store.classifiers.catalog import find_classifier, list_versions, set_floor
@@ -18,7 +19,7 @@ from closecall.workflows.floors.wording import exact_percent, floor_origin
 def set_floor_by_hand(store: Store, ref: str, floor: float | None, model: str | None = None) -> None:
     """A floor with no promise. None clears the floor, which is not the same as 0."""
     check_floor(floor)
-    key = ref.partition("@")[0]
+    key = parse_reference(ref).key
     with store.hold():
         if floor is None or not list_versions(store, key):
             set_floor(store, key, floor)

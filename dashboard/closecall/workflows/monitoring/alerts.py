@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from closecall.model.alerts import Alert, AlertEvent, AlertList, AlertStatus, Delivery, Rule
 from closecall.model.base import now
 from closecall.model.errors import InputError, NotFoundError, StorageError
+from closecall.model.references import parse_reference
 from closecall.model.trends import Tally
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.data.traces import dataset_names
@@ -166,9 +167,9 @@ def _check_urls(webhook: str | None, dashboard_url: str | None) -> None:
 
 def _check_subject(store: Store, rule: Rule) -> None:
     """A misspelt name would make a rule that silently never fires."""
-    if "@" in rule.classifier:
+    if parse_reference(rule.classifier).is_pinned:
         find_version(store, rule.classifier)
-    key = find_classifier(store, rule.classifier.partition("@")[0]).key
+    key = find_classifier(store, parse_reference(rule.classifier).key).key
     labels = dict.fromkeys(label for version in list_versions(store, key) for label in version.labels)
     if rule.figure.metric == "label_share" and labels and rule.figure.subject not in labels:
         some = ", ".join(list(labels)[:20]) + (", …" if len(labels) > 20 else "")

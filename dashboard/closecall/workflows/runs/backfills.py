@@ -11,6 +11,7 @@ from closecall.model.connections import Estimate, alias_warning
 from closecall.model.definitions import Definition
 from closecall.model.errors import ClosecallError, InputError
 from closecall.model.numbers import counted, dollars
+from closecall.model.references import parse_reference
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import get_traces
@@ -142,7 +143,11 @@ def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
 
 def classifier_to_try(store: Store, ref: str) -> Definition | Version:
     """As a run would ask it, but without publishing a version for a changed taxonomy."""
-    if "@" not in ref and (saved := find_classifier(store, ref).definition) and saved.taxonomy:
+    if (
+        not parse_reference(ref).is_pinned
+        and (saved := find_classifier(store, ref).definition)
+        and saved.taxonomy
+    ):
         return saved
     return versions_to_run(store, [ref])[0]
 

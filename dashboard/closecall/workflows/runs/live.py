@@ -6,6 +6,7 @@ from closecall.model.base import now
 from closecall.model.errors import ClosecallError, InputError
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import dollars
+from closecall.model.references import parse_reference
 from closecall.model.runs import Deployment, LiveSettings, Pending, Run, RunRequest
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
@@ -28,7 +29,7 @@ _WAIT_AFTER_FAILURE = timedelta(minutes=2)
 
 def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
     """Score the traces that arrive from now on. A version without results is first tested on one trace."""
-    if "@" in key:
+    if parse_reference(key).is_pinned:
         raise InputError("Live classification follows a classifier's newest version. Give its key without @.")
     (version,) = versions_to_run(store, [key])
     newest = recent_trace_keys(store, TraceFilter(), 1)

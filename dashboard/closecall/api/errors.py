@@ -1,15 +1,25 @@
-"""Every failure is `{"error": {"type", "message"}}` with a fitting status."""
+"""Every failure is `{"error": {"type", "message", "remedies"}}` with a fitting status."""
 
+import json
+from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, get_args
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from closecall.model.errors import ClosecallError, ConflictError, InputError, NotFoundError, StorageError
+from closecall.model.errors import (
+    ClosecallError,
+    ConflictError,
+    InputError,
+    NotFoundError,
+    Remedy,
+    StorageError,
+    on_command_line,
+)
 
 # The most specific comes first.
 _STATUSES: list[tuple[type[ClosecallError], int]] = [
@@ -20,11 +30,21 @@ _STATUSES: list[tuple[type[ClosecallError], int]] = [
     (ClosecallError, 424),
 ]
 _TYPES = {413: "too_large", 422: "invalid_input", 424: "provider_failed", 503: "storage_failed"}
+_FIELDS = {"map": "mapping"}
+_ROUTES = {
+    "add": "POST /api/classifiers",
+    "calibrate": "POST /api/calibrate",
+    "classifiers": "GET /api/classifiers",
+    "import": "POST /api/traces, /api/results or /api/labels",
+    "run": "POST /api/runs",
+    "runs": "GET /api/runs",
+}
 
 
 class Problem(BaseModel):
     type: str
     message: str
+    remedies: list[Remedy]
 
 
 class ErrorReply(BaseModel):
@@ -47,22 +67,43 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def error_reply(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
-    problem = Problem(type=_TYPES.get(status, HTTPStatus(status).name.lower()), message=_encodable(message))
-    return JSONResponse(ErrorReply(error=problem).model_dump(), status, headers)
+def error_reply(
+    status: int, message: str, headers: dict[str, str] | None = None, remedies: Sequence[Remedy] = ()
+) -> Response:
+    kind = _TYPES.get(status, HTTPStatus(status).name.lower())
+    reply = ErrorReply(error=Problem(type=kind, message=message, remedies=list(remedies)))
+    # A message may quote half a character from the request.
+    body = json.dumps(reply.model_dump(), ensure_ascii=False).encode(errors="replace")
+    return Response(body, status, headers, "application/json")
 
 
-def _encodable(message: str) -> str:
-    return message.encode(errors="replace").decode()
+def _over_http(remedy: Remedy, request: Request) -> str:
+    field = _FIELDS.get(remedy.option or "", remedy.option)
+    if remedy.command in _ROUTES:
+        return f"use {_ROUTES[remedy.command]}" + (f" with `{field}`" if field else "")
+    if remedy.command or field not in _fields_of(request.scope["route"]):
+        return on_command_line(remedy)
+    name, is_pair, column = (remedy.value or "").partition("=")
+    value = json.dumps({name: column}) if is_pair else remedy.value
+    return f"set `{field}`" + (f" to {value}" if value else "")
+
+
+def _fields_of(route: APIRoute) -> set[str]:
+    parameters = route.dependant.query_params + route.dependant.body_params
+    hints = [parameter.field_info.annotation for parameter in parameters]
+    shapes = [shape for hint in hints for shape in (hint, *get_args(hint))]
+    return {one.name for one in parameters}.union(*(getattr(shape, "model_fields", ()) for shape in shapes))
 
 
 def handle_errors(api: FastAPI) -> None:
     @api.exception_handler(ClosecallError)
-    def ours(_: Request, error: ClosecallError) -> JSONResponse:
-        return error_reply(next(code for kind, code in _STATUSES if isinstance(error, kind)), str(error))
+    def ours(request: Request, error: ClosecallError) -> Response:
+        status = next(code for kind, code in _STATUSES if isinstance(error, kind))
+        message = error.told(lambda remedy: _over_http(remedy, request))
+        return error_reply(status, message, remedies=error.remedies)
 
     @api.exception_handler(RequestValidationError)
-    def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+    def invalid(_: Request, error: RequestValidationError) -> Response:
         # FastAPI's own reply echoes the input, which might hold a credential.
         faults = (
             f"{'.'.join(map(str, fault['loc'][1:])) or 'body'}: {fault['msg'].removeprefix('Value error, ')}"
@@ -71,5 +112,5 @@ def handle_errors(api: FastAPI) -> None:
         return error_reply(422, "\n".join(faults))
 
     @api.exception_handler(HTTPException)
-    def refused(_: Request, error: HTTPException) -> JSONResponse:
+    def refused(_: Request, error: HTTPException) -> Response:
         return error_reply(error.status_code, error.detail, dict(error.headers or {}))

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from closecall.client.errors import worded_for_python
 from closecall.importers.definitions.classifiers import definition_from, read_definitions
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
@@ -51,6 +52,7 @@ def open(path: FilePath | None = None) -> "Project":
     return Project(path)
 
 
+@worded_for_python
 class Project:
     """Holds the file only during a call, and goes through the server when one is running."""
 

@@ -24,10 +24,15 @@ Wording = Callable[[Remedy], str]
 
 
 def as_command(remedy: Remedy) -> str:
-    """The command line's wording. Other doors fall back on it for what they cannot do themselves."""
+    """The command line's wording."""
     flag = remedy.option and f"--{remedy.option.replace('_', '-')}"
     words = " ".join(filter(None, (remedy.command, remedy.argument, flag, remedy.value)))
     return f"run `closecall {words}`" if remedy.command else f"add {words}"
+
+
+def on_command_line(remedy: Remedy) -> str:
+    """What another door says of a step that it cannot take itself."""
+    return as_command(remedy) if remedy.command else f"use the command line and {as_command(remedy)}"
 
 
 def with_remedies(message: str, remedies: Iterable[Remedy], wording: Wording) -> str:

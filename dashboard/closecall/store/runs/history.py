@@ -1,7 +1,7 @@
 """The history of runs, and what their results say about the model."""
 
 from closecall.model.base import now
-from closecall.model.errors import NotFoundError
+from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.runs import Run, RunRequest, RunStatus, Stability
 from closecall.store.engine.leases import is_held
 from closecall.store.engine.sql import Sql, reads, writes
@@ -33,7 +33,7 @@ def add_run(
 def stored_run(sql: Sql, run: int) -> Run:
     found = _runs(sql, "id = $run", run=run) if abs(run) < 2**31 else []
     if not found:
-        raise NotFoundError(f"There is no run {run}. `closecall runs` lists them.")
+        raise NotFoundError(f"There is no run {run}.", Remedy("To list them", "runs"))
     return found[0]
 
 

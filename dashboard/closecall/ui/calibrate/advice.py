@@ -6,9 +6,10 @@ from closecall.model.errors import InputError
 from closecall.model.floors import Calibration
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
 from closecall.reports.floors.html import calibration_html
+from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import Query, go, link
-from closecall.ui.shared.session import showing_errors, store
-from closecall.ui.shared.text import message, plain
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.calibrate import apply_floor, recommend
 from closecall.workflows.floors.evidence import Basis
@@ -47,7 +48,7 @@ def _goal_from_url(basis: Basis) -> Goal:
     try:
         goal = read_goal(**written)
     except InputError as error:
-        st.toast(message(str(error)))
+        st.toast(error_markdown(error))
         remember(max_error=None, review_budget=None)
         return ErrorTarget(DEFAULT_MAX_ERROR)
     st.session_state["calibration_goal"] = written

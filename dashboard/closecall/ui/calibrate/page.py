@@ -7,10 +7,11 @@ from closecall.model.grading import Grading
 from closecall.store.floors.counts import resolved_models
 from closecall.ui.calibrate import advice as calibrate_advice
 from closecall.ui.calibrate import overlap, quality, slider
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.calibrate import recommend

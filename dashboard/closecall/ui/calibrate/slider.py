@@ -11,8 +11,9 @@ from closecall.stats.floors import GRID
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.components import component
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.filter_url import open_results
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.evidence import Basis

@@ -14,9 +14,10 @@ from closecall.model.numbers import decimal
 from closecall.ui.classifiers import trial
 from closecall.ui.classifiers.form import Fields, Form, show_modes
 from closecall.ui.classifiers.versions import show_text
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.pages import go
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.workflows.classifiers.definitions import diff_definitions, save_definition
 

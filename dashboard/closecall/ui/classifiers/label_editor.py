@@ -8,9 +8,10 @@ from closecall.model.numbers import counted
 from closecall.model.taxonomy import FailureMode, LabelUse
 from closecall.store.classifiers.relabelling import label_uses
 from closecall.store.classifiers.taxonomy import list_modes
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code
 from closecall.workflows.classifiers import taxonomy
 

@@ -7,10 +7,11 @@ from closecall.model.definitions import ISSUE_CLASS_KEY
 from closecall.model.numbers import counted, decimal
 from closecall.store.runs.deployments import list_deployments
 from closecall.ui.classifiers.live_panel import LIVE_BADGES
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain, shorten
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,

@@ -8,7 +8,8 @@ from closecall.model.runs import Deployment, LiveSettings
 from closecall.reports.runs import describe_deployment
 from closecall.store.data.traces import dataset_names
 from closecall.store.runs.deployments import find_deployment, remove_deployment, set_paused
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs.live import deploy
 

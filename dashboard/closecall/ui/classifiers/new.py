@@ -10,9 +10,10 @@ from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.data.traces import tool_names
 from closecall.ui.classifiers import editor
 from closecall.ui.classifiers.form import Form
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import header
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.workflows.classifiers.advice import Advice, advise
 from closecall.workflows.classifiers.advice_rules import Approach

@@ -10,11 +10,12 @@ from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.ui.classifiers import editor, label_editor, listing, live_panel, new, run_panel
 from closecall.ui.classifiers import versions as classifier_versions
+from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.notices import show_notices
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import showing_errors, store
-from closecall.ui.shared.text import code, message, plain
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import synced
 
 _PURPOSE = "The questions that you ask about each trace."
@@ -48,7 +49,7 @@ def _show_one(key: str) -> None:
     except NotFoundError as error:
         with header("Classifiers", _PURPOSE):
             pass
-        with empty_state("search_off", "No such classifier", message(str(error))):
+        with empty_state("search_off", "No such classifier", error_markdown(error)):
             link("classifiers", "All classifiers", icon=":material/arrow_back:")
         return
     versions = list_versions(store(), key)

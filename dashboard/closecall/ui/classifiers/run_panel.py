@@ -13,8 +13,9 @@ from closecall.reports.runs import describe_progress, describe_stability, why_no
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values
 from closecall.store.runs.history import commonest_errors, stability
+from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs.backfills import cancel_run, list_runs, plan_resume, plan_run, start_run
 from closecall.workflows.runs.connections import NoConnectionError
@@ -43,7 +44,7 @@ def backfill_panel(classifier: Classifier) -> None:
         try:
             _offer(plan_run(store(), _request(classifier.key)), classifier.key, current)
         except NoConnectionError as error:
-            st.info(message(str(error)), icon=":material/cable:")
+            st.info(error_markdown(error), icon=":material/cable:")
             link("settings", "Open Settings", icon=":material/settings:")
     st.fragment(_current_runs, run_every=1 if active else None)(classifier.key, active)
 

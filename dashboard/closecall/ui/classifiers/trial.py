@@ -9,9 +9,10 @@ from closecall.model.filters import TraceFilter
 from closecall.model.numbers import counted, decimal, dollars
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
+from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import showing_errors, store
-from closecall.ui.shared.text import code, message, plain, shorten
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import code, plain, shorten
 from closecall.workflows.runs.asking import Tried, try_definition
 from closecall.workflows.runs.connections import NoConnectionError
 
@@ -64,7 +65,7 @@ def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state:
 
 def _what_a_test_needs(draft: Definition, error: NoConnectionError) -> str:
     if draft.reason or draft.key == ISSUE_CLASS_KEY:
-        return message(str(error))
+        return error_markdown(error)
     advice = "A test needs a connection to a model. You can save without one."
     if draft.kind == "choice" and not draft.taxonomy:
         advice += (

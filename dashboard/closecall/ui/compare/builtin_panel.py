@@ -8,8 +8,9 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.numbers import counted, percent
 from closecall.store.classifiers.catalog import default_versions
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pickers import versions_with_results
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, message, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.builtin.plan import TOPIC_NOTE, is_builtin

@@ -9,7 +9,8 @@ from closecall.model.compare import Comparison
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.compare.label_maps import save_label_map
 from closecall.ui.compare.traces import forget_selection
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain, shorten
 
 _SUGGESTED = 6

@@ -18,7 +18,8 @@ from closecall.store.data.traces import get_traces
 from closecall.store.results.stored import results_for_traces
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.drawing import show_conversation, show_distribution
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain, shorten
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.compare.confusion import Group, Matrix, confusion_matrix, label_group

@@ -8,8 +8,9 @@ from closecall.model.numbers import counted
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
 from closecall.reports.compare.html import comparison_report, headline_metrics
 from closecall.ui.compare.label_map import edit_label_map
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.workflows.compare.wording import evidence_notes, repeat_noise
 from closecall.workflows.samples.disagreements import draw_disagreements

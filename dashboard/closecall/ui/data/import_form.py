@@ -15,7 +15,8 @@ from closecall.model.imports import FIELDS, ImportOptions, ImportReport
 from closecall.model.numbers import counted
 from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
 from closecall.ui.data import import_preview
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.workflows.data.importing import Preview, import_files, preview_files
 

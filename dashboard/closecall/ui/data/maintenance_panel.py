@@ -15,7 +15,8 @@ from closecall.store.data.deleting import (
     count_traces_to_delete,
     delete_traces,
 )
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code
 from closecall.workflows.data.backups import snapshot
 from closecall.workflows.data.deleting import delete_classifier

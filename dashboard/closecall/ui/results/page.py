@@ -11,11 +11,12 @@ from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
 from closecall.store.results.browsing import browse
 from closecall.ui.results import charts, drawer, filters, table
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.filter_url import filter_from_url
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code
 from closecall.workflows.data.export import Format, result_tables, write_results
 

@@ -11,10 +11,10 @@ from closecall.store.samples import find_sample
 from closecall.ui.review.history import show_history
 from closecall.ui.review.queues import show_conflicts, show_disagreements, show_filtered, show_low_confidence
 from closecall.ui.review.sample import show_sample
+from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.layout import header, no_results_yet
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
 
 _VIEWS = {
@@ -61,7 +61,7 @@ def _sample_in_url() -> Sample | None:
     try:
         return find_sample(store(), whole_number("sample", 0))
     except NotFoundError as error:
-        st.toast(message(str(error)))
+        st.toast(error_markdown(error))
         remember(sample=None, queue="sample")
         return None
 

@@ -14,8 +14,9 @@ from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names, tool_names
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.ui.overview.alerts import state_badge
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.workflows.monitoring.alerts import (
     add_alert,

@@ -4,9 +4,10 @@ import streamlit as st
 
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.notices import notify, show_notices
-from closecall.ui.shared.session import showing_errors, store
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs.asking import try_connection
 from closecall.workflows.runs.connections import (

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from closecall.ui.settings import alerts, connections
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import header
-from closecall.ui.shared.session import showing_errors
 
 
 def show() -> None:

@@ -9,7 +9,7 @@ from uuid import uuid4
 import streamlit as st
 
 from closecall.ui.shared.components import component
-from closecall.ui.shared.session import showing_errors
+from closecall.ui.shared.errors import showing_errors
 
 PageName = Literal["overview", "results", "review", "compare", "calibrate", "classifiers", "data", "settings"]
 Query = Mapping[str, str | list[str]]

@@ -10,7 +10,7 @@ import pytest
 import closecall.store
 
 HERE = Path(__file__).parent
-MIGRATIONS = list(Path(closecall.store.__path__[0]).glob("migrations/*.sql"))
+FORMAT = max(int(file.name[:3]) for file in Path(closecall.store.__path__[0]).glob("migrations/*.sql"))
 
 
 def parsed(command, output):
@@ -46,4 +46,4 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
 
 
 def test_the_current_format_has_a_fixture():
-    assert (HERE / f"format-{len(MIGRATIONS)}.duckdb.gz").exists(), "Run tests/promises/write_database.py."
+    assert (HERE / f"format-{FORMAT}.duckdb.gz").exists(), "Run tests/promises/write_database.py."

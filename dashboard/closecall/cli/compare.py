@@ -32,13 +32,13 @@ def compare(
     db: Db = None,
 ) -> None:
     """Say which of two classifiers is better, and where they differ."""
-    from closecall.model.errors import InputError
     from closecall.workflows.compare.comparing import compare as compare_classifiers
     from closecall.workflows.compare.label_maps import edit_label_map
+    from closecall.workflows.data.writing import check_target, write_text
 
     store = open_store(db)
-    if html is not None and html.resolve() == store.path.resolve():
-        raise InputError(f"{html} is the database. Name another file, such as report.html.")
+    if html is not None:
+        check_target(store, html)
     if map_label or clear_label_map:
         edit_label_map(store, a, b, map_label or [], clear=clear_label_map)
         say("Saved the label map for this pair." if map_label else "Cleared the label map of this pair.")
@@ -48,7 +48,7 @@ def compare(
     if html is not None:
         from closecall.reports.compare.html import comparison_report
 
-        html.write_text(comparison_report(found), "utf-8")
+        write_text(store, html, comparison_report(found))
         say(f"Wrote {html}.")
     if as_json:
         show_json(found)

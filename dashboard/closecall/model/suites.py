@@ -102,6 +102,7 @@ class Suite(_Named):
     trials: int = Field(default=1, ge=1, le=MAX_TRIALS)
     concurrency: int = Field(default=1, ge=1, le=MAX_CONCURRENCY)
     folder: Path | None = None  # Where commands run. Default: the current folder.
+    files: list[Path] = []  # Those that it was read from or may run, which no report may replace.
 
     @model_validator(mode="after")
     def _check(self) -> Self:

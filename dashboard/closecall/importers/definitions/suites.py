@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,7 +68,21 @@ def _suite(written: Mapping[str, Any], file: Path) -> Suite:
             fields[f"{noun}s"] = _each(fields[f"{noun}s"], noun, read, faults)
     if faults:
         raise InputError("\n".join(faults))
-    return Suite.parse({"name": file.stem} | fields | {"folder": folder})
+    files = [file, *(folder / name for name in _named_files(written) if os.path.lexists(folder / name))]
+    return Suite.parse({"name": file.stem} | fields | {"folder": folder, "files": files})
+
+
+def _named_files(written: Any, field: str = "") -> Iterator[str]:
+    """Every word that may name a classifier's file or a task's code."""
+    if isinstance(written, Mapping):
+        for name, value in written.items():
+            yield from _named_files(value, str(name).lower())
+    elif isinstance(written, list):
+        for value in written:
+            yield from _named_files(value, field)
+    elif isinstance(written, str) and field in ("file", "command", "call", "python"):
+        source = written.partition(":")[0]
+        yield from (source, source.replace(".", "/") + ".py", *written.replace('"', " ").split())
 
 
 def _each(written: Any, noun: str, read: Callable[[Any], T], faults: list[str] | None = None) -> list[T]:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from closecall.store.engine.leases import Lease, is_held
 from closecall.store.engine.scratch import write_private
 
 _log = logging.getLogger(__name__)
+_SIDE_FILE = re.compile(r"\.(wal|tmp|secrets|server|(lease|snapshot|before-restore)-[\w-]+)(\.\w+)?$", re.I)
 
 
 class Address(NamedTuple):
@@ -30,6 +32,23 @@ def data_folder() -> Path:
 def database_path(named: str | os.PathLike[str] | None = None) -> Path:
     chosen = named or os.environ.get("CLOSECALL_DB") or data_folder() / "closecall.duckdb"
     return Path(chosen).expanduser().resolve()
+
+
+def is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(12)[8:] == b"DUCK"
+
+
+def is_side_file(path: Path, database: Path) -> bool:
+    """Whether the name is reserved beside this database or another, even if no such file exists yet."""
+    for part in (path, path.parent):
+        if found := _SIDE_FILE.search(str(part)):
+            owner = Path(str(part)[: found.start()])
+            if owner == database or is_database(owner):
+                return True
+    return False
 
 
 def _address_file(database: Path) -> Path:

@@ -1,6 +1,7 @@
 """Recognises a Closecall database and brings its format up to date."""
 
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import duckdb
@@ -12,7 +13,9 @@ _FOLDER = Path(__file__).parents[1] / "migrations"
 
 @cache
 def _migrations() -> dict[int, str]:
-    return {int(file.name[:3]): file.read_text("utf-8") for file in sorted(_FOLDER.glob("*.sql"))}
+    """Each format's script: the files that start with its number, in name order."""
+    files = groupby(sorted(_FOLDER.glob("*.sql")), lambda file: int(file.name[:3]))
+    return {number: "\n".join(file.read_text("utf-8") for file in group) for number, group in files}
 
 
 def applied_migrations(connection: duckdb.DuckDBPyConnection, path: Path) -> set[int]:

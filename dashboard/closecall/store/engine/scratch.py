@@ -122,17 +122,22 @@ def remove_leftovers(database: Path) -> None:
                 file.unlink()
 
 
-def write_private(path: Path, text: str) -> None:
-    """Replace a file whole, readable by its owner only. Callers take turns."""
-    draft = path.with_name(
-        f"{path.name}.new"
-    )  # A fixed name, so that the next write clears up after a crash.
-    draft.unlink(missing_ok=True)
+@contextmanager
+def replacing(path: Path, draft: Path) -> Iterator[Path]:
+    """Once the block has written the draft, and it is on the disk, it takes the path's place."""
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file whole, readable by its owner only. Callers take turns."""
+    # A fixed name, so that the next write clears up after a crash.
+    with replacing(path, path.with_name(f"{path.name}.new")) as draft:
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600, exist_ok=False)
+        draft.write_text(text, "utf-8")

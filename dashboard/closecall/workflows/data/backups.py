@@ -1,17 +1,17 @@
 """Backing up, restoring, and exporting a whole project."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from closecall.model.base import now
 from closecall.model.errors import DamagedError, InputError, StorageError
 from closecall.store.data.snapshots import PARQUET_FILES, read_everything, write_parquet, write_snapshot
 from closecall.store.engine.database import LockedError, opened
-from closecall.store.engine.scratch import log_of, scratch_database
+from closecall.store.engine.scratch import log_of, replacing, scratch_database
 from closecall.store.engine.sql import Store, reads
+from closecall.workflows.data.writing import writing
 
 
 @contextmanager
@@ -30,16 +30,8 @@ def back_up(store: Store, target: Path | None = None) -> Path:
         target = (target or Path()) / f"{store.path.stem}-backup-{now():%Y%m%d-%H%M%S}.duckdb"
     if target.exists():
         raise InputError(f"{target} exists. Name a new file, so that no backup is overwritten.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # On another disk a move is a copy, and a half-copied file must not look like a backup.
-    partial = target.with_name(f"{target.name}.partial")
-    try:
-        with snapshot(store) as copy:
-            shutil.move(copy, partial)
-        _flush(partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(store, target) as draft, snapshot(store) as copy:
+        shutil.move(copy, draft)
     return target
 
 
@@ -50,9 +42,8 @@ def restore(store: Store, backup: Path) -> Path | None:
     if backup.resolve() == store.path:
         raise InputError("That is the database itself. Name a backup, or another database with --db.")
     store.path.parent.mkdir(parents=True, exist_ok=True)
-    with scratch_database(store.path) as (_, copy):
+    with scratch_database(store.path) as (_, copy), replacing(store.path, copy):
         shutil.copyfile(backup, copy)
-        _flush(copy)
         try:
             with opened(copy) as database:
                 read_everything(database)
@@ -62,9 +53,7 @@ def restore(store: Store, backup: Path) -> Path | None:
             ) from None
         except StorageError as error:
             raise InputError(str(error).replace(str(copy), str(backup))) from None
-        kept = _move_aside(store.path)
-        copy.replace(store.path)
-    return kept
+        return _move_aside(store.path)
 
 
 def export_project(
@@ -72,29 +61,15 @@ def export_project(
 ) -> list[Path]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Name a new one.")
-    folder.mkdir(parents=True, exist_ok=True)
     files = [folder.resolve() / f"{name}.parquet" for name in PARQUET_FILES]
-    drafts = [
-        file.with_suffix(".partial") for file in files
-    ]  # Half an export must not look like a whole one.
-    try:
+    with ExitStack() as stack:  # No file gets its name until all are whole.
+        drafts = {file.stem: stack.enter_context(writing(store, file)) for file in files}
         with snapshot(store) as copy, opened(copy) as database:
-            for done, draft in enumerate(drafts):
+            for done, (name, draft) in enumerate(drafts.items()):
                 if progress:
                     progress(done, len(files))
-                reads(write_parquet)(database, draft.stem, draft)
-        for draft, file in zip(drafts, files, strict=True):
-            draft.replace(file)
-    finally:
-        for draft in drafts:
-            draft.unlink(missing_ok=True)
+                reads(write_parquet)(database, name, draft)
     return files
-
-
-def _flush(file: Path) -> None:
-    """A copy must be on the disk before it takes a name that says it is whole."""
-    with file.open("r+b") as written:
-        os.fsync(written.fileno())
 
 
 def _move_aside(database: Path) -> Path | None:

@@ -1,6 +1,5 @@
 """Checking a suite: everything is verified first, then each task answers each case and is judged."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from closecall.model.suites import Case, Suite, classifier_name
 from closecall.model.traces import Trace
 from closecall.store.engine.sql import Store
 from closecall.workflows.classifiers.definitions import refuse_known_keys, resolved_definition
+from closecall.workflows.data.writing import check_target, write_text
 from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.suites.baselines import baseline_json, read_baseline
 from closecall.workflows.suites.junit import junit_xml
@@ -46,8 +46,10 @@ def check(
     if save_baseline and len(chosen) < len(suite.cases):
         raise InputError("A baseline covers the whole suite. Save it without picking cases.")
     before = read_baseline(Path(baseline), suite) if baseline else None
-    for output in filter(None, [junit, save_baseline]):
-        _check_writable(Path(output))
+    if junit:
+        check_target(store, Path(junit), map(Path, filter(None, [*suite.files, baseline, save_baseline])))
+    if save_baseline:  # It may replace the baseline that was just read.
+        check_target(store, Path(save_baseline), suite.files)
     recorder = Recorder(store, suite)
 
     with open_asker(store, recorder.definitions) as asker:
@@ -80,9 +82,9 @@ def check(
     removed = before.removed_from(suite) if before else []
     report = SuiteReport(suite=suite.name, dataset=recorder.dataset, cases=results, removed=removed)
     if junit:
-        Path(junit).write_text(junit_xml(report), "utf-8")
+        write_text(store, Path(junit), junit_xml(report))
     if save_baseline:
-        Path(save_baseline).write_text(baseline_json(suite, results), "utf-8")
+        write_text(store, Path(save_baseline), baseline_json(suite, results))
     return report
 
 
@@ -102,12 +104,6 @@ def _ready(store: Store, case: Case) -> Case:
         return case.model_copy(
             update={"classifiers": [resolved_definition(store, one) for one in case.classifiers]}
         )
-
-
-def _check_writable(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"{path} cannot be written. Name a file in a folder that you can write to.")
 
 
 class _Examiner:

@@ -9,7 +9,7 @@ from closecall.store.results.stored import list_results
 from closecall.workflows.builtin.running import local_classifier, run_builtin
 from closecall.workflows.classifiers.definitions import runnable_version
 from closecall.workflows.data.demo import demo_labels, demo_traces, load_demo
-from closecall.workflows.floors.evidence import load_basis
+from closecall.workflows.floors.evidence import load_evidence
 from closecall.workflows.floors.overlap import overlapping_labels
 from support.seeding import seed
 
@@ -57,7 +57,7 @@ def test_a_newcomer_finds_a_floor_and_the_overlapping_pair(closecall, project_st
     assert calibration["floor"] is not None
     assert calibration["labels_used"] == 400
     for key in ("topic", "topic_builtin"):
-        first = overlapping_labels(project_store, load_basis(project_store, key))[0]
+        first = overlapping_labels(project_store, load_evidence(project_store, key))[0]
         assert set(first.labels) == {"billing", "refund"}
 
 

@@ -14,7 +14,7 @@ from closecall.store.engine.sql import writes
 from closecall.store.results.stored import Answered, add_answers, count_results
 from closecall.store.review.reviews import append_reviews
 from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.evidence import load_basis
+from closecall.workflows.floors.evidence import load_evidence
 from closecall.workflows.floors.goal import ErrorTarget, ReviewBudget, read_goal
 from closecall.workflows.floors.in_force import recheck
 from closecall.workflows.floors.overlap import overlapping_labels
@@ -107,7 +107,7 @@ def test_says_when_a_pooled_dataset_has_no_labels(store, separable):
 def test_floors_are_inclusive_and_exact(store):
     values = [0.07, 0.29, 0.57, 0.58, 0.8099999999999999, 0.81, 0.835, 1.0]
     seed(store, results=[{"trace_id": str(value), "choice": "a", "confidence": value} for value in values])
-    kept = load_basis(store, "jev").curves[0].tolist()
+    kept = load_evidence(store, "jev").curves.results.tolist()
     assert kept == [sum(value >= step / 100 for value in values) for step in range(101)]
     assert [report(store, "jev", floor=floor).kept for floor in (0.835, 0.836)] == [2, 1]
 
@@ -248,21 +248,21 @@ def test_a_report_never_overwrites_the_database(store, separable, closecall, db)
 
 
 def test_warns_of_a_floor_above_the_usual_confidence(store, separable):
-    basis = load_basis(store, "jev")
-    assert basis.too_high_warning(0.9) is None
-    assert "about 0.90. It would fail 100.0%" in basis.too_high_warning(0.91)
+    evidence = load_evidence(store, "jev")
+    assert evidence.too_high_warning(0.9) is None
+    assert "about 0.90. It would fail 100.0%" in evidence.too_high_warning(0.91)
 
 
 def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(store):
     add(store, "torn", 5, 0.3, "b", probabilities={"a": 0.5, "b": 0.45, "c": 0.03, "d": 0.02})
     add(store, "lost", 9, 0.1, probabilities={"a": 0.3, "b": 0.2, "c": 0.28, "d": 0.22})
     add(store, "sure", 6, 0.9, probabilities={"a": 0.9, "d": 0.1})
-    (overlap,) = overlapping_labels(store, load_basis(store, "jev"))
+    (overlap,) = overlapping_labels(store, load_evidence(store, "jev"))
     assert (overlap.labels, overlap.split, overlap.share) == (("a", "b"), 5, 0.25)
     assert count_results(store, ResultFilter(classifier="jev", split=overlap.labels)) == 5
 
     merge_labels(store, "jev", "b", "a")
-    assert [pair.labels for pair in overlapping_labels(store, load_basis(store, "jev"))] == [("a", "c")]
+    assert [pair.labels for pair in overlapping_labels(store, load_evidence(store, "jev"))] == [("a", "c")]
     figures = report(store, "jev")
     assert (figures.accuracy, figures.ece) == (1, pytest.approx(0.05))
 
@@ -271,6 +271,6 @@ def test_finds_the_demos_overlapping_pair_without_gold_labels(store, closecall):
     closecall(
         "import", Path(__file__).parents[2] / "data" / "demo" / "topic-v2.jsonl", "--classifier", "topic"
     )
-    basis = load_basis(store, "topic")
-    assert basis.everything.labelled == 0
-    assert overlapping_labels(store, basis)[0].labels == ("billing", "refund")
+    evidence = load_evidence(store, "topic")
+    assert evidence.everything.labelled == 0
+    assert overlapping_labels(store, evidence)[0].labels == ("billing", "refund")

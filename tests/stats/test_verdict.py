@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from closecall.stats import verdict
 from closecall.stats.floors import level_of_round
-from closecall.stats.verdict import Stratum, Tally
+from closecall.stats.verdict import Disagreements, Stratum
 
 DRAWS = 300
 
@@ -22,11 +22,11 @@ def test_mcnemar(a, b, p):
 
 
 def test_the_difference_scales_the_sample_by_the_share_of_disagreements():
-    assert verdict.difference(Tally(200, 29, 29, 20, 5)) == 0.075
-    assert verdict.difference(Tally(10_000, 1_000, 50, 10, 30)) == -0.04
-    assert verdict.difference(Tally(200, 29, 0, 0, 0)) is None
-    assert verdict.difference(Tally(200, 0, 0, 0, 0)) == 0
-    assert verdict.interval(Tally(0, 0, 0, 0, 0)) is None
+    assert verdict.difference(Disagreements(200, 29, 29, 20, 5)) == 0.075
+    assert verdict.difference(Disagreements(10_000, 1_000, 50, 10, 30)) == -0.04
+    assert verdict.difference(Disagreements(200, 29, 0, 0, 0)) is None
+    assert verdict.difference(Disagreements(200, 0, 0, 0, 0)) == 0
+    assert verdict.interval(Disagreements(0, 0, 0, 0, 0)) is None
 
 
 @pytest.fixture
@@ -54,13 +54,13 @@ def test_the_interval_covers_the_truth(quick_interval, traces, disagreeing, samp
         disagreements = int(random.binomial(traces, disagreeing))
         labelled = min(sample, disagreements)
         a, b, _ = random.multinomial(labelled, [only_a, only_b, 1 - only_a - only_b])
-        low, high = quick_interval(Tally(traces, disagreements, labelled, int(a), int(b)), level)
+        low, high = quick_interval(Disagreements(traces, disagreements, labelled, int(a), int(b)), level)
         covered += low <= truth <= high
     assert covered / DRAWS >= 1 - level
 
 
 def test_the_interval_is_not_much_wider_than_the_normal_one_on_a_large_sample():
-    low, high = verdict.interval(Tally(10_000, 1_500, 1_500, 800, 500))
+    low, high = verdict.interval(Disagreements(10_000, 1_500, 1_500, 800, 500))
     normal = 2 * 1.96 * np.sqrt(0.13 - 0.03**2) / 100
     assert normal <= high - low <= 1.1 * normal
 
@@ -70,16 +70,16 @@ def test_the_interval_is_not_much_wider_than_the_normal_one_on_a_large_sample():
 def test_the_interval_mirrors_and_agrees_with_the_test(counts, round_number):
     a, b, neither, unlabelled, agreed = counts
     labelled = a + b + neither + 1
-    tally = Tally(labelled + unlabelled + agreed, labelled + unlabelled, labelled, a, b)
+    counted = Disagreements(labelled + unlabelled + agreed, labelled + unlabelled, labelled, a, b)
     level = level_of_round(round_number)
-    low, high = verdict.interval(tally, level)
-    assert verdict.interval(tally.swapped(), level) == (-high, -low)
-    assert low <= verdict.difference(tally) <= high
+    low, high = verdict.interval(counted, level)
+    assert verdict.interval(counted.swapped(), level) == (-high, -low)
+    assert low <= verdict.difference(counted) <= high
     assert (low > 0 or high < 0) == (verdict.mcnemar(a, b) < level)
 
 
 def test_the_labels_asked_for_would_settle_it_at_the_same_split():
-    close = Tally(10_000, 2_000, 40, 21, 11)
+    close = Disagreements(10_000, 2_000, 40, 21, 11)
     scale = (close.labelled + verdict.labels_needed(close, 0.025)) / close.labelled
     assert verdict.mcnemar(21, 11) > 0.05
     assert verdict.mcnemar(round(21 * scale), round(11 * scale)) < 0.025

@@ -22,7 +22,8 @@ ResolvedModel = Annotated[
 def report(
     key: Key,
     floor: Annotated[
-        float | None, typer.Option(help="Count what this floor keeps. Default: the stored floor.")
+        str | None,
+        typer.Option(metavar="SHARE", help="Count what this floor keeps. Default: the stored floor."),
     ] = None,
     dataset: DatasetName = None,
     model: ResolvedModel = None,
@@ -63,13 +64,13 @@ def calibrate(
 ) -> None:
     """Recommend a confidence floor with a proven error bound."""
     from closecall.workflows.floors.calibrate import apply_floor, recommend
-    from closecall.workflows.floors.evidence import load_basis
+    from closecall.workflows.floors.evidence import load_evidence
     from closecall.workflows.floors.goal import read_goal
 
     store = open_store(db)
     goal = read_goal(max_error, review_budget)
-    basis = load_basis(store, key, dataset, model)
-    calibration = recommend(basis, goal)
+    evidence = load_evidence(store, key, dataset, model)
+    calibration = recommend(evidence, goal)
     # Before applying, so that a path that cannot be written changes nothing.
     if html is not None:
         from closecall.model.errors import InputError
@@ -77,7 +78,7 @@ def calibrate(
 
         if html.exists() and html.samefile(store.path):
             raise InputError(f"{html} is the database. Name another file, such as report.html.")
-        html.write_text(calibration_html(store, basis, calibration), encoding="utf-8")
+        html.write_text(calibration_html(store, evidence, calibration), encoding="utf-8")
         say(f"Wrote {html}.")
     if apply:
         calibration = apply_floor(store, calibration)
@@ -116,7 +117,7 @@ def recheck(
 @commands.command()
 def floor(
     key: Key,
-    value: Annotated[float | None, typer.Argument(help="The new floor, from 0 to 1.")] = None,
+    value: Annotated[str | None, typer.Argument(help="The new floor, such as 0.8 or 80%.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the floor.")] = False,
     db: Db = None,
 ) -> None:

@@ -1,6 +1,6 @@
 """Stored classifiers, their versions and their floors."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.definitions import Definition, Kind
@@ -18,6 +18,13 @@ class Floor(Model):
     model: str | None = None  # The resolved model that it was chosen on.
     evidence: dict[str, Any] = {}
     created_at: UtcTime
+
+
+class Tagging(NamedTuple):
+    """The confidence below which a result is tagged low_confidence, and where that number comes from."""
+
+    floor: float
+    source: Literal["asked", "stored", "recorded", "uncalibrated"]
 
 
 class Classifier(Model):
@@ -61,6 +68,16 @@ class Version(Model):
     @property
     def distinct_labels(self) -> list[str]:
         return list(dict.fromkeys(self.labels))
+
+    def tagging(self, asked: float | None = None, recorded: float | None = None) -> Tagging | None:
+        """`recorded` is the floor on the result itself. A noul has no confidence, and is never tagged."""
+        if self.kind == "noul":
+            return None
+        if asked is not None:
+            return Tagging(asked, "asked")
+        if self.classifier.floor:
+            return Tagging(self.classifier.floor.value, "stored")
+        return Tagging(recorded, "recorded") if recorded else Tagging(UNCALIBRATED_FLOOR, "uncalibrated")
 
 
 class Dataset(Model):

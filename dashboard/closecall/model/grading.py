@@ -1,7 +1,7 @@
 """The counts that calibration works from. None of them grows with the number of results."""
 
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from closecall.model.base import Model
 from closecall.model.catalog import Version
@@ -52,10 +52,17 @@ class Kept(Model):
     wrong: int
 
 
+class FloorCell(NamedTuple):
+    label: str
+    step: int | None  # The highest floor passed, in hundredths. None with no confidence.
+    results: int
+    labelled: int
+    wrong: int
+
+
 class FloorCounts(Model):
     tally: ResultTally
-    # Label, the highest floor passed in hundredths (None with no confidence), results, labelled, wrong.
-    cells: list[tuple[str, int | None, int, int, int]]
+    cells: list[FloorCell]
     per_day: dict[date, int]  # Only traces that came with a time.
     targeted_labels: int
     unlabelled_datasets: dict[str, int]  # Their answers, when datasets are pooled.

@@ -23,7 +23,7 @@ _SMALLEST_ROUND = 20
 
 
 @dataclass(frozen=True)
-class Tally:
+class Disagreements:
     paired: int
     disagreements: int
     labelled: int  # Of the disagreements, drawn at random.
@@ -34,7 +34,7 @@ class Tally:
     def decisive(self) -> int:
         return self.only_a_right + self.only_b_right
 
-    def swapped(self) -> "Tally":
+    def swapped(self) -> "Disagreements":
         return replace(self, only_a_right=self.only_b_right, only_b_right=self.only_a_right)
 
 
@@ -46,35 +46,36 @@ def mcnemar(only_a_right: int, only_b_right: int) -> float:
     return min(1.0, 2 * float(special.betainc(more, fewer + 1, 0.5)))
 
 
-def difference(tally: Tally) -> float | None:
+def difference(counted: Disagreements) -> float | None:
     """A's accuracy minus B's."""
-    if tally.paired and not tally.disagreements:
+    if counted.paired and not counted.disagreements:
         return 0.0
-    if not tally.labelled:
+    if not counted.labelled:
         return None
-    lead = tally.only_a_right - tally.only_b_right
-    return tally.disagreements * lead / (tally.paired * tally.labelled)
+    lead = counted.only_a_right - counted.only_b_right
+    return counted.disagreements * lead / (counted.paired * counted.labelled)
 
 
-def interval(tally: Tally, level: float = FIRST_LEVEL) -> tuple[float, float] | None:
+def interval(counted: Disagreements, level: float = FIRST_LEVEL) -> tuple[float, float] | None:
     """Bounds on the difference in future traffic. They exclude 0 just when McNemar's p is below `level`."""
-    if difference(tally) is None:
+    if difference(counted) is None:
         return None
-    return _lower_bound(tally, level), 0.0 - _lower_bound(tally.swapped(), level)
+    return _lower_bound(counted, level), 0.0 - _lower_bound(counted.swapped(), level)
 
 
-def _lower_bound(tally: Tally, level: float) -> float:
+def _lower_bound(counted: Disagreements, level: float) -> float:
     """Draws each factor from the Beta behind its exact (Clopper-Pearson) bound, on A's worse side.
 
     Ordinary posteriors give shorter intervals, but cover too seldom when few traces are decisive.
     """
     ahead = (
-        tally.only_a_right > tally.only_b_right and mcnemar(tally.only_a_right, tally.only_b_right) < level
+        counted.only_a_right > counted.only_b_right
+        and mcnemar(counted.only_a_right, counted.only_b_right) < level
     )
     random = np.random.default_rng(0)  # The same counts always give the same interval.
-    lean = 2 * _share(random, tally.only_a_right, tally.decisive, upper=False) - 1
-    disagreeing = _share(random, tally.disagreements, tally.paired, upper=not ahead)
-    decisive = _share(random, tally.decisive, tally.labelled, upper=not ahead)
+    lean = 2 * _share(random, counted.only_a_right, counted.decisive, upper=False) - 1
+    disagreeing = _share(random, counted.disagreements, counted.paired, upper=not ahead)
+    decisive = _share(random, counted.decisive, counted.labelled, upper=not ahead)
     bound = float(np.quantile(disagreeing * decisive * lean, level / 2))
     # The exact test knows the sign; the draws could miss it by a hair.
     return max(bound, 1e-9) if ahead else min(bound, 0.0)
@@ -87,14 +88,14 @@ def _share(random: np.random.Generator, hits: int, total: int, *, upper: bool) -
     return random.beta(alpha, beta, _DRAWS)
 
 
-def labels_needed(tally: Tally, level: float) -> int:
+def labels_needed(counted: Disagreements, level: float) -> int:
     """About how many more labelled disagreements would settle it at `level`, four times in five."""
     lean = _LEAN_BEFORE_ANY_LABEL
-    if tally.decisive:
-        lean = max(abs(tally.only_a_right - tally.only_b_right) / tally.decisive, _LEAST_LEAN)
+    if counted.decisive:
+        lean = max(abs(counted.only_a_right - counted.only_b_right) / counted.decisive, _LEAST_LEAN)
     spread = -special.ndtri(level / 2) + special.ndtri(_POWER) * math.sqrt(1 - lean**2)
-    decisive_share = (tally.decisive + 1) / (tally.labelled + 1)
-    more = float(spread / lean) ** 2 / decisive_share - tally.labelled
+    decisive_share = (counted.decisive + 1) / (counted.labelled + 1)
+    more = float(spread / lean) ** 2 / decisive_share - counted.labelled
     return max(_SMALLEST_ROUND, 10 * math.ceil(more / 10))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
+from closecall.model.catalog import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
@@ -146,13 +146,13 @@ def by_version(versions: list[Version], expression: Callable[[Version], str]) ->
 
 
 def _low_confidence(version: Version, override: float | None) -> str:
-    if version.kind == "noul":
+    tagging = version.tagging(override)
+    if tagging is None:
         return "false"
-    stored = version.classifier.floor
-    floor = override if override is not None else stored.value if stored else None
-    if floor is not None:
-        return f"r.confidence < '{floor!r}'::DOUBLE"
-    return f"r.confidence < if(r.min_confidence > 0, r.min_confidence, {UNCALIBRATED_FLOOR}::DOUBLE)"
+    floor = f"'{tagging.floor!r}'::DOUBLE"
+    if tagging.source == "uncalibrated":
+        floor = f"coalesce(nullif(r.min_confidence, 0), {floor})"
+    return f"r.confidence < {floor}"
 
 
 def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:

@@ -6,7 +6,7 @@ from closecall.reports.floors import charts
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.store.engine.sql import Store
 from closecall.workflows.floors import wording
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.overlap import overlapping_labels
 from closecall.workflows.floors.report import report_on
 
@@ -21,33 +21,33 @@ _METHOD = (
 )
 
 
-def calibration_html(store: Store, basis: Basis, calibration: Calibration) -> str:
+def calibration_html(store: Store, evidence: Evidence, calibration: Calibration) -> str:
     with store.hold():
-        report = report_on(store, basis, calibration.floor)
-        overlaps = overlapping_labels(store, basis)
+        report = report_on(store, evidence, calibration.floor)
+        overlaps = overlapping_labels(store, evidence)
     step = None if calibration.floor is None else round(calibration.floor * 100)
     sections = [Section("What this rests on", calibration.notes)]
     if calibration.labels_used:
-        figure = charts.error_against_coverage(basis, step, calibration.max_error)
+        figure = charts.error_against_coverage(evidence, step, calibration.max_error)
         sections.append(Section("Error against coverage", figure=figure))
-    if basis.curves[0][0]:
-        sections.append(Section("Confidence", figure=charts.right_against_wrong(basis, step)))
+    if evidence.with_confidence:
+        sections.append(Section("Confidence", figure=charts.right_against_wrong(evidence, step)))
     if report.labelled:
-        sections += [_quality(report), _labels(report, basis, step)]
+        sections += [_quality(report), _labels(report, evidence, step)]
     if overlaps:
         sections.append(_overlaps(overlaps))
     return render_report(
-        title=f"Calibration of {basis.version.classifier.name}",
+        title=f"Calibration of {evidence.version.classifier.name}",
         scope=wording.scope_of(report.classifier, report.version, report.model, report.dataset),
         headline=calibration.summary,
         warnings=[calibration.stale] if calibration.stale else [],
-        metrics=[] if step is None else _effect(basis, step),
+        metrics=[] if step is None else _effect(evidence, step),
         sections=[*sections, Section("Method and limits", _METHOD)],
     )
 
 
-def _effect(basis: Basis, step: int) -> list[Metric]:
-    return [Metric(*figure[:3]) for figure in wording.effect_figures(basis, step)]
+def _effect(evidence: Evidence, step: int) -> list[Metric]:
+    return [Metric(*figure[:3]) for figure in wording.effect_figures(evidence, step)]
 
 
 def _quality(report: Report) -> Section:
@@ -59,7 +59,7 @@ def _quality(report: Report) -> Section:
     )
 
 
-def _labels(report: Report, basis: Basis, step: int | None) -> Section:
+def _labels(report: Report, evidence: Evidence, step: int | None) -> Section:
     rows = []
     for label in report.labels:
         precision = wording.rate_with_interval(label.right, label.labelled)
@@ -70,9 +70,9 @@ def _labels(report: Report, basis: Basis, step: int | None) -> Section:
             wording.rate_with_interval(label.right, label.gold),
         ]
         if step is not None:
-            known = label.label in basis.by_label
+            known = label.label in evidence.by_label
             row.append(
-                percent(basis.effect(step, label.label).kept.results / label.results if known else None)
+                percent(evidence.effect(step, label.label).kept.results / label.results if known else None)
             )
         rows.append(row)
     headers = ["Label", "Results", "Precision", "Recall", *([] if step is None else ["Accepted"])]

@@ -6,6 +6,7 @@ from closecall.model.catalog import Version
 from closecall.model.grading import (
     FINE_BINS,
     DistributionScores,
+    FloorCell,
     FloorCounts,
     GradeCounts,
     Grading,
@@ -72,9 +73,10 @@ def count_by_floor(sql: Sql, grading: Grading) -> FloorCounts:
         """,
         **values,
     )
+    named = [FloorCell(names[choice], *counts) for choice, *counts in cells]
     return FloorCounts(
-        tally=_tally(sql, grading, graded=sum(cell[2] for cell in cells)),
-        cells=[(names[choice], *counts) for choice, *counts in cells],
+        tally=_tally(sql, grading, graded=sum(cell.results for cell in named)),
+        cells=named,
         per_day=dict(days),
         targeted_labels=targeted,
         unlabelled_datasets=_unlabelled_datasets(sql, grading),
@@ -103,10 +105,10 @@ def count_kept(sql: Sql, grading: Grading, floor: float | None, since: datetime 
 
 @reads
 def count_grades(sql: Sql, grading: Grading) -> GradeCounts:
-    rows = sql.rows(
+    rows = sql.records(
         f"""
-        SELECT bin, rank, gold, count(*), count_if(is_right)::BIGINT, sum(claim),
-               sum((claim - is_right::INTEGER) ** 2), count(*) FILTER (top_probability IS NULL)
+        SELECT bin, rank, gold, count(*) AS answers, count_if(is_right)::BIGINT AS hits, sum(claim) AS claimed,
+               sum((claim - is_right::INTEGER) ** 2) AS squared, count(*) FILTER (top_probability IS NULL) AS bare
         FROM (
             SELECT gold, top_probability, choice = gold AS is_right,
                    coalesce(top_probability, sureness) AS claim,
@@ -119,13 +121,13 @@ def count_grades(sql: Sql, grading: Grading) -> GradeCounts:
         **grading.values,
     )
     names = label_names(sql)
-    binned = [row for row in rows if row[0] is not None]
+    binned, ranked, by_gold = ([row for row in rows if row[by] is not None] for by in ("bin", "rank", "gold"))
     return GradeCounts(
-        by_probability=[(place, count, right, claimed) for place, _, _, count, right, claimed, *_ in binned],
-        by_confidence=[(right, count - right) for _, rank, _, count, right, *_ in rows if rank is not None],
-        by_gold={names[gold]: count for _, _, gold, count, *_ in rows if gold is not None},
-        squared_error=sum(row[6] for row in binned),
-        from_confidence=sum(row[7] for row in binned),
+        by_probability=[(row["bin"], row["answers"], row["hits"], row["claimed"]) for row in binned],
+        by_confidence=[(row["hits"], row["answers"] - row["hits"]) for row in ranked],
+        by_gold={names[row["gold"]]: row["answers"] for row in by_gold},
+        squared_error=sum(row["squared"] for row in binned),
+        from_confidence=sum(row["bare"] for row in binned),
     )
 
 

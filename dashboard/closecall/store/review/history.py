@@ -71,8 +71,8 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
     if not sql.rows(given, question=question):  # As for most of a review queue.
         return []
     standing = " UNION ".join(
-        f"SELECT id FROM standing_reviews('{heard}') WHERE {these}"
-        for heard in ("all", "blind", "representative")
+        f"SELECT id FROM standing_reviews('{which}') WHERE {these}"
+        for which in ("all", "blind", "representative")
     )
     rows = sql.records(
         f"""

@@ -83,10 +83,10 @@ def _labelled(queue: Queue) -> str:
     """Traces that are not asked about again. Those where reviewers differ wait among the conflicts."""
     if queue.include_labelled or queue.kind == "conflicts":
         return "SELECT 0 WHERE false"
-    heard = "all" if queue.kind != "sample" else "blind" if queue.other else "representative"
+    which = "all" if queue.kind != "sample" else "blind" if queue.other else "representative"
     return f"""
-        SELECT trace FROM resolved_labels('{heard}') WHERE question = $question
-        UNION ALL SELECT trace FROM reviewed_labels('{heard}') WHERE question = $question AND NOT agreed
+        SELECT trace FROM resolved_labels('{which}') WHERE question = $question
+        UNION ALL SELECT trace FROM reviewed_labels('{which}') WHERE question = $question AND NOT agreed
     """
 
 

@@ -12,7 +12,7 @@ from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.calibrate import apply_floor, recommend
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR, ErrorTarget, Goal, ReviewBudget, read_goal
 from closecall.workflows.floors.in_force import recheck, set_floor_by_hand
 from closecall.workflows.floors.wording import about, definition_line, exact_percent, floor_origin
@@ -22,24 +22,24 @@ _TARGET, _SHARE, _WEEKLY = "Target error", "Review budget", "Reviews a week"
 _DEFAULT_BUDGET = 0.1
 
 
-def show(basis: Basis) -> Calibration:
+def show(evidence: Evidence) -> Calibration:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            calibration = recommend(basis, _ask_goal(basis))
+            calibration = recommend(evidence, _ask_goal(evidence))
             st.space("stretch")
-            _offer_report(basis, calibration)
+            _offer_report(evidence, calibration)
         answer, stop, reasons = calibration.summary.partition(". ")
         st.header(plain(answer + stop), anchor=False)
         if reasons:
             st.markdown(plain(reasons))
         st.caption(plain(" ".join(calibration.notes)))
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
-            _offer_next_step(basis, calibration)
-        _show_floor_in_force(basis, calibration)
+            _offer_next_step(evidence, calibration)
+        _show_floor_in_force(evidence, calibration)
     return calibration
 
 
-def _goal_from_url(basis: Basis) -> Goal:
+def _goal_from_url(evidence: Evidence) -> Goal:
     written = {name: st.query_params.get(name) for name in ("max_error", "review_budget")}
     # The goal waits for someone who leaves to review a sample or to look at results.
     if not any(written.values()):
@@ -53,7 +53,7 @@ def _goal_from_url(basis: Basis) -> Goal:
         return ErrorTarget(DEFAULT_MAX_ERROR)
     st.session_state["calibration_goal"] = written
     # A weekly budget follows the user to a classifier whose traces have no times.
-    unknown_rate = isinstance(goal, ReviewBudget) and goal.weekly and not basis.weekly_traces
+    unknown_rate = isinstance(goal, ReviewBudget) and goal.weekly and not evidence.weekly_traces
     return ReviewBudget(_DEFAULT_BUDGET) if unknown_rate else goal
 
 
@@ -65,11 +65,11 @@ def _save_goal(mode: str, amount: float | None) -> None:
     remember(max_error=target, review_budget=budget, floor=None)
 
 
-def _ask_goal(basis: Basis) -> Goal:
-    goal = _goal_from_url(basis)
+def _ask_goal(evidence: Evidence) -> Goal:
+    goal = _goal_from_url(evidence)
     defaults = {_TARGET: DEFAULT_MAX_ERROR * 100, _SHARE: _DEFAULT_BUDGET * 100}
-    if basis.weekly_traces:
-        defaults[_WEEKLY] = about(basis.weekly_traces * _DEFAULT_BUDGET)
+    if evidence.weekly_traces:
+        defaults[_WEEKLY] = about(evidence.weekly_traces * _DEFAULT_BUDGET)
     if isinstance(goal, ErrorTarget):
         mode, label, amount = _TARGET, "Wrong at most, %", goal.max_error * 100
     elif goal.weekly:
@@ -90,10 +90,10 @@ def _ask_goal(basis: Basis) -> Goal:
     return goal
 
 
-def _offer_report(basis: Basis, calibration: Calibration) -> None:
+def _offer_report(evidence: Evidence, calibration: Calibration) -> None:
     st.download_button(
         "Download report",
-        lambda: calibration_html(store(), basis, calibration),
+        lambda: calibration_html(store(), evidence, calibration),
         f"{calibration.classifier}-v{calibration.version}-calibration.html",
         "text/html",
         help="One HTML file with these figures and charts. It holds no trace text.",
@@ -102,24 +102,24 @@ def _offer_report(basis: Basis, calibration: Calibration) -> None:
     )
 
 
-def _offer_next_step(basis: Basis, calibration: Calibration) -> None:
-    if sample := basis.open_sample:
+def _offer_next_step(evidence: Evidence, calibration: Calibration) -> None:
+    if sample := evidence.open_sample:
         if st.button("Continue the sample", type="primary", icon=":material/rate_review:"):
             go("review", _review_query(sample))
     elif calibration.floor is not None:
-        _offer_apply(basis, calibration, calibration.floor)
+        _offer_apply(evidence, calibration, calibration.floor)
     elif calibration.labels_needed:
-        _offer_sample(basis, calibration.labels_needed)
+        _offer_sample(evidence, calibration.labels_needed)
     else:
         link("compare", "Compare another classifier", icon=":material/compare_arrows:")
-    if (lowest := calibration.lowest_error) and not basis.open_sample:
+    if (lowest := calibration.lowest_error) and not evidence.open_sample:
         st.button(
             f"Try a target of {exact_percent(lowest)}", on_click=_save_goal, args=(_TARGET, lowest * 100)
         )
 
 
-def _offer_apply(basis: Basis, calibration: Calibration, floor: float) -> None:
-    stored = basis.version.classifier.floor
+def _offer_apply(evidence: Evidence, calibration: Calibration, floor: float) -> None:
+    stored = evidence.version.classifier.floor
     same = stored is not None and stored.evidence.get("summary") == calibration.summary
     applied = same and not calibration.stale
     label = "Applied" if applied else f"Apply {floor:g}"
@@ -130,8 +130,8 @@ def _offer_apply(basis: Basis, calibration: Calibration, floor: float) -> None:
     st.caption("For a definition file", width="content")
 
 
-def _offer_sample(basis: Basis, needed: int) -> None:
-    unlabelled = basis.graded - basis.everything.labelled
+def _offer_sample(evidence: Evidence, needed: int) -> None:
+    unlabelled = evidence.graded - evidence.everything.labelled
     if not unlabelled:
         link("data", "Every trace has a label: add more traces", icon=":material/upload:")
         return
@@ -143,7 +143,9 @@ def _offer_sample(basis: Basis, needed: int) -> None:
     short = f" Only {unlabelled:,} traces have no label yet." if unlabelled < needed else ""
     st.caption(f"Its size is fixed once drawn.{short}", width="content")
     if draw:
-        sample = draw_random_sample(store(), basis.version, size, basis.grading.dataset, basis.grading.model)
+        sample = draw_random_sample(
+            store(), evidence.version, size, evidence.grading.dataset, evidence.grading.model
+        )
         go("review", _review_query(sample))
 
 
@@ -151,8 +153,8 @@ def _review_query(sample: Sample) -> Query:
     return {"classifier": sample.classifier, "queue": "sample", "sample": str(sample.id)}
 
 
-def _show_floor_in_force(basis: Basis, calibration: Calibration) -> None:
-    floor = basis.version.classifier.floor
+def _show_floor_in_force(evidence: Evidence, calibration: Calibration) -> None:
+    floor = evidence.version.classifier.floor
     if floor is None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -161,10 +163,10 @@ def _show_floor_in_force(basis: Basis, calibration: Calibration) -> None:
             "Recheck", type="tertiary", icon=":material/fact_check:", help="Test it on newer labels."
         )
         if st.button("Clear", type="tertiary", icon=":material/close:"):
-            set_floor_by_hand(store(), basis.version.key, None)
+            set_floor_by_hand(store(), evidence.version.key, None)
             st.rerun()
     if calibration.stale:
         st.warning(plain(calibration.stale), icon=":material/history:")
     if rechecking:
-        found = recheck(store(), basis.version.ref, dataset=basis.grading.dataset)
+        found = recheck(store(), evidence.version.ref, dataset=evidence.grading.dataset)
         {"broken": st.error, "holds": st.success, "undecided": st.info}[found.status](plain(found.summary))

@@ -9,7 +9,7 @@ import streamlit as st
 from closecall.model.filters import ResultFilter
 from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.layout import linked_figure
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.wording import Figure
 
 Narrowing = Mapping[str, Any]  # Fields of a `ResultFilter`.
@@ -21,24 +21,26 @@ _ROW_HEIGHT = 32
 _VISIBLE_ROWS = 10
 
 
-def results_of(basis: Basis, narrowing: Narrowing) -> ResultFilter:
-    model = basis.grading.model if len(basis.models) > 1 else None
-    return ResultFilter(classifier=basis.version.ref, dataset=basis.grading.dataset, model=model, **narrowing)
+def results_of(evidence: Evidence, narrowing: Narrowing) -> ResultFilter:
+    model = evidence.grading.model if len(evidence.models) > 1 else None
+    return ResultFilter(
+        classifier=evidence.version.ref, dataset=evidence.grading.dataset, model=model, **narrowing
+    )
 
 
-def below(basis: Basis, floor: float) -> Narrowing:
-    if basis.version.kind == "noul":  # It is never tagged, and a range includes its end.
+def below(evidence: Evidence, floor: float) -> Narrowing:
+    if evidence.version.kind == "noul":  # It is never tagged, and a range includes its end.
         return {"confidence_to": math.nextafter(floor, 0)}
     return {"low_confidence": True, "floor": floor}
 
 
-def figure_tile(basis: Basis, figure: Figure, narrowing: Narrowing) -> None:
-    query = results_of(basis, narrowing).as_query()
+def figure_tile(evidence: Evidence, figure: Figure, narrowing: Narrowing) -> None:
+    query = results_of(evidence, narrowing).as_query()
     linked_figure(figure.name, figure.value, figure.note, figure.meaning, "results", query)
 
 
 def linked_table(
-    basis: Basis,
+    evidence: Evidence,
     rows: Sequence[Mapping[str, Any]],
     columns: Mapping[str, Any],
     key: str,
@@ -58,4 +60,4 @@ def linked_table(
         placeholder="–",
     )
     for row, column in event["selection"]["cells"]:
-        open_results(results_of(basis, behind(row, column)))
+        open_results(results_of(evidence, behind(row, column)))

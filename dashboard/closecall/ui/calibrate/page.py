@@ -5,8 +5,7 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.grading import Grading
 from closecall.store.floors.counts import resolved_models
-from closecall.ui.calibrate import advice as calibrate_advice
-from closecall.ui.calibrate import overlap, quality, slider
+from closecall.ui.calibrate import advice, overlap, quality, slider
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
@@ -15,7 +14,7 @@ from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.calibrate import recommend
-from closecall.workflows.floors.evidence import Basis, basis_of
+from closecall.workflows.floors.evidence import Evidence, evidence_for
 from closecall.workflows.floors.goal import read_goal
 
 
@@ -29,14 +28,14 @@ def show() -> None:
     if not versions:
         no_results_yet("A floor is chosen from a classifier's results and some gold labels.")
         return
-    basis = basis_of(store(), grading, models)
-    if basis.curves[0][0]:
-        _choose_floor(basis)
+    evidence = evidence_for(store(), grading, models)
+    if evidence.with_confidence:
+        _choose_floor(evidence)
     else:
-        _explain_no_floor(basis)
-    if basis.graded:
-        quality.show(basis)
-        overlap.show(basis)
+        _explain_no_floor(evidence)
+    if evidence.graded:
+        quality.show(evidence)
+        overlap.show(evidence)
 
 
 def _pick_model(version: Version, dataset: str | None) -> tuple[Grading, list[str | None]]:
@@ -53,15 +52,15 @@ def _pick_model(version: Version, dataset: str | None) -> tuple[Grading, list[st
 
 # A fragment, so that a new goal is worked out from the counts in hand.
 @st.fragment
-def _choose_floor(basis: Basis) -> None:
+def _choose_floor(evidence: Evidence) -> None:
     with showing_errors():
-        slider.show(basis, calibrate_advice.show(basis))
+        slider.show(evidence, advice.show(evidence))
 
 
-def _explain_no_floor(basis: Basis) -> None:
-    advice = recommend(basis, read_goal(None, None)).summary
-    if basis.left_out:
-        advice += f" Left out: {'; '.join(basis.left_out)}."
-    with empty_state("tune", "Nothing to set a floor on", message(advice)):
-        link("results", "See its results", {"classifier": basis.version.ref}, ":material/table_rows:")
+def _explain_no_floor(evidence: Evidence) -> None:
+    why = recommend(evidence, read_goal(None, None)).summary
+    if evidence.left_out:
+        why += f" Left out: {'; '.join(evidence.left_out)}."
+    with empty_state("tune", "Nothing to set a floor on", message(why)):
+        link("results", "See its results", {"classifier": evidence.version.ref}, ":material/table_rows:")
         link("data", "Import a file", icon=":material/upload:")

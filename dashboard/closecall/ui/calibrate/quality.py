@@ -8,7 +8,7 @@ from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, l
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.report import report_on
 from closecall.workflows.floors.wording import figures_source, headline_figures, rate_with_interval
 
@@ -20,16 +20,16 @@ _BEHIND: list[tuple[str, Narrowing]] = [
 ]
 
 
-def show(basis: Basis) -> None:
+def show(evidence: Evidence) -> None:
     st.subheader("Does it know when it is right?", anchor=False)
-    if not basis.everything.labelled:
+    if not evidence.everything.labelled:
         st.caption("Accuracy, calibration, precision and recall appear with the first representative labels.")
         return
-    report = report_on(store(), basis)
+    report = report_on(store(), evidence)
     with st.grid(4, min_column_width=200):
         for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
             figure_tile(
-                basis, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
+                evidence, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
     with st.grid(2, min_column_width=380):
         if report.reliability:
@@ -39,12 +39,12 @@ def show(basis: Basis) -> None:
                 )
                 diagram = reliability_diagram(report.reliability, report.scale)
                 if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
-                    open_results(results_of(basis, {"reliability_bin": clicked[0]}))
+                    open_results(results_of(evidence, {"reliability_bin": clicked[0]}))
         with st.card("Precision and recall", caption="Most mistakes first. Click a rate to see them."):
-            _show_labels(basis, report)
+            _show_labels(evidence, report)
 
 
-def _show_labels(basis: Basis, report: Report) -> None:
+def _show_labels(evidence: Evidence, report: Report) -> None:
     labels = sorted(report.labels, key=lambda label: 2 * label.right - label.labelled - label.gold)
     rows = [
         {
@@ -74,4 +74,4 @@ def _show_labels(basis: Basis, report: Report) -> None:
         }
         return cells.get(column, {"labels": [name]})
 
-    linked_table(basis, rows, columns, "label_quality", behind)
+    linked_table(evidence, rows, columns, "label_quality", behind)

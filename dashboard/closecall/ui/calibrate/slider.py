@@ -16,7 +16,7 @@ from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval
 
@@ -25,32 +25,32 @@ _STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
 
 
 @st.fragment
-def show(basis: Basis, calibration: Calibration) -> None:
+def show(evidence: Evidence, calibration: Calibration) -> None:
     st.subheader("Try a floor", anchor=False)
-    step = _ask_step(basis, calibration)
-    if warning := basis.too_high_warning(GRID[step]):
+    step = _ask_step(evidence, calibration)
+    if warning := evidence.too_high_warning(GRID[step]):
         st.warning(plain(warning), icon=":material/warning:")
     with st.grid(2, min_column_width=380):
         with st.card(
             "Error against coverage", caption="Each point is a floor. Click one for its wrong results."
         ):
-            _show_error_curve(basis, step, calibration.max_error)
+            _show_error_curve(evidence, step, calibration.max_error)
         title = "Confidence, right against wrong" if calibration.labels_used else "Confidence"
         with st.card(title, caption="A floor helps where the wrong ones lie to its left."):
-            _show_confidence(basis, step)
+            _show_confidence(evidence, step)
     with st.card(
         f"Each label at {GRID[step]:g}", caption="Most sent to review first. Click a cell for its results."
     ):
-        _show_labels(basis, step)
+        _show_labels(evidence, step)
 
 
-def _ask_step(basis: Basis, calibration: Calibration) -> int:
-    stored = basis.version.classifier.floor
+def _ask_step(evidence: Evidence, calibration: Calibration) -> int:
+    stored = evidence.version.classifier.floor
     in_force = stored.value if stored else None
     start = next(floor for floor in (calibration.floor, in_force, UNCALIBRATED_FLOOR) if floor is not None)
     step = _STEPS.get(st.query_params.get("floor", ""), round(start * 100))
 
-    effects = [effect_figures(basis, each) for each in range(len(GRID))]
+    effects = [effect_figures(evidence, each) for each in range(len(GRID))]
     data = {
         "step": step,
         "scale": f"Floor, on {calibration.scale}",
@@ -66,10 +66,12 @@ def _ask_step(basis: Basis, calibration: Calibration) -> int:
         on_store_change=lambda: None,
     )
     if told.open:
-        open_results(results_of(basis, list(_behind(basis, told.open["step"]).values())[told.open["figure"]]))
+        open_results(
+            results_of(evidence, list(_behind(evidence, told.open["step"]).values())[told.open["figure"]])
+        )
     if told.store is not None:
         with showing_errors():
-            set_floor_by_hand(store(), basis.version.ref, GRID[told.store], basis.grading.model)
+            set_floor_by_hand(store(), evidence.version.ref, GRID[told.store], evidence.grading.model)
             remember(floor=f"{GRID[told.store]:g}")
             st.rerun()
     return step
@@ -80,33 +82,35 @@ def _remember_step() -> None:
         remember(floor=f"{GRID[step]:g}")
 
 
-def _behind(basis: Basis, step: int) -> dict[str, Narrowing]:
-    kept, failed = {"confidence_from": GRID[step]}, below(basis, GRID[step])
+def _behind(evidence: Evidence, step: int) -> dict[str, Narrowing]:
+    kept, failed = {"confidence_from": GRID[step]}, below(evidence, GRID[step])
     return {"accepted": kept, "wrong": {**kept, **WRONG}, "review": failed, "failed": {**failed, **RIGHT}}
 
 
-def _show_error_curve(basis: Basis, step: int, target: float | None) -> None:
-    if not basis.curves[1][0]:
+def _show_error_curve(evidence: Evidence, step: int, target: float | None) -> None:
+    if not evidence.labels_used:
         with st.container(height=280, border=False, vertical_alignment="center"):
             st.caption("This chart appears with the first representative labels.", text_alignment="center")
         return
     alt = "The share of accepted results that are wrong, for every floor, with its 95% bounds."
-    figure = charts.error_against_coverage(basis, step, target)
+    figure = charts.error_against_coverage(evidence, step, target)
     if clicked := show_chart(figure, "error_curve", alt, 280, clickable=True):
-        open_results(results_of(basis, _behind(basis, clicked[0])["wrong"]))
+        open_results(results_of(evidence, _behind(evidence, clicked[0])["wrong"]))
 
 
-def _show_confidence(basis: Basis, step: int) -> None:
+def _show_confidence(evidence: Evidence, step: int) -> None:
     alt = "How confidence is spread among right and among wrong results, with the floor."
-    if clicked := show_chart(charts.right_against_wrong(basis, step), "confidence", alt, 280, clickable=True):
+    if clicked := show_chart(
+        charts.right_against_wrong(evidence, step), "confidence", alt, 280, clickable=True
+    ):
         group = {"right": RIGHT, "wrong": WRONG}.get(clicked[1], {})
-        open_results(results_of(basis, {"confidence_bin": clicked[0], **group}))
+        open_results(results_of(evidence, {"confidence_bin": clicked[0], **group}))
 
 
-def _show_labels(basis: Basis, step: int) -> None:
+def _show_labels(evidence: Evidence, step: int) -> None:
     rows: list[dict[str, Any]] = []
-    for label in basis.by_label:
-        effect = basis.effect(step, label)
+    for label in evidence.by_label:
+        effect = evidence.effect(step, label)
         results = effect.kept.results + effect.below.results
         rows.append(
             {
@@ -128,9 +132,9 @@ def _show_labels(basis: Basis, step: int) -> None:
         "review": config.NumberColumn("Sent to review", format="localized"),
         "failed": config.NumberColumn("Right but failed", format="localized", help="Among labelled results."),
     }
-    behind = _behind(basis, step)
+    behind = _behind(evidence, step)
     linked_table(
-        basis,
+        evidence,
         rows,
         columns,
         "label_effects",

@@ -20,6 +20,7 @@ from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.builtin.plan import is_builtin
 from closecall.workflows.compare.comparing import compare
+from closecall.workflows.compare.rivals import are_related, natural_rival
 
 _ISSUE_CLASS_OFFER = (
     "The built-in Issue Classification labels the same failure modes with a chat model. "
@@ -48,20 +49,16 @@ def _changed_a(versions: list[Version]) -> None:
     forget_selection()
     known = {version.ref: version for version in versions} | {v.key: v for v in default_versions(versions)}
     a, b = (known.get(st.query_params.get(name, "")) for name in ("classifier", "other"))
-    if not a or not b or a.id == b.id or not _related(a, b):
+    if not a or not b or a.id == b.id or not are_related(a, b):
         remember(other=None)
-
-
-def _related(a: Version, b: Version) -> bool:
-    return a.question == b.question or not set(a.labels).isdisjoint(b.labels)
 
 
 def _pick_other(versions: list[Version], a: Version) -> Version | None:
     others = [version for version in versions if version.id != a.id]
     if not others:
         return None
-    rival = _natural_rival(a, others)
-    if not _related(a, rival) and "other" not in st.query_params:
+    rival = natural_rival(a, others)
+    if not are_related(a, rival) and "other" not in st.query_params:
         return None
     swap = st.container(width="content")
     default = rival.ref if rival.key == a.key else rival.key
@@ -75,19 +72,6 @@ def _pick_other(versions: list[Version], a: Version) -> Version | None:
 
     swap.button("Swap", icon=":material/swap_horiz:", type="tertiary", on_click=swap_sides)
     return b
-
-
-def _natural_rival(a: Version, others: list[Version]) -> Version:
-    def closeness(other: Version) -> tuple[bool, bool, bool, int]:
-        same_question = other.question == a.question
-        return (
-            other.key == f"{a.key}_builtin" or a.key == f"{other.key}_builtin",
-            same_question and other.key == ISSUE_CLASS_KEY,
-            same_question,
-            len(set(a.labels) & set(other.labels)),
-        )
-
-    return max(default_versions(others), key=closeness)
 
 
 def _no_rival(a: Version) -> None:
@@ -123,7 +107,7 @@ def _offer_unrelated(versions: list[Version], a: Version) -> None:
             "Compare with a classifier that uses other labels",
             icon=":material/merge:",
             type="tertiary",
-            on_click=partial(remember, other=_natural_rival(a, others).key),
+            on_click=partial(remember, other=natural_rival(a, others).key),
         )
 
 

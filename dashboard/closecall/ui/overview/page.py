@@ -11,8 +11,8 @@ from closecall.model.trends import Extent
 from closecall.store.data.traces import dataset_names
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.monitoring.trends import extent, labelled_traces
-from closecall.ui.overview import alerts as overview_alerts
 from closecall.ui.overview import figures, labels, steps, trend
+from closecall.ui.overview.alerts import show_firing, show_rules
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
 from closecall.ui.shared.session import store
@@ -37,7 +37,7 @@ def show() -> None:
         steps.show_first_launch()
         return
     alerts = list_alerts(store())
-    overview_alerts.show_firing(alerts)
+    show_firing(alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
     if version is None:
@@ -60,7 +60,7 @@ def show() -> None:
         labels.show(scope, version, bucket)
     with side:
         steps.show(scope, summary, versions, labelled.get(version.question, 0), alerts)
-        overview_alerts.show_rules(alerts)
+        show_rules(alerts)
     figures.show_all_classifiers(summaries, labelled, alerts)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
+from closecall.model.catalog import Version
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
 from closecall.model.palette import ACCENT, NEUTRAL, WARNING
 from closecall.store.classifiers.labels import label_colors
@@ -144,17 +144,18 @@ def _probability_chart(
 
 def _floor(version: Version, wanted: ResultFilter, tally: Tally) -> tuple[float | None, str]:
     """The line to draw, and where it comes from."""
-    if version.kind == "noul":
+    tagging = version.tagging(wanted.floor, max(tally.recorded_floors, default=None))
+    if tagging is None:
         return None, "A noul has no confidence, and is never tagged"
-    if wanted.floor is not None:
-        return wanted.floor, f"Low below {wanted.floor:g}, a floor that is not stored"
-    if stored := version.classifier.floor:
-        return stored.value, f"Low below the floor of {stored.value:g}"
-    if len(tally.recorded_floors) == 1:
-        return tally.recorded_floors[0], f"Low below {tally.recorded_floors[0]:g}, the floor on the results"
-    if tally.recorded_floors:
+    if tagging.source == "recorded" and len(tally.recorded_floors) > 1:
         return None, "Low below the floor recorded on each result"
-    return UNCALIBRATED_FLOOR, f"Low below {UNCALIBRATED_FLOOR:g} (not calibrated)"
+    origins = {
+        "asked": "{:g}, a floor that is not stored",
+        "stored": "the floor of {:g}",
+        "recorded": "{:g}, the floor on the results",
+        "uncalibrated": "{:g} (not calibrated)",
+    }
+    return tagging.floor, f"Low below {origins[tagging.source].format(tagging.floor)}"
 
 
 def _confidence_chart(sure: list[int], low: list[int], wanted: ResultFilter, floor: float | None) -> None:

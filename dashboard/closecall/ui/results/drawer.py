@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
+from closecall.model.catalog import Version
 from closecall.model.explain import sentence, unread_turns
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import MISSING, decimal, dollars, duration
@@ -116,10 +116,10 @@ def _facts(version: Version, result: StoredResult) -> None:
 
 def _floor(version: Version, result: StoredResult) -> str | None:
     """The floor that tags the result now, and the one that fixed its outcome if that was another."""
-    stored = version.classifier.floor
-    if stored is None and result.min_confidence:
-        return decimal(result.min_confidence)
-    if stored is None:
-        return None if version.kind == "noul" else f"{decimal(UNCALIBRATED_FLOOR)} (not calibrated)"
-    changed = result.expected is not None and (result.min_confidence or 0) != stored.value
-    return decimal(stored.value) + (f" (then {decimal(result.min_confidence or 0)})" if changed else "")
+    tagging = version.tagging(recorded=result.min_confidence)
+    if tagging is None:
+        return decimal(version.classifier.floor.value if version.classifier.floor else result.min_confidence)
+    if tagging.source == "uncalibrated":
+        return f"{decimal(tagging.floor)} (not calibrated)"
+    changed = result.expected is not None and (result.min_confidence or 0) != tagging.floor
+    return decimal(tagging.floor) + (f" (then {decimal(result.min_confidence or 0)})" if changed else "")

@@ -10,6 +10,7 @@ from closecall.ui.shared.filter_url import filter_from_url
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.url_state import remember, synced
+from closecall.workflows.compare.rivals import natural_rival
 
 _TARGETED = "These traces were not drawn at random, so their labels move no estimate. A random sample does."
 
@@ -28,15 +29,14 @@ def show_low_confidence(controls: DeltaGenerator, version: Version, dataset: str
 def show_disagreements(
     controls: DeltaGenerator, version: Version, dataset: str | None, versions: list[Version]
 ) -> None:
-    # Those on the same question come first, as they are the likely rivals.
-    others = sorted((v for v in versions if v.id != version.id), key=lambda v: v.question != version.question)
+    others = [other for other in versions if other.id != version.id]
     if not others:
         advice = "Disagreements are between two classifiers, or two versions, that answered the same traces."
         with empty_state("compare_arrows", "There is only one classifier", advice):
             link("classifiers", "Add a classifier", icon=":material/add:")
         return
     known = {other.key: other.ref for other in others} | {other.ref: other.ref for other in others}
-    other = known.get(st.query_params.get("other", ""), others[0].ref)
+    other = known.get(st.query_params.get("other", ""), natural_rival(version, others).ref)
     controls.selectbox(
         "Against",
         [other.ref for other in others],

@@ -81,7 +81,7 @@ def _figures(
     paired, agree = sum(cells.values()), agreeing(cells)
     labels = _usable_labels(counts.graded)
     by_label = _by_label(labels.disagreements)
-    tally = verdict.Tally(
+    tally = verdict.Disagreements(
         paired=paired,
         disagreements=paired - agree,
         labelled=_total(labels.disagreements),
@@ -164,7 +164,7 @@ def _side(
     same_key: bool,
     counts: PairCounts,
     labels: _Labels,
-    tally: verdict.Tally,
+    tally: verdict.Disagreements,
 ) -> Side:
     own, other, floors = (
         (counts.a, counts.b, counts.a_floors) if side == "a" else (counts.b, counts.a, counts.b_floors)
@@ -203,7 +203,7 @@ def _cascade(
     other: Answers,
     accuracy: float | None,
     labels: _Labels,
-    tally: verdict.Tally,
+    tally: verdict.Disagreements,
 ) -> list[CascadeStep]:
     traces: Counter[int] = Counter()
     net_fixes: Counter[int] = Counter()

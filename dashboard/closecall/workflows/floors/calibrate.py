@@ -11,7 +11,7 @@ from closecall.stats import floors
 from closecall.stats.intervals import upper_bound
 from closecall.store.classifiers.catalog import set_floor
 from closecall.store.engine.sql import Store
-from closecall.workflows.floors.evidence import SCALES, Basis, load_basis, stale_reason
+from closecall.workflows.floors.evidence import SCALES, Evidence, load_evidence, stale_reason
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR, ErrorTarget, Goal, ReviewBudget, read_goal
 from closecall.workflows.floors.wording import about, exact_percent
 
@@ -31,31 +31,31 @@ def calibrate(
     """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week")."""
     goal = read_goal(max_error, review_budget)
     with store.hold():
-        calibration = recommend(load_basis(store, ref, dataset, model), goal)
+        calibration = recommend(load_evidence(store, ref, dataset, model), goal)
         return apply_floor(store, calibration) if apply else calibration
 
 
-def recommend(basis: Basis, goal: Goal) -> Calibration:
+def recommend(evidence: Evidence, goal: Goal) -> Calibration:
     """Works on the counts alone, so a page can call it on every change of goal."""
-    if not basis.curves[0][0]:
-        finding = _nothing_to_rank(basis)
+    if not evidence.with_confidence:
+        finding = _nothing_to_rank(evidence)
     elif isinstance(goal, ErrorTarget):
-        finding = _for_target(basis, goal.max_error)
+        finding = _for_target(evidence, goal.max_error)
     else:
-        finding = _for_budget(basis, goal)
+        finding = _for_budget(evidence, goal)
     return Calibration(
-        classifier=basis.version.key,
-        version=basis.version.number,
-        model=basis.grading.model,
-        dataset=basis.grading.dataset,
-        scale=SCALES[basis.version.kind],
-        confidence=floors.overall_confidence(basis.rounds),
-        rounds=basis.rounds,
-        provisional=basis.open_sample is not None,
-        labels_used=int(basis.curves[1][0]),
-        labels_left_out=basis.counts.targeted_labels,
-        notes=_notes(basis),
-        stale=stale_reason(basis.grading),
+        classifier=evidence.version.key,
+        version=evidence.version.number,
+        model=evidence.grading.model,
+        dataset=evidence.grading.dataset,
+        scale=SCALES[evidence.version.kind],
+        confidence=floors.overall_confidence(evidence.rounds),
+        rounds=evidence.rounds,
+        provisional=evidence.open_sample is not None,
+        labels_used=evidence.labels_used,
+        labels_left_out=evidence.counts.targeted_labels,
+        notes=_notes(evidence),
+        stale=stale_reason(evidence.grading),
         **{"max_error": goal.max_error if isinstance(goal, ErrorTarget) else None} | finding,
     )
 
@@ -76,42 +76,40 @@ def apply_floor(store: Store, calibration: Calibration) -> Calibration:
     return calibration.model_copy(update={"applied": True, "stale": None})
 
 
-def _nothing_to_rank(basis: Basis) -> Finding:
-    dataset = basis.grading.dataset
-    ref = basis.version.ref + ("" if dataset is None else f" in {dataset}")
-    if not basis.graded:
+def _nothing_to_rank(evidence: Evidence) -> Finding:
+    dataset = evidence.grading.dataset
+    ref = evidence.version.ref + ("" if dataset is None else f" in {dataset}")
+    if not evidence.graded:
         summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
         return {"no_floor": "no_results", "summary": summary}
     summary = (
         f"No floor can be set: the results of {ref} have no confidence. If your file has one, import it again "
-        "with `--map confidence=COLUMN --replace`; otherwise use a model that reports one."
+        "with that column as the confidence, replacing these; otherwise use a model that reports one."
     )
     return {"no_floor": "no_confidence", "summary": summary}
 
 
-def _for_target(basis: Basis, target: float) -> Finding:
-    level = floors.level_of_round(basis.rounds)
-    step = floors.proven_step(*basis.curves, target, level)
+def _for_target(evidence: Evidence, target: float) -> Finding:
+    level = floors.level_of_round(evidence.rounds)
+    step = floors.proven_step(*evidence.curves, target, level)
     if step is not None:
-        return _promise(basis, step, target)
-    used = int(basis.curves[1][0])
-    lowest = _rounded_up(floors.lowest_provable_error(*basis.curves, level))
+        return _promise(evidence, step, target)
+    used = evidence.labels_used
+    lowest = _rounded_up(floors.lowest_provable_error(*evidence.curves, level))
     finding: Finding = {"lowest_error": lowest if lowest < 1 else None}
     supported = (
         f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest < 1 else ""
     )
     # More labels would be a further round, unless they finish the one under way.
-    further = used > 0 and basis.open_sample is None
-    next_level = floors.level_of_round(basis.rounds + further)
-    total = floors.labels_to_prove(*basis.curves, target, next_level)
+    further = used > 0 and evidence.open_sample is None
+    next_level = floors.level_of_round(evidence.rounds + further)
+    total = floors.labels_to_prove(*evidence.curves, target, next_level)
     if total is None:
-        verdict = "looks out of reach so far" if basis.open_sample else "is out of reach"
-        summary = (
-            f"No floor: a target of {exact_percent(target)} {verdict}. {_obstacle(basis, target)}{supported}"
-        )
+        verdict = "looks out of reach so far" if evidence.open_sample else "is out of reach"
+        summary = f"No floor: a target of {exact_percent(target)} {verdict}. {_obstacle(evidence, target)}{supported}"
         return finding | {"no_floor": "out_of_reach", "summary": summary}
     needed = about(max(total - used, 10))
-    if sample := basis.open_sample:
+    if sample := evidence.open_sample:
         summary = (
             f"No floor yet: finish the random sample, which has {counted(sample.remaining, 'trace')} to go."
         )
@@ -121,7 +119,7 @@ def _for_target(basis: Basis, target: float) -> Finding:
             f"About {needed:,} more, drawn at random, should be enough.{supported}"
         )
     else:
-        fewest = floors.fewest_labels(basis.curves[0], target, next_level)
+        fewest = floors.fewest_labels(evidence.curves.results, target, next_level)
         summary = (
             f"No floor yet: there are no representative labels. A target of {exact_percent(target)} needs a "
             f"random sample of about {needed:,}, or {fewest:,} if the model gets every one right."
@@ -129,34 +127,34 @@ def _for_target(basis: Basis, target: float) -> Finding:
     return finding | {"no_floor": "too_few_labels", "labels_needed": needed, "summary": summary}
 
 
-def _obstacle(basis: Basis, target: float) -> str:
-    step = int(floors.start_levels(basis.curves[0], 1).nonzero()[0][-1])
-    kept = basis.effect(step).kept
+def _obstacle(evidence: Evidence, target: float) -> str:
+    step = int(floors.start_levels(evidence.curves.results, 1).nonzero()[0][-1])
+    kept = evidence.effect(step).kept
     if kept.wrong < target * kept.labelled or not kept.labelled:
         return f"Proving it would take more than {floors.MOST_LABELS:,} labels."
     return (
-        f"Even in the surest {percent(kept.results / basis.graded, 0)} of results, at a floor of "
+        f"Even in the surest {percent(kept.results / evidence.graded, 0)} of results, at a floor of "
         f"{floors.GRID[step]:g}, {kept.wrong:,} of {kept.labelled:,} labelled ones "
         f"are wrong ({percent(kept.wrong / kept.labelled)})."
     )
 
 
-def _for_budget(basis: Basis, budget: ReviewBudget) -> Finding:
+def _for_budget(evidence: Evidence, budget: ReviewBudget) -> Finding:
     """The floor comes from confidences alone, so its one test gets the whole level."""
     share = budget.amount
-    if budget.weekly and not basis.weekly_traces:
+    if budget.weekly and not evidence.weekly_traces:
         raise InputError(
-            f"The traces of {basis.version.ref} do not have times on two or more days, so their weekly "
+            f"The traces of {evidence.version.ref} do not have times on two or more days, so their weekly "
             "number is unknown. Give the budget as a share of results, such as 10%."
         )
-    if budget.weekly and basis.weekly_traces:
-        share /= basis.weekly_traces
-    results, labelled, wrong = basis.curves
-    step = floors.step_within_budget(results, min(share * basis.graded, results[0] - 1))
-    level = floors.level_of_round(basis.rounds)
+    if budget.weekly and evidence.weekly_traces:
+        share /= evidence.weekly_traces
+    results, labelled, wrong = evidence.curves
+    step = floors.step_within_budget(results, min(share * evidence.graded, results[0] - 1))
+    level = floors.level_of_round(evidence.rounds)
     bound = _rounded_up(upper_bound(wrong[step], labelled[step], level))
     if bound < 1:
-        return _promise(basis, step, bound)
+        return _promise(evidence, step, bound)
     needed = about(floors.labels_to_prove(results, labelled * 0, wrong * 0, DEFAULT_MAX_ERROR, level) or 0)
     summary = (
         f"No floor yet: {floors.GRID[step]:g} fits the budget, but the labels cannot bound its error. "
@@ -165,22 +163,22 @@ def _for_budget(basis: Basis, budget: ReviewBudget) -> Finding:
     return {"no_floor": "too_few_labels", "labels_needed": needed, "summary": summary}
 
 
-def _promise(basis: Basis, step: int, max_error: float) -> Finding:
-    effect = basis.effect(step)
-    to_review, coverage = effect.below.results, effect.kept.results / basis.graded
-    weekly = basis.per_week(to_review)
+def _promise(evidence: Evidence, step: int, max_error: float) -> Finding:
+    effect = evidence.effect(step)
+    to_review, coverage = effect.below.results, effect.kept.results / evidence.graded
+    weekly = evidence.per_week(to_review)
     if not to_review:
         review = "none go"
     elif weekly is not None and weekly >= 1:
         review = f"about {about(weekly):,} a week go"
     else:
-        review = f"{to_review:,} of {basis.graded:,} go"
-    opening = "Provisionally, set" if basis.open_sample else "Set"
+        review = f"{to_review:,} of {evidence.graded:,} go"
+    opening = "Provisionally, set" if evidence.open_sample else "Set"
     return {
         "summary": (
             f"{opening} minConfidence to {floors.GRID[step]:g}: {percent(coverage)} of results are accepted, "
             f"at most {exact_percent(max_error)} of those are wrong "
-            f"({exact_percent(floors.overall_confidence(basis.rounds))} confidence), and {review} to review."
+            f"({exact_percent(floors.overall_confidence(evidence.rounds))} confidence), and {review} to review."
         ),
         "floor": floors.GRID[step],
         "max_error": max_error,
@@ -192,34 +190,34 @@ def _promise(basis: Basis, step: int, max_error: float) -> Finding:
     }
 
 
-def _notes(basis: Basis) -> list[str]:
-    used = counted(int(basis.curves[1][0]), "representative label")
-    notes = [f"Uses {used}. The floor applies to {SCALES[basis.version.kind]}."]
-    if basis.version.kind == "noul":
+def _notes(evidence: Evidence) -> list[str]:
+    used = counted(evidence.labels_used, "representative label")
+    notes = [f"Uses {used}. The floor applies to {SCALES[evidence.version.kind]}."]
+    if evidence.version.kind == "noul":
         notes.append("A noul's floor fills the review queue, and never tags a result as low confidence.")
-    if sample := basis.open_sample:
+    if sample := evidence.open_sample:
         notes.append(
             f"Provisional until the random sample is complete: {sample.labelled:,} of {sample.size:,} are "
             "labelled. Stopping when the floor looks good would break the promise."
         )
-    if basis.rounds > 1:
+    if evidence.rounds > 1:
         notes.append(
-            f"This is round {basis.rounds} of labels for this version, tested at "
-            f"{exact_percent(floors.level_of_round(basis.rounds))}. The confidence over all rounds is "
-            f"{exact_percent(floors.overall_confidence(basis.rounds))}."
+            f"This is round {evidence.rounds} of labels for this version, tested at "
+            f"{exact_percent(floors.level_of_round(evidence.rounds))}. The confidence over all rounds is "
+            f"{exact_percent(floors.overall_confidence(evidence.rounds))}."
         )
-    if basis.no_confidence and basis.curves[0][0]:
+    if evidence.no_confidence and evidence.with_confidence:
         notes.append(
-            f"The promise does not cover {counted(basis.no_confidence, 'result')} with no confidence, "
+            f"The promise does not cover {counted(evidence.no_confidence, 'result')} with no confidence, "
             "counted neither as accepted nor as sent to review."
         )
-    if (unlabelled := basis.counts.unlabelled_datasets) and basis.everything.labelled:
+    if (unlabelled := evidence.counts.unlabelled_datasets) and evidence.everything.labelled:
         notes.append(
-            f"No label comes from {listed(unlabelled, 3)} ({percent(sum(unlabelled.values()) / basis.graded)} "
+            f"No label comes from {listed(unlabelled, 3)} ({percent(sum(unlabelled.values()) / evidence.graded)} "
             "of results). A promise holds there only if that traffic is like the labelled traces."
         )
-    if basis.left_out:
-        notes.append(f"Left out: {'; '.join(basis.left_out)}.")
+    if evidence.left_out:
+        notes.append(f"Left out: {'; '.join(evidence.left_out)}.")
     return notes
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,14 @@ _TRAFFIC_DAYS = 28
 _NEARLY_NOTHING_KEPT = 0.25
 
 
+class Curves(NamedTuple):
+    """What each floor of the grid keeps."""
+
+    results: Counts
+    labelled: Counts
+    wrong: Counts
+
+
 @dataclass(frozen=True)
 class FloorEffect:
     """What one floor does, to all answers or to those with one label."""
@@ -41,7 +50,7 @@ class FloorEffect:
 
 
 @dataclass(frozen=True)
-class Basis:
+class Evidence:
     grading: Grading
     models: list[str | None]  # Every resolved model of the version, the latest first.
     counts: FloorCounts
@@ -66,20 +75,27 @@ class Basis:
         return {label: at_or_above(counts) for label, counts in per_step.items()}
 
     @cached_property
-    def curves(self) -> tuple[Counts, Counts, Counts]:
+    def curves(self) -> Curves:
         """The same three rows for all labels together."""
-        results, labelled, wrong = sum(self.by_label.values(), np.zeros((3, len(GRID)), dtype=np.int64))
-        return results, labelled, wrong
+        return Curves(*sum(self.by_label.values(), np.zeros((3, len(GRID)), dtype=np.int64)))
+
+    @property
+    def with_confidence(self) -> int:
+        return int(self.curves.results[0])
+
+    @property
+    def labels_used(self) -> int:
+        return int(self.curves.labelled[0])
 
     @cached_property
     def everything(self) -> Kept:
         """All graded answers, with or without a confidence."""
         cells = self.counts.cells
-        return _kept(self.graded, sum(cell[3] for cell in cells), sum(cell[4] for cell in cells))
+        return _kept(self.graded, sum(cell.labelled for cell in cells), sum(cell.wrong for cell in cells))
 
     @property
     def no_confidence(self) -> int:
-        return self.graded - int(self.curves[0][0])
+        return self.graded - self.with_confidence
 
     @cached_property
     def weekly_traces(self) -> float | None:
@@ -99,7 +115,7 @@ class Basis:
         return None if self.weekly_traces is None else self.weekly_traces * results / self.graded
 
     def too_high_warning(self, floor: float) -> str | None:
-        results = self.curves[0]
+        results = self.curves.results
         kept = int(results[np.searchsorted(GRID, floor)])
         if kept >= _NEARLY_NOTHING_KEPT * results[0]:
             return None
@@ -137,12 +153,12 @@ def find_grading(
     return Grading(version=version, model=model or next(iter(models), None), dataset=dataset), models
 
 
-def load_basis(store: Store, ref: str, dataset: str | None = None, model: str | None = None) -> Basis:
+def load_evidence(store: Store, ref: str, dataset: str | None = None, model: str | None = None) -> Evidence:
     with store.hold():
-        return basis_of(store, *find_grading(store, ref, dataset, model))
+        return evidence_for(store, *find_grading(store, ref, dataset, model))
 
 
-def basis_of(store: Store, grading: Grading, models: list[str | None]) -> Basis:
+def evidence_for(store: Store, grading: Grading, models: list[str | None]) -> Evidence:
     dataset = grading.dataset
     with store.hold():
         counts = count_by_floor(store, grading)
@@ -156,7 +172,7 @@ def basis_of(store: Store, grading: Grading, models: list[str | None]) -> Basis:
         for sample in [*own, *(sample for sample in samples if sample.labelled)]
         if not sample.complete and (None in (dataset, sample.dataset) or dataset == sample.dataset)
     ]
-    return Basis(grading, models, counts, rounds, next(iter(unfinished), None))
+    return Evidence(grading, models, counts, rounds, next(iter(unfinished), None))
 
 
 def stale_reason(grading: Grading) -> str | None:
@@ -178,7 +194,7 @@ def _had_labels_before(store: Store, grading: Grading, counts: FloorCounts, own:
     if not own:
         return False
     newer = count_kept(store, grading, None, since=min(sample.created_at for sample in own))
-    return newer.labelled < sum(cell[3] for cell in counts.cells)
+    return newer.labelled < sum(cell.labelled for cell in counts.cells)
 
 
 def _kept(results: int, labelled: int, wrong: int) -> Kept:

@@ -1,9 +1,9 @@
 """What a user asks of a floor, read as they would type it."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 
 from closecall.model.errors import InputError
+from closecall.model.shares import parse_share, read_number
 
 DEFAULT_MAX_ERROR = 0.05
 _SMALLEST_TARGET = 1e-6
@@ -30,7 +30,7 @@ def read_goal(max_error: float | str | None, review_budget: float | str | None) 
         raise InputError("Give a target error or a review budget, not both: each one decides the other.")
     amount, _, period = str(review_budget).partition("/")
     weekly = period.strip().lower() == "week"
-    number = _number(amount if weekly else review_budget)
+    number = read_number(amount if weekly else review_budget)
     if number is None or number < 0 or ("%" in amount if weekly else number >= 1):
         raise InputError(
             f"{review_budget} is not a review budget. Give a share of results, such as 10% or 0.1, "
@@ -40,7 +40,7 @@ def read_goal(max_error: float | str | None, review_budget: float | str | None) 
 
 
 def read_max_error(written: float | str) -> float:
-    number = _number(written)
+    number = read_number(written)
     if number is None or not _SMALLEST_TARGET <= number < 1:
         raise InputError(
             f"{written} is not a target error. Give a share above 0 and below 1, such as 0.05 or 5%."
@@ -48,16 +48,5 @@ def read_max_error(written: float | str) -> float:
     return number
 
 
-def check_floor(floor: float | None) -> None:
-    if floor is not None and not 0 <= floor <= 1:
-        raise InputError(f"{floor:g} is not a floor. Give a confidence from 0 to 1, such as 0.8.")
-
-
-def _number(written: float | str) -> float | None:
-    text = str(written).strip()
-    try:
-        # Decimal, so that 2.9% is exactly the double that 0.029 is.
-        number = Decimal(text.removesuffix("%")).scaleb(-2 if text.endswith("%") else 0)
-    except ArithmeticError:
-        return None
-    return float(number) if number.is_finite() and number.adjusted() < 15 else None
+def read_floor(written: float | str | None) -> float | None:
+    return None if written is None else parse_share(written, "a floor")

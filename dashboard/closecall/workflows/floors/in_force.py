@@ -1,7 +1,7 @@
 """The floor in force: setting it by hand, telling when it is stale, and rechecking it on newer labels."""
 
 from closecall.model.catalog import Version
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.floors import Recheck, RecheckStatus
 from closecall.model.grading import Kept
 from closecall.model.numbers import percent
@@ -12,13 +12,13 @@ from closecall.store.classifiers.catalog import find_classifier, list_versions, 
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_kept
 from closecall.workflows.floors.evidence import find_grading, stale_reason
-from closecall.workflows.floors.goal import check_floor, read_max_error
+from closecall.workflows.floors.goal import read_floor, read_max_error
 from closecall.workflows.floors.wording import exact_percent, floor_origin
 
 
-def set_floor_by_hand(store: Store, ref: str, floor: float | None, model: str | None = None) -> None:
+def set_floor_by_hand(store: Store, ref: str, written: float | str | None, model: str | None = None) -> None:
     """A floor with no promise. None clears the floor, which is not the same as 0."""
-    check_floor(floor)
+    floor = read_floor(written)
     key = parse_reference(ref).key
     with store.hold():
         if floor is None or not list_versions(store, key):
@@ -53,14 +53,14 @@ def recheck(
         version, floor = grading.version, grading.version.classifier.floor
         if floor is None:
             raise InputError(
-                f"{version.key} has no floor to recheck. Choose one with "
-                f"`closecall calibrate {version.key} --apply`."
+                f"{version.key} has no floor to recheck.",
+                Remedy("To choose one", command="calibrate", argument=version.key, option="apply"),
             )
         promised = floor.evidence.get("max_error") if max_error is None else max_error
         if promised is None:
             raise InputError(
-                f"The floor of {version.key} was not calibrated, so it promises nothing. "
-                "Say what to test with --max-error, such as --max-error 0.05."
+                f"The floor of {version.key} was not calibrated, so it promises nothing.",
+                Remedy("To say what to test", option="max_error", value="0.05"),
             )
         target = read_max_error(promised)
         stale = stale_reason(grading)

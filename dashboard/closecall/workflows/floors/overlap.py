@@ -6,23 +6,23 @@ from closecall.model.floors import Overlap
 from closecall.stats.overlap import Split, rank_splits
 from closecall.store.engine.sql import Store
 from closecall.store.floors.overlap import count_splits
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 
 _MOST_PAIRS = 10
 _MERGE_FROM_SHARE = 0.25
 _MERGE_FROM_ANSWERS = 10
 
 
-def overlapping_labels(store: Store, basis: Basis) -> list[Overlap]:
+def overlapping_labels(store: Store, evidence: Evidence) -> list[Overlap]:
     """The worst first. With only two labels every unsure answer is split, which says nothing."""
-    version = basis.version
+    version = evidence.version
     if len(version.distinct_labels) < 3:
         return []
     wins: Counter[str] = Counter()
-    for label, _, results, _, _ in basis.counts.cells:
+    for label, _, results, _, _ in evidence.counts.cells:
         wins[label] += results
     overlaps = []
-    for split in rank_splits(count_splits(store, basis.grading), wins)[:_MOST_PAIRS]:
+    for split in rank_splits(count_splits(store, evidence.grading), wins)[:_MOST_PAIRS]:
         first, second = (version.descriptions.get(label) for label in split.labels)
         overlaps.append(
             Overlap(

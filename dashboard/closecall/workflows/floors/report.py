@@ -10,24 +10,33 @@ from closecall.stats.calibration import auroc, expected_calibration_error
 from closecall.stats.intervals import Counts, Reals, wilson
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_grades, count_kept, score_distributions
-from closecall.workflows.floors.evidence import Basis, load_basis, stale_reason
-from closecall.workflows.floors.goal import check_floor
+from closecall.workflows.floors.evidence import Evidence, load_evidence, stale_reason
+from closecall.workflows.floors.goal import read_floor
 
 
 def report(
-    store: Store, ref: str, dataset: str | None = None, floor: float | None = None, model: str | None = None
+    store: Store,
+    ref: str,
+    dataset: str | None = None,
+    floor: float | str | None = None,
+    model: str | None = None,
 ) -> Report:
     """`kept` and `wrong` are counted at `floor`, or else at the stored floor."""
-    check_floor(floor)
+    value = read_floor(floor)
     with store.hold():
-        basis = load_basis(store, ref, dataset, model)
-        scores = score_distributions(store, basis.grading)
-        return report_on(store, basis, floor).model_copy(update=scores.model_dump())
+        evidence = load_evidence(store, ref, dataset, model)
+        scores = score_distributions(store, evidence.grading)
+        return report_on(store, evidence, value).model_copy(update=scores.model_dump())
 
 
-def report_on(store: Store, basis: Basis, floor: float | None = None) -> Report:
+def report_on(store: Store, evidence: Evidence, floor: float | None = None) -> Report:
     """Without `full_brier` and `log_loss`, which are slow and which no page shows."""
-    version, grading, tally, everything = basis.version, basis.grading, basis.counts.tally, basis.everything
+    version, grading, tally, everything = (
+        evidence.version,
+        evidence.grading,
+        evidence.counts.tally,
+        evidence.everything,
+    )
     if floor is None and version.classifier.floor:
         floor = version.classifier.floor.value
     kept = everything if floor is None else count_kept(store, grading, floor)
@@ -46,10 +55,10 @@ def report_on(store: Store, basis: Basis, floor: float | None = None) -> Report:
         errors=tally.errors,
         skipped=tally.skipped,
         graded=tally.graded,
-        no_confidence=basis.no_confidence,
+        no_confidence=evidence.no_confidence,
         labelled=everything.labelled,
-        labels_left_out=basis.counts.targeted_labels,
-        left_out=basis.left_out,
+        labels_left_out=evidence.counts.targeted_labels,
+        left_out=evidence.left_out,
         accuracy=_share(right, everything.labelled),
         accuracy_interval=wilson(right, everything.labelled),
         scale="mixed"
@@ -68,7 +77,7 @@ def report_on(store: Store, basis: Basis, floor: float | None = None) -> Report:
         kept=kept.results,
         kept_labelled=kept.labelled,
         wrong=kept.wrong,
-        labels=_label_figures(basis, grades),
+        labels=_label_figures(evidence, grades),
         reliability=_reliability(grades, 10),
     )
 
@@ -98,10 +107,10 @@ def _reliability(grades: GradeCounts, bins: int) -> list[ReliabilityBin]:
     ]
 
 
-def _label_figures(basis: Basis, grades: GradeCounts) -> list[LabelFigures]:
+def _label_figures(evidence: Evidence, grades: GradeCounts) -> list[LabelFigures]:
     """The most chosen first. A label that was neither chosen nor given as gold has no row."""
     results, labelled, right = Counter[str](), Counter[str](), Counter[str]()
-    for label, _, answers, with_gold, wrong in basis.counts.cells:
+    for label, _, answers, with_gold, wrong in evidence.counts.cells:
         results[label] += answers
         labelled[label] += with_gold
         right[label] += with_gold - wrong

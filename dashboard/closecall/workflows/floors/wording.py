@@ -8,7 +8,7 @@ from closecall.model.floors import Report
 from closecall.model.numbers import MISSING, counted, decimal, percent
 from closecall.stats.floors import FIRST_LEVEL
 from closecall.stats.intervals import upper_bound, wilson
-from closecall.workflows.floors.evidence import Basis
+from closecall.workflows.floors.evidence import Evidence
 
 _SOURCES = {
     "probability": "the probability of the chosen label",
@@ -100,16 +100,16 @@ def figures_source(report: Report) -> str:
     return f"ECE and Brier come from {_SOURCES[report.scale]}."
 
 
-def effect_figures(basis: Basis, step: int) -> list[Figure]:
-    effect = basis.effect(step)
+def effect_figures(evidence: Evidence, step: int) -> list[Figure]:
+    effect = evidence.effect(step)
     kept, below = effect.kept, effect.below
-    weekly = basis.per_week(below.results)
+    weekly = evidence.per_week(below.results)
     right = effect.right_but_failed + kept.labelled - kept.wrong
     return [
         Figure(
             "Accepted",
-            percent(kept.results / basis.graded),
-            f"{kept.results:,} of {basis.graded:,}",
+            percent(kept.results / evidence.graded),
+            f"{kept.results:,} of {evidence.graded:,}",
             "Results at or above the floor.",
         ),
         Figure(
@@ -121,7 +121,7 @@ def effect_figures(basis: Basis, step: int) -> list[Figure]:
         ),
         Figure(
             "Sent to review",
-            percent(below.results / basis.graded),
+            percent(below.results / evidence.graded),
             counted(below.results, "result") + (f"; {about(weekly):,} a week" if weekly else ""),
             "Results below the floor. The weekly rate comes from the last four weeks of traces.",
         ),

@@ -1,4 +1,4 @@
-"""Writes gold labels in a form that `closecall import` reads back."""
+"""Writes gold labels in a form that an import reads back."""
 
 from collections.abc import Iterable, Iterator
 from typing import IO, Literal

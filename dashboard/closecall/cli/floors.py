@@ -73,12 +73,10 @@ def calibrate(
     calibration = recommend(evidence, goal)
     # Before applying, so that a path that cannot be written changes nothing.
     if html is not None:
-        from closecall.model.errors import InputError
         from closecall.reports.floors.html import calibration_html
+        from closecall.workflows.data.writing import write_text
 
-        if html.exists() and html.samefile(store.path):
-            raise InputError(f"{html} is the database. Name another file, such as report.html.")
-        html.write_text(calibration_html(store, evidence, calibration), encoding="utf-8")
+        write_text(store, html, calibration_html(store, evidence, calibration))
         say(f"Wrote {html}.")
     if apply:
         calibration = apply_floor(store, calibration)

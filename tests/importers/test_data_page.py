@@ -20,15 +20,15 @@ def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
     expect(page.get_by_text("Nothing is loaded yet")).to_be_visible()
     upload = {"name": "May run.csv", "mimeType": "text/csv", "buffer": FILE.encode()}
     page.locator("input[type=file]").first.set_input_files(upload)
-    expect(page.get_by_text("No column looks like")).to_be_visible()
+    expect(page.get_by_text("For the answer, pick its column under Choice.")).to_be_visible()
     settle(page)
 
     for field, column in {"Choice": "said", "Id": "ref", "Input": "words", "Confidence": "sure"}.items():
         choose(page, field, column)
     button = page.get_by_test_id("stBaseButton-primary")
-    expect(page.get_by_text("1 row cannot be imported")).to_be_visible()
+    expect(page.get_by_text("To import the rest, tick Skip rejected rows.")).to_be_visible()
     expect(button).to_be_disabled()
-    page.get_by_text("Skip rejected rows").click()
+    page.get_by_text("Skip rejected rows", exact=True).click()
     expect(page.get_by_text("1 row will be skipped")).to_be_visible()
     settle(page)
     button.click()

@@ -7,7 +7,7 @@ import pytest
 from closecall.cli import importing
 from closecall.model.imports import FIELDS, ImportOptions
 from closecall.model.review import NewReview
-from closecall.workflows.data.importing import import_file, import_records
+from closecall.workflows.data.importing import import_files, import_records
 from closecall.workflows.review.dealing import save_reviews
 from support.reading import jsonl
 
@@ -102,7 +102,7 @@ def test_the_help_lists_every_field():
 
 def test_progress_moves_forward_and_then_tells_of_storing(store, file):
     seen = []
-    report = import_file(store, file(RUN), progress=lambda *told: seen.append(told))
+    report = import_files(store, [file(RUN)], progress=lambda *told: seen.append(told))
     *reading, storing = seen
     assert reading == sorted(reading) and reading[-1] == (100, 100)
     assert storing == (report.results, None)

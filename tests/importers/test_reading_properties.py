@@ -7,11 +7,11 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from closecall.importers.names import key_from
 from closecall.importers.tables import cells
 from closecall.model.definitions import KEY_PATTERN
 from closecall.model.errors import InputError
 from closecall.model.imports import FIELDS
+from closecall.model.keys import key_from
 from support.reading import read
 
 characters = st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufeff")

@@ -124,7 +124,7 @@ def test_parquet_types_give_what_the_clean_file_does(tmp_path):
 
 def test_a_date_that_reads_two_ways_needs_a_flag(tmp_path):
     text = "id,date,text\na,01/02/2026,hello\n"
-    assert "--day-first or --month-first" in read(tmp_path, text).problems[0][1]
+    assert "add --day-first. If the month, add --month-first." in read(tmp_path, text).problems[0][1]
     assert read(tmp_path, text, day_first=True).traces[0]["timestamp"].month == 2
     assert read(tmp_path, text, day_first=False).traces[0]["timestamp"].month == 1
 
@@ -146,6 +146,11 @@ def test_bad_rows_are_given_with_their_lines(tmp_path):
 
 def test_a_number_that_reads_two_ways_is_rejected(tmp_path):
     assert "could be 1234 or 1.234" in read(tmp_path, "id;choice;duration_ms\na;x;1,234\n").problems[0][1]
+
+
+def test_a_json_array_as_python_writes_it_may_hold_nan(tmp_path):
+    rows = [{"id": "a", "choice": "x", "cost": float("nan")}, {"id": "b", "choice": "x", "cost": 1}]
+    assert read(tmp_path, json.dumps(rows)).column("cost") == [None, 1]
 
 
 def test_half_an_emoji_does_not_lose_its_row(tmp_path):

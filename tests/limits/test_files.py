@@ -64,6 +64,12 @@ REFUSED = {
     "line.jsonl": (lambda: packed(b'{"id": "1"}\n{"input": "', b"a", limits.MAX_RECORD_BYTES), "over 256 MB"),
     "object.json": (lambda: packed(b'[{"input": "', b"a", limits.MAX_RECORD_BYTES), "over 256 MB"),
     "row.csv": (lambda: packed(b"id,text\n1", b",a", limits.MAX_ROW_BYTES), "over 32 MB"),
+    "just_over.csv": (lambda: f"id,text,output\n1,{'a' * 17 * MB},{'a' * 16 * MB}\n", "over 32 MB"),
+    "accents.csv": (lambda: f"id,text,output\n1,{'é' * 9 * MB},{'é' * 8 * MB}\n", "over 32 MB"),
+    "lines.csv": (
+        lambda: "id,text,output\n1" + (',"' + ("a" * 1023 + "\n") * 17_000 + '"') * 2,
+        "over 32 MB",
+    ),
     "quote.csv": (lambda: packed(b'id,text\n1,"', b"a" * 999 + b"\n", limits.MAX_ROW_BYTES), "never closed"),
     "large.xlsx": (lambda: workbook(claimed_size=limits.MAX_WORKBOOK_BYTES), "unpacks to over 512 MB"),
     "far.xlsx": (

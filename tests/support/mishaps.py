@@ -20,7 +20,7 @@ from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
 from closecall.store.engine.scratch import ScratchFolder
 from closecall.store.engine.sql import Sql
-from closecall.workflows.data.importing import import_file
+from closecall.workflows.data.importing import import_files
 from closecall.workflows.runs import backfills as runs
 from closecall.workflows.runs import runner
 from support.children import serve
@@ -103,7 +103,7 @@ def import_without_end(folder, prefix):
     for number in itertools.count():
         name = f"{prefix}-{number}"
         options = ImportOptions(classifier="jev", dataset=name)
-        assert import_file(ProjectStore(database_path()), results_file(folder, name), options).stored
+        assert import_files(ProjectStore(database_path()), [results_file(folder, name)], options).stored
         print(f"acknowledged {name}")
 
 

@@ -7,6 +7,7 @@ from closecall.importers.files.sources import read_source
 from closecall.importers.files.streams import open_bytes
 from closecall.importers.findings import Findings
 from closecall.importers.reading import Reader
+from closecall.model.errors import as_command
 from closecall.model.imports import ImportOptions
 
 
@@ -52,6 +53,9 @@ def read(folder, content, name="run.csv", **options):
     for row in found.results:
         pairs = zip(row["labels"] or [], row["probabilities"] or [], strict=True)
         row["probabilities"] = {label: value for label, value in pairs if value is not None}
-    found.problems = sorted((problem.line, problem.reason) for problem in findings.problems)
-    found.mapping, found.notes = reader.file.mapping, " ".join(findings.notes)
+    found.problems = sorted((problem.line, problem.told(as_command)) for problem in findings.problems)
+    found.mapping, found.notes = (
+        reader.file.mapping,
+        " ".join(note.told(as_command) for note in findings.notes),
+    )
     return found

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import Field
 
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
+from closecall.api.errors import over_http
 from closecall.model.base import Model
-from closecall.model.errors import ConflictError, InputError
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.store.engine.sql import Store
 
@@ -18,7 +18,6 @@ Records = Annotated[
     list[dict[str, Any]],
     Field(fail_fast=True, description="Rows in any layout that `closecall import` reads."),
 ]
-_PROBLEMS_SHOWN = 20
 
 
 class _Batch(Model):
@@ -26,6 +25,7 @@ class _Batch(Model):
     mapping: dict[str, str] = Field(default={}, description="Field to column, as `--map` takes them.")
     replace: bool = False
     skip_bad: bool = False
+    day_first: bool | None = None
 
 
 class TraceBatch(_Batch):
@@ -46,36 +46,29 @@ class LabelBatch(_Batch):
 
 
 @router.post("/api/traces")
-def post_traces(batch: TraceBatch | Records, store: CurrentStore) -> ImportReport:
+def post_traces(batch: TraceBatch | Records, store: CurrentStore, request: Request) -> ImportReport:
     """Add traces: `id`, and any of `timestamp`, `input`, `output`, `messages` and `metadata`."""
-    return _store(store, batch, "traces")
+    return _store(store, batch, "traces", request)
 
 
 @router.post("/api/results")
-def post_results(batch: ResultBatch | Records, store: CurrentStore) -> ImportReport:
+def post_results(batch: ResultBatch | Records, store: CurrentStore, request: Request) -> ImportReport:
     """Add results: `trace_id`, `choice`, and any of `classifier`, `confidence`, `probabilities` and more."""
-    return _store(store, batch, "results")
+    return _store(store, batch, "results", request)
 
 
 @router.post("/api/labels")
-def post_labels(batch: LabelBatch | Records, store: CurrentStore) -> ImportReport:
+def post_labels(batch: LabelBatch | Records, store: CurrentStore, request: Request) -> ImportReport:
     """Add gold labels: `trace_id` and `label`."""
-    return _store(store, batch, "labels")
+    return _store(store, batch, "labels", request)
 
 
-def _store(store: Store, batch: _Batch | Records, rows: str) -> ImportReport:
-    from closecall.workflows.data.importing import (
-        import_records,  # Slow to load, and pages may never need it.
-    )
+def _store(store: Store, batch: _Batch | Records, rows: str, request: Request) -> ImportReport:
+    from closecall.workflows.data import importing  # Slow to load, and pages may never need it.
 
-    if isinstance(batch, list):
-        report = import_records(store, batch)
-    else:
-        options = ImportOptions.parse(batch.model_dump(exclude={rows}))
-        report = import_records(store, getattr(batch, rows), options)
-    if not report.refused:
-        return report
-    faults = [f"row {problem.line}: {problem.reason}" for problem in report.problems[:_PROBLEMS_SHOWN]]
-    if report.conflicts == report.rejected:
-        raise ConflictError("\n".join(["Nothing was stored. Set replace or skip_bad to true.", *faults]))
-    raise InputError("\n".join(["Nothing was stored. Mend these rows, or set skip_bad to true.", *faults]))
+    records = batch if isinstance(batch, list) else getattr(batch, rows)
+    options = ImportOptions.parse({} if isinstance(batch, list) else batch.model_dump(exclude={rows}))
+    report = importing.import_records(store, records, options, lambda remedy: over_http(remedy, request))
+    if report.refused:
+        raise importing.refusal(report)
+    return report

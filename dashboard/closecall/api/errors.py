@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any, get_args
 
@@ -77,7 +78,9 @@ def error_reply(
     return Response(body, status, headers, "application/json")
 
 
-def _over_http(remedy: Remedy, request: Request) -> str:
+def over_http(remedy: Remedy, request: Request) -> str:
+    if remedy.option == "month_first":
+        remedy = replace(remedy, option="day_first", value="false")
     field = _FIELDS.get(remedy.option or "", remedy.option)
     if remedy.command in _ROUTES:
         return f"use {_ROUTES[remedy.command]}" + (f" with `{field}`" if field else "")
@@ -99,7 +102,7 @@ def handle_errors(api: FastAPI) -> None:
     @api.exception_handler(ClosecallError)
     def ours(request: Request, error: ClosecallError) -> Response:
         status = next(code for kind, code in _STATUSES if isinstance(error, kind))
-        message = error.told(lambda remedy: _over_http(remedy, request))
+        message = error.told(lambda remedy: over_http(remedy, request))
         return error_reply(status, message, remedies=error.remedies)
 
     @api.exception_handler(RequestValidationError)

@@ -9,6 +9,7 @@ from closecall.cli.common import (
     AsJson,
     DatasetName,
     Db,
+    Encoding,
     Key,
     open_store,
     progress_bar,
@@ -37,6 +38,7 @@ def builtin(
             metavar="FILE", help="The labels, as JSON, YAML, CSV or one a line. Default: KEY's own."
         ),
     ] = None,
+    encoding: Encoding = None,
     dataset: DatasetName = None,
     model_dir: ModelDir = None,
     as_json: AsJson = False,
@@ -47,7 +49,7 @@ def builtin(
     from closecall.model.numbers import counted
     from closecall.workflows.builtin.running import run_builtin
 
-    given = None if labels is None else read_label_list(labels)
+    given = None if labels is None else read_label_list(labels, encoding)
     with progress_bar("Classifying") as progress:
         run = run_builtin(open_store(db), key, given, dataset, model_dir, progress)
     if as_json:

@@ -9,6 +9,7 @@ import typer
 from closecall.cli.common import (
     AsJson,
     Db,
+    Encoding,
     Yes,
     confirm,
     db_before_command,
@@ -29,6 +30,7 @@ ModeDefinition = Annotated[str, typer.Argument(metavar="DEFINITION", help="One s
 @commands.command()
 def add(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON.")],
+    encoding: Encoding = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -36,7 +38,7 @@ def add(
     from closecall.importers.definitions.classifiers import read_definitions
     from closecall.workflows.classifiers.definitions import save_definitions
 
-    definitions = [definition for file in files for definition in read_definitions(file)]
+    definitions = [definition for file in files for definition in read_definitions(file, encoding)]
     outcomes = save_definitions(open_store(db), definitions)
     if as_json:
         print(json.dumps([saved.brief.model_dump() for saved in outcomes], indent=2))

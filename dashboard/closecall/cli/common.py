@@ -28,6 +28,7 @@ DatasetName = Annotated[str | None, typer.Option("--dataset", help="Only this da
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Since = Annotated[str | None, typer.Option(help="From this time: 2026-12-01, an ISO time, or 7d ago.")]
 Until = Annotated[str | None, typer.Option(help="Before this time.")]
+Encoding = Annotated[str | None, typer.Option(help="The text's encoding, such as cp1252. Default: detected.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 # `--db` may also come before the command.

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from closecall.cli.common import AsJson, Db, open_store, progress_bar, say, show, show_json
+from closecall.cli.common import AsJson, Db, Encoding, open_store, progress_bar, say, show, show_json
 
 if TYPE_CHECKING:
     from closecall.model.imports import ImportReport
 
 commands = typer.Typer()
 
-_LISTED_PROBLEMS = 20
 _FIELDS = (
     "id, time, input, output, messages, metadata, dataset, classifier, question, model, kind, choice, "
     "confidence, top_probability, probabilities, options, score, gold, expected, min_confidence, trial, "
@@ -22,6 +21,7 @@ _FIELDS = (
 
 @commands.command("import")
 def import_(
+    context: typer.Context,
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="CSV, TSV, JSON, JSONL, Parquet, xlsx, gzip or a folder."),
@@ -67,7 +67,7 @@ def import_(
     score_range: Annotated[
         str | None, typer.Option(metavar="LOW:HIGH", help="The scale of the scores, such as 1:5.")
     ] = None,
-    encoding: Annotated[str | None, typer.Option(help="The text's encoding. Default: detected.")] = None,
+    encoding: Encoding = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook to read.")] = None,
     as_json: AsJson = False,
     db: Db = None,
@@ -76,24 +76,8 @@ def import_(
     from closecall.model.imports import ImportOptions
     from closecall.workflows.data.importing import import_files, refusal
 
-    options = ImportOptions.parse(
-        {
-            "classifier": classifier,
-            "question": question,
-            "dataset": dataset,
-            "mapping": _mapping(mapping or []),
-            "kind": kind,
-            "dry_run": dry_run,
-            "skip_bad": skip_bad,
-            "replace": replace,
-            "not_random": not_random,
-            "expected_as_gold": expected_as_gold,
-            "day_first": day_first,
-            "score_range": score_range,
-            "encoding": encoding,
-            "sheet": sheet,
-        }
-    )
+    given = {name: context.params[name] for name in ImportOptions.model_fields}
+    options = ImportOptions.parse(given | {"mapping": _mapping(mapping or [])})
     with progress_bar("Importing") as advance:
         report = import_files(open_store(db), files, options, advance)
     _explain(report)
@@ -102,8 +86,7 @@ def import_(
     elif dry_run or not report.refused:
         show(report.summary)
     if report.refused:
-        say(f"Error: {refusal(report)}")
-        raise typer.Exit(2)
+        raise refusal(report, with_rows=False)
     if report.stored and report.results and not as_json:
         say(f"Next: closecall report {report.classifiers[0]}, or closecall serve")
 
@@ -132,7 +115,5 @@ def _explain(report: "ImportReport") -> None:
         previous = file.mapping
     for note in report.notes:
         say(f"Note: {note}")
-    for problem in report.problems[:_LISTED_PROBLEMS]:
-        say(f"{problem.file}{f', line {problem.line}' if problem.line else ''}: {problem.reason}")
-    if (more := report.rejected - len(report.problems[:_LISTED_PROBLEMS])) > 0:
-        say(f"... and {more:,} more.")
+    for line in report.listed_problems:
+        say(line)

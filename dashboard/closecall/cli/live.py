@@ -57,13 +57,13 @@ def deploy(
     db: Db = None,
 ) -> None:
     """Score the traces that arrive from now on, or change how."""
-    from closecall.importers.definitions.classifiers import share
     from closecall.model.runs import LiveSettings
+    from closecall.model.shares import parse_share
     from closecall.reports.runs import describe_deployment
     from closecall.workflows.runs import live
 
     settings = LiveSettings.parse(
-        {"sample_rate": share(sample_rate), "daily_cap": daily_cap, "dataset": dataset}
+        {"sample_rate": parse_share(sample_rate, "a share"), "daily_cap": daily_cap, "dataset": dataset}
     )
     deployment = live.deploy(open_store(db), key, settings)
     show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from closecall.cli.common import AsJson, Db, open_store, printable, progress_bar, say, show_json
+from closecall.cli.common import AsJson, Db, Encoding, open_store, printable, progress_bar, say, show_json
 
 if TYPE_CHECKING:
     from closecall.model.suite_reports import SuiteReport
@@ -37,6 +37,7 @@ def check(
         list[str] | None, typer.Option(metavar="NAME", help="Only this case. Repeatable.")
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Draw passing answers too.")] = False,
+    encoding: Encoding = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -52,6 +53,7 @@ def check(
             baseline=baseline,
             save_baseline=save_baseline,
             junit=junit,
+            encoding=encoding,
             progress=progress,
         )
     if as_json:

@@ -11,6 +11,7 @@ from closecall.model.shares import read_number
 Class = TypeVar("Class", bound=type)
 
 _METHODS = {"import": "import_file"}
+_NO_KEYWORD = {"db": "pass its path to `closecall.open`", "month_first": "pass day_first=False"}
 
 
 def worded_for_python(project: Class) -> Class:
@@ -20,7 +21,7 @@ def worded_for_python(project: Class) -> Class:
             try:
                 return method(*arguments, **keywords)
             except ClosecallError as error:
-                error.wording = partial(_as_python, project, method.__name__)
+                error.wording = partial(as_python, project, method.__name__)
                 raise
 
         return call
@@ -30,9 +31,9 @@ def worded_for_python(project: Class) -> Class:
     return project
 
 
-def _as_python(project: type, called: str, remedy: Remedy) -> str:
-    if remedy.option == "db":
-        return "pass its path to `closecall.open`"
+def as_python(project: type, called: str, remedy: Remedy) -> str:
+    if remedy.option in _NO_KEYWORD:
+        return _NO_KEYWORD[remedy.option]
     name = _METHODS.get(remedy.command, remedy.command) if remedy.command else called
     method = getattr(project, name, None)
     parameters = dict(inspect.signature(method).parameters) if method else {}

@@ -3,19 +3,19 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from closecall.client.errors import worded_for_python
+from closecall.client.errors import as_python, worded_for_python
 from closecall.importers.definitions.classifiers import definition_from, read_definitions
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
 from closecall.model.definitions import Definition
-from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.floors import Calibration, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
@@ -34,7 +34,7 @@ from closecall.workflows.classifiers.definitions import SavedClassifier, save_de
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.backups import back_up
 from closecall.workflows.data.export import each_trace, result_rows, result_tables
-from closecall.workflows.data.importing import import_file, import_records
+from closecall.workflows.data.importing import import_files, import_records, refusal
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import recheck
 from closecall.workflows.floors.report import report
@@ -76,13 +76,13 @@ class Project:
         self, path: FilePath, *, map: Mapping[str, str] | None = None, **options: Any
     ) -> ImportReport:
         """A file or a folder. Options are `closecall import`'s flags, such as `classifier` and `dry_run`."""
-        return _accepted(import_file(self._store, path, _import_options(map, options)))
+        return _accepted(import_files(self._store, [path], _import_options(map, options), wording=_WORDING))
 
     def import_rows(
         self, rows: Iterable[Mapping[str, Any]], *, map: Mapping[str, str] | None = None, **options: Any
     ) -> ImportReport:
         """Dictionaries, read like the lines of a JSONL file."""
-        return _accepted(import_records(self._store, list(rows), _import_options(map, options)))
+        return _accepted(import_records(self._store, list(rows), _import_options(map, options), _WORDING))
 
     def results(
         self,
@@ -202,6 +202,9 @@ class Project:
         return back_up(self._store, _path(path))
 
 
+_WORDING = partial(as_python, Project, "import_file")
+
+
 def _path(path: FilePath | None) -> Path | None:
     return None if path is None else Path(path)
 
@@ -222,13 +225,9 @@ def _import_options(mapping: Mapping[str, str] | None, options: dict[str, Any]) 
 
 def _accepted(imported: ImportReport) -> ImportReport:
     """A script must not carry on as though refused rows were stored."""
-    if not imported.refused:
-        return imported
-    faults = [f"{problem.file} line {problem.line}: {problem.reason}" for problem in imported.problems[:20]]
-    advice = "Pass skip_bad=True to import the rest" + (
-        ", or replace=True to overwrite." if imported.conflicts else "."
-    )
-    raise InputError("\n".join(["Nothing was imported.", *faults, advice]))
+    if imported.refused:
+        raise refusal(imported)
+    return imported
 
 
 def _definitions(written: Written) -> list[Definition]:

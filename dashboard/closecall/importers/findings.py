@@ -2,25 +2,30 @@
 
 from dataclasses import dataclass, field
 
-from closecall.model.batches import RowProblem
+from closecall.model.errors import Remedy
+from closecall.model.imports import Finding
 
 MAX_PROBLEMS = 100
 
 
 @dataclass
 class Findings:
-    notes: list[str] = field(default_factory=list)
-    problems: list[RowProblem] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
+    problems: list[Finding] = field(default_factory=list)
     rejected: int = 0
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+    def note(self, text: str, *remedies: Remedy) -> None:
+        if (note := Finding(text, remedies)) not in self.notes:
+            self.notes.append(note)
 
-    def reject(self, line: int | None, reason: str) -> None:
+    def reject(self, line: int, reason: str, *remedies: Remedy) -> None:
         self.rejected += 1
         if len(self.problems) < MAX_PROBLEMS:
-            self.problems.append(RowProblem(line=line, reason=reason))
+            self.problems.append(Finding(reason, remedies, line))
+
+
+def map_remedy(purpose: str, field: str, column: str = "COLUMN") -> Remedy:
+    return Remedy(purpose, option="map", value=f"{field}={column}")
 
 
 def shown(value: object) -> str:

@@ -1,10 +1,7 @@
 """What people call their columns."""
 
-import hashlib
 import re
-import unicodedata
-
-from closecall.model.definitions import KEY_PATTERN
+from functools import lru_cache
 
 # For each field, its names from the likeliest down. Case, spaces and punctuation do not count.
 _NAMES = {
@@ -53,28 +50,19 @@ _NAMES = {
 }
 
 
-def plain(name: str) -> str:
+@lru_cache(maxsize=1024)
+def squeezed(name: object) -> str:
     """`Min Confidence`, `minConfidence` and `min_confidence (%)` are one name."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
-NAMES = {field: [plain(name) for name in names.split()] for field, names in _NAMES.items()}
+NAMES = {field: [squeezed(name) for name in names.split()] for field, names in _NAMES.items()}
 _KNOWN = {name for names in NAMES.values() for name in names} | {"question", "dataset"}
 
 
 def is_known(name: str) -> bool:
-    return len(name) < 40 and plain(name) in _KNOWN
+    return len(name) < 40 and squeezed(name) in _KNOWN
 
 
-def key_from(name: str) -> str:
-    """A valid classifier or question key for any name."""
-    if KEY_PATTERN.fullmatch(name):
-        return name
-    letters = "".join(
-        c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c)
-    )
-    key = re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_-")
-    if key and len(key) <= 100 and not any(c.isalnum() and not c.isascii() for c in letters):
-        return key
-    # Names that lose letters must not become one key.
-    return f"{key[:90] or 'classifier'}_{hashlib.sha256(letters.encode()).hexdigest()[:6]}"
+def names_for(*fields: str) -> set[str]:
+    return {name for field in fields for name in NAMES[field]}

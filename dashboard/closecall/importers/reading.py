@@ -1,26 +1,29 @@
 """One file, or one batch of records, as traces, results and labels."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
 from closecall.importers import traces
-from closecall.importers.files.chunks import Chunk, Record, record_chunks
+from closecall.importers.files.chunks import CHUNK_CHARACTERS, Chunk, Record, record_chunks
 from closecall.importers.findings import Findings
-from closecall.importers.names import NAMES, plain
+from closecall.importers.names import names_for, squeezed
 from closecall.importers.tables import nested
 from closecall.importers.tables.layouts import export_of
 from closecall.importers.tables.recognition import NotRecognisedError, recognise
 from closecall.importers.tables.rows import RowReader, Rows
 from closecall.importers.tables.table import Table
-from closecall.importers.tables.trace_files import read_traces
+from closecall.importers.traces import Found, TraceFormat
+from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, trace_rows
 from closecall.model.imports import ImportedFile, ImportOptions
+from closecall.model.keys import key_from
+from closecall.model.traces import DEFAULT_DATASET
 
+_TRACES_IN_A_BATCH = 5_000
 _TRACE_ID = " trace"
-_CONVERSATIONS = {"messages", "conversations", "conversation"}
-_ANSWERS = {name for field in ("choice", "probabilities", "score", "gold", "label") for name in NAMES[field]}
+_ANSWERS = names_for("choice", "probabilities", "score", "gold", "label")
 _OF_THE_TRACE = ("input", "output", "messages", "metadata", "time")
 
 
@@ -55,15 +58,15 @@ class Reader:
                 table.extend(chunks)
                 yield from self._read_mapped_traces(form, table)
             else:
-                yield from read_traces(form, _records(chunks), self._options, self._findings)
+                yield from _read_traces(form, _records(chunks), self._options, self._findings)
 
-    def _trace_format(self, first: list[Record]) -> traces.TraceFormat | None:
+    def _trace_format(self, first: list[Record]) -> TraceFormat | None:
         """None for a table, which a file of conversations is too once it has answers beside them."""
-        names = {plain(name) for record in first for name in record}
+        names = {squeezed(name) for record in first for name in record}
         mapped = {field for field, column in self._options.mapping.items() if column}
         if export_of(list(first[0]) if first else []) or mapped & {"id", *_OF_THE_TRACE}:
             return None
-        if names & _CONVERSATIONS and (mapped or names & _ANSWERS):
+        if names & names_for("messages") and (mapped or names & _ANSWERS):
             return None
         return traces.detect(first)
 
@@ -93,17 +96,17 @@ class Reader:
         self.file = self.file.model_copy(update={"mapping": mapping, "format": name})
         yield from RowReader(table, layout, self.file.name, self._by_hand, options, self._findings)
 
-    def _read_mapped_traces(self, form: traces.TraceFormat, table: Table) -> Iterator[Rows]:
+    def _read_mapped_traces(self, form: TraceFormat, table: Table) -> Iterator[Rows]:
         """The format gives the traces, and the mapped columns of each record give its result or label."""
         ids: dict[int, str] = {}
-        for rows in read_traces(form, _records(table), self._options, self._findings):
+        for rows in _read_traces(form, _records(table), self._options, self._findings):
             ids |= zip(rows.traces["line"].to_pylist(), rows.traces["id"].to_pylist(), strict=True)
             yield rows
         mapping = self._options.mapping | dict.fromkeys(_OF_THE_TRACE, "") | {"id": _TRACE_ID}
         with Table() as joined:
             joined.extend(_with_ids(chunk, ids) for chunk in table)
             for rows in self._read_table(joined, self._options.model_copy(update={"mapping": mapping})):
-                yield replace(rows, traces=rows.traces.slice(0, 0))
+                yield rows._replace(traces=rows.traces.slice(0, 0))
 
 
 def _peeked(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], list[Record]]:
@@ -125,3 +128,38 @@ def _with_ids(chunk: Chunk, ids: dict[int, str]) -> Chunk:
     found = pa.array([ids.get(line) for line in chunk.lines.tolist()], pa.string())
     keep = found.is_valid()
     return Chunk(chunk.lines[keep.to_numpy(False)], chunk.cells.append_column(_TRACE_ID, found).filter(keep))
+
+
+def _read_traces(
+    form: TraceFormat, records: Iterable[tuple[int, Record]], options: ImportOptions, findings: Findings
+) -> Iterator[Rows]:
+    batch: list[Found] = []
+    size = 0
+    for found in form.read(records, options.dataset or DEFAULT_DATASET):
+        if found.problem:
+            findings.reject(found.line, found.problem)
+        elif found.note:
+            findings.note(found.note)
+        else:
+            batch.append(found)
+            size += sum(len(message.content) for message in found.trace.messages) if found.trace else 0
+        if found.result and options.classifier:
+            findings.note(
+                "The file's scores keep their own names. The classifier named applies only to its labels."
+            )
+        if len(batch) == _TRACES_IN_A_BATCH or size > CHUNK_CHARACTERS:
+            yield _rows(batch, options)
+            batch, size = [], 0
+    yield _rows(batch, options)
+
+
+def _rows(batch: list[Found], options: ImportOptions) -> Rows:
+    overrides: dict[str, Any] = {"representative": False} if options.not_random else {}
+    if options.question or options.classifier:
+        named = {"question": options.question, "classifier": options.classifier}
+        overrides |= {field: name and key_from(name) for field, name in named.items()}
+    return Rows(
+        trace_rows((found.line, found.trace) for found in batch if found.trace),
+        pa.Table.from_pylist([found.result for found in batch if found.result], RESULT_ROWS),
+        pa.Table.from_pylist([found.label | overrides for found in batch if found.label], LABEL_ROWS),
+    )

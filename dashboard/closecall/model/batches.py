@@ -9,7 +9,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from closecall.model.base import Model
 from closecall.model.traces import Trace
 
 _TIME = pa.timestamp("us", tz="UTC")
@@ -86,26 +85,6 @@ LABEL_ROWS = pa.schema(
         "created_at": _TIME,
     }
 )
-
-
-class RowProblem(Model):
-    line: int | None
-    reason: str
-
-
-class Loaded(Model):
-    """What a load added. Duplicates and conflicts count lines of the file."""
-
-    traces: int = 0
-    results: int = 0
-    labels: int = 0
-    duplicates: int = 0
-    replaced: int = 0
-    conflicts: int = 0
-    conflict_examples: list[RowProblem] = []
-    classifiers: list[str] = []
-    notes: list[str] = []
-    stored: bool = True  # False after a dry run, or when conflicts stopped the load.
 
 
 def trace_rows(traces: Iterable[tuple[int, Trace]]) -> pa.Table:

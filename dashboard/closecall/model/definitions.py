@@ -229,10 +229,3 @@ def first_repeat(texts: Iterable[str]) -> str | None:
 def listed(names: Iterable[str], most: int = 12) -> str:
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
-
-
-def key_from(name: str) -> str:
-    """A valid key that reads like the name. A name with no Latin letters or digits gets a digest."""
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    key = re.sub(r"[^a-z0-9-]+", "_", plain).strip("_-")[:100]
-    return key or "c_" + hashlib.sha256(name.encode()).hexdigest()[:8]

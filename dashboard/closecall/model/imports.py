@@ -1,13 +1,14 @@
 """What a user can say about an import, and what they are told afterwards."""
 
-import codecs
 import re
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from closecall.model.base import Model
 from closecall.model.definitions import Kind
+from closecall.model.errors import Remedy, Wording, with_remedies
 from closecall.model.numbers import counted
 
 # The fields that a column can be mapped to, and what each holds.
@@ -80,12 +81,19 @@ class ImportOptions(Model):
             raise ValueError(f"There is no field called {field!r}. The fields are: {', '.join(FIELDS)}.")
         if self.score_range and not 0 < self.score_range[1] - self.score_range[0] < float("inf"):
             raise ValueError("A score range runs from its lowest value to its highest, such as 1:5.")
-        if self.encoding is not None:
-            try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except (LookupError, ValueError):
-                raise ValueError(f"{self.encoding!r} is not an encoding. Try utf-8 or cp1252.") from None
         return self
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A note on a file, or why one of its rows is rejected, before a door has worded its remedies."""
+
+    text: str
+    remedies: tuple[Remedy, ...] = ()
+    line: int = 0
+
+    def told(self, wording: Wording) -> str:
+        return with_remedies(self.text, self.remedies, wording)
 
 
 class ImportProblem(Model):
@@ -101,22 +109,37 @@ class ImportedFile(Model):
     mapping: dict[str, str] = {}
 
 
-class ImportReport(Model):
+class ImportCounts(Model):
     """`traces`, `results` and `labels` were added, or would have been where `stored` is false."""
 
     traces: int = 0
     results: int = 0
     labels: int = 0
     duplicates: int = 0
-    rejected: int = 0  # Bad rows and conflicts.
     conflicts: int = 0
     replaced: int = 0
     stored: bool = False
-    refused: bool = False  # Rejected rows stopped the import, or would have in a dry run.
     classifiers: list[str] = []
+
+
+class Loaded(ImportCounts):
+    """What the store did. Duplicates and conflicts count lines of the file."""
+
+    conflict_examples: list[Finding] = []
+    notes: list[Finding] = []
+
+
+class ImportReport(ImportCounts):
+    rejected: int = 0  # Bad rows and conflicts.
+    refused: bool = False  # Rejected rows stopped the import, or would have in a dry run.
     files: list[ImportedFile] = []
     notes: list[str] = []
     problems: list[ImportProblem] = []  # The first hundred.
+
+    @property
+    def listed_problems(self) -> list[str]:
+        lines = [f"{one.file}, line {one.line}: {one.reason}" for one in self.problems[:20]]
+        return [*lines, f"... and {more:,} more."] if (more := self.rejected - len(lines)) else lines
 
     @property
     def summary(self) -> str:

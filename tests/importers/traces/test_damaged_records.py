@@ -84,4 +84,4 @@ def test_deep_nesting_is_a_problem():
     for _ in range(5000):
         deep = [{"type": "text", "content": deep}]
     [found] = read([{"messages": [{"role": "user", "content": deep}]}])
-    assert "nested" in found.problem.reason
+    assert "nested" in found.problem

@@ -126,9 +126,9 @@ def test_unusable_messages_say_what_is_wrong():
 def test_one_bad_record_does_not_cost_the_others():
     dated = [{"messages": CHAT, "timestamp": text} for text in ("03/04/2026", "25 March 2026 10:00", "soon")]
     ambiguous, good, bad = read(dated)
-    assert "the day or the month first" in ambiguous.problem.reason
+    assert "the day or the month first" in ambiguous.problem
     assert good.trace.timestamp.isoformat() == "2026-03-25T10:00:00+00:00"
-    assert (bad.problem.line, "'soon' is not a date" in bad.problem.reason) == (3, True)
+    assert (bad.line, "'soon' is not a date" in bad.problem) == (3, True)
 
 
 def test_traces_without_text_are_kept_and_reported():

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,11 @@ import yaml
 
 from closecall.importers.definitions.documents import parse_documents, read_documents, with_field_names
 from closecall.model.credentials import refuse_credentials
-from closecall.model.definitions import NOUL_LABELS, Definition, key_from
-from closecall.model.errors import InputError
+from closecall.model.definitions import NOUL_LABELS, Definition
+from closecall.model.errors import InputError, Remedy
+from closecall.model.keys import key_from
+from closecall.model.shares import read_number
+from closecall.model.sides import side_of
 
 SPELLINGS = {field: field for field in Definition.model_fields} | {
     "type": "kind",
@@ -21,14 +23,15 @@ SPELLINGS = {field: field for field in Definition.model_fields} | {
     "expected": "expect",
 }
 _MOST_FAULTS = 20
-_SIDES = {"true": "true", "yes": "true", "false": "false", "no": "false"}
+# Without a stated kind, other words for the sides, such as pass and fail, are a choice's labels.
+_NOUL_CRITERIA = {"true", "false", "yes", "no"}
 _WRITTEN_AS = {"min_confidence": "minConfidence", "timeout_ms": "timeoutMs"}
 
 
-def read_definitions(path: Path | str) -> list[Definition]:
+def read_definitions(path: Path | str, encoding: str | None = None) -> list[Definition]:
     """Every definition in a YAML or JSON file."""
     with faults_in(str(path)):
-        return _definitions_in(read_documents(Path(path)))
+        return _definitions_in(read_documents(Path(path), encoding))
 
 
 def parse_definitions(content: bytes | str, name: str = "the file") -> list[Definition]:
@@ -52,10 +55,11 @@ def definition_from(written: Any) -> Definition:
     fields = {field: value for field, value in fields.items() if value != ""}
     if "key" not in fields and "name" not in fields:
         raise InputError("key: give the classifier a short name, such as key: refund_topic")
-    fields.setdefault("key", key_from(fields.get("name", "")))
     _read_question(fields)
     _read_settings(fields)
-    definition = Definition.parse(fields)
+    definition = Definition.parse({"key": key_from(fields.get("name", ""))} | fields)
+    if "key" not in fields:
+        definition.model_fields_set.remove("key")  # So saving can check that it is this name's own.
     if definition.taxonomy and definition.options:
         raise InputError(
             "options: with taxonomy: true they come from the failure modes; remove one of the two"
@@ -80,15 +84,8 @@ def faults_in(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError("\n".join(f"{place}: {line}" for line in str(error).splitlines())) from None
-
-
-def share(value: Any) -> Any:
-    """`0.8`, `0,8` and `80%` as a number. Anything else is left for validation to refuse."""
-    found = re.fullmatch(r"\s*(-?\d{0,9}[.,]?\d{1,30})\s*(%?)\s*", value) if isinstance(value, str) else None
-    if not found:
-        return value
-    return float(Decimal(found[1].replace(",", ".")) / (100 if found[2] else 1))
+        lines = (f"{place}: {line}" for line in error.message.splitlines())
+        raise InputError("\n".join(lines), *error.remedies) from None
 
 
 def milliseconds(value: Any) -> Any:
@@ -110,7 +107,7 @@ def _definitions_in(documents: list[Any]) -> list[Definition]:
     if not entries:
         raise InputError("there is no classifier in it; one needs a key, a prompt and options")
     if isinstance(entries[0], dict) and "cases" in entries[0]:
-        raise InputError("this is a suite; run it with `closecall check`")
+        raise InputError("this is a suite.", Remedy("To use it", command="check", argument="FILE"))
     if len(entries) == 1:
         return [definition_from(entries[0])]
     definitions: dict[str, Definition] = {}
@@ -121,7 +118,7 @@ def _definitions_in(documents: list[Any]) -> list[Definition]:
             if definitions.setdefault(definition.key, definition) is not definition:
                 raise InputError(f"the key {definition.key} is used twice; give each its own")
         except InputError as error:
-            faults += [f"classifier {number}: {line}" for line in str(error).splitlines()]
+            faults += [f"classifier {number}: {line}" for line in error.message.splitlines()]
         if len(faults) >= _MOST_FAULTS:
             break
     if faults:
@@ -133,16 +130,10 @@ def _read_question(fields: dict[str, Any]) -> None:
     """Settles the kind, and puts its labels under the field that this kind uses."""
     kind = fields.get("kind", "classifier").lower()
     if kind == "classifier":  # Anpord's one kind, which leaves the shape to say what is asked.
-        sides = isinstance(fields.get("criteria"), Mapping) and all(map(_side, fields["criteria"]))
-        kind = (
-            "choice"
-            if "options" in fields
-            else "score"
-            if "levels" in fields
-            else "noul"
-            if sides
-            else "choice"
-        )
+        criteria = fields.get("criteria")
+        sides = isinstance(criteria, Mapping) and {str(key).lower() for key in criteria} <= _NOUL_CRITERIA
+        shapes = {"choice": "options" in fields, "score": "levels" in fields, "noul": sides}
+        kind = next((kind for kind, fits in shapes.items() if fits), "choice")
     fields["kind"] = kind
     # The wire format calls the labels of every kind `criteria`.
     own_field = {"choice": "options", "score": "levels"}.get(kind)
@@ -160,18 +151,18 @@ def _read_question(fields: dict[str, Any]) -> None:
 
 def _read_sides(fields: dict[str, Any]) -> None:
     if isinstance(fields.get("criteria"), Mapping):
-        sides = {_side(side) or side: _text(text, "criteria") for side, text in fields["criteria"].items()}
+        sides = {side_of(side) or side: _text(text, "criteria") for side, text in fields["criteria"].items()}
         if len(sides) < len(fields["criteria"]):
             raise InputError(f"criteria: a side is given twice; keep one each of {' and '.join(NOUL_LABELS)}")
         fields["criteria"] = sides
     if "expect" in fields:
-        fields["expect"] = _side(fields["expect"]) or fields["expect"]
+        fields["expect"] = side_of(fields["expect"]) or fields["expect"]
 
 
 def _read_settings(fields: dict[str, Any]) -> None:
     for field in ("min_confidence", "threshold"):
-        if field in fields:
-            fields[field] = share(fields[field])
+        if isinstance(fields.get(field), str) and (share := read_number(fields[field])) is not None:
+            fields[field] = share
     if "timeout_ms" in fields:
         fields["timeout_ms"] = milliseconds(fields["timeout_ms"])
     if "engine" in fields:
@@ -220,10 +211,6 @@ def _level(entry: Any) -> str:
     if isinstance(entry, Mapping):
         return ": ".join(filter(None, (_text(part, "levels") for part in _option(entry))))
     return _text(entry, "levels")
-
-
-def _side(value: Any) -> str | None:
-    return _SIDES.get(str(value).strip().lower())
 
 
 def _text(value: Any, field: str) -> str:

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from charset_normalizer import from_bytes
 
+from closecall.importers.files.streams import encoding_of, not_text
+from closecall.importers.names import squeezed
 from closecall.model.credentials import looks_like_credential
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
@@ -30,57 +31,49 @@ _YAML_SPACING = re.compile(r"^[ \xa0-]*(?:[\w-]+:\xa0)?", re.MULTILINE)
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, or an alias refers to itself; flatten it"
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     try:
         with path.open("rb") as file:
-            return _as_typed(_text(file.read(MAX_DOCUMENT_BYTES + 1)))
+            return _as_typed(file.read(MAX_DOCUMENT_BYTES + 1), encoding)
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}); check the path") from None
 
 
-def read_documents(path: Path) -> list[Any]:
-    return parse_documents(read_text(path))
+def read_documents(path: Path, encoding: str | None = None) -> list[Any]:
+    return parse_documents(read_text(path, encoding))
 
 
 def parse_documents(content: bytes | str) -> list[Any]:
     """Each document as dicts, lists, text and None."""
     try:
-        return _parse(_as_typed(_text(content)))
+        return _checked(_parse(_as_typed(content)))
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
 
 
 def with_field_names(written: Mapping[str, Any], spellings: Mapping[str, str]) -> dict[str, Any]:
     """The mapping under our own field names, whatever case and word separators were typed."""
-    known = {_squeezed(spelling): field for spelling, field in spellings.items()}
+    known = {squeezed(spelling): field for spelling, field in spellings.items()}
     fields: dict[str, Any] = {}
     for name, value in written.items():
-        field = known.get(_squeezed(str(name)), name)
+        field = known.get(squeezed(name), name)
         if field in fields:
             raise InputError(f"{field} is given twice, once as {name}; keep one")
         fields[field] = value
     return {field: value for field, value in fields.items() if value is not None}
 
 
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).lower()
-
-
-def _text(content: bytes | str) -> str:
+def _as_typed(content: bytes | str, encoding: str | None = None) -> str:
+    """As text, without what copying from a chat or a web page adds. Lines keep their numbers."""
     if len(content) > MAX_DOCUMENT_BYTES:
         raise InputError(f"it is over {MAX_DOCUMENT_BYTES // 2**20} MB; check the path, or split it")
-    if isinstance(content, str):
-        return content
-    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    # Not `best()`, which prefers cp1252 for a short UTF-8 file with a recent emoji.
-    text = max(readings, key=lambda reading: reading.encoding == "utf_8", default=None)
-    if text is None or "\0" in str(text):
-        raise InputError("it is not text; save it as plain text in UTF-8")
-    return str(text)
-
-
-def _as_typed(text: str) -> str:
-    """Without what copying from a chat or a web page adds. Lines keep their numbers."""
+    if isinstance(content, bytes):
+        encoding = encoding_of(content, encoding)
+        with suppress(UnicodeError):
+            content = content.decode(encoding)
+    if isinstance(content, bytes) or "\0" in content:
+        raise not_text(encoding or "utf-8")
+    text = content.removeprefix("\ufeff")
     if fenced := _FENCED.fullmatch(text):
         text = fenced["above"] + fenced["inside"]
     return _YAML_SPACING.sub(lambda found: found[0].replace("\N{NO-BREAK SPACE}", " "), text)
@@ -88,25 +81,16 @@ def _as_typed(text: str) -> str:
 
 def _parse(text: str) -> list[Any]:
     # JSON comes first, because YAML rejects its tabs and splits its surrogate pairs.
-    try:
-        value = json.loads(
-            text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique
-        )
-    except json.JSONDecodeError:
-        pass
-    else:
-        return [_checked_json(value, 0)]
+    with suppress(json.JSONDecodeError):
+        numbers: dict[str, Any] = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), str)
+        return [json.loads(text, object_pairs_hook=_unique, **numbers)]
     try:
         _check_size(text)
-        reader = _YamlReader(text)
-        documents = [reader.value(node, 0) for node in yaml.compose_all(text, Loader=yaml.BaseLoader)]
+        return [document for document in yaml.load_all(text, _Loader) if document]
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_fault(error)) from None
     except (yaml.YAMLError, ValueError, OverflowError):
-        raise InputError(
-            "it holds a character that YAML and JSON do not allow; save it as plain text"
-        ) from None
-    return [document for document in documents if document]
+        raise InputError("it holds a character that YAML does not allow; save it as plain text") from None
 
 
 def _check_size(text: str) -> None:
@@ -126,7 +110,7 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     for key, value in pairs:
         if key in mapping:
             raise InputError(_repeated(key))
-        mapping[_whole(key)] = value
+        mapping[key] = value
     return mapping
 
 
@@ -134,30 +118,38 @@ def _repeated(key: str) -> str:
     return f"{'a key' if looks_like_credential(key) else repr(key)} is given twice; keep one"
 
 
-def _whole(text: str) -> str:
-    """Joins escaped surrogate pairs, and refuses half of one, which no database can hold."""
+def _checked(documents: list[Any]) -> list[Any]:
+    """With aliases written out, JSON's true and false as text, and escaped surrogate pairs joined."""
+    values = characters = 0
+
+    def copy(value: Any, depth: int) -> Any:
+        nonlocal values, characters
+        values += 1
+        if depth > MAX_NESTING:
+            raise InputError(_TOO_DEEP)
+        if values > MAX_VALUES or characters > MAX_EXPANDED_CHARACTERS:
+            raise InputError("with its aliases written out it is too large; use fewer, or split the file")
+        if isinstance(value, dict):
+            return {copy(key, depth): copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [copy(item, depth + 1) for item in value]
+        if not isinstance(value, str):
+            return None if value is None else json.dumps(value)
+        characters += len(value)
+        return value.encode("utf-16", "surrogatepass").decode("utf-16")
+
     try:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16")
-    except UnicodeError:
+        return [copy(document, 0) for document in documents]
+    except UnicodeError:  # No database can hold half of a pair.
         raise InputError("it holds half of an escaped character (\\ud800 to \\udfff); remove it") from None
-
-
-def _checked_json(value: Any, depth: int) -> Any:
-    if depth > MAX_NESTING:
-        raise InputError(_TOO_DEEP)
-    if isinstance(value, dict):
-        return {key: _checked_json(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_checked_json(item, depth + 1) for item in value]
-    if isinstance(value, bool):
-        return json.dumps(value)
-    return value and _whole(value)
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
     """Without the library's quotation of the line, which might hold a credential."""
     problem = error.problem or "it cannot be parsed"
-    if "'\\t'" in problem:
+    if "recursive node" in problem:
+        problem = _TOO_DEEP
+    elif "'\\t'" in problem:
         problem = "YAML does not allow tabs here; use spaces"
     elif "mapping values are not allowed" in problem:
         problem = "a colon is out of place; put text that has a colon in quotes, and check the indentation"
@@ -169,42 +161,25 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
     return f"line {error.problem_mark.line + 1}: {problem}" if error.problem_mark else problem
 
 
-class _YamlReader:
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._values = self._characters = 0
+class _Loader(yaml.BaseLoader):
+    """Builds only text, lists and dicts. This adds nulls, `<<` and checks of the usual slips."""
 
-    def value(self, node: yaml.Node, depth: int) -> Any:
-        self._values += 1
-        if depth > MAX_NESTING:
-            raise InputError(_TOO_DEEP)
-        if self._values > MAX_VALUES or self._characters > MAX_EXPANDED_CHARACTERS:
-            raise InputError("with its aliases written out it is too large; use fewer, or split the file")
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, depth + 1)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.value(item, depth + 1) for item in node.value]
-        self._characters += len(node.value)
-        return _whole(node.value)
-
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         for key_node, value_node in node.value:
             line = f"line {key_node.start_mark.line + 1}"
-            key, value = self.value(key_node, depth), self.value(value_node, depth)
+            key, value = self.construct_object(key_node), self.construct_object(value_node)
             if not isinstance(key, str):
                 raise InputError(f"{line}: text that starts with {{ or [ needs quotes")
             if key in own:
                 raise InputError(f"{line}: {_repeated(key)}")
-            if node.flow_style and any(own.values()) and self._has_no_colon(key_node, value_node):
+            between = key_node.end_mark.buffer[key_node.end_mark.pointer : value_node.start_mark.pointer + 1]
+            if node.flow_style and not value and ":" not in between and any(own.values()):
                 raise InputError(f"{line}: inside {{ }} a comma starts a new entry; quote text that has one")
             if key == "<<" and isinstance(value, dict):
                 inherited |= value
             else:
-                plain = isinstance(value_node, yaml.ScalarNode) and not value_node.style
-                own[key] = None if plain and value in _NULLS else value
+                unquoted = isinstance(value_node, yaml.ScalarNode) and not value_node.style
+                own[key] = None if unquoted and value in _NULLS else value
         return inherited | own
-
-    def _has_no_colon(self, key: yaml.Node, value: yaml.Node) -> bool:
-        return not value.value and ":" not in self._text[key.end_mark.index : value.start_mark.index + 1]

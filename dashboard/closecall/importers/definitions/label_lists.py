@@ -9,6 +9,7 @@ from typing import Any
 
 from closecall.importers.definitions.classifiers import definition_from, faults_in
 from closecall.importers.definitions.documents import parse_documents, read_text
+from closecall.importers.files.delimited import delimiter_of
 from closecall.model.errors import InputError
 
 _NAME_FIELDS = ("label", "name", "labels", "option", "options", "category", "class", "intent", "topic")
@@ -18,10 +19,10 @@ _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 _BEFORE_DESCRIPTION = re.compile(r"\t+|:(?:\s+|$)|\s+[-–—=]\s+")
 
 
-def read_label_list(path: Path) -> dict[str, str | None]:
+def read_label_list(path: Path, encoding: str | None = None) -> dict[str, str | None]:
     """Label to description, in the file's order."""
     with faults_in(str(path)):
-        text = read_text(path)
+        text = read_text(path, encoding)
         suffix = path.suffix.lower()
         if suffix in (".csv", ".tsv"):
             written: Any = _from_table(text)
@@ -46,12 +47,8 @@ def _from_lines(text: str) -> list[Any]:
 
 
 def _from_table(text: str) -> list[Any]:
-    try:
-        readings = [_rows(text, delimiter) for delimiter in "\t;,"]
-    except csv.Error as error:
-        raise InputError(f"it is not valid CSV ({error}); check its quotes") from None
-    # The delimiter splits the most rows, or else a comma inside descriptions would pass for it.
-    rows = max(readings, key=lambda rows: sum(len(row) > 1 for row in rows))
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter_of(text), skipinitialspace=True)
+    rows = [[cell.strip() for cell in row] for row in reader if any(map(str.strip, row))]
     for place, row in enumerate(rows[:3]):  # A title may stand above the header.
         header = [cell.casefold() for cell in row]
         if any(field in header for field in _NAME_FIELDS) and (
@@ -65,11 +62,6 @@ def _from_table(text: str) -> list[Any]:
             "it has more than two columns; head them label and description, or quote text with commas"
         )
     return [_entry(*row[:2]) for row in rows]
-
-
-def _rows(text: str, delimiter: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in reader if any(map(str.strip, row))]
 
 
 def _from_document(document: Any) -> list[Any]:

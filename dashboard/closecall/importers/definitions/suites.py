@@ -17,7 +17,7 @@ from closecall.importers.definitions.classifiers import (
 from closecall.importers.definitions.documents import read_documents, with_field_names
 from closecall.model.credentials import looks_like_credential, refuse_credentials
 from closecall.model.definitions import Definition, folded
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.suites import Case, Suite, Task
 
 T = TypeVar("T")
@@ -36,11 +36,11 @@ class NamedFunction:
         raise InputError(f"{self.reference} has not been imported; pass the suite to check().")
 
 
-def read_suite(path: Path | str) -> Suite:
+def read_suite(path: Path | str, encoding: str | None = None) -> Suite:
     """Reports the faults of every case and task together."""
     file = Path(path)
     with faults_in(str(path)):
-        documents = read_documents(file)
+        documents = read_documents(file, encoding)
         if len(documents) != 1 or not isinstance(documents[0], Mapping):
             raise InputError("a suite file holds one suite: a name and a list of cases")
         return _suite(documents[0], file)
@@ -49,7 +49,9 @@ def read_suite(path: Path | str) -> Suite:
 def _suite(written: Mapping[str, Any], file: Path) -> Suite:
     fields = _fields(written, _SUITE_FIELDS)
     if "cases" not in fields and {"prompt", "options"} <= set(fields):
-        raise InputError("this is a classifier, not a suite; load it with `closecall add`")
+        raise InputError(
+            "this is a classifier, not a suite.", Remedy("To load it", command="add", argument="FILE")
+        )
     folder = file.resolve().parent
     shared = {
         folded(str(one.get("name") or one.get("key"))): one
@@ -58,7 +60,7 @@ def _suite(written: Mapping[str, Any], file: Path) -> Suite:
         )
     }
     variables = _variables(fields.pop("variables", {}))
-    faults: list[str] = []
+    faults: list[InputError] = []
     readers: dict[str, Callable[[Any], Any]] = {
         "task": _task,
         "case": lambda entry: _case(entry, shared, variables, folder),
@@ -66,8 +68,7 @@ def _suite(written: Mapping[str, Any], file: Path) -> Suite:
     for noun, read in readers.items():
         if f"{noun}s" in fields:
             fields[f"{noun}s"] = _each(fields[f"{noun}s"], noun, read, faults)
-    if faults:
-        raise InputError("\n".join(faults))
+    _raise_together(faults)
     files = [file, *(folder / name for name in _named_files(written) if os.path.lexists(folder / name))]
     return Suite.parse({"name": file.stem} | fields | {"folder": folder, "files": files})
 
@@ -85,26 +86,32 @@ def _named_files(written: Any, field: str = "") -> Iterator[str]:
         yield from (source, source.replace(".", "/") + ".py", *written.replace('"', " ").split())
 
 
-def _each(written: Any, noun: str, read: Callable[[Any], T], faults: list[str] | None = None) -> list[T]:
+def _each(
+    written: Any, noun: str, read: Callable[[Any], T], faults: list[InputError] | None = None
+) -> list[T]:
     """Reads a list of entries, or a mapping from their names. Faults are raised unless a list collects them."""
-    if isinstance(written, Mapping):
-        if not all(entry is None or isinstance(entry, Mapping) for entry in written.values()):
-            raise InputError(f"{noun}s: write a list, with a dash before each {noun}")
+    if isinstance(written, Mapping) and all(isinstance(one, Mapping | None) for one in written.values()):
         written = [{"name": name, **(entry or {})} for name, entry in written.items()]
     if not isinstance(written, list):
         raise InputError(f"{noun}s: write a list, with a dash before each {noun}")
     entries: list[T] = []
-    found: list[str] = [] if faults is None else faults
+    found: list[InputError] = [] if faults is None else faults
     for number, entry in enumerate(written, 1):
         name = entry.get("name") if isinstance(entry, Mapping) else None
         try:
             with faults_in(f"{noun} {name!r}" if _safe_to_show(name) else f"{noun} {number}"):
                 entries.append(read(entry))
         except InputError as error:
-            found.append(str(error))
-    if found and faults is None:
-        raise InputError("\n".join(found))
+            found.append(error)
+    if faults is None:
+        _raise_together(found)
     return entries
+
+
+def _raise_together(faults: list[InputError]) -> None:
+    if faults:
+        remedies = dict.fromkeys(remedy for fault in faults for remedy in fault.remedies)
+        raise InputError("\n".join(fault.message for fault in faults), *remedies)
 
 
 def _case(written: Any, shared: dict[str, dict[str, Any]], variables: dict[str, Any], folder: Path) -> Case:

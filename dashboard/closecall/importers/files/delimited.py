@@ -10,11 +10,13 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from closecall.importers.files import grids
 from closecall.importers.files.chunks import Chunk
 from closecall.importers.files.json_files import line_blocks
+from closecall.importers.files.streams import size_text
 from closecall.importers.findings import Findings
 from closecall.importers.names import is_known
 from closecall.model import limits
@@ -26,7 +28,7 @@ csv.field_size_limit(limits.MAX_ROW_BYTES)
 def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> Iterator[Chunk]:
     blocks = line_blocks(text, limits.MAX_ROW_BYTES)
     first = next(blocks, "")
-    delimiter = max(",\t;|", key=lambda candidate: _fit(first, candidate))
+    delimiter = delimiter_of(first)
     top = list(_first_rows(first, delimiter))
     if not top:
         return
@@ -48,13 +50,18 @@ def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> 
         line = rows.line
 
 
+def delimiter_of(text: str) -> str:
+    """A tab or semicolon wins a tie, since commas are common inside cells."""
+    return max("\t;,|", key=lambda candidate: _fit(text, candidate))
+
+
 def _line_count(block: str) -> int:
     return block.count("\n") + (not block.endswith("\n"))
 
 
 def _first_rows(block: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Rows with the line that each ends on."""
-    reader = csv.reader(io.StringIO(block[: 2**20]), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(block[: 2**20], newline=None), delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):  # A wrong delimiter can make nonsense of the quotes.
         for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS):
             yield reader.line_num, row
@@ -80,7 +87,8 @@ def _simple_chunk(block: str, line: int, names: list[str], delimiter: str) -> Ch
         )
     except pa.ArrowInvalid:
         return None
-    if len(cells) != _line_count(block):
+    longest = sum(pc.max(pc.binary_length(column)).as_py() or 0 for column in cells.columns)
+    if len(cells) != _line_count(block) or longest > limits.MAX_ROW_BYTES:
         return None
     return grids.without_filler(Chunk(np.arange(line + 1, line + 1 + len(cells)), cells))
 
@@ -91,8 +99,8 @@ class _Rows:
     def __init__(self, block: str, rest: IO[str], delimiter: str, spaced: bool, line: int) -> None:
         self.line = line
         self._start, self._end = line, line + _line_count(block)
-        lines = chain(io.StringIO(block), self._running_on(rest))
-        self._reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
+        self._row_bytes = 0
+        self._reader = csv.reader(self._lines(block, rest), delimiter=delimiter, skipinitialspace=spaced)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         while self.line < self._end:
@@ -101,12 +109,16 @@ class _Rows:
             except csv.Error:
                 raise self._unclosed() from None
             yield self.line + 1, row
-            self.line = self._start + self._reader.line_num
+            self.line, self._row_bytes = self._start + self._reader.line_num, 0
 
-    def _running_on(self, rest: IO[str]) -> Iterator[str]:
-        while 0 < len(line := rest.readline(limits.MAX_ROW_BYTES)) < limits.MAX_ROW_BYTES:
+    def _lines(self, block: str, rest: IO[str]) -> Iterator[str]:
+        for line in chain(io.StringIO(block), iter(lambda: rest.readline(limits.MAX_ROW_BYTES), "")):
+            self._row_bytes += len(line.encode())
+            if self._row_bytes > limits.MAX_ROW_BYTES:
+                raise self._unclosed(f"starts a row of over {size_text(limits.MAX_ROW_BYTES)}, or ")
             yield line
         raise self._unclosed()
 
-    def _unclosed(self) -> InputError:
-        return InputError(f'Line {self.line + 1} opens a quote that is never closed. Write a quote as "".')
+    def _unclosed(self, other_cause: str = "") -> InputError:
+        cause = f"{other_cause}opens a quote that is never closed"
+        return InputError(f'Line {self.line + 1} {cause}. Write a quote inside a cell as "".')

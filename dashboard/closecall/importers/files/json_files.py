@@ -32,8 +32,9 @@ def is_json_lines(start: str) -> bool:
 def line_blocks(text: IO[str], longest: int) -> Iterator[str]:
     """Pieces of a text that end where a line does."""
     while block := text.read(CHUNK_CHARACTERS):
-        rest = "" if block.endswith("\n") else text.readline(longest)
-        if len(rest) == longest:
+        room = longest - (len(block) - 1 - block.rfind("\n"))
+        rest = "" if block.endswith("\n") else text.readline(room + 1)
+        if len(rest) > room:
             raise _too_long(longest)
         yield block + rest
 

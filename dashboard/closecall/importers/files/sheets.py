@@ -16,7 +16,7 @@ from closecall.importers.files.streams import size_text
 from closecall.importers.findings import Findings
 from closecall.importers.names import is_known
 from closecall.model import limits
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 
 _EXCEL_ROWS = 2**20
 
@@ -81,7 +81,8 @@ def _choose_sheet(sheets: list[Any], name: str | None, findings: Findings) -> An
         raise InputError(f"It has no sheet called {name!r}. Its sheets are: {titles}.")
     chosen = max(sheets, key=lambda sheet: (sheet.sheet_state == "visible", _known_names(sheet)))
     if len(sheets) > 1:
-        findings.note(f"Read the sheet {chosen.title!r}. Choose another with --sheet: {titles}.")
+        remedy = Remedy("To read another", option="sheet", value="NAME")
+        findings.note(f"Read the sheet {chosen.title!r}, of: {titles}.", remedy)
     return chosen
 
 

@@ -8,10 +8,10 @@ from closecall.importers.files import json_files
 from closecall.importers.files.chunks import Chunk
 from closecall.importers.files.delimited import read_delimited
 from closecall.importers.files.sheets import read_parquet, read_workbook
-from closecall.importers.files.streams import encoding_of
+from closecall.importers.files.streams import ENCODING_SAMPLE_BYTES, encoding_of, not_text
 from closecall.importers.findings import Findings
 from closecall.importers.tables.layouts import export_of
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
 
 
@@ -26,26 +26,27 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
     if magic == b"\xd0\xcf\x11\xe0":
         raise InputError("It is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
 
-    encoding = options.encoding or encoding_of(stream)
+    encoding = encoding_of(stream.read(ENCODING_SAMPLE_BYTES), options.encoding)
+    stream.seek(0)
     if not options.encoding and not encoding.startswith("utf"):
-        findings.note(
-            f"The text was read as {encoding}. If letters look wrong, name another with --encoding."
-        )
+        remedy = Remedy("If letters look wrong", option="encoding", value="NAME")
+        findings.note(f"The text was read as {encoding}.", remedy)
     start = stream.read(2**18).decode(encoding, "ignore")
     start = start[json_files.skip_filler(start, 0) :]
     stream.seek(0)
     if start[:200].count("\0") > 4:
-        raise InputError("It is not text, Parquet or xlsx. Save it as UTF-8, or name its --encoding.")
+        raise not_text(encoding)
     is_lines = json_files.is_json_lines(start.replace("\r", "\n"))
     name = "JSONL" if is_lines else "JSON" if start[:1] in ("{", "[") else "CSV"
     # In our own CSV a carriage return inside a cell is part of the text. Elsewhere it ends a line.
     ours = name == "CSV" and "\n" in start and export_of(start.partition("\n")[0].split(","))
-    return name, _read_text(
-        io.TextIOWrapper(stream, encoding, newline="\n" if ours else None), name, options, findings
-    )
+    text = io.TextIOWrapper(stream, encoding, newline="\n" if ours else None)
+    return name, _read_text(text, name, options, findings)
 
 
-def _read_text(text: IO[str], name: str, options: ImportOptions, findings: Findings) -> Iterator[Chunk]:
+def _read_text(
+    text: io.TextIOWrapper, name: str, options: ImportOptions, findings: Findings
+) -> Iterator[Chunk]:
     try:
         if text.read(1) != "\ufeff":
             text.seek(0)
@@ -55,8 +56,7 @@ def _read_text(text: IO[str], name: str, options: ImportOptions, findings: Findi
             yield from json_files.read_json_lines(text, findings)
         else:
             yield from json_files.read_json_document(text, findings)
-    except UnicodeError as error:
-        advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252."
-        raise InputError(f"Part of it is not {getattr(error, 'encoding', 'valid')} text. {advice}") from None
+    except UnicodeError:
+        raise not_text(text.encoding) from None
     finally:
         text.close()

@@ -10,16 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
+import chardet
 
 from closecall.model import limits
-from closecall.model.errors import InputError, NotFoundError
+from closecall.model.errors import InputError, NotFoundError, Remedy
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
 
-# What Excel and PowerShell write. Among every code page, short Western text is usually misjudged.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
-_SAMPLE_BYTES = 4 * 2**20
+ENCODING_SAMPLE_BYTES = 64 * 2**20
 _FAIR_SAMPLE_BYTES = 256 * 2**20
 
 
@@ -86,17 +84,27 @@ def _is_heading_far_past(unpacked: int, file: IO[bytes]) -> bool:
     return unpacked * os.fstat(file.fileno()).st_size / file.tell() > 2 * limits.MAX_UNPACKED_BYTES
 
 
-def encoding_of(stream: IO[bytes]) -> str:
-    sample = stream.read(_SAMPLE_BYTES)
-    stream.seek(0)
-    if len(sample) == _SAMPLE_BYTES:  # End on a whole character.
-        sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b","))]
-    # Ids and JSON look like noise to the library, so nothing is ruled out for being noisy.
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    fitting = [name for match in matches for name in match.could_be_from_charset]
-    if sample and not fitting:
-        raise InputError("It is not text, Parquet or xlsx. Save it as CSV or JSONL in UTF-8.")
-    return "utf_8" if "utf_8" in fitting or not sample else fitting[0]
+def encoding_of(content: bytes, stated: str | None) -> str:
+    """The encoding that the user stated, or else the one detected. ASCII is read as UTF-8."""
+    if stated:
+        try:
+            "".encode(stated)
+        except (LookupError, ValueError):
+            raise InputError(f"{stated!r} is not an encoding. Try utf-8 or cp1252.") from None
+        return stated
+    # Among DOS and Mac code pages too, a short Western text is often misjudged.
+    found = chardet.detect(
+        content,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=ENCODING_SAMPLE_BYTES,
+        compat_names=False,
+    )["encoding"]
+    return "utf-8" if found in (None, "ascii") else found
+
+
+def not_text(encoding: str) -> InputError:
+    remedy = Remedy("If it is in another encoding", option="encoding", value="NAME")
+    return InputError(f"It is not text in {encoding}. Save it as plain text in UTF-8.", remedy)
 
 
 def size_text(size: int) -> str:

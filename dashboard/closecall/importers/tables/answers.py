@@ -6,14 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.importers.findings import Findings, shown
+from closecall.importers.findings import Findings, map_remedy, shown
 from closecall.importers.tables import cells, first_values, probabilities
 from closecall.importers.tables.columns import ROUNDING, Columns, Mask, Numbers, given, mask_of
 from closecall.importers.tables.distributions import Distributions
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.table import Table, spelled
+from closecall.model.errors import Remedy
 from closecall.model.imports import ImportOptions
 from closecall.model.limits import MAX_LABELS
+from closecall.model.sides import FALSE_WORDS, TRUE_WORDS, side_of
 
 _NO_ERROR = pa.array(sorted(cells.NOTHING | {"false", "0", "0.0", "no", "ok", "{}"}))
 
@@ -76,7 +78,7 @@ class AnswerReader:
         if ordered is not None:
             labels = self._by_position(columns, field, labels, found, ordered)
         if noul.any():
-            sides = columns.parsed_from(field, pc.if_else(noul, labels, None), _side, pa.string())
+            sides = columns.parsed_from(field, pc.if_else(noul, labels, None), cells.side, pa.string())
             labels = pc.if_else(noul, sides, labels)
         return labels
 
@@ -105,9 +107,8 @@ class AnswerReader:
         levels = _in_order({*self._levels, *pc.unique(found.only(rows).labels).to_pylist()})
         rows = rows & (given(choice) | found.reported())
         if not levels and (rows & (found.counts == 0)).any():
-            self._findings.note(
-                "Levels are in the order that they appear. List them with --map options=COLUMN."
-            )
+            remedy = map_remedy("To give their order", "options")
+            self._findings.note("Levels are in the order that they appear.", remedy)
         if not levels or not rows.any():
             return found
         declared = pa.array([levels], pa.list_(pa.string())).take(
@@ -120,16 +121,15 @@ class AnswerReader:
     ) -> Distributions:
         """P(true) and P(false), from either of them or from the probability of the chosen side."""
         words = pc.utf8_lower(found.labels)
-        sides = []
-        unknown = np.ones(len(words), bool)
-        for spellings in (cells.TRUE, cells.FALSE):
-            entries = mask_of(pc.is_in(words, pa.array(spellings)))
-            sides.append(found.entries(entries).highest())
-            unknown &= ~entries
+        true_entries, false_entries = (
+            mask_of(pc.is_in(words, pa.array(spellings))) for spellings in (TRUE_WORDS, FALSE_WORDS)
+        )
+        unknown = ~true_entries & ~false_entries
         columns.fault(found.any(unknown), "A noul's labels must be true and false, or yes and no.")
+        true, false = found.entries(true_entries).highest(), found.entries(false_entries).highest()
         chose_false = mask_of(pc.equal(choice, "false")) & (not self._states_true_side)
-        true = np.where(np.isnan(sides[0]) & ~chose_false, sure, sides[0])
-        false = np.where(np.isnan(sides[1]) & chose_false, sure, sides[1])
+        true = np.where(np.isnan(true) & ~chose_false, sure, true)
+        false = np.where(np.isnan(false) & chose_false, sure, false)
         true, false = (
             np.where(np.isnan(a), np.round(1 - b, 12), a) for a, b in ((true, false), (false, true))
         )
@@ -149,7 +149,8 @@ class AnswerReader:
             is_level = np.where(found.reported(), abs(score - level) < abs(score - level / steps), False)
             score = np.where(rated & is_level, score / steps, score)
         outside = (score < 0) | (score > 1 + ROUNDING)
-        columns.fault_in("score", outside, "is not from 0 to 1; give its scale, as in --score-range 1:5")
+        remedy = Remedy("To give its scale", option="score_range", value="LOW:HIGH")
+        columns.fault_in("score", outside, "is not from 0 to 1", remedy)
         return score if columns.layout.export else np.minimum(score, 1)
 
 
@@ -158,11 +159,6 @@ def _error(columns: Columns) -> pa.Array:
     if columns.layout.export or text.null_count == len(text):
         return text
     return pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _NO_ERROR), None, text)
-
-
-def _side(text: str) -> str | None:
-    side = cells.boolean(text)
-    return None if side is None else "true" if side else "false"
 
 
 def _position(text: str) -> int:
@@ -175,7 +171,7 @@ def _position(text: str) -> int:
 
 
 def _score_cell(text: str) -> float | None:
-    return float(bool(cells.boolean(text))) if first_values.two_sided([text]) else cells.share(text)
+    return float(side == "true") if (side := side_of(text)) else cells.share(text)
 
 
 def _in_order(levels: set[str]) -> list[str]:
@@ -206,12 +202,10 @@ def _states_true_side(table: Table, layout: Layout, findings: Findings) -> bool:
         return False
     low = high = 0
     for choices, numbers in table.scan([layout.places["choice"], layout.places[field]]):
-        false = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(choices)), pa.array(cells.FALSE))
+        false = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(choices)), pa.array(FALSE_WORDS))
         for number in map(first_values.as_number, numbers.filter(false)[:1_000].to_pylist()):
-            low, high = (
-                low + (number is not None and number < 0.5),
-                high + (number is not None and number > 0.5),
-            )
+            low += number is not None and number < 0.5
+            high += number is not None and number > 0.5
     meaning = "P(true)" if low > high else "the probability of the chosen side"
     findings.note(f"Read {shown(spelled(layout.places[field]))} as {meaning}.")
     return low > high

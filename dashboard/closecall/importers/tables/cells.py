@@ -2,15 +2,14 @@
 
 import ast
 import json
-import math
 import re
 import unicodedata
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from closecall.model.shares import read_number
+from closecall.model.sides import side_of
+
 NOTHING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
-TRUE = frozenset({"true", "yes", "y", "t", "1", "1.0", "pass", "passed", "wahr", "vrai"})
-FALSE = frozenset({"false", "no", "n", "f", "0", "0.0", "fail", "failed", "falsch", "faux"})
 
 _DECORATION = re.compile(r"[\s$'’]|usd|us(?=\$)|ms$", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
@@ -26,8 +25,7 @@ def number(text: str, decimal_mark: str | None = None) -> float | None:
         return None
     digits = _DECORATION.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-")
     percent = digits.endswith("%")
-    digits = digits.removesuffix("%")
-    if grouped := _GROUPED.fullmatch(digits):
+    if grouped := _GROUPED.fullmatch(digits.removesuffix("%")):
         mark = grouped[1]
         if grouped[2] or (not percent and decimal_mark not in (None, mark)):
             digits = digits.replace(mark, "")
@@ -36,21 +34,14 @@ def number(text: str, decimal_mark: str | None = None) -> float | None:
             raise ValueError(f"could be {whole} or {fraction}; write it one of those ways")
     elif "," in digits and "." in digits:
         digits = digits.replace("," if digits.rfind(",") < digits.rfind(".") else ".", "")
-    try:
-        value = float(Decimal(digits.replace(",", ".")).scaleb(-2 if percent else 0))
-    except (InvalidOperation, ArithmeticError):
-        raise ValueError("is not a number") from None
-    if not math.isfinite(value) or "_" in digits:
+    if (value := read_number(digits)) is None:
         raise ValueError("is not a number")
     return value
 
 
-def boolean(text: str) -> bool | None:
-    word = text.strip().casefold()
-    if word in TRUE or word in FALSE:
-        return word in TRUE
-    if word in NOTHING:
-        return None
+def side(text: str) -> str | None:
+    if (found := side_of(text)) or is_nothing(text):
+        return found
     raise ValueError("is neither true nor false")
 
 

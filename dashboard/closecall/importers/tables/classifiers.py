@@ -1,109 +1,102 @@
 """Which classifier, question and kind each row belongs to."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.importers.findings import Findings
-from closecall.importers.names import key_from, plain
+from closecall.importers.findings import Findings, map_remedy
+from closecall.importers.names import squeezed
 from closecall.importers.tables import first_values
 from closecall.importers.tables.columns import Columns, given
 from closecall.importers.tables.layouts import Layout
-from closecall.importers.tables.table import Table, spelled
-from closecall.model.errors import InputError
+from closecall.importers.tables.table import GAP, Table, joined, spelled
+from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
+from closecall.model.keys import are_alike, key_from, refuse_shared_keys
 
 MAX_CLASSIFIERS = 1_000
 
-_FIELDS = ("classifier", "question", "kind")
-_GAP = "\x1f"
 
+class _Group(NamedTuple):
+    """What some rows say of themselves, or else the keys that they are stored under."""
 
-@dataclass(frozen=True)
-class Owner:
-    key: str | None  # None for labels that wait for a classifier.
+    classifier: str | None  # None for labels that wait for a classifier.
     question: str | None
     kind: str
 
 
-class Owners:
+class RowClassifiers:
     """Gives each group of rows in a file a classifier of its own."""
 
     def __init__(
         self, table: Table, layout: Layout, stem: str, options: ImportOptions, findings: Findings
     ) -> None:
-        self._fields = [name for name in _FIELDS if name in layout.places]
-        self._groups = self._find_groups(table, layout)
+        self._fields = [name for name in _Group._fields if name in layout.places]
+        self._texts = self._distinct_texts(table, layout)
         usual = options.kind or _usual_kind(table, layout)
-        parts = [self._parts(group, usual) for group in self._groups]
-        self._owners = _name(parts, stem if layout.has_results else None, options)
-        self.kinds = {owner.kind for owner in self._owners}
-        keys = list(dict.fromkeys(owner.key for owner in self._owners if owner.key))
-        if len(keys) > 1 and layout.has_results and not layout.export:
-            varied = (name for at, name in enumerate(_FIELDS) if len({part[at] for part in parts}) > 1)
-            column = spelled(layout.places[next(varied)])
+        written = [self._group(text, usual) for text in self._texts]
+        varied = [name for name in _Group._fields if len({getattr(group, name) for group in written}) > 1]
+        self._groups = _with_keys(written, varied, stem if layout.has_results else None, options)
+        self.kinds = {group.kind for group in self._groups}
+        keys = list(dict.fromkeys(group.classifier for group in self._groups if group.classifier))
+        if not layout.has_results or layout.export:
+            return
+        name = options.classifier or written[0].classifier or written[0].question
+        if len(keys) > 1:
+            column, listed = spelled(layout.places[varied[0]]), ", ".join(keys[:20])
+            findings.note(f"Split the rows by {column!r} into {len(keys)} classifiers: {listed}.")
+        elif keys and not (name and are_alike(name, keys[0])):
+            remedy = Remedy("To name it yourself", option="classifier", value="KEY")
             findings.note(
-                f"Split the rows by {column!r} into {len(keys)} classifiers: {', '.join(keys[:20])}."
-            )
-        elif keys and layout.has_results and not options.classifier and not any(parts[0][:2]):
-            findings.note(
-                f"Named the classifier {keys[0]!r} after the file. Choose a name with --classifier."
+                f"Named the classifier {keys[0]!r} after {repr(name) if name else 'the file'}.", remedy
             )
 
-    def _find_groups(self, table: Table, layout: Layout) -> list[str]:
+    def _distinct_texts(self, table: Table, layout: Layout) -> list[str]:
         if not self._fields:
             return [""]
-        groups: dict[str, None] = {}
+        texts: dict[str, None] = {}
         for values in table.scan([layout.places[name] for name in self._fields]):
-            groups |= dict.fromkeys(pc.unique(_joined(values)).to_pylist())
-            if len(groups) > MAX_CLASSIFIERS:
-                raise InputError(
-                    f"Its rows would make over {MAX_CLASSIFIERS:,} classifiers. If a column was misread, "
-                    f"leave it out with --map {self._fields[0]}= (and nothing after the sign)."
-                )
-        return list(groups)
+            texts |= dict.fromkeys(pc.unique(joined(values)).to_pylist())
+            if len(texts) > MAX_CLASSIFIERS:
+                remedy = map_remedy("If a column was misread", self._fields[0], "")
+                raise InputError(f"Its rows would make over {MAX_CLASSIFIERS:,} classifiers.", remedy)
+        return list(texts)
 
-    def _parts(self, group: str, usual_kind: str) -> tuple[str, str, str]:
-        values = dict(zip(self._fields, (part.strip() for part in group.split(_GAP)), strict=False))
+    def _group(self, text: str, usual_kind: str) -> _Group:
+        values = dict(zip(self._fields, (part.strip() for part in text.split(GAP)), strict=False))
         kind = first_values.KINDS.get(values.get("kind", "").casefold(), usual_kind)
-        return values.get("classifier", ""), values.get("question", ""), kind
+        return _Group(values.get("classifier", ""), values.get("question", ""), kind)
 
-    def of(self, columns: Columns) -> tuple[pa.Array, pa.Array, pa.Array]:
+    def of(self, columns: Columns) -> list[pa.Array]:
         """Each row's classifier key, question and kind."""
         written = pc.utf8_lower(pc.utf8_trim_whitespace(columns.label("kind")))
         known = pc.index_in(written, pa.array(first_values.KINDS.keys()))
         columns.fault_in("kind", given(written) & ~given(known), "is not choice, noul or score")
         if self._fields:
-            joined = _joined([columns.verbatim(name) for name in self._fields])
-            at = pc.index_in(joined, pa.array(self._groups, pa.string()))
+            at = pc.index_in(joined(map(columns.verbatim, self._fields)), pa.array(self._texts, pa.string()))
         else:
             at = pa.repeat(0, len(columns))
-        keys, questions, kinds = (
-            pa.array([getattr(owner, name) for owner in self._owners], pa.string()).take(at)
-            for name in ("key", "question", "kind")
-        )
-        return keys, questions, kinds
+        return [pa.array(values, pa.string()).take(at) for values in zip(*self._groups, strict=True)]
 
 
-def _joined(values: list[pa.Array]) -> pa.Array:
-    return pc.binary_join_element_wise(*values, _GAP, null_handling="replace")
-
-
-def _name(parts: list[tuple[str, str, str]], stem: str | None, options: ImportOptions) -> list[Owner]:
-    several_names, several_questions = (len({part[at] for part in parts}) > 1 for at in (0, 1))
+def _with_keys(
+    written: list[_Group], varied: list[str], stem: str | None, options: ImportOptions
+) -> list[_Group]:
+    refuse_shared_keys(group.classifier or "" for group in written)
+    refuse_shared_keys(group.question or "" for group in written)
     drafts = []
-    for name, question, kind in parts:
-        key = [options.classifier, name if several_names or not options.classifier else None]
-        key += [question if stem and (several_questions or not any(key)) else None]
-        asked = [options.question, question if several_questions or not options.question else None]
+    for name, question, kind in written:
+        key = [options.classifier, name if "classifier" in varied or not options.classifier else None]
+        key += [question if stem and ("question" in varied or not any(key)) else None]
+        asked = [options.question, question if "question" in varied or not options.question else None]
         drafts.append((_key(key) or _key([stem]), _key(asked), kind))
     # A classifier has one kind, and so does a question.
     key_kinds = Counter(key for key, _ in {(key, kind) for key, _, kind in drafts})
     question_kinds = Counter(question for question, _ in {(question, kind) for _, question, kind in drafts})
     return [
-        Owner(
+        _Group(
             _key([key, kind]) if key and key_kinds[key] > 1 else key,
             _key([question, kind]) if question and question_kinds[question] > 1 else question,
             kind,
@@ -132,4 +125,4 @@ def _usual_kind(table: Table, layout: Layout) -> str:
         *(table.keys_at(places["probabilities"]) if layout.has("probabilities") else ()),
     }
     labels |= set(table.sample(places["choice"]) if layout.has("choice") else ())
-    return "noul" if labels and {plain(label) for label in labels} <= {"true", "false"} else "choice"
+    return "noul" if labels and {squeezed(label) for label in labels} <= {"true", "false"} else "choice"

@@ -17,6 +17,7 @@ from closecall.importers.findings import MAX_PROBLEMS, Findings, shown
 from closecall.importers.tables import cells, times
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.table import Place, as_text, column_at, spelled
+from closecall.model.errors import Remedy
 from closecall.model.limits import MAX_LABEL_LENGTH
 
 Mask = NDArray[np.bool_]
@@ -28,7 +29,7 @@ ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class Habits:
+class Conventions:
     """How a file as a whole writes things, where one cell alone could be read two ways."""
 
     typed_by_hand: bool = False  # CSV or xlsx, where spaces around a cell mean nothing.
@@ -54,34 +55,37 @@ def nullable(numbers: Numbers, kind: pa.DataType | None = None) -> pa.Array:
 class Columns:
     chunk: Chunk
     layout: Layout
-    habits: Habits
-    _faults: list[tuple[Mask, Callable[[int], str]]] = field(default_factory=list)
+    conventions: Conventions
+    _faults: list[tuple[Mask, Callable[[int], str], tuple[Remedy, ...]]] = field(default_factory=list)
     _texts: dict[Place, pa.Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.chunk)
 
-    def fault(self, rows: Mask, reason: str | Callable[[int], str]) -> None:
+    def fault(self, rows: Mask, reason: str | Callable[[int], str], *remedies: Remedy) -> None:
         if rows.any():
-            self._faults.append((rows, (lambda _: reason) if isinstance(reason, str) else reason))
+            self._faults.append((rows, (lambda _: reason) if isinstance(reason, str) else reason, remedies))
 
-    def fault_in(self, source: str | Place, rows: Mask, words: str | Callable[[int], str]) -> None:
+    def fault_in(
+        self, source: str | Place, rows: Mask, words: str | Callable[[int], str], *remedies: Remedy
+    ) -> None:
         """Rejects rows with a reason that quotes their cell."""
 
         def reason(row: int) -> str:
             cell = f"{spelled(self._place(source))}: {shown(self.text(source)[row].as_py())}"
             return f"{cell} {words if isinstance(words, str) else words(row)}."
 
-        self.fault(rows, reason)
+        self.fault(rows, reason, *remedies)
 
     def good_rows(self, findings: Findings) -> Mask:
         bad = np.zeros(len(self), bool)
-        for rows, _ in self._faults:
+        for rows, _, _ in self._faults:
             bad |= rows
         # Rows that came from one record go in together or not at all.
         lines, first = np.unique(self.chunk.lines[bad], return_index=True)
         for line, row in zip(lines, np.flatnonzero(bad)[first][:MAX_PROBLEMS], strict=False):
-            findings.reject(int(line), next(reason(int(row)) for rows, reason in self._faults if rows[row]))
+            reason, remedies = next((why, ways) for rows, why, ways in self._faults if rows[row])
+            findings.reject(int(line), reason(int(row)), *remedies)
         findings.rejected += max(0, len(lines) - MAX_PROBLEMS)
         return ~np.isin(self.chunk.lines, lines)
 
@@ -99,7 +103,7 @@ class Columns:
         place = self._place(source)
         if place not in self._texts:
             text = self.verbatim(place)
-            if self.layout.export and self.habits.typed_by_hand:
+            if self.layout.export and self.conventions.typed_by_hand:
                 text = pc.replace_substring_regex(text, r"^'([-=+@\t\r\n'])", r"\1")
             self._texts[place] = text
         return self._texts[place]
@@ -109,7 +113,7 @@ class Columns:
         text = self.text(source)
         if text.null_count == len(text):
             return text
-        if self.habits.typed_by_hand and not self.layout.export:
+        if self.conventions.typed_by_hand and not self.layout.export:
             text = pc.utf8_trim_whitespace(text)
         lengths = pc.utf8_length(text)
         self.fault_in(source, mask_of(pc.greater(lengths, longest)), f"is over {longest:,} characters long")
@@ -129,14 +133,16 @@ class Columns:
                 values.append(parse(cell))
             except ValueError as error:
                 values.append(None)
-                errors[code] = str(error)
-        if errors:
+                errors[code] = error
+        for failure in {type(error) for error in errors.values()}:
             codes = pc.fill_null(coded.indices, -1).to_numpy()
-            self.fault_in(source, np.isin(codes, list(errors)), lambda row: errors[codes[row]])
+            rows = np.isin(codes, [code for code, error in errors.items() if type(error) is failure])
+            remedies = getattr(failure, "remedies", ())
+            self.fault_in(source, rows, lambda row: str(errors[coded.indices[row].as_py()]), *remedies)
         return pa.array(values, kind).take(coded.indices)
 
     def number(self, source: str | Place, parse: Callable[[str], float | None] | None = None) -> Numbers:
-        raw, mark = self.raw(source), self.habits.decimal_mark
+        raw, mark = self.raw(source), self.conventions.decimal_mark
         if raw.null_count == len(raw):
             return np.full(len(self), np.nan)
         try:
@@ -153,7 +159,7 @@ class Columns:
     def share(self, source: str | Place) -> Numbers:
         """A number from 0 to 1."""
         numbers = self.number(source, cells.share)
-        if self._place(source) in self.habits.percentages:
+        if self._place(source) in self.conventions.percentages:
             signed = mask_of(pc.match_substring(self.text(source), "%"))
             numbers = np.where(signed, numbers, np.round(numbers / 100, 14))
         self.fault_in(
@@ -173,7 +179,7 @@ class Columns:
         return nullable(np.where(bad, np.nan, numbers), pa.int32())
 
     def flag(self, source: str) -> pa.Array:
-        return self.parsed(source, cells.boolean, pa.bool_())
+        return pc.equal(self.parsed(source, cells.side, pa.string()), "true")
 
     def time(self, source: str) -> pa.Array:
         raw = self.raw(source)
@@ -188,4 +194,4 @@ class Columns:
                 source, (ticks < _YEARS_1_TO_9999[0]) | (ticks >= _YEARS_1_TO_9999[1]), "is not a date"
             )
             return moments
-        return self.parsed(source, lambda cell: times.moment(cell, self.habits.day_first), _UTC)
+        return self.parsed(source, lambda cell: times.moment(cell, self.conventions.day_first), _UTC)

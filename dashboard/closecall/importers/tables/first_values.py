@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from closecall.importers.tables import cells
+from closecall.model.sides import side_of
 
 KINDS = {"choice": "choice", "noul": "noul", "score": "score"}
 KINDS |= {"boolean": "noul", "bool": "noul", "binary": "noul", "categorical": "choice", "ordinal": "score"}
@@ -38,7 +39,7 @@ def structured(values: list[str]) -> bool:
 
 
 def two_sided(values: list[str]) -> bool:
-    return mostly(values, lambda value: value.strip().casefold() in cells.TRUE | cells.FALSE)
+    return mostly(values, side_of)
 
 
 def fits(field: str, name: str, values: list[str]) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from closecall.importers.names import plain
+from closecall.importers.names import squeezed
 from closecall.importers.tables.table import Place, spelled
 from closecall.model.imports import FIELDS
 
@@ -24,9 +24,9 @@ EXPORTS: dict[Export, tuple[str, str]] = {
 
 
 def export_of(columns: list[str]) -> Export | None:
-    names = set(map(plain, columns))
+    names = set(map(squeezed, columns))
     for export, (marks, others) in EXPORTS.items():
-        needed, optional = ({plain(name) for name in text.split()} for text in (marks, others))
+        needed, optional = ({squeezed(name) for name in text.split()} for text in (marks, others))
         if needed <= names and (export != "traces" or names <= needed | optional):
             return export
     return None

@@ -6,41 +6,28 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from closecall.importers.files.chunks import Record
-from closecall.importers.names import NAMES, is_known, plain
+from closecall.importers.names import is_known, names_for, squeezed
 from closecall.importers.tables import system_one
 
 # A digest of the record that a row came from. No user's column starts with a space.
 ORIGIN = " origin"
 
 _ENVELOPES = ("results", "data", "rows", "records", "items", "predictions", "traces", "examples", "labels")
-_SHARED = {
-    name for field in ("model", "classifier", "kind", "options", "min_confidence") for name in NAMES[field]
-}
-_ROW_FIELDS = (
-    "id",
-    "input",
-    "output",
-    "messages",
-    "choice",
-    "probabilities",
-    "score",
-    "gold",
-    "label",
-    "error",
-)
-_OF_A_ROW = {name for field in _ROW_FIELDS for name in NAMES[field]} | {"answers"}
+_SHARED = names_for("model", "classifier", "kind", "options", "min_confidence")
+_ANSWERS = names_for("choice", "probabilities", "score", "gold", "label", "error") | {"answers"}
+_OF_A_ROW = names_for("id", "input", "output", "messages") | _ANSWERS
 
 
 def shared_fields(header: Record) -> dict[str, Any]:
     """What an envelope or header says about every row."""
     inner = (value for value in header.values() if isinstance(value, dict) and not _is_row(value))
     fields = {key: value for part in (*inner, header) for key, value in part.items()}
-    return {key: value for key, value in fields.items() if plain(key) in _SHARED and not _objects(value)}
+    return {key: value for key, value in fields.items() if squeezed(key) in _SHARED and not _objects(value)}
 
 
 def is_header(first: Record, second: Record) -> bool:
     """Whether a file's first record describes the run, and is not a row of it."""
-    ours, theirs = ({plain(key) for key in record} & _OF_A_ROW for record in (first, second))
+    ours, theirs = ({squeezed(key) for key in record} & _OF_A_ROW for record in (first, second))
     return bool(theirs) and not ours & (theirs | {"error", "choice", "id", "traceid"})
 
 
@@ -55,7 +42,7 @@ def unwrapped(record: Record) -> list[Any] | None:
         ]
     lists = [key for key, value in record.items() if _objects(value)]
     key = next((key for key in _ENVELOPES if key in lists), lists[0] if len(lists) == 1 else None)
-    has_text = any(plain(name) in (*NAMES["input"], *NAMES["output"]) for name in record)
+    has_text = any(squeezed(name) in names_for("input", "output") for name in record)
     if key is not None and (not _is_row(record) or (key in _ENVELOPES and not has_text)):
         shared = shared_fields({name: value for name, value in record.items() if name != key})
         return [shared | row for row in record[key]]
@@ -106,4 +93,4 @@ def _objects(value: Any) -> bool:
 
 
 def _is_row(record: Record) -> bool:
-    return any(plain(key) in _OF_A_ROW for key in record)
+    return any(squeezed(key) in _OF_A_ROW for key in record)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.files.chunks import evaluate
-from closecall.importers.findings import shown
+from closecall.importers.findings import map_remedy, shown
 from closecall.importers.tables import cells
 from closecall.importers.tables.columns import ROUNDING, Columns, Mask, given, mask_of
 from closecall.importers.tables.distributions import Distributions
@@ -131,7 +131,8 @@ def _named(columns: Columns, found: Distributions) -> Distributions:
     worded = given(choice) & ~mask_of(pc.utf8_is_digit(choice))
     columns.fault(
         listed & (declared == 0) & worded,
-        "The probabilities are a list with no labels. Name their column with --map options=COLUMN.",
+        "The probabilities are a list with no labels.",
+        map_remedy("To name the labels", "options"),
     )
     return replace(found, labels=pc.coalesce(found.labels, by_option, pa.array(positions).cast(pa.string())))
 

@@ -2,17 +2,26 @@
 
 import difflib
 import re
+from dataclasses import dataclass
 
-from closecall.importers.findings import Findings
-from closecall.importers.names import NAMES, plain
-from closecall.importers.tables import ambiguities, first_values
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.importers.findings import Findings, map_remedy
+from closecall.importers.names import NAMES, squeezed
+from closecall.importers.tables import first_values
+from closecall.importers.tables.columns import Columns, Conventions
 from closecall.importers.tables.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
-from closecall.importers.tables.table import Place, Table
-from closecall.model.errors import InputError
+from closecall.importers.tables.probabilities import TRUE_SIDE_NAMES, read_probabilities
+from closecall.importers.tables.table import Place, Table, spelled
+from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
 
 _EXPORT_FIELDS = {"trace_id": "id", "timestamp": "time", "label": "gold"}
+_ESSENTIALS = {"choice": "the answer", "input": "the text", "gold": "the gold label"}
 
+_MODELS_OWN = ("jev", "model", "reported", "native", "api", "typesafe", "stated", "self")
 _CONTAINERS = {"result", "response", "answer", "prediction", "output", "usage", "classification", "request"}
 _ANSWER_FIELDS = {"confidence", "top_probability", "probabilities", "score", "reason", "error", "model"}
 _ANSWER_FIELDS |= {"duration_ms", "cost"}
@@ -46,7 +55,7 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
             _take_first(table, layout, candidates, name, [start + known for known in NAMES[name]])
     if not prefix and "probabilities" not in options.mapping:
         _take_probability_columns(table, layout, candidates)
-    ambiguities.settle(table, layout, options, findings, {} if prefix else candidates)
+    _Ambiguities(table, layout, options, findings, {} if prefix else candidates).settle()
 
     if not layout.has_results:
         kept = {*chosen, "duration_ms", *(["expected"] if options.expected_as_gold else [])}
@@ -61,7 +70,7 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
         for name in table.columns
         if name not in used
         and not name.startswith((" ", "__index_level"))
-        and not (layout.has_results and _ABOUT_THE_ANSWER.search(plain(name)))
+        and not (layout.has_results and _ABOUT_THE_ANSWER.search(squeezed(name)))
         and table.sample((name,))
     ]
     return layout
@@ -106,24 +115,24 @@ def _candidates(table: Table) -> dict[str, Place]:
     found: dict[str, Place] = {}
     for name in table.columns:
         if not name.startswith(" "):
-            found.setdefault(plain(name), (name,))
+            found.setdefault(squeezed(name), (name,))
     for name in table.columns:
         container, _, key = name.rpartition(".")  # As pandas flattens them.
-        if plain(container) in _CONTAINERS:
-            found.setdefault(plain(key), (name,))
-        for key in table.keys_at((name,)) if plain(name) in _CONTAINERS else ():
-            inside_answer = plain(key) == "label" and plain(name) != "request"
-            found.setdefault("predictedlabel" if inside_answer else plain(key), (name, key))
+        if squeezed(container) in _CONTAINERS:
+            found.setdefault(squeezed(key), (name,))
+        for key in table.keys_at((name,)) if squeezed(name) in _CONTAINERS else ():
+            inside_answer = squeezed(key) == "label" and squeezed(name) != "request"
+            found.setdefault("predictedlabel" if inside_answer else squeezed(key), (name, key))
     return found
 
 
 def _second_answer(layout: Layout, candidates: dict[str, Place]) -> str:
-    """With `--map choice=b_predicted` beside `predicted`, only `b_` columns describe the answer."""
+    """With `b_predicted` mapped as the choice beside `predicted`, only `b_` columns describe the answer."""
     mapped = layout.places.get("choice")
     usual = next((candidates[name] for name in NAMES["choice"] if name in candidates), None)
     if mapped is None or usual in (None, *layout.used) or len(mapped) > 1:
         return ""
-    name = plain(mapped[0])
+    name = squeezed(mapped[0])
     return next((name.removesuffix(end) for end in NAMES["choice"] if name.endswith(end) and name != end), "")
 
 
@@ -131,7 +140,7 @@ def _take_first(table: Table, layout: Layout, found: dict[str, Place], field: st
     places = [found[name] for name in names if name in found and found[name] not in layout.used]
     for place in sorted(places, key=len):
         values = table.sample(place)
-        if values and first_values.fits(field, plain(place[-1]), values):
+        if values and first_values.fits(field, squeezed(place[-1]), values):
             layout.places[field] = place
             return
 
@@ -171,7 +180,7 @@ def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str
 
 def _as_written(label: str, seen: set[str]) -> str:
     """A header such as `P_BILLING` names the label that the rows write as `billing`."""
-    same = [value for value in seen if plain(value) == plain(label)]
+    same = [value for value in seen if squeezed(value) == squeezed(label)]
     if label in seen or len(same) == 1:
         return label if label in seen else same[0]
     return label.lower() if seen and all(value == value.lower() for value in seen) else label
@@ -179,26 +188,243 @@ def _as_written(label: str, seen: set[str]) -> str:
 
 def _check_usable(table: Table, layout: Layout, options: ImportOptions) -> None:
     if options.expected_as_gold and not layout.has("expected"):
-        raise InputError("It has no `expected` column to take as gold. Name one with --map expected=COLUMN.")
+        raise InputError(
+            "It has no `expected` column to take as gold.", map_remedy("To name one", "expected")
+        )
     if layout.has_results or layout.has(*TEXT_FIELDS):
         return
     if not layout.has("gold", "expected"):
         raise NotRecognisedError(
-            f"No column looks like text, an answer or a gold label. Its columns are: {_listed(table)}. "
-            "Say which is which, as in --map choice=COLUMN, --map input=COLUMN or --map gold=COLUMN.",
-            table.columns,
+            f"No column looks like text, an answer or a gold label. Its columns are: {_listed(table)}.",
+            *(map_remedy(f"For {what}", field) for field, what in _ESSENTIALS.items()),
+            columns=table.columns,
         )
     if not layout.has("id"):
         raise NotRecognisedError(
-            "It has gold labels, but no id or text to join them on. Name one with --map id=COLUMN. "
-            f"Its columns are: {_listed(table)}.",
-            table.columns,
+            f"It has gold labels, but no id or text to join them on. Its columns are: {_listed(table)}.",
+            map_remedy("To name the id", "id"),
+            columns=table.columns,
         )
 
 
 class NotRecognisedError(InputError):
     """The file was read, but a person must say what its columns mean."""
 
-    def __init__(self, message: str, columns: list[str] | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, *remedies: Remedy, columns: list[str] | None = None) -> None:
+        super().__init__(message, *remedies)
         self.columns = columns or []
+
+
+@dataclass
+class _Ambiguities:
+    """Columns whose name alone does not say what they hold. Each decision is told to the user."""
+
+    table: Table
+    layout: Layout
+    options: ImportOptions
+    findings: Findings
+    candidates: dict[str, Place]
+
+    def settle(self) -> None:
+        self.one_or_many_probabilities()
+        self.other_tools_names()
+        self.label()
+        self.score()
+        self.confidence()
+        self.question()
+        self.dataset()
+
+    def one_or_many_probabilities(self) -> None:
+        if self._guessed("top_probability") and first_values.structured(self._sample("top_probability")):
+            self._move("top_probability", "probabilities")
+        elif (
+            self._guessed("probabilities")
+            and self.layout.has("choice")
+            and first_values.numeric(self._sample("probabilities"))
+            and squeezed(self._name("probabilities")) not in TRUE_SIDE_NAMES
+        ):
+            self._move("probabilities", "top_probability")
+
+    def other_tools_names(self) -> None:
+        names = self.candidates.keys()
+        if {"name", "choice", "probabilities"} <= names and names & {"expected", "minconfidence"}:  # Anpord.
+            self._take("classifier", self.candidates["name"])
+        if "system" in names and self.layout.has("messages"):  # Anthropic keeps it beside the messages.
+            self._take("system", self.candidates["system"])
+        if {"targetid", "verdict"} <= names and self._guessed("choice"):  # A person's verdicts, from Neens.
+            self._move("choice", "gold")
+        if self._rated() and not self.layout.has("choice", "label"):
+            for name in names & {"answer", "result"}:
+                values = self.table.sample(self.candidates[name])
+                if first_values.mostly(values, lambda value: len(value) < 40 and value[0] not in "{["):
+                    if self._guessed("output") and self.layout.places["output"] == self.candidates[name]:
+                        del self.layout.places["output"]
+                    self._take("choice", self.candidates[name])
+
+    def label(self) -> None:
+        """`label` is the truth, unless the numbers beside it can only be about it."""
+        if not self.layout.has("label"):
+            return
+        name, values = self._name("label"), self._sample("label")
+        if self.layout.has("choice"):
+            overlaps = {v.strip() for v in values} & {v.strip() for v in self._sample("choice")}
+            meaning = "gold" if squeezed(name) == "label" or overlaps else None
+        elif self.layout.has_distribution:
+            meaning = "choice" if self._is_likeliest("label") else "gold"
+        elif self.layout.has("score", "top_probability") and self._label_is_truth_of_a_probability():
+            meaning = "gold"
+        elif self._rated() or self.layout.has("score"):
+            meaning = "choice" if squeezed(name) == "label" or self._rated() else None
+        elif self.layout.has("gold"):
+            meaning = "choice" if squeezed(name) == "label" else None
+        else:
+            meaning = (
+                "gold" if squeezed(name) in ("label", "class", "intent") or not self._has_text() else None
+            )
+        place = self.layout.places.pop("label")
+        if meaning and self._take(meaning, place):
+            what, other = ("true label", "choice") if meaning == "gold" else ("classifier's answer", "gold")
+            if not self.layout.has(other):
+                self.findings.note(f"Took {name!r} as the {what}.", map_remedy("If it is not", other, name))
+
+    def _label_is_truth_of_a_probability(self) -> bool:
+        """A two-sided label beside a number that is often under a half, so cannot be the winner's."""
+        field = "score" if self.layout.has("score") else "top_probability"
+        numbers = [first_values.as_number(value) for value in self._sample(field)]
+        low = any(number is not None and number < 0.5 for number in numbers)
+        judged = self.layout.has("reason", "gold", "confidence")
+        return low and not judged and first_values.two_sided(self._sample("label"))
+
+    def score(self) -> None:
+        """`score` is a rating, unless it stands beside a two-sided truth or a chosen label."""
+        places, kind = self.layout.places, self.options.kind
+        may_be_noul = (
+            kind == "noul" or self.layout.has("kind") or first_values.two_sided(self._sample("gold"))
+        )
+        answered = self.layout.has("choice") or self.layout.has_distribution
+        if self.layout.has("top_probability") and may_be_noul and not answered:
+            self._move("top_probability", "probabilities")
+        is_stated = self.layout.has("kind") or kind == "score" or self.options.score_range
+        if is_stated or not self._guessed("score"):
+            return
+        name = self._name("score")
+        in_range = first_values.mostly(
+            self._sample("score"), lambda value: 0 <= (first_values.as_number(value) or 0) <= 1
+        )
+        if self.layout.has_distribution or (not in_range and (self._has_text() or self.layout.has("choice"))):
+            del places["score"]
+            scale = [] if in_range else [Remedy("To give its scale", option="score_range", value="LOW:HIGH")]
+            self.findings.note(
+                f"Left {name!r} out.", map_remedy("To take it as the score", "score", name), *scale
+            )
+        elif not self.layout.has("choice"):
+            if in_range and (kind == "noul" or first_values.two_sided(self._sample("gold"))):
+                self._move("score", "probabilities")
+                remedy = Remedy("To take it as a rating", option="kind", value="score")
+                self.findings.note(f"Took {name!r} as P(true).", remedy)
+        elif not self._rated() and not self.layout.has("reason") and self._move("score", "top_probability"):
+            remedy = map_remedy("If it is not", "score", name)
+            self.findings.note(f"Took {name!r} as the probability of the chosen label.", remedy)
+
+    def confidence(self) -> None:
+        """`confidence` may only repeat the top probability, with the model's own beside it."""
+        if not self.layout.has_results:
+            return
+        others = {
+            name: place
+            for name, place in self.candidates.items()
+            if name.endswith(("confidence", "conf"))
+            and not name.startswith(("min", "low", "gold", "human"))
+            and place not in self.layout.used
+            and first_values.numeric(self.table.sample(place))
+        }
+        own = next((place for name, place in others.items() if name.startswith(_MODELS_OWN)), None)
+        if "confidence" in self.options.mapping:
+            usual = next((others[name] for name in NAMES["confidence"] if name in others), None)
+            if usual and squeezed(self._name("confidence")).startswith(_MODELS_OWN):
+                self._take_top_probability(usual)
+        elif not self.layout.has("confidence"):
+            if others:
+                self._take("confidence", own or next(iter(others.values())))
+                self._say_which_confidence(others)
+        elif own and (not self.layout.has_distribution or self._is_top_probability("confidence")):
+            usual, self.layout.places["confidence"] = self.layout.places["confidence"], own
+            self._take_top_probability(usual)
+            self.findings.note(
+                f"Took {spelled(own)!r} as the confidence, and {spelled(usual)!r} for the top probability.",
+                map_remedy("To use that instead", "confidence", spelled(usual)),
+            )
+        else:
+            self._say_which_confidence(others)
+
+    def _take_top_probability(self, place: Place) -> None:
+        if not self.layout.has_distribution:
+            self._take("top_probability", place)
+
+    def _say_which_confidence(self, others: dict[str, Place]) -> None:
+        rest = [spelled(place) for place in others.values() if place not in self.layout.used]
+        if rest:
+            self.findings.note(
+                f"Took {self._name('confidence')!r} as the confidence, not {' or '.join(map(repr, rest))}.",
+                map_remedy("To change that", "confidence", rest[0]),
+            )
+
+    def question(self) -> None:
+        """`question` is what the user asked, or the name of what the classifier was asked."""
+        if place := self.candidates.get("question"):
+            values = self.table.sample(place)
+            if first_values.mostly(
+                values, lambda value: len(value) <= 100 and " " not in value.strip() and value.isascii()
+            ):
+                self._take("question", place)
+            else:
+                self._take("input", place)
+
+    def dataset(self) -> None:
+        """Other people's `dataset` columns name a source, and the labels for it rarely repeat it."""
+        if "dataset" in self.candidates and not self.layout.has("dataset") and not self.options.dataset:
+            name = spelled(self.candidates["dataset"])
+            remedy = map_remedy("To put each row in the dataset that it names", "dataset", name)
+            self.findings.note(f"Did not split the rows by {name!r}.", remedy)
+
+    def _head(self) -> Columns:
+        return Columns(self.table.head, self.layout, Conventions())
+
+    def _is_likeliest(self, field: str) -> bool:
+        head = self._head()
+        written, likeliest = head.label(field), read_probabilities(head).likeliest()
+        if first_values.numeric(self._sample("probabilities")):
+            return False
+        return bool(pc.all(pc.equal(written, likeliest.cast(pa.string()))).as_py())
+
+    def _is_top_probability(self, field: str) -> bool:
+        head = self._head()
+        gaps = np.abs(head.share(field) - read_probabilities(head).highest())
+        return bool(np.mean(~(gaps > 0.0001)) > 0.95)
+
+    def _rated(self) -> bool:
+        return self.layout.has("confidence", "top_probability") or self.layout.has_distribution
+
+    def _has_text(self) -> bool:
+        return self.layout.has(*TEXT_FIELDS)
+
+    def _guessed(self, field: str) -> bool:
+        return self.layout.has(field) and field not in self.options.mapping
+
+    def _name(self, field: str) -> str:
+        return spelled(self.layout.places.get(field, ()))
+
+    def _sample(self, field: str) -> list[str]:
+        return self.table.sample(self.layout.places[field]) if self.layout.has(field) else []
+
+    def _take(self, field: str, place: Place) -> bool:
+        if self.layout.has(field) or field in self.options.mapping or place in self.layout.used:
+            return False
+        self.layout.places[field] = place
+        return True
+
+    def _move(self, source: str, target: str) -> bool:
+        if self.layout.has(target) or target in self.options.mapping:
+            return False
+        self.layout.places[target] = self.layout.places.pop(source)
+        return True

@@ -1,24 +1,23 @@
 """A table's rows as traces, results and labels."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.files.streams import stem_of
-from closecall.importers.findings import Findings
-from closecall.importers.names import plain
+from closecall.importers.findings import Findings, map_remedy
+from closecall.importers.names import squeezed
 from closecall.importers.tables import trace_columns
 from closecall.importers.tables.answers import AnswerReader, Answers
-from closecall.importers.tables.classifiers import Owners
+from closecall.importers.tables.classifiers import RowClassifiers
 from closecall.importers.tables.columns import Columns, Mask, given, nullable
-from closecall.importers.tables.habits import habits_of
+from closecall.importers.tables.conventions import conventions_of
 from closecall.importers.tables.layouts import TEXT_FIELDS, Layout
 from closecall.importers.tables.nested import ORIGIN
-from closecall.importers.tables.table import Table
+from closecall.importers.tables.table import Table, joined
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
 from closecall.model.imports import ImportOptions
 from closecall.model.limits import MAX_ID_LENGTH
@@ -28,8 +27,7 @@ from closecall.model.traces import DEFAULT_DATASET
 _OUTCOMES = pa.array(["error", "skipped", "classified", "pass", "disagreement", "weak"])
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     traces: pa.Table
     results: pa.Table
     labels: pa.Table
@@ -46,26 +44,27 @@ class RowReader:
         findings: Findings,
     ) -> None:
         self._table, self._layout, self._options, self._findings = table, layout, options, findings
-        self._habits = habits_of(table, layout, by_hand, options, findings)
-        self._owners = Owners(table, layout, stem_of(name), options, findings)
-        self._answers = AnswerReader(table, layout, self._owners.kinds, options, findings)
+        self._conventions = conventions_of(table, layout, by_hand, options, findings)
+        self._classifiers = RowClassifiers(table, layout, stem_of(name), options, findings)
+        self._answers = AnswerReader(table, layout, self._classifiers.kinds, options, findings)
         self._ids = trace_columns.ContentIds()
         self._unanswered = self._textless_without_id = 0
 
     def __iter__(self) -> Iterator[Rows]:
         for chunk in self._table:
-            yield self._read(Columns(chunk, self._layout, self._habits))
+            yield self._read(Columns(chunk, self._layout, self._conventions))
         if self._unanswered:
             self._findings.note(f"No result was made from {counted(self._unanswered, 'row')} with no answer.")
         if self._textless_without_id:
             self._findings.note(
                 f"With no id and no text, {counted(self._textless_without_id, 'row')} cannot be paired with "
-                "another file's. If a column identifies the trace, name it with --map id=COLUMN."
+                "another file's.",
+                map_remedy("If a column identifies the trace", "id"),
             )
 
     def _read(self, columns: Columns) -> Rows:
         layout, options = self._layout, self._options
-        keys, questions, kinds = self._owners.of(columns)
+        keys, questions, kinds = self._classifiers.of(columns)
         answers = self._answers.read(columns, kinds)
         text = trace_columns.read_text(columns)
         has_text = np.any([given(text[name]) for name in TEXT_FIELDS if name in text], axis=0)
@@ -151,18 +150,18 @@ class RowReader:
         ids: pa.Array,
         text: Mapping[str, pa.Array],
         has_text: Mask,
-        owner: list[pa.Array],
+        answerer: list[pa.Array],
         result: Mapping[str, pa.Array],
         gold: pa.Array,
     ) -> pa.Array:
         """Rows with the same text are one trace. Without text, only a record's own answers are."""
-        series = trace_columns.joined([*owner, columns.text("model"), columns.text("trial")])
-        said = trace_columns.joined([text["input"], text["output"]])
+        series = joined([*answerer, columns.text("model"), columns.text("trial")])
+        said = joined([text["input"], text["output"]])
         messages = text.get("messages", columns.text("messages"))
         if has_text.all():
             return self._ids.fill(ids, said, messages, series)
         fields = ("model", "choice", "expected", "labels", "probabilities", "confidence", "score", "error")
-        answer = trace_columns.joined([*owner, gold, *(result[name] for name in fields if name in result)])
+        answer = joined([*answerer, gold, *(result[name] for name in fields if name in result)])
         content = pc.if_else(has_text, said, pc.coalesce(columns.text((ORIGIN,)), answer))
         return self._ids.fill(ids, content, messages, series)
 
@@ -179,7 +178,7 @@ class RowReader:
 
 
 def _milliseconds(columns: Columns) -> pa.Array:
-    name = plain(columns.layout.places.get("duration_ms", ("",))[-1])
+    name = squeezed(columns.layout.places.get("duration_ms", ("",))[-1])
     in_seconds = name.endswith(("seconds", "sec", "secs")) or name in ("durations", "latencys", "elapseds")
     amount = columns.amount("duration_ms")
     return nullable(np.round(amount * 1000, 6) if in_seconds else amount)

@@ -1,10 +1,10 @@
 """Raw System One responses, alone or saved with their request: a row for each question."""
 
-import json
 from typing import Any
 
 from closecall.importers.files.chunks import Record
-from closecall.importers.names import NAMES, plain
+from closecall.importers.names import NAMES, squeezed
+from closecall.importers.traces.values import as_list, as_mapping
 
 _WRAPPERS = ("response", "body", "result", "data", "raw")
 _KINDS = ("choice", "noul", "score")
@@ -15,8 +15,8 @@ _BILLED_ONCE = {"usage", *NAMES["cost"]}
 
 def answers_in(record: Record) -> dict[str, Any]:
     """The response inside a record, or nothing."""
-    for part in (record, *(_object(record.get(name)) for name in _WRAPPERS)):
-        answers = _object(part.get("answers"))
+    for part in (record, *(as_mapping(record.get(name)) for name in _WRAPPERS)):
+        answers = as_mapping(part.get("answers"))
         if any(_kind(answer) for answer in answers.values()):
             return {**part, "answers": answers}
     return {}
@@ -24,26 +24,30 @@ def answers_in(record: Record) -> dict[str, Any]:
 
 def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
     """`seen` gathers the file's questions and their kinds, so that a failed call fails each of them."""
-    response, request = answers_in(record), _object(record.get("request"))
-    asked = _object(record.get("questions") or request.get("questions"))
+    response, request = answers_in(record), as_mapping(record.get("request"))
+    asked = as_mapping(record.get("questions") or request.get("questions"))
     dropped = (*_WRAPPERS, "request", "answers", "questions", "state")
     shared = {key: value for key, value in (response | dict(record)).items() if key not in dropped}
     shared = _text_of(record.get("state", request.get("state"))) | shared
-    if isinstance(record.get("response"), str) and not _object(record["response"]):
+    if isinstance(record.get("response"), str) and not as_mapping(record["response"]):
         shared["response"] = record["response"]
     if response.get("model"):
         shared["model"] = response["model"]  # The version that answered, not the alias that was asked for.
     if not response:
-        error = record.get("error") or record.get("detail") or _object(record.get("response")).get("detail")
+        error = (
+            record.get("error") or record.get("detail") or as_mapping(record.get("response")).get("detail")
+        )
         kinds = {name: kind for name, question in asked.items() if (kind := _kind(question))} or seen
         answers = {name: {"kind": kind, "error": error} for name, kind in kinds.items()} if error else {}
     else:
         known = {name: answer for name, answer in response["answers"].items() if _kind(answer)}
-        answers = {name: _answer(answer, _object(asked.get(name))) for name, answer in known.items()}
+        answers = {name: _answer(answer, as_mapping(asked.get(name))) for name, answer in known.items()}
         seen |= {name: answer["kind"] for name, answer in answers.items()}
     rows = []
     for position, (name, answer) in enumerate(answers.items()):
-        own = {key: value for key, value in shared.items() if not position or plain(key) not in _BILLED_ONCE}
+        own = {
+            key: value for key, value in shared.items() if not position or squeezed(key) not in _BILLED_ONCE
+        }
         rows.append(_with_own_truth(own, name, answer, len(answers)) | {"question_key": name} | answer)
     return rows
 
@@ -57,13 +61,14 @@ def _answer(answer: Record, question: Record) -> dict[str, Any]:
     if kind == "choice":
         return row | {"options": list(criteria) if isinstance(criteria, dict) else None}
 
-    weights = _object(answer.get("probabilities"))
-    legend = _object(answer.get("legend")) or {str(at): level for at, level in enumerate(_list(criteria))}
+    weights = as_mapping(answer.get("probabilities"))
+    legend = as_mapping(answer.get("legend")) or {
+        str(at): level for at, level in enumerate(as_list(criteria))
+    }
     keys = sorted(legend.keys() | weights.keys(), key=lambda key: (len(key), key))
     levels = [legend.get(key) for key in keys]
-    if not all(isinstance(level, str) and 0 < len(level) <= 100 for level in levels) or len(
-        set(levels)
-    ) < len(keys):
+    are_names = all(isinstance(level, str) and 0 < len(level) <= 100 for level in levels)
+    if not are_names or len(set(levels)) < len(keys):
         levels = list(keys)
     score = answer.get("score")
     if isinstance(score, int | float) and len(keys) > 1:
@@ -76,7 +81,7 @@ def _with_own_truth(row: dict[str, Any], question: str, answer: Record, question
     """Gold labels are keyed by question. A lone one goes to the question that offers it."""
     own: dict[str, Any] = {}
     for key, value in row.items():
-        field = _TRUTHS.get(plain(key))
+        field = _TRUTHS.get(squeezed(key))
         if field is None:
             own[key] = value
         elif isinstance(value, dict):
@@ -89,17 +94,17 @@ def _with_own_truth(row: dict[str, Any], question: str, answer: Record, question
 def _offers(answer: Record, label: Any) -> bool:
     if answer["kind"] == "noul":
         return isinstance(label, bool)
-    return isinstance(label, str) and label in (
-        *_object(answer.get("probabilities")),
-        *_list(answer.get("options")),
-    )
+    offered = (*as_mapping(answer.get("probabilities")), *as_list(answer.get("options")))
+    return isinstance(label, str) and label in offered
 
 
 def _text_of(state: Any) -> dict[str, Any]:
     if isinstance(state, list) and state and all(isinstance(item, dict) and "role" in item for item in state):
         return {"messages": state}
     if isinstance(state, dict):
-        fields = {key: f for key in state for f in ("input", "output", "messages") if plain(key) in NAMES[f]}
+        fields = {
+            key: f for key in state for f in ("input", "output", "messages") if squeezed(key) in NAMES[f]
+        }
         if len(set(fields.values())) == len(state):
             return {field: state[key] for key, field in fields.items()}
     return {} if state is None else {"input": state}
@@ -111,16 +116,3 @@ def _kind(answer: Any) -> str | None:
         return None
     kind = answer.get("type") or next((kind for kind in _KINDS if kind in answer), None)
     return kind if kind in _KINDS else None
-
-
-def _object(value: Any) -> dict[str, Any]:
-    if isinstance(value, str) and value.startswith("{"):  # JSON in a cell.
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return {}
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -1,6 +1,5 @@
 """A whole file's rows, kept on disk, so that what a column means is settled before any row is read."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,12 +10,14 @@ import pyarrow.compute as pc
 import pyarrow.feather as feather
 
 from closecall.importers.files.chunks import Chunk, check_width, evaluate, pointer
-from closecall.importers.names import plain
+from closecall.importers.names import squeezed
+from closecall.importers.traces.values import as_mapping
 from closecall.store.engine.scratch import ScratchFolder
 
 # A column's name, then the keys that lead into the JSON that it holds.
 Place = tuple[str, ...]
 
+GAP = "\x1f"
 _SAMPLE_ROWS = 2_000
 _LINES, _RECORDS = " lines", " records"
 
@@ -35,6 +36,11 @@ def as_text(column: pa.Array) -> pa.Array:
     except pa.ArrowException:  # Bytes and UUIDs.
         values = (value.hex() if isinstance(value, bytes) else value for value in column.to_pylist())
         return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def joined(columns: Iterable[pa.Array]) -> pa.Array:
+    """Several columns as one text, to compare or group rows by."""
+    return pc.binary_join_element_wise(*map(as_text, columns), GAP, null_handling="replace")
 
 
 def column_at(cells: pa.Table, place: Place) -> pa.Array:
@@ -120,24 +126,18 @@ class Table:
 
     def keys_at(self, place: Place) -> list[str]:
         """The keys of the JSON objects at a place."""
-        keys: dict[str, None] = {}
-        for text in self.sample(place)[:50]:
-            try:
-                keys |= dict.fromkeys(json.loads(text) if text.startswith("{") else ())
-            except (ValueError, RecursionError):
-                continue
-        return list(keys)
+        return list(dict.fromkeys(str(key) for text in self.sample(place)[:50] for key in as_mapping(text)))
 
     def find(self, path: str) -> Place | None:
         """The place that a user named: a column in any case, or a dotted path into one."""
         if path in self._columns:
             return (path,)
-        if same := [name for name in self._columns if plain(name) == plain(path) != ""]:
+        if same := [name for name in self._columns if squeezed(name) == squeezed(path) != ""]:
             return (same[0],)
         keys = re.sub(r"\[(\d+)\]", r".\1", path).split(".")
         for count in range(len(keys) - 1, 0, -1):
-            name = plain(".".join(keys[:count]))
-            for place in ((column, *keys[count:]) for column in self._columns if plain(column) == name):
+            name = squeezed(".".join(keys[:count]))
+            for place in ((column, *keys[count:]) for column in self._columns if squeezed(column) == name):
                 if any(values.null_count < len(values) for (values,) in self.scan([place])):
                     return place
         return None

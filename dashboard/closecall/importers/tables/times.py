@@ -8,14 +8,19 @@ from dateutil import parser
 
 from closecall.importers.tables.cells import is_nothing, number
 from closecall.model.base import as_utc
+from closecall.model.errors import Remedy
 
 DAY_AND_MONTH = r"^\s*(?P<first>\d{1,2})(?P<mark>[/.-]) ?(?P<second>\d{1,2})[/.-] ?\d{2,4}\b"
 
-_EPOCH, _EXCEL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1899, 12, 30, tzinfo=UTC)
+EPOCH, _EXCEL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1899, 12, 30, tzinfo=UTC)
 # Abbreviations with one meaning. IST and CST, for example, have several.
 _ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "EST": -5}
 _ZONE_HOURS |= {"EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _NOT_A_TIME = "is not a date; write it like 2026-03-31 14:05:00"
+
+
+class DateOrderError(ValueError):
+    remedies = (Remedy("If it is the day", option="day_first"), Remedy("If the month", option="month_first"))
 
 
 class _UnknownZone(Exception):
@@ -34,7 +39,7 @@ def moment(text: str, day_first: bool | None) -> datetime | None:
     if match := re.match(DAY_AND_MONTH, text):
         first, second = int(match["first"]), int(match["second"])
         if day_first is None and first != second and max(first, second) <= 12 and match["mark"] != ".":
-            raise ValueError("could have the day or the month first; add --day-first or --month-first")
+            raise DateOrderError("could have the day or the month first")
         day_first = (first > 12 or match["mark"] == ".") if day_first is None else day_first
         if (second if day_first else first) > 12:
             raise ValueError(f"is not a date with the {'day' if day_first else 'month'} first")
@@ -48,7 +53,7 @@ def _from_number(text: str) -> datetime:
         return _EXCEL_EPOCH + timedelta(seconds=round(value * 86_400))
     for per_second in (1, 10**3, 10**6, 10**9):
         if 10**8 <= value // per_second < 10**10:
-            return _EPOCH + timedelta(microseconds=round(value * 10**6 // per_second))
+            return EPOCH + timedelta(microseconds=round(value * 10**6 // per_second))
     raise ValueError(_NOT_A_TIME)
 
 

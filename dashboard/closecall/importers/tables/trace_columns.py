@@ -14,6 +14,7 @@ from closecall.importers.tables import cells
 from closecall.importers.tables.columns import Columns, given, mask_of
 from closecall.importers.tables.table import as_text, column_at
 from closecall.importers.traces import chat, parse_messages
+from closecall.importers.traces.steps import system_message
 from closecall.model.batches import TRACE_ROWS, trace_row
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_MESSAGES, MAX_NESTING
@@ -46,19 +47,12 @@ def _conversation(cell: str, ours: bool) -> dict[str, Any] | None:
         return None
     messages = _messages(cell, ours)
     if system and messages and messages[0].role != "system":
-        messages = parse_messages([{"role": "system", "content": _blocks(system)}]) + messages
+        messages = system_message(system) + messages
     if len(messages) > MAX_MESSAGES:
         raise ValueError(f"holds over {MAX_MESSAGES:,} messages")
     asked = next((m.content for m in messages if m.role == "user" and m.content), None)
     answered = next((m.content for m in reversed(messages) if m.role == "assistant" and m.content), None)
     return trace_row(0, Trace(id="-", input=asked, output=answered, messages=messages))
-
-
-def _blocks(text: str) -> Any:
-    try:
-        return json.loads(text) if text.startswith("[{") else text
-    except ValueError:
-        return text
 
 
 def _messages(cell: str, ours: bool) -> list[Message]:
@@ -87,31 +81,24 @@ def read_metadata(columns: Columns) -> pa.Array:
     names = [name for name in columns.layout.extras if name in chunk.cells.column_names]
     if not names:
         return stated
-    values = {f"c{at}": _plain(column_at(chunk.cells, (name,))) for at, name in enumerate(names)}
+    values = {f"c{at}": _as_json_value(column_at(chunk.cells, (name,))) for at, name in enumerate(names)}
     if chunk.records is None:
         pairs = ", ".join(f"?::VARCHAR, {alias}" for alias in values)
         extras, parameters = f"json_object({pairs})", list[Any](names)
     else:  # Taken from the record, so that numbers and objects stay what they were.
         others = dict.fromkeys(set(chunk.cells.column_names) - set(names))
-        values, extras, parameters = (
-            {"record": chunk.records},
-            "json_merge_patch(record, ?::JSON)",
-            [json.dumps(others)],
-        )
+        values = {"record": chunk.records}
+        extras, parameters = "json_merge_patch(record, ?::JSON)", [json.dumps(others)]
     # Patching an empty object drops the nulls.
     merged = f"nullif(json_merge_patch('{{}}', {extras}, coalesce(stated, '{{}}')::JSON)::VARCHAR, '{{}}')"
     return evaluate(merged, values | {"stated": stated}, *parameters)
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def _as_json_value(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.is_finite(column), column, None)
-    kept = (
-        pa.types.is_integer(column.type)
-        or pa.types.is_boolean(column.type)
-        or pa.types.is_nested(column.type)
-    )
-    return column if kept else as_text(column)
+    tests = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_nested)
+    return column if any(test(column.type) for test in tests) else as_text(column)
 
 
 def _object(cell: str) -> str | None:
@@ -136,14 +123,10 @@ class ContentIds:
         parts = (part.filter(missing).to_pylist() for part in (content, messages, series))
         for text, conversation, group in zip(*parts, strict=True):
             if conversation:  # The id that it gets in a file of conversations alone.
-                digest = chat.ContentIds().next(_OUR_MESSAGES.validate_json(conversation))
+                digest = chat.content_digest(_OUR_MESSAGES.validate_json(conversation))
             else:
                 digest = hashlib.sha256(text.encode()).hexdigest()[:16]
             key = hash((digest, group))
             self._seen[key] += 1
             made.append(digest if self._seen[key] == 1 else f"{digest}-{self._seen[key]}")
         return pc.replace_with_mask(ids, pa.array(missing), pa.array(made, pa.string()))
-
-
-def joined(parts: list[pa.Array]) -> pa.Array:
-    return pc.binary_join_element_wise(*map(as_text, parts), "\x1f", null_handling="replace")

@@ -1,9 +1,14 @@
 """AgentRx's ground truth: the root cause of each failed run becomes its gold failure mode."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from functools import partial
 
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, gold_label
+from closecall.importers.traces.found import (
+    Found,
+    Record,
+    TraceFormat,
+    each_record,
+    gold_label,
+)
 from closecall.importers.traces.values import as_id, as_list, as_text, fields_of, names_of
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import InputError
@@ -18,12 +23,8 @@ def _matches(record: Record) -> bool:
     return {"trajectoryid", "failures", "rootcause"} <= names_of(record)
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
-    for line, record in records:
-        yield from attempt(line, _read_root_cause, line, fields_of(record), dataset)
-
-
-def _read_root_cause(line: int, row: Mapping[str, Any], dataset: str) -> list[Found]:
+def _read_root_cause(line: int, record: Record, dataset: str) -> list[Found]:
+    row = fields_of(record)
     trajectory = trace_id(as_id(row.get("trajectoryid")) or "")
     cause = as_id(fields_of(row.get("rootcause")).get("failureid"))
     for failure in map(fields_of, as_list(row.get("failures"))):
@@ -35,4 +36,4 @@ def _read_root_cause(line: int, row: Mapping[str, Any], dataset: str) -> list[Fo
     raise InputError("root_cause.failure_id names none of the record's failures")
 
 
-FORMAT = TraceFormat("AgentRx ground truth", _matches, _read)
+FORMAT = TraceFormat("AgentRx ground truth", _matches, partial(each_record, _read_root_cause))

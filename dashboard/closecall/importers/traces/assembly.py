@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from closecall.importers.traces.conversation import finished_trace, paired, texts_by
 from closecall.importers.traces.found import Found, attempt, checked_id
@@ -24,7 +25,8 @@ class StepGroups:
         self._traces: dict[str, tuple[int, dict[str, Step]]] = {}
 
     def add(self, line: int, trace_id: str | None, step: Step) -> None:
-        self._traces.setdefault(checked_id(trace_id), (line, {}))[1][step.id] = step
+        _, steps = self._traces.setdefault(checked_id(trace_id), (line, {}))
+        steps[step.id] = step
 
     def finish(self, trace_id: str, dataset: str) -> list[Found]:
         line, steps = self._traces.pop(trace_id)
@@ -161,9 +163,7 @@ def _add_tool_steps(entries: list[_Entry], steps: list[Step]) -> None:
         raise InputError(f"the trace has more than {MAX_MESSAGES:,} tool calls; split it")
     for entry, message in zip(entries, paired([entry.message for entry in entries]), strict=True):
         entry.message = message
-    unclaimed: list[tuple[ToolCall, _Entry]] = [
-        (c, entry) for entry in entries for c in entry.message.tool_calls
-    ]
+    unclaimed = [(call, entry) for entry in entries for call in entry.message.tool_calls]
     for step in steps:
         result = Message(
             role="tool", content=step.output or step.error or "", is_error=step.error is not None
@@ -193,12 +193,12 @@ def _add_tool_steps(entries: list[_Entry], steps: list[Step]) -> None:
 
 def _claim(step: Step, unclaimed: list[tuple[ToolCall, _Entry]]) -> tuple[ToolCall, _Entry] | None:
     """The recorded call that this span carried out: by id, else by name and arguments, else by name."""
-    named = [index for index, (call, _) in enumerate(unclaimed) if call.name == step.name]
-    by_id = (index for index, (call, _) in enumerate(unclaimed) if call.id == step.call_id)
-    alike = (index for index in named if _canonical(unclaimed[index][0].arguments) == _canonical(step.input))
-    for candidates in (by_id, alike, named):
-        for index in candidates:
-            return unclaimed.pop(index)
+    calls = [call for call, _ in unclaimed]
+    named = [index for index, call in enumerate(calls) if call.name == step.name]
+    by_id = (index for index, call in enumerate(calls) if call.id == step.call_id)
+    alike = (index for index in named if _canonical(calls[index].arguments) == _canonical(step.input))
+    for index in chain(by_id, alike, named):
+        return unclaimed.pop(index)
     return None
 
 

@@ -5,10 +5,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from closecall.importers.names import squeezed
 from closecall.importers.traces.conversation import finished_trace
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, gold_label
+from closecall.importers.traces.found import (
+    Found,
+    Record,
+    Records,
+    TraceFormat,
+    each_record,
+    gold_label,
+)
 from closecall.importers.traces.messages import is_message, read_messages
-from closecall.importers.traces.payloads import reply_messages, system_message
+from closecall.importers.traces.steps import reply_messages, system_message
 from closecall.importers.traces.values import (
     as_id,
     as_list,
@@ -16,7 +24,6 @@ from closecall.importers.traces.values import (
     as_number,
     as_text,
     as_time,
-    field_name,
     fields_of,
     first_of,
     is_blank,
@@ -30,34 +37,18 @@ _TIMES = ("timestamp", "time", "createdat", "created", "date")
 _HISTORIES = ("messages", "conversations", "conversation")
 _REPLIES = ("response", "completion", "output")
 _GOLD = ("gold", "goldlabel", "label", "target", "ytrue", "humanlabel")
-_PREDICTED = (
-    "choice",
-    "pred",
-    "predicted",
-    "prediction",
-    "ypred",
-    "probabilities",
-    "probs",
-    "confidence",
-    "score",
-)
+_CHOICES = ("choice", "pred", "predicted", "prediction", "ypred")
+_PREDICTED = (*_CHOICES, "probabilities", "probs", "confidence", "score")
 # Metadata can be a classifier's evidence, so nothing that gives the answer away goes there.
 _ANSWERS = {*_GOLD, *_PREDICTED, "expected", "expectedoutput", "ideal", "reference", "reward", "info"}
 _READ = {*_IDS, *_TIMES, *_HISTORIES, *_REPLIES, "input", "system", "instructions", "metadata", "durationms"}
 _NOT_METADATA = _ANSWERS | _READ | {"dataset", "tools", "functions", "choices", "request", "body", "object"}
 
 
-class ContentIds:
-    """Ids for records that have none. The same file gives the same ids, and twins stay apart."""
-
-    def __init__(self) -> None:
-        self._seen: Counter[str] = Counter()
-
-    def next(self, messages: list[Message]) -> str:
-        content = [(m.role, m.content, [(c.name, c.arguments) for c in m.tool_calls]) for m in messages]
-        digest = hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
-        self._seen[digest] += 1
-        return digest if self._seen[digest] == 1 else f"{digest}-{self._seen[digest]}"
+def content_digest(messages: list[Message]) -> str:
+    """The id of a conversation that has none."""
+    content = [(m.role, m.content, [(c.name, c.arguments) for c in m.tool_calls]) for m in messages]
+    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
 
 
 def _fields(record: Record) -> dict[str, Any]:
@@ -68,23 +59,24 @@ def _fields(record: Record) -> dict[str, Any]:
 
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
-    ids = ContentIds()
-    for line, record in records:
-        yield from attempt(line, _read_record, line, record, dataset, ids)
+    return each_record(_read_record, records, dataset, Counter())
 
 
-def _read_record(line: int, record: Record, dataset: str, ids: ContentIds) -> Iterator[Found]:
+def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -> Iterator[Found]:
     fields = _fields(record)
     # Our own export states the input and output beside the messages, which are then complete.
     is_stated = {"messages", "input", "output"} <= names_of(record)
     messages = read_messages(fields.get("messages", [])) if is_stated else _conversation(fields)
-    trace_id = as_id(first_of(fields, *_IDS)) or ids.next(messages)
+    if not (trace_id := as_id(first_of(fields, *_IDS))):
+        digest = content_digest(messages)
+        twins[digest] += 1
+        trace_id = digest if twins[digest] == 1 else f"{digest}-{twins[digest]}"
     if dataset == DEFAULT_DATASET and is_stated:
         dataset = as_id(fields.get("dataset")) or dataset
     others = {
         name: value
         for name, value in as_mapping(record).items()
-        if field_name(name) not in _NOT_METADATA and not is_blank(value)
+        if squeezed(name) not in _NOT_METADATA and not is_blank(value)
     }
     trace = finished_trace(
         trace_id,
@@ -154,7 +146,8 @@ def _read_message_rows(records: Records, dataset: str) -> Iterator[Found]:
     groups: dict[str | None, tuple[int, list[Record]]] = {}
     for line, record in records:
         name = as_id(first_of(fields_of(record), "traceid", "conversationid", "sessionid", "threadid"))
-        groups.setdefault(name, (line, []))[1].append(record)
+        _, rows = groups.setdefault(name, (line, []))
+        rows.append(record)
     conversations = (
         (line, {"id": name, "messages": rows, "timestamp": first_of(fields_of(rows[0]), *_TIMES)})
         for name, (line, rows) in groups.items()

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from closecall.importers.tables.times import EPOCH
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, checked_id
 from closecall.importers.traces.messages import read_messages
-from closecall.importers.traces.payloads import prompt_messages, whole_text
 from closecall.importers.traces.scores import Score, results_of
-from closecall.importers.traces.steps import Step
+from closecall.importers.traces.steps import Step, prompt_messages, whole_text
 from closecall.importers.traces.values import (
-    EPOCH,
     as_flag,
     as_id,
     as_list,
@@ -54,9 +53,9 @@ def _read_events(records: Records, dataset: str) -> Iterator[Found]:
         session = _Session()
         for time, line, event in sorted(events, key=lambda event: event[0] or EPOCH):
             yield from attempt(line, session.add, time, event)
-        groups = StepGroups()
+        groups, first_line = StepGroups(), min(line for _, line, _ in events)
         for step in session.steps.values():
-            groups.add(events[0][1], session_id, step)
+            groups.add(first_line, session_id, step)
         yield from groups.finish_all(dataset)
 
 

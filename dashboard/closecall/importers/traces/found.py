@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from closecall.importers.traces.values import as_list, fields_of, names_of
 from closecall.model.base import explain
-from closecall.model.batches import RowProblem
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
 from closecall.model.numbers import counted
@@ -29,7 +28,7 @@ class Found:
     trace: Trace | None = None
     result: dict[str, Any] | None = None  # A row of RESULT_ROWS.
     label: dict[str, Any] | None = None  # A row of LABEL_ROWS.
-    problem: RowProblem | None = None  # The record was rejected.
+    problem: str | None = None  # Why the record was rejected.
     note: str | None = None  # Something to tell the user once the file is read.
 
 
@@ -68,7 +67,15 @@ def attempt(line: int, read: Callable[..., Iterable[Found] | None], *arguments: 
     try:
         return list(read(*arguments) or ())
     except RECORD_FAULTS as error:
-        return [Found(line, problem=RowProblem(line=line, reason=reason_for(error)))]
+        return [Found(line, problem=reason_for(error))]
+
+
+def each_record(
+    read: Callable[..., Iterable[Found] | None], records: Records, *arguments: Any
+) -> Iterator[Found]:
+    """Calls `read(line, record, *arguments)`, so that a bad record stops no other."""
+    for line, record in records:
+        yield from attempt(line, read, line, record, *arguments)
 
 
 def reason_for(fault: Exception) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from closecall.importers.names import key_from
+from closecall.importers.names import squeezed
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import (
@@ -14,24 +14,26 @@ from closecall.importers.traces.found import (
     attempt,
     checked_id,
     checked_label,
+    each_record,
     gold_label,
 )
 from closecall.importers.traces.scores import Score, results_of
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
+    as_flag,
     as_id,
     as_list,
     as_mapping,
     as_number,
     as_text,
     as_time,
-    field_name,
     fields_of,
     first_of,
     names_of,
     storable,
 )
 from closecall.model.errors import InputError
+from closecall.model.keys import key_from
 
 Fields = Mapping[str, Any]
 
@@ -87,9 +89,7 @@ class _Reader:
             self.groups.add(line, trace_id, step)
         scores = [fields_of(score) for score in as_list(trace.get("scores") or download.get("scores"))]
         if "scores" not in names_of(record):  # A bulk export has a column for each score, holding a list.
-            columns = [
-                (name, as_list(cell)) for name, cell in record.items() if field_name(name) not in _LISTS
-            ]
+            columns = [(name, as_list(cell)) for name, cell in record.items() if squeezed(name) not in _LISTS]
             scores += [{"name": name, "value": value} for name, values in columns for value in values]
         for score in filter(None, scores):
             yield from attempt(line, self._score, line, score, trace_id)
@@ -113,8 +113,7 @@ class _Reader:
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
     reader = _Reader(dataset)
-    for line, record in records:
-        yield from attempt(line, reader.read, line, record)
+    yield from each_record(reader.read, records)
     for found in reader.groups.finish_all(dataset):
         if found.trace and found.trace.id not in reader.observed and len(found.trace.messages) <= 2:
             # Its observations may be in another file, whose fuller messages must not conflict with these.
@@ -182,7 +181,7 @@ def _score_value(score: Fields) -> bool | float | str | None:
     data_type, value = as_text(score.get("datatype")).upper(), score.get("value")
     word = first_of(score, "stringvalue", "value")
     if data_type == "BOOLEAN" or isinstance(value, bool):
-        return None if word is None else as_text(word).lower() == "true" or as_number(value) == 1
+        return None if word is None else as_flag(word) or as_flag(value)
     if data_type == "CATEGORICAL" or (not data_type and as_number(value) is None):
         return as_id(word)
     return as_number(value) if data_type in ("", "NUMERIC") else None

@@ -1,11 +1,11 @@
 """LangSmith runs: whole, nested under `child_runs`, or as the `post` and `patch` lines that its SDK sends."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.conversation import filled
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
     as_id,
@@ -25,7 +25,13 @@ _KINDS: dict[str, StepKind] = {"llm": "model", "tool": "tool"}
 _SILENT_TYPES = ("embedding", "prompt", "parser")
 _SDK_METADATA = ("ls_", "langsmith_", "langchain_", "langgraph_")
 
-Runs = dict[str, tuple[int, dict[str, Any]]]
+
+class _Run(NamedTuple):
+    line: int
+    fields: dict[str, Any]
+
+
+Runs = dict[str, _Run]
 
 
 def _matches(record: Record) -> bool:
@@ -36,29 +42,28 @@ def _matches(record: Record) -> bool:
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
     runs: Runs = {}
-    for line, record in records:
-        yield from attempt(line, _merge, runs, line, record, None)
+    yield from each_record(_merge, records, runs)
     groups = StepGroups()
 
     def add(line: int, run_id: str) -> None:
-        groups.add(line, _trace_id(run_id, runs), _step(run_id, runs[run_id][1]))
+        groups.add(line, _trace_id(run_id, runs), _step(run_id, runs[run_id].fields))
 
     for run_id, (line, _) in runs.items():
         yield from attempt(line, add, line, run_id)
     yield from groups.finish_all(dataset)
 
 
-def _merge(runs: Runs, line: int, record: Any, parent: str | None) -> None:
+def _merge(line: int, record: Any, runs: Runs, parent: str | None = None) -> None:
     fields = filled(parentrunid=parent) | fields_of(record)
     run_id = as_id(first_of(fields, "id", "runid"))
     if run_id is None:
         raise InputError("the run has no id")
     children = as_list(fields.pop("childruns", None))
-    run = runs.setdefault(run_id, (line, {}))[1]
+    run = runs.setdefault(run_id, _Run(line, {})).fields
     # A patch is the later word, even when its line comes first.
     run.update(fields | run if fields.get("operation") == "post" else fields)
     for child in children:
-        _merge(runs, line, child, run_id)
+        _merge(line, child, runs, run_id)
 
 
 def _trace_id(run_id: str, runs: Runs) -> str:
@@ -66,7 +71,7 @@ def _trace_id(run_id: str, runs: Runs) -> str:
     visited = set()
     while run_id in runs and run_id not in visited:
         visited.add(run_id)
-        run = runs[run_id][1]
+        run = runs[run_id].fields
         if trace_id := as_id(run.get("traceid")):
             return trace_id
         run_id = as_id(run.get("parentrunid")) or run_id

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
+from closecall.importers.tables.times import EPOCH
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
 from closecall.importers.traces.span_attributes import Attributes, Span, step_of
 from closecall.importers.traces.steps import Step
 from closecall.importers.traces.values import (
-    EPOCH,
     as_id,
     as_list,
     as_text,
@@ -115,8 +115,7 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
         for span, resource in spans_in(envelope):
             yield from attempt(line, add_span, line, span, resource)
 
-    for line, record in records:
-        yield from attempt(line, add_envelope, line, record)
+    yield from each_record(add_envelope, records)
     yield from groups.finish_all(dataset)
 
 

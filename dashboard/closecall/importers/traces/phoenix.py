@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, each_record
 from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.values import (
     as_id,
@@ -42,12 +42,11 @@ def _matches(record: Record) -> bool:
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
     groups = StepGroups()
-    for line, record in records:
-        yield from attempt(line, _add_span, groups, line, record)
+    yield from each_record(_add_span, records, groups)
     yield from groups.finish_all(dataset)
 
 
-def _add_span(groups: StepGroups, line: int, record: Record) -> None:
+def _add_span(line: int, record: Record, groups: StepGroups) -> None:
     fields = fields_of(record)
     trace_id, span_id = _ids(record)
     if span_id is None:

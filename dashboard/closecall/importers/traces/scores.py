@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from closecall.importers.names import key_from
 from closecall.importers.traces.found import Found, attempt, checked_id, checked_label
+from closecall.model.keys import key_from, refuse_shared_keys
 from closecall.model.numbers import counted
 
 _HIGHEST_RATING = 100
@@ -23,6 +23,7 @@ class Score:
 
 def results_of(scores: list[Score], dataset: str) -> Iterator[Found]:
     """Several scores of one name on one trace are its trials, in the order given."""
+    refuse_shared_keys(score.name for score in scores)
     numbers = [(score.name, score.value) for score in scores if isinstance(score.value, float)]
     # Nothing says where a scale ends, so ratings such as 1 to 5 are kept as labels and not rescaled.
     ratings = {name for name, value in numbers if not 0 <= value <= 1}

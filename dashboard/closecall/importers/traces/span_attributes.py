@@ -9,8 +9,7 @@ from typing import Any
 
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.messages import is_message
-from closecall.importers.traces.payloads import system_message
-from closecall.importers.traces.steps import Step, StepKind, content_of
+from closecall.importers.traces.steps import Step, StepKind, content_of, system_message
 from closecall.importers.traces.values import as_id, as_list, as_mapping, as_text, decoded, first_of, storable
 
 Attributes = Mapping[str, Any]

@@ -1,20 +1,16 @@
 """A step: one span, run, observation or event, with only what a conversation needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
-from closecall.importers.traces.messages import is_message
-from closecall.importers.traces.payloads import (
-    answer_text,
-    prompt_messages,
-    question_text,
-    reply_messages,
-    whole_text,
-)
-from closecall.importers.traces.values import as_flag, decoded, fields_of
+from closecall.importers.traces.messages import is_message, read_messages, text_of
+from closecall.importers.traces.values import as_flag, as_list, as_text, decoded, fields_of, first_of
 from closecall.model.base import Model, UtcTime
 from closecall.model.traces import Message
+
+_QUESTION_FIELDS = ("input", "question", "query", "prompt", "message", "text", "task", "prompts")
+_ANSWER_FIELDS = ("answer", "output", "response", "result", "completion", "text", "content", "outputtext")
 
 StepKind = Literal["model", "tool", "other"]
 
@@ -48,10 +44,9 @@ def content_of(kind: StepKind, sent: Any, received: Any) -> dict[str, Any]:
         return dict(_tool_content(sent, received))
     prompt, reply = prompt_messages(sent), reply_messages(received)
     if any(message.role == "user" for message in reply):  # An agent that returns its whole history.
-        prompt, reply = [message for message in prompt if message not in reply] + reply, []
-        return {"prompt": prompt}
-    question = None if prompt else question_text(sent)
-    answer = None if reply else answer_text(received)
+        return {"prompt": [message for message in prompt if message not in reply] + reply}
+    question = None if prompt else _main_text(sent, _QUESTION_FIELDS)
+    answer = None if reply else _main_text(received, _ANSWER_FIELDS)
     if kind == "model":
         question = None if prompt else question or whole_text(sent)
         # A model's JSON answer is the answer, whatever its fields are called.
@@ -91,3 +86,69 @@ def _tool_content(sent: Any, received: Any) -> Iterator[tuple[str, str | None]]:
 def _unwrapped(payload: Any, wrapper: str) -> Any:
     value = decoded(payload)
     return value[wrapper] if isinstance(value, dict) and value.keys() == {wrapper} else value
+
+
+def prompt_messages(value: Any) -> list[Message]:
+    """The messages of a request to a model. Empty when it has none."""
+    value = decoded(value)
+    request = fields_of(value)
+    if not request or is_message(value):
+        return _messages_in(value)
+    request = fields_of(request.get("kwargs")) | request
+    history = first_of(request, "messages", "input", "contents", "prompt")
+    messages = _messages_in(history)
+    system = system_message(first_of(request, "system", "instructions"))
+    if system and not messages and isinstance(history, str):
+        messages = [Message(role="user", content=as_text(history))]
+    return messages if not messages or messages[0].role == "system" else system + messages
+
+
+def reply_messages(value: Any) -> list[Message]:
+    """The messages of a model's response. Of several choices, the first is the one that was used."""
+    value = decoded(value)
+    response = fields_of(value)
+    if not response or is_message(value):
+        return _messages_in(value)
+    if choices := as_list(first_of(response, "choices", "generations", "candidates")):
+        choice = fields_of((as_list(choices[0]) or choices)[0])
+        text = as_text(choice.get("text"))
+        plain = [Message(role="assistant", content=text)] if text else []
+        return _messages_in(first_of(choice, "message", "content")) or plain
+    if "toolcalls" in response:
+        return _messages_in({**response, "role": "assistant"})
+    return _messages_in(first_of(response, "messages", "output", "message"))
+
+
+def system_message(content: Any) -> list[Message]:
+    blocks = decoded(content)
+    text = text_of(blocks if isinstance(blocks, list) else content)
+    return [Message(role="system", content=text)] if text and blocks != [] else []
+
+
+def whole_text(value: Any) -> str | None:
+    """Everything in a payload, for when no part of it stands out."""
+    inner = decoded(value)
+    return None if inner in ({}, []) else text_of(inner) or None
+
+
+def _main_text(value: Any, names: tuple[str, ...]) -> str | None:
+    value = decoded(value)
+    if isinstance(value, Mapping):
+        fields = fields_of(value)
+        value = first_of(fields, *names, "args") if len(fields) != 1 else next(iter(fields.values()))
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    return as_text(value) or None if isinstance(value, str) else None
+
+
+def _messages_in(value: Any) -> list[Message]:
+    value = decoded(value)
+    items = value if isinstance(value, list) else [value]
+    if len(items) == 1 and isinstance(items[0], list):  # LangChain sends a batch of one.
+        items = items[0]
+    items = [{"role": item[0], "content": item[1]} if _is_pair(item) else item for item in items]
+    return read_messages([item for item in items if is_message(item)])
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, list) and len(item) == 2

@@ -3,12 +3,18 @@
 `reward` and `info` give the answer away, so they stay out of the trace. The reward becomes a gold label.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
 from closecall.importers.traces import agentrx
 from closecall.importers.traces.conversation import finished_trace
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, gold_label
+from closecall.importers.traces.found import (
+    Found,
+    Record,
+    TraceFormat,
+    each_record,
+    gold_label,
+)
 from closecall.importers.traces.messages import read_messages
 from closecall.importers.traces.values import as_id, as_number, as_time, fields_of, first_of, names_of
 from closecall.model.errors import InputError
@@ -22,12 +28,8 @@ def _matches(record: Record) -> bool:
     return {"traj", "reward"} <= names or {"messages", "taskid", "rewardinfo"} <= names
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
-    for line, record in records:
-        yield from attempt(line, _read_run, line, fields_of(record), dataset)
-
-
-def _read_run(line: int, run: Mapping[str, Any], dataset: str) -> Iterator[Found]:
+def _read_run(line: int, record: Record, dataset: str) -> Iterator[Found]:
+    run = fields_of(record)
     task, trial = as_id(run.get("taskid")), as_id(run.get("trial")) or "0"
     if task is None:
         raise InputError("the record has no task_id")
@@ -64,7 +66,7 @@ def _number_or_text(name: str) -> int | str:
 FORMAT = TraceFormat(
     "tau-bench",
     _matches,
-    _read,
+    partial(each_record, _read_run),
     envelopes=("simulations",),
     capture_advice="A run that crashed has no messages.",
 )

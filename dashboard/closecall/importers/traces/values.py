@@ -1,37 +1,34 @@
 """Reading single values that may be parsed JSON or the text of a spreadsheet cell."""
 
-import ast
 import json
 import math
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from functools import lru_cache
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
+from closecall.importers.names import squeezed
+from closecall.importers.tables import cells
 from closecall.importers.tables.times import moment
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
+from closecall.model.shares import read_number
+from closecall.model.sides import side_of
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _INLINE_MEDIA = re.compile(
     r"data:(\w{1,20})/[\w.+-]{1,100};base64,[\w+/=-]+|@@@langfuseMedia:type=(\w{1,20})/[^@]{0,300}@@@"
 )
 
 
-@lru_cache(maxsize=1024)
-def field_name(key: object) -> str:
-    return re.sub(r"[\W_]", "", str(key)).lower()
-
-
 def fields_of(value: Any) -> dict[str, Any]:
     """An object's filled fields, named so that traceId, trace_id and "Trace ID" are all `traceid`."""
-    return {field_name(key): item for key, item in as_mapping(value).items() if not is_blank(item)}
+    return {squeezed(key): item for key, item in as_mapping(value).items() if not is_blank(item)}
 
 
 def names_of(value: Any) -> set[str]:
     """The names that `fields_of` would give, blank fields included."""
-    return {field_name(key) for key in as_mapping(value)}
+    return {squeezed(key) for key in as_mapping(value)}
 
 
 def is_blank(value: Any) -> bool:
@@ -48,10 +45,8 @@ def first_of(fields: Mapping[str, Any], *names: str) -> Any:
 def decoded(value: Any) -> Any:
     """What JSON text holds. Anything else is returned as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(value)
-        except (ValueError, RecursionError):
-            return value
     return value
 
 
@@ -59,10 +54,8 @@ def structure(value: Any) -> Any:
     """Like `decoded`, where a list or object is expected: pandas writes those to CSV as Python."""
     value = decoded(value)
     if isinstance(value, str) and value.startswith(("[{'", "{'", "['")):
-        try:
-            return ast.literal_eval(value)
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            return value
+        with suppress(ValueError):
+            return cells.structure(value)
     return value
 
 
@@ -123,20 +116,13 @@ def as_id(value: Any) -> str | None:
 
 
 def as_number(value: Any) -> float | None:
-    if isinstance(value, str):
-        if value.strip().endswith("%"):
-            hundredths = as_number(value.strip().rstrip("%"))
-            return None if hundredths is None else round(hundredths / 100, 12)
-        value = value.replace(",", ".")
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
+    if isinstance(value, bool):
+        return float(value)
+    return read_number(value) if isinstance(value, str | int | float) else None
 
 
 def as_flag(value: Any) -> bool:
-    return value is True or (isinstance(value, str) and value.strip().lower() == "true")
+    return side_of(value) == "true"
 
 
 def as_time(value: Any) -> datetime | None:

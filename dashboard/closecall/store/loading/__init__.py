@@ -1,1 +1,1 @@
-"""Stores an import: joins its rows to what is there, and commits all of it or none."""
+"""Stores an import, all of it or none. It writes traces, versions, results and labels, and reads no file."""

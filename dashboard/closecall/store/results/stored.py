@@ -13,7 +13,7 @@ from closecall.model.results import Answer, StoredResult, outcome_of, score_of
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.loading.labels import attach_waiting_labels
+from closecall.store.loading.load import attach_waiting_labels
 from closecall.store.results.rows import shown_results
 from closecall.store.selection import Selection, select_results, sureness_column
 

@@ -10,14 +10,14 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from closecall.importers.tables.recognition import NotRecognisedError
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import FIELDS, ImportOptions, ImportReport
 from closecall.model.numbers import counted
 from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
 from closecall.ui.data import import_preview
-from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.errors import on_page, showing_errors
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import plain
+from closecall.ui.shared.text import message
 from closecall.workflows.data.importing import Preview, import_files, preview_files
 
 _ROUND, _REPORT, _DRAFT = "import_round", "import_report", "import_draft"
@@ -29,6 +29,16 @@ _SWITCHES = {
     "replace": ("Replace conflicting rows", "Overwrite what is stored for the same trace."),
     "not_random": ("Gold labels are not a random sample", "They are shown, but kept out of every estimate."),
     "expected_as_gold": ("Take expected labels as gold", "For a set of inputs whose right label is known."),
+}
+_CONTROLS = {name: f"tick {title}" for name, (title, _) in _SWITCHES.items()} | {
+    "classifier": "fill in Classifier",
+    "dataset": "fill in Dataset",
+    "kind": "set Kind under Options",
+    "score_range": "fill in Score range under Options",
+    "encoding": "fill in Encoding under Options",
+    "sheet": "fill in Sheet under Options",
+    "day_first": "pick Day first under Options",
+    "month_first": "pick Month first under Options",
 }
 _DATE_ORDERS = {"Detect": None, "Day first": True, "Month first": False}
 
@@ -83,14 +93,21 @@ def show(uploads: list[UploadedFile]) -> None:
         _show_options(draft)
     with view:
         if isinstance(draft.outcome, Preview):
-            import_preview.show(draft.outcome)
+            import_preview.show(draft.outcome, _as_control)
             _show_action(draft, draft.outcome.report, uploads)
         elif isinstance(draft.outcome, NotRecognisedError) and draft.columns:
-            st.info(plain(import_preview.without_flags(str(draft.outcome))), icon=":material/info:")
-            st.caption("Say on the left which column is which, and a preview appears here.")
-        else:
-            st.error(plain(import_preview.without_flags(str(draft.outcome))), icon=":material/error:")
+            st.info(message(draft.outcome.told(_as_control)), icon=":material/info:")
+        elif draft.outcome:
+            st.error(message(draft.outcome.told(_as_control)), icon=":material/error:")
             st.caption("Correct the form on the left, or remove the file above and upload another.")
+
+
+def _as_control(remedy: Remedy) -> str:
+    if remedy.option == "map":
+        field, _, column = (remedy.value or "").partition("=")
+        choice = {"COLUMN": "its column", "": _LEFT_OUT}.get(column, repr(column))
+        return f"pick {choice} under {_title(field)}"
+    return on_page(remedy, _CONTROLS)
 
 
 def _refresh(draft: _Draft, uploads: list[UploadedFile]) -> None:
@@ -99,7 +116,7 @@ def _refresh(draft: _Draft, uploads: list[UploadedFile]) -> None:
         if options == draft.previewed:
             return
         with st.spinner("Reading"), _saved(uploads) as paths:
-            draft.outcome = preview_files(store(), paths, options)
+            draft.outcome = preview_files(store(), paths, options, _as_control)
         draft.previewed = options
         draft.columns = list(dict.fromkeys(name for f in draft.outcome.report.files for name in f.columns))
     except InputError as error:
@@ -209,7 +226,7 @@ def _show_action(draft: _Draft, report: ImportReport, uploads: list[UploadedFile
         )
 
     with showing_errors(), _saved(uploads) as paths, st.spinner("Importing", show_time=True):
-        done = import_files(store(), paths, draft.options(), advance)
+        done = import_files(store(), paths, draft.options(), advance, _as_control)
         if done.stored:
             st.session_state.update({_REPORT: done, _ROUND: st.session_state.get(_ROUND, 0) + 1})
             del st.session_state[_DRAFT]

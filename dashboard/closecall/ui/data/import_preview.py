@@ -1,26 +1,19 @@
 """What an upload would add: its counts, first rows and rejected rows."""
 
-import re
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
 from closecall.importers.tables.rows import Rows
+from closecall.model.errors import Wording
 from closecall.model.imports import ImportReport
 from closecall.model.numbers import MISSING, counted, decimal
 from closecall.ui.shared.text import message, plain, shorten
-from closecall.workflows.data.importing import Preview
+from closecall.workflows.data.importing import Preview, refusal
 
 
-def without_flags(text: str) -> str:
-    """Drops advice about command-line flags, since the form is beside it."""
-    clauses = re.split(r"(?<=[.;]) (?=[A-Za-z])", text)
-    kept = " ".join(clause for clause in clauses if not re.search(r" --[a-z]", clause))
-    return re.sub(r";$", ".", kept)
-
-
-def show(preview: Preview) -> None:
+def show(preview: Preview, wording: Wording) -> None:
     report = preview.report
     formats = ", ".join(dict.fromkeys(file.format for file in report.files))
     extent = "Only the start is previewed, and all is checked on import." if preview.is_partial else ""
@@ -36,10 +29,10 @@ def show(preview: Preview) -> None:
             name: st.column_config.TextColumn(width=180) for name in ("Input", "Output", "Probabilities")
         }
         st.dataframe(frame, hide_index=True, column_config=widths)
-    for note in filter(None, map(without_flags, report.notes)):
+    for note in report.notes:
         st.caption(f":material/info: {message(note)}")
     if report.rejected:
-        _show_problems(report)
+        _show_problems(report, wording)
 
 
 def _first_rows(sample: Rows) -> list[dict[str, Any]]:
@@ -78,18 +71,12 @@ def _leading(labels: list[str], probabilities: list[float | None]) -> str | None
     return ", ".join(f"{label} {decimal(p)}" for p, label in ranked[:3]) or None
 
 
-def _show_problems(report: ImportReport) -> None:
-    rows = counted(report.rejected, "row")
+def _show_problems(report: ImportReport, wording: Wording) -> None:
     if report.refused:
-        ways = "skip them, replace what is stored, or choose another classifier or dataset"
-        advice = ways if report.conflicts else "mend the file, change the form, or skip bad rows"
-        st.warning(f"{rows} cannot be imported. To go on, {advice}.", icon=":material/warning:")
+        st.warning(message(refusal(report, with_rows=False).told(wording)), icon=":material/warning:")
     else:
-        st.caption(f"{rows} will be skipped.")
-    frame = pd.DataFrame(
-        [(problem.file, problem.line, without_flags(problem.reason)) for problem in report.problems],
-        columns=["File", "Line", "Reason"],
-    )
+        st.caption(f"{counted(report.rejected, 'row')} will be skipped.")
+    frame = pd.DataFrame(map(dict, report.problems)).rename(columns=str.capitalize)
     st.dataframe(
         frame if len(report.files) > 1 else frame.drop(columns="File"),
         hide_index=True,

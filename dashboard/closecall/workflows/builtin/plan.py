@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from closecall.model.catalog import Version
-from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, key_from, listed
+from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, listed
 from closecall.model.errors import ConflictError, InputError, NotFoundError
+from closecall.model.keys import key_from
 from closecall.model.numbers import counted
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_version, list_versions

@@ -10,6 +10,7 @@ from closecall.model.credentials import ADVICE
 from closecall.model.definition_warnings import warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
 from closecall.model.errors import ConflictError, InputError
+from closecall.model.keys import are_alike
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
 from closecall.store.classifiers.definitions import (
@@ -105,7 +106,7 @@ def save_definition(store: Store, definition: Definition, must_be_new: bool = Fa
 def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Saved]:
     """All or none. An edit to what is asked publishes a version; old results stay with the old one."""
     with store.hold():
-        checked = [_checked(store, definition) for definition in definitions]
+        checked = [_checked(store, _with_stored_key(store, definition)) for definition in definitions]
         if repeated := first_repeat(definition.key for definition in checked):
             raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
         return [
@@ -174,6 +175,23 @@ def _source(definition: Definition | None) -> str:
         return "built-in engine"
     needs_chat = definition.reason or definition.engine == "llm"
     return definition.model or definition.connection or f"{'chat' if needs_chat else 'default'} connection"
+
+
+def _with_stored_key(store: Store, definition: Definition) -> Definition:
+    """A key that was made from a name leads to the classifier of that name, and to no other."""
+    if "key" in definition.model_fields_set or definition.name is None:
+        return definition
+    name, stored = definition.name, {one.key: one.name for one in list_classifiers(store)}
+    if definition.key in stored:
+        if stored[definition.key] == definition.key or are_alike(stored[definition.key], name):
+            return definition
+        raise ConflictError(
+            f"{name!r} would get the key {definition.key}, which {stored[definition.key]!r} has. "
+            f"Give it a key of its own, or write key: {definition.key} to make it a version of that one."
+        )
+    # 0.1.0 made other keys from names with underscores or letters beyond ASCII.
+    earlier = (key for key in stored if stored[key] == name and ("_" in name or not name.isascii()))
+    return definition.model_copy(update={"key": next(earlier, definition.key)})
 
 
 def _checked(store: Store, definition: Definition) -> Definition:

@@ -4,9 +4,10 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ import pyarrow.compute as pc
 from closecall.importers.files.chunks import Chunk, record_chunks
 from closecall.importers.files.sources import read_source
 from closecall.importers.files.streams import files_in, open_bytes
-from closecall.importers.findings import MAX_PROBLEMS, Findings
+from closecall.importers.findings import MAX_PROBLEMS, Findings, map_remedy
 from closecall.importers.reading import Reader
 from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.importers.tables.rows import Rows
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
-from closecall.model.errors import InputError
-from closecall.model.imports import ImportedFile, ImportOptions, ImportProblem, ImportReport
+from closecall.model.errors import ConflictError, InputError, Remedy, Wording, as_command
+from closecall.model.imports import Finding, ImportedFile, ImportOptions, ImportProblem, ImportReport
+from closecall.model.numbers import counted
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Store
 from closecall.store.loading.load import load
@@ -32,13 +34,12 @@ Progress = Callable[[int, int | None], None]
 FilePath = str | os.PathLike[str]
 
 _PREVIEW_ROWS = 6
-
-
-def import_file(
-    store: Store, path: FilePath, options: ImportOptions | None = None, progress: Progress | None = None
-) -> ImportReport:
-    """A file or a folder. If the report says `refused`, rejected rows kept everything out."""
-    return import_files(store, [path], options, progress)
+_CONFLICT_REMEDIES = (
+    Remedy("To overwrite what they conflict with", option="replace"),
+    Remedy("If they are other traces", option="dataset", value="NAME"),
+    Remedy("If they are another classifier's answers", option="classifier", value="KEY"),
+    map_remedy("If they are repeated attempts", "trial"),
+)
 
 
 def import_files(
@@ -46,14 +47,19 @@ def import_files(
     paths: Iterable[FilePath],
     options: ImportOptions | None = None,
     progress: Progress | None = None,
+    wording: Wording = as_command,
 ) -> ImportReport:
+    """Files or folders. If the report says `refused`, rejected rows kept everything out."""
     with _staging(options or ImportOptions(), progress) as staged:
         staged.add_files(paths)
-        return staged.finish(store)
+        return staged.finish(store, wording)
 
 
 def import_records(
-    store: Store, records: Sequence[Mapping[str, Any]], options: ImportOptions | None = None
+    store: Store,
+    records: Sequence[Mapping[str, Any]],
+    options: ImportOptions | None = None,
+    wording: Wording = as_command,
 ) -> ImportReport:
     """Rows in any layout that a JSONL file could have. A problem's `line` counts the records from 1."""
     with _staging(options or ImportOptions(), None) as staged:
@@ -61,7 +67,7 @@ def import_records(
             findings = Findings()
             chunks = record_chunks(enumerate(records, 1), findings)
             staged.add(Reader("imported", "records", chunks, staged.options, findings), findings)
-        return staged.finish(store)
+        return staged.finish(store, wording)
 
 
 @dataclass(frozen=True)
@@ -71,28 +77,24 @@ class Preview:
     is_partial: bool  # Only the start of a large file was read.
 
 
-def preview_files(store: Store, paths: Iterable[FilePath], options: ImportOptions) -> Preview:
+def preview_files(
+    store: Store, paths: Iterable[FilePath], options: ImportOptions, wording: Wording
+) -> Preview:
     """A dry run. `NotRecognisedError` carries the columns, for a form to offer."""
     with _staging(options.model_copy(update={"dry_run": True}), None) as staged:
         staged.add_files(paths, most_chunks=1)
-        return Preview(staged.finish(store), Rows(*staged.samples), staged.is_partial)
+        return Preview(staged.finish(store, wording), Rows(*staged.samples), staged.is_partial)
 
 
-def refusal(report: ImportReport) -> str:
-    """Why nothing was stored, and the flags that would store it."""
-    bad = report.rejected - report.conflicts
-    ways = (
-        [f"Mend the bad {'row' if bad == 1 else 'rows'}, or add --skip-bad to import the rest."]
-        if bad
-        else []
-    )
-    if report.conflicts:
-        ways.append(
-            "For rows that conflict, add --replace to overwrite or --skip-bad to keep what came first. "
-            "If they are other traces, use --dataset; if another classifier's answers, --classifier; "
-            "if repeated attempts, --map trial=COLUMN."
-        )
-    return " ".join(["Nothing was imported.", *ways])
+def refusal(report: ImportReport, with_rows: bool = True) -> InputError:
+    """Why a refused import stored nothing, and what would store it."""
+    remedies = [
+        Remedy("To import the rest", option="skip_bad"),
+        *(_CONFLICT_REMEDIES if report.conflicts else ()),
+    ]
+    summary = f"{counted(report.rejected, 'row')} cannot be imported, so nothing was stored."
+    kind = ConflictError if report.conflicts == report.rejected else InputError
+    return kind("\n".join([*(report.listed_problems if with_rows else ()), summary]), *remedies)
 
 
 @contextmanager
@@ -112,8 +114,8 @@ class _Staged:
         self._spools, self._progress = spools, progress
         self._files: list[ImportedFile] = []
         self._ends = [0]
-        self._notes: list[str] = []
-        self._problems: list[ImportProblem] = []
+        self._notes: list[Finding] = []
+        self._problems: list[tuple[str, Finding]] = []  # Each with its file's name.
         self._rejected = 0
 
     def add_files(self, paths: Iterable[FilePath], most_chunks: int | None = None) -> None:
@@ -127,9 +129,8 @@ class _Staged:
                 if not (in_folder and isinstance(error, NotRecognisedError)):
                     error.at(path.name)
                     raise
-                self._notes.append(
-                    f"Skipped {path.name}, which holds no text, answers or labels that are recognised."
-                )
+                reason = "holds no text, answers or labels that are recognised"
+                self._notes.append(Finding(f"Skipped {path.name}, which {reason}."))
         if not self._files:
             raise InputError("No file there was recognised. Import one by name to see why.")
 
@@ -157,25 +158,25 @@ class _Staged:
         start = end = self._ends[-1]
         done = 0
         for rows in reader:
-            tables = (rows.traces, rows.results, rows.labels)
-            for at, table in enumerate(tables):
+            for at, table in enumerate(rows):
                 if len(table):
                     lines = pc.add(table["line"], start)
                     end = max(end, pc.max(lines).as_py())
                     self._spools[at].append(table.set_column(0, "line", lines))
                     if not len(self.samples[at]):
                         self.samples[at] = table.take(pa.arange(0, min(len(table), _PREVIEW_ROWS)))
-            done += max(map(len, tables))
+            done += max(map(len, rows))
             if tell and reader.rows:
                 tell(0.5 + 0.5 * done / reader.rows)
         self._files.append(reader.file)
         self._ends.append(end)
         self._notes += findings.notes
         self._rejected += findings.rejected
-        for problem in sorted(findings.problems, key=lambda problem: problem.line or 0):
-            self._problems.append(ImportProblem(file=reader.file.name, **problem.model_dump()))
+        self._problems += [
+            (reader.file.name, one) for one in sorted(findings.problems, key=attrgetter("line"))
+        ]
 
-    def finish(self, store: Store) -> ImportReport:
+    def finish(self, store: Store, wording: Wording) -> ImportReport:
         options = self.options
         blocked = bool(self._rejected) and not options.skip_bad
         self._progress(max(spool.rows for spool in self._spools), None)
@@ -186,7 +187,7 @@ class _Staged:
             skip_conflicts=options.skip_bad,
             dry_run=options.dry_run or blocked,
         )
-        conflicts = [self._located(example.line or 0, example.reason) for example in loaded.conflict_examples]
+        conflicts = list(map(self._located, loaded.conflict_examples))
         refused = blocked or (bool(loaded.conflicts) and not options.skip_bad)
         counts = loaded.model_dump(exclude={"conflict_examples", "notes"})
         if refused and not options.dry_run:
@@ -196,10 +197,13 @@ class _Staged:
             rejected=self._rejected + loaded.conflicts,
             refused=refused,
             files=self._files,
-            notes=list(dict.fromkeys([*self._notes, *loaded.notes])),
-            problems=(self._problems[: MAX_PROBLEMS - len(conflicts)] + conflicts),
+            notes=[note.told(wording) for note in dict.fromkeys([*self._notes, *loaded.notes])],
+            problems=[
+                ImportProblem(file=file, line=problem.line, reason=problem.told(wording))
+                for file, problem in self._problems[: MAX_PROBLEMS - len(conflicts)] + conflicts
+            ],
         )
 
-    def _located(self, line: int, reason: str) -> ImportProblem:
-        at = max(bisect_left(self._ends, line) - 1, 0)
-        return ImportProblem(file=self._files[at].name, line=line - self._ends[at], reason=reason)
+    def _located(self, conflict: Finding) -> tuple[str, Finding]:
+        at = max(bisect_left(self._ends, conflict.line) - 1, 0)
+        return self._files[at].name, replace(conflict, line=conflict.line - self._ends[at])

@@ -35,13 +35,14 @@ def check(
     baseline: Path | str | None = None,
     save_baseline: Path | str | None = None,
     junit: Path | str | None = None,
+    encoding: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> SuiteReport:
     """Run a suite or a suite file, and store its answers. `cases` picks some by name.
 
     A fault in the suite raises `InputError` before any task or model is called.
     """
-    suite = suite if isinstance(suite, Suite) else read_suite(suite)
+    suite = suite if isinstance(suite, Suite) else read_suite(suite, encoding)
     chosen = [_ready(store, case) for case in _chosen(suite, cases)]
     if save_baseline and len(chosen) < len(suite.cases):
         raise InputError("A baseline covers the whole suite. Save it without picking cases.")

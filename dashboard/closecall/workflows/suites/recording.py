@@ -6,7 +6,8 @@ from collections import Counter
 
 from closecall.model.base import now
 from closecall.model.batches import TRACE_ROWS, trace_rows
-from closecall.model.definitions import MAX_NAME_LENGTH, Definition, key_from
+from closecall.model.definitions import MAX_NAME_LENGTH, Definition
+from closecall.model.keys import key_from
 from closecall.model.suite_reports import Trial
 from closecall.model.suites import Case, Suite, Task, classifier_name
 from closecall.model.traces import Trace
@@ -22,7 +23,7 @@ _LONGEST_KEY = 80
 
 class Recorder:
     def __init__(self, store: Store, suite: Suite) -> None:
-        list_classifiers(store)  # A database that cannot be opened should fail before any call.
+        self._stored_keys = {one.name: one.key for one in list_classifiers(store)}
         self.dataset = f"suite_{key_from(suite.name)}"
         self.definitions: list[Definition] = []
         self._store, self._suite = store, suite
@@ -94,6 +95,8 @@ class Recorder:
         key = key_from(f"suite {title}")
         if len(key) > _LONGEST_KEY or not title.isascii() or any(key == one.key for one in self.definitions):
             key = f"{key[:_LONGEST_KEY]}_{hashlib.sha256(title.encode()).hexdigest()[:6]}"
+        if not title.isascii():  # 0.1.0 spelled such keys otherwise.
+            key = self._stored_keys.get(title, key)
         shown = {"evidence": definition.evidence or ["input", "output"]}
         options = {"options": {} if definition.taxonomy else definition.options}
         return definition.model_copy(

@@ -1,4 +1,4 @@
-"""Reads a table's habits from all of its rows, and tells the user of those that had to be inferred."""
+"""Reads a table's conventions from all of its rows, and tells the user of those that had to be inferred."""
 
 import re
 
@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from closecall.importers.findings import Findings
 from closecall.importers.tables import first_values, times
-from closecall.importers.tables.columns import Habits
+from closecall.importers.tables.columns import Conventions
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.table import Place, Table, spelled
 from closecall.model.imports import ImportOptions
@@ -16,16 +16,16 @@ _SHARES = ("confidence", "top_probability", "min_confidence")
 _NUMBERS = (*_SHARES, "score", "duration_ms", "cost", "probabilities")
 
 
-def habits_of(
+def conventions_of(
     table: Table, layout: Layout, by_hand: bool, options: ImportOptions, findings: Findings
-) -> Habits:
+) -> Conventions:
     spread = [*layout.by_label.values(), *(number for _, number in layout.ranked)]
     numbers = [layout.places[name] for name in _NUMBERS if name in layout.places] + spread[:8]
     groups = [[layout.places[name]] for name in _SHARES if name in layout.places] + [spread]
     percentages = [group for group in groups if group and _are_percentages(table, group)]
     for group in percentages:
         findings.note(f"Read the numbers in {spelled(group[0])!r} as percentages.")
-    return Habits(
+    return Conventions(
         typed_by_hand=by_hand,
         decimal_mark=_decimal_mark([value for place in numbers for value in table.sample(place)[:200]]),
         day_first=_day_first(table, layout, findings) if options.day_first is None else options.day_first,

@@ -29,4 +29,4 @@ def save_classifier(
     definition: Annotated[Definition, BeforeValidator(definition_from)], store: CurrentStore
 ) -> SavedClassifier:
     """What `closecall add` does: a change to what is asked publishes a new version."""
-    return save_definition(store, definition).brief
+    return save_definition(store, definition)

@@ -129,7 +129,7 @@ def create_judge(judge: NewJudge, store: CurrentStore) -> Judge:
     echoed = judge.model_dump() | {
         "definition": judge.definition.model_dump() | {"metric_key": definition.key}
     }
-    return Judge(**echoed, id=definition.key, version=saved.version.number, warnings=saved.warnings)
+    return Judge(**echoed, id=definition.key, version=saved.version, warnings=saved.warnings)
 
 
 @router.post("/api/judges/test-run")
@@ -140,10 +140,5 @@ def test_judge(test: JudgeTest, store: CurrentStore) -> JudgeTestResults:
     tried = try_definition(
         store, definition, test.limit, test.connection_id, TraceFilter(dataset=test.dataset)
     )
-    shown = set(TestedTrace.model_fields)
-    return JudgeTestResults(
-        results=[
-            TestedTrace(trace_id=one.trace.id, outcome=one.outcome, **one.answer.model_dump(include=shown))
-            for one in tried
-        ]
-    )
+    shown = TestedTrace.model_fields
+    return JudgeTestResults(results=[TestedTrace(**{name: one.row[name] for name in shown}) for one in tried])

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
-from closecall.model.base import Model, Probability, UtcTime
+from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.filters import ResultFilter
 from closecall.model.floors import Calibration, Report
 from closecall.model.results import Outcome, Result
+from closecall.model.shares import TypedShare
+from closecall.model.times import TypedTime
 from closecall.store.results.stored import Cursor, results_after
 
 router = APIRouter(route_class=JsonRoute, tags=["results"])
@@ -21,13 +23,13 @@ class ResultQuery(Model):
     classifier: str | None = Field(default=None, description="KEY or KEY@2. Default: all.")
     dataset: str | None = None
     trace_id: str | None = None
-    since: UtcTime | None = None
-    until: UtcTime | None = None
+    since: TypedTime | None = None
+    until: TypedTime | None = None
     search: str | None = None
     label: list[str] = []
     outcome: list[Outcome] = []
     low_confidence: bool = False
-    floor: Probability | None = None
+    floor: TypedShare | None = None
     limit: int = Field(default=100, ge=1, le=5_000)
     cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,15}(\.[0-9]{1,9}){2}$")
 
@@ -39,8 +41,8 @@ class ResultPage(Model):
 
 class CalibrationRequest(Model):
     classifier: str
-    max_error: Probability | None = None
-    review_budget: Probability | None = Field(default=None, description="The share of results to review.")
+    max_error: TypedShare | None = None
+    review_budget: TypedShare | None = Field(default=None, description="The share of results to review.")
     dataset: str | None = None
     apply: bool = False
 
@@ -60,7 +62,7 @@ def list_results(query: Annotated[ResultQuery, Query()], store: CurrentStore) ->
 
 @router.get("/api/report")
 def get_report(
-    classifier: str, store: CurrentStore, dataset: str | None = None, floor: Probability | None = None
+    classifier: str, store: CurrentStore, dataset: str | None = None, floor: TypedShare | None = None
 ) -> Report:
     """Accuracy and calibration figures on representative gold labels."""
     from closecall.workflows.floors.report import report

@@ -1,7 +1,6 @@
 """`alerts`: list, add, remove and check alert rules."""
 
 import os
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +8,7 @@ import typer
 from closecall.cli.common import AsJson, DatasetName, Db, Key, open_store, say, show_json, show_table
 
 if TYPE_CHECKING:
-    from closecall.model.alerts import AlertList
+    from closecall.model.alerts import AlertList, AlertStatus
 
 commands = typer.Typer()
 alerts = typer.Typer(help="Be told when a figure crosses a threshold.", no_args_is_help=True)
@@ -19,7 +18,6 @@ _FIGURES = (
     "score, pass_rate, low_confidence, error_share, label_share=LABEL, "
     "turns, tool_calls, tool_errors, duration_ms or tool_share=TOOL"
 )
-_MINUTES = {"m": 1, "h": 60, "d": 1440, "w": 10080}
 
 
 @alerts.command("list")
@@ -36,7 +34,7 @@ def add(
     figure: Annotated[str, typer.Argument(metavar="FIGURE", help=f"{_FIGURES}.")],
     above: Annotated[str | None, typer.Option(help="Fire above this, such as 20% or 0.2.")] = None,
     below: Annotated[str | None, typer.Option(help="Fire below this.")] = None,
-    window: Annotated[str, typer.Option(help="How far back to look: 30m, 6h or 7d.")] = "1h",
+    window: Annotated[str, typer.Option(help="How far back to look: 30min, 6h, 7d or 1mo.")] = "1h",
     min_count: Annotated[int, typer.Option(min=1, help="Judge only on this many results or more.")] = 20,
     webhook_env: Annotated[
         str | None, typer.Option(metavar="VAR", help="The environment variable that holds the webhook's URL.")
@@ -48,6 +46,8 @@ def add(
     """Add a rule. A running server checks it every ten seconds."""
     from closecall.model.alerts import Rule
     from closecall.model.errors import InputError
+    from closecall.model.shares import read_number
+    from closecall.model.times import parse_duration
     from closecall.model.trends import METRIC_NAMES
     from closecall.workflows.monitoring.alerts import add_alert
 
@@ -56,9 +56,9 @@ def add(
         raise InputError(f"The figure must be {_FIGURES}.")
     if (above is None) == (below is None):
         raise InputError("Give either --above or --below, such as --above 20%.")
-    length = re.fullmatch(r"([0-9]{1,9}) ?([mhdw])", window.strip().lower())
-    if length is None:
-        raise InputError(f"{window} is not a length of time. Write it like 30m, 6h or 7d.")
+    written = above or below or ""
+    if (threshold := read_number(written)) is None:
+        raise InputError(f"{written} is not a number. Write it like 20%, 0.2 or 1500.")
     if webhook_env is not None and not os.environ.get(webhook_env):
         # Not named, since the URL itself may have been given by mistake.
         raise InputError("--webhook-env takes the name of an environment variable, and that one is not set.")
@@ -68,8 +68,8 @@ def add(
             "dataset": dataset,
             "figure": {"metric": metric, "subject": subject or None},
             "direction": "below" if above is None else "above",
-            "threshold": _threshold(above or below or ""),
-            "window_minutes": int(length[1]) * _MINUTES[length[2]],
+            "threshold": threshold,
+            "window_minutes": parse_duration(window).total_seconds() // 60,
             "min_count": min_count,
         }
     )
@@ -101,15 +101,6 @@ def check(as_json: AsJson = False, db: Db = None) -> None:
         raise typer.Exit(1)
 
 
-def _threshold(text: str) -> float:
-    from closecall.model.errors import InputError
-
-    try:
-        return round(float(text.strip().removesuffix("%")) / (100 if "%" in text else 1), 12)
-    except ValueError:
-        raise InputError(f"{text} is not a number. Write it like 20% or 0.2.") from None
-
-
 def _show(statuses: "AlertList", as_json: bool) -> None:
     if as_json:
         show_json(statuses)
@@ -117,18 +108,11 @@ def _show(statuses: "AlertList", as_json: bool) -> None:
         say("There are no alert rules. Add one with `closecall alerts add KEY error_share --above 5%`.")
     else:
         rows = [
-            (
-                s.id,
-                "firing" if s.firing else "quiet",
-                s.rule,
-                s.written,
-                s.results,
-                s.failure or _yes(s.webhook),
-            )
+            (s.id, "firing" if s.firing else "quiet", s.rule, s.written, s.results, _webhook(s))
             for s in statuses.alerts
         ]
         show_table(["Id", "State", "Rule", "Now", "Results", "Webhook"], rows)
 
 
-def _yes(flag: bool) -> str:
-    return "yes" if flag else "no"
+def _webhook(status: "AlertStatus") -> str:
+    return status.failure or ("yes" if status.webhook else "no")

@@ -58,6 +58,8 @@ def builtin(
         show(run.summary)
     for note in run.notes:
         say(note)
+    if run.labels_inferred:
+        say("To give the full list, add --labels FILE.")
     if run.errors:
         say(
             f"{counted(run.errors, 'trace')} failed. See why with `closecall results {run.ref} --outcome error`."
@@ -78,9 +80,7 @@ def train(
             "--from", metavar="KEY", help="Learn from this classifier's answers. Default: gold labels."
         ),
     ] = None,
-    floor: Annotated[
-        float, typer.Option(min=0, max=1, help="With --from: the least confidence to learn from.")
-    ] = 0.8,
+    floor: Annotated[str, typer.Option(help="With --from: the least confidence to learn from.")] = "0.8",
     dataset: DatasetName = None,
     model_dir: ModelDir = None,
     as_json: AsJson = False,

@@ -1,6 +1,5 @@
 """`add`, `classifiers`, `modes` and `relabel`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +11,11 @@ from closecall.cli.common import (
     Encoding,
     Yes,
     confirm,
-    db_before_command,
+    has_subcommand,
     open_store,
     say,
     show,
+    show_json,
     show_table,
 )
 
@@ -41,7 +41,7 @@ def add(
     definitions = [definition for file in files for definition in read_definitions(file, encoding)]
     outcomes = save_definitions(open_store(db), definitions)
     if as_json:
-        print(json.dumps([saved.brief.model_dump() for saved in outcomes], indent=2))
+        show_json(outcomes)
         return
     for saved in outcomes:
         show(saved.summary)
@@ -49,7 +49,7 @@ def add(
             show(saved.diff)
         for warning in saved.warnings:
             say(f"Warning: {warning}")
-    say(f"Next: closecall run {' '.join(saved.version.key for saved in outcomes)}")
+    say(f"Next: closecall run {' '.join(saved.key for saved in outcomes)}")
 
 
 @commands.command()
@@ -70,7 +70,7 @@ def classifiers(
         return
     summaries = summarise_classifiers(store)
     if as_json:
-        print(json.dumps([summary.model_dump() for summary in summaries], indent=2))
+        show_json(summaries)
         return
     show_table(
         ["Key", "Kind", "Question", "Source", "Versions", "Results", "Floor"],
@@ -114,14 +114,13 @@ def relabel(
 @mode_commands.callback(invoke_without_command=True)
 def modes(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
     """List or edit the failure modes. `relabel failure_mode` renames and merges them."""
-    if context.invoked_subcommand:
-        db_before_command.set(db or db_before_command.get())
+    if has_subcommand(context, db):
         return
     from closecall.store.classifiers.taxonomy import list_modes
 
     found = list_modes(open_store(db), with_retired=True)
     if as_json:
-        print(json.dumps([mode.model_dump() for mode in found], indent=2))
+        show_json(found)
         return
     show_table(
         ["Name", "Definition"], ([mode.name + " (retired)" * mode.retired, mode.definition] for mode in found)

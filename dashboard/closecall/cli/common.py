@@ -8,15 +8,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from closecall.store.engine.sql import Store
 
 Db = Annotated[
@@ -29,6 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Since = Annotated[str | None, typer.Option(help="From this time: 2026-12-01, an ISO time, or 7d ago.")]
 Until = Annotated[str | None, typer.Option(help="Before this time.")]
 Encoding = Annotated[str | None, typer.Option(help="The text's encoding, such as cp1252. Default: detected.")]
+Search = Annotated[str | None, typer.Option(help="Only traces that contain this text.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 # `--db` may also come before the command.
@@ -44,10 +42,10 @@ def open_store(db: Path | None) -> "Store":
     return ProjectStore(database_path(db or db_before_command.get()))
 
 
-def moment(text: str | None) -> datetime | None:
-    from closecall.model.times import parse_moment
-
-    return None if text is None else parse_moment(text)
+def has_subcommand(context: typer.Context, db: Path | None) -> bool:
+    """For a command that lists things when it is given alone. A subcommand inherits its `--db`."""
+    db_before_command.set(db or db_before_command.get())
+    return context.invoked_subcommand is not None
 
 
 def printable(text: object) -> str:
@@ -65,8 +63,11 @@ def show(text: str) -> None:
     print(printable(text))
 
 
-def show_json(model: "BaseModel") -> None:
-    print(model.model_dump_json(indent=2))
+def show_json(answer: object) -> None:
+    """A model, or lists and dictionaries of models and plain values."""
+    from pydantic_core import to_json
+
+    print(to_json(answer, indent=2, by_alias=False, inf_nan_mode="null").decode())
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

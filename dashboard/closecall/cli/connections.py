@@ -1,12 +1,11 @@
 """`connect` and `connections`."""
 
-import json
 import shlex
 from typing import Annotated, Literal
 
 import typer
 
-from closecall.cli.common import AsJson, Db, db_before_command, open_store, say, show, show_table
+from closecall.cli.common import AsJson, Db, has_subcommand, open_store, say, show, show_json, show_table
 
 commands = typer.Typer()
 connection_commands = typer.Typer()
@@ -43,27 +42,18 @@ def connect(
     db: Db = None,
 ) -> None:
     """Add or replace a connection to a decision model or a chat model."""
-    from closecall.model.connections import PRESETS, Connection, alias_warning
-    from closecall.model.errors import InputError
-    from closecall.workflows.runs.connections import describe_key, save_connection
+    from closecall.model.connections import alias_warning
+    from closecall.workflows.runs.connections import connect, describe_key
 
-    preset = PRESETS.get(name.lower(), PRESETS["custom"]) if url is None else PRESETS["custom"]
-    for flag, value in (("--url BASE", url or preset.url), ("--model M", model or preset.model)):
-        if not value:
-            raise InputError(f"Add {flag}, as the provider documents it.")
-    fields = {
-        "name": name,
-        "url": url or preset.url,
-        "model": model or preset.model,
-        "key_env": key_env or preset.key_env,
-        "engine": engine or preset.engine,
-        "default": default,
+    store = open_store(db)
+    rates = {
         "requests_per_minute": requests_per_minute,
-        "input_price": 0 if input_price is None and preset.free else input_price,
+        "input_price": input_price,
         "output_price": output_price,
     }
-    store = open_store(db)
-    saved = save_connection(store, Connection.parse(fields))
+    saved = connect(
+        store, name, url=url, model=model, key_env=key_env, engine=engine, default=default, **rates
+    )
     role = ", as the default" if saved.default else ""
     key = describe_key(store, saved)
     show(f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {key}.")
@@ -75,17 +65,16 @@ def connect(
 @connection_commands.callback(invoke_without_command=True)
 def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
     """List, test or remove connections."""
-    if context.invoked_subcommand:
-        db_before_command.set(db or db_before_command.get())
+    if has_subcommand(context, db):
         return
-    from closecall.workflows.runs.connections import HOW_TO_CONNECT, describe_key, list_connections
+    from closecall.workflows.runs.connections import describe_key, list_connections
 
     store = open_store(db)
     found = list_connections(store)
     if as_json:
-        print(json.dumps([connection.model_dump() for connection in found], indent=2))
+        show_json(found)
     elif not found:
-        say(f"There is no connection yet. {HOW_TO_CONNECT}, or set TYPESAFE_API_KEY.")
+        say("There is no connection yet. Add one with `closecall connect NAME`, or set TYPESAFE_API_KEY.")
     else:
         show_table(
             ["Name", "URL", "Model", "Engine", "Key"],

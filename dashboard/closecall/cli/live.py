@@ -1,11 +1,20 @@
 """`live`."""
 
-import json
 from typing import Annotated
 
 import typer
 
-from closecall.cli.common import AsJson, DatasetName, Db, db_before_command, open_store, say, show, show_table
+from closecall.cli.common import (
+    AsJson,
+    DatasetName,
+    Db,
+    has_subcommand,
+    open_store,
+    say,
+    show,
+    show_json,
+    show_table,
+)
 
 commands = typer.Typer()
 live_commands = typer.Typer()
@@ -15,10 +24,9 @@ Key = Annotated[str, typer.Argument(metavar="KEY", help="A classifier.")]
 
 
 @live_commands.callback(invoke_without_command=True)
-def live(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+def deployments(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
     """List, deploy or pause the classifiers that score new traces while the server runs."""
-    if context.invoked_subcommand:
-        db_before_command.set(db or db_before_command.get())
+    if has_subcommand(context, db):
         return
     from closecall.model.numbers import dollars
     from closecall.reports.runs import describe_deployment
@@ -26,7 +34,7 @@ def live(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None
 
     found = list_deployments(open_store(db))
     if as_json:
-        print(json.dumps([one.model_dump(mode="json") | {"state": one.state} for one in found], indent=2))
+        show_json([one.model_dump() | {"state": one.state} for one in found])
     elif not found:
         say("No classifier is live. Deploy one with `closecall live deploy KEY`.")
     else:
@@ -58,13 +66,10 @@ def deploy(
 ) -> None:
     """Score the traces that arrive from now on, or change how."""
     from closecall.model.runs import LiveSettings
-    from closecall.model.shares import parse_share
     from closecall.reports.runs import describe_deployment
     from closecall.workflows.runs import live
 
-    settings = LiveSettings.parse(
-        {"sample_rate": parse_share(sample_rate, "a share"), "daily_cap": daily_cap, "dataset": dataset}
-    )
+    settings = LiveSettings.parse({"sample_rate": sample_rate, "daily_cap": daily_cap, "dataset": dataset})
     deployment = live.deploy(open_store(db), key, settings)
     show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")
     say("It runs inside `closecall serve`, with that process's keys.")
@@ -73,25 +78,25 @@ def deploy(
 @live_commands.command()
 def pause(key: Key, db: Db = None) -> None:
     """Stop scoring for now."""
-    from closecall.store.runs.deployments import set_paused
+    from closecall.workflows.runs import live
 
-    set_paused(open_store(db), key, True)
+    live.pause(open_store(db), key)
     show(f"Paused {key}. When resumed, it catches up on the traces that arrive meanwhile.")
 
 
 @live_commands.command()
 def resume(key: Key, db: Db = None) -> None:
     """Go on scoring, and catch up."""
-    from closecall.store.runs.deployments import set_paused
+    from closecall.workflows.runs import live
 
-    set_paused(open_store(db), key, False)
+    live.resume(open_store(db), key)
     show(f"{key} is live again.")
 
 
 @live_commands.command()
 def stop(key: Key, db: Db = None) -> None:
     """End a deployment. Its results stay."""
-    from closecall.store.runs.deployments import remove_deployment
+    from closecall.workflows.runs import live
 
-    remove_deployment(open_store(db), key)
+    live.stop(open_store(db), key)
     show(f"{key} is no longer live.")

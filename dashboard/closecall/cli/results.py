@@ -9,9 +9,9 @@ import typer
 from closecall.cli.common import (
     DatasetName,
     Db,
+    Search,
     Since,
     Until,
-    moment,
     open_store,
     progress_bar,
     say,
@@ -25,7 +25,6 @@ _TABLE_ROWS = 20
 Limit = Annotated[
     int | None, typer.Option(min=0, help=f"At most this many. Default: {_TABLE_ROWS} in a table.")
 ]
-Search = Annotated[str | None, typer.Option(help="Only traces that contain this text.")]
 
 
 @commands.command()
@@ -34,7 +33,7 @@ def results(
     low_confidence: Annotated[
         bool, typer.Option("--low-confidence", help="Only those below the floor.")
     ] = False,
-    floor: Annotated[float | None, typer.Option(help="Tag by this floor instead of the stored one.")] = None,
+    floor: Annotated[str | None, typer.Option(help="Tag by this floor instead of the stored one.")] = None,
     outcome: Annotated[
         list[str] | None, typer.Option(help="pass, weak, disagreement, classified, skipped or error.")
     ] = None,
@@ -64,8 +63,8 @@ def results(
             "outcomes": outcome or [],
             "labels": label or [],
             "search": search,
-            "since": moment(since),
-            "until": moment(until),
+            "since": since,
+            "until": until,
             "dataset": dataset,
         }
     )
@@ -116,7 +115,7 @@ def traces(
     from closecall.model.filters import TraceFilter
     from closecall.workflows.data.export import each_trace, write_jsonl
 
-    wanted = TraceFilter(search=search, since=moment(since), until=moment(until), dataset=dataset)
+    wanted = TraceFilter.parse({"search": search, "since": since, "until": until, "dataset": dataset})
     found = each_trace(open_store(db), wanted, with_text=not include_empty)
     if form == "jsonl":
         file = sys.stdout.buffer

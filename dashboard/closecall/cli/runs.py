@@ -1,8 +1,10 @@
 """`run`, `test` and `runs`."""
 
-import json
-from pathlib import Path
-from typing import Annotated
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,17 +12,25 @@ from closecall.cli.common import (
     AsJson,
     DatasetName,
     Db,
+    Search,
     Since,
     Until,
     Yes,
-    db_before_command,
-    moment,
+    confirm,
+    has_subcommand,
     open_store,
+    progress_bar,
     say,
     show,
+    show_json,
     show_table,
 )
-from closecall.cli.run_terminal import carry_out, warn
+
+if TYPE_CHECKING:
+    from closecall.model.runs import Run, RunPlan
+    from closecall.store.engine.sql import Store
+
+_INTERRUPTED = 130
 
 commands = typer.Typer()
 run_commands = typer.Typer()
@@ -36,7 +46,7 @@ def run(
     since: Since = None,
     until: Until = None,
     dataset: DatasetName = None,
-    search: Annotated[str | None, typer.Option(help="Only traces that contain this text.")] = None,
+    search: Search = None,
     metadata: Annotated[
         list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Only traces with this metadata.")
     ] = None,
@@ -59,7 +69,7 @@ def run(
 
     if any("=" not in pair for pair in metadata or []):
         raise InputError("--metadata takes FIELD=VALUE, such as --metadata channel=web.")
-    wanted = {"since": moment(since), "until": moment(until), "dataset": dataset, "search": search}
+    wanted = {"since": since, "until": until, "dataset": dataset, "search": search}
     request = RunRequest.parse(
         {
             "classifiers": keys,
@@ -75,13 +85,13 @@ def run(
     store = open_store(db)
     plan = plan_run(store, request)
     if not dry_run:
-        carry_out(store, plan, yes, as_json)
+        _carry_out(store, plan, yes, as_json)
     elif as_json:
         figures = {"traces": len(plan.pending.keys), **plan.estimate.model_dump(), "warnings": plan.warnings}
-        print(json.dumps(figures, indent=2))
+        show_json(figures)
     else:
         show(describe_plan(plan) if plan.pending.keys else why_nothing_to_run(plan))
-        warn(plan.warnings)
+        _warn(plan.warnings)
 
 
 @commands.command("test")
@@ -94,52 +104,28 @@ def try_out(
     db: Db = None,
 ) -> None:
     """Try a classifier on a few traces, storing nothing."""
-    from closecall.importers.definitions.classifiers import read_definitions
     from closecall.model.explain import leading_labels
-    from closecall.model.filters import TraceFilter
     from closecall.model.numbers import decimal
-    from closecall.workflows.runs.asking import Tried, try_definition
-    from closecall.workflows.runs.backfills import classifier_to_try
+    from closecall.workflows.runs.backfills import try_classifier
 
-    store = open_store(db)
-    path = Path(classifier)
-    asked = (
-        read_definitions(path) if path.suffix or path.is_file() else [classifier_to_try(store, classifier)]
-    )
-    tried: list[tuple[str, Tried]] = []
-    for one in asked:
-        tried += [
-            (one.key, t) for t in try_definition(store, one, limit, connection, TraceFilter(dataset=dataset))
-        ]
+    tried = try_classifier(open_store(db), classifier, limit, dataset, connection)
     if as_json:
-        rows = [
-            {
-                "trace_id": t.trace.id,
-                "classifier": key,
-                **t.answer.model_dump(),
-                "score": t.score,
-                "outcome": t.outcome,
-            }
-            for key, t in tried
-        ]
-        print(json.dumps(rows, indent=2))
+        show_json([one.row for one in tried])
     else:
-        show_table(
-            ["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Why"],
+        rows = [
             (
-                [
-                    t.trace.id,
-                    key,
-                    t.answer.choice,
-                    decimal(t.answer.confidence),
-                    t.outcome,
-                    leading_labels(t.answer),
-                ]
-                for key, t in tried
-            ),
-        )
+                t.trace.id,
+                t.classifier,
+                t.answer.choice,
+                decimal(t.answer.confidence),
+                t.outcome,
+                leading_labels(t.answer),
+            )
+            for t in tried
+        ]
+        show_table(["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Why"], rows)
         say("Nothing was stored.")
-    raise typer.Exit(1 if any(t.outcome == "error" for _, t in tried) else 0)
+    raise typer.Exit(1 if any(one.outcome == "error" for one in tried) else 0)
 
 
 @run_commands.callback(invoke_without_command=True)
@@ -151,15 +137,14 @@ def runs(
     db: Db = None,
 ) -> None:
     """List, cancel or resume runs."""
-    if context.invoked_subcommand:
-        db_before_command.set(db or db_before_command.get())
+    if has_subcommand(context, db):
         return
     from closecall.reports.runs import describe_progress
     from closecall.workflows.runs.backfills import list_runs
 
     found = list_runs(open_store(db), classifier, limit)
     if as_json:
-        print(json.dumps([one.model_dump(mode="json") for one in found], indent=2))
+        show_json(found)
     elif not found:
         say("There are no runs yet. Start one with `closecall run KEY`.")
     else:
@@ -202,4 +187,65 @@ def resume(
     from closecall.workflows.runs.backfills import plan_resume
 
     store = open_store(db)
-    carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)
+    _carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)
+
+
+def _carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> None:
+    from closecall.reports.runs import describe_plan, why_nothing_to_run
+    from closecall.workflows.runs.backfills import execute_run
+
+    if not plan.pending.keys:
+        say(why_nothing_to_run(plan))
+        if as_json:
+            show_json({"status": "finished", "total": 0, "answered": 0, "errors": 0, "cost": None})
+        return
+    say(describe_plan(plan))
+    _warn(plan.warnings)
+    confirm("Start this run?", yes or not plan.estimate.calls)
+    with _catching_ctrl_c() as interrupt, progress_bar("Running") as advance:
+        ended = execute_run(store, plan, lambda run: advance(run.done, run.total), interrupt=interrupt)
+    _report(store, plan, ended, as_json)
+    if ended.status == "interrupted":
+        raise typer.Exit(_INTERRUPTED)
+    raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
+
+
+@contextmanager
+def _catching_ctrl_c() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that it cannot land in the middle of storing answers."""
+    pressed = threading.Event()
+
+    def note(*_: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _report(store: "Store", plan: "RunPlan", run: "Run", as_json: bool) -> None:
+    from closecall.reports.runs import describe_progress, describe_stability
+    from closecall.store.runs.history import commonest_errors, stability
+
+    if as_json:
+        show_json(run)
+    tell = say if as_json else show
+    tell(f"Run {run.id} {run.status}: {describe_progress(run)}. {run.message or ''}".rstrip())
+    for version in plan.versions if run.request.trials > 1 else []:
+        if (figure := stability(store, version.id)).traces:
+            tell(f"{version.ref}: {describe_stability(figure)}")
+    _warn(run.notes)
+    for error, count in commonest_errors(store, run.id) if run.errors else []:
+        say(f"{count:,} × {error}")
+    if run.resumable:
+        say(f"Go on with `closecall runs resume {run.id}`.")
+    elif run.errors:
+        say(f"Retry the errors with `closecall runs resume {run.id} --only-failed`.")
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")

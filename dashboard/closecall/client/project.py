@@ -5,17 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar
 
 import pandas as pd
 
 from closecall.client.errors import as_python, worded_for_python
-from closecall.importers.definitions.classifiers import definition_from, read_definitions
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
-from closecall.model.definitions import Definition
+from closecall.model.definitions import Kind
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.floors import Calibration, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
@@ -23,14 +22,18 @@ from closecall.model.results import Result
 from closecall.model.runs import Run, RunRequest
 from closecall.model.suite_reports import SuiteReport
 from closecall.model.suites import Suite
-from closecall.model.times import parse_moment
 from closecall.model.traces import Trace
 from closecall.store.data.traces import dataset_names
 from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows import suites
 from closecall.workflows.builtin.running import BuiltinRun, run_builtin
-from closecall.workflows.classifiers.definitions import SavedClassifier, save_definitions
+from closecall.workflows.classifiers.definitions import (
+    SavedClassifier,
+    Written,
+    definitions_in,
+    save_definitions,
+)
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.backups import back_up
 from closecall.workflows.data.export import each_trace, result_rows, result_tables
@@ -38,13 +41,13 @@ from closecall.workflows.data.importing import import_files, import_records, ref
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import recheck
 from closecall.workflows.floors.report import report
-from closecall.workflows.runs.asking import try_definition
-from closecall.workflows.runs.backfills import classifier_to_try, execute_run, plan_run
-from closecall.workflows.runs.connections import save_connection
+from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
+from closecall.workflows.runs.connections import connect
 
 FilePath = str | os.PathLike[str]
 Moment = str | datetime | None
-Written = Definition | Mapping[str, Any] | FilePath
+Share = float | str | None
+M = TypeVar("M", bound=Model)
 
 
 def open(path: FilePath | None = None) -> "Project":
@@ -73,23 +76,53 @@ class Project:
         """Optional, since nothing stays open between calls."""
 
     def import_file(
-        self, path: FilePath, *, map: Mapping[str, str] | None = None, **options: Any
+        self,
+        path: FilePath,
+        *,
+        classifier: str | None = None,
+        question: str | None = None,
+        dataset: str | None = None,
+        map: Mapping[str, str] | None = None,
+        kind: Kind | None = None,
+        dry_run: bool = False,
+        replace: bool = False,
+        skip_bad: bool = False,
+        not_random: bool = False,
+        expected_as_gold: bool = False,
+        day_first: bool | None = None,
+        score_range: tuple[float, float] | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> ImportReport:
-        """A file or a folder. Options are `closecall import`'s flags, such as `classifier` and `dry_run`."""
-        return _accepted(import_files(self._store, [path], _import_options(map, options), wording=_WORDING))
+        """A file or a folder."""
+        return _accepted(import_files(self._store, [path], _import_options(locals()), wording=_WORDING))
 
     def import_rows(
-        self, rows: Iterable[Mapping[str, Any]], *, map: Mapping[str, str] | None = None, **options: Any
+        self,
+        rows: Iterable[Mapping[str, Any]],
+        *,
+        classifier: str | None = None,
+        question: str | None = None,
+        dataset: str | None = None,
+        map: Mapping[str, str] | None = None,
+        kind: Kind | None = None,
+        dry_run: bool = False,
+        replace: bool = False,
+        skip_bad: bool = False,
+        not_random: bool = False,
+        expected_as_gold: bool = False,
+        day_first: bool | None = None,
+        score_range: tuple[float, float] | None = None,
     ) -> ImportReport:
         """Dictionaries, read like the lines of a JSONL file."""
-        return _accepted(import_records(self._store, list(rows), _import_options(map, options), _WORDING))
+        return _accepted(import_records(self._store, list(rows), _import_options(locals()), _WORDING))
 
     def results(
         self,
         key: str | None = None,
         *,
         low_confidence: bool = False,
-        floor: float | None = None,
+        floor: Share = None,
         outcome: str | None = None,
         label: str | None = None,
         search: str | None = None,
@@ -98,20 +131,18 @@ class Project:
         dataset: str | None = None,
         limit: int | None = None,
     ) -> pd.DataFrame:
-        wanted = ResultFilter.parse(
-            _window(dataset, since, until)
-            | {"classifier": key, "low_confidence": low_confidence, "floor": floor, "search": search}
-            | {"outcomes": [outcome] if outcome else [], "labels": [] if label is None else [label]}
-        )
+        outcomes, labels = [outcome] if outcome else [], [] if label is None else [label]
+        wanted = _fill(ResultFilter, locals(), classifier=key, outcomes=outcomes, labels=labels)
         rows = result_rows(result_tables(self._store, wanted, limit))
         return pd.DataFrame(list(rows), columns=list(Result.model_fields))
 
     def traces(
         self, *, since: Moment = None, until: Moment = None, dataset: str | None = None
     ) -> pd.DataFrame:
-        return _frame(each_trace(self._store, TraceFilter.parse(_window(dataset, since, until))), Trace)
+        traces, columns = each_trace(self._store, _fill(TraceFilter, locals())), list(Trace.model_fields)
+        return pd.DataFrame([trace.model_dump() for trace in traces], columns=columns)
 
-    def report(self, key: str, *, floor: float | None = None, dataset: str | None = None) -> Report:
+    def report(self, key: str, *, floor: Share = None, dataset: str | None = None) -> Report:
         return report(self._store, key, dataset, floor)
 
     def builtin(
@@ -135,37 +166,48 @@ class Project:
     def calibrate(
         self,
         key: str,
-        max_error: float | None = None,
+        max_error: Share = None,
         *,
-        review_budget: float | str | None = None,
+        review_budget: Share = None,
         apply: bool = False,
         dataset: str | None = None,
     ) -> Calibration:
         return calibrate(self._store, key, max_error, review_budget, dataset, apply)
 
-    def recheck(self, key: str, *, max_error: float | None = None, dataset: str | None = None) -> Recheck:
+    def recheck(self, key: str, *, max_error: Share = None, dataset: str | None = None) -> Recheck:
         return recheck(self._store, key, max_error, dataset)
 
-    def connect(self, name: str, *, url: str, model: str, **options: Any) -> Connection:
-        """Options are `closecall connect`'s flags, such as `key_env` and `default`."""
-        return save_connection(
-            self._store, Connection.parse({"name": name, "url": url, "model": model, **options})
-        )
+    def connect(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        model: str | None = None,
+        key_env: str | None = None,
+        engine: Literal["auto", "decisions", "llm"] | None = None,
+        default: bool = False,
+        requests_per_minute: int | None = None,
+        input_price: float | None = None,
+        output_price: float | None = None,
+    ) -> Connection:
+        """The names typesafe, openrouter, openai, ollama and llamacpp are presets, and need no `url`."""
+        return connect(self._store, **_fields(Connection, locals()))
 
     def add(self, classifier: Written) -> list[SavedClassifier]:
         """From a file, which may hold several, a dictionary with a file's fields, or a `Definition`."""
-        return [saved.brief for saved in save_definitions(self._store, _definitions(classifier))]
+        return save_definitions(self._store, definitions_in(classifier))
 
-    def test(self, classifier: Written, *, limit: int = 5, dataset: str | None = None) -> pd.DataFrame:
+    def test(
+        self,
+        classifier: Written,
+        *,
+        limit: int = 5,
+        dataset: str | None = None,
+        connection: str | None = None,
+    ) -> pd.DataFrame:
         """Try a saved key, or anything that `add` takes, on the newest traces. Nothing is stored."""
-        saved = isinstance(classifier, str) and not Path(classifier).suffix
-        asked = [classifier_to_try(self._store, str(classifier))] if saved else _definitions(classifier)
-        return pd.DataFrame(
-            {"trace_id": tried.trace.id, "classifier": one.key, **tried.answer.model_dump()}
-            | {"score": tried.score, "outcome": tried.outcome}
-            for one in asked
-            for tried in try_definition(self._store, one, limit, wanted=TraceFilter(dataset=dataset))
-        )
+        tried = try_classifier(self._store, classifier, limit, dataset, connection)
+        return pd.DataFrame(one.row for one in tried)
 
     def run(
         self,
@@ -173,10 +215,18 @@ class Project:
         since: Moment = None,
         until: Moment = None,
         dataset: str | None = None,
-        **options: Any,
+        search: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        sample: int | None = None,
+        limit: int | None = None,
+        trials: int = 1,
+        only_failed: bool = False,
+        max_cost: float | None = None,
+        connection: str | None = None,
     ) -> Run:
-        """Starts without asking. Options: `limit`, `sample`, `trials`, `only_failed`, `max_cost`, `connection`."""
-        request = RunRequest.parse({"classifiers": keys, "traces": _window(dataset, since, until), **options})
+        """Starts without asking, so give it `max_cost`."""
+        traces = _fill(TraceFilter, locals(), metadata=metadata or {})
+        request = _fill(RunRequest, locals(), classifiers=keys, traces=traces)
         return execute_run(self._store, plan_run(self._store, request))
 
     def check(
@@ -209,18 +259,17 @@ def _path(path: FilePath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _window(dataset: str | None, since: Moment, until: Moment) -> dict[str, Any]:
-    since, until = (parse_moment(end) if isinstance(end, str) else end for end in (since, until))
-    return {"dataset": dataset, "since": since, "until": until}
+def _fields(shape: type[Model], keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if name in shape.model_fields}
 
 
-def _frame(rows: Iterable[Model], shape: type[Model]) -> pd.DataFrame:
-    fields = set(shape.model_fields)
-    return pd.DataFrame([row.model_dump(include=fields) for row in rows], columns=list(shape.model_fields))
+def _fill(shape: type[M], keywords: dict[str, Any], **others: Any) -> M:
+    """A model from the keywords of a method that share its fields' names."""
+    return shape.parse(_fields(shape, keywords) | others)
 
 
-def _import_options(mapping: Mapping[str, str] | None, options: dict[str, Any]) -> ImportOptions:
-    return ImportOptions.parse({"mapping": mapping or {}, **options})
+def _import_options(keywords: dict[str, Any]) -> ImportOptions:
+    return _fill(ImportOptions, keywords, mapping=keywords["map"] or {})
 
 
 def _accepted(imported: ImportReport) -> ImportReport:
@@ -228,9 +277,3 @@ def _accepted(imported: ImportReport) -> ImportReport:
     if imported.refused:
         raise refusal(imported)
     return imported
-
-
-def _definitions(written: Written) -> list[Definition]:
-    if isinstance(written, Definition):
-        return [written]
-    return [definition_from(written)] if isinstance(written, Mapping) else read_definitions(Path(written))

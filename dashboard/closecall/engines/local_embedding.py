@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -68,8 +68,8 @@ class Embedder:
             read += 1
         ids = np.array([[_START, *tokens[:_WINDOW], _END]], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        vector = unit(self._network.run(None, inputs)[0][0].mean(axis=0))
-        return Embedded(vector, read, cut=len(tokens) > _WINDOW)
+        (token_vectors,) = self._network.run(None, inputs)[0]
+        return Embedded(unit(token_vectors.mean(axis=0)), read, cut=len(tokens) > _WINDOW)
 
 
 def load_embedder(model_dir: Path | str | None = None) -> Embedder:
@@ -108,5 +108,6 @@ def _download(name: str) -> Path:
         raise InputError(
             f"The built-in classifier's model (23 MB) could not be downloaded ({type(error).__name__}). "
             f"Check the network and try again. To work offline, run `{_FETCH_COMMAND}` on another machine, "
-            f"copy the folder here, and name it with --model-dir or {FOLDER_VARIABLE}."
+            f"copy the folder here, and name it in {FOLDER_VARIABLE}.",
+            Remedy("To name it just this once", option="model_dir", value="FOLDER"),
         ) from None

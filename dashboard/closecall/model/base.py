@@ -1,9 +1,10 @@
 """What all our types share: strict fields, UTC times and readable validation messages."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from closecall.model.errors import InputError
 
@@ -22,6 +23,18 @@ def now() -> datetime:
 
 UtcTime = Annotated[datetime, AfterValidator(as_utc)]
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+
+
+def read_with(parse: Callable[[str], object]) -> BeforeValidator:
+    """Lets a field take text as people type it. A refusal names the field."""
+
+    def read(value: object) -> object:
+        try:
+            return parse(value) if isinstance(value, str) else value
+        except InputError as error:
+            raise ValueError(error.message) from None
+
+    return BeforeValidator(read)
 
 
 class Model(BaseModel):

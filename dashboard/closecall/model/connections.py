@@ -130,7 +130,11 @@ class Preset(Model):
     model: str = ""
     key_env: str | None = None
     engine: Literal["auto", "decisions", "llm"] = "auto"
-    free: bool = False
+    input_price: float | None = None
+
+    def draft(self, name: str) -> Connection:
+        """Not validated, since a preset leaves blanks for the user to fill."""
+        return Connection.model_construct(name=name, **self.model_dump(exclude={"title"}))
 
 
 PRESETS = {
@@ -144,8 +148,8 @@ PRESETS = {
         key_env="OPENROUTER_API_KEY",
     ),
     "openai": Preset(title="OpenAI", url="https://api.openai.com/v1", key_env="OPENAI_API_KEY", engine="llm"),
-    "ollama": Preset(title="Ollama", url="http://localhost:11434/v1", free=True),
-    "llamacpp": Preset(title="llama.cpp", url="http://127.0.0.1:8080/v1", model="default", free=True),
+    "ollama": Preset(title="Ollama", url="http://localhost:11434/v1", input_price=0),
+    "llamacpp": Preset(title="llama.cpp", url="http://127.0.0.1:8080/v1", model="default", input_price=0),
     "custom": Preset(title="Custom URL"),
 }
 

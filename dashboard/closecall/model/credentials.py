@@ -4,10 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-ADVICE = (
-    "remove it, since definitions are stored and shared. "
-    "Keys belong to a connection: use Settings, or `closecall connect --key-env VAR`"
-)
+ADVICE = "remove it, since definitions are stored and shared. Keys belong to a connection"
 
 _FIELD = re.compile(r"(api|access|secret|private)key|secret|password|credential|authorization|token$|^auth$")
 

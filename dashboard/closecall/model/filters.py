@@ -2,14 +2,16 @@
 
 from typing import Literal
 
-from closecall.model.base import Model, Probability, UtcTime
+from closecall.model.base import Model
 from closecall.model.results import Outcome
+from closecall.model.shares import TypedShare
+from closecall.model.times import TypedTime
 
 
 class TraceFilter(Model):
     dataset: str | None = None
-    since: UtcTime | None = None  # Inclusive.
-    until: UtcTime | None = None  # Exclusive.
+    since: TypedTime | None = None  # Inclusive.
+    until: TypedTime | None = None  # Exclusive.
     trace_id: str | None = None
     search: str | None = None  # Literal text in any case, anywhere in the trace or its id.
     metadata: dict[str, str] = {}  # Top-level key to its value as text.
@@ -30,13 +32,13 @@ class ResultFilter(TraceFilter):
     labels: list[str] = []
     outcomes: list[Outcome] = []
     low_confidence: bool = False
-    floor: Probability | None = None  # Tag by this floor instead of the stored one.
-    confidence_from: Probability | None = None  # Both ends are inclusive.
-    confidence_to: Probability | None = None
+    floor: TypedShare | None = None  # Tag by this floor instead of the stored one.
+    confidence_from: TypedShare | None = None  # Both ends are inclusive.
+    confidence_to: TypedShare | None = None
     confidence_bin: int | None = None
     no_confidence: bool = False
-    score_from: Probability | None = None  # Both ends are inclusive.
-    score_to: Probability | None = None
+    score_from: TypedShare | None = None  # Both ends are inclusive.
+    score_to: TypedShare | None = None
     score_bin: int | None = None
     probability_of: str | None = None  # With `probability_bin`: where this label's probability falls.
     probability_bin: int | None = None

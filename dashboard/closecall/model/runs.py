@@ -8,6 +8,7 @@ from closecall.model.base import Model, UtcTime
 from closecall.model.catalog import Version
 from closecall.model.connections import Estimate
 from closecall.model.filters import TraceFilter
+from closecall.model.shares import TypedShare
 
 MAX_TRIALS = 20
 
@@ -91,7 +92,7 @@ class Stability(Model):
 
 
 class LiveSettings(Model):
-    sample_rate: float = Field(default=1.0, gt=0, le=1)
+    sample_rate: TypedShare = Field(default=1.0, gt=0)
     daily_cap: Dollars | None = None  # For each UTC day.
     dataset: str | None = None
 

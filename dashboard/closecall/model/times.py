@@ -2,10 +2,11 @@
 
 import re
 from datetime import datetime, timedelta
+from typing import Annotated
 
 from dateutil.relativedelta import relativedelta
 
-from closecall.model.base import as_utc, now
+from closecall.model.base import UtcTime, as_utc, now, read_with
 from closecall.model.errors import InputError
 
 _UNITS = {
@@ -50,6 +51,10 @@ def parse_moment(written: str | datetime) -> datetime:
         raise InputError(
             f"{text} is not a time. Write 2026-12-01, 2026-12-01T09:30Z, or an age such as 12h, 7d or 6mo."
         ) from None
+
+
+# A field that a person may fill in.
+TypedTime = Annotated[UtcTime, read_with(parse_moment)]
 
 
 def parse_cut_off(text: str) -> datetime:

@@ -7,7 +7,7 @@ from typing import Any
 from closecall.model.base import now
 from closecall.model.catalog import Classifier, Floor, FloorSource, Version
 from closecall.model.definitions import Definition, Kind
-from closecall.model.errors import ConflictError, NotFoundError
+from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.labels import label_ids
 from closecall.store.engine.sql import Sql, reads, writes
@@ -31,9 +31,9 @@ def find_classifier(sql: Sql, key: str) -> Classifier:
     classifiers = {classifier.key: classifier for classifier in list_classifiers(sql)}
     if key in classifiers:
         return classifiers[key]
-    close = difflib.get_close_matches(key.lower(), classifiers, n=1)
-    hint = f"Did you mean {close[0]}?" if close else "`closecall classifiers` lists them."
-    raise NotFoundError(f"There is no classifier called {key}. {hint}")
+    if close := difflib.get_close_matches(key.lower(), classifiers, n=1):
+        raise NotFoundError(f"There is no classifier called {key}. Did you mean {close[0]}?")
+    raise NotFoundError(f"There is no classifier called {key}.", Remedy("To list them", "classifiers"))
 
 
 @reads
@@ -44,7 +44,7 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     ids = ", ".join(str(row["id"]) for row in rows) or "NULL"
     these = "true" if key is None else f"version IN ({ids})"
     counts = dict(sql.rows(f"SELECT version, count(*) FROM results WHERE {these} GROUP BY ALL"))
-    labels = {row[0]: row[1:] for row in sql.rows("SELECT id, name, description FROM current_labels")}
+    labels = {row["id"]: row for row in sql.records("SELECT id, name, description FROM current_labels")}
     return [
         _version(row, classifier, labels, counts.get(row["id"], 0))
         for classifier in classifiers
@@ -59,7 +59,7 @@ def find_version(sql: Sql, ref: str) -> Version:
     key, number = parse_reference(ref)
     versions = list_versions(sql, key)
     if not versions:
-        raise NotFoundError(f"{key} has no version yet. Run it with `closecall run {key}`.")
+        raise NotFoundError(f"{key} has no version yet.", Remedy("To run it", "run", key))
     if number is None:
         return default_versions(versions)[0]
     for version in versions:
@@ -99,9 +99,10 @@ def publish(
         "SELECT fingerprint, details, number FROM versions WHERE classifier = $key ORDER BY number DESC",
         key=key,
     )
-    if newest and newest[0][:2] == (asked.fingerprint, encoded):
-        return find_version(sql, f"{key}@{newest[0][2]}")
-    number = newest[0][2] + 1 if newest else 1
+    last_fingerprint, last_details, last_number = newest[0] if newest else (None, None, 0)
+    if (last_fingerprint, last_details) == (asked.fingerprint, encoded):
+        return find_version(sql, f"{key}@{last_number}")
+    number = last_number + 1
     ids = label_ids(sql, find_classifier(sql, key).question, asked.labels)
     sql.run(
         """
@@ -189,11 +190,11 @@ def _definition(text: str | None) -> Definition | None:
 
 
 def _version(
-    row: dict[str, Any], classifier: Classifier, labels: dict[int, tuple[Any, ...]], results: int
+    row: dict[str, Any], classifier: Classifier, labels: dict[int, dict[str, Any]], results: int
 ) -> Version:
     definition = _definition(row["definition"])
-    names = [labels[label][0] for label in row["label_ids"]]
-    descriptions = {labels[label][0]: labels[label][1] for label in row["label_ids"]}
+    names = [labels[label]["name"] for label in row["label_ids"]]
+    descriptions = {labels[label]["name"]: labels[label]["description"] for label in row["label_ids"]}
     if definition:
         own = zip(names, definition.labels.values(), strict=False)
         descriptions |= {name: text for name, text in own if text}

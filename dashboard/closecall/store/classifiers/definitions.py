@@ -2,7 +2,7 @@
 
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions, publish
 from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.engine.sql import Sql, reads, writes
@@ -46,7 +46,6 @@ def stored_definition(sql: Sql, key: str) -> Definition:
     definition = find_classifier(sql, key).definition
     if definition is None:
         raise InputError(
-            f"{key} has imported results but no definition to run. "
-            "Write one on the Classifiers page, or load one with `closecall add FILE`."
+            f"{key} has imported results but no definition to run.", Remedy("To add one", "add", "FILE")
         )
     return definition

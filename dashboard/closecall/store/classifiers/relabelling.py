@@ -2,7 +2,7 @@
 
 from closecall.model.catalog import Version
 from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition, listed
-from closecall.model.errors import ConflictError, InputError, NotFoundError
+from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
 from closecall.model.taxonomy import LabelUse
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
 from closecall.store.classifiers.taxonomy import hand_over_mode
@@ -106,7 +106,7 @@ def _editable_labels(sql: Sql, question: str, *names: str) -> dict[str, int]:
         )
     )
     if not ids:
-        raise NotFoundError(f"There is no question called {question}. `closecall classifiers` lists them.")
+        raise NotFoundError(f"There is no question called {question}.", Remedy("To list them", "classifiers"))
     for name in names:
         if name not in ids:
             raise NotFoundError(f"{question} has no label called {name}. Its labels are {listed(ids)}.")
@@ -139,7 +139,7 @@ def _republish(sql: Sql, question: str, old: str, new: str) -> list[Version]:
     published = []
     for classifier in list_classifiers(sql):
         saved = classifier.definition
-        # The built-in engine's versions hold what they learned, and are rebuilt by `closecall builtin`.
+        # The built-in engine's versions hold what they learned, and are rebuilt when it next runs.
         if classifier.question != question or saved is None or saved.engine == "local":
             continue
         if old in saved.options:
@@ -163,6 +163,4 @@ def _relabelled(definition: Definition, old: str, new: str) -> Definition:
     try:
         return Definition.parse(definition.model_dump() | {"options": options, "expect": expect})
     except InputError as error:
-        raise ConflictError(
-            f"Nothing was changed, because it would break {definition.key}: {error}"
-        ) from None
+        raise ConflictError(f"Nothing was changed, as it would break {definition.key}: {error}") from None

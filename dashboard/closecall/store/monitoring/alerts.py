@@ -4,7 +4,7 @@ from datetime import datetime
 
 from closecall.model.alerts import Alert, AlertEvent, Delivery, Rule
 from closecall.model.base import now
-from closecall.model.errors import NotFoundError
+from closecall.model.errors import NotFoundError, Remedy
 from closecall.store.engine.sql import Sql, reads, writes
 
 _EVENTS = "SELECT * EXCLUDE (next_attempt_at) FROM alert_events"
@@ -33,7 +33,7 @@ def find_alert(sql: Sql, alert_id: int) -> Alert:
     for alert in list_alerts(sql):
         if alert.id == alert_id:
             return alert
-    raise NotFoundError(f"There is no alert rule {alert_id}. `closecall alerts list` shows them.")
+    raise NotFoundError(f"There is no alert rule {alert_id}.", Remedy("To see the rules", "alerts list"))
 
 
 @writes

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from closecall.model.base import now
-from closecall.model.errors import NotFoundError
+from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.runs import Deployment, LiveSettings
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import key_list
@@ -43,7 +43,7 @@ def find_deployment(sql: Sql, key: str) -> Deployment | None:
 
 
 @writes
-def put_deployment(sql: Sql, key: str, settings: LiveSettings) -> None:
+def put_deployment(sql: Sql, key: str, settings: LiveSettings) -> Deployment:
     """Changing the settings keeps its start, and whether it is paused."""
     values = {"key": find_classifier(sql, key).key, "now": now(), **settings.model_dump()}
     changed = sql.value(
@@ -59,6 +59,7 @@ def put_deployment(sql: Sql, key: str, settings: LiveSettings) -> None:
             "INSERT INTO deployments VALUES ($key, $sample_rate, $daily_cap, $dataset, false, NULL, NULL, $now)",
             **values,
         )
+    return next(found for found in list_deployments(sql) if found.classifier == key)
 
 
 @writes
@@ -109,4 +110,4 @@ def waiting_traces(sql: Sql, deployment: Deployment, limit: int) -> list[int]:
 
 
 def _not_live(key: str) -> NotFoundError:
-    return NotFoundError(f"{key} is not live. Deploy it with `closecall live deploy {key}`.")
+    return NotFoundError(f"{key} is not live.", Remedy("To deploy it", "live deploy", key))

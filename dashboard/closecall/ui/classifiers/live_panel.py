@@ -7,11 +7,11 @@ from closecall.model.numbers import counted, dollars
 from closecall.model.runs import Deployment, LiveSettings
 from closecall.reports.runs import describe_deployment
 from closecall.store.data.traces import dataset_names
-from closecall.store.runs.deployments import find_deployment, remove_deployment, set_paused
+from closecall.store.runs.deployments import find_deployment
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
-from closecall.workflows.runs.live import deploy
+from closecall.workflows.runs import live
 
 _REFRESH_SECONDS = 5
 LIVE_BADGES = {
@@ -23,18 +23,12 @@ LIVE_BADGES = {
 
 def live_panel(classifier: Classifier) -> None:
     st.subheader("Live classification", anchor=False)
-    if classifier.definition is None:
-        st.caption("This classifier's results were imported, so there is no definition to deploy.")
-        return
-    with showing_errors():
-        deployment = find_deployment(store(), classifier.key)
-        if deployment is None:
-            st.caption(
-                "Score new traces as they arrive, while the server runs. For earlier ones, start a run."
-            )
-        else:
-            st.fragment(_watch, run_every=None if deployment.paused else _REFRESH_SECONDS)(classifier.key)
-        _settings(classifier.key, deployment)
+    deployment = find_deployment(store(), classifier.key)
+    if deployment is None:
+        st.caption("Score new traces as they arrive, while the server runs. For earlier ones, start a run.")
+    else:
+        st.fragment(_watch, run_every=None if deployment.paused else _REFRESH_SECONDS)(classifier.key)
+    _settings(classifier.key, deployment)
 
 
 def _watch(key: str) -> None:
@@ -56,10 +50,10 @@ def _status(deployment: Deployment) -> None:
             label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")
             catching_up = "When resumed, it catches up on the traces that arrived meanwhile."
             if st.button(label, icon=f":material/{icon}:", help=catching_up, key=f"live_pause_{key}"):
-                set_paused(store(), key, not deployment.paused)
+                (live.resume if deployment.paused else live.pause)(store(), key)
                 st.rerun()
             if st.button("End", icon=":material/stop:", help="Its results stay.", key=f"live_stop_{key}"):
-                remove_deployment(store(), key)
+                live.stop(store(), key)
                 st.rerun()
         if deployment.problem:
             st.warning(message(deployment.problem), icon=":material/warning:")
@@ -74,7 +68,7 @@ def _settings(key: str, deployment: Deployment | None) -> None:
             "Share of traces (%)", 0.0, 100.0, current.sample_rate * 100, step=5.0, format="%g"
         )
         fields = {
-            "sample_rate": round(percent / 100, 8),
+            "sample_rate": f"{percent}%",
             "daily_cap": cap.number_input(
                 "Daily cap ($)", 0.0, value=current.daily_cap, step=1.0, format="%g", placeholder="None"
             ),
@@ -88,5 +82,5 @@ def _settings(key: str, deployment: Deployment | None) -> None:
         submitted = button.form_submit_button("Save changes" if deployment else "Deploy")
     if submitted:
         with st.spinner("Checking the connection…"):
-            deploy(store(), key, LiveSettings.parse(fields))
+            live.deploy(store(), key, LiveSettings.parse(fields))
         st.rerun()

@@ -8,8 +8,7 @@ from closecall.model.errors import NotFoundError
 from closecall.model.numbers import counted, decimal
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_classifier, list_versions
-from closecall.ui.classifiers import editor, label_editor, listing, live_panel, new, run_panel
-from closecall.ui.classifiers import versions as classifier_versions
+from closecall.ui.classifiers import editor, label_editor, listing, live_panel, new, run_panel, versions
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.notices import show_notices
@@ -49,11 +48,15 @@ def _show_one(key: str) -> None:
     except NotFoundError as error:
         with header("Classifiers", _PURPOSE):
             pass
-        with empty_state("search_off", "No such classifier", error_markdown(error)):
+        with empty_state(
+            "search_off",
+            "No such classifier",
+            error_markdown(error, {"classifiers": "choose All classifiers"}),
+        ):
             link("classifiers", "All classifiers", icon=":material/arrow_back:")
         return
-    versions = list_versions(store(), key)
-    results = sum(version.results for version in versions)
+    published = list_versions(store(), key)
+    results = sum(version.results for version in published)
     with header(plain(classifier.name), _facts(classifier, results)):
         link("classifiers", "All classifiers", icon=":material/arrow_back:")
         if results:
@@ -67,9 +70,9 @@ def _show_one(key: str) -> None:
     tab = _pick_tab(tabs)
     show_notices()
     if tab == "definition":
-        editor.edit(classifier, versions)
+        editor.edit(classifier, published)
     elif tab == "versions":
-        classifier_versions.show(versions)
+        versions.show(published)
     elif tab == "labels":
         label_editor.show(classifier.question)
     else:

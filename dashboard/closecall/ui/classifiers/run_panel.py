@@ -1,6 +1,6 @@
 """A classifier's backfill form and its history of runs."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import timedelta
 
 import streamlit as st
 
@@ -34,9 +34,6 @@ _BADGES: dict[RunStatus, str] = {
 def backfill_panel(classifier: Classifier) -> None:
     """The form, what it would cost, and the latest run."""
     st.subheader("Backfill", anchor=False)
-    if classifier.definition is None:
-        st.caption("This classifier's results were imported, so there is no definition to run.")
-        return
     # Read before planning, so that a run that ends in between still refreshes the plan.
     current, _ = _split_runs(classifier.key)
     active = _active(current)
@@ -59,9 +56,8 @@ def _request(key: str) -> RunRequest:
     }
     window = days.date_input("Days (UTC)", [], format="YYYY-MM-DD", key=f"run_days_{key}")
     if window:
-        traces["since"] = _midnight(window[0])
-    if len(window) == 2:
-        traces["until"] = _midnight(window[1]) + timedelta(days=1)
+        first, *last = window
+        traces |= {"since": first, "until": last[0] + timedelta(days=1) if last else None}
     name = field.selectbox(
         "Metadata", metadata_keys(store()), index=None, placeholder="Any", key=f"run_field_{key}"
     )
@@ -97,10 +93,6 @@ def _request(key: str) -> RunRequest:
         ),
     }
     return RunRequest.parse({"classifiers": [key], "traces": traces, **fields})
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), UTC)
 
 
 def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:

@@ -7,11 +7,11 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
 from closecall.store.classifiers.labels import question_labels
-from closecall.store.compare.label_maps import save_label_map
 from closecall.ui.compare.traces import forget_selection
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain, shorten
+from closecall.workflows.compare.label_maps import replace_label_map
 
 _SUGGESTED = 6
 
@@ -47,7 +47,7 @@ def edit_label_map(found: Comparison, a: Version, b: Version) -> None:
                 mapping[label] = target
     if st.button("Save", type="primary"):
         with showing_errors():
-            save_label_map(store(), a, b, mapping)
+            replace_label_map(store(), a, b, mapping)
             forget_selection()
             st.rerun()
 

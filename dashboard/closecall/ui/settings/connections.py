@@ -12,6 +12,7 @@ from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs.asking import try_connection
 from closecall.workflows.runs.connections import (
     ENVIRONMENT,
+    changed_connection,
     describe_key,
     has_stored_key,
     list_connections,
@@ -21,6 +22,7 @@ from closecall.workflows.runs.connections import (
 )
 
 _ENGINES = {"auto": "Tell from the model's id", "decisions": "Decision model", "llm": "Chat model"}
+_CONTROLS = {"url": "fill in Base URL", "model": "fill in Model"}
 
 
 def show() -> None:
@@ -78,20 +80,13 @@ def _add() -> None:
     name = st.segmented_control(
         "Provider", titles, format_func=titles.__getitem__, default="typesafe", required=True
     )
-    preset = PRESETS[name]
-    # Not validated: a preset leaves blanks for the user to fill.
-    draft = Connection.model_construct(
-        name="" if name == "custom" else name,
-        **preset.model_dump(include={"url", "model", "key_env", "engine"}),
-        input_price=0.0 if preset.free else None,
-    )
-    with showing_errors():
-        _form(draft, is_new=True)
+    with showing_errors(_CONTROLS):
+        _form(PRESETS[name].draft("" if name == "custom" else name), is_new=True)
 
 
 @st.dialog("Edit the connection", width="medium")
 def _edit(connection: Connection) -> None:
-    with showing_errors():
+    with showing_errors(_CONTROLS):
         _form(connection, is_new=False)
 
 
@@ -115,7 +110,7 @@ def _form(draft: Connection, is_new: bool) -> None:
             st.space("stretch")
             removing = not is_new and _asks_to_remove()
     if saving:
-        _save(Connection.parse(fields), draft, key, is_new)
+        _save(changed_connection(draft, fields), draft, key, is_new)
         st.rerun()
     if removing:
         remove_connection(store(), draft.name)
@@ -160,9 +155,7 @@ def _key_hint(draft: Connection, is_new: bool) -> str:
 def _save(connection: Connection, draft: Connection, key: str, is_new: bool) -> None:
     if is_new and any(other.name == connection.name for other in list_connections(store())):
         raise ConflictError(f"There is already a connection called {connection.name}. Choose another name.")
-    # A page must not be able to send the server's environment variables to a URL of its choosing.
-    key_env = draft.key_env if connection.url == draft.url else None
     had_key = draft.key_env is not None or (not is_new and has_stored_key(store(), draft))
-    saved = save_connection(store(), connection.model_copy(update={"key_env": key_env}), key.strip() or None)
+    saved = save_connection(store(), connection, key.strip() or None)
     lost_key = had_key and not saved.key_env and not has_stored_key(store(), saved)
     notify(f"Saved {saved.name}." + " Its URL changed, so it has no key until you enter one." * lost_key)

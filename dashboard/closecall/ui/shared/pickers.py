@@ -50,7 +50,7 @@ def pick_version(
         st.selectbox(
             "Version",
             list(siblings),
-            format_func=lambda sibling: f"v{sibling.partition('@')[2]}",
+            format_func=lambda sibling: f"v{siblings[sibling].number}",
             width=90,
             **synced(f"{name}_version", chosen.ref, choose),
         )

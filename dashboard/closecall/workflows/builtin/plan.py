@@ -6,7 +6,7 @@ from typing import Any
 
 from closecall.model.catalog import Version
 from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, listed
-from closecall.model.errors import ConflictError, InputError, NotFoundError
+from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
 from closecall.model.keys import key_from
 from closecall.model.numbers import counted
 from closecall.model.references import parse_reference
@@ -61,9 +61,7 @@ def with_labels(fields: dict[str, Any], kind: Kind, labels: Labels, saved: Defin
 def plan_builtin(store: Store, ref: str, given: Labels | None) -> Plan:
     key = parse_reference(ref).key
     earlier = _newest(store, key + SUFFIX)
-    source = _source(
-        store, ref, required=parse_reference(ref).is_pinned or (given is None and earlier is None)
-    )
+    source = _source(store, ref, required=given is None and earlier is None)
     labels, inferred = (given, False) if given is not None else _known_labels(source, earlier)
     definition = _definition(key, source, earlier, labels)
     same = earlier and earlier.definition and earlier.definition.fingerprint == definition.fingerprint
@@ -91,18 +89,16 @@ def _source(store: Store, ref: str, required: bool) -> Version | None:
     try:
         source = find_version(store, ref)
     except NotFoundError as error:
+        if parse_reference(ref).is_pinned:
+            raise
         if required:
-            hint = (
-                ""
-                if parse_reference(ref).is_pinned
-                else " For traces that have no results yet, add --labels FILE."
-            )
-            raise NotFoundError(f"{error}{hint}") from None
+            labels = Remedy("For traces that have no results yet", option="labels", value="FILE")
+            raise NotFoundError(error.message, *error.remedies, labels) from None
         if not KEY_PATTERN.fullmatch(ref):
             raise InputError(f"A key has lower-case letters, digits, _ and -. Try {key_from(ref)}.") from None
         return None
     if is_builtin(source):
-        raise InputError(f"{source.key} is already built in. Run it with `closecall run {source.key}`.")
+        raise InputError(f"{source.key} is already built in.", Remedy("To run it", "run", source.key))
     if source.definition and source.definition.taxonomy:
         raise InputError(f"{TOPIC_NOTE} It is at chance on failure modes; use a chat or decision model.")
     if not source.labels and source.kind != "choice":
@@ -136,8 +132,8 @@ def _definition(key: str, source: Version | None, earlier: Version | None, label
         return with_labels(fields, source.kind if source else "choice", labels, saved)
     except InputError as error:
         raise InputError(
-            f"{key}'s labels do not make a classifier ({error}). List and describe them in a file, "
-            "and pass it with --labels."
+            f"{key}'s labels do not make a classifier ({error.message}).",
+            Remedy("To list and describe them yourself", option="labels", value="FILE"),
         ) from None
 
 
@@ -151,7 +147,7 @@ def _notes(key: str, source: Version | None, definition: Definition, inferred: b
     if inferred:
         notes.append(
             f"The list of {counted(len(labels), 'label')} was inferred from {key}'s results, so it may lack some "
-            "that were on offer. Give the full list, with descriptions if you can, with `--labels FILE`."
+            "that were on offer. The full list, with descriptions, does better."
         )
     if source is None or not source.results:
         notes.append(f"{key} has no results, so every trace with text is included.")

@@ -8,7 +8,7 @@ from closecall.engines.local_embedding import load_embedder
 from closecall.engines.local_examples import decode_examples
 from closecall.model.base import Model
 from closecall.model.catalog import Version
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.numbers import counted
 from closecall.store.builtin import WorkList, work_list
 from closecall.store.classifiers.catalog import publish
@@ -49,7 +49,8 @@ def local_classifier(store: Store, version: Version, model_dir: Path | str | Non
     """The engine for a stored version, with whatever it has learned."""
     if version.definition is None or version.definition.engine != "local":
         raise InputError(
-            f"{version.ref} does not run on the built-in engine. `closecall builtin {version.key}` makes one that does."
+            f"{version.ref} does not run on the built-in engine.",
+            Remedy("To make one that does", "builtin", version.key),
         )
     return LocalClassifier(
         version.definition, model_dir, decode_examples(version.details.get("examples", {}))
@@ -76,8 +77,8 @@ def run_builtin(
     if not scope.pending.num_rows:
         which = (f" of {source.ref}" if source else "") + (f" in the dataset {dataset}" if dataset else "")
         raise InputError(
-            f"No trace{which} has text, so the built-in classifier has nothing to read. "
-            "Import the traces with `closecall import FILE`; they join their results by id."
+            f"No trace{which} has text, so the built-in classifier has nothing to read.",
+            Remedy("To add the traces, which join their results by id", "import", "FILE"),
         )
     load_embedder(model_dir)  # A missing model must not leave an empty version behind.
     with store.hold():

@@ -11,8 +11,9 @@ from closecall.engines.local_view import View
 from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.definitions import listed
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.numbers import counted, percent
+from closecall.model.shares import parse_share
 from closecall.stats.verdict import mcnemar
 from closecall.store.builtin import Example, Split, publish_trained, training_split, work_list
 from closecall.store.classifiers.catalog import find_version, list_classifiers
@@ -76,26 +77,25 @@ def train(
     store: Store,
     ref: str,
     teacher: str | None = None,
-    min_confidence: float = TEACHER_FLOOR,
+    floor: float | str = TEACHER_FLOOR,
     dataset: str | None = None,
     model_dir: Path | str | None = None,
     progress: Progress | None = None,
 ) -> Training:
-    """Learn from gold labels, or from `teacher`'s answers at or above `min_confidence`.
+    """Learn from gold labels, or from `teacher`'s answers at or above `floor`.
 
     Every training starts afresh from the labels' names and descriptions. A winner is stored, and
     answers the traces that `ref` had answered.
     """
-    if not 0 <= min_confidence <= 1:
-        raise InputError("The least confidence is a number from 0 to 1, such as 0.8.")
+    min_confidence = parse_share(floor, "a floor")
     with store.hold():
         student = _student(store, ref)
-        tutor = None if teacher is None else find_version(store, teacher)
-        split = training_split(store, student, tutor, min_confidence, dataset)
+        taught_by = None if teacher is None else find_version(store, teacher)
+        split = training_split(store, student, taught_by, min_confidence, dataset)
     current = local_classifier(store, student, model_dir)
     labels = described_labels(student)
     learn = [example for example in split.learn if example.label in labels]
-    _check_enough(student, tutor, min_confidence, len(learn), len(split.held_out))
+    _check_enough(student, taught_by, min_confidence, len(learn), len(split.held_out))
 
     sums: dict[str, Vector] = {}
     learned_from: list[int] = []
@@ -107,7 +107,7 @@ def train(
         else:
             sums[example.label] = view.vector + sums.get(example.label, 0)
             learned_from.append(example.trace_key)
-    _check_enough(student, tutor, min_confidence, len(learned_from), len(tests))
+    _check_enough(student, taught_by, min_confidence, len(learned_from), len(tests))
 
     fields = current.definition.model_dump(include={"key", "prompt", "question", "allow_no_match", "model"})
     fields["evidence"] = current.definition.evidence_used
@@ -115,7 +115,7 @@ def train(
     examples = encode_examples(sums)
     # Tested as it will be read back, rounding included.
     candidate = LocalClassifier(definition, model_dir, decode_examples(examples))
-    training = _judged(student, tutor, current, candidate, tests, len(learned_from))
+    training = _scored_on_held_out(student, taught_by, current, candidate, tests, len(learned_from))
     notes = _notes(training, split, list(labels))
     if not training.wins:
         return training.model_copy(update={"notes": notes})
@@ -123,7 +123,12 @@ def train(
     details = {"examples": examples, "learned_from": len(learned_from), "teacher": training.teacher}
     with store.hold():
         version = publish_trained(
-            store, definition, details, student.labels_inferred, learned_from, tutor.id if tutor else None
+            store,
+            definition,
+            details,
+            student.labels_inferred,
+            learned_from,
+            taught_by.id if taught_by else None,
         )
         work = work_list(store, student.id, version.id, None)
     answer_all(store, version, work, model_dir, progress)
@@ -138,9 +143,7 @@ def _student(store: Store, ref: str) -> Version:
         ref += SUFFIX
     version = find_version(store, ref)
     if not is_builtin(version):
-        raise InputError(
-            f"Only a built-in classifier can be trained. Make one with `closecall builtin {ref}`."
-        )
+        raise InputError("Only a built-in classifier can be trained.", Remedy("To make one", "builtin", ref))
     return version
 
 
@@ -173,7 +176,7 @@ def _views(
                 progress(done, len(examples))
 
 
-def _judged(
+def _scored_on_held_out(
     student: Version,
     teacher: Version | None,
     current: LocalClassifier,
@@ -182,11 +185,11 @@ def _judged(
     learned_from: int,
 ) -> Training:
     today = dict(zip(current.definition.labels, student.labels, strict=False))
-    rights = Counter(
+    who_is_right = Counter(
         (today.get(current.answer(view).choice or "") == gold, candidate.answer(view).choice == gold)
         for gold, view in tests
     )
-    fixes, breaks, both = rights[False, True], rights[True, False], rights[True, True]
+    fixes, breaks, both = who_is_right[False, True], who_is_right[True, False], who_is_right[True, True]
     majority_label, majority = Counter(gold for gold, _ in tests).most_common(1)[0]
     return Training(
         classifier=student.key,

@@ -85,7 +85,7 @@ def advise(store: Store, description: str) -> Advice:
         suggestion = _Suggestion.parse(ask_for_json(store, _INSTRUCTIONS, description, _SCHEMA))
         return _by_model(suggestion, connection.model, rules.filter_for(description, tools))
     except ClosecallError as error:
-        fault = str(error).partition("\n")[0].rstrip(".")
+        fault = error.message.partition("\n")[0].rstrip(".")
         return _by_rules(description, tools, f"{connection.model} gave no usable draft ({fault}).")
 
 

@@ -2,8 +2,11 @@
 
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
+from closecall.importers.definitions.classifiers import definition_from, read_definitions
 from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.credentials import ADVICE
@@ -23,35 +26,23 @@ from closecall.store.classifiers.relabelling import todays_names
 from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.engine.sql import Store
 
+Written = Definition | Mapping[str, Any] | str | os.PathLike[str]
+
 # What may be set on the built-in classifier.
 BUILT_IN_SETTINGS = {"connection", "model", "min_confidence", "timeout_ms"}
 _SHORTEST_KEY = 12
 
 
 class SavedClassifier(Model):
-    """`Saved`, as the API, `add --json` and the Python client give it."""
-
     key: str
     version: int
-    is_new: bool
-    diff: str
-    warnings: list[str]
-
-
-class Saved(Model):
-    version: Version
     is_new: bool  # False when the edit, if any, did not change what is asked.
     diff: str  # From the version before. Empty for a first version.
     warnings: list[str]
 
     @property
-    def brief(self) -> SavedClassifier:
-        rest = self.model_dump(exclude={"version"})
-        return SavedClassifier(key=self.version.key, version=self.version.number, **rest)
-
-    @property
     def summary(self) -> str:
-        ref = self.version.ref
+        ref = f"{self.key}@{self.version}"
         return (
             f"Published {ref}." if self.is_new else f"Saved. What it asks is unchanged, so it is still {ref}."
         )
@@ -88,30 +79,36 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
     ]
 
 
+def definitions_in(written: Written) -> list[Definition]:
+    """A file may hold several."""
+    if isinstance(written, Definition):
+        return [written]
+    return [definition_from(written)] if isinstance(written, Mapping) else read_definitions(Path(written))
+
+
 def saved_definition(store: Store, key: str) -> Definition:
     """As last saved, or for `KEY@2` as that version was published."""
-    return (
-        _definition_of(find_version(store, key))
-        if parse_reference(key).is_pinned
-        else stored_definition(store, key)
-    )
+    if parse_reference(key).is_pinned:
+        return _definition_of(find_version(store, key))
+    return stored_definition(store, key)
 
 
-def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> Saved:
+def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> SavedClassifier:
     if must_be_new and any(classifier.key == definition.key for classifier in list_classifiers(store)):
         raise ConflictError(f"The key {definition.key} is taken. Choose another, or edit that classifier.")
     return save_definitions(store, [definition])[0]
 
 
-def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Saved]:
+def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[SavedClassifier]:
     """All or none. An edit to what is asked publishes a version; old results stay with the old one."""
     with store.hold():
         checked = [_checked(store, _with_stored_key(store, definition)) for definition in definitions]
         if repeated := first_repeat(definition.key for definition in checked):
             raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
         return [
-            Saved(
-                version=after,
+            SavedClassifier(
+                key=after.key,
+                version=after.number,
                 is_new=before is None or before.id != after.id,
                 diff=diff_versions(before, after) if before and before.id != after.id else "",
                 warnings=warnings_for(definition) + _former_names(store, definition, after.question),

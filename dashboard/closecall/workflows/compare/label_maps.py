@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from closecall.model.catalog import Version
 from closecall.model.errors import InputError
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import question_labels
@@ -21,6 +22,10 @@ def edit_label_map(store: Store, a: str, b: str, entries: Iterable[str], clear: 
                 raise InputError(f'"{label}" is mapped to both "{given[label]}" and "{other}". Keep one.')
         stored = {} if clear else label_map(store, first, second)
         save_label_map(store, first, second, stored | given)
+
+
+def replace_label_map(store: Store, a: Version, b: Version, mapping: dict[str, str]) -> None:
+    save_label_map(store, a, b, mapping)
 
 
 def _split(entry: str, known: set[str]) -> tuple[str, str]:

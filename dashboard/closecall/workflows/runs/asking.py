@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from closecall.engines.chat import ChatEngine
 from closecall.engines.decisions import DecisionsEngine
@@ -17,7 +17,7 @@ from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.connections import AccessError, Estimate
 from closecall.model.definitions import Definition
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import duration
 from closecall.model.results import Answer, Outcome, outcome_of, score_of
@@ -27,7 +27,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.definitions import resolved_definition
 from closecall.workflows.runs.connections import (
-    HOW_TO_CONNECT,
+    ADD_CONNECTION,
     NoConnectionError,
     Route,
     chat_connection,
@@ -42,7 +42,11 @@ if TYPE_CHECKING:
 MAX_TRIED = 100
 _DRAFT_TIMEOUT_MS = 120_000
 
-_Request = tuple[RemoteEngine, Evidence, list[int]]
+
+class _Request(NamedTuple):
+    engine: RemoteEngine
+    evidence: Evidence
+    places: list[int]
 
 
 class Asker:
@@ -89,10 +93,8 @@ class Asker:
         return [answers.get(place) or _no_evidence(self.definitions[place]) for place in places]
 
     def estimate(self, trace: Trace, only: Sequence[int] | None = None) -> Estimate:
-        total = Estimate()
-        for engine, evidence, batch in self._requests(
-            trace, range(len(self.routes)) if only is None else only
-        ):
+        total, places = Estimate(), range(len(self.routes)) if only is None else only
+        for engine, evidence, batch in self._requests(trace, places):
             total += engine.estimate(evidence, [self.definitions[place] for place in batch])
         return total
 
@@ -107,14 +109,14 @@ class Asker:
             route = self.routes[place]
             if route is None or not (evidence := evidence_of(trace, self.definitions[place])):
                 continue
-            shared = (self._engines[route], evidence)
-            if group := next((group for group in groups if group[:2] == shared), None):
-                group[2].append(place)
+            engine = self._engines[route]
+            if group := next((g for g in groups if (g.engine, g.evidence) == (engine, evidence)), None):
+                group.places.append(place)
             else:
-                groups.append((*shared, [place]))
+                groups.append(_Request(engine, evidence, [place]))
         for engine, evidence, members in groups:
             for batch in engine.batches([self.definitions[place] for place in members]):
-                yield engine, evidence, [members[index] for index in batch]
+                yield _Request(engine, evidence, [members[index] for index in batch])
 
 
 @contextmanager
@@ -129,10 +131,16 @@ def open_asker(
 
 
 class Tried(Model):
+    classifier: str
     trace: Trace
     answer: Answer
     score: float | None
     outcome: Outcome
+
+    @property
+    def row(self) -> dict[str, Any]:
+        graded = {"score": self.score, "outcome": self.outcome}
+        return {"trace_id": self.trace.id, "classifier": self.classifier} | self.answer.model_dump() | graded
 
 
 def try_definition(
@@ -148,7 +156,9 @@ def try_definition(
     if isinstance(traces, int):
         traces = get_traces(store, recent_trace_keys(store, wanted or TraceFilter(), traces))
         if not traces:
-            raise InputError("There are no traces with text to test on. Import some first.")
+            raise InputError(
+                "There are no traces with text to test on.", Remedy("To add some", "import", "FILE")
+            )
     with open_asker(store, [definition], connection) as asker, ThreadPoolExecutor(asker.concurrency) as pool:
         try:
             answers = [answer for (answer,) in pool.map(asker.ask, traces)]
@@ -160,6 +170,7 @@ def try_definition(
         floor = definition.classifier.floor.value if definition.classifier.floor else None
     return [
         Tried(
+            classifier=asked.key,
             trace=trace,
             answer=answer,
             score=score_of(asked, answer, asked.expect),
@@ -194,7 +205,7 @@ def ask_for_json(
     """
     chosen = find_connection(store, connection) if connection else chat_connection(store)
     if chosen is None or chosen.engine_for() != "llm":
-        raise NoConnectionError(f"This needs a connection to a chat model. {HOW_TO_CONNECT}.")
+        raise NoConnectionError("This needs a connection to a chat model.", ADD_CONNECTION)
     with closing(Transport(chosen, "llm", key_of(store, chosen), threading.Event())) as transport:
         engine = ChatEngine(transport, chosen.model)
         return engine.ask_for_json(instructions, text, schema, Clock(_DRAFT_TIMEOUT_MS))

@@ -1,15 +1,17 @@
-"""Planning, starting, watching and stopping runs of classifiers over stored traces."""
+"""Trying, planning, starting, watching and stopping runs of classifiers over stored traces."""
 
 import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 from closecall.engines.prices import cost_of
 from closecall.model.catalog import Version
 from closecall.model.connections import Estimate, alias_warning
 from closecall.model.definitions import Definition
-from closecall.model.errors import ClosecallError, InputError
+from closecall.model.errors import ClosecallError, InputError, Remedy
+from closecall.model.filters import TraceFilter
 from closecall.model.numbers import counted, dollars
 from closecall.model.references import parse_reference
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
@@ -27,8 +29,8 @@ from closecall.store.runs.history import (
     stored_runs,
 )
 from closecall.store.runs.work import open_questions, pending_traces
-from closecall.workflows.classifiers.definitions import runnable_version
-from closecall.workflows.runs.asking import Asker, open_asker
+from closecall.workflows.classifiers.definitions import Written, definitions_in, runnable_version
+from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_definition
 from closecall.workflows.runs.runner import Runner
 
 _log = logging.getLogger(__name__)
@@ -52,8 +54,8 @@ def plan_for(store: Store, request: RunRequest, versions: list[Version], pending
     routes = list(dict.fromkeys(asker.routes))
     if request.max_cost and any(r and cost_of(r.connection, r.model, 0, 0) is None for r in routes):
         raise InputError(
-            "A spending cap needs the model's price, which is not known. Give the connection its prices "
-            "in Settings, or with `closecall connect --input-price --output-price`."
+            "A spending cap needs the model's price, which is not known.",
+            Remedy("To give the connection its input and output prices", "connect", "NAME", "input_price"),
         )
     warnings = [alias_warning(route.model) for route in routes if route]
     if pending.without_text:
@@ -141,15 +143,20 @@ def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
     return list(versions.values())
 
 
-def classifier_to_try(store: Store, ref: str) -> Definition | Version:
+def try_classifier(
+    store: Store, written: Written, limit: int, dataset: str | None = None, connection: str | None = None
+) -> list[Tried]:
+    """Try a saved key, or anything that can be saved, on the newest traces. Stores nothing."""
+    is_key = isinstance(written, str) and not Path(written).suffix and not Path(written).is_file()
+    asked = [_saved_to_try(store, str(written))] if is_key else definitions_in(written)
+    wanted = TraceFilter(dataset=dataset)
+    return [tried for one in asked for tried in try_definition(store, one, limit, connection, wanted)]
+
+
+def _saved_to_try(store: Store, ref: str) -> Definition | Version:
     """As a run would ask it, but without publishing a version for a changed taxonomy."""
-    if (
-        not parse_reference(ref).is_pinned
-        and (saved := find_classifier(store, ref).definition)
-        and saved.taxonomy
-    ):
-        return saved
-    return versions_to_run(store, [ref])[0]
+    saved = None if parse_reference(ref).is_pinned else find_classifier(store, ref).definition
+    return saved if saved and saved.taxonomy else versions_to_run(store, [ref])[0]
 
 
 def _begin(

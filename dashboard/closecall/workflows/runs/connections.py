@@ -1,9 +1,12 @@
 """Saving connections and their keys, and choosing the one that a classifier runs on."""
 
 import os
+from collections.abc import Mapping
+from typing import Any
 
 from closecall.model.base import Model
 from closecall.model.connections import (
+    PRESETS,
     TYPESAFE_KEY_ENV,
     TYPESAFE_MODEL,
     TYPESAFE_URL,
@@ -14,7 +17,7 @@ from closecall.model.connections import (
 )
 from closecall.model.credentials import looks_like_credential
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, listed
-from closecall.model.errors import InputError, NotFoundError
+from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
 from closecall.store.runs.connections import (
@@ -26,7 +29,7 @@ from closecall.store.runs.connections import (
 
 # The connection that TYPESAFE_API_KEY alone provides.
 ENVIRONMENT = "typesafe-env"
-HOW_TO_CONNECT = "Add one in Settings, or with `closecall connect NAME --url BASE --model M --key-env VAR`"
+ADD_CONNECTION = Remedy("To add a connection", "connect", "NAME")
 
 
 class NoConnectionError(InputError):
@@ -51,9 +54,28 @@ def list_connections(store: Store) -> list[Connection]:
 def find_connection(store: Store, name: str) -> Connection:
     connections = {connection.name: connection for connection in list_connections(store)}
     if name not in connections:
-        hint = f"The connections are {listed(connections)}" if connections else HOW_TO_CONNECT
-        raise NotFoundError(f"There is no connection called {name}. {hint}.")
+        known = f" The connections are {listed(connections)}." if connections else ""
+        raise NotFoundError(f"There is no connection called {name}.{known}", ADD_CONNECTION)
     return connections[name]
+
+
+def connect(store: Store, name: str, **options: Any) -> Connection:
+    """Add or replace a connection. Options that are None come from the preset of that name, if there is one."""
+    preset = PRESETS.get(name.lower(), PRESETS["custom"])
+    given = {option: value for option, value in options.items() if value is not None}
+    return save_connection(store, changed_connection(preset.draft(name), given))
+
+
+def changed_connection(start: Connection, changes: Mapping[str, Any]) -> Connection:
+    """A new URL inherits nothing but the name: above all, no variable whose key would then be sent there."""
+    moved = str(changes.get("url", start.url)).strip().rstrip("/") != start.url
+    fields = start.model_dump(include={"name"} if moved else None) | dict(changes)
+    for option, example in (("url", "BASE"), ("model", "ID")):
+        if not fields.get(option):
+            raise InputError(
+                f"The connection has no {option}.", Remedy("To give one", option=option, value=example)
+            )
+    return Connection.parse(fields)
 
 
 def save_connection(store: Store, connection: Connection, key: str | None = None) -> Connection:
@@ -122,7 +144,7 @@ def route_for(store: Store, definition: Definition, connection: str | None = Non
     candidates = [find_connection(store, name)] if name else list_connections(store)
     chosen = _best_suited(definition, candidates)
     if chosen is None:
-        raise NoConnectionError(_what_is_needed(definition, name))
+        raise NoConnectionError(_what_is_needed(definition, name), ADD_CONNECTION)
     model = definition.model or chosen.model
     return Route(connection=chosen, engine=_fixed_engine(definition) or chosen.engine_for(model), model=model)
 
@@ -153,9 +175,7 @@ def _best_suited(definition: Definition, candidates: list[Connection]) -> Connec
 
 def _what_is_needed(definition: Definition, named: str | None) -> str:
     if not _needs_chat(definition):
-        advice = (
-            f"There is no connection to run {definition.key} on. {HOW_TO_CONNECT}, or set {TYPESAFE_KEY_ENV}."
-        )
+        advice = f"There is no connection to run {definition.key} on, and {TYPESAFE_KEY_ENV} is not set."
         if definition.kind == "choice" and not definition.taxonomy:
             advice += " If its labels are topics, the built-in engine (`engine: local`) needs none."
         return advice
@@ -165,7 +185,7 @@ def _what_is_needed(definition: Definition, named: str | None) -> str:
         else "judges failure modes, where the built-in engine is at chance"
     )
     lack = f"{named} serves a decision model" if named else "there is none"
-    return f"{definition.key} {why}. It needs a chat connection, and {lack}. {HOW_TO_CONNECT}."
+    return f"{definition.key} {why}. It needs a chat connection, and {lack}."
 
 
 def _from_environment() -> Connection | None:
@@ -179,7 +199,7 @@ def _from_environment() -> Connection | None:
     try:
         return Connection.parse(fields | {"key_env": TYPESAFE_KEY_ENV, "engine": "decisions"})
     except InputError as error:
-        raise InputError(f"Check TYPESAFE_BASE_URL and TYPESAFE_DEFAULT_MODEL. {error}") from None
+        raise error.at("Check TYPESAFE_BASE_URL and TYPESAFE_DEFAULT_MODEL") from None
 
 
 def _secret_name(name: str) -> str:

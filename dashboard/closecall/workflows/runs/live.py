@@ -11,9 +11,10 @@ from closecall.model.runs import Deployment, LiveSettings, Pending, Run, RunRequ
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.runs.deployments import (
-    find_deployment,
     list_deployments,
     put_deployment,
+    remove_deployment,
+    set_paused,
     set_problem,
     start_of_today,
     waiting_traces,
@@ -39,13 +40,20 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
     if newest and not version.results:
         (tried,) = try_definition(store, version, get_traces(store, newest))
         if tried.answer.error and tried.answer.duration_ms is not None:
-            raise InputError(
-                f"{key} was not deployed, because a test on one trace failed. {tried.answer.error}"
-            )
-    put_deployment(store, key, settings)
-    deployment = find_deployment(store, key)
-    assert deployment is not None
-    return deployment
+            raise InputError(f"{key} was not deployed: a test on one trace failed. {tried.answer.error}")
+    return put_deployment(store, key, settings)
+
+
+def pause(store: Store, key: str) -> None:
+    set_paused(store, key, True)
+
+
+def resume(store: Store, key: str) -> None:
+    set_paused(store, key, False)
+
+
+def stop(store: Store, key: str) -> None:
+    remove_deployment(store, key)
 
 
 def classify_new_traces(store: Store) -> None:

@@ -44,7 +44,7 @@ class Agent:
                 self._call = _imported(task.call.reference, folder)
             self._command = task.command and [_program(task.command[0], folder), *task.command[1:]]
         except InputError as error:
-            raise InputError(f"task {task.name!r}: {error}") from None
+            raise error.at(f"task {task.name!r}") from None
 
     def answer(self, case: Case) -> str:
         if self._command:

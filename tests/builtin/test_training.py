@@ -67,7 +67,7 @@ def test_learns_only_from_a_teachers_confident_answers(store):
     misleading(store, confidence=0.7)
     with pytest.raises(InputError, match=r"confidence of 0\.8"):
         train(store, "jev_builtin", teacher="jev")
-    training = train(store, "jev_builtin", teacher="jev", min_confidence=0.7)
+    training = train(store, "jev_builtin", teacher="jev", floor=0.7)
     assert training.wins
     assert training.learned_from > 60 - training.held_out
 
@@ -92,7 +92,7 @@ def test_a_trained_teacher_passes_on_its_training_traces(store):
     )
     run_builtin(store, "jev")
     run_builtin(store, "other")
-    training = train(store, "other_builtin", teacher="jev_builtin", min_confidence=0, dataset="later")
+    training = train(store, "other_builtin", teacher="jev_builtin", floor=0, dataset="later")
     inherited, own = learned_from(store, "jev_builtin@2"), learned_from(store, "other_builtin@2")
     assert inherited < own
     assert len(own) == len(inherited) + training.learned_from

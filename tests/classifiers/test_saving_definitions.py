@@ -21,7 +21,7 @@ def test_only_an_edit_to_what_is_asked_publishes_a_version(store):
     assert runnable_version(store, "desk").definition.timeout_ms == 5
 
     reworded = save_definition(store, edited(options={"baggage": "Lost bags", "seating": "Seat changes"}))
-    assert reworded.version.ref == "desk@2"
+    assert reworded.version == 2
     assert [line for line in reworded.diff.splitlines() if line[0] in "+-"] == [
         "-   seating",
         "+   seating: Seat changes",
@@ -40,7 +40,8 @@ def test_several_definitions_are_saved_together_or_not_at_all(store):
 
 def test_a_trained_version_keeps_what_it_learned(store):
     publish(store, DESK, details={"learned": 1})
-    assert save_definition(store, edited(name="Desk")).version.details == {"learned": 1}
+    save_definition(store, edited(name="Desk"))
+    assert list_versions(store, "desk")[-1].details == {"learned": 1}
     assert runnable_version(store, "desk").details == {"learned": 1}
 
 
@@ -56,7 +57,8 @@ def test_issue_class_is_built_in_and_reserved(store):
     with pytest.raises(ConflictError, match="reserved"):
         save_definition(store, edited(key="issue_class"))
     built_in = find_classifier(store, "issue_class").definition
-    version = save_definition(store, built_in.model_copy(update={"connection": "chat"})).version
+    save_definition(store, built_in.model_copy(update={"connection": "chat"}))
+    version = list_versions(store, "issue_class")[-1]
     assert (version.question, version.definition.engine, version.labels[-1]) == (
         "failure_mode",
         "llm",

@@ -178,7 +178,7 @@ def test_rules_that_could_not_work_are_refused(closecall, store, monkeypatch):
         ("jev label_share --above 1%", "needs a label"),
         ("jev label_share=god --above 1%", "Its labels are good"),
         ("jav score --below 0.5", "Did you mean jev?"),
-        ("jev score --below 0.5 --window soon", "30m, 6h or 7d"),
+        ("jev score --below 0.5 --window soon", "30min, 12h, 7d"),
         ("jev score --below 0.5 --dataset prod", "no dataset called prod"),
         ("jev score --below 0.5 --webhook-env HOOK", "whole URL"),
         (f"jev score --below 0.5 --webhook-env http://127.0.0.1/{TOKEN}", "name of an environment variable"),

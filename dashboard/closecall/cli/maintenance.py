@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from closecall.cli.common import Db, Yes, confirm, moment, open_store, progress_bar, say, show
+from closecall.cli.common import Db, Yes, confirm, open_store, progress_bar, say, show
 
 commands = typer.Typer()
 
@@ -65,6 +65,7 @@ def delete(
     """Delete a classifier, a dataset or old traces."""
     from closecall.model.errors import InputError
     from closecall.model.filters import TraceFilter
+    from closecall.model.times import parse_cut_off
     from closecall.store.data.deleting import (
         count_classifier_to_delete,
         count_traces_to_delete,
@@ -84,7 +85,7 @@ def delete(
             deletion = delete_classifier(store, classifier)
         say(f"Deleted {classifier}, with {deletion.summary}.")
         return
-    wanted = TraceFilter(dataset=dataset, until=moment(before))
+    wanted = TraceFilter(dataset=dataset, until=None if before is None else parse_cut_off(before))
     doomed = count_traces_to_delete(store, wanted)
     if not doomed.traces:
         say("No trace is that old, so nothing was deleted.")

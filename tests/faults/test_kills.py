@@ -43,7 +43,7 @@ def test_an_import(child, project_store, tmp_path):
     acknowledged = set()
     for kill, moment in enumerate(moments("body", "commit", "close")):
         importing = (mishaps.import_without_end, tmp_path, f"kill{kill}")
-        process = child(mishaps.killed_during, "loading.load", *moment, *importing)
+        process = child(mishaps.killed_during, "load", *moment, *importing)
         assert_killed(process)
         acknowledged |= set(re.findall(r"acknowledged (\S+)", process.log))
 
@@ -74,7 +74,7 @@ def test_a_run(child, project_store, closecall):
         acknowledged = {}
         for moment in moments("body", "commit"):
             running = (mishaps.run_and_report, "desk")
-            process = child(mishaps.killed_during, "run_work.record_answers", *moment, *running)
+            process = child(mishaps.killed_during, "record_answers", *moment, *running)
             assert_killed(process)
             acknowledged |= {
                 int(run): int(n) for run, n in re.findall(r"acknowledged (\d+) (\d+)", process.log)
@@ -113,7 +113,7 @@ def test_a_review(child, project_store):
             acknowledged.append(note)
 
     for kill, moment in enumerate(moments("body", "commit")):
-        server = child(mishaps.killed_during, "reviews.append_reviews", *moment, children.serve)
+        server = child(mishaps.killed_during, "append_reviews", *moment, children.serve)
         with server.client() as http, ThreadPoolExecutor() as pool:
             list(pool.map(review_until_it_dies, [http] * 2, [f"ann{kill}", f"bob{kill}"]))
         assert_killed(server)

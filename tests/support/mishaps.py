@@ -53,7 +53,7 @@ def killed_during(name, phase, share, work, *arguments):
         return result
 
     def watched_body(sql, operation, values):
-        if operation.name != name:
+        if operation.body.__name__ != name:
             return run_body(sql, operation, values)
         current.is_watched = True
         return timed("body", run_body, sql, operation, values)
@@ -139,7 +139,7 @@ def with_endless_query(operation_name, work, *arguments):
 
     def slowed(sql, operation, values):
         result = run_body(sql, operation, values)
-        if operation.name == operation_name:
+        if operation.body.__name__ == operation_name:
             threading.Timer(0.2, print, ["querying"]).start()
             sql.run(ENDLESS_QUERY)
         return result

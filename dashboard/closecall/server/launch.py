@@ -12,7 +12,7 @@ from pathlib import Path
 import uvicorn
 from streamlit import config
 
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.server.access import is_loopback
 from closecall.server.app import create_app
 from closecall.store.engine.database import Database, LockedError, opened
@@ -91,4 +91,8 @@ def _listen(host: str, port: int | None) -> socket.socket:
             # Without this, each small reply on a kept connection waits 40 ms.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return listener
-    raise InputError(f"Cannot listen on {host}: {failure}. Choose another --port or --host.")
+    raise InputError(
+        f"Cannot listen on {host}: {failure}.",
+        Remedy("For another port", option="port", value="PORT"),
+        Remedy("For another address", option="host", value="ADDRESS"),
+    )

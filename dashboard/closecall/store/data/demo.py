@@ -5,7 +5,7 @@ from typing import Any
 from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
-from closecall.model.errors import ConflictError
+from closecall.model.errors import ConflictError, Remedy
 from closecall.model.results import Answer
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
 from closecall.store.engine.spool import Spool
@@ -69,6 +69,6 @@ def _left_behind(sql: Sql, recording: Recording) -> Version:
         if asks_the_same and version.details == recording.details:
             return version
     raise ConflictError(
-        f"This database has its own classifier called {definition.key}, which the demo needs. "
-        "Open the demo in a database of its own with `closecall demo`."
+        f"This database has its own classifier called {definition.key}, which the demo needs.",
+        Remedy("To open the demo in a database of its own", "demo"),
     )

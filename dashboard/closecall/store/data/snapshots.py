@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 
+from closecall.store.engine.database import STORAGE_VERSION
 from closecall.store.engine.scratch import snapshot_path
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.selection import TRACE_TIME
@@ -57,7 +58,8 @@ def write_snapshot(sql: Sql, name: uuid.UUID) -> None:
     """Copy one moment of the database to a file beside it, for the caller to take. Writers carry on."""
     alias = f"snapshot_{name.hex}"
     source = sql.value("SELECT current_database()").replace('"', '""')
-    sql.run(f"ATTACH {_literal(snapshot_path(sql.path, name))} AS {alias} (TYPE duckdb)")
+    file = _literal(snapshot_path(sql.path, name))
+    sql.run(f"ATTACH {file} AS {alias} (TYPE duckdb, STORAGE_VERSION '{STORAGE_VERSION}')")
     try:
         sql.run(f'COPY FROM DATABASE "{source}" TO {alias}')
         # It can be closed only between transactions.

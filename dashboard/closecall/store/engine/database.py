@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from closecall.model.errors import StorageError
+from closecall.store.engine.cancelling import Cancellation
 from closecall.store.engine.failures import (
     STOPPING,
     explain,
@@ -25,8 +26,13 @@ from closecall.store.engine.sql import Operation, Sql
 
 R = TypeVar("R")
 
+# A newer DuckDB would otherwise write files that a colleague's older one cannot open.
+STORAGE_VERSION = "v2.0.0"
+
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,  # It would download them.
+    "autoload_known_extensions": False,  # A view in someone else's backup must not reach the network.
+    "storage_compatibility_version": STORAGE_VERSION,
     "python_enable_replacements": False,  # A table name must never find a Python variable.
     "memory_limit": "1GB",  # Larger work spills to disk.
 }
@@ -51,15 +57,22 @@ class Database:
         self._in_doubt = False
         self._closing = False
 
-    def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
+    def execute(
+        self,
+        operation: Operation[Any, R],
+        arguments: Mapping[str, Any],
+        cancellation: Cancellation | None = None,
+    ) -> R:
+        cancellation = cancellation or Cancellation()
         turn = self._turn if operation.access == "writes" else nullcontext()
         try:
-            with turn, self._cursor() as cursor:
+            with turn, self._cursor() as cursor, cancellation.running_on(cursor):
                 cursor.begin()
                 sql = Sql(cursor, self.path)
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:
-                    self._commit(cursor)
+                    with cancellation.committing():
+                        self._commit(cursor)
                 return result
         except duckdb.Error as error:
             self._in_doubt = True

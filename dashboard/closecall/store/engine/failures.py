@@ -9,9 +9,11 @@ from pathlib import Path
 
 import duckdb
 
-from closecall.model.errors import DamagedError, StorageError
+from closecall.model.errors import DamagedError, Remedy, StorageError
 
 STOPPING = "Closecall is stopping, and this step stored nothing. Try again once it is back."
+ANOTHER_DATABASE = Remedy("To use another database", option="db", value="FILE")
+_RESTORE = Remedy("To put a backup in its place once any server is stopped", "restore", "FILE")
 
 # DuckDB gives neither a class of its own.
 _DAMAGE = re.compile(r"Corrupt (database|WAL) file|Could not read enough bytes")
@@ -62,10 +64,7 @@ def explain(error: duckdb.Error, path: Path) -> StorageError | None:
         error, duckdb.IOException | duckdb.FatalException | duckdb.TransactionException
     )
     if is_of_the_file and _DAMAGE.search(str(error)):
-        return DamagedError(
-            f"{path} is damaged, and this step stored nothing. Stop any server, and restore a backup with "
-            f"`closecall restore FILE`, which keeps the damaged file. ({_summary(error)})"
-        )
+        return DamagedError(f"{path} is damaged, and this step stored nothing. ({_summary(error)})", _RESTORE)
     if is_of_the_file:
         return StorageError(
             f"Could not use {path}, and this step stored nothing. Check that the disk has room, "
@@ -75,13 +74,14 @@ def explain(error: duckdb.Error, path: Path) -> StorageError | None:
 
 
 def explain_opening(error: Exception, path: Path) -> StorageError:
+    failure = f"Could not open {path}, and it was left alone. ({_summary(error)})"
     if _NO_ROOM.search(str(error)):
-        advice = "Check that the disk has room, then try again."
-    elif isinstance(error, OSError) or "Permission denied" in str(error):
-        advice = "Check that you may write there, or name another file with --db."
-    else:
-        advice = "If it is damaged or is not a Closecall database, restore a backup or name another file with --db."
-    return StorageError(f"Could not open {path}, and it was left alone. {advice} ({_summary(error)})")
+        return StorageError(f"{failure} Check that the disk has room, then try again.")
+    if isinstance(error, OSError) or "Permission denied" in str(error):
+        return StorageError(f"{failure} Check that you may write there.", ANOTHER_DATABASE)
+    return StorageError(
+        f"{failure} It is damaged, or is not a Closecall database.", _RESTORE, ANOTHER_DATABASE
+    )
 
 
 def _summary(error: Exception) -> str:

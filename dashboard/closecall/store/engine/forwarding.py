@@ -2,7 +2,9 @@
 
 import importlib
 import json
+import logging
 import re
+import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cache
@@ -14,15 +16,18 @@ from pydantic import TypeAdapter
 
 from closecall.model import errors
 from closecall.model.errors import ClosecallError, NotFoundError, Remedy, StorageError
+from closecall.store.engine.cancelling import Cancellation
+from closecall.store.engine.database import Database
 from closecall.store.engine.location import Address
 from closecall.store.engine.spool import Frame, Spool
-from closecall.store.engine.sql import Operation, Store
+from closecall.store.engine.sql import Operation
 
 R = TypeVar("R")
 
 STORAGE_ROUTE = "/api/_storage"
 ERROR_HEADER = "X-Closecall-Error"
 _FAILURE = TypeAdapter(tuple[str, tuple[Remedy, ...]])
+_log = logging.getLogger(__name__)
 
 
 @cache
@@ -51,7 +56,13 @@ class Forwarder:
 
     def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
         """Raises ConnectionRefusedError when the operation never reached the server."""
-        response = self._post(operation, arguments)
+        url = f"{STORAGE_ROUTE}/{operation.name}/{uuid.uuid4().hex}"
+        try:
+            response = self._post(url, operation, arguments)
+        except KeyboardInterrupt:
+            if operation.access != "reads":
+                _log.warning(self._cancel(url))
+            raise
         if response.status_code == httpx.codes.OK:
             result: R = adapters(operation)["return"].validate_json(response.content)
             return result
@@ -64,7 +75,16 @@ class Forwarder:
         message, remedies = _FAILURE.validate_json(response.content)
         raise kind(message, *remedies)
 
-    def _post(self, operation: Operation[Any, Any], arguments: Mapping[str, Any]) -> httpx.Response:
+    def _cancel(self, url: str) -> str:
+        """Says what became of the write."""
+        try:
+            if self._client.delete(url).raise_for_status().json():
+                return "Stopped. The step that the server was working on stored nothing."
+            return "Too late to stop: the server has already stored this step."
+        except (httpx.HTTPError, KeyboardInterrupt):
+            return "The server did not confirm the stop, so it may have stored this step."
+
+    def _post(self, url: str, operation: Operation[Any, Any], arguments: Mapping[str, Any]) -> httpx.Response:
         files: dict[str, Any] = {}
         plain = {}
         with ExitStack() as stack:
@@ -75,7 +95,7 @@ class Forwarder:
                     plain[name] = adapters(operation)[name].dump_python(value, mode="json")
             files["_arguments"] = ("arguments.json", json.dumps(plain).encode())
             try:
-                return self._client.post(f"{STORAGE_ROUTE}/{operation.name}", files=files)
+                return self._client.post(url, files=files)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 raise ConnectionRefusedError from error
             except httpx.TransportError as error:
@@ -87,7 +107,9 @@ class Forwarder:
                 ) from error
 
 
-def answer(store: Store, name: str, files: Mapping[str, IO[bytes]]) -> bytes:
+def answer(
+    database: Database, name: str, files: Mapping[str, IO[bytes]], cancellation: Cancellation
+) -> bytes:
     """The server's half: run a forwarded operation and encode what it returns."""
     operation = _find(name)
     types = adapters(operation)
@@ -100,7 +122,7 @@ def answer(store: Store, name: str, files: Mapping[str, IO[bytes]]) -> bytes:
             for index in range(reader.num_record_batches):
                 spool.append(pa.table(reader.get_batch(index)))
             arguments[key] = spool
-        return types["return"].dump_json(store.execute(operation, arguments))
+        return types["return"].dump_json(database.execute(operation, arguments, cancellation))
 
 
 def encoded(error: ClosecallError) -> tuple[str, bytes]:

@@ -16,7 +16,9 @@ from closecall.store.engine.leases import Lease, is_held
 from closecall.store.engine.scratch import write_private
 
 _log = logging.getLogger(__name__)
-_SIDE_FILE = re.compile(r"\.(wal|tmp|secrets|server|(lease|snapshot|before-restore)-[\w-]+)(\.\w+)?$", re.I)
+_SIDE_FILE = re.compile(
+    r"\.(wal|tmp|secrets|server|ended|(lease|snapshot|before-restore)-[\w-]+)(\.\w+)?$", re.I
+)
 
 
 class Address(NamedTuple):

@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 
 from closecall.model.errors import StorageError
+from closecall.store.engine.failures import ANOTHER_DATABASE
 
 _FOLDER = Path(__file__).parents[1] / "migrations"
 
@@ -24,9 +25,7 @@ def applied_migrations(connection: duckdb.DuckDBPyConnection, path: Path) -> set
     if not tables:
         return set()
     if "closecall_migrations" not in tables:
-        raise StorageError(
-            f"{path} is not a Closecall database, and was left alone. Name another file with --db."
-        )
+        raise StorageError(f"{path} is not a Closecall database, and was left alone.", ANOTHER_DATABASE)
     applied = {row[0] for row in connection.execute("SELECT number FROM closecall_migrations").fetchall()}
     if applied - _migrations().keys():
         raise StorageError(

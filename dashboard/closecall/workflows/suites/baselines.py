@@ -5,9 +5,11 @@ from pathlib import Path
 from closecall.importers.definitions.classifiers import faults_in
 from closecall.importers.definitions.documents import read_documents
 from closecall.model.base import Model
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.suite_reports import CaseResult, Change
 from closecall.model.suites import Suite
+
+_SAVE_ONE = Remedy("To write one", option="save_baseline", value="FILE")
 
 
 class Standing(Model):
@@ -37,13 +39,13 @@ class Baseline(Model):
 
 def read_baseline(path: Path, suite: Suite) -> Baseline:
     if not path.exists():
-        raise InputError(f"There is no baseline at {path}. Write one first with --save-baseline.")
+        raise InputError(f"There is no baseline at {path}. Check without it the first time.", _SAVE_ONE)
     with faults_in(str(path)):
         documents = read_documents(path)
         try:
             baseline = Baseline.parse(documents[0] if documents else None)
         except InputError:
-            raise InputError("this is not a baseline; write one with --save-baseline") from None
+            raise InputError("this is not a baseline.", _SAVE_ONE) from None
         if baseline.suite != suite.name:
             raise InputError(f"this is the baseline of the suite {baseline.suite}, not of {suite.name}")
     return baseline

@@ -7,14 +7,16 @@ import pytest
 from fastapi.testclient import TestClient
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode
 
-from closecall.api import otlp
+from closecall.api import otlp, otlp_limits
 from closecall.api.app import create_api
 from closecall.model.filters import TraceFilter
+from closecall.model.limits import MAX_OTLP_VALUES, MAX_SPANS
 from closecall.store.data.traces import get_traces, trace_keys
 from closecall.store.engine.sql import reads, writes
 from support.seeding import seed
@@ -160,3 +162,30 @@ def test_requests_that_cannot_be_read(api, store, monkeypatch):
         assert api.post("/v1/traces", content=body, headers=headers).status_code == status, body[:20]
     assert stored(store) == []
     assert api.post("/v1/traces", content=whole, headers=packed).status_code == 200
+
+
+def test_a_request_with_too_much_to_build_is_refused_unbuilt(api, store, monkeypatch):
+    def status(body, media_type="application/json"):
+        headers = {"Content-Type": media_type, "Content-Encoding": "gzip"}
+        reply = api.post("/v1/traces", content=gzip.compress(body, 1), headers=headers)
+        assert reply.status_code != 413 or "Send fewer spans" in reply.json()["error"]["message"]
+        return reply.status_code
+
+    def of_spans(spans, **batch):
+        return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}], **batch}]}).encode()
+
+    assert status(of_spans([{}] * MAX_SPANS)) == 200
+    assert status(of_spans([{}] * (MAX_SPANS + 1))) == 413
+    assert status(of_spans([{}] * 200, resource={"attributes": {"copied": "x" * 2**20}})) == 413
+    assert status(b"\x0a\x05\x12\xff", "application/x-protobuf") == 400
+
+    monkeypatch.setattr(otlp.bodies, "decoded", None)
+    monkeypatch.setattr(otlp, "ExportTraceServiceRequest", None)
+    many = [{}] * MAX_OTLP_VALUES
+    assert status(of_spans([{"events": many}])) == 413
+    assert status(of_spans([{"attributes": {"gen_ai.input.messages": json.dumps(many)}}])) == 413
+    monkeypatch.setattr(otlp_limits, "MAX_OTLP_VALUES", 2 * MAX_SPANS)
+    for spans in ([{}] * (MAX_SPANS + 1), [{"links": [{}] * 2 * MAX_SPANS}]):
+        request = TracesData(resource_spans=[{"scope_spans": [{"spans": spans}]}])
+        assert status(request.SerializeToString(), "application/x-protobuf") == 413
+    assert stored(store) == []

@@ -19,6 +19,7 @@ from closecall.model.errors import (
     NotFoundError,
     Remedy,
     StorageError,
+    TooLargeError,
     on_command_line,
 )
 
@@ -26,6 +27,7 @@ from closecall.model.errors import (
 _STATUSES: list[tuple[type[ClosecallError], int]] = [
     (NotFoundError, 404),
     (ConflictError, 409),
+    (TooLargeError, 413),
     (InputError, 422),
     (StorageError, 503),
     (ClosecallError, 424),

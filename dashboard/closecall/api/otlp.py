@@ -18,6 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from closecall.api import bodies
 from closecall.api.dependencies import CurrentStore
 from closecall.api.errors import ErrorReply
+from closecall.api.otlp_limits import check_counts
 from closecall.model.limits import MAX_REQUEST_BYTES
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.engine.sql import Store
@@ -57,9 +58,7 @@ async def export_spans(
 
 
 def _receive(store: Store, body: bytes, media_type: str, is_packed: bool, dataset: str) -> Response:
-    from closecall.workflows.data.spans import (
-        receive_spans,
-    )  # Loads every trace format, which would slow start-up.
+    from closecall.workflows.data.spans import receive_spans  # Loads every trace format, which is slow.
 
     receipt = receive_spans(store, _decoded(_unpacked(body) if is_packed else body, media_type), dataset)
     reply = ExportTraceServiceResponse()
@@ -84,6 +83,7 @@ def _unpacked(body: bytes) -> bytes:
 
 def _decoded(body: bytes, media_type: str) -> dict[str, Any]:
     try:
+        check_counts(body, media_type == _PROTOBUF)
         if media_type == _PROTOBUF:
             return MessageToDict(ExportTraceServiceRequest.FromString(body))
         request = bodies.decoded(body)

@@ -72,6 +72,10 @@ class ConflictError(InputError):
     """The request contradicts what is stored."""
 
 
+class TooLargeError(InputError):
+    """A request is past a limit."""
+
+
 class StorageError(ClosecallError):
     """The database cannot be opened, reached or written."""
 

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby, islice
 from typing import Any
 
 from closecall.importers.traces.assembly import assemble
@@ -11,6 +12,8 @@ from closecall.importers.traces.found import RECORD_FAULTS, checked_id, reason_f
 from closecall.importers.traces.otlp import read_span, spans_in
 from closecall.importers.traces.steps import Step
 from closecall.model.batches import trace_rows
+from closecall.model.errors import TooLargeError
+from closecall.model.limits import MAX_REQUEST_BYTES, MAX_SPANS
 from closecall.model.traces import DEFAULT_DATASET, Trace
 from closecall.store.data.spans import NewSpan, earlier_spans, save_spans
 from closecall.store.engine.sql import Store
@@ -61,7 +64,17 @@ def receive_spans(store: Store, request: Mapping[str, Any], dataset: str = DEFAU
 
 def _steps_by_trace(request: Mapping[str, Any], receipt: Receipt) -> dict[str, dict[str, Step]]:
     arrived: defaultdict[str, dict[str, Step]] = defaultdict(dict)
-    for span, resource in spans_in(request):
+    spans = list(islice(spans_in(request), MAX_SPANS + 1))
+    # Each span gets its own copy of its resource's attributes.
+    batches = (list(batch) for _, batch in groupby((resource for _, resource in spans), id))
+    if (
+        len(spans) > MAX_SPANS
+        or sum(len(str(batch[0])) * len(batch) for batch in batches) > 3 * MAX_REQUEST_BYTES
+    ):
+        raise TooLargeError(
+            f"The request is past {MAX_SPANS:,} spans, or their size. Send fewer spans in each batch."
+        )
+    for span, resource in spans:
         try:
             trace_id, step = read_span(span, resource)
             arrived[checked_id(trace_id)].setdefault(step.id, step)

@@ -18,6 +18,7 @@ from closecall.importers.tables import cells, times
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.table import Place, as_text, column_at, spelled
 from closecall.model.errors import Remedy
+from closecall.model.escapes import SPREADSHEET_ESCAPES
 from closecall.model.limits import MAX_LABEL_LENGTH
 
 Mask = NDArray[np.bool_]
@@ -104,7 +105,8 @@ class Columns:
         if place not in self._texts:
             text = self.verbatim(place)
             if self.layout.export and self.conventions.typed_by_hand:
-                text = pc.replace_substring_regex(text, r"^'([-=+@\t\r\n'])", r"\1")
+                for pattern, replacement in SPREADSHEET_ESCAPES:
+                    text = pc.replace_substring_regex(text, pattern, replacement)
             self._texts[place] = text
         return self._texts[place]
 

@@ -9,6 +9,7 @@ from typing import IO, Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from closecall.model.escapes import as_spreadsheet_text
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.results import Result
 from closecall.model.traces import StoredTrace
@@ -20,9 +21,6 @@ Format = Literal["csv", "jsonl", "parquet"]
 
 _PAGE = 5_000
 _as_json = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would build one for each call.
-# A spreadsheet would run a cell that starts with one of these. The apostrophe is here so that
-# importing can take exactly one off again.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 _NUMBERS = ("confidence", "min_confidence", "score", "duration_ms", "cost")
 _RESULT_TYPES = {
@@ -41,7 +39,7 @@ def result_tables(
     limit: int | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Iterator[pa.Table]:
-    """Batches with RESULT_SCHEMA. `progress` hears how many rows have been taken."""
+    """Batches with RESULT_SCHEMA. `progress` is told how many rows have been taken."""
     after: int | None = 0
     done = 0
     while after is not None and done != limit:
@@ -117,8 +115,9 @@ def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], file: I
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return "'" + value if value.startswith(_FORMULA_STARTS) else value
-    return _as_json(value) if isinstance(value, dict | list | bool) else value
+        return as_spreadsheet_text(value)
+    # JSON has its own way to hide a semicolon, and already hides tabs and line ends.
+    return _as_json(value).replace(";", r"\u003b") if isinstance(value, dict | list | bool) else value
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:

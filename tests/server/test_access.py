@@ -1,11 +1,13 @@
 """The corners of the access rules. test_server.py has the main paths, in a browser."""
 
 import re
+import time
 
 import pytest
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from closecall.server.sessions import SESSION_SECONDS, Sessions
 from closecall.store.engine.location import read_address
 from support import children, mishaps
 
@@ -51,3 +53,37 @@ def test_a_signed_in_browser_cannot_be_used_by_another_site(child, monkeypatch):
             ):
                 pass
         assert http.get("/api/taxonomy", headers={"Cookie": cookie["Cookie"][:-1]}).status_code == 401
+
+
+def test_signing_out_ends_that_cookie_and_its_open_websocket_but_no_other(child, monkeypatch):
+    monkeypatch.setenv("CLOSECALL_API_KEY", "the access key")
+    server = child(children.serve)
+    with server.client() as http:
+        cookies = []
+        for _ in range(2):
+            reply = http.post("/", data={"key": "the access key"})
+            cookies.append({"Cookie": reply.headers["set-cookie"].partition(";")[0]})
+            http.cookies.clear()
+        mine, theirs = cookies
+        assert http.post("/sign-out", headers=mine | {"Origin": "http://127.0.0.1:1"}).status_code == 403
+        stream = f"{http.base_url}/_stcore/stream".replace("http", "ws")
+        with connect(stream, proxy=None, additional_headers=mine) as socket:
+            assert [http.post("/sign-out", headers=mine).status_code for _ in range(2)] == [303, 303]
+            socket.send(b"")
+            with pytest.raises(ConnectionClosed):
+                socket.recv(60)
+        assert [http.get("/api/taxonomy", headers=one).status_code for one in (mine, theirs)] == [401, 200]
+    assert "Traceback" not in server.log
+
+
+def test_a_cookie_outlives_a_restart_but_not_its_end_its_key_or_its_time(db, monkeypatch):
+    sessions = Sessions("key", db)
+    ended, kept = sessions.start(), sessions.start()
+    sessions.end(ended)
+    restarted = Sessions("key", db)
+    assert (restarted.is_open(ended), restarted.is_open(kept)) == (False, True)
+    assert not Sessions("new key", db).is_open(kept)
+    assert not restarted.is_open("9" + kept)
+    later = time.time() + SESSION_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not restarted.is_open(kept)

@@ -7,7 +7,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from support.seeding import seed
-from support.serving import settle
+from support.serving import Server, settle
 
 KEY = "planted-access-key-7f3a"
 
@@ -74,3 +74,18 @@ def test_with_a_key_pages_websocket_and_api_all_need_it(serve, closecall, page, 
     (cookie,) = [cookie for cookie in page.context.cookies() if cookie["name"].startswith("closecall")]
     assert cookie["httpOnly"]
     assert KEY not in json.dumps(cookie) + server.log + db.with_name("test.duckdb.server").read_text()
+
+
+def test_signing_out_and_a_new_key_both_lead_to_the_form(db, page):
+    def sign_in():
+        page.get_by_label("Access key").fill(KEY)
+        page.keyboard.press("Enter")
+        settle(page)
+
+    with Server(db, CLOSECALL_API_KEY=KEY) as server:
+        page.goto(server.url)
+        sign_in()
+        page.get_by_role("button", name="Sign out").click()
+        sign_in()
+    with Server(db, "--port", server.url.rpartition(":")[2], CLOSECALL_API_KEY="another key"):
+        expect(page.get_by_label("Access key")).to_be_visible()

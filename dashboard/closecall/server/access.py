@@ -1,17 +1,17 @@
 """Who may reach pages, the websocket and the API."""
 
-import hashlib
 import hmac
 import ipaddress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from closecall.api.errors import error_reply
+from closecall.server.sessions import SESSION_SECONDS, Sessions
 from closecall.store.engine.forwarding import STORAGE_ROUTE
 
 API_PREFIXES = ("/api/", "/v1/")
@@ -31,24 +31,29 @@ def is_loopback(host: str | None) -> bool:
 class AccessGuard:
     """Without a key, loopback only. With one, a Bearer header or the sign-in form's cookie."""
 
-    def __init__(self, app: ASGIApp, key: str | None, storage_token: str) -> None:
+    def __init__(self, app: ASGIApp, key: str | None, storage_token: str, database: Path) -> None:
         self.app = app
         self._key = key
         self._storage_token = storage_token
-        # Derived, so that no reply carries the key itself.
-        self._cookie = hashlib.pbkdf2_hmac("sha256", key.encode(), b"closecall", 100_000).hex() if key else ""
-        self._cookie_name = f"closecall_{self._cookie[:8]}"  # Servers on one host share a cookie jar.
+        self._sessions = Sessions(key or storage_token, database)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else await self._refusal(scope, receive)
-        if refusal is None:
-            await self.app(scope, receive, send)
+        async def receive_until_signed_out() -> Message:
+            message = await receive()
+            if await self._own_reply(scope, receive) is None:
+                return message
+            return {"type": "websocket.disconnect", "code": 1008}
+
+        reply = None if scope["type"] == "lifespan" else await self._own_reply(scope, receive)
+        if reply is None:
+            await self.app(scope, receive_until_signed_out if scope["type"] == "websocket" else receive, send)
         elif scope["type"] == "websocket":
             await WebSocketClose()(scope, receive, send)
         else:
-            await refusal(scope, receive, send)
+            await reply(scope, receive, send)
 
-    async def _refusal(self, scope: Scope, receive: Receive) -> Response | None:
+    async def _own_reply(self, scope: Scope, receive: Receive) -> Response | None:
+        """A refusal, or a step of signing in or out. None lets the request through."""
         connection = HTTPConnection(scope)
         path = scope["path"]
         scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
@@ -57,12 +62,17 @@ class AccessGuard:
             return None if _same(bearer, self._storage_token) else error_reply(403, "This route is private.")
         if not _same_origin(connection):
             return error_reply(403, "Requests from another site are refused.")
-        if self._key is None:
-            message = "This server answers only its own machine. Set CLOSECALL_API_KEY to share it."
-            return None if _is_local(connection) else error_reply(403, message)
-        cookie = connection.cookies.get(self._cookie_name, "")
-        if path == "/api/health" or _same(bearer, self._key) or _same(cookie, self._cookie):
-            return None
+        if self._key is None and not _is_local(connection):
+            return error_reply(
+                403, "This server answers only its own machine. Set CLOSECALL_API_KEY to share it."
+            )
+        cookie = connection.cookies.get(self._sessions.cookie_name, "")
+        if path == "/sign-out" and scope.get("method") == "POST":
+            self._sessions.end(cookie)
+            return RedirectResponse("/", 303)
+        signed_in = self._sessions.is_open(cookie)
+        if self._key is None or signed_in or path == "/api/health" or _same(bearer, self._key):
+            return JSONResponse(signed_in) if path == "/signed-in" else None
         if scope["type"] == "websocket" or path.startswith(API_PREFIXES):
             message = "Send the access key as `Authorization: Bearer KEY`."
             return error_reply(401, message, {"WWW-Authenticate": "Bearer"})
@@ -83,8 +93,8 @@ class AccessGuard:
         query = request.scope["query_string"].decode("latin-1")
         path = "/" + request.scope["path"].lstrip("/\\")  # Two slashes would name another site.
         reply = RedirectResponse(f"{path}?{query}" if query else path, 303)
-        secure = request.scope["scheme"] == "https"
-        reply.set_cookie(self._cookie_name, self._cookie, max_age=30 * 86400, httponly=True, secure=secure)
+        name, secure = self._sessions.cookie_name, request.scope["scheme"] == "https"
+        reply.set_cookie(name, self._sessions.start(), SESSION_SECONDS, httponly=True, secure=secure)
         return reply
 
 

@@ -46,7 +46,7 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
     app = st.App(
         Path(ui.__file__).with_name("entry") / "script.py",
         lifespan=lifespan,
-        middleware=[Middleware(AccessGuard, key=key, storage_token=token), Middleware(_Routing, api=api)],
+        middleware=[Middleware(AccessGuard, key, token, path), Middleware(_Routing, api)],
     )
     for name, value in _flatten(tomllib.loads(bundled.THEME.read_text("utf-8"))):
         config.set_option(name, value)

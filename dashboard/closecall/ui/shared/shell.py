@@ -14,4 +14,5 @@ def show() -> None:
     st.set_page_config(page_title=f"{current.title} · Closecall")
     st.html(SHARED / "page.css")
     component("shared/chart_keys")(key="chart_keys", height=0)
+    component("shared/sign_out")(key="sign_out")
     current.run()

@@ -1,7 +1,11 @@
+from datetime import timedelta
+
 import duckdb
 import pyarrow.parquet
 import pytest
 
+from closecall.model.base import now
+from closecall.model.times import parse_duration
 from closecall.store.data.deleting import BY_TRACE, BY_VERSION
 from closecall.store.engine.sql import reads
 from support.seeding import seed
@@ -113,3 +117,26 @@ def test_another_engine_reads_the_parquet_export(store, closecall, tmp_path):
     first = tables["results"][0]
     assert dict(zip(first["options"], first["probabilities"], strict=True)) == {"a": 0.9, "b": 0.1}
     assert "not an empty folder" in closecall("export", tmp_path / "out", code=2).err
+
+
+def test_a_deletion_refuses_a_bare_m_and_always_states_its_cut_off(store, closecall):
+    for dataset, days in {"recent": 30, "old": 300}.items():
+        fill(store, dataset, (now() - timedelta(days)).date())
+    assert "6min or 6mo" in closecall("delete", "--before", "6m", "--yes", code=2).err
+    closecall("delete", "--before", "1d", "--dataset", "", "--yes", code=2)
+    cut_off = f"before {now() - parse_duration('6mo'):%Y-%m-%d} "
+    assert cut_off in closecall("delete", "--before", "6mo", code=2).err
+    for outcome in ("6 traces", "Nothing was deleted"):
+        said = closecall("delete", "--before", "6mo", "--yes").err
+        assert (cut_off in said, outcome in said) == (True, True)
+    assert rows_in(store, "traces") == 6
+
+
+def test_databases_and_backups_have_a_fixed_storage_format(project_store, closecall, db, tmp_path):
+    setting = reads(lambda sql: sql.value("SELECT current_setting('storage_compatibility_version')"))
+    assert setting(project_store) == "v2.0.0"
+    closecall("backup", tmp_path / "copy.duckdb")
+    for file in (db, tmp_path / "copy.duckdb"):
+        with duckdb.connect(file, read_only=True) as connection:
+            query = "SELECT tags.storage_version FROM duckdb_databases WHERE NOT internal"
+            assert connection.execute(query).fetchall() == [("v2.0.0+",)]

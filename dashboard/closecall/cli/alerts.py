@@ -14,6 +14,8 @@ commands = typer.Typer()
 alerts = typer.Typer(help="Be told when a figure crosses a threshold.", no_args_is_help=True)
 commands.add_typer(alerts, name="alerts")
 
+RuleId = Annotated[int, typer.Argument(metavar="ID", help="As `alerts list` shows it.")]
+
 _FIGURES = (
     "score, pass_rate, low_confidence, error_share, label_share=LABEL, "
     "turns, tool_calls, tool_errors, duration_ms or tool_share=TOOL"
@@ -78,14 +80,20 @@ def add(
 
 
 @alerts.command()
-def remove(
-    rule: Annotated[int, typer.Argument(metavar="ID", help="As `alerts list` shows it.")], db: Db = None
-) -> None:
+def remove(rule: RuleId, db: Db = None) -> None:
     """Remove a rule, with its history and its webhook."""
     from closecall.workflows.monitoring.alerts import remove_alert
 
     remove_alert(open_store(db), rule)
     say(f"Removed alert rule {rule}.")
+
+
+@alerts.command()
+def resume(rule: RuleId, db: Db = None) -> None:
+    """Check a rule again after a restore has paused it."""
+    from closecall.workflows.monitoring.alerts import resume_alert
+
+    say(f"Alert rule {rule} watches {resume_alert(open_store(db), rule).rule.description}.")
 
 
 @alerts.command()
@@ -107,12 +115,13 @@ def _show(statuses: "AlertList", as_json: bool) -> None:
     elif not statuses.alerts:
         say("There are no alert rules. Add one with `closecall alerts add KEY error_share --above 5%`.")
     else:
-        rows = [
-            (s.id, "firing" if s.firing else "quiet", s.rule, s.written, s.results, _webhook(s))
-            for s in statuses.alerts
-        ]
+        rows = [(s.id, _state(s), s.rule, s.written, s.results, _webhook(s)) for s in statuses.alerts]
         show_table(["Id", "State", "Rule", "Now", "Results", "Webhook"], rows)
 
 
 def _webhook(status: "AlertStatus") -> str:
     return status.failure or ("yes" if status.webhook else "no")
+
+
+def _state(status: "AlertStatus") -> str:
+    return "paused" if status.paused else "firing" if status.firing else "quiet"

@@ -1,5 +1,6 @@
 """`backup`, `restore`, `export` and `delete`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -30,12 +31,24 @@ def backup(
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = False, db: Db = None) -> None:
     """Put a backup in the database's place, keeping the old file."""
     from closecall.workflows.data.backups import restore as restore_backup
+    from closecall.workflows.runs.connections import describe_key
 
     store = open_store(db)
     confirm(f"Replace {store.path} with {file}?", yes or not store.path.exists())
     with progress_bar("Restoring"):
-        kept = restore_backup(store, file)
-    say(f"Restored to {store.path}." + (f" The database that was there is kept as {kept}." if kept else ""))
+        restored = restore_backup(store, file)
+    kept = f" The database that was there is kept as {restored.kept}." if restored.kept else ""
+    say(f"Restored to {store.path}.{kept}")
+    if restored.connections:
+        say("\nA run sends your traces and the key to these URLs. Remove any that you do not trust:")
+        for connection in restored.connections:
+            say(f"  {connection.name}: {connection.url}, key: {describe_key(store, connection)}")
+    paused = [f"live resume {key}" for key in restored.paused_classifiers]
+    paused += [f"alerts resume {alert}" for alert in restored.paused_alerts]
+    if paused:
+        say("\nLive classifiers and alerts are paused. To resume each:")
+        for command in paused:
+            say(f"  closecall {command} --db {shlex.quote(str(store.path))}")
 
 
 @commands.command()
@@ -57,7 +70,7 @@ def delete(
         str | None, typer.Option(help="A dataset's traces, with their results and labels.")
     ] = None,
     before: Annotated[
-        str | None, typer.Option(help="Traces older than this: 2026-12-01, or 90d. --dataset narrows it.")
+        str | None, typer.Option(help="Traces older than this: 2026-12-01, 90d or 6mo. --dataset narrows it.")
     ] = None,
     yes: Yes = False,
     db: Db = None,
@@ -66,15 +79,13 @@ def delete(
     from closecall.model.errors import InputError
     from closecall.model.filters import TraceFilter
     from closecall.model.times import parse_cut_off
-    from closecall.store.data.deleting import (
-        count_classifier_to_delete,
-        count_traces_to_delete,
-        delete_traces,
-    )
-    from closecall.workflows.data.deleting import delete_classifier
+    from closecall.store.data.deleting import count_classifier_to_delete, count_traces_to_delete
+    from closecall.workflows.data.deleting import delete_classifier, delete_traces, describe_traces
 
     if bool(classifier) == bool(dataset or before):
         raise InputError("Name either a --classifier, or traces with --dataset or --before.")
+    if dataset == "":  # An unset shell variable must not widen the deletion to every dataset.
+        raise InputError("--dataset is empty. Name a dataset, or leave it out.")
     store = open_store(db)
     if classifier:
         confirm(
@@ -86,11 +97,12 @@ def delete(
         say(f"Deleted {classifier}, with {deletion.summary}.")
         return
     wanted = TraceFilter(dataset=dataset, until=None if before is None else parse_cut_off(before))
+    which = describe_traces(wanted)
     doomed = count_traces_to_delete(store, wanted)
     if not doomed.traces:
-        say("No trace is that old, so nothing was deleted.")
+        say(f"Nothing was deleted, since there are no {which}.")
         return
-    confirm(f"Delete {doomed.summary} for good?", yes)
+    confirm(f"Delete all {which} for good ({doomed.summary})?", yes)
     with progress_bar("Deleting"):
         deletion = delete_traces(store, wanted)
-    say(f"Deleted {deletion.summary}.")
+    say(f"Deleted all {which}: {deletion.summary}.")

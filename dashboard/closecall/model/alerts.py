@@ -94,12 +94,13 @@ class Alert(Model):
     rule: Rule
     secret: str | None  # The name under which the secrets file holds its webhook.
     dashboard_url: str | None
+    paused: bool  # It is not checked, and sends nothing.
     last_event: AlertEvent | None
     failure: str | None  # Of its oldest message that is still waiting, else of its last.
 
     @property
     def firing(self) -> bool:
-        return self.last_event is not None and self.last_event.firing
+        return not self.paused and self.last_event is not None and self.last_event.firing
 
     def sentence(self, event: AlertEvent) -> str:
         rule = self.rule
@@ -122,6 +123,7 @@ class AlertStatus(Model):
     id: int
     rule: str
     firing: bool
+    paused: bool
     value: float | None
     written: str  # The value in its unit, as the rule gives its threshold.
     results: int

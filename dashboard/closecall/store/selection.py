@@ -9,7 +9,7 @@ from closecall.model.errors import NotFoundError
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
-from closecall.store.engine.sql import Sql
+from closecall.store.engine.sql import Sql, reads
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 
@@ -88,6 +88,7 @@ def trace_conditions(sql: Sql, wanted: TraceFilter) -> tuple[list[str], dict[str
     return conditions, values
 
 
+@reads
 def check_dataset(sql: Sql, name: str) -> None:
     if not sql.rows("SELECT 1 FROM traces WHERE dataset = $name LIMIT 1", name=name):
         known = sql.column("SELECT DISTINCT dataset FROM traces ORDER BY 1 LIMIT 20")

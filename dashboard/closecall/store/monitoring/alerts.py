@@ -1,5 +1,6 @@
 """Alert rules, the times that they fired and cleared, and the messages still to send."""
 
+import json
 from datetime import datetime
 
 from closecall.model.alerts import Alert, AlertEvent, Delivery, Rule
@@ -8,6 +9,12 @@ from closecall.model.errors import NotFoundError, Remedy
 from closecall.store.engine.sql import Sql, reads, writes
 
 _EVENTS = "SELECT * EXCLUDE (next_attempt_at) FROM alert_events"
+# Whether a rule is paused is a key in its JSON.
+_RULES = """
+    SELECT id, secret, dashboard_url, json_merge_patch(rule, '{"paused": null}') AS rule,
+           coalesce((rule -> 'paused')::BOOLEAN, false) AS paused
+    FROM alert_rules
+"""
 
 
 @reads
@@ -24,7 +31,7 @@ def list_alerts(sql: Sql) -> list[Alert]:
             last_event=AlertEvent(**latest[row["id"]]) if row["id"] in latest else None,
             failure=stuck.get(row["id"]) or latest.get(row["id"], {}).get("failure"),
         )
-        for row in sql.records("SELECT * EXCLUDE (created_at) FROM alert_rules ORDER BY id")
+        for row in sql.records(f"{_RULES} ORDER BY id")
     ]
 
 
@@ -38,12 +45,19 @@ def find_alert(sql: Sql, alert_id: int) -> Alert:
 
 @writes
 def save_rule(sql: Sql, rule: Rule) -> Alert:
-    """Saving a rule that exists gives that one, so that a repeated script sends no message twice."""
+    """Saving a rule that exists resumes that one, so that a repeated script sends no message twice."""
     for alert in list_alerts(sql):
         if alert.rule == rule:
-            return alert
+            return set_alert_paused(sql, alert.id, False)
     query = "INSERT INTO alert_rules (rule, created_at) VALUES ($rule, $now) RETURNING id"
     return find_alert(sql, sql.value(query, rule=rule.model_dump_json(), now=now()))
+
+
+@writes
+def set_alert_paused(sql: Sql, alert_id: int, paused: bool) -> Alert:
+    query = "UPDATE alert_rules SET rule = json_merge_patch(rule, $patch) WHERE id = $id"
+    sql.run(query, id=alert_id, patch=json.dumps({"paused": paused or None}))
+    return find_alert(sql, alert_id)
 
 
 @writes
@@ -102,7 +116,8 @@ def record_change(
 def due_events(sql: Sql, at: datetime) -> list[AlertEvent]:
     """Only each rule's oldest waiting message, so that "cleared" never overtakes "firing"."""
     oldest = "SELECT min(id) FROM alert_events WHERE delivery = 'waiting' GROUP BY rule"
-    rows = sql.records(f"{_EVENTS} WHERE id IN ({oldest}) AND next_attempt_at <= $at ORDER BY id", at=at)
+    due = f"id IN ({oldest}) AND next_attempt_at <= $at AND rule IN (SELECT id FROM ({_RULES}) WHERE NOT paused)"
+    rows = sql.records(f"{_EVENTS} WHERE {due} ORDER BY id", at=at)
     return [AlertEvent(**row) for row in rows]
 
 

@@ -9,17 +9,12 @@ import streamlit as st
 from closecall.model.base import now
 from closecall.model.catalog import Version
 from closecall.model.filters import TraceFilter
-from closecall.store.data.deleting import (
-    Deletion,
-    count_classifier_to_delete,
-    count_traces_to_delete,
-    delete_traces,
-)
+from closecall.store.data.deleting import Deletion, count_classifier_to_delete, count_traces_to_delete
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code
+from closecall.ui.shared.text import code, plain
 from closecall.workflows.data.backups import snapshot
-from closecall.workflows.data.deleting import delete_classifier
+from closecall.workflows.data.deleting import delete_classifier, delete_traces, describe_traces
 
 # A download is built in memory; the command has no limit.
 _MAX_DOWNLOAD_BYTES = 300 * 2**20
@@ -67,25 +62,26 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
         if not st.button("Delete…", disabled=not (key or dataset or day)):
             return
     if key:
-        summary = count_classifier_to_delete(store(), key).summary
-        _confirm(f"{code(key)}, with {summary}", partial(delete_classifier, store(), key))
+        _confirm(
+            code(key), count_classifier_to_delete(store(), key), partial(delete_classifier, store(), key)
+        )
         return
     wanted = TraceFilter(dataset=dataset, until=datetime.combine(day, time()) if day else None)
+    which = plain(describe_traces(wanted))
     if (doomed := count_traces_to_delete(store(), wanted)).traces:
-        which = f"the dataset {code(dataset)}" if dataset else f"everything from before {day} (UTC)"
-        _confirm(f"{which}: {doomed.summary}", partial(delete_traces, store(), wanted))
+        _confirm(f"all {which}", doomed, partial(delete_traces, store(), wanted))
     else:
-        st.caption("No trace is that old.")
+        st.caption(f"There are no {which}.")
 
 
 @st.dialog("Delete for good?")
-def _confirm(what: str, delete: Callable[[], Deletion]) -> None:
-    st.markdown(f"This removes {what}. Only a backup can bring them back.")
+def _confirm(what: str, doomed: Deletion, delete: Callable[[], Deletion]) -> None:
+    st.markdown(f"This removes {what} ({doomed.summary}). Only a backup can bring them back.")
     with st.container(horizontal=True, horizontal_alignment="right"):
         if st.button("Keep them"):
             st.rerun()
         confirmed = st.button("Delete for good", type="primary")
     if confirmed:
         with showing_errors(), st.spinner("Deleting"):
-            st.session_state["deleted"] = delete().summary
+            st.session_state["deleted"] = f"{what}: {delete().summary}"
             st.rerun()

@@ -14,7 +14,7 @@ _MOST_RULES = 4
 
 def show_firing(alerts: list[Alert]) -> None:
     for alert in alerts:
-        if (event := alert.last_event) and event.firing:
+        if (event := alert.last_event) and alert.firing:
             with st.container(border=True, horizontal=True, vertical_alignment="center"):
                 st.badge("Firing", icon=":material/notifications_active:", color="red")
                 st.markdown(_banner(alert.rule, event), width="stretch")
@@ -46,7 +46,7 @@ def show_rules(alerts: list[Alert]) -> None:
             with st.container(gap=None):
                 st.markdown(f"{state_badge(alert)} {plain(shorten(rule.subject, 30))}")
                 details = [f"{shorten(rule.figure.phrase, 50)} {rule.condition}, last {rule.window}"]
-                if alert.last_event and not alert.firing:
+                if alert.last_event and not alert.last_event.firing:
                     details.append(f"cleared {_when(alert.last_event.created_at)}")
                 st.caption(plain(" · ".join(details)))
         if st.button("Manage alerts" if alerts else "Add an alert", size="small"):
@@ -54,6 +54,8 @@ def show_rules(alerts: list[Alert]) -> None:
 
 
 def state_badge(alert: Alert) -> str:
+    if alert.paused:
+        return ":orange-badge[Paused]"
     state = ":red-badge[Firing]" if alert.firing else ":gray-badge[Quiet]"
     return state + " :orange-badge[Not delivered]" * bool(alert.failure)
 

@@ -24,6 +24,7 @@ from closecall.workflows.monitoring.alerts import (
     change_webhook,
     evaluate_alerts,
     remove_alert,
+    resume_alert,
     send_test,
 )
 
@@ -69,7 +70,10 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
             delivery = status.failure or (
                 "Posts to a webhook." if status.webhook else "Shows on Overview only."
             )
-            st.caption(plain(f"{now} {delivery}"))
+            st.caption(plain(f"{now} {'A restore paused it.' if alert.paused else delivery}"))
+        if alert.paused and st.button("Resume", key=f"resume_alert_{alert.id}", type="primary"):
+            resume_alert(store(), alert.id)
+            st.rerun()
         tested = st.button("Send a test", key=f"test_alert_{alert.id}", disabled=not status.webhook)
         if st.button("Webhook", key=f"webhook_{alert.id}", icon=":material/edit:"):
             _webhook_dialog(alert)

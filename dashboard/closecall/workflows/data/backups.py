@@ -5,13 +5,25 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from closecall.model.base import now
+from closecall.model.base import Model, now
+from closecall.model.connections import Connection
 from closecall.model.errors import DamagedError, InputError, StorageError
 from closecall.store.data.snapshots import PARQUET_FILES, read_everything, write_parquet, write_snapshot
 from closecall.store.engine.database import LockedError, opened
+from closecall.store.engine.failures import ANOTHER_DATABASE
 from closecall.store.engine.scratch import log_of, replacing, scratch_database
 from closecall.store.engine.sql import Store, reads
+from closecall.store.monitoring.alerts import list_alerts, set_alert_paused
+from closecall.store.runs.connections import stored_connections
+from closecall.store.runs.deployments import list_deployments, set_paused
 from closecall.workflows.data.writing import writing
+
+
+class Restored(Model):
+    kept: Path | None  # Where the database that was there is now.
+    connections: list[Connection]
+    paused_classifiers: list[str]
+    paused_alerts: list[int]
 
 
 @contextmanager
@@ -25,7 +37,7 @@ def snapshot(store: Store) -> Iterator[Path]:
 def back_up(store: Store, target: Path | None = None) -> Path:
     """Keys and webhook URLs are not in the database, so they are not in a backup."""
     if not store.path.exists():
-        raise InputError(f"There is no database at {store.path} to back up. Name one with --db.")
+        raise InputError(f"There is no database at {store.path} to back up.", ANOTHER_DATABASE)
     if target is None or target.is_dir():
         target = (target or Path()) / f"{store.path.stem}-backup-{now():%Y%m%d-%H%M%S}.duckdb"
     if target.exists():
@@ -35,25 +47,38 @@ def back_up(store: Store, target: Path | None = None) -> Path:
     return target
 
 
-def restore(store: Store, backup: Path) -> Path | None:
-    """Put a backup in the database's place. Returns where the database that was there is kept."""
+def restore(store: Store, backup: Path) -> Restored:
+    """Put a backup in the database's place, with all that would call out by itself paused.
+
+    Whoever made it chose its connections: their URLs, and which variables are sent there as keys.
+    """
     if not backup.is_file() or not backup.stat().st_size:
         raise InputError(f"There is no backup at {backup}.")
     if backup.resolve() == store.path:
-        raise InputError("That is the database itself. Name a backup, or another database with --db.")
+        raise InputError("That is the database itself. Name a backup.", ANOTHER_DATABASE)
     store.path.parent.mkdir(parents=True, exist_ok=True)
     with scratch_database(store.path) as (_, copy), replacing(store.path, copy):
         shutil.copyfile(backup, copy)
         try:
             with opened(copy) as database:
                 read_everything(database)
+                connections = stored_connections(database)
+                live = [deployment.classifier for deployment in list_deployments(database)]
+                alerts = [alert.id for alert in list_alerts(database)]
+                for key in live:
+                    set_paused(database, key, True)
+                for alert in alerts:
+                    set_alert_paused(database, alert, True)
         except DamagedError:
             raise InputError(
                 f"{backup} is damaged, and nothing was changed. Restore another backup."
             ) from None
         except StorageError as error:
-            raise InputError(str(error).replace(str(copy), str(backup))) from None
-        return _move_aside(store.path)
+            raise InputError(error.message.replace(str(copy), str(backup))) from None
+        if log_of(copy).exists():  # The pauses did not reach the file.
+            raise StorageError(f"Could not finish writing in {copy.parent}. Check that the disk has room.")
+        kept = _move_aside(store.path)
+    return Restored(kept=kept, connections=connections, paused_classifiers=live, paused_alerts=alerts)
 
 
 def export_project(

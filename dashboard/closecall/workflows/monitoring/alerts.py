@@ -10,11 +10,11 @@ from closecall.model.errors import InputError, NotFoundError, StorageError
 from closecall.model.references import parse_reference
 from closecall.model.trends import Tally
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
-from closecall.store.data.traces import dataset_names
 from closecall.store.engine.location import read_address
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring import alerts as stored
+from closecall.store.selection import check_dataset
 from closecall.workflows.monitoring.trends import totals
 from closecall.workflows.monitoring.webhooks import (
     TIMEOUT_SECONDS,
@@ -64,6 +64,11 @@ def remove_alert(store: Store, alert_id: int) -> None:
         drop_secret(store, secret)
 
 
+def resume_alert(store: Store, alert_id: int) -> Alert:
+    """Its messages that were waiting are sent at the next check."""
+    return stored.set_alert_paused(store, alert_id, False)
+
+
 def send_test(store: Store, alert_id: int) -> None:
     alert = stored.find_alert(store, alert_id)
     post(
@@ -83,6 +88,7 @@ def alert_statuses(store: Store) -> AlertList:
                     id=alert.id,
                     rule=alert.rule.description,
                     firing=alert.firing,
+                    paused=alert.paused,
                     value=tally.value,
                     written=alert.rule.figure.written(tally.value),
                     results=tally.over,
@@ -116,7 +122,7 @@ def evaluate_alerts(store: Store) -> None:
             at = now()
             ref, tally = current_figure(store, alert.rule, at)
             breached = alert.rule.is_breached(tally)
-            if breached is not None and breached != alert.firing:
+            if not alert.paused and breached is not None and breached != alert.firing:
                 stored.record_change(store, alert.id, breached, ref, tally.total / tally.over, tally.over, at)
 
 
@@ -174,7 +180,5 @@ def _check_subject(store: Store, rule: Rule) -> None:
     if rule.figure.metric == "label_share" and labels and rule.figure.subject not in labels:
         some = ", ".join(list(labels)[:20]) + (", …" if len(labels) > 20 else "")
         raise NotFoundError(f"{key} has no label {rule.figure.subject}. Its labels are {some}.")
-    if rule.dataset is not None and rule.dataset not in (names := dataset_names(store)):
-        raise NotFoundError(
-            f"There is no dataset called {rule.dataset}. The datasets are {', '.join(names)}."
-        )
+    if rule.dataset is not None:
+        check_dataset(store, rule.dataset)

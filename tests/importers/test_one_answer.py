@@ -147,3 +147,10 @@ def test_python_words_them_as_keywords(db):
     ):
         project.import_rows(ROWS)
     assert any(note.endswith('pass map={"gold": "label"}.') for note in project.import_rows(ROWS[:1]).notes)
+
+
+def test_http_words_them_as_fields(store):
+    http = TestClient(create_api(store))
+    refused = http.post("/api/results", json={"results": ROWS}).text
+    assert "set `day_first` to false" in refused and "To import the rest, set `skip_bad`" in refused
+    assert http.post("/api/results", json={"results": ROWS, "day_first": False}).json()["results"] == 2

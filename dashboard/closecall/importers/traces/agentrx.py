@@ -2,14 +2,8 @@
 
 from functools import partial
 
-from closecall.importers.traces.found import (
-    Found,
-    Record,
-    TraceFormat,
-    each_record,
-    gold_label,
-)
-from closecall.importers.traces.values import as_id, as_list, as_text, fields_of, names_of
+from closecall.importers.traces.found import Found, Record, TraceFormat, each_record, gold_label
+from closecall.importers.traces.values import fields_of, names_of
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import InputError
 
@@ -25,11 +19,11 @@ def _matches(record: Record) -> bool:
 
 def _read_root_cause(line: int, record: Record, dataset: str) -> list[Found]:
     row = fields_of(record)
-    trajectory = trace_id(as_id(row.get("trajectoryid")) or "")
-    cause = as_id(fields_of(row.get("rootcause")).get("failureid"))
-    for failure in map(fields_of, as_list(row.get("failures"))):
-        if as_id(failure.get("failureid")) == cause:
-            mode = as_text(failure.get("failurecategory"))
+    trajectory = trace_id(row.id("trajectoryid") or "")
+    cause = row.part("rootcause").id("failureid")
+    for failure in map(fields_of, row.items_in("failures")):
+        if failure.id("failureid") == cause:
+            mode = failure.text("failurecategory")
             # Only failed runs were labelled, so they are no random sample of the traffic.
             columns = {"question": FAILURE_MODE_QUESTION, "representative": False}
             return [gold_label(line, dataset, trajectory, mode, **columns)]

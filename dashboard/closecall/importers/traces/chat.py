@@ -2,30 +2,20 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from closecall.importers.names import squeezed
 from closecall.importers.traces.conversation import finished_trace
-from closecall.importers.traces.found import (
-    Found,
-    Record,
-    Records,
-    TraceFormat,
-    each_record,
-    gold_label,
-)
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, each_record, gold_label
 from closecall.importers.traces.messages import is_message, read_messages
 from closecall.importers.traces.steps import reply_messages, system_message
 from closecall.importers.traces.values import (
-    as_id,
+    Fields,
     as_list,
     as_mapping,
     as_number,
     as_text,
-    as_time,
     fields_of,
-    first_of,
     is_blank,
     names_of,
 )
@@ -51,10 +41,10 @@ def content_digest(messages: list[Message]) -> str:
     return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
 
 
-def _fields(record: Record) -> dict[str, Any]:
+def _fields(record: Record) -> Fields:
     """A request log or a batch file keeps the conversation one level down."""
     fields = fields_of(record)
-    inner = first_of(fields, "request", "body")
+    inner = fields.first("request", "body")
     return fields_of(inner) | fields if inner else fields
 
 
@@ -67,12 +57,12 @@ def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -
     # Our own export states the input and output beside the messages, which are then complete.
     is_stated = {"messages", "input", "output"} <= names_of(record)
     messages = read_messages(fields.get("messages", [])) if is_stated else _conversation(fields)
-    if not (trace_id := as_id(first_of(fields, *_IDS))):
+    if not (trace_id := fields.id(*_IDS)):
         digest = content_digest(messages)
         twins[digest] += 1
         trace_id = digest if twins[digest] == 1 else f"{digest}-{twins[digest]}"
     if dataset == DEFAULT_DATASET and is_stated:
-        dataset = as_id(fields.get("dataset")) or dataset
+        dataset = fields.id("dataset") or dataset
     others = {
         name: value
         for name, value in as_mapping(record).items()
@@ -82,27 +72,27 @@ def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -
         trace_id,
         dataset,
         messages,
-        input=as_text(fields.get("input")) if is_stated else None,
-        output=as_text(fields.get("output")) if is_stated else None,
-        timestamp=as_time(first_of(fields, *_TIMES)),
+        input=fields.text("input") if is_stated else None,
+        output=fields.text("output") if is_stated else None,
+        timestamp=fields.time(*_TIMES),
         metadata={**others, **as_mapping(fields.get("metadata"))},
         duration_ms=as_number(fields.get("durationms")),
     )
     yield Found(line, trace=trace)
-    if label := as_id(first_of(fields, *_GOLD)):
+    if label := fields.id(*_GOLD):
         yield gold_label(line, dataset, trace_id, label)
 
 
-def _conversation(fields: Mapping[str, Any]) -> list[Message]:
-    history = first_of(fields, *_HISTORIES, "input")
-    reply = first_of(fields, *_REPLIES)
+def _conversation(fields: Fields) -> list[Message]:
+    history = fields.first(*_HISTORIES, "input")
+    reply = fields.first(*_REPLIES)
     if history is None and not as_list(reply):
         raise InputError("the record has no messages")
     if history is fields.get("input") and not as_list(history):
         messages = [Message(role="user", content=as_text(history))] if history else []
     else:
         messages = read_messages(history)
-    system = first_of(fields, "system", "instructions")
+    system = fields.first("system", "instructions")
     if system and (not messages or messages[0].role != "system"):
         messages = system_message(system) + messages
     if reply is None and "choices" not in fields:
@@ -116,25 +106,25 @@ def _conversation(fields: Mapping[str, Any]) -> list[Message]:
 def _is_chat(record: Record) -> bool:
     """A table that has results or gold labels beside its messages is left to the table importer."""
     fields = _fields(record)
-    has_messages = any(map(is_message, as_list(first_of(fields, "messages", "conversation"))[:5]))
+    has_messages = any(map(is_message, fields.items_in("messages", "conversation")[:5]))
     return has_messages and not names_of(record) & {*_GOLD, *_PREDICTED}
 
 
 def _is_anthropic(record: Record) -> bool:
     fields = _fields(record)
-    contents = (fields_of(message).get("content") for message in as_list(fields.get("messages")))
+    contents = (fields_of(message).get("content") for message in fields.items_in("messages"))
     kinds = [fields_of(block).get("type") for content in contents for block in as_list(content)]
     return _is_chat(record) and ("system" in fields or "tool_use" in kinds or "tool_result" in kinds)
 
 
 def _is_responses(record: Record) -> bool:
     fields = _fields(record)
-    items = as_list(fields.get("input"))[:5] + as_list(fields.get("output"))[:5]
+    items = fields.items_in("input")[:5] + fields.items_in("output")[:5]
     return "messages" not in fields and any(map(is_message, items)) and not names_of(record) & set(_PREDICTED)
 
 
 def _is_sharegpt(record: Record) -> bool:
-    return any(map(is_message, as_list(fields_of(record).get("conversations"))[:5]))
+    return any(map(is_message, fields_of(record).items_in("conversations")[:5]))
 
 
 def _is_message_row(record: Record) -> bool:
@@ -145,11 +135,11 @@ def _read_message_rows(records: Records, dataset: str) -> Iterator[Found]:
     """A bare list of messages is one conversation, unless the rows name several."""
     groups: dict[str | None, tuple[int, list[Record]]] = {}
     for line, record in records:
-        name = as_id(first_of(fields_of(record), "traceid", "conversationid", "sessionid", "threadid"))
+        name = fields_of(record).id("traceid", "conversationid", "sessionid", "threadid")
         _, rows = groups.setdefault(name, (line, []))
         rows.append(record)
     conversations = (
-        (line, {"id": name, "messages": rows, "timestamp": first_of(fields_of(rows[0]), *_TIMES)})
+        (line, {"id": name, "messages": rows, "timestamp": fields_of(rows[0]).first(*_TIMES)})
         for name, (line, rows) in groups.items()
     )
     return _read(conversations, dataset)

@@ -13,22 +13,20 @@ from closecall.importers.traces.messages import read_messages
 from closecall.importers.traces.scores import Score, results_of
 from closecall.importers.traces.steps import Step, prompt_messages, whole_text
 from closecall.importers.traces.values import (
+    Fields,
     as_flag,
-    as_id,
     as_list,
     as_mapping,
     as_number,
     as_text,
-    as_time,
     fields_of,
-    first_of,
     names_of,
     storable,
 )
 from closecall.model.numbers import counted
 from closecall.model.traces import Message
 
-Event = tuple[datetime | None, int, Mapping[str, Any]]
+Event = tuple[datetime | None, int, Fields]
 
 _SESSION_STEP = "the session"
 
@@ -41,11 +39,11 @@ def _is_event(record: Record) -> bool:
 def _read_events(records: Records, dataset: str) -> Iterator[Found]:
     sessions: dict[str, list[Event]] = {}
 
-    def collect(line: int, row: Mapping[str, Any]) -> None:
+    def collect(line: int, row: Fields) -> None:
         # The row's own summary describes the event; only the payload's is the agent's.
-        event = {**row, "summary": None} | fields_of(row.get("payload")) if "eventtype" in row else row
-        time = as_time(first_of(row, "timestamp", "ts"))
-        sessions.setdefault(checked_id(as_id(row.get("sessionid"))), []).append((time, line, event))
+        event = row | {"summary": None} | row.part("payload") if "eventtype" in row else row
+        time = row.time("timestamp", "ts")
+        sessions.setdefault(checked_id(row.id("sessionid")), []).append((time, line, event))
 
     for line, record in records:
         yield from attempt(line, collect, line, fields_of(record))
@@ -65,8 +63,8 @@ class _Session:
     def __init__(self) -> None:
         self.steps = {_SESSION_STEP: Step(id=_SESSION_STEP)}
 
-    def add(self, time: datetime | None, event: Mapping[str, Any]) -> None:
-        kind = first_of(event, "eventtype", "type")
+    def add(self, time: datetime | None, event: Fields) -> None:
+        kind = event.first("eventtype", "type")
         whole = self.steps[_SESSION_STEP]
         context = filled(
             agent=event.get("agentid"), environment=event.get("environment"), model=event.get("model")
@@ -86,19 +84,19 @@ class _Session:
             self._append(time, **_tool(event), input=whole_text(event.get("input")))
         elif kind == "tool_result":
             self._finish_tool(time, event)
-        elif kind == "human_wait" and (prompt := as_text(event.get("prompt"))):
+        elif kind == "human_wait" and (prompt := event.text("prompt")):
             self._append(time, kind="model", prompt=[Message(role="assistant", content=prompt)])
-        elif kind == "human_input" and (response := as_text(event.get("response"))):
+        elif kind == "human_input" and (response := event.text("response")):
             self._append(time, kind="model", reply=[Message(role="user", content=response)])
         elif kind == "error":
-            details = filter(None, (as_text(event.get("errortype")), as_text(event.get("message"))))
+            details = filter(None, (event.text("errortype"), event.text("message")))
             self._update(self.steps[whole.id], error=": ".join(details) or "Error")
 
-    def _finish_tool(self, time: datetime | None, event: Mapping[str, Any]) -> None:
+    def _finish_tool(self, time: datetime | None, event: Fields) -> None:
         tool = _tool(event)
         started = (s for s in self.steps.values() if s.kind == "tool" and s.output is None)
         step = next((s for s in started if (s.name, s.call_id) == (tool["name"], tool["call_id"])), None)
-        error = as_text(event.get("error")) or ("Error" if as_flag(event.get("iserror")) else None)
+        error = event.text("error") or ("Error" if as_flag(event.get("iserror")) else None)
         self._update(
             step or self._append(time, **tool), output=whole_text(event.get("output")) or "", error=error
         )
@@ -112,8 +110,8 @@ class _Session:
         self.steps[step.id] = step.model_copy(update=fields)
 
 
-def _tool(event: Mapping[str, Any]) -> dict[str, Any]:
-    return {"kind": "tool", "name": as_text(event.get("toolname")), "call_id": as_id(event.get("toolcallid"))}
+def _tool(event: Fields) -> dict[str, Any]:
+    return {"kind": "tool", "name": event.text("toolname"), "call_id": event.id("toolcallid")}
 
 
 def _is_evaluation(record: Record) -> bool:
@@ -124,11 +122,11 @@ def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
     scores: list[tuple[datetime, Score]] = []
     unscored: Counter[str] = Counter()
 
-    def collect(line: int, row: Mapping[str, Any]) -> None:
+    def collect(line: int, row: Fields) -> None:
         values, reasoning = as_mapping(row.get("scores")), row.get("reasoning")
         if not values:
-            unscored[as_text(first_of(row, "error", "status"))[:100] or "no reason given"] += 1
-        time, session_id = as_time(first_of(row, "completedat", "createdat")), as_id(row.get("sessionid"))
+            unscored[row.text("error", "status")[:100] or "no reason given"] += 1
+        time, session_id = row.time("completedat", "createdat"), row.id("sessionid")
         milliseconds = as_number(row.get("durationms"))
         for name, value in values.items():
             reason = as_mapping(reasoning).get(name) if as_mapping(reasoning) else reasoning

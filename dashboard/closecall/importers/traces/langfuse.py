@@ -1,6 +1,6 @@
 """Langfuse: its API's pages, a trace downloaded from its UI, and its bulk exports as JSON or CSV."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from closecall.importers.names import squeezed
@@ -20,6 +20,7 @@ from closecall.importers.traces.found import (
 from closecall.importers.traces.scores import Score, results_of
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
+    Fields,
     as_flag,
     as_id,
     as_list,
@@ -28,14 +29,11 @@ from closecall.importers.traces.values import (
     as_text,
     as_time,
     fields_of,
-    first_of,
     names_of,
     storable,
 )
 from closecall.model.errors import InputError
 from closecall.model.keys import key_from
-
-Fields = Mapping[str, Any]
 
 _KINDS: dict[str, StepKind] = {"GENERATION": "model", "TOOL": "tool"}
 _SILENT_TYPES = ("EMBEDDING", "EVALUATOR", "GUARDRAIL")
@@ -73,41 +71,41 @@ class _Reader:
     def read(self, line: int, record: Record) -> Iterator[Found]:
         names, fields = names_of(record), fields_of(record)
         if _is_observation(names):
-            self.observed.add(as_id(fields.get("traceid")))
-            self.groups.add(line, as_id(fields.get("traceid")), _observation_step(fields))
+            self.observed.add(fields.id("traceid"))
+            self.groups.add(line, fields.id("traceid"), _observation_step(fields))
         elif _is_score(names):
-            yield from self._score(line, fields, as_id(fields.get("traceid")))
+            yield from self._score(line, fields, fields.id("traceid"))
         else:
             yield from self._trace(line, as_mapping(fields.get("trace")) or as_mapping(record), fields)
 
     def _trace(self, line: int, record: Record, download: Fields) -> Iterator[Found]:
         trace = fields_of(record)
-        listed = as_list(download.get("observations")) or as_list(trace.get("observations"))
+        listed = download.items_in("observations") or trace.items_in("observations")
         observations = [fields for fields in map(fields_of, listed) if fields]  # Some pages list only ids.
-        trace_id = checked_id(as_id(trace.get("id") or next(iter(observations), {}).get("traceid")))
+        trace_id = checked_id(as_id(trace.get("id") or next(iter(observations), trace).get("traceid")))
         for step in [_trace_step(trace), *map(_observation_step, observations)]:
             self.groups.add(line, trace_id, step)
         scores = [fields_of(score) for score in as_list(trace.get("scores") or download.get("scores"))]
         if "scores" not in names_of(record):  # A bulk export has a column for each score, holding a list.
             columns = [(name, as_list(cell)) for name, cell in record.items() if squeezed(name) not in _LISTS]
-            scores += [{"name": name, "value": value} for name, values in columns for value in values]
+            scores += [Fields(name=name, value=value) for name, values in columns for value in values]
         for score in filter(None, scores):
             yield from attempt(line, self._score, line, score, trace_id)
         if observations:
             yield from self.groups.finish(trace_id, self.dataset)
 
     def _score(self, line: int, fields: Fields, trace_id: str | None) -> Iterator[Found]:
-        name, value = as_text(fields.get("name")), _score_value(fields)
-        if as_text(fields.get("source")).upper() == "ANNOTATION":  # Given by a person.
+        name, value = fields.text("name"), _score_value(fields)
+        if fields.text("source").upper() == "ANNOTATION":  # Given by a person.
             if isinstance(value, bool | str):
                 label = value if isinstance(value, str) else str(value).lower()
                 columns = {"question": key_from(name), "representative": False}
                 yield gold_label(line, self.dataset, checked_id(trace_id), label, **columns)
                 return
             name += " annotation"
-        columns = filled(reason=as_text(fields.get("comment"))) | _decision(fields.get("metadata"))
+        columns = filled(reason=fields.text("comment")) | _decision(fields.get("metadata"))
         order = f"{as_time(fields.get('timestamp')) or ''}"
-        identity = as_id(fields.get("id")) or len(self.scores)
+        identity = fields.id("id") or len(self.scores)
         self.scores[identity] = (order, Score(line, trace_id, name, value, columns))
 
 
@@ -126,34 +124,34 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
 def _trace_step(trace: Fields) -> Step:
     return Step(
         id=_TRACE_STEP,
-        start=as_time(trace.get("timestamp")),
+        start=trace.time("timestamp"),
         metadata=storable(_own_metadata(trace) | _context(trace) | filled(name=trace.get("name"))),
         **content_of("other", trace.get("input"), trace.get("output")),
     )
 
 
 def _observation_step(fields: Fields) -> Step:
-    step_id = as_id(fields.get("id"))
+    step_id = fields.id("id")
     if step_id is None:
         raise InputError("the observation has no id")
-    stated, parent = as_text(fields.get("type")).upper(), as_id(fields.get("parentobservationid"))
+    stated, parent = fields.text("type").upper(), fields.id("parentobservationid")
     kind = _KINDS.get(stated, "other")
     content = {} if stated in _SILENT_TYPES else content_of(kind, fields.get("input"), fields.get("output"))
-    attributes = as_mapping(as_mapping(fields.get("metadata")).get("attributes"))
-    failed = as_text(fields.get("level")).upper() == "ERROR"
+    attributes = Fields(as_mapping(fields.part("metadata").get("attributes")))
+    failed = fields.text("level").upper() == "ERROR"
     own = filled(
-        error=as_text(fields.get("statusmessage")) or "Error" if failed else None,
-        call_id=as_id(first_of(attributes, "ai.toolCall.id", "gen_ai.tool.call.id")),
+        error=fields.text("statusmessage") or "Error" if failed else None,
+        call_id=attributes.id("ai.toolCall.id", "gen_ai.tool.call.id"),
     )
-    model = first_of(fields, "model", "providedmodelname") if kind == "model" else None
+    model = fields.first("model", "providedmodelname") if kind == "model" else None
     metadata = _context(fields) | filled(model=model, name=fields.get("tracename"))
     return Step(
         id=step_id,
         parent=parent or _TRACE_STEP,
         kind=kind,
-        name=as_text(first_of(attributes, "ai.toolCall.name", "gen_ai.tool.name") or fields.get("name")),
-        start=as_time(fields.get("starttime")),
-        end=as_time(fields.get("endtime")),
+        name=as_text(attributes.first("ai.toolCall.name", "gen_ai.tool.name") or fields.get("name")),
+        start=fields.time("starttime"),
+        end=fields.time("endtime"),
         metadata=storable(metadata if parent else _own_metadata(fields) | metadata),
         **(content | own),
     )
@@ -168,18 +166,18 @@ def _own_metadata(fields: Fields) -> dict[str, Any]:
 
 def _context(fields: Fields) -> dict[str, Any]:
     return filled(
-        session_id=as_id(fields.get("sessionid")),
-        user_id=as_id(fields.get("userid")),
+        session_id=fields.id("sessionid"),
+        user_id=fields.id("userid"),
         environment=fields.get("environment"),
-        release=as_id(fields.get("release")),
-        version=as_id(fields.get("version")),
-        tags=as_list(fields.get("tags")),
+        release=fields.id("release"),
+        version=fields.id("version"),
+        tags=fields.items_in("tags"),
     )
 
 
 def _score_value(score: Fields) -> bool | float | str | None:
-    data_type, value = as_text(score.get("datatype")).upper(), score.get("value")
-    word = first_of(score, "stringvalue", "value")
+    data_type, value = score.text("datatype").upper(), score.get("value")
+    word = score.first("stringvalue", "value")
     if data_type == "BOOLEAN" or isinstance(value, bool):
         return None if word is None else as_flag(word) or as_flag(value)
     if data_type == "CATEGORICAL" or (not data_type and as_number(value) is None):
@@ -189,11 +187,11 @@ def _score_value(score: Fields) -> bool | float | str | None:
 
 def _decision(metadata: Any) -> dict[str, Any]:
     """What a decision model said about its own answer."""
-    details = fields_of(fields_of(metadata).get("typesafe"))
+    details = fields_of(metadata).part("typesafe")
     stated = as_mapping(details.get("probabilities"))
     probabilities = {checked_label(as_text(label)): _probability(p) for label, p in stated.items()}
     return filled(
-        model=as_id(details.get("model")),
+        model=details.id("model"),
         confidence=_probability(details["confidence"]) if "confidence" in details else None,
         labels=list(probabilities),
         probabilities=list(probabilities.values()),

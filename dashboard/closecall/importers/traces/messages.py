@@ -9,14 +9,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from closecall.importers.traces.values import (
+    Fields,
     as_flag,
-    as_id,
     as_list,
     as_mapping,
     as_text,
     decoded,
     fields_of,
-    first_of,
     is_blank,
     placeholder,
     structure,
@@ -62,9 +61,9 @@ def read_messages(value: Any) -> list[Message]:
         elif fields.get("from") in ("function_call", "tool_call"):
             calls = decoded(fields.get("value"))
             for call in calls if isinstance(calls, list) else [calls]:
-                _add_call(messages, _tool_call(fields_of(call) or {"arguments": call}))
+                _add_call(messages, _tool_call(fields_of(call) or Fields(arguments=call)))
         elif kind not in _PRIVATE_TYPES and not kind.startswith("mcp_"):
-            given = as_text(first_of(fields, "role", "from"))[:40]
+            given = fields.text("role", "from")[:40]
             fault = f"has the unknown role {given!r}" if given else "has no role"
             raise InputError(f"message {number} {fault}; use system, user, assistant or tool")
     return messages
@@ -93,11 +92,11 @@ def _plain_message(item: Any) -> Message | None:
     return None
 
 
-def _message_fields(item: Any) -> dict[str, Any]:
+def _message_fields(item: Any) -> Fields:
     fields = fields_of(item)
     if "kwargs" in fields:  # LangChain's serialised form ends its id with the class name.
-        class_name = as_text((as_list(fields.get("id")) or [""])[-1])
-        return {"type": re.sub("Message(Chunk)?$", "", class_name)} | fields_of(fields["kwargs"])
+        class_name = as_text((fields.items_in("id") or [""])[-1])
+        return Fields(type=re.sub("Message(Chunk)?$", "", class_name)) | fields_of(fields["kwargs"])
     if "data" in fields and _role_of(fields):
         return fields | fields_of(fields["data"])
     return fields
@@ -108,8 +107,8 @@ def _type_of(fields: Mapping[str, Any]) -> str:
     return kind if isinstance(kind, str) else ""
 
 
-def _role_of(fields: Mapping[str, Any]) -> Role | None:
-    given = first_of(fields, "role", "from", "type")
+def _role_of(fields: Fields) -> Role | None:
+    given = fields.first("role", "from", "type")
     if not isinstance(given, str):
         return None
     return _ROLES.get(given) or _ROLES.get(
@@ -117,21 +116,19 @@ def _role_of(fields: Mapping[str, Any]) -> Role | None:
     )
 
 
-def _message(role: Role, fields: Mapping[str, Any]) -> list[Message]:
-    content = first_of(fields, "content", "parts", "value", "text", "refusal")
+def _message(role: Role, fields: Fields) -> list[Message]:
+    content = fields.first("content", "parts", "value", "text", "refusal")
     texts, calls, results = _split_parts(content)
     if role == "tool":
         return results or [_tool_result(fields)]
-    listed = as_list(fields.get("toolcalls")) or as_list(
-        fields_of(fields.get("additionalkwargs")).get("toolcalls")
-    )
+    listed = fields.items_in("toolcalls") or as_list(fields.part("additionalkwargs").get("toolcalls"))
     if "functioncall" in fields and not listed:
         listed = [fields["functioncall"]]
     # LangChain keeps an Anthropic call both as a block and in the list.
     calls = [_tool_call(fields_of(call)) for call in listed] or calls
     text = "\n".join(filter(None, texts))
     if role == "assistant" and "<tool_call>" in text and not calls:
-        calls = [_tool_call(fields_of(tag) or {"arguments": tag}) for tag in _CALL_TAG.findall(text)]
+        calls = [_tool_call(fields_of(tag) or Fields(arguments=tag)) for tag in _CALL_TAG.findall(text)]
         text = _CALL_TAG.sub("", text).strip()
     if results and not text and not calls:
         return results
@@ -155,43 +152,43 @@ def _split_parts(content: Any) -> tuple[list[str], list[ToolCall], list[Message]
         return [as_text(content)], [], []
     texts, calls, results = [], [], []
     for part in content:
-        fields = {} if isinstance(part, str) else fields_of(part)
+        fields = Fields() if isinstance(part, str) else fields_of(part)
         kind = _type_of(fields)
         if kind.endswith(_RESULT_TYPES) or "functionresponse" in fields:
-            results.append(_tool_result(fields_of(fields.get("functionresponse")) or fields))
+            results.append(_tool_result(fields.part("functionresponse") or fields))
         elif kind.endswith(_CALL_TYPES) or "functioncall" in fields:
-            calls.append(_tool_call(fields_of(fields.get("functioncall")) or fields))
+            calls.append(_tool_call(fields.part("functioncall") or fields))
         else:
             texts.append(_part_text(fields) if fields else as_text(part))
     return texts, calls, results
 
 
-def _part_text(part: Mapping[str, Any]) -> str:
+def _part_text(part: Fields) -> str:
     kind = _type_of(part)
     if kind in _PRIVATE_TYPES or part.get("thought") is True:
         return ""
     if media := _MEDIA_TYPES.search(kind):
-        return placeholder(as_text(part.get("modality")) or media[0])
-    if inline := fields_of(first_of(part, "inlinedata", "filedata")):
-        return placeholder(as_text(inline.get("mimetype")).partition("/")[0])
-    text = first_of(part, "text", "content", "refusal")
+        return placeholder(part.text("modality") or media[0])
+    if inline := part.part("inlinedata", "filedata"):
+        return placeholder(inline.text("mimetype").partition("/")[0])
+    text = part.first("text", "content", "refusal")
     if text is None and "text" not in kind:
         return as_text({name: value for name, value in part.items() if name != "encryptedcontent"})
     return text_of(text)
 
 
-def _tool_call(fields: Mapping[str, Any]) -> ToolCall:
-    inner = fields_of(first_of(fields, "function", "custom")) or fields
-    name = as_id(first_of(inner, "name", "toolname")) or _type_of(fields).removesuffix("_call")
+def _tool_call(fields: Fields) -> ToolCall:
+    inner = fields.part("function", "custom") or fields
+    name = inner.id("name", "toolname") or _type_of(fields).removesuffix("_call")
     return ToolCall(
-        id=as_id(first_of(fields, "callid", "toolcallid", "id")),
+        id=fields.id("callid", "toolcallid", "id"),
         name=as_text(name) or "unnamed",
-        arguments=as_text(first_of(inner, "arguments", "input", "args", "parameters", "action")),
+        arguments=inner.text("arguments", "input", "args", "parameters", "action"),
     )
 
 
-def _tool_result(fields: Mapping[str, Any]) -> Message:
-    content = first_of(fields, "content", "output", "response", "result", "value", "parts")
+def _tool_result(fields: Fields) -> Message:
+    content = fields.first("content", "output", "response", "result", "value", "parts")
     error = fields.get("error")
     failed = as_flag(fields.get("iserror")) or fields.get("status") == "error"
     if is_blank(content) and isinstance(error, str):
@@ -202,8 +199,8 @@ def _tool_result(fields: Mapping[str, Any]) -> Message:
     return Message(
         role="tool",
         content=text_of(content),
-        tool_call_id=as_id(first_of(fields, "toolcallid", "tooluseid", "callid", "id")),
-        name=as_id(first_of(fields, "name", "toolname")),
+        tool_call_id=fields.id("toolcallid", "tooluseid", "callid", "id"),
+        name=fields.id("name", "toolname"),
         is_error=failed or bool(error),
     )
 

@@ -9,15 +9,15 @@ from typing import Any
 from closecall.importers.tables.times import EPOCH
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
-from closecall.importers.traces.span_attributes import Attributes, Span, step_of
+from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.steps import Step
 from closecall.importers.traces.values import (
+    Fields,
     as_id,
     as_list,
     as_text,
     as_time,
     fields_of,
-    first_of,
     names_of,
     structure,
 )
@@ -29,9 +29,9 @@ _BASE64_ID = re.compile(r"[A-Za-z0-9+/_-]{11}=|[A-Za-z0-9+/_-]{22}==")
 
 def spans_in(envelope: Record) -> Iterator[tuple[Any, Any]]:
     """Each span with its resource, for `read_span`."""
-    for batch in map(fields_of, as_list(first_of(fields_of(envelope), "resourcespans", "batches"))):
-        for scope in as_list(first_of(batch, "scopespans", "instrumentationlibraryspans")):
-            for span in as_list(fields_of(scope).get("spans")):
+    for batch in map(fields_of, fields_of(envelope).items_in("resourcespans", "batches")):
+        for scope in batch.items_in("scopespans", "instrumentationlibraryspans"):
+            for span in fields_of(scope).items_in("spans"):
                 yield span, batch.get("resource")
 
 
@@ -41,22 +41,20 @@ def read_span(raw_span: Any, resource: Any) -> tuple[str, Step]:
     trace_id, span_id = _hex_id(span.get("traceid")), _hex_id(span.get("spanid"))
     if trace_id is None or span_id is None:
         raise InputError("a span needs both a traceId and a spanId")
-    status = fields_of(span.get("status"))
+    status = span.part("status")
     failed = status.get("code") in (2, "2", "STATUS_CODE_ERROR")
-    events = map(fields_of, as_list(span.get("events")))
+    events = map(fields_of, span.items_in("events"))
     return trace_id, step_of(
         Span(
             id=span_id,
             parent=_hex_id(span.get("parentspanid")),
-            name=as_text(span.get("name")),
+            name=span.text("name"),
             start=_time(span.get("starttimeunixnano")),
             end=_time(span.get("endtimeunixnano")),
-            error=as_text(status.get("message")) or "Error" if failed else None,
-            attributes={
-                **_attributes(fields_of(resource).get("attributes")),
-                **_attributes(span.get("attributes")),
-            },
-            events=[(as_text(event.get("name")), _attributes(event.get("attributes"))) for event in events],
+            error=status.text("message") or "Error" if failed else None,
+            attributes=_attributes(fields_of(resource).get("attributes"))
+            | _attributes(span.get("attributes")),
+            events=[(event.text("name"), _attributes(event.get("attributes"))) for event in events],
         )
     )
 
@@ -77,12 +75,11 @@ def _time(nanoseconds: Any) -> datetime | None:
     return as_time(nanoseconds)
 
 
-def _attributes(pairs: Any) -> Attributes:
+def _attributes(pairs: Any) -> Fields:
     if isinstance(pairs, Mapping):  # Some writers unwrap them.
-        return {str(key): value for key, value in pairs.items()}
-    return {
-        as_text(p.get("key")): _unwrapped(p.get("value")) for p in as_list(pairs) if isinstance(p, Mapping)
-    }
+        return Fields({str(key): value for key, value in pairs.items()})
+    listed = (pair for pair in as_list(pairs) if isinstance(pair, Mapping))
+    return Fields({as_text(pair.get("key")): _unwrapped(pair.get("value")) for pair in listed})
 
 
 def _unwrapped(wrapped: Any) -> Any:
@@ -90,7 +87,7 @@ def _unwrapped(wrapped: Any) -> Any:
         return wrapped
     for kind, value in fields_of(wrapped).items():
         if kind == "arrayvalue":
-            return [_unwrapped(item) for item in as_list(fields_of(value).get("values"))]
+            return [_unwrapped(item) for item in fields_of(value).items_in("values")]
         if kind == "kvlistvalue":
             return _attributes(fields_of(value).get("values"))
         if kind == "intvalue" and re.fullmatch(r"-?[0-9]{1,20}", str(value)):
@@ -110,7 +107,7 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
         groups.add(line, *read_span(span, resource))
 
     def add_envelope(line: int, envelope: Record) -> Iterator[Found]:
-        if not isinstance(structure(first_of(fields_of(envelope), "resourcespans", "batches")), list):
+        if not isinstance(structure(fields_of(envelope).first("resourcespans", "batches")), list):
             raise InputError("the record has no list of resourceSpans")
         for span, resource in spans_in(envelope):
             yield from attempt(line, add_span, line, span, resource)

@@ -7,30 +7,27 @@ from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.found import Found, Record, Records, TraceFormat, each_record
 from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.values import (
+    Fields,
     as_id,
-    as_list,
     as_mapping,
-    as_text,
-    as_time,
     fields_of,
-    first_of,
     is_blank,
     names_of,
     structure,
 )
 from closecall.model.errors import InputError
 
-# Attributes whose value is the user's own data, and not more attributes.
+# Fields whose value is the user's own data, and not more attributes.
 _WHOLE = ("metadata", "tag.tags", "input.value", "output.value", "gen_ai.system_instructions")
 _WHOLE_ENDINGS = (".messages", ".content", ".text", ".arguments", ".result")
 
 
 def _ids(record: Record) -> tuple[str | None, str | None]:
     span = fields_of(record)
-    context = fields_of(span.get("context"))
+    context = span.part("context")
     return (
-        as_id(context.get("traceid") or first_of(span, "contexttraceid", "traceid")),
-        as_id(context.get("spanid") or first_of(span, "contextspanid", "spanid")),
+        as_id(context.get("traceid") or span.first("contexttraceid", "traceid")),
+        as_id(context.get("spanid") or span.first("contextspanid", "spanid")),
     )
 
 
@@ -51,25 +48,25 @@ def _add_span(line: int, record: Record, groups: StepGroups) -> None:
     trace_id, span_id = _ids(record)
     if span_id is None:
         raise InputError("the span has no context.span_id")
-    attributes = dict(_flattened("", as_mapping(fields.get("attributes"))))
+    attributes = Fields(_flattened("", as_mapping(fields.get("attributes"))))
     for column, value in as_mapping(record).items():
         prefix, _, name = str(column).strip().lower().partition(".")
         if prefix == "attributes" and name:
             attributes.update(_flattened(name, value))
-    if as_text(fields.get("spankind")).upper() not in ("", "UNKNOWN"):
+    if fields.text("spankind").upper() not in ("", "UNKNOWN"):
         attributes.setdefault("openinference.span.kind", fields["spankind"])
-    status = fields | fields_of(fields.get("status"))
-    failed = as_text(status.get("statuscode")).upper() == "ERROR"
-    events = map(fields_of, as_list(fields.get("events")))
+    status = fields | fields.part("status")
+    failed = status.text("statuscode").upper() == "ERROR"
+    events = map(fields_of, fields.items_in("events"))
     span = Span(
         id=span_id,
-        parent=as_id(fields.get("parentid")),
-        name=as_text(fields.get("name")),
-        start=as_time(fields.get("starttime")),
-        end=as_time(fields.get("endtime")),
-        error=as_text(first_of(status, "statusmessage", "description")) or "Error" if failed else None,
+        parent=fields.id("parentid"),
+        name=fields.text("name"),
+        start=fields.time("starttime"),
+        end=fields.time("endtime"),
+        error=status.text("statusmessage", "description") or "Error" if failed else None,
         attributes=attributes,
-        events=[(as_text(event.get("name")), as_mapping(event.get("attributes"))) for event in events],
+        events=[(event.text("name"), Fields(as_mapping(event.get("attributes")))) for event in events],
     )
     groups.add(line, trace_id, step_of(span))
 

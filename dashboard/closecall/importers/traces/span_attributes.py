@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,9 +10,7 @@ from typing import Any
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.messages import is_message
 from closecall.importers.traces.steps import Step, StepKind, content_of, system_message
-from closecall.importers.traces.values import as_id, as_list, as_mapping, as_text, decoded, first_of, storable
-
-Attributes = Mapping[str, Any]
+from closecall.importers.traces.values import Fields, as_mapping, as_text, decoded, storable
 
 _KINDS: dict[str, StepKind] = {
     **dict.fromkeys(("llm", "chat", "generate_content", "text_completion", "completion"), "model"),
@@ -34,29 +32,29 @@ class Span:
     start: datetime | None
     end: datetime | None
     error: str | None
-    attributes: Attributes  # Those of its resource too.
-    events: Sequence[tuple[str, Attributes]] = ()
+    attributes: Fields  # Those of its resource too.
+    events: Sequence[tuple[str, Fields]] = ()
 
 
 def step_of(span: Span) -> Step:
-    attributes = dict(span.attributes)
+    attributes = Fields(span.attributes)
     for name, details in span.events:
         if name.startswith(("gen_ai.content.", "gen_ai.client.")):
             attributes.update(details)
     prompt, reply = _prompt(attributes, span.events), _reply(attributes, span.events)
-    stated = as_text(first_of(attributes, *_KIND_NAMES)).lower()
-    calls_model = prompt or reply or first_of(attributes, "gen_ai.prompt", "gen_ai.completion")
+    stated = attributes.text(*_KIND_NAMES).lower()
+    calls_model = prompt or reply or attributes.first("gen_ai.prompt", "gen_ai.completion")
     kind = _KINDS.get(stated, "model" if calls_model and not stated else "other")
     content: dict[str, Any] = {}
     if stated not in _SILENT_KINDS:
-        sent, received = prompt or first_of(attributes, *_INPUTS), reply or first_of(attributes, *_OUTPUTS)
+        sent, received = prompt or attributes.first(*_INPUTS), reply or attributes.first(*_OUTPUTS)
         content = content_of(kind, sent, received)
         if instructions := system_message(attributes.get("gen_ai.system_instructions")):
             content["prompt"] = instructions + [m for m in content.get("prompt", []) if m not in instructions]
-    tool = first_of(attributes, "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
+    tool = attributes.first("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
     own = filled(
         error=span.error,
-        call_id=as_id(first_of(attributes, "gen_ai.tool.call.id", "tool_call.id", "tool.id")),
+        call_id=attributes.id("gen_ai.tool.call.id", "tool_call.id", "tool.id"),
     )
     return Step(
         id=span.id,
@@ -72,14 +70,14 @@ def step_of(span: Span) -> Step:
 
 def _metadata(span: Span, kind: StepKind) -> dict[str, Any]:
     attributes = span.attributes
-    model = first_of(attributes, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+    model = attributes.first("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
     common = filled(
         model=model if kind == "model" else None,
         service=attributes.get("service.name"),
         service_version=attributes.get("service.version"),
-        environment=first_of(attributes, "deployment.environment.name", "deployment.environment"),
-        agent=first_of(attributes, "gen_ai.agent.name", "agent.name"),
-        session_id=first_of(attributes, "gen_ai.conversation.id", "session.id"),
+        environment=attributes.first("deployment.environment.name", "deployment.environment"),
+        agent=attributes.first("gen_ai.agent.name", "agent.name"),
+        session_id=attributes.first("gen_ai.conversation.id", "session.id"),
         user_id=attributes.get("user.id"),
         tags=attributes.get("tag.tags"),
     )
@@ -88,37 +86,37 @@ def _metadata(span: Span, kind: StepKind) -> dict[str, Any]:
     return {**as_mapping(attributes.get("metadata")), **common, **filled(name=span.name)}
 
 
-def _prompt(attributes: Attributes, events: Sequence[tuple[str, Attributes]]) -> list[Any]:
+def _prompt(attributes: Fields, events: Sequence[tuple[str, Fields]]) -> list[Any]:
     from_events = [
         _event_message(details, found[1])
         for name, details in events
         if (found := _MESSAGE_EVENT.fullmatch(name))
     ]
     return (
-        as_list(attributes.get("gen_ai.input.messages"))
+        attributes.items_in("gen_ai.input.messages")
         or _flattened_messages(attributes, "llm.input_messages", "user")
         or _flattened_messages(attributes, "gen_ai.prompt", "user")
         or from_events
     )
 
 
-def _reply(attributes: Attributes, events: Sequence[tuple[str, Attributes]]) -> list[Any]:
+def _reply(attributes: Fields, events: Sequence[tuple[str, Fields]]) -> list[Any]:
     choices = [_event_message(details, "assistant") for name, details in events if name == "gen_ai.choice"]
     return (
-        as_list(attributes.get("gen_ai.output.messages"))
+        attributes.items_in("gen_ai.output.messages")
         or _flattened_messages(attributes, "llm.output_messages", "assistant")
         or _flattened_messages(attributes, "gen_ai.completion", "assistant")
         or choices[:1]
     )
 
 
-def _event_message(details: Attributes, role: str) -> dict[str, Any]:
+def _event_message(details: Fields, role: str) -> dict[str, Any]:
     body = as_mapping(details.get("gen_ai.event.content")) or details
     message = as_mapping(body.get("message")) or {"content": body.get("message"), **body}
     return {**message, "role": role, "content": _parts_or_text(message.get("content"))}
 
 
-def _flattened_messages(attributes: Attributes, prefix: str, usual_role: str) -> list[dict[str, Any]]:
+def _flattened_messages(attributes: Fields, prefix: str, usual_role: str) -> list[dict[str, Any]]:
     messages = []
     for flat in _numbered(attributes, prefix, "message."):
         parts = [
@@ -129,7 +127,7 @@ def _flattened_messages(attributes: Attributes, prefix: str, usual_role: str) ->
             _flattened_call(call.get("id"), call, "function.")
             for call in _numbered(flat, "tool_calls", "tool_call.")
         ]
-        if first_of(flat, "function_call_name", "function_call.name"):
+        if flat.first("function_call_name", "function_call.name"):
             calls.append(_flattened_call(None, flat, "function_call_", "function_call."))
         message = {
             "role": flat.get("role") if is_message({"role": flat.get("role")}) else usual_role,
@@ -140,9 +138,9 @@ def _flattened_messages(attributes: Attributes, prefix: str, usual_role: str) ->
     return messages
 
 
-def _flattened_call(call_id: Any, flat: Attributes, *prefixes: str) -> dict[str, Any]:
+def _flattened_call(call_id: Any, flat: Fields, *prefixes: str) -> dict[str, Any]:
     def field(*names: str) -> Any:
-        return first_of(flat, *(prefix + name for prefix in (*prefixes, "") for name in names))
+        return flat.first(*(prefix + name for prefix in (*prefixes, "") for name in names))
 
     return {"id": call_id, "name": field("name"), "arguments": field("arguments", "arguments_json")}
 
@@ -156,9 +154,9 @@ def _parts_or_text(content: Any) -> Any:
     return parts if is_parts else content
 
 
-def _numbered(attributes: Attributes, prefix: str, wrapper: str) -> list[dict[str, Any]]:
+def _numbered(attributes: Fields, prefix: str, wrapper: str) -> list[Fields]:
     """The attributes `prefix.N.wrapper.name`, as a list in the order of N."""
-    items: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+    items: defaultdict[int, Fields] = defaultdict(Fields)
     for key, value in attributes.items():
         if key.startswith(prefix + "."):
             number, _, name = key[len(prefix) + 1 :].partition(".")

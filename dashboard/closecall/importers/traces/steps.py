@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from closecall.importers.traces.messages import is_message, read_messages, text_of
-from closecall.importers.traces.values import as_flag, as_list, as_text, decoded, fields_of, first_of
+from closecall.importers.traces.values import as_flag, as_list, as_text, decoded, fields_of
 from closecall.model.base import Model, UtcTime
 from closecall.model.traces import Message
 
@@ -94,10 +94,10 @@ def prompt_messages(value: Any) -> list[Message]:
     request = fields_of(value)
     if not request or is_message(value):
         return _messages_in(value)
-    request = fields_of(request.get("kwargs")) | request
-    history = first_of(request, "messages", "input", "contents", "prompt")
+    request = request.part("kwargs") | request
+    history = request.first("messages", "input", "contents", "prompt")
     messages = _messages_in(history)
-    system = system_message(first_of(request, "system", "instructions"))
+    system = system_message(request.first("system", "instructions"))
     if system and not messages and isinstance(history, str):
         messages = [Message(role="user", content=as_text(history))]
     return messages if not messages or messages[0].role == "system" else system + messages
@@ -109,14 +109,14 @@ def reply_messages(value: Any) -> list[Message]:
     response = fields_of(value)
     if not response or is_message(value):
         return _messages_in(value)
-    if choices := as_list(first_of(response, "choices", "generations", "candidates")):
+    if choices := response.items_in("choices", "generations", "candidates"):
         choice = fields_of((as_list(choices[0]) or choices)[0])
-        text = as_text(choice.get("text"))
+        text = choice.text("text")
         plain = [Message(role="assistant", content=text)] if text else []
-        return _messages_in(first_of(choice, "message", "content")) or plain
+        return _messages_in(choice.first("message", "content")) or plain
     if "toolcalls" in response:
         return _messages_in({**response, "role": "assistant"})
-    return _messages_in(first_of(response, "messages", "output", "message"))
+    return _messages_in(response.first("messages", "output", "message"))
 
 
 def system_message(content: Any) -> list[Message]:
@@ -135,7 +135,7 @@ def _main_text(value: Any, names: tuple[str, ...]) -> str | None:
     value = decoded(value)
     if isinstance(value, Mapping):
         fields = fields_of(value)
-        value = first_of(fields, *names, "args") if len(fields) != 1 else next(iter(fields.values()))
+        value = fields.first(*names, "args") if len(fields) != 1 else next(iter(fields.values()))
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     return as_text(value) or None if isinstance(value, str) else None

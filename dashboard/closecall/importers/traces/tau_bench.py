@@ -8,15 +8,9 @@ from functools import partial
 
 from closecall.importers.traces import agentrx
 from closecall.importers.traces.conversation import finished_trace
-from closecall.importers.traces.found import (
-    Found,
-    Record,
-    TraceFormat,
-    each_record,
-    gold_label,
-)
+from closecall.importers.traces.found import Found, Record, TraceFormat, each_record, gold_label
 from closecall.importers.traces.messages import read_messages
-from closecall.importers.traces.values import as_id, as_number, as_time, fields_of, first_of, names_of
+from closecall.importers.traces.values import as_number, fields_of, names_of
 from closecall.model.errors import InputError
 from closecall.model.traces import Message
 
@@ -30,24 +24,24 @@ def _matches(record: Record) -> bool:
 
 def _read_run(line: int, record: Record, dataset: str) -> Iterator[Found]:
     run = fields_of(record)
-    task, trial = as_id(run.get("taskid")), as_id(run.get("trial")) or "0"
+    task, trial = run.id("taskid"), run.id("trial") or "0"
     if task is None:
         raise InputError("the record has no task_id")
     if "records" in run and task == trial:  # AgentRx's copy, whose labels name a run by its task alone.
         trace_id = agentrx.trace_id(task)
     else:
-        trace_id = as_id(run.get("id")) or f"task-{task}-trial-{trial}"
+        trace_id = run.id("id") or f"task-{task}-trial-{trial}"
     seconds = as_number(run.get("duration"))
     trace = finished_trace(
         trace_id,
         dataset,
-        [_with_error(message) for message in read_messages(first_of(run, "traj", "messages") or [])],
-        timestamp=as_time(first_of(run, "starttime", "timestamp")),
+        [_with_error(message) for message in read_messages(run.first("traj", "messages") or [])],
+        timestamp=run.time("starttime", "timestamp"),
         metadata={"task_id": _number_or_text(task), "trial": _number_or_text(trial)},
         duration_ms=None if seconds is None else seconds * 1000,
     )
     yield Found(line, trace=trace)
-    reward = as_number(run.get("reward", fields_of(run.get("rewardinfo")).get("reward")))
+    reward = as_number(run.get("reward", run.part("rewardinfo").get("reward")))
     if reward is not None:
         label = "true" if abs(reward - 1) <= 1e-6 else "false"
         yield gold_label(line, dataset, trace_id, label, question=SUCCESS_QUESTION)

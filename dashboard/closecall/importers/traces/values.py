@@ -21,9 +21,37 @@ _INLINE_MEDIA = re.compile(
 )
 
 
-def fields_of(value: Any) -> dict[str, Any]:
+class Fields(dict[str, Any]):
+    """An object's fields. Each method reads the first of the named ones that is filled."""
+
+    def __or__(self, other: Mapping[str, Any], /) -> "Fields":  # type: ignore[override]
+        return Fields({**self, **other})
+
+    def first(self, *names: str) -> Any:
+        for name in names:
+            if not is_blank(value := self.get(name)):
+                return value
+        return None
+
+    def text(self, *names: str) -> str:
+        return as_text(self.first(*names))
+
+    def id(self, *names: str) -> str | None:
+        return as_id(self.first(*names))
+
+    def time(self, *names: str) -> datetime | None:
+        return as_time(self.first(*names))
+
+    def items_in(self, *names: str) -> list[Any]:
+        return as_list(self.first(*names))
+
+    def part(self, *names: str) -> "Fields":
+        return fields_of(self.first(*names))
+
+
+def fields_of(value: Any) -> Fields:
     """An object's filled fields, named so that traceId, trace_id and "Trace ID" are all `traceid`."""
-    return {squeezed(key): item for key, item in as_mapping(value).items() if not is_blank(item)}
+    return Fields({squeezed(key): item for key, item in as_mapping(value).items() if not is_blank(item)})
 
 
 def names_of(value: Any) -> set[str]:
@@ -33,13 +61,6 @@ def names_of(value: Any) -> set[str]:
 
 def is_blank(value: Any) -> bool:
     return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
-
-
-def first_of(fields: Mapping[str, Any], *names: str) -> Any:
-    for name in names:
-        if not is_blank(value := fields.get(name)):
-            return value
-    return None
 
 
 def decoded(value: Any) -> Any:
@@ -96,7 +117,7 @@ def storable(value: Any, depth: int = 0) -> Any:
         raise InputError(f"a value is nested more than {MAX_NESTING} levels deep")
     if isinstance(value, Mapping):
         if value.get("type") in ("base64", "image", "audio") and isinstance(value.get("data"), str):
-            return placeholder(str(first_of(value, "media_type", "type")).partition("/")[0])
+            return placeholder(str(value.get("media_type") or value["type"]).partition("/")[0])
         return {as_text(key): storable(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [storable(item, depth + 1) for item in value]

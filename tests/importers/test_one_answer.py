@@ -1,8 +1,10 @@
 """Two routes to the same thing give one answer."""
 
 import pytest
+from fastapi.testclient import TestClient
 
 import closecall as client
+from closecall.api.app import create_api
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.importers.tables import cells
 from closecall.importers.traces.values import as_number
@@ -150,7 +152,9 @@ def test_python_words_them_as_keywords(db):
 
 
 def test_http_words_them_as_fields(store):
-    http = TestClient(create_api(store))
+    api = create_api()
+    api.state.store = store
+    http = TestClient(api)
     refused = http.post("/api/results", json={"results": ROWS}).text
     assert "set `day_first` to false" in refused and "To import the rest, set `skip_bad`" in refused
     assert http.post("/api/results", json={"results": ROWS, "day_first": False}).json()["results"] == 2

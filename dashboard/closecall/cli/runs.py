@@ -12,6 +12,7 @@ from closecall.cli.common import (
     AsJson,
     DatasetName,
     Db,
+    Encoding,
     Search,
     Since,
     Until,
@@ -100,6 +101,7 @@ def try_out(
     limit: Annotated[int, typer.Option(help="How many of the newest traces.")] = 5,
     dataset: DatasetName = None,
     connection: ConnectionName = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -108,7 +110,7 @@ def try_out(
     from closecall.model.numbers import decimal
     from closecall.workflows.runs.backfills import try_classifier
 
-    tried = try_classifier(open_store(db), classifier, limit, dataset, connection)
+    tried = try_classifier(open_store(db), classifier, limit, dataset, connection, encoding)
     if as_json:
         show_json([one.row for one in tried])
     else:

@@ -193,9 +193,9 @@ class Project:
         """The names typesafe, openrouter, openai, ollama and llamacpp are presets, and need no `url`."""
         return connect(self._store, **_fields(Connection, locals()))
 
-    def add(self, classifier: Written) -> list[SavedClassifier]:
+    def add(self, classifier: Written, *, encoding: str | None = None) -> list[SavedClassifier]:
         """From a file, which may hold several, a dictionary with a file's fields, or a `Definition`."""
-        return save_definitions(self._store, definitions_in(classifier))
+        return save_definitions(self._store, definitions_in(classifier, encoding))
 
     def test(
         self,

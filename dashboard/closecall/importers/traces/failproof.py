@@ -1,7 +1,7 @@
 """FailproofAI: events from its SDK or command line, where a session is a trace, and its evaluations."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 

@@ -79,11 +79,15 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
     ]
 
 
-def definitions_in(written: Written) -> list[Definition]:
+def definitions_in(written: Written, encoding: str | None = None) -> list[Definition]:
     """A file may hold several."""
     if isinstance(written, Definition):
         return [written]
-    return [definition_from(written)] if isinstance(written, Mapping) else read_definitions(Path(written))
+    return (
+        [definition_from(written)]
+        if isinstance(written, Mapping)
+        else read_definitions(Path(written), encoding)
+    )
 
 
 def saved_definition(store: Store, key: str) -> Definition:

@@ -144,11 +144,16 @@ def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
 
 
 def try_classifier(
-    store: Store, written: Written, limit: int, dataset: str | None = None, connection: str | None = None
+    store: Store,
+    written: Written,
+    limit: int,
+    dataset: str | None = None,
+    connection: str | None = None,
+    encoding: str | None = None,
 ) -> list[Tried]:
     """Try a saved key, or anything that can be saved, on the newest traces. Stores nothing."""
     is_key = isinstance(written, str) and not Path(written).suffix and not Path(written).is_file()
-    asked = [_saved_to_try(store, str(written))] if is_key else definitions_in(written)
+    asked = [_saved_to_try(store, str(written))] if is_key else definitions_in(written, encoding)
     wanted = TraceFilter(dataset=dataset)
     return [tried for one in asked for tried in try_definition(store, one, limit, connection, wanted)]
 

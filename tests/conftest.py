@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from support.fake_provider import FakeProvider
 from support.serving import launch_browser, watched_page
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
@@ -123,6 +124,12 @@ def shared_data():
     if not folder.is_dir():
         _unavailable("the public reference data is not beside the checkout, in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def provider():
+    with FakeProvider() as provider:
+        yield provider
 
 
 @pytest.fixture

@@ -4,13 +4,6 @@ import pytest
 
 from closecall.engines.logprobs import code_probabilities
 from support.engine_helpers import DESK, MET, RUDE, ask, changed, conversation
-from support.fake_provider import FakeProvider
-
-
-@pytest.fixture
-def provider():
-    with FakeProvider() as provider:
-        yield provider
 
 
 def chat(provider, definition, **settings):

@@ -1,13 +1,6 @@
 import pytest
 
 from support.engine_helpers import DESK, MET, RUDE, ask, changed
-from support.fake_provider import FakeProvider
-
-
-@pytest.fixture
-def provider():
-    with FakeProvider() as provider:
-        yield provider
 
 
 def test_three_kinds_share_one_request_and_its_bill(provider):

@@ -11,12 +11,6 @@ from support.fake_provider import FakeProvider
 AT_ONCE = {"retry-after-ms": "1"}
 
 
-@pytest.fixture
-def provider():
-    with FakeProvider() as provider:
-        yield provider
-
-
 @pytest.mark.parametrize(
     "fault",
     [

@@ -9,7 +9,7 @@ import pytest
 
 from closecall.model.alerts import Rule
 from closecall.model.base import now
-from closecall.model.trends import Figure, Tally
+from closecall.model.trends import Figure, Mean
 from closecall.store.engine.secrets import secrets_path
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.workflows.monitoring import alerts, webhooks
@@ -134,7 +134,7 @@ def test_only_the_newest_version_and_the_window_count(store):
 
 
 def test_a_figure_at_the_threshold_is_fine():
-    seven_tenths = Tally(sum([0.7] * 30), 30)
+    seven_tenths = Mean(sum([0.7] * 30), 30)
     assert [rule(direction=side, threshold=0.7).is_breached(seven_tenths) for side in ("above", "below")] == [
         False
     ] * 2

@@ -50,8 +50,8 @@ def versions(store):
 )
 def test_each_version_has_its_own_line(store, versions, figure, first_version, second_version):
     lines = trend(store, ALL, versions, figure, DAY).lines
-    tallies = {line.name: [(round(p.tally.total, 9), p.tally.over) for p in line.points] for line in lines}
-    assert tallies == {"v1": first_version, "v2": second_version}
+    means = {line.name: [(round(p.mean.total, 9), p.mean.over) for p in line.points] for line in lines}
+    assert means == {"v1": first_version, "v2": second_version}
 
 
 def test_a_change_of_model_is_marked_where_it_happened(store, versions):
@@ -75,7 +75,7 @@ def test_errors_alone_make_no_pass_rate(store):
 def test_label_shares(store, versions):
     mix = label_mix(store, ALL, versions[0], DAY)
     assert [mix.overall(label).overall for label in mix.counts] == [(3, 4), (1, 4)]
-    assert [point.tally for point in mix.over_time("b", ["b"]).points] == [(1, 2), (0, 2)]
+    assert [point.mean for point in mix.over_time("b", ["b"]).points] == [(1, 2), (0, 2)]
 
 
 def test_every_point_opens_exactly_the_results_that_it_counted(store):
@@ -105,7 +105,7 @@ def test_every_point_opens_exactly_the_results_that_it_counted(store):
         assert sum(line.overall.over for line in found.lines) + found.ungrouped == count_results(store, scope)
         for point in (point for line in found.lines for point in line.points):
             opened = count_results(store, figure.counted_in(point.behind)), count_results(store, point.behind)
-            assert opened == point.tally
+            assert opened == point.mean
 
 
 def test_counts_need_no_classifier(store):

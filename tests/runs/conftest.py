@@ -4,14 +4,7 @@ from closecall.model.connections import Connection
 from closecall.workflows.classifiers.definitions import save_definitions
 from closecall.workflows.runs.connections import save_connection
 from support.engine_helpers import DESK, MET, RUDE
-from support.fake_provider import FakeProvider
 from support.seeding import seed
-
-
-@pytest.fixture
-def provider():
-    with FakeProvider() as provider:
-        yield provider
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from closecall.model.base import Model, UtcTime
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
-from closecall.model.trends import SHARES, Figure, Tally
+from closecall.model.trends import SHARES, Figure, Mean
 
 Direction = Literal["above", "below"]
 Delivery = Literal["no_webhook", "waiting", "delivered", "given_up"]
@@ -62,11 +62,11 @@ class Rule(Model):
             f"on at least {counted(self.min_count, 'result')}"
         )
 
-    def is_breached(self, tally: Tally) -> bool | None:
+    def is_breached(self, mean: Mean) -> bool | None:
         """None when there are too few results to tell. A figure exactly at the threshold is fine."""
-        if tally.value is None or tally.over < self.min_count:
+        if mean.value is None or mean.over < self.min_count:
             return None
-        gap = round(tally.value - self.threshold, 9)  # A mean of many 0.7s is not quite 0.7.
+        gap = round(mean.value - self.threshold, 9)  # A mean of many 0.7s is not quite 0.7.
         return gap > 0 if self.direction == "above" else gap < 0
 
     def scope(self, ref: str, until: UtcTime) -> ResultFilter:

@@ -84,7 +84,7 @@ class Figure(Model):
         return scope.model_copy(update=narrower.get(self.metric, {}))
 
 
-class Tally(NamedTuple):
+class Mean(NamedTuple):
     """A sum, and the number of results that it is over."""
 
     total: float = 0
@@ -94,8 +94,8 @@ class Tally(NamedTuple):
     def value(self) -> float | None:
         return self.total / self.over if self.over else None
 
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.total + other.total, self.over + other.over)
+    def plus(self, other: "Mean") -> "Mean":
+        return Mean(self.total + other.total, self.over + other.over)
 
 
 class Grouping(Model):
@@ -112,7 +112,7 @@ BANDS: dict[Count, tuple[int, ...]] = {
 }
 
 
-class Cell(Model):
+class TrendCell(Model):
     """The results of one version, group, time bucket and resolved model."""
 
     version: int | None  # Its id. None when traces are counted without a classifier.
@@ -120,7 +120,7 @@ class Cell(Model):
     start: UtcTime | None
     model: str | None  # Told apart only within a time bucket.
     results: int
-    tallies: list[Tally]  # One for each figure that was asked for.
+    means: list[Mean]  # One for each figure that was asked for.
 
 
 class Extent(Model):

@@ -31,7 +31,7 @@ class Example(NamedTuple):
     label: str
 
 
-class Split(Model):
+class TrainingSplit(Model):
     learn: list[Example]
     held_out: list[Example]
 
@@ -65,7 +65,7 @@ def work_list(sql: Sql, source_id: int | None, target_id: int | None, dataset: s
 @reads
 def training_split(
     sql: Sql, student: Version, teacher: Version | None, floor: float, dataset: str | None
-) -> Split:
+) -> TrainingSplit:
     """Examples from gold labels, or from the teacher's answers at or above the floor; and gold to test on."""
     if dataset is not None:
         check_dataset(sql, dataset)
@@ -108,7 +108,7 @@ def training_split(
         """,
         **values,
     )
-    return Split(learn=[Example(*row) for row in learn], held_out=[Example(*row) for row in held_out])
+    return TrainingSplit(learn=[Example(*row) for row in learn], held_out=[Example(*row) for row in held_out])
 
 
 @writes

@@ -5,7 +5,7 @@ from typing import Any
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
-from closecall.model.trends import BANDS, TRACE_METRICS, Cell, Extent, Figure, Grouping, LabelCount, Tally
+from closecall.model.trends import BANDS, TRACE_METRICS, Extent, Figure, Grouping, LabelCount, Mean, TrendCell
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.selection import TRACE_TIME, metadata_pointer, select_results, trace_conditions
@@ -44,7 +44,7 @@ def measure(
     bucket_seconds: int | None = None,
     grouping: Grouping | None = None,
     most_groups: int = 6,
-) -> list[Cell]:
+) -> list[TrendCell]:
     """Results outside the `most_groups` largest groups are in the group None."""
     needs_traces = bool(grouping) or any(f.metric in TRACE_METRICS for f in figures)
     source = _source(sql, wanted, versions, traces=needs_traces)
@@ -59,13 +59,13 @@ def measure(
         **source.values,
     )
     return [
-        Cell(
+        TrendCell(
             version=version,
             model=model,
             group=group,
             start=start,
             results=results,
-            tallies=list(map(Tally, numbers[::2], numbers[1::2])),
+            means=list(map(Mean, numbers[::2], numbers[1::2])),
         )
         for version, model, group, start, results, *numbers in rows
     ]

@@ -8,7 +8,7 @@ from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.results import StoredResult
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.results import counts as result_counts
-from closecall.store.results.counts import Tally
+from closecall.store.results.counts import ResultCounts
 from closecall.store.results.stored import Order, page_of
 from closecall.store.selection import COPIED_CONDITIONS, Selection, select_results, trace_conditions
 
@@ -25,7 +25,7 @@ class Charts(Model):
 
 
 class Browsed(Model):
-    shortcuts: Tally
+    shortcuts: ResultCounts
     total: int
     charts: Charts | None = None  # None for bare scores, and when nothing matches.
     scores: list[int] = []  # The histogram that bare scores have instead.

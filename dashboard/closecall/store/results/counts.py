@@ -7,7 +7,7 @@ from closecall.store.engine.sql import Sql
 from closecall.store.selection import Selection, bin_of, probability_at, sureness_column
 
 
-class Tally(Model):
+class ResultCounts(Model):
     results: int
     low_confidence: int
     no_confidence: int
@@ -18,7 +18,7 @@ class Tally(Model):
     recorded_floors: list[float]  # The lowest and highest positive floor that results carry, if any do.
 
 
-def tally(sql: Sql, selection: Selection) -> Tally:
+def tally(sql: Sql, selection: Selection) -> ResultCounts:
     unsure = f"{sureness_column(selection.versions[0])} IS NULL AND r.error IS NULL"
     row = sql.records(
         f"""
@@ -37,7 +37,7 @@ def tally(sql: Sql, selection: Selection) -> Tally:
     )
     names = label_names(sql)
     right = sum(count for choice, gold, count in pairs if names[choice] == names[gold])
-    return Tally(**row, right=right, wrong=sum(count for *_, count in pairs) - right)
+    return ResultCounts(**row, right=right, wrong=sum(count for *_, count in pairs) - right)
 
 
 def label_counts(sql: Sql, selection: Selection) -> dict[str, int]:

@@ -9,7 +9,7 @@ from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import MISSING, counted
 from closecall.model.references import parse_reference
-from closecall.model.trends import METRIC_NAMES, Figure, Metric, Tally
+from closecall.model.trends import METRIC_NAMES, Figure, Mean, Metric
 from closecall.store.classifiers.catalog import default_versions
 from closecall.ui.overview.trend import forget_figure
 from closecall.ui.shared.layout import linked_figure
@@ -48,9 +48,9 @@ def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
     wanted = scope.model_copy(update={"classifier": version.ref})
     tiles = [_Tile("Results", f"{summary.results:,}", f"From version {version.number}", wanted.as_query())]
     tiles += [
-        _figure_tile(Figure(metric=metric), tally, wanted, version)
-        for metric, tally in summary.figures.items()
-        if tally.over or metric == "error_share"
+        _figure_tile(Figure(metric=metric), mean, wanted, version)
+        for metric, mean in summary.figures.items()
+        if mean.over or metric == "error_share"
     ]
     own = {"classifier": version.ref}
     if version.labels:
@@ -81,14 +81,14 @@ def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
             linked_figure(tile.name, tile.value, tile.detail, tile.meaning, tile.page, tile.query)
 
 
-def _figure_tile(figure: Figure, tally: Tally, wanted: ResultFilter, version: Version) -> _Tile:
+def _figure_tile(figure: Figure, mean: Mean, wanted: ResultFilter, version: Version) -> _Tile:
     meaning = _MEANINGS.get(figure.metric)
     if figure.metric == "score":
-        detail = f"Over {counted(tally.over, 'result')}"
+        detail = f"Over {counted(mean.over, 'result')}"
     elif figure.metric == "pass_rate":
-        detail = f"{tally.over - tally.total:,.0f} of {tally.over:,} did not pass"
+        detail = f"{mean.over - mean.total:,.0f} of {mean.over:,} did not pass"
     else:
-        detail = f"{tally.total:,.0f} of {tally.over:,}"
+        detail = f"{mean.total:,.0f} of {mean.over:,}"
     if figure.metric == "low_confidence":
         floor = version.classifier.floor
         detail += f" below {floor.value:g}" if floor else ", not calibrated"
@@ -97,7 +97,7 @@ def _figure_tile(figure: Figure, tally: Tally, wanted: ResultFilter, version: Ve
             f"those below the one recorded on the result, or else {UNCALIBRATED_FLOOR}."
         )
     query = figure.counted_in(wanted).as_query()
-    return _Tile(METRIC_NAMES[figure.metric], figure.written(tally.value), detail, query, meaning)
+    return _Tile(METRIC_NAMES[figure.metric], figure.written(mean.value), detail, query, meaning)
 
 
 def _floor_state(version: Version) -> str:
@@ -122,9 +122,7 @@ def show_all_classifiers(
             "Version": f"v{summary.version.number}",
             "Kind": summary.version.kind,
             "Results": summary.results,
-            **{
-                METRIC_NAMES[m]: Figure(metric=m).written(tally.value) for m, tally in summary.figures.items()
-            },
+            **{METRIC_NAMES[m]: Figure(metric=m).written(mean.value) for m, mean in summary.figures.items()},
             "Gold labels": labelled.get(summary.version.question, 0),
             "Floor": _floor_cell(summary.version),
             **({"Alert": "Firing" if summary.version.key in firing else ""} if firing else {}),

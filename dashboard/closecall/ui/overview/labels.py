@@ -63,7 +63,7 @@ def show(scope: ResultFilter, version: Version, bucket: Bucket | None) -> None:
 
 
 def _hover(line: Line, point: Point, bucket: Bucket | None) -> str:
-    share = f"<b>{percent(point.tally.value)}</b>, {point.tally.total:,.0f} of {point.tally.over:,}"
+    share = f"<b>{percent(point.mean.value)}</b>, {point.mean.total:,.0f} of {point.mean.over:,}"
     return "<br>".join(
         filter(None, [f"<b>{chart_text(line.name, 60)}</b>", period_name(point.start, bucket), share])
     )
@@ -77,7 +77,7 @@ def _stack(lines: list[Line], colors: list[str], bucket: Bucket) -> Any:
         chart.add_bar(
             name=chart_text(line.name, max(20, _LEGEND_LETTERS // len(lines))),
             x=[point.start for point in line.points],
-            y=[point.tally.value for point in line.points],
+            y=[point.mean.value for point in line.points],
             width=bucket.length / timedelta(milliseconds=1) * 0.7,
             marker={"color": color, "pattern": {"shape": hatching, "size": 6}},
             hovertext=[_hover(line, point, bucket) for point in line.points],

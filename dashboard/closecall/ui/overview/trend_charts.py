@@ -63,7 +63,7 @@ def lines_chart(
         shared = {"x": starts, "name": name, "legendgroup": str(index), "hovertemplate": HOVER}
         chart.add_scatter(
             **shared,
-            y=[_plotted(figure, point.tally.value) for point in line.points],
+            y=[_plotted(figure, point.mean.value) for point in line.points],
             mode="lines+markers",
             line={"color": color, "width": 2.5 if line.name == chosen else 2},
             marker={"size": 8 if len(starts) < 40 else 5, "symbol": _SYMBOLS[index % len(_SYMBOLS)]},
@@ -73,13 +73,13 @@ def lines_chart(
         )
         chart.add_bar(
             **shared,
-            y=[point.tally.over for point in line.points],
+            y=[point.mean.over for point in line.points],
             yaxis="y2",
             width=bucket.length / timedelta(milliseconds=1) * 0.5,
             marker={"color": color, "opacity": 0.4, "line": {"width": 0}},
             showlegend=False,
             hovertext=[
-                f"<b>{name}</b><br>{period_name(p.start, bucket)}<br>{p.tally.over:,} counted"
+                f"<b>{name}</b><br>{period_name(p.start, bucket)}<br>{p.mean.over:,} counted"
                 for p in line.points
             ],
             customdata=[opening(point.behind) for point in line.points],
@@ -90,7 +90,7 @@ def lines_chart(
             line={"color": BAD, "width": 1, "dash": "dash"},
             annotation={"text": f"Alert at {figure.written(threshold)}", "font": {"size": 11, "color": BAD}},
         )
-    values = [point.tally.value or 0 for line in found.lines for point in line.points]
+    values = [point.mean.value or 0 for line in found.lines for point in line.points]
     value_axis = _value_axis(figure, max(values + thresholds))
     runs_high = (_plotted(figure, sum(values) / len(values)) or 0) > value_axis["range"][1] / 2
     _mark_model_changes(chart, found, below_lines=runs_high)
@@ -118,17 +118,17 @@ def bars_chart(found: Trend, figure: Figure, chosen: str | None) -> Any:
         go.Bar(
             orientation="h",
             y=list(range(len(points))),
-            x=[_plotted(figure, point.tally.value) for point in points],
+            x=[_plotted(figure, point.mean.value) for point in points],
             width=0.6,
             marker={"color": _colors(found.lines, chosen), "cornerradius": 3},
-            text=[f"{figure.written(point.tally.value)} · {_count(figure, point)}" for point in points],
+            text=[f"{figure.written(point.mean.value)} · {_count(figure, point)}" for point in points],
             textposition="auto",
             hovertext=[_hover(line, line.points[0], figure, None) for line in found.lines],
             hovertemplate=HOVER,
             customdata=[opening(_counted(figure, point)) for point in points],
         )
     )
-    highest = 1 if figure.metric in SHARES else max(point.tally.value or 0 for point in points)
+    highest = 1 if figure.metric in SHARES else max(point.mean.value or 0 for point in points)
     chart.update_layout(xaxis=_value_axis(figure, highest) | {"visible": False}, yaxis=name_axis(found.lines))
     return chart
 
@@ -167,7 +167,7 @@ def _value_axis(figure: Figure, highest: float) -> dict[str, Any]:
 
 def _counted(figure: Figure, point: Point) -> ResultFilter:
     """A click never leads to an empty list: where a share counts nothing, it opens all."""
-    total, over = point.tally
+    total, over = point.mean
     return (
         figure.counted_in(point.behind)
         if (over - total if figure.metric == "pass_rate" else total)
@@ -176,15 +176,15 @@ def _counted(figure: Figure, point: Point) -> ResultFilter:
 
 
 def _count(figure: Figure, point: Point) -> str:
-    total, over = point.tally
+    total, over = point.mean
     noun = "result" if point.behind.classifier else "trace"
     return f"{total:,.0f} of {over:,}" if figure.metric in SHARES else f"over {counted(over, noun)}"
 
 
 def _hover(line: Line, point: Point, figure: Figure, bucket: Bucket | None) -> str:
-    total, over = point.tally
+    total, over = point.mean
     parts = [f"<b>{chart_text(line.name, 60)}</b>", period_name(point.start, bucket)]
-    parts.append(f"<b>{figure.written(point.tally.value)}</b>, {_count(figure, point)}")
+    parts.append(f"<b>{figure.written(point.mean.value)}</b>, {_count(figure, point)}")
     if figure.metric == "pass_rate" and total < over:
         parts.append(f"Click for the {over - total:,.0f} that did not pass")
     return "<br>".join(filter(None, parts))

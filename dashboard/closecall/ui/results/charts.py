@@ -11,7 +11,7 @@ from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
 from closecall.model.palette import ACCENT, NEUTRAL, WARNING
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import LABELS_CHARTED, Charts
-from closecall.store.results.counts import Tally
+from closecall.store.results.counts import ResultCounts
 from closecall.ui.results.filters import bin_range, narrow, scale_name
 from closecall.ui.shared.charts import chart_text, show_chart
 from closecall.ui.shared.session import store
@@ -31,7 +31,7 @@ def _page_key(version: Version) -> str:
     return f"label_page_{version.id}"
 
 
-def show(version: Version, wanted: ResultFilter, charts: Charts, tally: Tally) -> None:
+def show(version: Version, wanted: ResultFilter, charts: Charts, tally: ResultCounts) -> None:
     counts, colors = charts.chosen, label_colors(store())
     names = sorted(counts)  # A point is known by its place in this list, which no filter reorders.
     left, middle, right = st.columns(3)
@@ -142,7 +142,7 @@ def _probability_chart(
         st.rerun()
 
 
-def _floor(version: Version, wanted: ResultFilter, tally: Tally) -> tuple[float | None, str]:
+def _floor(version: Version, wanted: ResultFilter, tally: ResultCounts) -> tuple[float | None, str]:
     """The line to draw, and where it comes from."""
     tagging = version.tagging(wanted.floor, max(tally.recorded_floors, default=None))
     if tagging is None:

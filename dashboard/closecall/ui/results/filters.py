@@ -11,7 +11,7 @@ from closecall.model.catalog import Version
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
 from closecall.model.results import Outcome
 from closecall.store.data.traces import metadata_keys, metadata_values, tool_names
-from closecall.store.results.counts import Tally
+from closecall.store.results.counts import ResultCounts
 from closecall.ui.shared.filter_url import METADATA
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain, shorten
@@ -44,7 +44,7 @@ def forget_labels() -> None:
     narrow(split=None)
 
 
-def show(version: Version, wanted: ResultFilter, counts: Tally) -> None:
+def show(version: Version, wanted: ResultFilter, counts: ResultCounts) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.text_input(
             "Search",
@@ -85,7 +85,7 @@ def _bound(name: str, value: object) -> dict[str, Any]:
     return synced(name, value, lambda changed: narrow(**{name: changed}))
 
 
-def _shortcuts(version: Version, wanted: ResultFilter, counts: Tally) -> None:
+def _shortcuts(version: Version, wanted: ResultFilter, counts: ResultCounts) -> None:
     has_confidence = bool(version.labels) and version.kind != "noul"
     shortcuts: list[tuple[str, str, Any, int, bool]] = [
         ("Low confidence", "low_confidence", True, counts.low_confidence, has_confidence),
@@ -112,7 +112,7 @@ def _shortcuts(version: Version, wanted: ResultFilter, counts: Tally) -> None:
             )
 
 
-def _more_filters(version: Version, wanted: ResultFilter, counts: Tally) -> None:
+def _more_filters(version: Version, wanted: ResultFilter, counts: ResultCounts) -> None:
     left, right = st.columns(2)
     left.multiselect("Outcome", get_args(Outcome), placeholder="Any", **_bound("outcomes", wanted.outcomes))
     right.selectbox(

@@ -7,7 +7,7 @@ from closecall.model.catalog import Version
 from closecall.model.numbers import counted
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
 from closecall.store.classifiers.catalog import find_version
-from closecall.store.samples import discard_sample, list_samples, sample_is_untouched
+from closecall.store.samples import list_samples, sample_is_untouched
 from closecall.ui.review.desk import Onward, show_desk
 from closecall.ui.review.queues import include_labelled, scope
 from closecall.ui.shared.errors import showing_errors
@@ -15,7 +15,7 @@ from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.review.dealing import sample_queue
-from closecall.workflows.samples.sampling import DEFAULT_SAMPLE_SIZE, draw_random_sample
+from closecall.workflows.samples.sampling import DEFAULT_SAMPLE_SIZE, discard_sample, draw_random_sample
 
 _BLIND = "The model’s answer is hidden, so that it cannot sway you."
 _WHY = (

@@ -15,7 +15,7 @@ from closecall.model.errors import InputError, Remedy
 from closecall.model.numbers import counted, percent
 from closecall.model.shares import parse_share
 from closecall.stats.verdict import mcnemar
-from closecall.store.builtin import Example, Split, publish_trained, training_split, work_list
+from closecall.store.builtin import Example, TrainingSplit, publish_trained, training_split, work_list
 from closecall.store.classifiers.catalog import find_version, list_classifiers
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
@@ -209,7 +209,7 @@ def _scored_on_held_out(
     )
 
 
-def _notes(training: Training, split: Split, labels: list[str]) -> list[str]:
+def _notes(training: Training, split: TrainingSplit, labels: list[str]) -> list[str]:
     notes = []
     taught = dict.fromkeys(example.label for example in split.learn)
     if training.wins and training.p_value > 0.05:

@@ -8,7 +8,7 @@ from closecall.model.alerts import Alert, AlertEvent, AlertList, AlertStatus, De
 from closecall.model.base import now
 from closecall.model.errors import InputError, NotFoundError, StorageError
 from closecall.model.references import parse_reference
-from closecall.model.trends import Tally
+from closecall.model.trends import Mean
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.engine.location import read_address
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
@@ -82,16 +82,16 @@ def alert_statuses(store: Store) -> AlertList:
     statuses = []
     with store.hold():
         for alert in stored.list_alerts(store):
-            _, tally = current_figure(store, alert.rule, now())
+            _, mean = current_figure(store, alert.rule, now())
             statuses.append(
                 AlertStatus(
                     id=alert.id,
                     rule=alert.rule.description,
                     firing=alert.firing,
                     paused=alert.paused,
-                    value=tally.value,
-                    written=alert.rule.figure.written(tally.value),
-                    results=tally.over,
+                    value=mean.value,
+                    written=alert.rule.figure.written(mean.value),
+                    results=mean.over,
                     webhook=alert.secret is not None,
                     failure=alert.failure,
                 )
@@ -99,7 +99,7 @@ def alert_statuses(store: Store) -> AlertList:
     return AlertList(alerts=statuses)
 
 
-def current_figure(store: Store, rule: Rule, at: datetime) -> tuple[str, Tally]:
+def current_figure(store: Store, rule: Rule, at: datetime) -> tuple[str, Mean]:
     """The version that the rule watches, and its figure over the window that ends at `at`."""
     try:
         version = find_version(store, rule.classifier)
@@ -107,7 +107,7 @@ def current_figure(store: Store, rule: Rule, at: datetime) -> tuple[str, Tally]:
             0
         ]
     except NotFoundError:  # Its results or dataset have yet to arrive, or were deleted.
-        return rule.classifier, Tally()
+        return rule.classifier, Mean()
 
 
 def check_alerts(store: Store) -> None:
@@ -120,10 +120,10 @@ def evaluate_alerts(store: Store) -> None:
     with store.hold():
         for alert in stored.list_alerts(store):
             at = now()
-            ref, tally = current_figure(store, alert.rule, at)
-            breached = alert.rule.is_breached(tally)
+            ref, mean = current_figure(store, alert.rule, at)
+            breached = alert.rule.is_breached(mean)
             if not alert.paused and breached is not None and breached != alert.firing:
-                stored.record_change(store, alert.id, breached, ref, tally.total / tally.over, tally.over, at)
+                stored.record_change(store, alert.id, breached, ref, mean.total / mean.over, mean.over, at)
 
 
 def _deliver(store: Store) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
-from closecall.model.trends import BANDS, Cell, Extent, Figure, Grouping, Metric, Tally
+from closecall.model.trends import BANDS, Extent, Figure, Grouping, Mean, Metric, TrendCell
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring.trends import label_counts, measure
 
@@ -33,7 +33,7 @@ class Bucket:
 @dataclass(frozen=True)
 class Point:
     start: datetime | None  # None when there is no time to spread the results over.
-    tally: Tally
+    mean: Mean
     behind: ResultFilter
 
 
@@ -43,8 +43,8 @@ class Line:
     points: list[Point]
 
     @property
-    def overall(self) -> Tally:
-        return Tally(sum(p.tally.total for p in self.points), sum(p.tally.over for p in self.points))
+    def overall(self) -> Mean:
+        return Mean(sum(p.mean.total for p in self.points), sum(p.mean.over for p in self.points))
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Trend:
 @dataclass(frozen=True)
 class Summary:
     version: Version
-    figures: dict[Metric, Tally]  # Those of HEADLINE.
+    figures: dict[Metric, Mean]  # Those of HEADLINE.
 
     @property
     def results(self) -> int:
@@ -100,13 +100,13 @@ def trend(
     """A line for each version and group, since versions are never pooled. With no versions, of traces alone."""
     cells = measure(store, scope, versions, [figure], _seconds(bucket), grouping)
     by_id = {version.id: version for version in versions}
-    tallies: defaultdict[tuple[int | None, str | None], dict[datetime | None, Tally]] = defaultdict(dict)
+    means: defaultdict[tuple[int | None, str | None], dict[datetime | None, Mean]] = defaultdict(dict)
     for cell in cells:
-        if cell.tallies[0].over and (grouping is None or cell.group is not None):
-            line = tallies[cell.version, cell.group]
-            line[cell.start] = line.get(cell.start, Tally()).plus(cell.tallies[0])
+        if cell.means[0].over and (grouping is None or cell.group is not None):
+            line = means[cell.version, cell.group]
+            line[cell.start] = line.get(cell.start, Mean()).plus(cell.means[0])
     lines = []
-    for version_id, group in sorted(tallies, key=lambda key: (key[0] or 0, _group_order(key[1] or ""))):
+    for version_id, group in sorted(means, key=lambda key: (key[0] or 0, _group_order(key[1] or ""))):
         version = by_id.get(version_id or 0)
         names = [f"v{version.number}"] if version and (grouping is None or len(versions) > 1) else []
         wanted = scope.model_copy(update={"classifier": version.ref if version else None})
@@ -114,8 +114,8 @@ def trend(
             name, wanted = _group(grouping, group, wanted)
             names.append(name)
         points = [
-            Point(start, tally, _within(wanted, start, bucket))
-            for start, tally in tallies[version_id, group].items()
+            Point(start, mean, _within(wanted, start, bucket))
+            for start, mean in means[version_id, group].items()
         ]
         lines.append(Line(" · ".join(names) or "All traces", points))
     ungrouped = sum(cell.results for cell in cells if grouping and cell.group is None)
@@ -135,12 +135,12 @@ class LabelMix:
         wanted = self.scope.model_copy(update={"labels": labels})
         points = []
         for start in sorted(self.totals, key=str):
-            share = Tally(sum(self.counts[label][start] for label in labels), self.totals[start])
+            share = Mean(sum(self.counts[label][start] for label in labels), self.totals[start])
             points.append(Point(start, share, _within(wanted, start, self.bucket)))
         return Line(name, points)
 
     def overall(self, label: str) -> Line:
-        share = Tally(self.counts[label].total(), self.totals.total())
+        share = Mean(self.counts[label].total(), self.totals.total())
         return Line(label, [Point(None, share, self.scope.model_copy(update={"labels": [label]}))])
 
 
@@ -156,12 +156,12 @@ def label_mix(store: Store, scope: ResultFilter, version: Version, bucket: Bucke
 
 def totals(
     store: Store, scope: ResultFilter, versions: list[Version], figures: list[Figure]
-) -> dict[int, list[Tally]]:
+) -> dict[int, list[Mean]]:
     """Each figure over the whole scope, by version id."""
-    found = {version.id: [Tally()] * len(figures) for version in versions}
+    found = {version.id: [Mean()] * len(figures) for version in versions}
     for cell in measure(store, scope, versions, figures):
         if cell.version is not None:
-            found[cell.version] = list(map(Tally.plus, found[cell.version], cell.tallies))
+            found[cell.version] = list(map(Mean.plus, found[cell.version], cell.means))
     return found
 
 
@@ -214,7 +214,7 @@ def _group(grouping: Grouping, group: str, wanted: ResultFilter) -> tuple[str, R
     return name, wanted.model_copy(update=narrower)
 
 
-def _model_changes(cells: list[Cell], versions: dict[int, Version]) -> list[ModelChange]:
+def _model_changes(cells: list[TrendCell], versions: dict[int, Version]) -> list[ModelChange]:
     """A model that answers in a bucket, but did not in the version's bucket before."""
     answered: defaultdict[int, dict[datetime, dict[str, None]]] = defaultdict(dict)
     for cell in cells:  # They come in order of time.

@@ -3,9 +3,9 @@
 from closecall.model.catalog import Version
 from closecall.model.errors import InputError
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
+from closecall.store import samples
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import resolved_models
-from closecall.store.samples import create_sample, pick_at_random
 
 DEFAULT_SAMPLE_SIZE = 200
 
@@ -23,11 +23,15 @@ def draw_random_sample(
         raise InputError(f"A sample has between 1 and {MAX_SAMPLE_SIZE:,} traces, not {size:,}.")
     with store.hold():
         model = model or next(iter(resolved_models(store, version, dataset)), None)
-        keys, population = pick_at_random(store, version, size, dataset, model)
+        keys, population = samples.pick_at_random(store, version, size, dataset, model)
         if not keys:
             place = "" if dataset is None else f" in {dataset}"
             raise InputError(
                 f"There is nothing to draw: {version.ref} has answered no trace{place} that still lacks a "
                 "representative label. Import or classify more traces first."
             )
-        return create_sample(store, version, keys, population, dataset)
+        return samples.create_sample(store, version, keys, population, dataset)
+
+
+def discard_sample(store: Store, sample: int) -> None:
+    samples.discard_sample(store, sample)

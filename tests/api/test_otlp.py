@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode
 
-from closecall.api import otlp, otlp_limits
+from closecall.api import otlp
 from closecall.api.app import create_api
 from closecall.model.filters import TraceFilter
 from closecall.model.limits import MAX_OTLP_VALUES, MAX_SPANS
@@ -184,8 +184,8 @@ def test_a_request_with_too_much_to_build_is_refused_unbuilt(api, store, monkeyp
     many = [{}] * MAX_OTLP_VALUES
     assert status(of_spans([{"events": many}])) == 413
     assert status(of_spans([{"attributes": {"gen_ai.input.messages": json.dumps(many)}}])) == 413
-    monkeypatch.setattr(otlp_limits, "MAX_OTLP_VALUES", 2 * MAX_SPANS)
-    for spans in ([{}] * (MAX_SPANS + 1), [{"links": [{}] * 2 * MAX_SPANS}]):
+    monkeypatch.setattr(otlp, "MAX_OTLP_VALUES", 1000)
+    for spans in ([{}] * 1000, [{"kind": 1}] * 1000, [{"links": [{"flags": 0x01010101}] * 1000}]):
         request = TracesData(resource_spans=[{"scope_spans": [{"spans": spans}]}])
         assert status(request.SerializeToString(), "application/x-protobuf") == 413
     assert stored(store) == []

@@ -18,8 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from closecall.api import bodies
 from closecall.api.dependencies import CurrentStore
 from closecall.api.errors import ErrorReply
-from closecall.api.otlp_limits import check_counts
-from closecall.model.limits import MAX_REQUEST_BYTES
+from closecall.model.limits import MAX_OTLP_VALUES, MAX_REQUEST_BYTES
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.engine.sql import Store
 
@@ -29,6 +28,9 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _TOO_LARGE = (
     f"The request is over {MAX_REQUEST_BYTES // 2**20} MiB, unpacked. Send fewer spans in each batch."
 )
+# Two bytes can take 200 to build, so values are counted first, by the bytes that can start one: JSON's
+# marks, which an attribute's text may hold too, and the tags of OTLP's repeated fields.
+_VALUE_STARTS = {_JSON: b",[{", _PROTOBUF: b",[{\x00\x0a\x12\x1a\x22\x4a\x5a\x6a"}
 _BODIES = {
     _JSON: {"schema": {"type": "object", "properties": {"resourceSpans": {"type": "array", "items": {}}}}},
     _PROTOBUF: {"schema": {"type": "string", "format": "binary"}},
@@ -82,8 +84,11 @@ def _unpacked(body: bytes) -> bytes:
 
 
 def _decoded(body: bytes, media_type: str) -> dict[str, Any]:
+    if len(body) - len(body.translate(None, _VALUE_STARTS[media_type])) > MAX_OTLP_VALUES:
+        raise HTTPException(
+            413, f"The request has over {MAX_OTLP_VALUES:,} values. Send fewer spans in each batch."
+        )
     try:
-        check_counts(body, media_type == _PROTOBUF)
         if media_type == _PROTOBUF:
             return MessageToDict(ExportTraceServiceRequest.FromString(body))
         request = bodies.decoded(body)

@@ -86,12 +86,6 @@ def label_counts(
     ]
 
 
-@reads
-def labelled_traces(sql: Sql) -> dict[str, int]:
-    """How many traces have a gold label, by question."""
-    return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL"))
-
-
 def _source(sql: Sql, wanted: ResultFilter, versions: list[Version], traces: bool = False) -> _Source:
     if not versions:
         conditions, values = trace_conditions(sql, wanted)

@@ -8,9 +8,10 @@ from closecall.model.base import now
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.trends import Extent
+from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import dataset_names
 from closecall.store.monitoring.alerts import list_alerts
-from closecall.store.monitoring.trends import extent, labelled_traces
+from closecall.store.monitoring.trends import extent
 from closecall.ui.overview import figures, labels, steps, trend
 from closecall.ui.overview.alerts import show_firing, show_rules
 from closecall.ui.shared.layout import empty_state, header
@@ -51,7 +52,7 @@ def show() -> None:
         return
 
     summaries = figures.summarise(scope, versions, version)
-    labelled = labelled_traces(store())
+    labelled = gold_by_question(store())
     summary = summaries[version.id]
     figures.show_headline(scope, summary, labelled.get(version.question, 0))
     charts, side = st.columns([5, 2])

@@ -127,9 +127,11 @@ def _instructions(definition: Definition) -> str:
 
 
 def _schema(definition: Definition) -> dict[str, Any]:
-    properties: dict[str, Any] = {"label": {"type": "string", "enum": list(_codes(definition))}}
-    if definition.reason:
-        properties["reason"] = {"type": "string"}
+    reason = {"reason": {"type": "string"}} if definition.reason else {}
+    return strict_object(label={"type": "string", "enum": list(_codes(definition))}, **reason)
+
+
+def strict_object(**properties: Any) -> dict[str, Any]:
     return {
         "type": "object",
         "additionalProperties": False,

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.definitions import Definition, Kind
+from closecall.model.errors import InputError
 
 # Tags results as low_confidence until a floor is chosen.
 UNCALIBRATED_FLOOR = 0.7
@@ -64,6 +65,12 @@ class Version(Model):
     @property
     def ref(self) -> str:
         return f"{self.key}@{self.number}"
+
+    @property
+    def asked(self) -> Definition:
+        if self.definition is None:
+            raise InputError(f"{self.ref} was imported, so it has no definition to run.")
+        return self.definition
 
     @property
     def distinct_labels(self) -> list[str]:

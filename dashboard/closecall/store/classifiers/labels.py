@@ -30,13 +30,15 @@ def label_names(sql: Sql) -> dict[int, str]:
     return dict(sql.rows("SELECT id, name FROM current_labels"))
 
 
+def ids_today(sql: Sql, question: str) -> dict[str, int]:
+    query = "SELECT name, id FROM labels WHERE question = $question AND merged_into IS NULL ORDER BY id"
+    return dict(sql.rows(query, question=question))
+
+
 @reads
 def question_labels(sql: Sql, question: str) -> list[str]:
     """The labels of a question, oldest first, whoever gave them."""
-    return sql.column(
-        "SELECT name FROM labels WHERE question = $question AND merged_into IS NULL ORDER BY id",
-        question=question,
-    )
+    return list(ids_today(sql, question))
 
 
 @reads

@@ -5,6 +5,7 @@ from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition, liste
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
 from closecall.model.taxonomy import LabelUse
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
+from closecall.store.classifiers.labels import ids_today
 from closecall.store.classifiers.taxonomy import hand_over_mode
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.selection import probability_at
@@ -99,12 +100,7 @@ def _editable_labels(sql: Sql, question: str, *names: str) -> dict[str, int]:
                 f"{classifier.key} is a {classifier.kind}, whose score rests on its labels, so they "
                 "cannot be renamed or merged. Edit its definition instead."
             )
-    ids: dict[str, int] = dict(
-        sql.rows(
-            "SELECT name, id FROM labels WHERE question = $question AND merged_into IS NULL ORDER BY id",
-            question=question,
-        )
-    )
+    ids = ids_today(sql, question)
     if not ids:
         raise NotFoundError(f"There is no question called {question}.", Remedy("To list them", "classifiers"))
     for name in names:

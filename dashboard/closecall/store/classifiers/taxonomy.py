@@ -4,6 +4,7 @@ from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, Definit
 from closecall.model.errors import ConflictError, NotFoundError
 from closecall.model.limits import MAX_LABELS
 from closecall.model.taxonomy import HEALTHY, FailureMode
+from closecall.store.classifiers.labels import ids_today
 from closecall.store.engine.sql import Sql, reads, writes
 
 
@@ -35,15 +36,8 @@ def add_mode(sql: Sql, name: str, definition: str) -> None:
     for mode in list_modes(sql):
         if folded(mode.name) == folded(name):
             raise ConflictError(f"There is already a failure mode called {mode.name}. Edit that one instead.")
-    labels = sql.rows(
-        """
-        SELECT id, name FROM labels WHERE question = $question AND merged_into IS NULL
-        ORDER BY name <> $name
-        """,
-        question=FAILURE_MODE_QUESTION,
-        name=name,
-    )
-    label = next((label for label, known in labels if folded(known) == folded(name)), None)
+    ids = ids_today(sql, FAILURE_MODE_QUESTION)
+    label = ids.get(name) or next((ids[known] for known in ids if folded(known) == folded(name)), None)
     if label is None:
         label = sql.value(
             "INSERT INTO labels (question, name) VALUES ($question, $name) RETURNING id",

@@ -46,7 +46,7 @@ def browse(
         return selection
 
     wider, selection = _without_shortcuts(wanted), select()
-    shortcuts = result_counts.tally(sql, select(wider))
+    shortcuts = result_counts.count_by_kind(sql, select(wider))
     total = shortcuts.results
     if wider != wanted:
         total = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)

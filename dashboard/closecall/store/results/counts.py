@@ -18,7 +18,7 @@ class ResultCounts(Model):
     recorded_floors: list[float]  # The lowest and highest positive floor that results carry, if any do.
 
 
-def tally(sql: Sql, selection: Selection) -> ResultCounts:
+def count_by_kind(sql: Sql, selection: Selection) -> ResultCounts:
     unsure = f"{sureness_column(selection.versions[0])} IS NULL AND r.error IS NULL"
     row = sql.records(
         f"""

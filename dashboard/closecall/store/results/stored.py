@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from closecall.model.base import now
 from closecall.model.catalog import Version
-from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer, StoredResult, outcome_of, score_of
 from closecall.store.classifiers.catalog import find_classifier
@@ -124,13 +123,11 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
 
     An answer replaces a stored error, and never a stored answer.
     """
-    if version.definition is None:
-        raise InputError(f"{version.ref} was imported, so it has no definition to run.")
     if not answers:
         return 0
     classifier = find_classifier(sql, version.key)
-    saved = classifier.definition or version.definition
-    definition = version.definition.model_copy(update={"threshold": saved.threshold})
+    saved = classifier.definition or version.asked
+    definition = version.asked.model_copy(update={"threshold": saved.threshold})
     floor = classifier.floor.value if classifier.floor else None
     order = sql.value("SELECT label_ids FROM versions WHERE id = $id", id=version.id)
     ids = dict(zip(definition.labels, order, strict=False))

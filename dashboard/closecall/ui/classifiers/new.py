@@ -11,6 +11,7 @@ from closecall.store.data.traces import tool_names
 from closecall.ui.classifiers import editor
 from closecall.ui.classifiers.form import Form
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.filter_url import COUNTABLES
 from closecall.ui.shared.layout import header
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
@@ -24,12 +25,6 @@ _APPROACHES: dict[Approach, tuple[str, str]] = {
     "noul": ("Noul", "Is this true? The score is the probability that it is."),
     "score": ("Score", "3 to 5 ordered levels, rescaled to a score from 0 to 1."),
     "judge": ("Judge", "A chat model that also writes a reason, and passes at a score."),
-}
-_COUNTS = {
-    "min_turns": "Turns",
-    "min_tool_calls": "Tool calls",
-    "min_tool_errors": "Tool errors",
-    "min_duration_ms": "Duration (ms)",
 }
 
 
@@ -101,8 +96,8 @@ def _show_countable(form: Form, start: TraceFilter) -> None:
             "**There is nothing to define.** Every trace already has these columns, to filter and chart."
         )
         wanted: dict[str, Any] = {}
-        *columns, last = st.columns(len(_COUNTS) + 1)
-        for column, (field, title) in zip(columns, _COUNTS.items(), strict=True):
+        *columns, last = st.columns(len(COUNTABLES) + 1)
+        for column, (field, title) in zip(columns, COUNTABLES.items(), strict=True):
             least = int(getattr(start, field) or 0)
             wanted[field] = (
                 column.number_input(f"{title}, at least", 0, value=least, **form.keyed(field)) or None
@@ -124,5 +119,5 @@ def _show_countable(form: Form, start: TraceFilter) -> None:
 def _chart_query(wanted: dict[str, Any]) -> dict[str, str]:
     if wanted["tool"]:
         return {"figure": "tool_share", "subject": wanted["tool"]}
-    field = next((field for field in _COUNTS if wanted[field]), "min_turns")
+    field = next((field for field in COUNTABLES if wanted[field]), "min_turns")
     return {"figure": field.removeprefix("min_")}

@@ -31,7 +31,7 @@ def _page_key(version: Version) -> str:
     return f"label_page_{version.id}"
 
 
-def show(version: Version, wanted: ResultFilter, charts: Charts, tally: ResultCounts) -> None:
+def show(version: Version, wanted: ResultFilter, charts: Charts, found: ResultCounts) -> None:
     counts, colors = charts.chosen, label_colors(store())
     names = sorted(counts)  # A point is known by its place in this list, which no filter reorders.
     left, middle, right = st.columns(3)
@@ -43,7 +43,7 @@ def show(version: Version, wanted: ResultFilter, charts: Charts, tally: ResultCo
         _label_chart(shown, max(counts.values()), names, colors, wanted)
     with middle.card("Probability of each label", caption="Bar heights are on a log scale"):
         _probability_chart(charts.probabilities, names, colors, wanted)
-    floor, note = _floor(version, wanted, tally)
+    floor, note = _floor(version, wanted, found)
     with right.card(scale_name(version), caption=note):
         _confidence_chart(*charts.confidence, wanted, floor)
 
@@ -142,12 +142,12 @@ def _probability_chart(
         st.rerun()
 
 
-def _floor(version: Version, wanted: ResultFilter, tally: ResultCounts) -> tuple[float | None, str]:
+def _floor(version: Version, wanted: ResultFilter, found: ResultCounts) -> tuple[float | None, str]:
     """The line to draw, and where it comes from."""
-    tagging = version.tagging(wanted.floor, max(tally.recorded_floors, default=None))
+    tagging = version.tagging(wanted.floor, max(found.recorded_floors, default=None))
     if tagging is None:
         return None, "A noul has no confidence, and is never tagged"
-    if tagging.source == "recorded" and len(tally.recorded_floors) > 1:
+    if tagging.source == "recorded" and len(found.recorded_floors) > 1:
         return None, "Low below the floor recorded on each result"
     origins = {
         "asked": "{:g}, a floor that is not stored",

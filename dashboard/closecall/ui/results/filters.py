@@ -12,17 +12,11 @@ from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
 from closecall.model.results import Outcome
 from closecall.store.data.traces import metadata_keys, metadata_values, tool_names
 from closecall.store.results.counts import ResultCounts
-from closecall.ui.shared.filter_url import METADATA
+from closecall.ui.shared.filter_url import COUNTABLES, METADATA
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain, shorten
 from closecall.ui.shared.url_state import remember, synced
 
-_COUNTABLES = {
-    "min_turns": "Turns",
-    "min_tool_calls": "Tool calls",
-    "min_tool_errors": "Tool errors",
-    "min_duration_ms": "Duration (ms)",
-}
 _GOLD = {"right": "Right", "wrong": "Wrong", "unlabelled": "No gold label"}
 _KEPT_ON_CLEAR = ("classifier", "dataset", "order")
 
@@ -147,7 +141,7 @@ def _more_filters(version: Version, wanted: ResultFilter, counts: ResultCounts) 
             accept_new_options=True,
             **_bound(METADATA + key, current),
         )
-    for column, (name, words) in zip(st.columns(len(_COUNTABLES)), _COUNTABLES.items(), strict=True):
+    for column, (name, words) in zip(st.columns(len(COUNTABLES)), COUNTABLES.items(), strict=True):
         least = getattr(wanted, name)
         shown = None if least is None else min(max(int(least), 0), 10**12)
         column.number_input(words, 0, value=None, placeholder="At least", **_bound(name, shown))
@@ -205,7 +199,7 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
     }
     given = wanted.model_dump(exclude_defaults=True)
     chips = [(describe(given[name]), [name]) for name, describe in words.items() if name in given]
-    for least, noun in _COUNTABLES.items():
+    for least, noun in COUNTABLES.items():
         signs = {least: "≥", f"{least.removeprefix('min_')}_below": "<"}
         chips += [(f"{noun} {sign} {given[name]:g}", [name]) for name, sign in signs.items() if name in given]
     chips += [(shorten(f"{key}: {value}", 60), [METADATA + key]) for key, value in wanted.metadata.items()]

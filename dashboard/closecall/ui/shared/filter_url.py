@@ -8,6 +8,12 @@ from closecall.model.filters import ResultFilter
 from closecall.ui.shared.pages import go
 
 METADATA = "metadata."
+COUNTABLES = {
+    "min_turns": "Turns",
+    "min_tool_calls": "Tool calls",
+    "min_tool_errors": "Tool errors",
+    "min_duration_ms": "Duration (ms)",
+}
 _LISTS = ("labels", "outcomes", "split")
 
 

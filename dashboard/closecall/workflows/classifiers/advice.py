@@ -2,6 +2,7 @@
 
 from typing import Any, get_args
 
+from closecall.engines.chat import strict_object
 from closecall.importers.definitions.classifiers import definition_from
 from closecall.model.base import Model
 from closecall.model.credentials import looks_like_credential
@@ -28,22 +29,13 @@ Pick the simplest approach that does it:
 question that a model will answer about one conversation. For countable, leave the prompt and labels empty."""
 
 
-def _object(**properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "additionalProperties": False,
-        "required": list(properties),
-        "properties": properties,
-    }
-
-
 _TEXT = {"type": "string"}
-_SCHEMA = _object(
+_SCHEMA = strict_object(
     approach={"type": "string", "enum": list(get_args(Approach))},
     why=_TEXT,
     name=_TEXT,
     prompt=_TEXT,
-    labels={"type": "array", "items": _object(name=_TEXT, description=_TEXT)},
+    labels={"type": "array", "items": strict_object(name=_TEXT, description=_TEXT)},
 )
 
 

@@ -23,7 +23,6 @@ from closecall.store.classifiers.definitions import (
     stored_definition,
 )
 from closecall.store.classifiers.relabelling import todays_names
-from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.engine.sql import Store
 
 Written = Definition | Mapping[str, Any] | str | os.PathLike[str]
@@ -93,7 +92,7 @@ def definitions_in(written: Written, encoding: str | None = None) -> list[Defini
 def saved_definition(store: Store, key: str) -> Definition:
     """As last saved, or for `KEY@2` as that version was published."""
     if parse_reference(key).is_pinned:
-        return _definition_of(find_version(store, key))
+        return find_version(store, key).asked
     return stored_definition(store, key)
 
 
@@ -130,14 +129,9 @@ def runnable_version(store: Store, key: str) -> Version:
     if not parse_reference(key).is_pinned:
         return current_version(store, key) or publish_current(store, key)
     version = find_version(store, key)
-    asked = _definition_of(version)
+    asked = version.asked
     timeout = (version.classifier.definition or asked).timeout_ms
     return version.model_copy(update={"definition": asked.model_copy(update={"timeout_ms": timeout})})
-
-
-def resolved_definition(store: Store, definition: Definition) -> Definition:
-    """An unsaved definition as it would be asked now, with the live taxonomy filled in. Stores nothing."""
-    return resolve(store, definition) if definition.taxonomy else definition
 
 
 def refuse_known_keys(definition: Definition) -> None:
@@ -161,12 +155,6 @@ def diff_versions(before: Version, after: Version) -> str:
 def diff_definitions(before: Definition, after: Definition) -> str:
     """Empty exactly when saving `after` over `before` would publish no new version."""
     return _diff(_asked_lines(before), _asked_lines(after))
-
-
-def _definition_of(version: Version) -> Definition:
-    if version.definition is None:
-        raise InputError(f"{version.ref} was imported, so it has no definition.")
-    return version.definition
 
 
 def _source(definition: Definition | None) -> str:

@@ -22,10 +22,10 @@ from closecall.model.filters import TraceFilter
 from closecall.model.numbers import duration
 from closecall.model.results import Answer, Outcome, outcome_of, score_of
 from closecall.model.traces import Trace
+from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.runs.work import recent_trace_keys
-from closecall.workflows.classifiers.definitions import resolved_definition
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
     NoConnectionError,
@@ -55,7 +55,7 @@ class Asker:
     def __init__(
         self, store: Store, asked: Sequence[Definition | Version], connection: str | None, stack: ExitStack
     ) -> None:
-        self.definitions = [_definition_of(store, item) for item in asked]
+        self.definitions = [one.asked if isinstance(one, Version) else resolve(store, one) for one in asked]
         # None for the local engine.
         self.routes = [
             None if definition.engine == "local" else route_for(store, definition, connection)
@@ -209,14 +209,6 @@ def ask_for_json(
     with closing(Transport(chosen, "llm", key_of(store, chosen), threading.Event())) as transport:
         engine = ChatEngine(transport, chosen.model)
         return engine.ask_for_json(instructions, text, schema, Clock(_DRAFT_TIMEOUT_MS))
-
-
-def _definition_of(store: Store, asked: Definition | Version) -> Definition:
-    if isinstance(asked, Definition):
-        return asked if asked.options else resolved_definition(store, asked)
-    if asked.definition is None:
-        raise InputError(f"{asked.ref} was imported, so it has no definition to run.")
-    return asked.definition
 
 
 def _local_classifier(store: Store, asked: Definition | Version, definition: Definition) -> "LocalClassifier":

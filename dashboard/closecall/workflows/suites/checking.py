@@ -15,8 +15,9 @@ from closecall.model.results import Answer, outcome_of, score_of
 from closecall.model.suite_reports import CaseResult, Judgement, SuiteReport, Trial
 from closecall.model.suites import Case, Suite, classifier_name
 from closecall.model.traces import Trace
+from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.engine.sql import Store
-from closecall.workflows.classifiers.definitions import refuse_known_keys, resolved_definition
+from closecall.workflows.classifiers.definitions import refuse_known_keys
 from closecall.workflows.data.writing import check_target, write_text
 from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.suites.baselines import baseline_json, read_baseline
@@ -102,9 +103,7 @@ def _ready(store: Store, case: Case) -> Case:
     with faults_in(f"case {case.name!r}"):
         for definition in case.classifiers:
             refuse_known_keys(definition)
-        return case.model_copy(
-            update={"classifiers": [resolved_definition(store, one) for one in case.classifiers]}
-        )
+        return case.model_copy(update={"classifiers": [resolve(store, one) for one in case.classifiers]})
 
 
 class _Examiner:

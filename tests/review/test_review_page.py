@@ -46,6 +46,22 @@ def site(tmp_path_factory):
             for n in range(size)
         ],
     )
+    seed(
+        store,
+        results=[
+            {"classifier": "codes", "trace_id": f"t{n:03}", "choice": label, "confidence": n / 100}
+            for n, label in enumerate(["bags", "meals", "seats", "404_error"] * 2)
+        ]
+        + [
+            {
+                "classifier": "sure",
+                "kind": "noul",
+                "trace_id": "t000",
+                "choice": "true",
+                "probabilities": {"true": 0.55, "false": 0.45},
+            }
+        ],
+    )
     call = {"id": "c", "name": "find", "arguments": '{"n":12345678901234567890,"note":"a, {b}","all":[]}'}
     exchange = [
         {"role": "user", "content": "And?"},
@@ -116,6 +132,34 @@ def test_a_hundred_quick_presses_land_on_the_traces_that_were_on_screen(site, pa
     seen = {trace: LABELS[int(key) - 1] for trace, key in page.evaluate("seen")}
     assert len(seen) == 100
     assert stored(site, "fast") == seen
+
+
+def test_a_name_that_starts_with_a_digit_labels_one_trace(site, page):
+    start(page, site, "classifier=codes")
+    page.keyboard.type("404_error\n\n")
+    page.keyboard.type("321_new")
+    press(page, "ArrowDown", "Enter")
+    page.keyboard.type("212")
+    press(page, "ArrowDown", "Enter")
+    expect(page.locator("#save-state")).to_have_text("All saved")
+    standing = {one.trace_id: one.label for one in each_label(site.store, "codes") if one.stands}
+    assert standing == {"t000": "404_error", "t001": "321_new", "t002": "212"}
+
+
+def test_on_a_phone_the_labels_are_on_the_first_screen_and_no_means_false(site, page):
+    page.set_viewport_size({"width": 390, "height": 664})
+    start(page, site, "classifier=sure")
+    for part in (
+        page.locator(".turn .text"),
+        page.get_by_role("option", name="false"),
+        page.locator("#skip"),
+    ):
+        expect(part).to_be_in_viewport(ratio=1)
+    page.keyboard.type("no\n")
+    wait_for(lambda: stored(site, "sure") == {"t000": "false"})
+    review = {"trace_id": "t001", "question": "sure", "label": "No", "reviewer": "Ben", "new_label": True}
+    assert site.http.post("/api/reviews", json={"reviews": [review]}).json()["saved"] == 1
+    assert stored(site, "sure") == {"t000": "false", "t001": "false"}
 
 
 def test_a_long_conversation_can_be_skimmed_and_says_what_the_model_missed(site, page):

@@ -7,6 +7,7 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.review import Queue
+from closecall.model.sides import SIDES
 from closecall.ui.shared.components import component
 from closecall.ui.shared.pages import PageName, Query, go
 from closecall.ui.shared.session import store
@@ -35,6 +36,7 @@ def show_desk(
         "prompt": version.definition and version.definition.prompt,
         "source": "settled" if settling else queue.kind,
         "may_add_labels": version.kind == "choice",
+        "sides": SIDES if version.kind == "noul" else {},
         "database": hashlib.sha256(bytes(store().path)).hexdigest()[:12],
         "done_word": "settled" if settling else "labelled",
         "empty": empty,

@@ -11,23 +11,31 @@ function actionFor(event, desk) {
   if (event.isComposing || desk.askingName) return
   if (!inside && (target.matches(OUTSIDE_FIELDS) || target.closest(OVERLAYS))) return
   if (target === desk.parts.note) return ["Enter", "Escape"].includes(event.key) ? () => desk.focus() : undefined
-  if (target === desk.parts.search) return searchAction(event.key, desk)
+  if (target === desk.parts.search) return searchAction(event, desk)
 
   const commanded = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph")
   if (commanded) return event.key === "z" && !event.altKey && !event.shiftKey ? () => desk.undo() : undefined
   const onControl = Boolean(target.closest(CONTROLS))
   if (event.key === "ArrowLeft" && (inside || !onControl)) return () => desk.undo()
+  const typed = desk.justTyped(event)
+  const isCharacter = [...event.key].length === 1
+  const isShortcut = desk.picker.hasDigit(event.key)
+  // What follows digits this quickly shows that they began a name, such as 404_error, and were no shortcuts.
+  const endsName = typed?.length > 1 && ["Enter", "ArrowDown"].includes(event.key)
+  if (typed && !isShortcut && (isCharacter || endsName)) return () => desk.retype(event.key)
+  if (typed !== null && event.key === "Enter") return () => {} // It confirms the label just given, not the next.
   if (!desk.sitting.current) return
   if (event.key === "ArrowRight" && (inside || !onControl)) return () => desk.skip()
   if (event.key === "Enter" && !onControl) return () => desk.accept()
   if (event.key === ".") return () => desk.openNote()
   if (event.key === "/") return () => desk.startSearch("")
-  if (/^\d$/.test(event.key)) return () => desk.picker.pickDigit(event.key)
-  if (/^\p{L}$/u.test(event.key)) return () => desk.startSearch(event.key)
+  if (isShortcut) return () => desk.pickDigit(event)
+  if (isCharacter && event.key !== " ") return () => desk.startSearch(event.key)
 }
 
-function searchAction(key, desk) {
-  if (key === "Enter") return () => desk.picker.pickActive()
+function searchAction(event, desk) {
+  const { key } = event
+  if (key === "Enter") return () => desk.pickFound(event)
   if (key === "ArrowDown") return () => desk.picker.move(1)
   if (key === "ArrowUp") return () => desk.picker.move(-1)
   if (key === "Escape") return () => desk.endSearch()

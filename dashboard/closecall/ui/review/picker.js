@@ -40,8 +40,8 @@ class Picker {
   #shown = []
   #active = -1
 
-  constructor(search, list, mayAdd, onPick) {
-    Object.assign(this, { search, list, mayAdd, onPick })
+  constructor(search, list, mayAdd, sides, onPick) {
+    Object.assign(this, { search, list, mayAdd, onPick, sides: new Map(Object.entries(sides)) })
     search.placeholder = mayAdd ? "Type to find or add a label" : "Type to find a label"
     search.oninput = () => this.#draw()
     list.onclick = singleClick(event => {
@@ -58,13 +58,19 @@ class Picker {
     this.#labels = labels.length > DIGITS.length ? labels.toSorted(likelier) : labels
     // Levels that are called 0 to 3 are not put on the keys 1 to 4.
     const named = labels.every(label => /^\d$/.test(label.name))
-    this.#digits = named ? this.#labels.map(label => label.name) : [...DIGITS]
+    // A digit that begins a label's name starts a search.
+    const free = [...DIGITS].map(digit => (labels.some(label => label.name.startsWith(digit)) ? null : digit))
+    this.#digits = named ? this.#labels.map(label => label.name) : free.slice(0, labels.length)
     this.clear()
   }
 
   clear() {
     this.search.value = ""
     this.#draw()
+  }
+
+  hasDigit(key) {
+    return this.#digits.includes(key)
   }
 
   pickDigit(digit) {
@@ -86,7 +92,7 @@ class Picker {
 
   #draw() {
     const typed = this.search.value.trim()
-    const query = foldName(typed)
+    const query = this.sides.get(foldName(typed)) ?? foldName(typed) // For a noul, "no" finds false.
     const ranked = this.#labels
       .map(label => ({ label, rank: typed ? matchRank(label, query) : 0 }))
       .filter(match => match.rank !== undefined)

@@ -1,6 +1,7 @@
 // The review desk: joins the sitting, the outbox and the picker, and draws their state.
 
 const REVIEWER_SLOT = "closecall.reviewer"
+const TYPING_GAP_MS = 500 // Keys closer than this are one word: nobody reads a trace in between.
 
 class Desk {
   sitting = null
@@ -9,6 +10,7 @@ class Desk {
   #added = new Map() // New labels, until the server lists them.
   #lastAction = ""
   #ended = false
+  #typing = null // The digits that labelled the last traces, and when the last key came.
   #listening = new AbortController()
 
   constructor(root, setup, tell) {
@@ -16,7 +18,7 @@ class Desk {
     const camel = id => id.replace(/-(.)/g, (_, letter) => letter.toUpperCase())
     this.parts = Object.fromEntries([...root.querySelectorAll("[id]")].map(node => [camel(node.id), node]))
     const give = (label, isNew) => this.give(label, isNew)
-    this.picker = new Picker(this.parts.search, this.parts.options, setup.may_add_labels, give)
+    this.picker = new Picker(this.parts.search, this.parts.options, setup.may_add_labels, setup.sides, give)
     // A sample is complete only once the server says so.
     const onSaved = () => this.sitting?.current || this.sitting?.refresh()
     this.outbox = new Outbox(setup.database, () => this.draw(), onSaved)
@@ -37,6 +39,30 @@ class Desk {
     if (isNew) this.#added.set(label, { name: label, is_new: true })
     this.sitting.label(label, this.parts.note.value.trim(), isNew)
     this.#acted(`Labelled ${id} as ${label}`)
+  }
+
+  pickDigit(event) {
+    const digits = (this.justTyped(event) ?? "") + event.key
+    this.picker.pickDigit(event.key)
+    this.#typing = { digits, at: event.timeStamp }
+  }
+
+  pickFound(event) {
+    this.picker.pickActive()
+    this.#typing = { digits: "", at: event.timeStamp }
+  }
+
+  // Null unless a label was typed a moment ago.
+  justTyped(event) {
+    return event.timeStamp - this.#typing?.at < TYPING_GAP_MS ? this.#typing.digits : null
+  }
+
+  // Takes back what the digits labelled, and searches for them instead.
+  retype(key) {
+    const { digits } = this.#typing
+    for (const _ of digits) this.undo()
+    this.startSearch(["Enter", "ArrowDown"].includes(key) ? digits : digits + key)
+    if (key === "ArrowDown") this.picker.move(1)
   }
 
   accept() {
@@ -151,6 +177,7 @@ class Desk {
 
   #acted(description) {
     this.#lastAction = description
+    this.#typing = null
     this.draw()
     this.focus()
   }
@@ -171,7 +198,10 @@ class Desk {
     parts.accept.hidden = !this.suggestion
     parts.acceptText.textContent = `Accept ${this.suggestion}`
     this.#ended = false
-    if (first) this.focus()
+    if (!first) return
+    this.focus()
+    // On a phone the page's title and pickers fill the first screen.
+    if (parts.options.offsetLeft === parts.desk.offsetLeft) parts.progressRow.scrollIntoView()
   }
 
   #drawEnding() {

@@ -1,11 +1,12 @@
 """Review: dealing out the traces of a queue, and saving the labels that come back."""
 
 from closecall.model.catalog import Version
-from closecall.model.definitions import folded
+from closecall.model.definitions import NOUL_LABELS, folded
 from closecall.model.errors import InputError
 from closecall.model.results import StoredResult, sureness_of
 from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueRequest, SavedReviews
 from closecall.model.samples import Sample
+from closecall.model.sides import side_of
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.data.traces import get_traces
@@ -65,6 +66,9 @@ def _resolve(store: Store, queue: Queue) -> tuple[Queue, Sample | None]:
 
 def _with_label_added(store: Store, review: NewReview) -> NewReview:
     """The one step of a save that takes its turn with other writers, lest a label be added twice."""
+    side = side_of(review.label)
+    if side and set(question_labels(store, review.question)) == set(NOUL_LABELS):
+        return review.model_copy(update={"label": side})
     if review.undo or not review.new_label or review.label is None:
         return review
     known = question_labels(store, review.question)

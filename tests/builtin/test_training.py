@@ -5,8 +5,9 @@ from closecall.model.filters import ResultFilter
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.engine.sql import reads
 from closecall.store.results.stored import list_results
-from closecall.workflows.builtin.running import run_builtin
+from closecall.workflows.builtin.running import finish_builtin, run_builtin
 from closecall.workflows.builtin.training import train
+from support import children, mishaps
 from support.seeding import seed
 from support.serving import settle, visit
 
@@ -119,3 +120,39 @@ def test_run_and_train_from_the_compare_page(project_store, serve, page):
     settle(page)
     assert page.get_by_text("the commonest label").is_visible()
     assert find_version(project_store, "jev_builtin@2").results == 90
+
+
+def test_a_version_that_is_cut_short_is_not_the_default_until_it_is_finished(store):
+    misleading(store)
+
+    def stop(done, total):
+        if done == 40 and len(list_versions(store, "jev_builtin")) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(store, "jev", progress=stop)
+    assert (find_version(store, "jev_builtin").number, find_version(store, "jev_builtin@2").results) == (
+        1,
+        40,
+    )
+    assert finish_builtin(store, "jev_builtin@2").classified == 50
+    assert find_version(store, "jev_builtin").number == 2
+
+
+def test_a_run_goes_on_after_compare_is_left_and_shows_its_progress_on_return(
+    project_store, child, page, tmp_path
+):
+    seed_topics(project_store)
+    release = tmp_path / "release"
+    server = child(mishaps.with_builtin_held_until, release, children.serve)
+    url = server.wait_to_say(r"Closecall is at (\S+) ")[1]
+    page.goto(f"{url}/compare")
+    page.get_by_role("button", name="Run the built-in classifier").click()
+    page.get_by_text("5 of 90").wait_for()
+    page.goto(f"{url}/data")
+    settle(page)
+    page.goto(f"{url}/compare")
+    page.get_by_text("5 of 90").wait_for()
+    release.touch()
+    page.get_by_role("button", name="Train a new version").wait_for()
+    assert find_version(project_store, "jev_builtin").results == 90

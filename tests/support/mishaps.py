@@ -148,6 +148,21 @@ def with_endless_query(operation_name, work, *arguments):
     work(*arguments)
 
 
+def with_builtin_held_until(release, work, *arguments):
+    """A built-in run in the background stops at its fifth trace, until the file `release` appears."""
+    from closecall.workflows.builtin.background import Job
+
+    advance = Job.advance
+
+    def held(job, done, total):
+        advance(job, done, total)
+        while done == 5 and not release.exists():
+            time.sleep(0.02)
+
+    Job.advance = held
+    work(*arguments)
+
+
 def with_frequent_checkpoints(work, *arguments):
     """A checkpoint is what follows every 16 MB of commits. This brings one after each."""
     database._CONFIG["checkpoint_threshold"] = "1KB"

@@ -48,6 +48,7 @@ class Version(Model):
     labels_inferred: bool  # The list comes from results, so it may lack options that never won.
     details: dict[str, Any]  # Engine-specific state, such as what a trained version learned.
     results: int
+    unfinished: bool = False  # Its first run is under way, or was cut short.
     created_at: UtcTime
 
     @property

@@ -135,3 +135,10 @@ def publish_trained(
         teacher=teacher_id or 0,
     )
     return version
+
+
+@writes
+def set_unfinished(sql: Sql, version_id: int, unfinished: bool) -> None:
+    sql.run(
+        "UPDATE versions SET unfinished = $unfinished WHERE id = $id", id=version_id, unfinished=unfinished
+    )

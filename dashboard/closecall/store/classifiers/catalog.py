@@ -55,7 +55,7 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
 
 @reads
 def find_version(sql: Sql, ref: str) -> Version:
-    """`KEY@2` is that version, and `KEY` is the newest with results, or else the newest."""
+    """`KEY@2` is that version, and `KEY` is the newest with a finished run or import, or else the newest."""
     key, number = parse_reference(ref)
     versions = list_versions(sql, key)
     if not versions:
@@ -73,7 +73,11 @@ def default_versions(versions: list[Version]) -> list[Version]:
     """The one that each classifier's bare key means."""
     chosen: dict[str, Version] = {}
     for version in versions:
-        if version.results or version.key not in chosen or not chosen[version.key].results:
+        if (
+            (version.results and not version.unfinished)
+            or version.key not in chosen
+            or not chosen[version.key].results
+        ):
             chosen[version.key] = version
     return list(chosen.values())
 
@@ -209,5 +213,6 @@ def _version(
         labels_inferred=row["labels_inferred"],
         details=json.loads(row["details"] or "{}"),
         results=results,
+        unfinished=row["unfinished"],
         created_at=row["created_at"],
     )

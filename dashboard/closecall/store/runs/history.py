@@ -78,6 +78,9 @@ def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: l
         notes=notes,
         now=now(),
     )
+    if status == "finished":
+        answered = "SELECT unnest(versions) FROM runs WHERE id = $run AND NOT live"
+        sql.run(f"UPDATE versions SET unfinished = false WHERE unfinished AND id IN ({answered})", run=run)
     ended = stored_run(sql, run)
     sql.run("DELETE FROM runs WHERE id = $run AND live", run=run)
     return ended

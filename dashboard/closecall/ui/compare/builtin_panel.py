@@ -1,20 +1,22 @@
 """Running and training the built-in classifier from the Compare page."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
 from closecall.model.catalog import Version
+from closecall.model.errors import ClosecallError
 from closecall.model.numbers import counted, percent
-from closecall.store.classifiers.catalog import default_versions
-from closecall.ui.shared.errors import showing_errors
+from closecall.store.classifiers.catalog import default_versions, list_versions
+from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.pickers import versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, message, plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.builtin.plan import TOPIC_NOTE, is_builtin
-from closecall.workflows.builtin.running import Progress, run_builtin
+from closecall.workflows.builtin.background import Job, latest_job, start_job
+from closecall.workflows.builtin.plan import SUFFIX, TOPIC_NOTE, is_builtin
+from closecall.workflows.builtin.running import BuiltinRun, finish_builtin, run_builtin
 from closecall.workflows.builtin.training import TEACHER_FLOOR, Training, train
 
 
@@ -28,20 +30,76 @@ def run_builtin_button(version: Version) -> None:
     )
     download = " The first run downloads a 23 MB model."
     st.caption(message(TOPIC_NOTE + download + (inferred if version.labels_inferred else "")))
-    if st.button("Run the built-in classifier", type="primary", icon=":material/play_arrow:"):
-        with showing_errors():
-            with _progress("Classifying") as progress:
-                run = run_builtin(
-                    store(), version.ref, dataset=st.query_params.get("dataset"), progress=progress
+    key = version.key + SUFFIX
+    if st.button(
+        "Run the built-in classifier", type="primary", icon=":material/play_arrow:", disabled=_is_busy(key)
+    ):
+        _start(
+            key,
+            "Classifying",
+            partial(run_builtin, store(), version.ref, dataset=st.query_params.get("dataset")),
+        )
+
+
+def show_work(version: Version) -> None:
+    """The progress of the built-in classifiers on this question, and what they left unfinished."""
+    same = [other for other in list_versions(store()) if other.question == version.question]
+    newest = {other.key: other for other in same}
+    for key in dict.fromkeys([*newest, *(key + SUFFIX for key in newest)]):
+        job = latest_job(store(), key)
+        if job and job.outcome is None:
+            st.session_state[f"awaited_{key}"] = True
+            st.fragment(_show_progress, run_every=1)(key, job)
+            continue
+        if job and st.session_state.pop(f"awaited_{key}", False):
+            _turn_to(version, job)
+        if key in newest and (cut := newest[key]).unfinished:
+            with st.container(border=True, horizontal=True, vertical_alignment="center"):
+                st.markdown(
+                    f"{code(cut.ref)} was cut short after {counted(cut.results, 'trace')}.", width="stretch"
                 )
-            remember(other=run.classifier)
-            st.rerun()
+                if st.button("Answer the rest", key=f"finish_{key}", icon=":material/replay:"):
+                    _start(key, "Classifying", partial(finish_builtin, store(), cut.ref))
+
+
+def _start(key: str, doing: str, work: Callable[..., BuiltinRun | Training]) -> None:
+    start_job(store(), key, doing, work)
+    st.session_state[f"awaited_{key}"] = True
+    st.rerun()
+
+
+def _is_busy(key: str) -> bool:
+    job = latest_job(store(), key)
+    return job is not None and job.outcome is None
+
+
+def _show_progress(key: str, job: Job) -> None:
+    if job.outcome is not None:
+        st.rerun()
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        step = f"{job.done:,} of {job.total:,}" if job.total else "loading the model"
+        text = f"{job.doing} {code(key)}: {step}. You can leave this page, and it goes on."
+        st.progress(job.done / (job.total or 1), text)
+        if st.button("Cancel", key=f"cancel_{key}", icon=":material/stop:"):
+            job.cancelled = True
+
+
+def _turn_to(shown: Version, job: Job) -> None:
+    """A bare key already means a new version; a side that names the one before it is moved on."""
+    if isinstance(job.outcome, ClosecallError):
+        st.warning(error_markdown(job.outcome), icon=":material/warning:")
+    elif isinstance(job.outcome, BuiltinRun) and job.outcome.classifier != shown.key:
+        remember(other=job.outcome.classifier)
+        st.rerun()
+    elif isinstance(job.outcome, Training) and job.outcome.wins:
+        key, before = job.outcome.classifier, f"{job.outcome.classifier}@{job.outcome.previous_version}"
+        remember(**{name: key for name in ("classifier", "other") if st.query_params.get(name) == before})
+        st.rerun()
 
 
 def training_panel(version: Version) -> None:
     if not is_builtin(version):
         return
-    outcome_key = f"training_{version.key}"
     with st.card("Train the built-in classifier", caption=_state(version), height="content"):
         teachers = [
             other.ref
@@ -50,20 +108,18 @@ def training_panel(version: Version) -> None:
         ]
         with st.container(horizontal=True, vertical_alignment="bottom"):
             teacher = st.selectbox("Learn from", ["", *teachers], format_func=_source_name, width=380)
-            clicked = st.button("Train a new version", icon=":material/school:")
+            clicked = st.button(
+                "Train a new version", icon=":material/school:", disabled=_is_busy(version.key)
+            )
         if clicked:
-            st.session_state.pop(outcome_key, None)
-            with showing_errors():
-                with _progress("Training") as progress:
-                    dataset = st.query_params.get("dataset")
-                    training = train(
-                        store(), version.ref, teacher or None, dataset=dataset, progress=progress
-                    )
-                st.session_state[outcome_key] = training
-                if training.wins:
-                    _show_newest(version)
-        if outcome := st.session_state.get(outcome_key):
-            _show_outcome(outcome)
+            dataset = st.query_params.get("dataset")
+            _start(
+                version.key,
+                "Training",
+                partial(train, store(), version.ref, teacher or None, dataset=dataset),
+            )
+        if (job := latest_job(store(), version.key)) and isinstance(job.outcome, Training):
+            _show_outcome(job.outcome)
 
 
 def _state(version: Version) -> str:
@@ -78,14 +134,6 @@ def _source_name(teacher: str) -> str:
     return f"{teacher}, at confidence {TEACHER_FLOOR} or more" if teacher else "Reviews and other gold labels"
 
 
-def _show_newest(trained: Version) -> None:
-    """A bare key already means the new version; a side that names the old one is moved on."""
-    remember(
-        **{name: trained.key for name in ("classifier", "other") if st.query_params.get(name) == trained.ref}
-    )
-    st.rerun()
-
-
 def _show_outcome(training: Training) -> None:
     if training.wins:
         st.success(plain(training.summary), icon=":material/check_circle:")
@@ -95,17 +143,3 @@ def _show_outcome(training: Training) -> None:
         st.progress(share, f"**{percent(share)}** &nbsp; {plain(name)}", width=560)
     for note in training.notes:
         st.caption(plain(note))
-
-
-@contextmanager
-def _progress(doing: str) -> Iterator[Progress]:
-    bar = st.progress(0.0, "Loading the model")
-
-    def advance(done: int, total: int) -> None:
-        if done % 20 == 0 or done == total:
-            bar.progress(done / total, f"{doing}: {done:,} of {total:,}")
-
-    try:
-        yield advance
-    finally:
-        bar.empty()

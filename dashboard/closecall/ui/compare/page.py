@@ -8,7 +8,7 @@ from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.store.classifiers.catalog import default_versions
-from closecall.ui.compare.builtin_panel import run_builtin_button, training_panel
+from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, training_panel
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
 from closecall.ui.compare.tradeoffs import show_cascade, show_label_changes, show_sides
 from closecall.ui.compare.verdict import show_metrics, show_verdict
@@ -34,6 +34,9 @@ def show() -> None:
         a = pick_version(versions, on_change=partial(_changed_a, versions)) if versions else None
         b = _pick_other(versions, a) if a else None
         dataset = pick_dataset() if b else None
+    if a:
+        with st.container():  # What follows keeps its place as this comes and goes.
+            show_work(a)
     if a is None:
         no_results_yet("A comparison needs two classifiers that answered the same traces.")
     elif b is None:

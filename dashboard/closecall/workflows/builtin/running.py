@@ -1,6 +1,7 @@
 """Runs the built-in engine beside another classifier: on its traces, its question and its labels."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from closecall.engines.local import LocalClassifier
@@ -8,14 +9,14 @@ from closecall.engines.local_embedding import load_embedder
 from closecall.engines.local_examples import decode_examples
 from closecall.model.base import Model
 from closecall.model.catalog import Version
-from closecall.model.errors import InputError, Remedy
+from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.model.numbers import counted
-from closecall.store.builtin import WorkList, work_list
-from closecall.store.classifiers.catalog import publish
+from closecall.store.builtin import WorkList, set_unfinished, work_list
+from closecall.store.classifiers.catalog import find_version, publish
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered, add_answers
-from closecall.workflows.builtin.plan import plan_builtin
+from closecall.workflows.builtin.plan import SUFFIX, plan_builtin
 
 Progress = Callable[[int, int], None]
 
@@ -88,11 +89,25 @@ def run_builtin(
     return run.model_copy(update={"source": source.ref if source else None, "notes": plan.notes})
 
 
+def finish_builtin(store: Store, ref: str, progress: Progress | None = None) -> BuiltinRun:
+    """Answer what a version that was cut short still lacks: the traces of the one that it follows."""
+    with store.hold():
+        version = find_version(store, ref)
+        source = find_version(store, version.key)
+        if source.id == version.id:
+            with suppress(NotFoundError):
+                source = find_version(store, version.key.removesuffix(SUFFIX))
+        work = work_list(store, None if source.id == version.id else source.id, version.id, None)
+    return answer_all(store, version, work, None, progress)
+
+
 def answer_all(
     store: Store, version: Version, work: WorkList, model_dir: Path | str | None, progress: Progress | None
 ) -> BuiltinRun:
     classifier = local_classifier(store, version, model_dir)
     total, done, errors = work.pending.num_rows, 0, 0
+    if not version.results:
+        set_unfinished(store, version.id, True)
     for start in range(0, total, BATCH):
         expected = {row["key"]: row["expected"] for row in work.pending.slice(start, BATCH).to_pylist()}
         answers = []
@@ -105,6 +120,7 @@ def answer_all(
             add_answers(store, version, answers)  # Ctrl-C keeps the part of a batch that is done.
         done += len(answers)
         errors += sum(answered.answer.error is not None for answered in answers)
+    set_unfinished(store, version.id, False)
     return BuiltinRun(
         classifier=version.key,
         version=version.number,

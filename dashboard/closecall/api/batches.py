@@ -26,6 +26,7 @@ class _Batch(Model):
     replace: bool = False
     skip_bad: bool = False
     day_first: bool | None = None
+    label_order: list[str] | None = None
 
 
 class TraceBatch(_Batch):

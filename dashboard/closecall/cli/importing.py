@@ -69,6 +69,13 @@ def import_(
     ] = None,
     encoding: Encoding = None,
     sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook to read.")] = None,
+    rows: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The list to read inside a JSON file, such as eval.samples."),
+    ] = None,
+    label_order: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The labels that numbers stand for, lowest first.")
+    ] = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:

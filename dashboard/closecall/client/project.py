@@ -93,6 +93,8 @@ class Project:
         score_range: tuple[float, float] | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
+        rows: str | None = None,
+        label_order: Sequence[str] | str | None = None,
     ) -> ImportReport:
         """A file or a folder."""
         return _accepted(import_files(self._store, [path], _import_options(locals()), wording=_WORDING))
@@ -113,9 +115,12 @@ class Project:
         expected_as_gold: bool = False,
         day_first: bool | None = None,
         score_range: tuple[float, float] | None = None,
+        label_order: Sequence[str] | str | None = None,
     ) -> ImportReport:
         """Dictionaries, read like the lines of a JSONL file."""
-        return _accepted(import_records(self._store, list(rows), _import_options(locals()), _WORDING))
+        return _accepted(
+            import_records(self._store, list(rows), _import_options(locals() | {"rows": None}), _WORDING)
+        )
 
     def results(
         self,

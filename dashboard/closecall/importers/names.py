@@ -9,7 +9,7 @@ _NAMES = {
     " record_id row_id message_id custom_id target_id doc_id question_id qid uuid uid session_id task_id"
     " request_id i idx index",
     "time": "timestamp time created_at started_at start_time datetime date_time ts date created",
-    "input": "input text utterance user_message user_input input_text query message sentence ticket"
+    "input": "input text utterance user_message user_input input_text query message sentence sequence ticket"
     " content body prompt state request user",
     "output": "output final_answer agent_response assistant_message output_text response completion"
     " reply answer assistant agent",
@@ -22,12 +22,14 @@ _NAMES = {
     "model": "model resolved_model model_name model_id model_version",
     "kind": "kind question_type type",
     "choice": "choice predicted prediction pred y_pred predicted_label pred_label predicted_class"
-    " predicted_intent predicted_category chosen chosen_label model_label y_hat verdict decision",
+    " predicted_intent predicted_category chosen chosen_label model_label prediction_label y_hat verdict decision",
     "confidence": "confidence conf confidence_score",
     "top_probability": "top_probability top_prob top_p max_probability max_prob p_max p_top p_choice"
-    " p_chosen p_pred pred_prob probability prob proba p",
+    " p_chosen p_pred pred_prob pred_proba prediction_score pred_score prediction_probability predicted_probability"
+    " probability prob proba p",
     "probabilities": "probabilities probs probas label_probabilities class_probabilities distribution"
-    " top_probabilities top_probs top_k top_3 top_5 scores y_prob y_proba noul p_true prob_true"
+    " top_probabilities top_probs top_k top_3 top_5 scores y_prob y_proba y_pred_proba y_pred_prob predict_proba"
+    " noul p_true prob_true"
     " probability_true p_yes prob_yes",
     "options": "options option_keys classes choices levels candidate_labels label_names labels",
     "score": "score y_score",

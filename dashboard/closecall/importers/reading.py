@@ -5,20 +5,24 @@ from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from closecall.importers import traces
-from closecall.importers.files.chunks import CHUNK_CHARACTERS, Chunk, Record, record_chunks
+from closecall.importers.files.chunks import CHUNK_CHARACTERS, Chunk, Record, evaluate, record_chunks
 from closecall.importers.findings import Findings
 from closecall.importers.names import names_for, squeezed
-from closecall.importers.tables import nested
+from closecall.importers.tables import metrics, nested
 from closecall.importers.tables.layouts import export_of
 from closecall.importers.tables.recognition import NotRecognisedError, recognise
 from closecall.importers.tables.rows import RowReader, Rows
 from closecall.importers.tables.table import Table
 from closecall.importers.traces import Found, TraceFormat
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, trace_rows
+from closecall.model.definitions import listed
+from closecall.model.errors import Remedy
 from closecall.model.imports import ImportedFile, ImportOptions
 from closecall.model.keys import key_from
+from closecall.model.numbers import counted
 from closecall.model.traces import DEFAULT_DATASET
 
 _TRACES_IN_A_BATCH = 5_000
@@ -35,8 +39,10 @@ class Reader:
     ) -> None:
         self.file = ImportedFile(name=name, format=container)
         self.rows = 0  # Known once the first rows are given, except for a trace format.
+        self.numberings: dict[str, dict[str, str]] = {}  # By classifier, where the file numbers its labels.
         self._by_hand = container in ("CSV", "xlsx")
-        self._chunks, self._options, self._findings = filter(len, chunks), options, findings
+        self._chunks = filter(len, map(_without_json_quotes, chunks) if self._by_hand else chunks)
+        self._options, self._findings = options, findings
 
     def __iter__(self) -> Iterator[Rows]:
         chunks, first = _peeked(self._chunks)
@@ -44,9 +50,12 @@ class Reader:
             if self._findings.rejected:
                 return
             raise NotRecognisedError("It has no rows.")
-        form = self._trace_format(first)
-        if form is None and (inner := self._unwrapped(first)) is not None:
+        if path := self._options.rows:
+            inner = (row for _, record in _records(chunks) for row in nested.rows_at(record, path))
             chunks, first = _peeked(filter(len, record_chunks(enumerate(inner, 1), self._findings)))
+        form = self._trace_format(first)
+        if form is None and not path and (rows := self._unwrapped(first)) is not None:
+            chunks, first = _peeked(filter(len, record_chunks(enumerate(rows, 1), self._findings)))
             form = self._trace_format(first)
         with Table() as table:
             if form is None:
@@ -72,7 +81,13 @@ class Reader:
 
     def _unwrapped(self, first: list[Record]) -> list[Record] | None:
         is_json = self.file.format in ("JSON", "JSONL")
-        return nested.unwrapped(first[0]) if is_json and len(first) == 1 else None
+        mapped = {column.partition(".")[0] for column in self._options.mapping.values() if "." in column}
+        is_whole = is_json and len(first) == 1 and not mapped & first[0].keys()
+        rows = nested.unwrapped(first[0]) if is_whole else None
+        if rows and len(paths := nested.lists_in(first[0])) > 1:
+            remedy = Remedy("To read another", option="rows", value="PATH")
+            self._findings.note(f"Read one list of {counted(len(rows), 'row')}, of: {listed(paths)}.", remedy)
+        return rows
 
     def _flat(self, chunks: Iterator[Chunk], first: list[Record]) -> Iterator[Chunk]:
         if len(first) > 1 and nested.is_header(first[0], first[1]):
@@ -82,6 +97,11 @@ class Reader:
         if any(map(nested.holds_answers, first)):
             chunks = record_chunks(nested.flattened(_records(chunks)), self._findings)
             self._by_hand = False
+        elif not self._options.mapping.keys() & {"choice", "probabilities", "score"} and (
+            (left_out := metrics.metrics_of(first, bool(self._options.score_range), self._findings))
+            is not None
+        ):
+            chunks = record_chunks(metrics.a_row_each(_records(chunks), left_out), self._findings)
         return chunks
 
     def _read_table(self, table: Table, options: ImportOptions) -> Iterator[Rows]:
@@ -94,7 +114,9 @@ class Reader:
         mapping = {field: column for field, column in layout.mapping.items() if column != _TRACE_ID}
         name = f"Closecall {layout.export} ({self.file.format})" if layout.export else self.file.format
         self.file = self.file.model_copy(update={"mapping": mapping, "format": name})
-        yield from RowReader(table, layout, self.file.name, self._by_hand, options, self._findings)
+        reader = RowReader(table, layout, self.file.name, self._by_hand, options, self._findings)
+        self.numberings = reader.numberings
+        yield from reader
 
     def _read_mapped_traces(self, form: TraceFormat, table: Table) -> Iterator[Rows]:
         """The format gives the traces, and the mapped columns of each record give its result or label."""
@@ -107,6 +129,16 @@ class Reader:
             joined.extend(_with_ids(chunk, ids) for chunk in table)
             for rows in self._read_table(joined, self._options.model_copy(update={"mapping": mapping})):
                 yield rows._replace(traces=rows.traces.slice(0, 0))
+
+
+def _without_json_quotes(chunk: Chunk) -> Chunk:
+    """Langfuse's downloads write each cell as JSON, so that even an id has quotes of its own."""
+    cells = chunk.cells
+    for at, column in enumerate(() if export_of(cells.column_names) else cells.columns):
+        quoted = pc.starts_with(column, '"')
+        if pc.any(quoted).as_py() and pc.all(evaluate("json_valid(cell)", {"cell": column})).as_py():
+            cells = cells.set_column(at, cells.field(at), evaluate("cell->>'$'", {"cell": column}))
+    return Chunk(chunk.lines, cells)
 
 
 def _peeked(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], list[Record]]:

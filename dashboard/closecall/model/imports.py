@@ -56,6 +56,8 @@ class ImportOptions(Model):
     score_range: tuple[float, float] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    rows: str | None = None  # A dotted path to the list of rows inside a JSON document.
+    label_order: list[str] | None = None  # What numbered labels and unnamed probabilities stand for.
 
     @field_validator("mapping")
     @classmethod
@@ -65,6 +67,14 @@ class ImportOptions(Model):
         return {
             spellings.get(re.sub("[-_]", "", key.lower()), key): column for key, column in mapping.items()
         }
+
+    @field_validator("label_order", mode="before")
+    @classmethod
+    def _split_labels(cls, value: Any) -> Any:
+        labels = [label.strip() for label in value.split(",")] if isinstance(value, str) else value
+        if isinstance(labels, list) and (len(set(map(str, labels))) < max(len(labels), 2) or "" in labels):
+            raise ValueError("name each label once, such as bags,seats,refund")
+        return labels
 
     @field_validator("score_range", mode="before")
     @classmethod

@@ -40,6 +40,9 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def first(self, count: int) -> "Chunk":
+        return Chunk(self.lines[:count], self.cells.slice(0, count))
+
     def rows(self) -> Iterator[tuple[int, Record]]:
         if self.records is not None:
             records = (json.loads(text.as_py()) for text in self.records)

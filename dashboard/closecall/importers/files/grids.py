@@ -24,7 +24,9 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int
     usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
     known = [sum(is_known(cell) or cell.strip().casefold() in mapped for cell in row) for row in rows]
     wide = [at for at, width in enumerate(widths) if width >= usual]
-    named = [at for at, count in enumerate(known) if count >= 2 or (count and at == wide[0])]
+    # A row of data may hold words such as `text` and `error`, but a header holds no fraction.
+    worded = [not any(re.fullmatch(r"\s*-?\d*[.,]\d+\s*", cell) for cell in row) for row in rows]
+    named = [at for at, count in enumerate(known) if (count >= 2 and worded[at]) or (count and at == wide[0])]
     return named[0] if named else wide[0]
 
 

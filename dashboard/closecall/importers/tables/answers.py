@@ -72,7 +72,7 @@ class AnswerReader:
     def _label(
         self, columns: Columns, field: str, found: Distributions, ordered: Distributions | None, noul: Mask
     ) -> pa.Array:
-        labels = columns.label(field)
+        labels = columns.meant(field)
         if labels.null_count == len(labels):
             return labels
         if ordered is not None:
@@ -155,10 +155,23 @@ class AnswerReader:
 
 
 def _error(columns: Columns) -> pa.Array:
-    text = columns.text("error")
-    if columns.layout.export or text.null_count == len(text):
+    text, layout = columns.text("error"), columns.layout
+    if layout.export:
         return text
-    return pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _NO_ERROR), None, text)
+    if text.null_count < len(text):
+        text = pc.if_else(pc.is_in(_folded(text), _NO_ERROR), None, text)
+    if not layout.has("score") or layout.has("choice") or layout.has_distribution:
+        return text
+    # A grader that failed leaves 0, NaN or nothing. Beside a real score, a status is the agent's.
+    score, status = columns.number("score", _score_cell), columns.text("status")
+    failed = ~(score > 0) & mask_of(pc.is_in(_folded(status), pa.array(first_values.FAILED)))
+    unscored = np.isnan(score) & (given(columns.raw("score")) | given(status))
+    stated = pc.if_else(failed, pc.coalesce(columns.text("reason"), status), None)
+    return pc.coalesce(text, stated, pc.if_else(unscored, "The grader gave no score.", None))
+
+
+def _folded(text: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.utf8_trim_whitespace(text))
 
 
 def _position(text: str) -> int:
@@ -202,7 +215,7 @@ def _states_true_side(table: Table, layout: Layout, findings: Findings) -> bool:
         return False
     low = high = 0
     for choices, numbers in table.scan([layout.places["choice"], layout.places[field]]):
-        false = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(choices)), pa.array(FALSE_WORDS))
+        false = pc.is_in(_folded(choices), pa.array(FALSE_WORDS))
         for number in map(first_values.as_number, numbers.filter(false)[:1_000].to_pylist()):
             low += number is not None and number < 0.5
             high += number is not None and number > 0.5

@@ -19,6 +19,11 @@ def is_nothing(text: str) -> bool:
     return text.strip().casefold() in NOTHING
 
 
+def is_leftover(text: str) -> bool:
+    """What programs write for an empty or failed cell. Unlike `NA` and `none`, nobody names a label so."""
+    return re.fullmatch(r"[-–—]|nan|NaN|NaT|<NA>|\\N|#(N/A|NAME\?|[A-Z/0]+!)", text) is not None
+
+
 def number(text: str, decimal_mark: str | None = None) -> float | None:
     """Reads `0,85`, `85%`, `$1,200.50` and the like. `decimal_mark` settles `1,234`."""
     if is_nothing(text):
@@ -34,7 +39,7 @@ def number(text: str, decimal_mark: str | None = None) -> float | None:
             raise ValueError(f"could be {whole} or {fraction}; write it one of those ways")
     elif "," in digits and "." in digits:
         digits = digits.replace("," if digits.rfind(",") < digits.rfind(".") else ".", "")
-    if (value := read_number(digits)) is None:
+    if (value := read_number(digits.replace(",", "."))) is None:
         raise ValueError("is not a number")
     return value
 

@@ -40,7 +40,7 @@ class RowClassifiers:
         varied = [name for name in _Group._fields if len({getattr(group, name) for group in written}) > 1]
         self._groups = _with_keys(written, varied, stem if layout.has_results else None, options)
         self.kinds = {group.kind for group in self._groups}
-        keys = list(dict.fromkeys(group.classifier for group in self._groups if group.classifier))
+        self.keys = keys = list(dict.fromkeys(group.classifier for group in self._groups if group.classifier))
         if not layout.has_results or layout.export:
             return
         name = options.classifier or written[0].classifier or written[0].question
@@ -112,7 +112,7 @@ def _key(parts: list[str | None]) -> str | None:
 def _usual_kind(table: Table, layout: Layout) -> str:
     """The kind of a row that does not state one."""
     places = layout.places
-    if not layout.has_results:
+    if not layout.has_results or layout.two_labels:
         return "choice"
     if not layout.has("choice") and not layout.has_distribution:
         return "score"

@@ -3,7 +3,7 @@
 Clean columns are converted by Arrow. In any other, each distinct cell goes through a Python parser.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +48,13 @@ def given(column: pa.Array) -> Mask:
     return mask_of(column.is_valid())
 
 
+def respelled(labels: pa.Array, spellings: Mapping[str, str | None]) -> pa.Array:
+    if not spellings:
+        return labels
+    at = pc.index_in(pc.utf8_trim_whitespace(labels), pa.array(list(spellings)))
+    return pc.if_else(at.is_valid(), pa.array(spellings.values(), pa.string()).take(at), labels)
+
+
 def nullable(numbers: Numbers, kind: pa.DataType | None = None) -> pa.Array:
     return pa.array(numbers, from_pandas=True).cast(kind or pa.float64())
 
@@ -59,6 +66,12 @@ class Columns:
     conventions: Conventions
     _faults: list[tuple[Mask, Callable[[int], str], tuple[Remedy, ...]]] = field(default_factory=list)
     _texts: dict[Place, pa.Array] = field(default_factory=dict)
+
+    @classmethod
+    def of_text(cls, name: str, text: pa.Array) -> "Columns":
+        return cls(
+            Chunk(np.arange(len(text)), pa.table({name: text})), Layout({name: (name,)}), Conventions()
+        )
 
     def __len__(self) -> int:
         return len(self.chunk)
@@ -120,6 +133,10 @@ class Columns:
         lengths = pc.utf8_length(text)
         self.fault_in(source, mask_of(pc.greater(lengths, longest)), f"is over {longest:,} characters long")
         return pc.if_else(pc.equal(lengths, 0), None, text)
+
+    def meant(self, source: str) -> pa.Array:
+        """A label as it is meant."""
+        return respelled(self.label(source), self.layout.spellings)
 
     def parsed(self, source: str | Place, parse: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
         """Runs a parser once for each distinct cell. Its ValueError rejects the rows."""

@@ -22,6 +22,7 @@ def conventions_of(
     spread = [*layout.by_label.values(), *(number for _, number in layout.ranked)]
     numbers = [layout.places[name] for name in _NUMBERS if name in layout.places] + spread[:8]
     groups = [[layout.places[name]] for name in _SHARES if name in layout.places] + [spread]
+    groups += [[layout.places["probabilities"]]] if layout.two_labels else []
     percentages = [group for group in groups if group and _are_percentages(table, group)]
     for group in percentages:
         findings.note(f"Read the numbers in {spelled(group[0])!r} as percentages.")

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Callable
 
+from closecall.importers.names import names_for
 from closecall.importers.tables import cells
+from closecall.importers.traces.values import names_of
 from closecall.model.sides import side_of
 
 KINDS = {"choice": "choice", "noul": "noul", "score": "score"}
 KINDS |= {"boolean": "noul", "bool": "noul", "binary": "noul", "categorical": "choice", "ordinal": "score"}
 
+FAILED = ("error", "errored", "exception", "timeout", "timed out", "timed_out", "crashed")
+
 _JUDGED = 200
+_OF_AN_ANSWER = names_for("choice", "confidence", "probabilities", "top_probability") | {"label", "state"}
 
 # Names that hold text only some of the time: `user` may as well be a user's id.
 _SOMETIMES_TEXT = {"user", "agent", "assistant", "state", "request", "ticket"}
@@ -34,6 +39,10 @@ def numeric(values: list[str]) -> bool:
     return mostly(values, lambda value: as_number(value) is not None)
 
 
+def counts(values: list[str]) -> bool:
+    return all(re.fullmatch(r"\d{1,7}(\.0)?", value.strip()) for value in values[:_JUDGED])
+
+
 def structured(values: list[str]) -> bool:
     return mostly(values, lambda value: value.lstrip().startswith(("{", "[")))
 
@@ -47,12 +56,16 @@ def fits(field: str, name: str, values: list[str]) -> bool:
     objects = mostly(values, lambda value: re.match(r"""\s*\{\s*["'}]""", value))
     match field:
         case "input" | "output":
-            if objects and name in ("response", "answer", "output", "request"):
-                return not mostly(values, lambda value: re.search('"(choice|label|confidence|state)"', value))
+            if objects and (field == "output" or name == "request"):
+                return not mostly(values, lambda value: names_of(value) & _OF_AN_ANSWER)
+            if name in ("input", "prompt") and counts(values):
+                return False
             return name not in _SOMETIMES_TEXT or mostly(values, lambda value: " " in value.strip())
         case "messages" | "options":
             return structured(values) or (field == "options" and mostly(values, re.compile("[|;,]").search))
         case "probabilities":
+            if mostly(values, re.compile(r"""\s*\{\s*(["']).*?\1\s*:\s*\{""").match):
+                return False
             return structured(values) or (
                 not re.fullmatch(r"top\d+", name) and mostly(values, re.compile(r"\d").search)
             )

@@ -10,6 +10,7 @@ from closecall.model.imports import FIELDS
 Export = Literal["results", "labels", "traces"]
 
 TEXT_FIELDS = ("input", "output", "messages")
+LABEL_FIELDS = ("choice", "gold", "expected")
 
 # The columns that mark each of our own exports, and then its other ones.
 EXPORTS: dict[Export, tuple[str, str]] = {
@@ -39,6 +40,12 @@ class Layout:
     ranked: list[tuple[Place, Place]] = field(default_factory=list)  # The top few labels and probabilities.
     extras: list[str] = field(default_factory=list)  # Columns that become the trace's metadata.
     export: Export | None = None  # Set for a file that Closecall wrote.
+    spellings: dict[str, str | None] = field(default_factory=dict)  # Labels as written, to what they mean.
+    numbering: dict[str, str] = field(default_factory=dict)  # The label that each number stands for.
+    positions: dict[str, str] = field(default_factory=dict)  # The labels of probabilities that have none.
+    # Where `probabilities` is one number: both labels, and whether the number is that one's probability.
+    two_labels: dict[str, bool] = field(default_factory=dict)
+    json_text: frozenset[str] = frozenset()  # The text fields that hold JSON, such as a message.
 
     def has(self, *fields: str) -> bool:
         return any(name in self.places for name in fields)

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from closecall.importers.files.chunks import Record
 from closecall.importers.names import is_known, names_for, squeezed
 from closecall.importers.tables import system_one
+from closecall.importers.traces.values import as_mapping
+from closecall.model.definitions import listed
+from closecall.model.errors import InputError, Remedy
 
 # A digest of the record that a row came from. No user's column starts with a space.
 ORIGIN = " origin"
@@ -46,6 +50,11 @@ def unwrapped(record: Record) -> list[Any] | None:
     if key is not None and (not _is_row(record) or (key in _ENVELOPES and not has_text)):
         shared = shared_fields({name: value for name, value in record.items() if name != key})
         return [shared | row for row in record[key]]
+    if not _is_row(record) and (likely := [p for p in lists_in(record) if _is_row(rows_at(record, p)[0])]):
+        if len(likely) == 1:
+            return rows_at(record, likely[0])
+        remedy = Remedy("To say which holds the rows", option="rows", value=likely[0])
+        raise InputError(f"It holds several lists: {listed(likely)}.", remedy)
     values = list(record.values())
     if values and all(isinstance(value, dict) for value in values):
         if any(map(is_known, record)) and not any(_is_row(value) for value in values):  # pandas, by column.
@@ -53,6 +62,26 @@ def unwrapped(record: Record) -> list[Any] | None:
         if not any(map(is_known, record)) and all(map(_is_row, values)):
             return [{"id": name} | value for name, value in record.items()]
     return None
+
+
+def rows_at(record: Record, path: str) -> list[Any]:
+    """The list that the user named, such as `eval.samples`."""
+    value: Any = record
+    for key in re.sub(r"\[(\d+)\]", r".\1", path).split("."):
+        members = dict(enumerate(value)) if isinstance(value, list) else as_mapping(value)
+        value = next((item for name, item in members.items() if squeezed(name) == squeezed(key)), None)
+    if not _objects(value):
+        raise InputError(
+            f"It has no list of rows at {path!r}. Its lists are: {listed(lists_in(record)) or 'none'}."
+        )
+    return [shared_fields(record) | row for row in value]
+
+
+def lists_in(record: Record, depth: int = 3) -> list[str]:
+    """The dotted path of each list of objects."""
+    paths = [key for key, value in record.items() if _objects(value)]
+    inner = {key: value for key, value in record.items() if isinstance(value, dict) and depth}
+    return paths + [f"{key}.{path}" for key, value in inner.items() for path in lists_in(value, depth - 1)]
 
 
 def holds_answers(record: Record) -> bool:

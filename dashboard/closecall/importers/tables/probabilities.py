@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from closecall.importers.files.chunks import evaluate
 from closecall.importers.findings import map_remedy, shown
 from closecall.importers.tables import cells
-from closecall.importers.tables.columns import ROUNDING, Columns, Mask, given, mask_of
+from closecall.importers.tables.columns import ROUNDING, Columns, Mask, given, mask_of, respelled
 from closecall.importers.tables.distributions import Distributions
 from closecall.importers.tables.table import as_text
+from closecall.model.errors import Remedy
 from closecall.model.limits import MAX_LABEL_LENGTH, MAX_LABELS
 
 TRUE_SIDE_NAMES = {"noul", "ptrue", "probtrue", "probabilitytrue", "pyes", "probyes"}
@@ -31,7 +32,19 @@ def read_options(columns: Columns) -> Distributions:
 
 def read_probabilities(columns: Columns) -> Distributions:
     """As written. A list without labels is named by the options, or else by position."""
+    found = _as_written(columns)
+    return replace(found, labels=respelled(found.labels, columns.layout.positions))
+
+
+def _as_written(columns: Columns) -> Distributions:
     layout = columns.layout
+    if layout.two_labels:
+        share, labels = (
+            columns.share("probabilities"),
+            [pa.repeat(one, len(columns)) for one in layout.two_labels],
+        )
+        values = [share if is_its else np.round(1 - share, 12) for is_its in layout.two_labels.values()]
+        return Distributions.of_columns(labels, values).only(~np.isnan(share))
     if layout.by_label:
         labels = [pa.repeat(pa.scalar(label), len(columns)) for label in layout.by_label]
         return Distributions.of_columns(labels, [columns.share(place) for place in layout.by_label.values()])
@@ -127,12 +140,13 @@ def _named(columns: Columns, found: Distributions) -> Distributions:
     by_option = options.labels.take(
         pa.array(options.offsets[found.rows] + positions, mask=positions >= declared[found.rows])
     )
-    choice = columns.label("choice")
-    worded = given(choice) & ~mask_of(pc.utf8_is_digit(choice))
+    choice = columns.meant("choice")
+    worded = given(choice) & ~mask_of(pc.utf8_is_digit(choice)) & (not columns.layout.positions)
     columns.fault(
         listed & (declared == 0) & worded,
         "The probabilities are a list with no labels.",
-        map_remedy("To name the labels", "options"),
+        map_remedy("If a column names them", "options"),
+        Remedy("To name them yourself", option="label_order", value="A,B,C"),
     )
     return replace(found, labels=pc.coalesce(found.labels, by_option, pa.array(positions).cast(pa.string())))
 

@@ -11,27 +11,27 @@ import pyarrow.compute as pc
 from closecall.importers.findings import Findings, map_remedy
 from closecall.importers.names import NAMES, squeezed
 from closecall.importers.tables import first_values
-from closecall.importers.tables.columns import Columns, Conventions
+from closecall.importers.tables.checks import Checks
+from closecall.importers.tables.columns import Columns, Conventions, given
 from closecall.importers.tables.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
+from closecall.importers.tables.leftovers import settle_leftovers
 from closecall.importers.tables.probabilities import TRUE_SIDE_NAMES, read_probabilities
 from closecall.importers.tables.table import Place, Table, spelled
+from closecall.importers.tables.trace_columns import holds_json
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
+from closecall.model.sides import side_of
 
 _EXPORT_FIELDS = {"trace_id": "id", "timestamp": "time", "label": "gold"}
 _ESSENTIALS = {"choice": "the answer", "input": "the text", "gold": "the gold label"}
 
 _MODELS_OWN = ("jev", "model", "reported", "native", "api", "typesafe", "stated", "self")
 _CONTAINERS = {"result", "response", "answer", "prediction", "output", "usage", "classification", "request"}
+_CONTAINERS |= {"completion", "reply", "finalanswer"}
 _ANSWER_FIELDS = {"confidence", "top_probability", "probabilities", "score", "reason", "error", "model"}
 _ANSWER_FIELDS |= {"duration_ms", "cost"}
 _RESULT_ONLY = {*_ANSWER_FIELDS, "classifier", "kind", "options", "min_confidence", "trial", "expected"}
 _RESULT_ONLY |= {"input_tokens", "output_tokens", "turns_omitted", "turns_cut"}
-# Columns that describe an answer. As metadata they would be wrong for the next classifier on the trace.
-_ABOUT_THE_ANSWER = re.compile(
-    r"correct|conf|pred|prob|logit|latency|tokens|^(usage|raw|attempts|target|gold|labels?|passed|outcome"
-    r"|score|entropy|margin|legend|questions|top\d+|p\d+|column\d+|unnamed\d*)$|options$"
-)
 
 
 def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layout:
@@ -61,18 +61,14 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
         kept = {*chosen, "duration_ms", *(["expected"] if options.expected_as_gold else [])}
         layout.places = {k: v for k, v in layout.places.items() if k not in _RESULT_ONLY or k in kept}
     _check_usable(table, layout, options)
+    layout.json_text = frozenset(
+        f for f in ("input", "output") if layout.has(f) and holds_json(table.sample(layout.places[f]))
+    )
     ids = table.sample(layout.places["id"]) if layout.has("id") else []
     if ids and all(re.fullmatch(r"\d+\.0", text) for text in ids):
         findings.note(f"Ids are text, so {ids[0]} will not join with {ids[0][:-2]} in another file.")
-    used = {place[0] for place in layout.used}
-    layout.extras = [
-        name
-        for name in table.columns
-        if name not in used
-        and not name.startswith((" ", "__index_level"))
-        and not (layout.has_results and _ABOUT_THE_ANSWER.search(squeezed(name)))
-        and table.sample((name,))
-    ]
+    Checks(table, layout, options, findings).settle()
+    settle_leftovers(table, layout, findings)
     return layout
 
 
@@ -227,10 +223,13 @@ class _Ambiguities:
 
     def settle(self) -> None:
         self.one_or_many_probabilities()
+        self.token_counts()
         self.other_tools_names()
         self.label()
         self.score()
         self.confidence()
+        self.one_label_s_probability()
+        self.failures()
         self.question()
         self.dataset()
 
@@ -244,6 +243,17 @@ class _Ambiguities:
             and squeezed(self._name("probabilities")) not in TRUE_SIDE_NAMES
         ):
             self._move("probabilities", "top_probability")
+
+    def token_counts(self) -> None:
+        """An `output` of whole numbers is a sum's answer, unless it stands beside such an `input` or real text."""
+        if not self._guessed("output") or not first_values.counts(self._sample("output")):
+            return
+        place = self.layout.places.pop("output")
+        others = {name: other for name, other in self.candidates.items() if other != place}
+        _take_first(self.table, self.layout, others, "output", NAMES["output"])
+        inputs = [self.table.sample(others[name]) for name in NAMES["input"] if name in others]
+        if not any(values and first_values.counts(values) for values in inputs):
+            self._take("output", place)
 
     def other_tools_names(self) -> None:
         names = self.candidates.keys()
@@ -322,9 +332,8 @@ class _Ambiguities:
                 self._move("score", "probabilities")
                 remedy = Remedy("To take it as a rating", option="kind", value="score")
                 self.findings.note(f"Took {name!r} as P(true).", remedy)
-        elif not self._rated() and not self.layout.has("reason") and self._move("score", "top_probability"):
-            remedy = map_remedy("If it is not", "score", name)
-            self.findings.note(f"Took {name!r} as the probability of the chosen label.", remedy)
+        elif not self._rated() and not self.layout.has("reason"):
+            self._move("score", "top_probability")
 
     def confidence(self) -> None:
         """`confidence` may only repeat the top probability, with the model's own beside it."""
@@ -368,6 +377,38 @@ class _Ambiguities:
                 f"Took {self._name('confidence')!r} as the confidence, not {' or '.join(map(repr, rest))}.",
                 map_remedy("To change that", "confidence", rest[0]),
             )
+
+    def one_label_s_probability(self) -> None:
+        """A lone `p_spam` beside a choice is settled like any one number, by what it does with the choice."""
+        if not self._rated():
+            for label in set(self._sample("choice")):
+                for name in (f"{start}{squeezed(label)}" for start in ("p", "prob", "proba", "probability")):
+                    if name in self.candidates and len(set(self._sample("choice"))) == 2:
+                        self._take("top_probability", self.candidates[name])
+
+    def failures(self) -> None:
+        """Beside an answer, an `error` of 0 or 1 says that the answer was wrong. `status` may say that none came."""
+        if (
+            self._guessed("error")
+            and self.layout.has("choice")
+            and all(side_of(v) or re.fullmatch(r"-?\d?\.\d+|-?\d", v) for v in self._sample("error"))
+        ):
+            head = self._head()
+            flagged = np.array(
+                [side_of(cell) != "false" for cell in head.text("error").fill_null("0").to_pylist()]
+            )
+            if np.any(flagged & given(head.label("choice"))):
+                name = spelled(self.layout.places.pop("error"))
+                remedy = map_remedy("If it does", "error", name)
+                self.findings.note(
+                    f"{name!r} does not mean a failed call, since those rows have answers.", remedy
+                )
+        for name in self.candidates.keys() & {"status", "state", "outcome", "result"}:
+            values = {value.strip().lower() for value in self.table.sample(self.candidates[name])}
+            is_bare = not self.layout.has("choice") and not self.layout.has_distribution
+            is_verdict = values & set(first_values.FAILED) or values <= {"pass", "fail", "passed", "failed"}
+            if values and is_verdict and is_bare and self.layout.has("score"):
+                self._take("status", self.candidates[name])
 
     def question(self) -> None:
         """`question` is what the user asked, or the name of what the classifier was asked."""

@@ -48,13 +48,18 @@ class RowReader:
         self._classifiers = RowClassifiers(table, layout, stem_of(name), options, findings)
         self._answers = AnswerReader(table, layout, self._classifiers.kinds, options, findings)
         self._ids = trace_columns.ContentIds()
-        self._unanswered = self._textless_without_id = 0
+        self._unanswered = self._failed = self._textless_without_id = 0
+        self.numberings = dict.fromkeys(self._classifiers.keys, layout.numbering) if layout.numbering else {}
 
     def __iter__(self) -> Iterator[Rows]:
         for chunk in self._table:
             yield self._read(Columns(chunk, self._layout, self._conventions))
         if self._unanswered:
             self._findings.note(f"No result was made from {counted(self._unanswered, 'row')} with no answer.")
+        if self._failed and not self._layout.export:
+            self._findings.note(
+                f"The grader failed in {counted(self._failed, 'row')}. Each is kept as an error."
+            )
         if self._textless_without_id:
             self._findings.note(
                 f"With no id and no text, {counted(self._textless_without_id, 'row')} cannot be paired with "
@@ -142,6 +147,7 @@ class RowReader:
         """A row with no answer is kept for its text or label, unless it looks damaged."""
         damaged = ~answered & (~useful | ~np.isnan(answers.confidence))
         columns.fault(damaged, "The row has no choice, probabilities, score or error.")
+        self._failed += int(np.sum(given(answers.error)))
         self._unanswered += int(np.sum(~answered & ~damaged))
 
     def _with_made_ids(

@@ -1,5 +1,6 @@
 """A whole file's rows, kept on disk, so that what a column means is settled before any row is read."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -51,7 +52,10 @@ def column_at(cells: pa.Table, place: Place) -> pa.Array:
     column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if not keys:
         return column
-    return evaluate("try(json_extract_string(cell, ?))", {"cell": as_text(column)}, pointer(keys))
+    text = as_text(column)
+    if pc.any(pc.starts_with(text, "{'")).as_py():  # As pandas writes an object into a CSV.
+        text = pa.array([cell and json.dumps(as_mapping(cell), default=str) for cell in text.to_pylist()])
+    return evaluate("try(json_extract_string(cell, ?))", {"cell": text}, pointer(keys))
 
 
 class Table:
@@ -97,8 +101,7 @@ class Table:
     @property
     def head(self) -> Chunk:
         assert self._first is not None
-        first = self._first
-        return Chunk(first.lines[:_SAMPLE_ROWS], first.cells.slice(0, _SAMPLE_ROWS))
+        return self._first.first(_SAMPLE_ROWS)
 
     def __iter__(self) -> Iterator[Chunk]:
         if self._first is not None:
@@ -108,14 +111,19 @@ class Table:
             records = column_at(stored, (_RECORDS,)) if _RECORDS in stored.column_names else None
             yield Chunk(stored.column(_LINES).to_numpy(), stored.select(names), records)
 
-    def scan(self, places: Sequence[Place]) -> Iterator[list[pa.Array]]:
-        """Some columns of the whole file as text, a chunk at a time."""
+    def only(self, places: Sequence[Place]) -> Iterator[Chunk]:
+        """The chunks, with at least these columns."""
         if self._first is not None:
-            yield [as_text(column_at(self._first.cells, place)) for place in places]
+            yield self._first
         for path, names in self._files:
             wanted = [_LINES, *{place[0] for place in places}.intersection(names)]
             cells = feather.read_table(path, wanted, memory_map=False)
-            yield [as_text(column_at(cells, place)) for place in places]
+            yield Chunk(cells.column(_LINES).to_numpy(), cells)
+
+    def scan(self, places: Sequence[Place]) -> Iterator[list[pa.Array]]:
+        """Some columns of the whole file as text, a chunk at a time."""
+        for chunk in self.only(places):
+            yield [as_text(column_at(chunk.cells, place)) for place in places]
 
     def sample(self, place: Place) -> list[str]:
         """The first values at a place, as text."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,14 +15,19 @@ from closecall.importers.tables import cells
 from closecall.importers.tables.columns import Columns, given, mask_of
 from closecall.importers.tables.table import as_text, column_at
 from closecall.importers.traces import chat, parse_messages
-from closecall.importers.traces.steps import system_message
+from closecall.importers.traces.conversation import finished_trace
+from closecall.importers.traces.found import RECORD_FAULTS
+from closecall.importers.traces.steps import prompt_messages, reply_messages, system_message
+from closecall.importers.traces.values import as_text as as_words
+from closecall.importers.traces.values import decoded, structure
 from closecall.model.batches import TRACE_ROWS, trace_row
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_MESSAGES, MAX_NESTING
-from closecall.model.traces import Message, Trace
+from closecall.model.traces import Message, Role, Trace
 
 _FROM_MESSAGES = ("input", "output", "messages", "turns", "tool_calls", "tool_errors", "tools")
 _CONVERSATION = pa.struct([TRACE_ROWS.field(name) for name in _FROM_MESSAGES])
+_SPEAKERS: tuple[Role, Role] = ("user", "assistant")
 _OUR_MESSAGES = TypeAdapter(list[Message])
 
 
@@ -30,6 +36,13 @@ def read_text(columns: Columns) -> dict[str, pa.Array]:
     text = {name: columns.text(name) for name in ("input", "output")}
     if not columns.layout.export:
         text = {name: pc.if_else(pc.equal(said, ""), None, said) for name, said in text.items()}
+    if columns.layout.json_text:
+        both = pc.binary_join_element_wise(*text.values(), "\0", null_handling="replace")
+        parsed = columns.parsed_from(
+            "input", both, partial(_exchange, columns.layout.json_text), _CONVERSATION
+        )
+        found = dict(zip(_FROM_MESSAGES, parsed.flatten(), strict=True))
+        text = {name: found[name] for name in (text if columns.layout.has("messages") else found)}
     if not columns.layout.has("messages"):
         return text
     ours = columns.layout.export is not None
@@ -39,6 +52,32 @@ def read_text(columns: Columns) -> dict[str, pa.Array]:
     parsed = columns.parsed_from("messages", said, lambda cell: _conversation(cell, ours), _CONVERSATION)
     found = dict(zip(_FROM_MESSAGES, parsed.flatten(), strict=True))
     return found | {name: said if ours else pc.coalesce(said, found[name]) for name, said in text.items()}
+
+
+def holds_json(values: list[str]) -> bool:
+    """Whether a column of text holds messages, or else JSON strings and nothing but JSON."""
+    first = values[:50]
+    is_encoded = all(decoded(text) is not text for text in first) and any(text[0] == '"' for text in first)
+    return is_encoded or any(map(_messages_of, first))
+
+
+def _messages_of(cell: str) -> list[Message]:
+    try:
+        return prompt_messages(structure(cell)) or reply_messages(structure(cell))
+    except RECORD_FAULTS:
+        return []
+
+
+def _exchange(encoded: frozenset[str], both: str) -> dict[str, Any]:
+    """A row's input and output, where either may be a message, several, or text in JSON's quotes."""
+    messages, has_messages = [], False
+    for field, role, cell in zip(("input", "output"), _SPEAKERS, both.split("\0", 1), strict=True):
+        said = _messages_of(cell) if field in encoded else []
+        text = as_words(value if field in encoded and isinstance(value := decoded(cell), str) else cell)
+        messages += said or ([Message(role=role, content=text)] if text else [])
+        has_messages |= bool(said)
+    trace = finished_trace("-", "-", messages)
+    return trace_row(0, trace if has_messages else trace.model_copy(update={"messages": []}))
 
 
 def _conversation(cell: str, ours: bool) -> dict[str, Any] | None:

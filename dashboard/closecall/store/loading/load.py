@@ -7,8 +7,6 @@
 - `label_map`: the id of each gold label given.
 """
 
-import re
-import unicodedata
 from collections import defaultdict
 from typing import Any
 
@@ -16,21 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.model.base import now
-from closecall.model.definitions import NOUL_LABELS, Kind
+from closecall.model.definitions import NOUL_LABELS, Kind, listed
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import Finding, Loaded
 from closecall.model.limits import MAX_LABELS
 from closecall.model.sides import SIDES
 from closecall.store.classifiers.catalog import ensure_classifier
-from closecall.store.classifiers.labels import label_ids, question_labels
+from closecall.store.classifiers.labels import label_ids
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, writes
+from closecall.store.loading import gold
 from closecall.store.loading.arrays import arranged, mentioned_labels, rows_at
 
 _EXAMPLES = 50
-_MOST_PAIRS = 5
 _NEW_LABEL_MAP = "CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)"
+_STORED_LABELS = "(FROM imported_labels WHERE NOT superseded)"
+# In a column of gold labels these mean "no label", unless the question has a label of that name.
+_NO_LABEL = "('na', 'n/a', 'null', 'none')"
 _WITH_TEXT = "(FROM trace_lines WHERE has_text)"
 
 
@@ -44,6 +45,7 @@ def load(
     replace: bool = False,
     skip_conflicts: bool = False,
     dry_run: bool = False,
+    numberings: dict[str, dict[str, str]] | None = None,
 ) -> Loaded:
     """A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped.
 
@@ -57,15 +59,17 @@ def load(
         added_traces, repeated = _load_traces(sql, replace)
         added_results = added_labels = 0
         classifiers: list[str] = []
+        notes: list[Finding] = []
         if results.rows:
             added_results, repeated_results, classifiers = _load_results(sql, results, replace)
             repeated = repeated_results + _not_counted_yet(sql, repeated, _WITH_TEXT, "new_results")
+            gold.keep_numberings(sql, numberings or {})
         if labels.rows:
-            added_labels, repeated_labels = _load_labels(sql, replace)
+            added_labels, repeated_labels = _load_labels(sql, replace, notes)
             repeated += _not_counted_yet(sql, repeated_labels, "new_labels", "new_results", _WITH_TEXT)
-        _merge_side_words(sql)
-        notes = _label_notes(sql, classifiers)
-        attach_waiting_labels(sql)
+        mapped = sql.column("SELECT DISTINCT question FROM label_map")
+        notes += attach_waiting_labels(sql)
+        notes += _label_notes(sql, classifiers, mapped, with_labels=bool(labels.rows))
 
     conflicts = sql.value("SELECT count(DISTINCT line) FROM conflicts")
     examples = sql.rows(
@@ -473,7 +477,7 @@ def _map_labels(sql: Sql, table: str, in_order: str) -> None:
         sql.run(insert, question=question, names=list(ids), ids=list(ids.values()))
 
 
-def _load_labels(sql: Sql, replace: bool) -> tuple[int, int]:
+def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, int]:
     asked = f"""(
         SELECT * REPLACE (
             if(question IN (SELECT question FROM classifiers WHERE kind = 'noul'), {_side("label")}, label) AS label
@@ -484,7 +488,28 @@ def _load_labels(sql: Sql, replace: bool) -> tuple[int, int]:
             LEFT JOIN classifiers ON classifiers.key = classifier AND given.question IS NULL
         )
     )"""
+    if blanks := sql.column(
+        f"""
+        SELECT DISTINCT label FROM {asked} given
+        WHERE lower(label) IN {_NO_LABEL} AND source IS NULL
+          AND label NOT IN (SELECT name FROM labels WHERE given.question IN (question, ''))
+          AND (lower(label) <> 'none' OR question IN (SELECT question FROM classifiers))
+        ORDER BY label
+        """
+    ):
+        words = ", ".join(f"'{word}'" for word in blanks)
+        asked = f"(FROM {asked} WHERE label IS NULL OR label NOT IN ({words}))"
+        notes.append(
+            Finding(f"Took {listed(map(repr, blanks))} for no gold label, as no classifier offers it.")
+        )
     _map_labels(sql, asked, in_order="position")
+    notes += gold.resolve_numbers(
+        sql,
+        f"""(
+            SELECT key AS trace, label_id AS label FROM {asked} given JOIN label_map USING (question, label)
+            JOIN trace_keys ON trace_keys.dataset = given.dataset AND trace_keys.id = given.trace_id
+        )""",
+    )
     sql.run(
         f"""
         CREATE OR REPLACE TEMP TABLE label_lines AS
@@ -581,14 +606,18 @@ def _load_reviews(sql: Sql) -> int:
     return added
 
 
-def attach_waiting_labels(sql: Sql) -> None:
+def attach_waiting_labels(sql: Sql) -> list[Finding]:
     """Copy labels that came without a question to each classifier that answers their traces.
 
     A classifier takes them only if it knows some of the same labels, and only a choice takes new ones.
     """
     _merge_side_words(sql)
-    if not sql.value("SELECT count(*) FROM labels WHERE question = ''"):
-        return
+    if sql.value("SELECT count(*) FROM labels WHERE question = ''"):
+        _attach(sql)
+    return gold.resolve_numbers(sql, _STORED_LABELS)
+
+
+def _attach(sql: Sql) -> None:
     sql.run(
         f"""
         CREATE OR REPLACE TEMP TABLE attached AS
@@ -597,14 +626,22 @@ def attach_waiting_labels(sql: Sql) -> None:
             FROM imported_labels JOIN labels ON id = label WHERE labels.question = '' AND NOT superseded
         ),
         spelled AS (
-            SELECT DISTINCT trace, question, kind, representative, waiting.created_at,
+            SELECT DISTINCT trace, question, kind, representative, waiting.created_at, waiting.name AS written,
                    if(kind = 'noul', {_side("waiting.name")}, waiting.name) AS name
             FROM waiting JOIN results USING (trace)
             JOIN versions ON versions.id = results.version JOIN classifiers ON key = versions.classifier
         ),
         offered AS (
-            SELECT spelled.*, known.id IS NOT NULL AS is_known
+            SELECT spelled.*, known.id IS NOT NULL OR (
+                -- A number that is no classifier's label may stand for one.
+                NOT bool_or(known.id IS NOT NULL) OVER (PARTITION BY written)
+                AND (question, try_cast(written AS DOUBLE)) IN (
+                    SELECT (question, coalesce(number, try_cast(name AS DOUBLE))) FROM labels
+                    WHERE coalesce(number, try_cast(name AS DOUBLE)) IS NOT NULL
+                )
+            ) IS true AS is_known
             FROM spelled LEFT JOIN labels known USING (question, name)
+            WHERE known.id IS NOT NULL OR lower(written) NOT IN {_NO_LABEL}
         )
         SELECT DISTINCT trace, question, name AS label, representative, created_at
         FROM (FROM offered QUALIFY is_known OR (kind = 'choice' AND bool_or(is_known) OVER (PARTITION BY question)))
@@ -632,40 +669,15 @@ def _merge_side_words(sql: Sql) -> None:
     )
 
 
-def _label_notes(sql: Sql, classifiers: list[str]) -> list[Finding]:
+def _label_notes(sql: Sql, classifiers: list[str], mapped: list[str], with_labels: bool) -> list[Finding]:
     """Warnings about labels that were stored as written, but look like a slip."""
-    questions = sql.column(
-        "SELECT question FROM classifiers WHERE list_contains($keys::TEXT[], key) UNION SELECT question FROM label_map",
-        keys=classifiers,
-    )
-    notes = []
-    for question in sorted(questions):
-        spellings = defaultdict(list)
-        for name in question_labels(sql, question):
-            spellings[_folded(name)].append(name)
-        for one, other, *_ in [names for names in spellings.values() if len(names) > 1][:_MOST_PAIRS]:
-            show = ascii if unicodedata.normalize("NFC", one) == unicodedata.normalize("NFC", other) else repr
-            text = f"{show(one)} and {show(other)} look alike but count as two labels."
-            notes.append(Finding(text, (Remedy("To merge them", command="relabel"),)))
-    return notes + _unmatched_gold(sql)
-
-
-def _folded(name: str) -> str:
-    text = unicodedata.normalize("NFKC", name).casefold().strip()
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)|\.0?$", "", text)
-
-
-def _unmatched_gold(sql: Sql) -> list[Finding]:
-    keys = sql.column(
-        """
-        WITH offered AS (
-            SELECT key, question, unnest(label_ids) AS id FROM versions JOIN classifiers ON key = classifier
-        )
-        SELECT key
-        FROM offered JOIN current_labels own USING (id)
-        JOIN label_map ON label_map.question = offered.question JOIN current_labels given ON given.id = label_id
-        GROUP BY key HAVING NOT bool_or(own.current_id = given.current_id) ORDER BY key
-        """
-    )
-    outcome = "so its answers will count as wrong. Check the column and the spelling."
-    return [Finding(f"None of these gold labels is one that {key} has given, {outcome}") for key in keys]
+    asked = "SELECT question FROM classifiers WHERE list_contains($keys::TEXT[], key)"
+    notes = gold.lookalikes(sql, list({*mapped, *sql.column(asked, keys=classifiers)}))
+    given = f"(FROM {_STORED_LABELS} WHERE trace IN (SELECT key FROM trace_keys))"
+    if with_labels:
+        return notes + gold.never_offered(sql, given) + gold.unused(sql, given)
+    if not classifiers or not sql.value("SELECT count(*) FROM imported_labels"):
+        return notes
+    # Labels that came first have had their chance only once a classifier's first results are in.
+    is_first = sql.value("SELECT (SELECT count(*) FROM results) <= (SELECT count(*) FROM new_results)")
+    return notes + gold.never_offered(sql, given) + gold.unused(sql, _STORED_LABELS if is_first else given)

@@ -117,6 +117,7 @@ class _Staged:
         self._notes: list[Finding] = []
         self._problems: list[tuple[str, Finding]] = []  # Each with its file's name.
         self._rejected = 0
+        self._numberings: dict[str, dict[str, str]] = {}
 
     def add_files(self, paths: Iterable[FilePath], most_chunks: int | None = None) -> None:
         listed: list[tuple[Path, bool]] = []
@@ -170,6 +171,7 @@ class _Staged:
                 tell(0.5 + 0.5 * done / reader.rows)
         self._files.append(reader.file)
         self._ends.append(end)
+        self._numberings |= reader.numberings
         self._notes += findings.notes
         self._rejected += findings.rejected
         self._problems += [
@@ -186,6 +188,7 @@ class _Staged:
             replace=options.replace,
             skip_conflicts=options.skip_bad,
             dry_run=options.dry_run or blocked,
+            numberings=self._numberings,
         )
         conflicts = list(map(self._located, loaded.conflict_examples))
         refused = blocked or (bool(loaded.conflicts) and not options.skip_bad)

@@ -39,6 +39,30 @@ def assert_killed(process):
     assert "Traceback" not in process.log
 
 
+def test_an_undo(child, project_store, tmp_path):
+    acknowledged = set()
+    for kill, moment in enumerate(moments("body", "commit", "close")):
+        process = child(
+            mishaps.killed_during, "undo_import", *moment, mishaps.undo_without_end, tmp_path, f"kill{kill}"
+        )
+        assert_killed(process)
+        acknowledged |= set(re.findall(r"acknowledged (\S+)", process.log))
+
+    stored = rows(
+        project_store,
+        """
+        SELECT account ->> '$.datasets[0]', undone_at IS NOT NULL, count_if(input LIKE 'Message%'),
+               count_if(confidence = 0.9), count_if(confidence = 0.1), count(gold.trace)
+        FROM imports JOIN traces ON dataset = (account ->> '$.datasets[0]')
+        LEFT JOIN results ON results.trace = key LEFT JOIN gold ON gold.trace = key
+        WHERE (account ->> '$.options.replace') = 'true' GROUP BY ALL
+        """,
+    )
+    size = mishaps.ROWS_IN_A_FILE
+    assert {row[1:] for row in stored} == {(True, size, size, 0, size), (False, 0, 0, size, size)}
+    assert acknowledged <= {row[0] for row in stored if row[1]}
+
+
 def test_an_import(child, project_store, tmp_path):
     acknowledged = set()
     for kill, moment in enumerate(moments("body", "commit", "close")):

@@ -41,3 +41,40 @@ def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
     labels = {"name": "gold.csv", "mimeType": "text/csv", "buffer": b"id,gold\na,\n"}
     page.locator("input[type=file]").first.set_input_files(labels)
     expect(page.get_by_text("Its columns are: id, gold (empty).")).to_be_visible()
+
+
+def test_a_mapping_is_remembered_and_a_replacement_is_counted_and_undone(page, serve, closecall, tmp_path):
+    def upload(name, text):
+        page.locator("input[type=file]").first.set_input_files(
+            {"name": name, "mimeType": "text/csv", "buffer": f"ref,words,said\n1,{text},bags\n".encode()}
+        )
+        expect(page.get_by_text("The form is filled in as it was then")).to_be_visible()
+        settle(page)
+
+    def press(name):
+        settle(page)
+        page.get_by_role("button", name=name).first.click()
+
+    (tmp_path / "week.csv").write_text("ref,words,said\n1,My bag,bags\n")
+    mapping = ["--map", "id=ref", "--map", "input=words", "--map", "choice=said"]
+    closecall("import", tmp_path / "week.csv", "--classifier", "jev", *mapping)
+    visit(page, serve(), "/data")
+    upload("week (1).csv", "My bag")
+    page.get_by_test_id("stBaseButton-primary").click()
+    expect(
+        page.get_by_text("Added 0 traces, 0 results and 0 gold labels; 1 row already stored.")
+    ).to_be_visible()
+
+    upload("next.csv", "Another bag")
+    expect(page.get_by_role("button", name="Use a new dataset")).to_be_visible()
+    page.get_by_text("Replace conflicting rows", exact=True).click()
+    expect(page.get_by_text("Replacing overwrites 1 trace, 1 result.")).to_be_visible()
+    settle(page)
+    page.get_by_test_id("stBaseButton-primary").click()
+    expect(page.get_by_text("1 row replaced")).to_be_visible()
+    press("Undo…")
+    expect(page.get_by_role("dialog")).to_contain_text("Restores what it replaced: 1 trace, 1 result.")
+    press("Undo the import")
+    expect(page.get_by_text("Undone", exact=True)).to_be_visible()
+    expect(page.get_by_text("1 row replaced")).to_be_hidden()
+    assert [trace["input"] for trace in closecall("traces", "--format", "jsonl").rows] == ["My bag"]

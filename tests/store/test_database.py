@@ -54,7 +54,7 @@ def truncated(db):
         (foreign_duckdb, "not a Closecall database"),
         (sqlite, "not a Closecall database"),
         (text, "not a Closecall database"),
-        (truncated, "restore a backup"),
+        (truncated, "closecall restore"),
     ],
 )
 def test_a_file_that_is_not_ours_to_open_is_refused_untouched(closecall, db, make, words):

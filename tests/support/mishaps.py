@@ -20,6 +20,7 @@ from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
 from closecall.store.engine.scratch import ScratchFolder
 from closecall.store.engine.sql import Sql
+from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.data.importing import import_files
 from closecall.workflows.runs import backfills as runs
 from closecall.workflows.runs import runner
@@ -104,6 +105,20 @@ def import_without_end(folder, prefix):
         name = f"{prefix}-{number}"
         options = ImportOptions(classifier="jev", dataset=name)
         assert import_files(ProjectStore(database_path()), [results_file(folder, name)], options).stored
+        print(f"acknowledged {name}")
+
+
+def undo_without_end(folder, prefix):
+    """Each round imports a file, replaces its texts and answers, and undoes that."""
+    store = ProjectStore(database_path())
+    for number in itertools.count():
+        name = f"{prefix}-{number}"
+        file, options = results_file(folder, name), ImportOptions(classifier="jev", dataset=name)
+        with store.hold():
+            import_files(store, [file], options)
+            file.write_text(file.read_text().replace("Message", "Other").replace("0.9", "0.1"))
+            report = import_files(store, [file], options.model_copy(update={"replace": True}))
+        undo_import(store, report.import_id)
         print(f"acknowledged {name}")
 
 

@@ -5,7 +5,18 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from closecall.api import batches, classifiers, judges, otlp, results, review, runs, storage, taxonomy
+from closecall.api import (
+    batches,
+    classifiers,
+    imports,
+    judges,
+    otlp,
+    results,
+    review,
+    runs,
+    storage,
+    taxonomy,
+)
 from closecall.api.errors import DOCUMENTED, handle_errors
 from closecall.api.size_limit import SizeLimit
 
@@ -30,6 +41,6 @@ def create_api() -> FastAPI:
         """Answers once the server is ready. It needs no key."""
         return {"status": "ok"}
 
-    for module in (batches, otlp, results, classifiers, judges, runs, taxonomy, review, storage):
+    for module in (batches, imports, otlp, results, classifiers, judges, runs, taxonomy, review, storage):
         api.include_router(module.router)
     return api

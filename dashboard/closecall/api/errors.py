@@ -39,6 +39,7 @@ _ROUTES = {
     "calibrate": "POST /api/calibrate",
     "classifiers": "GET /api/classifiers",
     "import": "POST /api/traces, /api/results or /api/labels",
+    "imports": "GET /api/imports",
     "run": "POST /api/runs",
     "runs": "GET /api/runs",
 }

@@ -94,6 +94,8 @@ def import_(
         show(report.summary)
     if report.refused:
         raise refusal(report, with_rows=False)
+    if report.import_id and not as_json:
+        say(f"To take it back: closecall imports undo {report.import_id}")
     if report.stored and report.results and not as_json:
         say(f"Next: closecall report {report.classifiers[0]}, or closecall serve")
 

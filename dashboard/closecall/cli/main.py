@@ -15,6 +15,7 @@ from closecall.cli import (
     connections,
     floors,
     importing,
+    imports,
     labels,
     live,
     maintenance,
@@ -38,6 +39,7 @@ app = typer.Typer(
 for module in (
     serve,
     importing,
+    imports,
     results,
     labels,
     floors,

@@ -18,11 +18,13 @@ from closecall.model.definitions import Kind
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.floors import Calibration, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
+from closecall.model.past_imports import PastImport, Undo
 from closecall.model.results import Result
 from closecall.model.runs import Run, RunRequest
 from closecall.model.suite_reports import SuiteReport
 from closecall.model.suites import Suite
 from closecall.model.traces import Trace
+from closecall.store.data.imports import list_imports
 from closecall.store.data.traces import dataset_names
 from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
@@ -36,6 +38,7 @@ from closecall.workflows.classifiers.definitions import (
 )
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.backups import back_up
+from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.data.export import each_trace, result_rows, result_tables
 from closecall.workflows.data.importing import import_files, import_records, refusal
 from closecall.workflows.floors.calibrate import calibrate
@@ -121,6 +124,14 @@ class Project:
         return _accepted(
             import_records(self._store, list(rows), _import_options(locals() | {"rows": None}), _WORDING)
         )
+
+    def imports(self, limit: int = 50) -> list[PastImport]:
+        """Newest first."""
+        return list_imports(self._store, limit)
+
+    def undo_import(self, import_id: int, *, dry_run: bool = False) -> Undo:
+        """It does not ask first. A dry run says what would be removed, restored and kept."""
+        return undo_import(self._store, import_id, dry_run)
 
     def results(
         self,

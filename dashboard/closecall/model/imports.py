@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from closecall.model.amounts import Amounts
 from closecall.model.base import Model
 from closecall.model.definitions import Kind
 from closecall.model.errors import Remedy, Wording, with_remedies
@@ -119,6 +120,13 @@ class ImportedFile(Model):
     mapping: dict[str, str] = {}
 
 
+class Origin(Model):
+    """Where an import's rows came from, and how they were read."""
+
+    files: list[ImportedFile]
+    options: ImportOptions
+
+
 class ImportCounts(Model):
     """`traces`, `results` and `labels` were added, or would have been where `stored` is false."""
 
@@ -130,6 +138,8 @@ class ImportCounts(Model):
     replaced: int = 0
     stored: bool = False
     classifiers: list[str] = []
+    import_id: int | None = None  # For undoing it. None unless it changed something.
+    overwritten: Amounts = Amounts()  # Traces that got another text, and the answers and labels taken out.
 
 
 class Loaded(ImportCounts):

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -26,7 +27,9 @@ def suffix_of(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    return Path(Path(name).name.removesuffix(".gz")).stem
+    """A browser saves a second download as `name (1).csv`, and a file manager as `name copy.csv`."""
+    stem = Path(Path(name).name.removesuffix(".gz")).stem
+    return re.sub(r"(?<=.)( ?\(\d{1,2}\)|( -)? [Cc]opy( \d+)?)+$", "", stem)
 
 
 def files_in(folder: Path) -> list[Path]:

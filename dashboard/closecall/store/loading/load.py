@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from closecall.model.base import now
 from closecall.model.definitions import NOUL_LABELS, Kind, listed
 from closecall.model.errors import InputError, Remedy
-from closecall.model.imports import Finding, Loaded
+from closecall.model.imports import Finding, Loaded, Origin
 from closecall.model.limits import MAX_LABELS
 from closecall.model.sides import SIDES
 from closecall.store.classifiers.catalog import ensure_classifier
@@ -24,7 +24,7 @@ from closecall.store.classifiers.labels import label_ids
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, writes
-from closecall.store.loading import gold
+from closecall.store.loading import gold, journal
 from closecall.store.loading.arrays import arranged, mentioned_labels, rows_at
 
 _EXAMPLES = 50
@@ -42,6 +42,7 @@ def load(
     results: Spool,
     labels: Spool,
     *,
+    origin: Origin | None = None,
     replace: bool = False,
     skip_conflicts: bool = False,
     dry_run: bool = False,
@@ -49,8 +50,10 @@ def load(
 ) -> Loaded:
     """A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped.
 
-    Each step returns how many rows it added and how many it already had.
+    Each step returns how many rows it added and how many it already had. With an `origin`, it can be undone.
     """
+    if origin:
+        journal.begin(sql)
     with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=labels.dataset()):
         sql.run("CREATE OR REPLACE TEMP TABLE conflicts (line BIGINT, reason TEXT)")
         sql.run("CREATE OR REPLACE TEMP TABLE mismatched_lines (line BIGINT, key BIGINT)")
@@ -78,7 +81,7 @@ def load(
     stored = not dry_run and (replace or skip_conflicts or not conflicts)
     if not stored:
         sql.discard()
-    return Loaded(
+    loaded = Loaded(
         traces=added_traces,
         results=added_results,
         labels=added_labels,
@@ -90,6 +93,7 @@ def load(
         notes=notes,
         stored=stored,
     )
+    return journal.finish(sql, origin, loaded) if origin else loaded
 
 
 def _not_counted_yet(sql: Sql, repeats: int, rows: str, *counted: str) -> int:
@@ -128,6 +132,7 @@ def _number_traces(sql: Sql) -> None:
 _TEXTS = ("input", "output", "messages")
 _FIELDS = (*_TEXTS, "timestamp", "duration_ms", "turns", "tool_calls", "tool_errors", "tools")
 _HAS_TEXT = "coalesce(nullif(input, ''), nullif(output, ''), messages) IS NOT NULL"
+_OTHER_TEXT = " OR ".join(f"given.{text} <> stored.{text}" for text in _TEXTS)
 _PLAIN_TURNS = "(coalesce(input, '') <> '')::INTEGER + (coalesce(output, '') <> '')::INTEGER"
 
 
@@ -147,8 +152,13 @@ def _load_traces(sql: Sql, replace: bool) -> tuple[int, int]:
     if sql.value("SELECT count(*) FROM trace_lines WHERE NOT opens"):
         conflicting = _note_conflicts(sql)
         _merge(sql, replace)
-        if not replace:
-            sql.run("INSERT INTO mismatched_lines SELECT line, key FROM conflicting_traces")
+        sql.run(
+            f"""
+            INSERT INTO mismatched_lines SELECT line, key FROM trace_lines given
+            JOIN (SELECT key, {_hashes()} FROM traces SEMI JOIN conflicting_traces USING (key)) stored USING (key)
+            WHERE {_OTHER_TEXT}
+            """
+        )
     added, with_text = sql.rows(
         "SELECT count(DISTINCT key) FILTER (NOT had_text), count(*) FROM trace_lines WHERE has_text"
     )[0]
@@ -194,8 +204,7 @@ def _note_conflicts(sql: Sql) -> int:
             )
             GROUP BY key
         )
-        SELECT position, line, key, id FROM later JOIN standing USING (key)
-        WHERE {" OR ".join(f"later.{text} <> standing.{text}" for text in _TEXTS)}
+        SELECT position, line, key, id FROM later given JOIN standing stored USING (key) WHERE {_OTHER_TEXT}
         """
     )
     conflicting: int = sql.value(
@@ -237,6 +246,7 @@ def _merge(sql: Sql, replace: bool) -> None:
         FROM traces stored JOIN given USING (key) WHERE {changed}
         """
     )
+    journal.before_rewriting(sql, "merged_traces", _OTHER_TEXT)
     replace_traces(
         sql,
         "merged_traces",
@@ -433,14 +443,8 @@ def _settle(sql: Sql, version: int, width: int, key: str, replace: bool) -> tupl
         """,
         key=key,
     )
-    overwritten = sql.value(
-        """
-        DELETE FROM results USING repeats
-        WHERE version = $version AND results.trace = repeats.trace AND results.trial = repeats.trial
-          AND replaced AND position = -1
-        """,
-        version=version,
-    )
+    losers = "(trace, trial) IN (SELECT trace, trial FROM repeats WHERE replaced AND position = -1)"
+    overwritten = journal.take_out(sql, "results", f"version = {version:d} AND {losers}") if replace else 0
     inserted = sql.value(
         """
         INSERT INTO results BY NAME
@@ -573,7 +577,7 @@ def _load_imported(sql: Sql, replace: bool) -> tuple[int, int]:
     )
     sql.run(
         """
-        INSERT INTO imported_labels
+        INSERT INTO imported_labels (trace, question, label, representative, superseded, created_at)
         SELECT trace, question, label, representative, false, coalesce(created_at::TIMESTAMP, $now)
         FROM label_winners WHERE is_new OR replaces ORDER BY question, trace
         """,
@@ -651,7 +655,8 @@ def _attach(sql: Sql) -> None:
     _map_labels(sql, "attached", in_order="label")
     sql.run(
         """
-        INSERT INTO imported_labels SELECT trace, question, label_id, representative, false, created_at
+        INSERT INTO imported_labels (trace, question, label, representative, superseded, created_at)
+        SELECT trace, question, label_id, representative, false, created_at
         FROM attached JOIN label_map USING (question, label)
         """
     )

@@ -142,3 +142,9 @@ def record_delivery(
         failure=failure,
         at=retry_at,
     )
+
+
+@writes
+def forget_events(sql: Sql, alert_id: int) -> None:
+    """The rule is quiet again, and its waiting messages are not sent."""
+    sql.run("DELETE FROM alert_events WHERE rule = $id", id=alert_id)

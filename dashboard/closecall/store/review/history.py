@@ -83,7 +83,7 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
             -- A save and its retry may both get in when they race.
             QUALIFY request_id IS NULL OR id = max(id) OVER (PARTITION BY trace, request_id)
             UNION ALL BY NAME
-            SELECT * EXCLUDE (superseded), 'import' AS source, NOT superseded AS stands
+            SELECT * EXCLUDE (superseded, import_id), 'import' AS source, NOT superseded AS stands
             FROM imported_labels WHERE {these}
         )
         SELECT given.* EXCLUDE (id) REPLACE (today.name AS label), t.id AS trace_id, t.dataset

@@ -17,8 +17,15 @@ from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
 from closecall.ui.data import import_preview
 from closecall.ui.shared.errors import on_page, showing_errors
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import message
-from closecall.workflows.data.importing import Preview, import_files, preview_files
+from closecall.ui.shared.text import code, message, plain, shorten
+from closecall.workflows.data.importing import (
+    Preview,
+    Remembered,
+    import_files,
+    preview_files,
+    recall,
+    unused_dataset,
+)
 
 _ROUND, _REPORT, _DRAFT = "import_round", "import_report", "import_draft"
 _LEFT_OUT = "(none)"
@@ -52,6 +59,25 @@ class _Draft:
         self.columns: list[str] = []
         self.previewed: ImportOptions | None = None
         self.outcome: Preview | InputError | None = None
+        self.is_new = True
+        self.remembered: Remembered | None = None
+
+    @property
+    def first_columns(self) -> list[str]:
+        return self.outcome.report.files[0].columns if isinstance(self.outcome, Preview) else self.columns
+
+    def fill(self, options: ImportOptions) -> None:
+        """Put these options in the form."""
+        self.mapping = dict(options.mapping)
+        dates = next(words for words, day_first in _DATE_ORDERS.items() if day_first is options.day_first)
+        scale = "{:g}:{:g}".format(*options.score_range) if options.score_range else ""
+        values = {name: getattr(options, name) or "" for name in ("classifier", "question", "dataset")}
+        values |= {name: getattr(options, name) for name in ("kind", *_SWITCHES)}
+        for name, value in (values | {"dates": dates, "score_range": scale}).items():
+            st.session_state[self.key(name)] = value
+
+    def enter(self, **values: object) -> None:
+        st.session_state.update({self.key(name): value for name, value in values.items()})
 
     def key(self, name: str) -> str:
         return f"import_{name}_{self.files}"
@@ -78,13 +104,24 @@ def last_report() -> ImportReport | None:
     return report
 
 
-def show(uploads: list[UploadedFile]) -> None:
+def forget_report() -> None:
+    """What it says was added may be gone."""
     st.session_state.pop(_REPORT, None)
+
+
+def show(uploads: list[UploadedFile]) -> None:
+    forget_report()
     files = "-".join(upload.file_id for upload in uploads)
     if _DRAFT not in st.session_state or st.session_state[_DRAFT].files != files:
         st.session_state[_DRAFT] = _Draft(files)
     draft: _Draft = st.session_state[_DRAFT]
     _refresh(draft, uploads)
+    if draft.is_new:
+        draft.is_new, draft.remembered = False, recall(store(), uploads[0].name, draft.first_columns)
+        if draft.remembered:
+            draft.fill(draft.remembered.options)
+            _refresh(draft, uploads)
+    _show_remembered(draft)
 
     form, view = st.columns([2, 3], border=True)
     with form:
@@ -100,6 +137,30 @@ def show(uploads: list[UploadedFile]) -> None:
         elif draft.outcome:
             st.error(message(draft.outcome.told(_as_control)), icon=":material/error:")
             st.caption("Correct the form on the left, or remove the file above and upload another.")
+
+
+def _show_remembered(draft: _Draft) -> None:
+    if not (remembered := draft.remembered) or not isinstance(draft.outcome, Preview):
+        return
+    earlier = remembered.earlier
+    # Named after its file, the earlier classifier may be this one in another week, or a rival.
+    offered = earlier.classifiers[0] if len(earlier.classifiers) == 1 else None
+    offered = None if offered in draft.outcome.report.classifiers or earlier.options.classifier else offered
+    is_filled = remembered.options != ImportOptions()
+    if not (offered or is_filled):
+        return
+
+    def start_afresh() -> None:
+        draft.remembered = None
+        draft.fill(ImportOptions())
+
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        text = f":material/history: These are the columns of {plain(earlier.source)} (import {earlier.id})."
+        st.markdown(text + " The form is filled in as it was then." * is_filled, width="stretch")
+        if offered:
+            st.button(f"Add to {code(offered)}", on_click=draft.enter, kwargs={"classifier": offered})
+        if is_filled:
+            st.button("Start afresh", on_click=start_afresh)
 
 
 def _as_control(remedy: Remedy) -> str:
@@ -216,6 +277,14 @@ def _show_action(draft: _Draft, report: ImportReport, uploads: list[UploadedFile
         for name, needed in (("skip_bad", report.rejected), ("replace", report.conflicts)):
             if needed or st.session_state.get(draft.key(name)):
                 _switch(draft, name)
+        if report.conflicts or report.overwritten.traces:
+            fresh = unused_dataset(store(), uploads[0].name)
+            st.button(
+                f"Use a new dataset, {code(shorten(fresh, 24))}",
+                help="For other traces that happen to have the same ids. Nothing is overwritten.",
+                on_click=draft.enter,
+                kwargs={"dataset": fresh, "replace": False},
+            )
     if not pressed:
         return
     bar = st.progress(0.0, "Reading")

@@ -23,6 +23,9 @@ def show(preview: Preview, wording: Wording) -> None:
     counts |= {"Already stored": report.duplicates, "Rejected": report.rejected}
     for column, (name, count) in zip(st.columns(len(counts)), counts.items(), strict=True):
         column.metric(name, f"{count:,}")
+    if report.overwritten:
+        words = f"Replacing overwrites {report.overwritten.summary}. Undoing the import restores them."
+        st.warning(plain(words), icon=":material/warning:")
     if rows := _first_rows(preview.sample):
         frame = pd.DataFrame(rows).dropna(axis="columns", how="all").fillna(MISSING)
         widths = {

@@ -10,6 +10,7 @@ from closecall.model.base import now
 from closecall.model.catalog import Version
 from closecall.model.filters import TraceFilter
 from closecall.store.data.deleting import Deletion, count_classifier_to_delete, count_traces_to_delete
+from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
@@ -76,7 +77,7 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
 
 @st.dialog("Delete for good?")
 def _confirm(what: str, doomed: Deletion, delete: Callable[[], Deletion]) -> None:
-    st.markdown(f"This removes {what} ({doomed.summary}). Only a backup can bring them back.")
+    st.markdown(f"This removes {what} ({plain(doomed.summary)}). Only a backup can bring them back.")
     with st.container(horizontal=True, horizontal_alignment="right"):
         if st.button("Keep them"):
             st.rerun()
@@ -84,4 +85,5 @@ def _confirm(what: str, doomed: Deletion, delete: Callable[[], Deletion]) -> Non
     if confirmed:
         with showing_errors(), st.spinner("Deleting"):
             st.session_state["deleted"] = f"{what}: {delete().summary}"
+            forget_report()
             st.rerun()

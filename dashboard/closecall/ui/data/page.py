@@ -9,8 +9,9 @@ from closecall.model.numbers import counted
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import list_datasets
-from closecall.ui.data import import_form, maintenance_panel
+from closecall.ui.data import import_form, maintenance_panel, past_imports
 from closecall.ui.shared.layout import header
+from closecall.ui.shared.notices import show_notices
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain, shorten
@@ -37,13 +38,14 @@ _EXAMPLES = [
 
 def show() -> None:
     with header("Data", "Import results, traces and gold labels, and see what is loaded."):
-        pass
+        show_notices()
     datasets, versions = list_datasets(store()), list_versions(store())
     uploads = import_form.uploader()
     if uploads:
         import_form.show(uploads)
     elif report := import_form.last_report():
         _show_outcome(report, versions)
+    past_imports.show()
     if datasets:
         _show_datasets(datasets)
         _show_results([version for version in versions if version.results])

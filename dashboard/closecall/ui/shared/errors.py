@@ -15,7 +15,7 @@ _COMMANDS = {
     "Calibrate": ("calibrate", "floor"),
     "Classifiers": ("add", "classifiers", "live", "modes", "relabel", "run", "runs"),
     "Compare": ("builtin", "compare"),
-    "Data": ("backup", "import"),
+    "Data": ("backup", "import", "imports"),
     "Settings": ("alerts", "connect", "connections"),
 }
 

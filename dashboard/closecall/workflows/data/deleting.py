@@ -1,12 +1,14 @@
-"""Deleting traces, or a classifier with the alert rules and webhooks that watch it."""
+"""Deleting traces or a classifier, and undoing an import. No alert is left about what has gone."""
 
+from closecall.model.base import now
 from closecall.model.filters import TraceFilter
+from closecall.model.past_imports import Undo
 from closecall.model.references import parse_reference
-from closecall.store.data import deleting
+from closecall.store.data import deleting, imports
 from closecall.store.data.deleting import Deletion
 from closecall.store.engine.sql import Store
-from closecall.store.monitoring.alerts import list_alerts
-from closecall.workflows.monitoring.alerts import remove_alert
+from closecall.store.monitoring.alerts import forget_events, list_alerts
+from closecall.workflows.monitoring.alerts import current_figure, remove_alert
 
 
 def describe_traces(wanted: TraceFilter) -> str:
@@ -17,13 +19,36 @@ def describe_traces(wanted: TraceFilter) -> str:
 
 
 def delete_traces(store: Store, wanted: TraceFilter) -> Deletion:
-    return deleting.delete_traces(store, wanted)
+    with store.hold():
+        deletion = deleting.delete_traces(store, wanted)
+        _settle_alerts(store, deletion.removed_classifiers, deletion.changed_classifiers)
+    return deletion
 
 
 def delete_classifier(store: Store, key: str) -> Deletion:
     with store.hold():
         deletion = deleting.delete_classifier(store, key)
-        for alert in list_alerts(store):
-            if parse_reference(alert.rule.classifier).key == key:
-                remove_alert(store, alert.id)
+        _settle_alerts(store, [key], [])
     return deletion
+
+
+def undo_import(store: Store, import_id: int, dry_run: bool = False) -> Undo:
+    with store.hold():
+        undo = imports.undo_import(store, import_id, dry_run)
+        if undo.undone:
+            _settle_alerts(store, undo.removed_classifiers, undo.changed_classifiers)
+    return undo
+
+
+def _settle_alerts(store: Store, removed: list[str], changed: list[str]) -> None:
+    """A rule with too few results stays as it is, so one that fired on what is gone would fire for ever."""
+    for alert in list_alerts(store):
+        key = parse_reference(alert.rule.classifier).key
+        if key in removed:
+            remove_alert(store, alert.id)
+        elif (
+            key in changed
+            and alert.firing
+            and not alert.rule.is_breached(current_figure(store, alert.rule, now())[1])
+        ):
+            forget_events(store, alert.id)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,19 @@ import pyarrow.compute as pc
 
 from closecall.importers.files.chunks import Chunk, record_chunks
 from closecall.importers.files.sources import read_source
-from closecall.importers.files.streams import files_in, open_bytes
+from closecall.importers.files.streams import files_in, open_bytes, stem_of
 from closecall.importers.findings import MAX_PROBLEMS, Findings, map_remedy
 from closecall.importers.reading import Reader
 from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.importers.tables.rows import Rows
+from closecall.model.amounts import Amounts
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
 from closecall.model.errors import ConflictError, InputError, Remedy, Wording, as_command
-from closecall.model.imports import Finding, ImportedFile, ImportOptions, ImportProblem, ImportReport
+from closecall.model.imports import Finding, ImportedFile, ImportOptions, ImportProblem, ImportReport, Origin
 from closecall.model.numbers import counted
+from closecall.model.past_imports import PastImport
+from closecall.store.data.imports import imports_with_columns
+from closecall.store.data.traces import dataset_names
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Store
 from closecall.store.loading.load import load
@@ -34,9 +38,12 @@ Progress = Callable[[int, int | None], None]
 FilePath = str | os.PathLike[str]
 
 _PREVIEW_ROWS = 6
+# These are true of one file's rows, not of every file with its columns.
+_ASKED_EACH_TIME = {"dry_run", "replace", "skip_bad", "random", "encoding", "sheet"}
+_NEW_DATASET = Remedy("If they are other traces", option="dataset", value="NAME")
 _CONFLICT_REMEDIES = (
     Remedy("To overwrite what they conflict with", option="replace"),
-    Remedy("If they are other traces", option="dataset", value="NAME"),
+    _NEW_DATASET,
     Remedy("If they are another classifier's answers", option="classifier", value="KEY"),
     map_remedy("If they are repeated attempts", "trial"),
 )
@@ -86,6 +93,26 @@ def preview_files(
         return Preview(staged.finish(store, wording), Rows(*staged.samples), staged.is_partial)
 
 
+@dataclass(frozen=True)
+class Remembered:
+    earlier: PastImport
+    options: ImportOptions  # How to read the new files as the earlier ones were read.
+
+
+def recall(store: Store, name: str, columns: list[str]) -> Remembered | None:
+    """The latest import of a file with these columns, and of this name if there is one."""
+    alike = imports_with_columns(store, columns) if columns else []
+    named = [one for one in alike if stem_of(one.files[0].name) == stem_of(name)]
+    for earlier in named or alike:
+        return Remembered(earlier, ImportOptions(**earlier.options.model_dump(exclude=_ASKED_EACH_TIME)))
+    return None
+
+
+def unused_dataset(store: Store, file_name: str) -> str:
+    stem, taken = stem_of(file_name)[:100], dataset_names(store)
+    return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in taken)
+
+
 def refusal(report: ImportReport, with_rows: bool = True) -> InputError:
     """Why a refused import stored nothing, and what would store it."""
     remedies = [
@@ -95,6 +122,15 @@ def refusal(report: ImportReport, with_rows: bool = True) -> InputError:
     summary = f"{counted(report.rejected, 'row')} cannot be imported, so nothing was stored."
     kind = ConflictError if report.conflicts == report.rejected else InputError
     return kind("\n".join([*(report.listed_problems if with_rows else ()), summary]), *remedies)
+
+
+def _other_text(overwritten: Amounts) -> Finding:
+    text = f"Replacing puts another text in {counted(overwritten.traces, 'trace')}."
+    if about := overwritten.model_copy(update={"traces": 0}):
+        text += (
+            f" What was said of the old text is taken out: {about.summary}. Undoing the import restores it."
+        )
+    return Finding(text, (_NEW_DATASET,))
 
 
 @contextmanager
@@ -185,6 +221,7 @@ class _Staged:
         loaded = load(
             store,
             *self._spools,
+            origin=Origin(files=self._files, options=options),
             replace=options.replace,
             skip_conflicts=options.skip_bad,
             dry_run=options.dry_run or blocked,
@@ -195,6 +232,8 @@ class _Staged:
         counts = loaded.model_dump(exclude={"conflict_examples", "notes"})
         if refused and not options.dry_run:
             counts |= dict.fromkeys(("traces", "results", "labels", "replaced"), 0) | {"classifiers": []}
+        if loaded.overwritten.traces:
+            self._notes.append(_other_text(loaded.overwritten))
         return ImportReport(
             **counts,
             rejected=self._rejected + loaded.conflicts,

@@ -1,0 +1,226 @@
+"""Listing past imports, and undoing one. Imports can be undone in any order."""
+
+import json
+from collections import Counter
+
+from closecall.model.amounts import Amounts
+from closecall.model.base import now
+from closecall.model.errors import ConflictError, NotFoundError, Remedy
+from closecall.model.past_imports import PastImport, Undo
+from closecall.store.data.deleting import drop_doomed, tidy
+from closecall.store.data.traces import replace_traces
+from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.loading.journal import ABOUT_TEXT
+from closecall.store.loading.load import attach_waiting_labels
+
+_REPLACED = [f"replaced_{table}" for table in ABOUT_TEXT]
+_TOUCHED = "trace IN (FROM touched)"
+# A row is restored only where no other has taken its place.
+_PLACES = {"results": "version, trace, trial", "imported_labels": "trace, question", "reviews": "id"}
+
+
+@reads
+def list_imports(sql: Sql, limit: int) -> list[PastImport]:
+    """Newest first."""
+    return _imports(sql, f"true ORDER BY id DESC LIMIT {limit:d}")
+
+
+@reads
+def find_import(sql: Sql, import_id: int) -> PastImport:
+    for found in _imports(sql, f"id = {import_id:d}") if abs(import_id) < 2**31 else ():
+        return found
+    raise NotFoundError(f"There is no import {import_id}.", Remedy("To list them", "imports"))
+
+
+@reads
+def imports_with_columns(sql: Sql, columns: list[str]) -> list[PastImport]:
+    """The latest that still stand and whose first file had these columns, in any order."""
+    same = "list_sort((account -> '$.files[0].columns')::TEXT[]) = list_sort($columns::TEXT[])"
+    return _imports(sql, f"undone_at IS NULL AND {same} ORDER BY id DESC LIMIT 100", columns=columns)
+
+
+def _imports(sql: Sql, condition: str, **values: object) -> list[PastImport]:
+    rows = sql.records(
+        f"SELECT * EXCLUDE (merged_labels, numbered_labels) FROM imports WHERE {condition}", **values
+    )
+    return [PastImport(**json.loads(row.pop("account")), **row) for row in rows]
+
+
+@writes
+def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
+    """A dry run does all the work and rolls it back, so what it says is what an undo would do."""
+    if find_import(sql, import_id).undone_at:
+        raise ConflictError(f"Import {import_id} is already undone. To have it back, import its file again.")
+    if dry_run:
+        sql.discard()
+    sql.run("UPDATE imports SET undone_at = $now WHERE id = $id", id=import_id, now=now())
+    own = f"import_id = {import_id:d}"
+    sql.run(
+        "CREATE TEMP TABLE touched AS "
+        + " UNION ".join(
+            [
+                f"SELECT key AS trace FROM traces WHERE {own}",
+                *(
+                    f"SELECT trace FROM {table} WHERE {own}"
+                    for table in (*ABOUT_TEXT, *_REPLACED, "replaced_traces")
+                ),
+            ]
+        )
+    )
+    answers = (
+        f"(FROM results UNION ALL BY NAME FROM replaced_results) WHERE {own} OR replaced_by = {import_id:d}"
+    )
+    versions = dict(
+        sql.rows(f"SELECT id, classifier FROM versions WHERE id IN (SELECT version FROM {answers})")
+    )
+    with_text = "SELECT count(*) FROM traces WHERE has_text AND key IN (FROM touched)"
+    texts_before = sql.value(with_text)
+
+    removed = _remove_rows(sql, import_id)
+    restored = Counter(labels=_reinstate_labels(sql))
+    # What an earlier undo had to leave, because this import needed it, can now go too.
+    undone: int | None = 2**31 - 1
+    while undone := _undone_before(sql, undone):
+        restored["traces"] += _restore_traces(sql, undone)
+        restored.update(_restore_rows(sql, undone))
+        _remove_traces(sql, undone)
+    for column, ids in {"merged_into": "merged_labels", "number": "numbered_labels"}.items():
+        changed = f"SELECT unnest({ids}) FROM imports WHERE id = {import_id:d}"
+        sql.run(f"UPDATE labels SET {column} = NULL WHERE id IN ({changed})")
+    removed_classifiers = tidy(sql, list(versions))
+    attach_waiting_labels(sql)
+    kept = f"SELECT key FROM traces WHERE {own} UNION SELECT key FROM replaced_traces WHERE {own}"
+    return Undo(
+        import_id=import_id,
+        undone=not dry_run,
+        removed=removed.model_copy(update={"traces": texts_before - sql.value(with_text)}),
+        removed_classifiers=removed_classifiers,
+        restored=Amounts(**restored),
+        kept_traces=sql.value(f"SELECT count(*) FROM ({kept})"),
+        kept_reviews=sql.value(f"SELECT count(DISTINCT (trace, question)) FROM kept_reviews WHERE {_TOUCHED}")
+        - restored["reviews"],
+        changed_classifiers=sorted(set(versions.values())),
+    )
+
+
+def _remove_rows(sql: Sql, import_id: int) -> Amounts:
+    own = f"import_id = {import_id:d}"
+    # A label that came without a question was copied, with its time, to each classifier that took it.
+    waiting = " UNION ALL ".join(
+        f"SELECT trace, created_at FROM {table} WHERE {own} AND question = ''"
+        for table in ("imported_labels", "replaced_imported_labels")
+    )
+    sql.run(f"CREATE TEMP TABLE waiting AS {waiting}")
+    labels = sql.value(
+        f"""
+        SELECT count(*) FROM imported_labels given
+        ANTI JOIN (FROM imported_labels WHERE question = '') original
+            ON given.question <> '' AND given.trace = original.trace AND given.created_at = original.created_at
+        WHERE {own} AND NOT superseded
+        """
+    )
+    deleted = {table: sql.value(f"DELETE FROM {table} WHERE {own}") for table in (*ABOUT_TEXT, *_REPLACED)}
+    for table in ("imported_labels", "replaced_imported_labels"):
+        sql.run(f"DELETE FROM {table} WHERE (trace, created_at) IN (SELECT trace, created_at FROM waiting)")
+    return Amounts(results=deleted["results"], labels=labels + deleted["reviews"], reviews=deleted["reviews"])
+
+
+def _reinstate_labels(sql: Sql) -> int:
+    """Where the label that stood is gone, the one before it stands again."""
+    count: int = sql.value(
+        f"""
+        UPDATE imported_labels SET superseded = false WHERE rowid IN (
+            SELECT arg_max(rowid, (coalesce(import_id, 0), created_at)) FROM imported_labels WHERE {_TOUCHED}
+            GROUP BY trace, question HAVING bool_and(superseded)
+        )
+        """
+    )
+    return count
+
+
+def _undone_before(sql: Sql, later: int | None) -> int | None:
+    """The latest undone import before this one that still has rows on the touched traces, or has set some aside."""
+    marks = [
+        "SELECT import_id FROM traces WHERE key IN (FROM touched)",
+        *(f"SELECT replaced_by FROM {table} WHERE {_TOUCHED}" for table in (*_REPLACED, "replaced_traces")),
+    ]
+    undone: int | None = sql.value(
+        f"SELECT max(id) FROM imports WHERE undone_at IS NOT NULL AND id < $later AND id IN ({' UNION '.join(marks)})",
+        later=later,
+    )
+    return undone
+
+
+def _restore_traces(sql: Sql, undone: int) -> int:
+    """A text stays if anything has been said of it since. Returns how many got another text back."""
+    since = "coalesce(import_id > $id, created_at >= (SELECT created_at FROM imports WHERE id = $id))"
+    said = " UNION ".join(
+        [
+            *(f"SELECT trace FROM {table} WHERE {since}" for table in ABOUT_TEXT),
+            *(f"SELECT trace FROM {table} WHERE {since} AND replaced_by > $id" for table in _REPLACED),
+        ]
+    )
+    sql.run(
+        f"""
+        CREATE OR REPLACE TEMP TABLE returning_traces AS
+        SELECT old.* FROM replaced_traces old JOIN traces t USING (key)
+        WHERE replaced_by = $id AND t.import_id = $id AND {_TOUCHED} AND (
+            (old.input, old.output, old.messages) IS NOT DISTINCT FROM (t.input, t.output, t.messages)
+            OR trace NOT IN ({said})
+        )
+        """,
+        id=undone,
+    )
+    replace_traces(
+        sql, "returning_traces", "SELECT * EXCLUDE (replaced_by, trace, other_text) FROM returning_traces"
+    )
+    sql.run(
+        "DELETE FROM replaced_traces WHERE replaced_by = $id AND key IN (SELECT key FROM returning_traces)",
+        id=undone,
+    )
+    count: int = sql.value("SELECT count(*) FROM returning_traces WHERE other_text")
+    return count
+
+
+def _restore_rows(sql: Sql, undone: int) -> dict[str, int]:
+    """None comes back to a trace that still has another text."""
+    for table, place in _PLACES.items():
+        sql.run(
+            f"""
+            CREATE OR REPLACE TEMP TABLE returning_{table} AS
+            SELECT *, rowid AS row FROM replaced_{table} WHERE replaced_by = $id AND {_TOUCHED}
+            AND trace NOT IN (SELECT trace FROM replaced_traces WHERE other_text AND replaced_by >= $id)
+            AND NOT EXISTS (
+                FROM {table} taken WHERE {" AND ".join(f"taken.{c} = replaced_{table}.{c}" for c in place.split(", "))}
+            )
+            """,
+            id=undone,
+        )
+        sql.run(f"DELETE FROM replaced_{table} WHERE rowid IN (SELECT row FROM returning_{table})")
+        rows = f"SELECT * EXCLUDE (replaced_by, row) FROM returning_{table}"
+        if table == "results":  # The trace's time may have changed meanwhile.
+            own = "COLUMNS(lambda name: NOT starts_with(name, 'trace_'))"
+            rows = f"FROM (SELECT {own} FROM ({rows})) JOIN trace_copies USING (trace)"
+        sql.run(f"INSERT INTO {table} BY NAME {rows}")
+    _reinstate_labels(sql)
+    return sql.records(
+        """
+        WITH reviewed AS (SELECT DISTINCT trace, question FROM returning_reviews)
+        SELECT (SELECT count(*) FROM returning_results) AS results, (SELECT count(*) FROM reviewed) AS reviews,
+               count(*) AS labels
+        FROM (FROM reviewed UNION SELECT trace, question FROM returning_imported_labels WHERE question <> '')
+        """
+    )[0]
+
+
+def _remove_traces(sql: Sql, undone: int) -> None:
+    needed = " UNION ".join(
+        f"SELECT trace FROM {table}" for table in (*ABOUT_TEXT, *_REPLACED, "replaced_traces")
+    )
+    sql.run(
+        f"""
+        CREATE OR REPLACE TEMP TABLE doomed AS
+        SELECT key FROM traces WHERE import_id = {undone:d} AND key IN (FROM touched) AND key NOT IN ({needed})
+        """
+    )
+    drop_doomed(sql)

@@ -1,0 +1,90 @@
+"""Records an import inside its own transaction: its number, and the rows that it takes out."""
+
+from closecall.model.amounts import Amounts
+from closecall.model.base import now
+from closecall.model.imports import Loaded, Origin
+from closecall.model.past_imports import Account
+from closecall.store.engine.sql import Sql
+
+# The tables whose rows are about a trace's text. Each has a twin, `replaced_TABLE`.
+ABOUT_TEXT = ("results", "imported_labels", "reviews")
+_THIS = "getvariable('import_id')::INTEGER"
+
+
+def begin(sql: Sql) -> None:
+    """From here on, the rows that this transaction writes carry the import's number."""
+    sql.run(f"SET VARIABLE import_id = {sql.value('SELECT coalesce(max(id), 0) + 1 FROM imports'):d}")
+    sql.run("CREATE TEMP TABLE labels_before AS SELECT id, merged_into, number FROM labels")
+
+
+def take_out(sql: Sql, table: str, condition: str) -> int:
+    """Delete rows, keeping them for an undo."""
+    keep = f"SELECT *, {_THIS} AS replaced_by FROM {table} WHERE {condition} AND {_THIS} IS NOT NULL"
+    sql.run(f"INSERT INTO replaced_{table} BY NAME {keep}")
+    deleted: int = sql.value(f"DELETE FROM {table} WHERE {condition}")
+    return deleted
+
+
+def before_rewriting(sql: Sql, staged: str, other_text: str) -> None:
+    """Keep the traces that `staged` will replace. Where it brings another text, their answers and labels go too.
+
+    `other_text` is a condition on `stored` and `given`.
+    """
+    sql.run(
+        f"""
+        CREATE OR REPLACE TEMP TABLE rewritten AS
+        SELECT stored.*, {_THIS} AS replaced_by, key AS trace, coalesce({other_text}, false) AS other_text
+        FROM traces stored JOIN {staged} given USING (key)
+        """
+    )
+    sql.run("INSERT INTO replaced_traces BY NAME FROM rewritten WHERE coalesce(import_id, 0) <> replaced_by")
+    if sql.value("SELECT count(*) FROM rewritten WHERE other_text"):
+        for table in ABOUT_TEXT:
+            take_out(sql, table, "trace IN (SELECT trace FROM rewritten WHERE other_text)")
+
+
+def finish(sql: Sql, origin: Origin, loaded: Loaded) -> Loaded:
+    """An import that changed nothing is not recorded."""
+    number = sql.value(f"SELECT {_THIS}")
+    replaced = _replaced(sql) if loaded.replaced else Amounts()
+    added = Amounts(traces=loaded.traces, results=loaded.results, labels=loaded.labels)
+    changed = added or any(
+        sql.rows(f"SELECT 1 FROM {table} WHERE import_id = {number:d} LIMIT 1")
+        for table in ("traces", *ABOUT_TEXT)
+    )
+    if not (changed and loaded.stored):
+        return loaded.model_copy(update={"overwritten": replaced})
+    datasets = sql.column("SELECT DISTINCT dataset FROM trace_keys ORDER BY ALL")
+    account = Account(
+        **dict(origin), datasets=datasets, classifiers=loaded.classifiers, added=added, replaced=replaced
+    )
+    sql.run(
+        """
+        INSERT INTO imports SELECT $id, $account,
+            coalesce(list(id) FILTER (was.merged_into IS NULL AND labels.merged_into IS NOT NULL), []),
+            coalesce(list(id) FILTER (was.number IS NULL AND labels.number IS NOT NULL), []), $now, NULL
+        FROM labels JOIN labels_before was USING (id)
+        """,
+        id=number,
+        account=account.model_dump_json(exclude_defaults=True),
+        now=now(),
+    )
+    return loaded.model_copy(update={"overwritten": replaced, "import_id": number})
+
+
+def _replaced(sql: Sql) -> Amounts:
+    (counts,) = sql.records(
+        f"""
+        WITH reviewed AS (SELECT DISTINCT trace, question FROM replaced_reviews WHERE replaced_by = {_THIS}),
+        labelled AS (
+            FROM reviewed
+            UNION SELECT trace, question FROM replaced_imported_labels WHERE replaced_by = {_THIS} AND question <> ''
+            UNION SELECT trace, question FROM imported_labels
+            SEMI JOIN (FROM imported_labels WHERE superseded) USING (trace, question) WHERE import_id = {_THIS}
+        )
+        SELECT (SELECT count(*) FROM replaced_traces WHERE replaced_by = {_THIS} AND other_text) AS traces,
+               (SELECT count(*) FROM replaced_results WHERE replaced_by = {_THIS}) AS results,
+               (SELECT count(*) FROM labelled) AS labels, (SELECT count(*) FROM reviewed) AS reviews
+        """
+    )
+    return Amounts(**counts)

@@ -128,8 +128,11 @@ def shared_data():
 
 @pytest.fixture
 def provider():
+    from closecall.engines.pacing import shared_pacer
+
     with FakeProvider() as provider:
         yield provider
+    shared_pacer.cache_clear()  # A wait that it asked for must not reach the next user of its port.
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ AT_ONCE = {"retry-after-ms": "1"}
 @pytest.mark.parametrize(
     "fault",
     [
-        *("request_timeout", "rate_limited", "server_error", "bad_gateway", "unavailable"),
+        *("request_timeout", "server_error", "bad_gateway", "unavailable"),
         *("edge_timeout", "overloaded", "error_in_200"),
     ],
 )
@@ -35,7 +35,7 @@ def test_a_dropped_connection_is_retried(provider):
     [
         ("unknown_model", "HTTP 400: Unknown model"),
         ("too_many_options", "HTTP 400: A question has too many options or levels."),
-        ("ollama_error", "HTTP 400: choice questions take 2 to 26 options"),
+        ("guardrail", "HTTP 403: Request blocked: a pattern matched"),
         ("moderated", "HTTP 403: The input was flagged by moderation"),
         ("not_found", "HTTP 404: Not Found. Check the URL, model and engine of connection fake."),
         ("invalid", "HTTP 422: body.state: Not valid"),
@@ -47,7 +47,7 @@ def test_a_lasting_fault_is_an_error_without_a_retry(provider, fault, message):
     assert (answer.error, answer.model, answer.cost, len(provider.requests)) == (message, None, None, 1)
 
 
-@pytest.mark.parametrize("fault", ["bad_key", "denied", "no_credit", "no_quota"])
+@pytest.mark.parametrize("fault", ["bad_key", "denied", "no_credit", "no_quota", "bad_gemini_key"])
 def test_a_bad_key_or_spent_credit_is_fatal(provider, fault):
     provider.fail(fault)
     with pytest.raises(AccessError):
@@ -67,10 +67,12 @@ def test_retry_after_is_waited_for_and_milliseconds_win(provider):
 
 
 @pytest.mark.parametrize("as_date", [False, True])
-def test_a_retry_that_would_outlast_the_timeout_is_not_made(provider, as_date):
+def test_a_test_does_not_sit_out_a_long_wait_or_send_during_it(provider, as_date):
     wait = formatdate(time.time() + 600, usegmt=True) if as_date else "600"
     provider.fail("rate_limited", headers={"retry-after": wait})
-    assert ask(provider, DESK).error == "HTTP 429: Rate limit exceeded"
+    for _ in range(2):
+        with pytest.raises(AccessError, match=r"asks us to wait until .* \(HTTP 429: Rate limit exceeded\)"):
+            ask(provider, DESK)
     assert len(provider.requests) == 1
 
 
@@ -78,6 +80,37 @@ def test_a_retry_that_would_outlast_the_timeout_is_not_made(provider, as_date):
 def test_a_slow_provider_times_out(provider, fault):
     provider.fail(fault)
     assert ask(provider, changed(DESK, timeout_ms=200)).error == "Timed out: no answer within 200 ms"
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("fault", ["rate_limited", "in_flight_budget"])
+def test_being_told_to_wait_uses_up_neither_retries_nor_the_timeout(provider, fault):
+    provider.fail(fault, times=4, headers={"retry-after-ms": "150"})
+    assert ask(provider, changed(DESK, timeout_ms=500)).choice == "baggage"
+
+
+@pytest.mark.parametrize(
+    ("fault", "states"),
+    [
+        ("overloaded", ["refused", "billed"]),
+        ("error_in_200", ["refused", "billed"]),
+        ("disconnect", ["unanswered", "billed"]),
+        ("edge_timeout", ["unanswered", "billed"]),
+        ("not_json", ["unanswered"]),
+        ("refusal", ["billed"]),
+    ],
+)
+def test_each_attempt_is_in_the_ledger(provider, fault, states):
+    provider.fail(fault, headers=AT_ONCE)
+    ask(provider, DESK, calls=(calls := {}))
+    assert [call.state for call in calls.values()] == states
+
+
+def test_a_provider_that_cannot_be_reached_bills_nothing():
+    with FakeProvider() as provider:
+        pass
+    assert "Could not reach" in ask(provider, changed(DESK, timeout_ms=300), calls=(calls := {})).error
+    assert [call.state for call in calls.values()] == ["refused"]
 
 
 def test_each_classifier_in_a_shared_request_keeps_its_own_timeout(provider):

@@ -1,10 +1,20 @@
 import pytest
 
 from closecall.model.connections import Connection
+from closecall.store.engine.project import ProjectStore
 from closecall.workflows.classifiers.definitions import save_definitions
 from closecall.workflows.runs.connections import save_connection
+from support.bills import assert_bills_agree
 from support.engine_helpers import DESK, MET, RUDE
 from support.seeding import seed
+
+
+@pytest.fixture
+def provider(provider, db):
+    """Every test here ends by checking our ledger against what the provider would bill."""
+    yield provider
+    if provider.requests:
+        assert_bills_agree(ProjectStore(db), provider)
 
 
 @pytest.fixture

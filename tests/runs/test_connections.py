@@ -22,12 +22,12 @@ from support.engine_helpers import DESK, MET, RUDE, TRACE, changed
 @pytest.mark.parametrize(
     ("base", "engine", "path"),
     [
-        ("", "decisions", "/v1/systemone"),
-        ("/v1/", "decisions", "/v1/systemone"),
-        ("/api", "llm", "/api/v1/chat/completions"),
-        ("/v1beta/openai", "llm", "/v1beta/openai/chat/completions"),
-        ("/v1/chat/completions", "llm", "/v1/chat/completions"),
-        ("/api/alpha/decisions", "decisions", "/api/alpha/decisions"),
+        ("", "systemone", "/v1/systemone"),
+        ("/v1/", "systemone", "/v1/systemone"),
+        ("/api", "chat", "/api/v1/chat/completions"),
+        ("/v1beta/openai", "chat", "/v1beta/openai/chat/completions"),
+        ("/v1/chat/completions", "chat", "/v1/chat/completions"),
+        ("/api/alpha/decisions", "systemone", "/api/alpha/decisions"),
     ],
 )
 def test_a_base_url_works_as_providers_document_it(base, engine, path):
@@ -46,6 +46,10 @@ def test_a_base_url_works_as_providers_document_it(base, engine, path):
         ("~typesafe/jev-latest", "decisions", True),
         ("typesafe-ai/jev", "decisions", True),
         ("typesafe-jev-1.13.0", "decisions", False),
+        ("typesafe/jev-router", "llm", False),
+        ("openai/gpt-6-luna-decisions", "decisions", False),
+        ("gemini-decision-1", "decisions", False),
+        ("nimble", "decisions", False),
         ("jevons-7b", "llm", False),
     ],
 )
@@ -61,6 +65,9 @@ def test_a_models_id_tells_its_engine_and_whether_it_moves(model, engine, moves)
         {"url": "http://me:hunter2@localhost"},
         {"url": "http://localhost?key=hunter2"},
         {"key_env": "sk_hunter2"},
+        {"extra": '{"api_key": "hunter2"}'},
+        {"extra": "hunter2"},
+        {"extra": {"model": "hunter2"}},
     ],
 )
 def test_a_bad_field_is_named_and_not_repeated(fields):
@@ -96,7 +103,7 @@ def test_the_environment_alone_is_enough_and_stays_the_default(store, connect, p
 
     connect(store, "chat", model="chatty", default=True)
     assert [(c.name, c.default) for c in list_connections(store)] == [("chat", True), ("typesafe-env", False)]
-    assert route_for(store, DESK).engine == "llm"
+    assert route_for(store, DESK).api == "chat"
     assert route_for(store, changed(DESK, model="jev-latest")).connection.name == "typesafe-env"
 
 

@@ -37,6 +37,9 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     click("Start run")
     expect(page.get_by_text("These traces are being answered")).to_be_visible()
     click("Cancel")
+    expect(page.get_by_text("It waits for 6 calls under way")).to_be_visible()
+    click("Stop now")
+    expect(page.get_by_text("6 unanswered calls may be billed")).to_be_visible()
     expect(page.get_by_text("Cancelled")).to_be_visible()
     settle(page)
 

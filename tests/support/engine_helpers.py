@@ -1,13 +1,13 @@
 """Calls an engine directly, without a database."""
 
-import threading
 from contextlib import closing
 
 from closecall.engines.chat import ChatEngine
 from closecall.engines.decisions import DecisionsEngine
 from closecall.engines.evidence import evidence_of
+from closecall.engines.ledger import Ledger
 from closecall.engines.transport import Transport
-from closecall.model.connections import Connection
+from closecall.model.connections import Connection, Route
 from closecall.model.definitions import Definition
 from closecall.model.traces import Message, Trace
 
@@ -26,12 +26,15 @@ def conversation(*texts):
     return Trace(id="long", messages=[Message(role=roles[i % 2], content=t) for i, t in enumerate(texts)])
 
 
-def ask(provider, *definitions, trace=TRACE, model="jev-latest", key=None, **settings):
+def ask(provider, *definitions, trace=TRACE, model="jev-latest", key=None, calls=None, **settings):
+    """`calls` collects each call as the ledger last saw it."""
     connection = Connection(
         name="fake", url=provider.url, model=model, **{"requests_per_minute": 10**6} | settings
     )
-    kind = connection.engine_for()
-    with closing(Transport(connection, kind, key or provider.key, threading.Event())) as transport:
-        engine = (DecisionsEngine if kind == "decisions" else ChatEngine)(transport, model)
-        answers = engine.ask(evidence_of(trace, definitions[0]), definitions)
+    route = Route(connection, connection.api_for(connection.engine_for()), model)
+    calls = {} if calls is None else calls
+    ledger = Ledger("test", lambda call: calls.update({call.id: call}))
+    with closing(Transport(route, key or provider.key)) as transport:
+        engine = (ChatEngine if route.api == "chat" else DecisionsEngine)(transport)
+        answers = engine.ask(evidence_of(trace, definitions[0]), definitions, ledger)
     return answers[0] if len(answers) == 1 else answers

@@ -1,4 +1,4 @@
-"""A strict stand-in for model providers, on loopback. It speaks System One and chat completions.
+"""A strict stand-in for model providers, on loopback. It speaks three decision formats, and chat.
 
     with FakeProvider() as provider:
         provider.url, provider.key          # for a connection
@@ -6,6 +6,7 @@
         provider.fail("overloaded", times=2)
         provider.fail("refusal", times=None, when="text in the request")
         provider.requests                   # the bodies received, in order
+        provider.bill, provider.charges     # what it would bill: a request counts once work on it starts
 
 Its answers are made up. By default the label that the evidence names most often wins with 0.9
 (a noul is true when the evidence holds "true" or "yes"); with none named, the first wins with 0.6.
@@ -23,6 +24,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.fake_dialects import DIALECTS
 from support.fake_wire import (
     HTTP_FAULTS,
     REPLY_FAULTS,
@@ -30,6 +32,7 @@ from support.fake_wire import (
     chat_reply,
     check_chat,
     check_decisions,
+    check_logprobs,
     decisions_reply,
     tokens_in,
 )
@@ -37,7 +40,8 @@ from support.fake_wire import (
 KEY = "fake-key-5f1c9a7e30b2"
 CONNECTION_FAULTS = ("hang", "disconnect", "trickle")
 DECISION_ROUTES = ("/v1/systemone", "/api/v1/systemone", "/api/alpha/decisions")
-CHAT_ROUTES = ("/v1/chat/completions", "/api/v1/chat/completions")
+CHAT_ROUTES = ("/v1/chat/completions", "/api/v1/chat/completions", "/openai/v1/chat/completions")
+ALL_ROUTES = (*DECISION_ROUTES, *DIALECTS, *CHAT_ROUTES)
 
 
 def most_named(evidence, instructions, labels):
@@ -70,7 +74,16 @@ class FakeProvider:
         latency=0.0,
         requests_per_minute=None,
         window=60.0,  # The seconds over which the rate limit is counted.
+        tokens_per_second=None,
+        routes=ALL_ROUTES,
         context_tokens=32_000,
+        truncates=False,  # Cut a long prompt and answer anyway, as Ollama's chat route and Laya do.
+        ollama=False,  # Its limit of 26 options, and its words for a long prompt.
+        reasoning=False,  # Logprobs get a 403 unless `reasoning_effort` is none.
+        most_logprobs=20,
+        thinking_tokens=0,  # Billed as output, and shown only in the total, as by Gemini.
+        prices=(0.042, 0),  # US dollars for a million tokens.
+        upstream_cost=None,  # With the user's own key at OpenRouter, `cost` is only its fee.
         resolved_model="jev-1.13.0",
         logprobs=True,
         rejects=(),  # Chat parameters that get a 400.
@@ -82,6 +95,18 @@ class FakeProvider:
         self.requests_per_minute, self.window = requests_per_minute, window
         self.resolved_model, self.logprobs, self.rejects = resolved_model, logprobs, rejects
         self.cost, self.decide, self.json_reply = cost, decide, json_reply
+        self.tokens_per_second, self.routes, self.truncates, self.ollama = (
+            tokens_per_second,
+            routes,
+            truncates,
+            ollama,
+        )
+        self.reasoning, self.most_logprobs, self.thinking_tokens = reasoning, most_logprobs, thinking_tokens
+        self.prices, self.upstream_cost = prices, upstream_cost
+        self.charges = []
+        self.tokens = []  # (time of arrival, input tokens)
+        self.gate = threading.Event()  # While it is clear, replies are held back.
+        self.gate.set()
         self.requests = []
         self.paths = []
         self.log = []  # (time of arrival, status)
@@ -99,6 +124,7 @@ class FakeProvider:
 
     def __exit__(self, *_):
         self._closing.set()
+        self.gate.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -109,6 +135,10 @@ class FakeProvider:
     @property
     def statuses(self):
         return Counter(status for _, status in self.log)
+
+    @property
+    def bill(self):
+        return sum(self.charges)
 
     def fail(self, name, times=1, *, when="", after=0, headers=None):
         """Spoil `times` requests (None: all) whose body holds `when`, once `after` of them have passed."""
@@ -130,17 +160,22 @@ class FakeProvider:
             return fault
         return None
 
-    def _admit(self):
-        if self.requests_per_minute is None:
-            return
+    def _admit(self, tokens):
         now = time.monotonic()
-        while self._admitted and self._admitted[0] <= now - self.window:
+        while self._admitted and self._admitted[0][0] <= now - self.window:
             self._admitted.popleft()
-        if len(self._admitted) >= self.requests_per_minute * self.window / 60:
-            wait = self._admitted[0] + self.window - now
+        too_many = (
+            self.requests_per_minute and len(self._admitted) >= self.requests_per_minute * self.window / 60
+        )
+        too_much = self.tokens_per_second and (
+            sum(count for _, count in self._admitted) >= self.tokens_per_second * self.window
+        )
+        if too_many or too_much:
+            wait = self._admitted[0][0] + self.window - now
             headers = {"retry-after": str(math.ceil(wait)), "retry-after-ms": str(math.ceil(wait * 1000))}
             raise Refusal(*HTTP_FAULTS["rate_limited"], headers)
-        self._admitted.append(now)
+        self._admitted.append((now, tokens))
+        self.tokens.append((now, tokens))
 
     def _distribution(self, evidence, instructions, labels):
         decided = self.decide(evidence, instructions, labels)
@@ -157,40 +192,73 @@ class FakeProvider:
         with self._lock:
             self.requests.append(body)
             self.paths.append(path)
-            if path not in DECISION_ROUTES + CHAT_ROUTES:
+            if path not in self.routes:
                 raise Refusal(*HTTP_FAULTS["not_found"])
-            if self.key and headers.get("Authorization") != f"Bearer {self.key}":
+            if path.startswith("/v1beta"):
+                if self.key and (headers.get("x-goog-api-key") != self.key or "Authorization" in headers):
+                    raise Refusal(*HTTP_FAULTS["bad_gemini_key"])
+            elif self.key and headers.get("Authorization") != f"Bearer {self.key}":
                 # Echoed, as real providers do, so that tests can see it scrubbed.
                 sent = headers.get("Authorization", "").removeprefix("Bearer ")
                 raise Refusal(401, {"error": {"code": 401, "message": f"Incorrect API key: {sent}"}})
             if not headers.get("Content-Type", "").startswith("application/json"):
                 raise Refusal(415, {"detail": "Send application/json"})
-            self._admit()
+            self._admit(270 + tokens_in(body))
             fault = self._next_fault(text)
         name = fault.name if fault else None
         if name in HTTP_FAULTS:
             raise Refusal(*HTTP_FAULTS[name], fault.headers)
-        if path in DECISION_ROUTES:
-            check_decisions(body, self.context_tokens)
-        else:
-            check_chat(body, self.context_tokens, self.rejects)
-        self._closing.wait(600 if name == "hang" else self.latency)
-        if path in DECISION_ROUTES:
-            reply = decisions_reply(body, self._distribution, name)
-            reply["model"] = self.resolved_model
-            reply["usage"] = {"input_tokens": 270 + tokens_in(body), "output_tokens": 20}
-        else:
-            reply = chat_reply(body, self._distribution, name, self.logprobs, self.json_reply)
-            reply["usage"] = {"prompt_tokens": tokens_in(body["messages"]), "completion_tokens": 8}
+        reply = self._chat(body, name) if path in CHAT_ROUTES else self._decide(path, body, name)
         if self.cost is not None:
             reply["usage"]["cost"] = self.cost
+        if self.upstream_cost is not None:
+            details = {"upstream_inference_cost": self.upstream_cost}
+            reply["usage"] |= {"cost": self.cost or 0, "is_byok": True, "cost_details": details}
         if name == "no_usage":
             reply["usage"] = {}
         return name, "{not json" if name == "not_json" else reply
 
+    def _work(self, sent, received, fault):
+        """The bill stands whether or not the caller waits for the reply."""
+        listed = (sent * self.prices[0] + received * self.prices[1]) / 1e6
+        is_reported = (self.cost, self.upstream_cost) != (None, None)
+        self.charges.append((self.cost or 0) + (self.upstream_cost or 0) if is_reported else listed)
+        self._closing.wait(600 if fault == "hang" else self.latency)
+        self.gate.wait()
+
+    def _decide(self, path, body, fault):
+        dialect = DIALECTS.get(path)
+        asked = dialect.read(body) if dialect else body
+        check_decisions(asked, math.inf if self.truncates else self.context_tokens, self.ollama)
+        sent, cut = 270 + tokens_in(asked), self.truncates and tokens_in(asked) > self.context_tokens
+        if cut:
+            sent, asked = (
+                self.context_tokens,
+                asked | {"state": json.dumps(asked["state"])[: 3 * self.context_tokens]},
+            )
+        self._work(sent, 0 if dialect else 20, fault)
+        reply = decisions_reply(asked, self._distribution, fault)
+        if dialect:
+            return dialect.write(reply["answers"], body, sent, fault)
+        usage = {"input_tokens": sent, "output_tokens": 20} | ({"truncated": True} if cut else {})
+        return reply | {"model": self.resolved_model, "usage": usage}
+
+    def _chat(self, body, fault):
+        check_chat(body, math.inf if self.truncates else self.context_tokens, self.rejects)
+        check_logprobs(body, self.reasoning, self.most_logprobs)
+        sent = min(tokens_in(body["messages"]), self.context_tokens)
+        self._work(sent, 8 + self.thinking_tokens, fault)
+
+        def distribution(evidence, *question):  # It is the start that goes.
+            return self._distribution(evidence[-4 * self.context_tokens :], *question)
+
+        reply = chat_reply(body, distribution, fault, self.logprobs, self.json_reply)
+        total = sent + 8 + self.thinking_tokens
+        return reply | {"usage": {"prompt_tokens": sent, "completion_tokens": 8, "total_tokens": total}}
+
 
 class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
+    request_queue_size = 256
     block_on_close = False
 
     def handle_error(self, request, client_address):

@@ -1,4 +1,4 @@
-"""The fake provider's two wire formats: what each accepts, answers and gets wrong. Shares no product code."""
+"""What the fake provider accepts, answers and gets wrong on System One and chat. Shares no product code."""
 
 import json
 import math
@@ -18,12 +18,28 @@ HTTP_FAULTS = {
         400,
         {"error": {"code": 400, "message": "request is over the limit", "type": "exceed_context_size_error"}},
     ),
+    "too_long_ollama": (400, {"error": "decision prompt exceeds the model context"}),
     "too_large": _routed(413, "Payload too large"),
     "unknown_model": (400, {"detail": {"error_type": "api_usage_error", "message": "Unknown model"}}),
     "too_many_options": (400, {"detail": "A question has too many options or levels."}),
     "wrong_route": _routed(400, "This model does not serve chat completions"),
     "ollama_error": (400, {"error": "choice questions take 2 to 26 options"}),
     "bad_key": _routed(401, "Invalid API key"),
+    "bad_gemini_key": (
+        400,
+        {"error": {"code": 400, "message": "API key not valid.", "details": [{"reason": "API_KEY_INVALID"}]}},
+    ),
+    "in_flight_budget": (
+        402,
+        {
+            "error": {
+                "code": 402,
+                "message": "Wait",
+                "metadata": {"limit_source": "openrouter_in_flight_budget"},
+            }
+        },
+    ),
+    "guardrail": _routed(403, "Request blocked: a pattern matched"),
     "no_credit": _routed(402, "Insufficient credits"),
     "no_quota": (429, {"error": {"message": "You exceeded your quota", "code": "insufficient_quota"}}),
     "denied": _routed(403, "This key may not use the model"),
@@ -49,7 +65,7 @@ HTTP_FAULTS = {
 # A 200 whose content is wrong or thin. "cut_off" is for chat; "all_zero" and "near_tie" are for decisions.
 REPLY_FAULTS = (
     *("not_json", "no_answer", "refusal", "undeclared_label", "bare_label"),
-    *("all_zero", "near_tie", "cut_off", "no_usage"),
+    *("all_zero", "near_tie", "cut_off", "no_usage", "error_in_choice"),
 )
 
 
@@ -71,7 +87,7 @@ def _is_content(value):
     return isinstance(value, str | dict | list)
 
 
-def check_decisions(body, context_tokens):
+def check_decisions(body, context_tokens, ollama=False):
     _require(isinstance(body, dict) and set(body) == {"model", "state", "questions"})
     _require(isinstance(body["model"], str) and body["model"], "model")
     _require(_is_content(body["state"]), "state")
@@ -94,9 +110,14 @@ def check_decisions(body, context_tokens):
             _require(
                 (criteria or question.get("instructions")) and set(criteria or ()) <= {"true", "false"}, name
             )
+        elif ollama and len(criteria) > 26:
+            raise Refusal(*HTTP_FAULTS["ollama_error"])
         elif len(criteria) > (255 if kind == "choice" else 10):
             raise Refusal(*HTTP_FAULTS["too_many_options"])
     state, sizes = tokens_in(body["state"]), [tokens_in(question) for question in body["questions"].values()]
+    if ollama and state + max(sizes) > context_tokens:
+        expected = f"expected 1\N{EN DASH}{context_tokens} (input is never truncated)"
+        raise Refusal(400, {"error": f"prompt 0 has {state + max(sizes)} tokens; {expected}"})
     if state + max(sizes) > context_tokens or state + sum(sizes) > 2 * context_tokens:
         raise Refusal(*HTTP_FAULTS["too_long"])
 
@@ -167,6 +188,7 @@ def _reject(condition, message):
 
 def check_chat(body, context_tokens, rejects):
     known = {"model", "messages", "temperature", "logprobs", "top_logprobs", "response_format", "max_tokens"}
+    known |= {"reasoning_effort", "provider"}
     for name in body:
         _reject(name not in known or name in rejects, f"Unsupported parameter: '{name}'")
     _reject(not body.get("model") or not body.get("messages"), "model and messages are required")
@@ -183,6 +205,12 @@ def check_chat(body, context_tokens, rejects):
         _check_strict(body["response_format"]["json_schema"]["schema"])
     if tokens_in(body["messages"]) > context_tokens:
         raise Refusal(*HTTP_FAULTS["too_long_llama"])
+
+
+def check_logprobs(body, reasoning, most):
+    if reasoning and body.get("logprobs") and body.get("reasoning_effort") != "none":
+        raise Refusal(403, {"error": {"message": "You are not allowed to request logprobs from this model"}})
+    _reject(body.get("top_logprobs", 0) > most, f"Invalid value for 'top_logprobs': must be at most {most}.")
 
 
 def _check_strict(schema):
@@ -230,6 +258,8 @@ def chat_reply(body, distribution, fault, with_logprobs, json_reply):
     choice["message"] = {"role": "assistant", "content": content, "refusal": None}
     if fault == "refusal":
         choice["message"] |= {"content": None, "refusal": "I cannot help with that."}
+    elif fault == "error_in_choice":
+        choice |= {"finish_reason": "error", "error": {"code": 502, "message": "The upstream host fell over"}}
     elif fault == "cut_off":
         choice |= {"finish_reason": "length", "message": {"role": "assistant", "content": '{"label":'}}
     return {"model": body["model"], "choices": [] if fault == "no_answer" else [choice]}

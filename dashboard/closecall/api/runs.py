@@ -35,5 +35,5 @@ def get_run(run_id: RunId, store: CurrentStore) -> Run:
 
 @router.post("/api/runs/{run_id}/cancel")
 def cancel_run(run_id: RunId, store: CurrentStore) -> Run:
-    """Its answers stay."""
+    """Calls under way finish and are kept, unless it is cancelled a second time."""
     return backfills.cancel_run(store, run_id)

@@ -21,7 +21,8 @@ def connect(
         str | None,
         typer.Option(
             metavar="BASE",
-            help="With or without /v1. Not needed if NAME is typesafe, openrouter, openai, ollama or llamacpp.",
+            help="With or without /v1. Not needed if NAME is typesafe, openrouter, openai, "
+            "openai-decisions, gemini, ollama or llamacpp.",
         ),
     ] = None,
     model: Annotated[str | None, typer.Option(help="The model's id at the provider.")] = None,
@@ -35,10 +36,14 @@ def connect(
         Literal["auto", "decisions", "llm"] | None, typer.Option(help="Default: told from the model's id.")
     ] = None,
     requests_per_minute: Annotated[
-        int | None, typer.Option(help="Default: 1200 for decision models, and none for chat.")
+        int | None, typer.Option(help="Default: 4800 for Jev, and none for others.")
     ] = None,
     input_price: Annotated[float | None, typer.Option(help="US dollars for a million tokens.")] = None,
     output_price: Annotated[float | None, typer.Option(help="US dollars for a million tokens.")] = None,
+    extra: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help='More fields for every request: {"reasoning_effort": "none"}.'),
+    ] = None,
     db: Db = None,
 ) -> None:
     """Add or replace a connection to a decision model or a chat model."""
@@ -52,7 +57,15 @@ def connect(
         "output_price": output_price,
     }
     saved = connect(
-        store, name, url=url, model=model, key_env=key_env, engine=engine, default=default, **rates
+        store,
+        name,
+        url=url,
+        model=model,
+        key_env=key_env,
+        engine=engine,
+        default=default,
+        extra=extra,
+        **rates,
     )
     role = ", as the default" if saved.default else ""
     key = describe_key(store, saved)
@@ -93,7 +106,7 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
 
 @connection_commands.command("test")
 def try_one(name: Name, db: Db = None) -> None:
-    """Ask the connection one small question."""
+    """Ask the connection one small question, and remember which route its model answers on."""
     from closecall.workflows.runs.asking import try_connection
 
     works, verdict = try_connection(open_store(db), name)
@@ -113,7 +126,9 @@ def choose_default(name: Name, db: Db = None) -> None:
 @connection_commands.command()
 def remove(name: Name, db: Db = None) -> None:
     """Remove a connection and its stored key. Results stay."""
-    from closecall.workflows.runs.connections import remove_connection
+    from closecall.workflows.runs.connections import remove_connection, users_of
 
-    remove_connection(open_store(db), name)
-    show(f"Removed {name}.")
+    store = open_store(db)
+    users = users_of(store, name)
+    remove_connection(store, name)
+    show("\n".join([f"Removed {name}.", *(f"  {user}." for user in users)]))

@@ -28,13 +28,12 @@ def deployments(context: typer.Context, as_json: AsJson = False, db: Db = None) 
     """List, deploy or pause the classifiers that score new traces while the server runs."""
     if has_subcommand(context, db):
         return
-    from closecall.model.numbers import dollars
-    from closecall.reports.runs import describe_deployment
+    from closecall.reports.runs import describe_cost, describe_deployment, describe_trouble
     from closecall.store.runs.deployments import list_deployments
 
     found = list_deployments(open_store(db))
     if as_json:
-        show_json([one.model_dump() | {"state": one.state} for one in found])
+        show_json(found)
     elif not found:
         say("No classifier is live. Deploy one with `closecall live deploy KEY`.")
     else:
@@ -46,8 +45,8 @@ def deployments(context: typer.Context, as_json: AsJson = False, db: Db = None) 
                     d.state,
                     describe_deployment(d),
                     f"{d.scored_today:,}",
-                    dollars(d.spent_today),
-                    d.problem,
+                    describe_cost(d.today),
+                    describe_trouble(d),
                 ]
                 for d in found
             ),
@@ -62,6 +61,9 @@ def deploy(
     ] = "100%",
     daily_cap: Annotated[float | None, typer.Option(help="US dollars for each UTC day.")] = None,
     dataset: DatasetName = None,
+    connection: Annotated[
+        str | None, typer.Option(help="Where traces are sent from now on. Default: where it runs today.")
+    ] = None,
     db: Db = None,
 ) -> None:
     """Score the traces that arrive from now on, or change how."""
@@ -69,7 +71,9 @@ def deploy(
     from closecall.reports.runs import describe_deployment
     from closecall.workflows.runs import live
 
-    settings = LiveSettings.parse({"sample_rate": sample_rate, "daily_cap": daily_cap, "dataset": dataset})
+    settings = LiveSettings.parse(
+        {"sample_rate": sample_rate, "daily_cap": daily_cap, "dataset": dataset, "connection": connection}
+    )
     deployment = live.deploy(open_store(db), key, settings)
     show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")
     say("It runs inside `closecall serve`, with that process's keys.")

@@ -105,7 +105,7 @@ def try_out(
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Try a classifier on a few traces, storing nothing."""
+    """Try a classifier on a few traces, storing no answer."""
     from closecall.model.explain import leading_labels
     from closecall.model.numbers import decimal
     from closecall.workflows.runs.backfills import try_classifier
@@ -126,8 +126,25 @@ def try_out(
             for t in tried
         ]
         show_table(["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Why"], rows)
-        say("Nothing was stored.")
+        say("No answer was stored.")
     raise typer.Exit(1 if any(one.outcome == "error" for one in tried) else 0)
+
+
+@commands.command()
+def spending(since: Since = None, as_json: AsJson = False, db: Db = None) -> None:
+    """Show the calls that went through each connection, and what they cost."""
+    from closecall.model.times import parse_moment
+    from closecall.reports.runs import describe_cost
+    from closecall.workflows.runs.asking import spending
+
+    found = spending(open_store(db), None if since is None else parse_moment(since))
+    if as_json:
+        show_json(found)
+    elif not found:
+        say("No call to a provider is recorded" + (" since then." if since else " yet."))
+    else:
+        rows = [(one.connection, one.purpose, f"{one.calls:,}", describe_cost(one)) for one in found]
+        show_table(["Connection", "For", "Calls answered", "Cost"], rows)
 
 
 @run_commands.callback(invoke_without_command=True)
@@ -159,7 +176,7 @@ def runs(
                     ", ".join(one.versions),
                     one.status,
                     describe_progress(one),
-                    " ".join(filter(None, [one.message, *one.notes])),
+                    " ".join(filter(None, [one.waiting, one.message, *one.notes])),
                 ]
                 for one in found
             ),
@@ -168,7 +185,7 @@ def runs(
 
 @run_commands.command()
 def cancel(run_id: RunId, db: Db = None) -> None:
-    """Stop a run, wherever it was started. Its answers stay."""
+    """Stop a run, wherever it was started. Calls under way are kept, unless it is cancelled again."""
     from closecall.workflows.runs.backfills import cancel_run
 
     status = cancel_run(open_store(db), run_id).status
@@ -205,8 +222,19 @@ def _carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> Non
     _warn(plan.warnings)
     confirm("Start this run?", yes or not plan.estimate.calls)
     with _catching_ctrl_c() as interrupt, progress_bar("Running") as advance:
-        ended = execute_run(store, plan, lambda run: advance(run.done, run.total), interrupt=interrupt)
-    _report(store, plan, ended, as_json)
+        said: set[str] = set()
+
+        def watch(run: "Run") -> None:
+            advance(run.done, run.total)
+            if interrupt.is_set() and run.waiting and "stopping" not in said:
+                said.add("stopping")
+                say(f"{run.waiting} Ctrl-C again leaves them.")
+            elif not interrupt.is_set() and run.waiting and run.waiting not in said:
+                said.add(run.waiting)
+                say(run.waiting)
+
+        ended = execute_run(store, plan, watch, interrupt=interrupt)
+    _report(store, ended, as_json)
     if ended.status == "interrupted":
         raise typer.Exit(_INTERRUPTED)
     raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
@@ -228,17 +256,18 @@ def _catching_ctrl_c() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _report(store: "Store", plan: "RunPlan", run: "Run", as_json: bool) -> None:
+def _report(store: "Store", run: "Run", as_json: bool) -> None:
     from closecall.reports.runs import describe_progress, describe_stability
+    from closecall.store.classifiers.catalog import find_version
     from closecall.store.runs.history import commonest_errors, stability
 
     if as_json:
         show_json(run)
     tell = say if as_json else show
     tell(f"Run {run.id} {run.status}: {describe_progress(run)}. {run.message or ''}".rstrip())
-    for version in plan.versions if run.request.trials > 1 else []:
-        if (figure := stability(store, version.id)).traces:
-            tell(f"{version.ref}: {describe_stability(figure)}")
+    for ref in run.versions if run.request.trials > 1 else []:
+        if (figure := stability(store, find_version(store, ref).id)).traces:
+            tell(f"{ref}: {describe_stability(figure)}")
     _warn(run.notes)
     for error, count in commonest_errors(store, run.id) if run.errors else []:
         say(f"{count:,} × {error}")

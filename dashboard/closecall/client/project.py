@@ -205,8 +205,9 @@ class Project:
         requests_per_minute: int | None = None,
         input_price: float | None = None,
         output_price: float | None = None,
+        extra: Mapping[str, Any] | None = None,
     ) -> Connection:
-        """The names typesafe, openrouter, openai, ollama and llamacpp are presets, and need no `url`."""
+        """A preset's name, such as openrouter, gemini or ollama, needs no `url`."""
         return connect(self._store, **_fields(Connection, locals()))
 
     def add(self, classifier: Written, *, encoding: str | None = None) -> list[SavedClassifier]:
@@ -221,7 +222,7 @@ class Project:
         dataset: str | None = None,
         connection: str | None = None,
     ) -> pd.DataFrame:
-        """Try a saved key, or anything that `add` takes, on the newest traces. Nothing is stored."""
+        """Try a saved key, or anything that `add` takes, on the newest traces. No answer is stored."""
         tried = try_classifier(self._store, classifier, limit, dataset, connection)
         return pd.DataFrame(one.row for one in tried)
 

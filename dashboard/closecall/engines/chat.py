@@ -1,34 +1,34 @@
 """Chat models as classifiers and judges, over chat completions with a schema-bound reply."""
 
 import json
-import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
+from closecall.engines.chat_parameters import Parameters
 from closecall.engines.failures import BadRequestError, CallError, scrub
 from closecall.engines.labels import confidence_of, offered_labels
+from closecall.engines.ledger import Tab
 from closecall.engines.logprobs import code_probabilities, label_probability
+from closecall.engines.prices import Tokens
 from closecall.engines.remote import RemoteEngine, Reply, tokens_in, undeclared
-from closecall.engines.transport import Clock, Transport
+from closecall.engines.transport import Transport
+from closecall.engines.truncation import PADDING, TruncationWatch
 from closecall.model.definitions import Definition
 from closecall.model.results import Answer
 
-# Parameters that some models refuse, and how a refusal names them.
-_OPTIONAL = {
-    "logprobs": re.compile(r"logprobs", re.IGNORECASE),
-    "temperature": re.compile(r"temperature", re.IGNORECASE),
-    "response_format": re.compile(r"response_format|json_schema", re.IGNORECASE),
-}
 _LABEL_TOKENS = 20
 _REASON_TOKENS = 200
+_DRAFT_TOKENS = 600
 _TEMPLATE_TOKENS = 40
 
 
 class ChatEngine(RemoteEngine):
-    def __init__(self, transport: Transport, model: str) -> None:
-        super().__init__(transport, model)
-        self._refused: frozenset[str] = frozenset()
+    def __init__(self, transport: Transport) -> None:
+        super().__init__(transport)
+        connection = transport.route.connection
+        self._parameters = Parameters(given=frozenset(connection.extra))
+        self._watch = TruncationWatch(is_free=connection.input_price == 0)
 
     def batches(self, definitions: Sequence[Definition]) -> list[list[int]]:
         # In a shared reply, each label would sway the probabilities of the next.
@@ -37,61 +37,54 @@ class ChatEngine(RemoteEngine):
     def question_tokens(self, definition: Definition) -> int:
         return _TEMPLATE_TOKENS + tokens_in([_instructions(definition), _schema(definition)])
 
-    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> tuple[int, int]:
+    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> Tokens:
         (definition,) = definitions
         written = _LABEL_TOKENS + (_REASON_TOKENS if definition.reason else 0)
-        return self.question_tokens(definition) + tokens_in(state), written
+        return Tokens(self.question_tokens(definition) + tokens_in(state), written)
 
-    def read(self, state: dict[str, Any], definitions: Sequence[Definition], clock: Clock) -> Reply:
+    def read(self, state: dict[str, Any], definitions: Sequence[Definition], tab: Tab) -> Reply:
         (definition,) = definitions
         # With `<` escaped, nothing in the trace can close the delimiter.
         trace = json.dumps(state, ensure_ascii=False, default=str).replace("<", "\\u003c")
         text = f"<trace>\n{trace}\n</trace>"
-        body = self._complete(_instructions(definition), text, _schema(definition), clock, logprobs=True)
+        instructions, tokens = _instructions(definition), self.tokens(state, definitions)
+
+        def complete(padding: str = "") -> tuple[dict[str, Any], Parameters]:
+            return self._complete(
+                instructions, padding + text, _schema(definition), tab, tokens, logprobs=True
+            )
+
+        def count_with_padding() -> int | None:
+            complete(PADDING)
+            return tab.usages[-1].input_tokens
+
+        body, parameters = complete()
+        self._watch.check(len(instructions) + len(text), tab.usages[-1].input_tokens, count_with_padding)
         try:
             answer = _answer(definition, body)
         except CallError as error:
             answer = Answer(error=str(error))
-        if self._refused:
-            answer = answer.model_copy(
-                update={"details": answer.details | {"dropped": sorted(self._refused)}}
-            )
-        return Reply([answer], body)
+        return Reply([answer.model_copy(update={"details": answer.details | parameters.details})], body)
 
-    def ask_for_json(
-        self, instructions: str, text: str, schema: dict[str, Any], clock: Clock
-    ) -> dict[str, Any]:
+    def ask_for_json(self, instructions: str, text: str, schema: dict[str, Any], tab: Tab) -> dict[str, Any]:
         instructions += f"\n\nReply with one JSON object that fits this schema:\n{json.dumps(schema)}"
-        return _object_in(self._complete(instructions, text, schema, clock, logprobs=False))
+        tokens = Tokens(tokens_in([instructions, text]), _DRAFT_TOKENS)
+        return _object_in(self._complete(instructions, text, schema, tab, tokens, logprobs=False)[0])
 
     def _complete(
-        self, instructions: str, text: str, schema: dict[str, Any], clock: Clock, logprobs: bool
-    ) -> dict[str, Any]:
-        # There is no cap on tokens: reasoning models spend a small one before they answer.
-        wanted: dict[str, dict[str, Any]] = {
-            "temperature": {"temperature": 0},
-            "response_format": {
-                "response_format": {
-                    "type": "json_schema",
-                    "json_schema": {"name": "verdict", "strict": True, "schema": schema},
-                }
-            },
-        }
-        if logprobs:
-            wanted["logprobs"] = {"logprobs": True, "top_logprobs": 20}
+        self, instructions: str, text: str, schema: dict[str, Any], tab: Tab, tokens: Tokens, logprobs: bool
+    ) -> tuple[dict[str, Any], Parameters]:
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
         while True:
-            sent = [name for name in wanted if name not in self._refused]
-            request: dict[str, Any] = {"model": self.model, "messages": messages}
-            for name in sent:
-                request |= wanted[name]
+            parameters = self._parameters
+            request = {"model": self.model, "messages": messages} | parameters.fields(schema, logprobs)
             try:
-                return self.transport.post(request, clock, tokens_in(messages))
+                return self.transport.post(request, tab, tokens), parameters
             except BadRequestError as error:
-                named = {name for name in sent if _OPTIONAL[name].search(error.body)}
-                if not named:
+                if (simpler := parameters.after_refusal(error.body)) == parameters:
                     raise
-                self._refused |= named
+                if self._parameters is parameters:  # Or another thread has learned this already.
+                    self._parameters = simpler
 
 
 def _codes(definition: Definition) -> dict[str, str]:

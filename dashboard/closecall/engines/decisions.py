@@ -1,12 +1,15 @@
-"""Decision models, over the System One wire format."""
+"""Decision models. Questions and answers are System One's here, and `dialects` translates the others."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from closecall.engines.failures import CallError
+from closecall.engines.dialects import request_in
+from closecall.engines.failures import CallError, TooLongError
 from closecall.engines.labels import offered_labels
-from closecall.engines.remote import CONTEXT_TOKENS, RemoteEngine, Reply, number_in, tokens_in, undeclared
-from closecall.engines.transport import Clock
+from closecall.engines.ledger import Tab
+from closecall.engines.prices import Tokens, mapping_in, number_in
+from closecall.engines.remote import CONTEXT_TOKENS, RemoteEngine, Reply, tokens_in, undeclared
+from closecall.model.decisions import answers_by_name
 from closecall.model.definitions import Definition
 from closecall.model.results import Answer
 
@@ -32,24 +35,23 @@ class DecisionsEngine(RemoteEngine):
     def question_tokens(self, definition: Definition) -> int:
         return tokens_in(_question(definition))
 
-    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> tuple[int, int]:
-        return _REQUEST_TOKENS + tokens_in(state) + sum(map(self.question_tokens, definitions)), 0
+    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> Tokens:
+        return Tokens(_REQUEST_TOKENS + tokens_in(state) + sum(map(self.question_tokens, definitions)), 0)
 
-    def read(self, state: dict[str, Any], definitions: Sequence[Definition], clock: Clock) -> Reply:
+    def read(self, state: dict[str, Any], definitions: Sequence[Definition], tab: Tab) -> Reply:
         questions: dict[str, Definition] = {}
         for definition in definitions:
             name = definition.key
             while name in questions:
                 name += "_"
             questions[name] = definition
-        request = {
-            "model": self.model,
-            "state": state,
-            "questions": {name: _question(definition) for name, definition in questions.items()},
-        }
-        body = self.transport.post(request, clock, self.tokens(state, definitions)[0])
-        given = body.get("answers")
-        given = given if isinstance(given, dict) else {}
+        asked = {name: _question(definition) for name, definition in questions.items()}
+        request = request_in(self.transport.route.api, self.model, state, asked)
+        body = self.transport.post(request, tab, self.tokens(state, definitions))
+        if mapping_in(body, "usage").get("truncated"):
+            read = tab.usages[-1].input_tokens
+            raise TooLongError("Too long for the model, which read only a part", read and read // len(asked))
+        given = answers_by_name(body, list(asked))
         return Reply([_answer(definition, given.get(name)) for name, definition in questions.items()], body)
 
 

@@ -14,11 +14,22 @@ from closecall.model.errors import ClosecallError
 
 _TOO_LONG = re.compile(
     r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|maximum context length"
-    r"|(prompt|input) is too (long|large)|exceeds the (available )?context",
+    r"|(prompt|input) is too (long|large)|exceeds the (available |model )?context|input is never truncated",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
-_MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
+_CONTEXT = re.compile(r"tokens; expected 1(?:\W|\\u2013)(\d{3,7})\b")
+_TOO_MANY_OPTIONS = re.compile(
+    r"\b26 (options|candidates|criteria|choices)|(options|criteria)\b.* 2.{1,6}26\b"
+)
+_IN_FLIGHT_BUDGET = re.compile(r"in_flight_budget")
+# A 403 may be about the key, about one parameter, or about this one trace.
+_ABOUT_ACCESS = re.compile(r"\bkey\b|auth|permission|credential|access|region|country", re.IGNORECASE)
+_ABOUT_THE_TRACE = re.compile(
+    r"moderation|flagged|guardrail|content (filter|policy)|injection", re.IGNORECASE
+)
+_BAD_GEMINI_KEY = re.compile(r"API_KEY_INVALID|API key not valid")
+_LONGEST_WAIT_SECONDS = 7 * 86_400
 # Providers echo a refused key, whole or with its middle starred out.
 _KEY_LIKE = re.compile(r"(?<=Bearer )\S{8,}|\bsk-[\w*.-]{6,}|[\w-]+\*{3,}[\w-]+")
 _LONGEST_MESSAGE = 300
@@ -29,7 +40,9 @@ class CallError(ClosecallError):
 
 
 class TooLongError(CallError):
-    pass
+    def __init__(self, message: str, context_tokens: int | None = None) -> None:
+        super().__init__(message)
+        self.context_tokens = context_tokens  # How much the model does read, if that is known.
 
 
 class BadRequestError(CallError):
@@ -54,16 +67,28 @@ def failure_of(
 ) -> ClosecallError:
     said = scrub(_message_in(body), key)
     summary = f"HTTP {status}: {said}" if said else f"HTTP {status}"
+    wait = (asked := _retry_after(headers)) and min(asked, _LONGEST_WAIT_SECONDS)
+    if status == 402 and (wait is not None or _IN_FLIGHT_BUDGET.search(body)):
+        return TransientError(summary, wait, rate_limited=True)
     if status == 402 or _NO_CREDIT.search(body):
         return AccessError(f"The credit of connection {connection.name} is spent ({summary}). Top it up.")
-    if status == 401 or (status == 403 and not _MODERATED.search(body)):
+    if status == 403 and "logprobs" in said:
+        return BadRequestError(summary, body)
+    is_denied = status == 403 and _ABOUT_ACCESS.search(said) and not _ABOUT_THE_TRACE.search(body)
+    if status == 401 or is_denied or _BAD_GEMINI_KEY.search(body):
         where = connection.key_env or "its key in Settings"
         problem = "refused the key" if key else "needs a key"
         return AccessError(f"Connection {connection.name} {problem} ({summary}). Check {where}.")
     if status == 413 or (status != 422 and _TOO_LONG.search(body)):
-        return TooLongError(f"Too long for the model ({summary})")
+        context = _CONTEXT.search(body)
+        return TooLongError(f"Too long for the model ({summary})", int(context[1]) if context else None)
+    if status == 400 and _TOO_MANY_OPTIONS.search(said):
+        return AccessError(
+            f"Connection {connection.name} takes at most 26 options in a question ({summary}). "
+            "Merge some, split the classifier, or use another connection."
+        )
     if status in (408, 429) or status >= 500:
-        return TransientError(summary, _retry_after(headers), rate_limited=status == 429)
+        return TransientError(summary, wait, rate_limited=status == 429)
     if status in (400, 422):
         return BadRequestError(summary, body)
     if status == 404 or status < 400:

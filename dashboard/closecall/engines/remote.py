@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,22 +11,22 @@ from closecall.engines.evidence import Evidence
 from closecall.engines.excerpts import BYTES_PER_TOKEN, MAX_EXCERPTS, Excerpt, excerpts_of, size_of
 from closecall.engines.failures import CallError, TooLongError, scrub
 from closecall.engines.labels import skip_if_no_match
-from closecall.engines.prices import cost_of
-from closecall.engines.transport import Clock, Transport, timed_out
+from closecall.engines.ledger import Ledger, Tab
+from closecall.engines.prices import Tokens, cost_of
+from closecall.engines.transport import Transport, timed_out
 from closecall.model.connections import Estimate
 from closecall.model.definitions import Definition
-from closecall.model.results import Answer
+from closecall.model.results import MAY_BE_BILLED, Answer
 
-# Jev 1.13's limit. A smaller model says so, and the excerpts shrink.
+# Jev 1.13's limit. A smaller model says so or is found out, and the excerpts shrink.
 CONTEXT_TOKENS = 32_000
 _SMALLEST_ROOM = 400
-_MAX_COUNT = 10**8
 
 
 @dataclass(frozen=True)
 class Reply:
     answers: list[Answer]
-    body: dict[str, Any]  # For its model and usage.
+    body: dict[str, Any]  # For its model.
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class _Reading:
 
 
 class RemoteEngine(ABC):
-    def __init__(self, transport: Transport, model: str) -> None:
+    def __init__(self, transport: Transport) -> None:
         self.transport = transport
-        self.model = model
+        self.model = transport.route.model
+        self._context_tokens: int | None = None
 
     @abstractmethod
     def batches(self, definitions: Sequence[Definition]) -> list[list[int]]:
@@ -48,113 +49,105 @@ class RemoteEngine(ABC):
     def question_tokens(self, definition: Definition) -> int: ...
 
     @abstractmethod
-    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> tuple[int, int]:
+    def tokens(self, state: dict[str, Any], definitions: Sequence[Definition]) -> Tokens:
         """A generous guess at one request's input and output tokens."""
 
     @abstractmethod
-    def read(self, state: dict[str, Any], definitions: Sequence[Definition], clock: Clock) -> Reply:
+    def read(self, state: dict[str, Any], definitions: Sequence[Definition], tab: Tab) -> Reply:
         """One request about one excerpt."""
 
     def estimate(self, evidence: Evidence, definitions: Sequence[Definition]) -> Estimate:
-        total = Estimate()
-        for excerpt in excerpts_of(evidence, self._room(definitions)):
-            sent, received = self.tokens(excerpt.state, definitions)
-            cost = cost_of(self.transport.connection, self.model, sent, received)
-            total += Estimate(calls=1, tokens=sent + received, cost=cost)
-        return total
+        return self._estimate(excerpts_of(evidence, self._room(definitions)), definitions)
 
-    def ask(self, evidence: Evidence, definitions: Sequence[Definition]) -> list[Answer]:
+    def ask(
+        self,
+        evidence: Evidence,
+        definitions: Sequence[Definition],
+        ledger: Ledger,
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> list[Answer]:
         """An answer for each definition of one batch. A failed call is an answer with an error."""
-        clock = Clock(max(definition.timeout_ms for definition in definitions))
         readings: list[_Reading] = []
         error = None
-        try:
-            self._read_excerpts(evidence, definitions, clock, readings)
-        except CallError as failure:
-            error = str(failure)
+        excerpts = excerpts_of(evidence, self._room(definitions))
+        keys = [definition.key for definition in definitions]
+        with ledger.tab(keys, self._estimate(excerpts, definitions).cost, is_wanted) as tab:
+            tab.timeout_ms = max(definition.timeout_ms for definition in definitions)
+            try:
+                self._read_excerpts(evidence, excerpts, definitions, tab, readings)
+            except CallError as failure:
+                error = str(failure)
 
-        elapsed = round(clock.elapsed_ms, 1)
+        elapsed = round(tab.elapsed_ms, 1)
         lengths = [size_of(reading.excerpt.state) for reading in readings]
         shared = {"duration_ms": elapsed, "model": _resolved_model(readings, self.model)}
         if error is None:
             shared["turns_omitted"] = len(evidence.turns) - sum(len(r.excerpt.turns) for r in readings)
             shared["turns_cut"] = len({part for reading in readings for part in reading.excerpt.cut})
+        noted: dict[str, Any] = {"excerpts": len(readings)} if len(readings) > 1 else {}
+        if error is not None and (tab.may_be_billed or (tab.usages and not readings)):
+            noted[MAY_BE_BILLED] = True
         answers = []
-        for place, (definition, bill) in enumerate(
-            zip(definitions, self._bills(readings, definitions), strict=True)
-        ):
+        for place, definition in enumerate(definitions):
             if error is not None:
                 answer = Answer(error=error)
-            elif definition.timeout_ms < min(elapsed, clock.timeout_ms):  # It shared a more patient request.
+            elif definition.timeout_ms < min(elapsed, tab.timeout_ms):  # It shared a more patient request.
                 answer = Answer(error=timed_out(definition.timeout_ms))
             else:
                 answer = combine(definition, [reading.reply.answers[place] for reading in readings], lengths)
-            details = answer.details | ({"excerpts": len(readings)} if len(readings) > 1 else {})
-            answer = answer.model_copy(update={**shared, **bill, "details": details})
+            bill = _share_of(tab, place, len(definitions))
+            answer = answer.model_copy(update={**shared, **bill, "details": answer.details | noted})
             answers.append(skip_if_no_match(definition, answer))
         return answers
 
+    def _estimate(self, excerpts: list[Excerpt], definitions: Sequence[Definition]) -> Estimate:
+        total = Estimate()
+        for excerpt in excerpts:
+            tokens = self.tokens(excerpt.state, definitions)
+            cost = cost_of(self.transport.route.connection, self.model, tokens)
+            total += Estimate(calls=1, tokens=sum(tokens), cost=cost)
+        return total
+
     def _room(self, definitions: Sequence[Definition]) -> int:
         longest = max(map(self.question_tokens, definitions))
-        return max((CONTEXT_TOKENS - longest) * BYTES_PER_TOKEN, 10 * _SMALLEST_ROOM)
+        least = _SMALLEST_ROOM if self._context_tokens else 10 * _SMALLEST_ROOM
+        return max(((self._context_tokens or CONTEXT_TOKENS) - longest) * BYTES_PER_TOKEN, least)
 
     def _read_excerpts(
-        self, evidence: Evidence, definitions: Sequence[Definition], clock: Clock, readings: list[_Reading]
+        self,
+        evidence: Evidence,
+        waiting: list[Excerpt],
+        definitions: Sequence[Definition],
+        tab: Tab,
+        readings: list[_Reading],
     ) -> None:
-        """Fills `readings` as it goes, so that what was paid for is billed even if a later excerpt fails."""
+        """Fills `readings` as it goes, so that the model is known even if a later excerpt fails."""
         room = self._room(definitions)
-        waiting = excerpts_of(evidence, room)
         while waiting:
             excerpt = waiting.pop(0)
             try:
-                readings.append(_Reading(excerpt, self.read(excerpt.state, definitions, clock)))
-            except TooLongError:
-                room = min(room, size_of(excerpt.state)) // 2
+                readings.append(_Reading(excerpt, self.read(excerpt.state, definitions, tab)))
+            except TooLongError as error:
+                if error.context_tokens:  # Remembered, so that the next trace is not sent whole first.
+                    self._context_tokens = min(error.context_tokens, self._context_tokens or CONTEXT_TOKENS)
+                size, fitting = min(room, size_of(excerpt.state)), self._room(definitions)
+                room = fitting if fitting < size else size // 2
                 if room < _SMALLEST_ROOM:
                     raise
                 start = readings[-1].excerpt.turns.stop if readings else 0
                 waiting = excerpts_of(evidence, room, start, MAX_EXCERPTS - len(readings))
 
-    def _bills(self, readings: list[_Reading], definitions: Sequence[Definition]) -> list[dict[str, Any]]:
-        """Equal shares that add up to what the requests used."""
-        count = len(definitions)
-        bills: list[dict[str, Any]] = [{} for _ in definitions]
-        if not readings:
-            return bills
-        sent, received, costs = zip(*(self._usage(reading, definitions) for reading in readings), strict=True)
-        for place, bill in enumerate(bills):
-            for name, counts in (("input_tokens", sent), ("output_tokens", received)):
-                if None not in counts:
-                    bill[name] = sum(counts) // count + (place < sum(counts) % count)
-            if None not in costs:
-                bill["cost"] = sum(costs) / count
-        return bills
 
-    def _usage(
-        self, reading: _Reading, definitions: Sequence[Definition]
-    ) -> tuple[int | None, int | None, float | None]:
-        usage = reading.reply.body.get("usage")
-        usage = usage if isinstance(usage, dict) else {}
-        sent = _count(usage.get("input_tokens", usage.get("prompt_tokens")))
-        received = _count(usage.get("output_tokens", usage.get("completion_tokens")))
-        # A missing count is guessed, or a spending cap would never be reached.
-        guessed_sent, guessed_received = self.tokens(reading.excerpt.state, definitions)
-        cost = cost_of(
-            self.transport.connection,
-            self.model,
-            guessed_sent if sent is None else sent,
-            guessed_received if received is None else received,
-        )
-        if (charged := number_in(usage.get("cost"), _MAX_COUNT)) is not None:
-            # With the user's own provider key, OpenRouter reports only its fee.
-            cost = charged + (cost or 0.0) if usage.get("is_byok") else charged
-        return sent, received, cost
-
-
-def number_in(value: Any, highest: float) -> float | None:
-    """The value, if it is a number from 0 to `highest`."""
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return float(value) if is_number and 0 <= value <= highest else None
+def _share_of(tab: Tab, place: int, sharers: int) -> dict[str, Any]:
+    """Equal shares that add up to what the requests used."""
+    if not tab.usages:
+        return {}
+    sent, received, costs = zip(*tab.usages, strict=True)
+    share: dict[str, Any] = {} if None in costs else {"cost": sum(costs) / sharers}
+    for name, counts in (("input_tokens", sent), ("output_tokens", received)):
+        if None not in counts:
+            share[name] = sum(counts) // sharers + (place < sum(counts) % sharers)
+    return share
 
 
 def tokens_in(value: Any) -> int:
@@ -163,11 +156,6 @@ def tokens_in(value: Any) -> int:
 
 def undeclared(label: Any) -> CallError:
     return CallError(f"Undeclared label: the model answered {scrub(json.dumps(label, ensure_ascii=False))}")
-
-
-def _count(value: Any) -> int | None:
-    number = number_in(value, _MAX_COUNT)
-    return None if number is None else int(number)
 
 
 def _resolved_model(readings: list[_Reading], requested: str) -> str | None:

@@ -1,51 +1,34 @@
-"""Posts JSON to a provider, with retries and a rate limit, inside one time budget."""
+"""Posts JSON to a provider, with retries and a rate limit. Every request goes through the ledger."""
 
 import json
 import random
-import threading
 import time
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
-from closecall.engines.failures import CallError, StoppedError, TransientError, failure_of, scrub
-from closecall.engines.pacing import Pacer, shared_pacer
-from closecall.model.connections import AccessError, Connection, RemoteEngine
+from closecall.engines.failures import CallError, TransientError, failure_of, scrub
+from closecall.engines.ledger import Tab
+from closecall.engines.pacing import shared_pacer
+from closecall.engines.prices import Tokens, Usage, cost_of, usage_of
+from closecall.model.base import now
+from closecall.model.calls import Call, CallState
+from closecall.model.connections import AccessError, Route, is_jev
 
-# TypeSafe's published limits for Jev 1.13.
-DECISIONS_REQUESTS_PER_MINUTE = 1_200
-DECISIONS_TOKENS_PER_SECOND = 250_000
+# TypeSafe's published limits for Jev.
+JEV_REQUESTS_PER_MINUTE = 80 * 60
+JEV_TOKENS_PER_SECOND = 100_000
 
 _RETRIES = 2
-_FIRST_ATTEMPT_SECONDS = 10
 _MAX_REPLY_BYTES = 32 * 2**20
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL, UnicodeError)
+_GATEWAY_GAVE_UP = (504, 524)  # The model behind it may have gone on.
+_WORTH_SAYING_SECONDS = 2
 
 _tls_context = cache(httpx.create_ssl_context)
-
-
-class Clock:
-    """A trace's time budget. It starts with the first request, so queueing behind others is not counted."""
-
-    def __init__(self, timeout_ms: int) -> None:
-        self.timeout_ms = timeout_ms
-        self._started: float | None = None
-
-    def start(self) -> None:
-        self._started = self._started or time.monotonic()
-
-    @property
-    def deadline(self) -> float:
-        return float("inf") if self._started is None else self._started + self.timeout_ms / 1000
-
-    @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
-
-    @property
-    def elapsed_ms(self) -> float:
-        return 0.0 if self._started is None else (time.monotonic() - self._started) * 1000
 
 
 def timed_out(timeout_ms: int) -> str:
@@ -55,92 +38,135 @@ def timed_out(timeout_ms: int) -> str:
 class Transport:
     """Safe to share between threads."""
 
-    def __init__(
-        self, connection: Connection, engine: RemoteEngine, key: str | None, stop: threading.Event
-    ) -> None:
-        self.connection = connection
-        self._url = connection.endpoint(engine)
+    def __init__(self, route: Route, key: str | None) -> None:
+        self.route = route
+        self._connection = route.connection
         self._key = key
-        self._stop = stop
         self._refusal: AccessError | None = None
-        self._decisions = engine == "decisions"
-        self.requests_per_minute = connection.requests_per_minute
+        self.requests_per_minute = route.connection.requests_per_minute
         token_limit = None
-        if self._decisions and self.requests_per_minute is None:
-            self.requests_per_minute, token_limit = DECISIONS_REQUESTS_PER_MINUTE, DECISIONS_TOKENS_PER_SECOND
-        self._pacer = shared_pacer(self._url, self.requests_per_minute, token_limit)
+        if is_jev(route.model) and self.requests_per_minute is None:
+            self.requests_per_minute, token_limit = JEV_REQUESTS_PER_MINUTE, JEV_TOKENS_PER_SECOND
+        self._pacer = shared_pacer(route.url, route.model, self.requests_per_minute, token_limit)
+        name, scheme = ("x-goog-api-key", "") if route.api == "gemini" else ("Authorization", "Bearer ")
         self._client = httpx.Client(
-            headers={"Content-Type": "application/json"}
-            | ({"Authorization": f"Bearer {key}"} if key else {}),
+            headers={"Content-Type": "application/json"} | ({name: scheme + key} if key else {}),
             verify=_tls_context(),
-            trust_env=not connection.on_this_machine,  # A proxy cannot reach our loopback.
+            trust_env=not route.connection.on_this_machine,  # A proxy cannot reach our loopback.
             limits=httpx.Limits(max_connections=None),
         )
 
     def close(self) -> None:
         self._client.close()
 
-    def post(self, body: dict[str, Any], clock: Clock, tokens: int) -> dict[str, Any]:
-        content = json.dumps(body, default=str).encode()
-        policy = _RetryPolicy(self._pacer, clock)
+    @property
+    def waiting(self) -> str | None:
+        """In words, while the provider has asked for a wait that a person would notice."""
+        seconds = self._pacer.held_until - time.monotonic()
+        return self._asks_to_wait(seconds) if seconds > _WORTH_SAYING_SECONDS else None
+
+    def post(self, body: dict[str, Any], tab: Tab, tokens: Tokens) -> dict[str, Any]:
+        extra = self._connection.extra
+        fields = {name: value for name, value in (body | extra).items() if value is not None}
+        content, started = json.dumps(fields, default=str).encode(), time.monotonic()
+        policy = _RetryPolicy(tab)
         retrying = Retrying(
             retry=retry_if_exception_type(TransientError),
             wait=policy.delay,
             stop=policy.gives_up,
-            before_sleep=policy.before_sleep,
-            sleep=self._sleep,
+            before_sleep=lambda state: self._before_retry(state, tab),
+            sleep=lambda _: None,
             reraise=True,
         )
-        for attempt in retrying:
-            with attempt:
-                reply = self._attempt(content, clock, tokens, first=attempt.retry_state.attempt_number == 1)
-        self._pacer.succeeded()
-        return reply
+        return retrying(self._attempt, content, tab, tokens, started)
 
-    def _sleep(self, seconds: float) -> None:
-        self._stop.wait(seconds)
+    def _before_retry(self, state: RetryCallState, tab: Tab) -> None:
+        if (failure := _failure(state)).rate_limited:
+            self._pacer.hold(state.upcoming_sleep, failure.message)
+        else:
+            tab.sleep(state.upcoming_sleep)
+            tab.elapsed_ms += state.upcoming_sleep * 1000
 
-    def _attempt(self, content: bytes, clock: Clock, tokens: int, first: bool) -> dict[str, Any]:
-        cleared = self._refusal is None and self._pacer.wait(tokens, self._stop, clock.deadline)
-        if self._refusal is not None:
-            raise AccessError(*self._refusal.args)
-        if self._stop.is_set():
-            raise StoppedError("Stopped before the model answered.")
-        if not cleared:
-            raise CallError(f"{timed_out(clock.timeout_ms)} under the rate limit")
-        clock.start()
-        patience = max(clock.seconds_left, 0.001)
-        if first and self._decisions:
-            # A decision takes under a second, so one that hangs is better sent again. Chat can be slow.
-            patience = min(patience, max(_FIRST_ATTEMPT_SECONDS, clock.timeout_ms / 3000))
-        response, text = self._exchange(content, clock, patience)
+    def _attempt(self, content: bytes, tab: Tab, tokens: Tokens, started: float) -> dict[str, Any]:
+        if tab.seconds_left <= 0:  # It would be paid for, and then not waited for.
+            raise CallError(timed_out(tab.timeout_ms))
+        estimate = cost_of(self._connection, self.route.model, tokens)
+        call = self._take_turn(tab, tokens, estimate, started)
+        state: CallState = "unanswered"
+        usage: Usage | None = None
+        sent_at = time.monotonic()
         try:
-            return self._reply_in(response, text)
+            response, text = self._exchange(content, tab)
+            if not response.is_success:
+                state = "unanswered" if response.status_code in _GATEWAY_GAVE_UP else "refused"
+                raise failure_of(response.status_code, response.headers, text, self._connection, self._key)
+            reply = self._reply_in(text)
+            error = _error_in(reply)
+            if error and not reply.get("usage"):
+                state = "refused"
+            else:
+                state, usage = "billed", usage_of(reply, self._connection, self.route.model, tokens)
+            if error:
+                code = error.get("code") if isinstance(error, dict) else None
+                status = code if isinstance(code, int) and code >= 400 else 502
+                said = json.dumps({"error": error})
+                raise failure_of(status, response.headers, said, self._connection, self._key)
+            self._pacer.succeeded(tokens.sent, usage and usage.input_tokens)
+            return reply
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            state = "refused" if isinstance(error, _NEVER_SENT) else "unanswered"
+            if isinstance(error, httpx.TimeoutException) and state == "unanswered":
+                raise CallError(timed_out(tab.timeout_ms)) from None
+            reason = scrub(str(error) or type(error).__name__, self._key)
+            raise TransientError(f"Could not reach {self.route.url}: {reason}") from None
         except AccessError as refusal:
             self._refusal = refusal
             raise
+        finally:
+            tab.elapsed_ms += (time.monotonic() - sent_at) * 1000
+            tab.ledger.close_call(tab, call, estimate, state, usage)
 
-    def _exchange(self, content: bytes, clock: Clock, patience: float) -> tuple[httpx.Response, str]:
-        received = bytearray()
-        try:
-            with self._client.stream("POST", self._url, content=content, timeout=patience) as response:
-                # httpx times each read alone, so a trickling reply would outlast the budget.
-                for chunk in response.iter_bytes():
-                    received += chunk
-                    if clock.seconds_left < 0:
-                        raise CallError(timed_out(clock.timeout_ms))
-                    if len(received) > _MAX_REPLY_BYTES:
-                        raise CallError("Malformed reply: it is far too large")
-        except httpx.TimeoutException:
-            raise TransientError(timed_out(clock.timeout_ms)) from None
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            reason = scrub(str(error) or type(error).__name__, self._key)
-            raise TransientError(f"Could not reach {self._url}: {reason}") from None
+    def _take_turn(self, tab: Tab, tokens: Tokens, estimate: float | None, started: float) -> Call:
+        """Whatever held a request back, it is paced afresh, so that no burst follows a wait."""
+        pacer, ledger = self._pacer, tab.ledger
+        while True:
+            ledger.wait_until_allowed(tab, estimate)
+            if (seconds := pacer.held_until - time.monotonic()) > 0:
+                if pacer.held_until - max(started, pacer.last_success) > ledger.patience:
+                    raise AccessError(f"{self._asks_to_wait(seconds)} Try again after that.")
+                tab.sleep(seconds)
+                continue
+            slot = pacer.take_slot(tokens.sent)
+            tab.sleep(slot - time.monotonic())
+            if self._refusal is not None:
+                raise AccessError(*self._refusal.args)
+            if pacer.held_until <= slot and (
+                call := ledger.open_call(tab, self._connection.name, self.route.model, estimate)
+            ):
+                return call
+
+    def _asks_to_wait(self, seconds: float) -> str:
+        until = now() + timedelta(seconds=seconds + 0.5)
+        moment = f"{until:%H:%M:%S}" if seconds < 6 * 3600 else f"{until:%Y-%m-%d %H:%M}"
+        return (
+            f"Connection {self._connection.name} asks us to wait until {moment} UTC ({self._pacer.why_held})."
+        )
+
+    def _exchange(self, content: bytes, tab: Tab) -> tuple[httpx.Response, str]:
+        received, deadline = bytearray(), time.monotonic() + tab.seconds_left
+        with self._client.stream(
+            "POST", self.route.url, content=content, timeout=tab.seconds_left
+        ) as response:
+            # httpx times each read alone, so a trickling reply would outlast the budget.
+            for chunk in response.iter_bytes():
+                received += chunk
+                if time.monotonic() > deadline:
+                    raise CallError(timed_out(tab.timeout_ms))
+                if len(received) > _MAX_REPLY_BYTES:
+                    raise CallError("Malformed reply: it is far too large")
         return response, received.decode(errors="replace")
 
-    def _reply_in(self, response: httpx.Response, text: str) -> dict[str, Any]:
-        if not response.is_success:
-            raise failure_of(response.status_code, response.headers, text, self.connection, self._key)
+    def _reply_in(self, text: str) -> dict[str, Any]:
         if self._key and len(self._key) >= 12:
             text = text.replace(self._key, "[key]")
         try:
@@ -149,35 +175,36 @@ class Transport:
             reply = None
         if not isinstance(reply, dict):
             raise CallError("Malformed reply: not a JSON object")
-        if error := reply.get("error"):  # OpenRouter reports a late failure inside a 200.
-            code = error.get("code") if isinstance(error, dict) else None
-            status = code if isinstance(code, int) and code >= 400 else 502
-            raise failure_of(status, response.headers, text, self.connection, self._key)
         return reply
 
 
-class _RetryPolicy:
-    """TypeSafe's own policy, except that a 429 costs no retry while other requests are getting through."""
+def _error_in(reply: dict[str, Any]) -> Any:
+    """OpenRouter reports a late failure inside a 200, or inside its choice."""
+    match reply.get("choices"):
+        case [{"error": error}, *_] if error:
+            return error
+        case [{"finish_reason": "error"}, *_]:
+            return reply.get("error") or "The provider failed while it was answering"
+    return reply.get("error")
 
-    def __init__(self, pacer: Pacer, clock: Clock) -> None:
-        self._pacer = pacer
-        self._clock = clock
-        self._successes = self._pacer.successes
+
+class _RetryPolicy:
+    """TypeSafe's own policy, except that being told to wait costs neither a retry nor time."""
+
+    def __init__(self, tab: Tab) -> None:
+        self._tab = tab
         self._retries = 0
 
     def delay(self, state: RetryCallState) -> float:
-        asked = _failure(state).retry_after
-        return min(0.5 * 2.0**self._retries, 5) * random.uniform(0.75, 1) if asked is None else asked
+        failure = _failure(state)
+        backoff = min(0.5 * 2.0 ** min(state.attempt_number - 1, 9), 15 if failure.rate_limited else 5)
+        return backoff * random.uniform(0.75, 1) if failure.retry_after is None else failure.retry_after
 
     def gives_up(self, state: RetryCallState) -> bool:
-        crowded_out = _failure(state).rate_limited and self._pacer.successes > self._successes
-        self._successes = self._pacer.successes
-        self._retries += not crowded_out
-        return self._retries > _RETRIES or state.upcoming_sleep >= self._clock.seconds_left
-
-    def before_sleep(self, state: RetryCallState) -> None:
         if _failure(state).rate_limited:
-            self._pacer.hold(state.upcoming_sleep)
+            return False
+        self._retries += 1
+        return self._retries > _RETRIES or state.upcoming_sleep >= self._tab.seconds_left
 
 
 def _failure(state: RetryCallState) -> TransientError:

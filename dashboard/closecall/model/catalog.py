@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from closecall.model.base import Model, UtcTime
+from closecall.model.connections import Answerer
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import InputError
 
@@ -48,6 +49,7 @@ class Version(Model):
     labels_inferred: bool  # The list comes from results, so it may lack options that never won.
     details: dict[str, Any]  # Engine-specific state, such as what a trained version learned.
     results: int
+    answerer: Answerer | None = None  # None until it has run on a connection.
     unfinished: bool = False  # Its first run is under way, or was cut short.
     created_at: UtcTime
 

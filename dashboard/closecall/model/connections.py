@@ -1,35 +1,71 @@
 """Where a model is reached: URL, model and the name of a credential, never the credential itself."""
 
 import ipaddress
+import json
 import re
-from typing import Annotated, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, field_validator
 
 from closecall.model.base import Model
+from closecall.model.credentials import refuse_credentials
 from closecall.model.errors import ClosecallError
 
 RemoteEngine = Literal["decisions", "llm"]
+# The wire formats: three for decision models, and chat completions.
+Api = Literal["systemone", "openai", "gemini", "chat"]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 TYPESAFE_URL = "https://api.typesafe.ai"
 TYPESAFE_KEY_ENV = "TYPESAFE_API_KEY"
 TYPESAFE_MODEL = "jev-latest"
+API_NAMES: dict[Api, str] = {
+    "systemone": "System One",
+    "openai": "OpenAI's Decisions API",
+    "gemini": "Gemini's Decisions API",
+    "chat": "chat completions",
+}
 
 # jev-1.13, ~typesafe/jev-latest, typesafe-ai/jev and typesafe-jev-1.13.0 are all in use.
-_JEV = re.compile(r"~?(typesafe(-ai)?/|(typesafe-)?jev($|[-:]))", re.IGNORECASE)
+_JEV = re.compile(r"(?!.*router)~?(typesafe(-ai)?/|(typesafe-)?jev($|[-:]))", re.IGNORECASE)
+_OTHER_DECIDERS = re.compile(
+    r"-decisions?($|[-:])|(^|/)(nimble|clef|laya)($|[-:])|^liquid/d1\b", re.IGNORECASE
+)
+_AZURE = re.compile(r"\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$")
+_OUR_FIELDS = {"model", "messages", "state", "input", "questions", "stream"}
+_LONGEST_EXTRA = 4_000
 _MOVING = re.compile(r"^~|[-:](latest|preview)$|(^|/)jev$", re.IGNORECASE)
 _ROUTE = re.compile(r"/(systemone|decisions|chat/completions)$")
 _API_VERSION = re.compile(r"/v\d+[a-z0-9]*(/openai)?$")
 
 
 class AccessError(ClosecallError):
-    """The provider refused the key, or its credit is spent. Every further call would fail too."""
+    """The provider refused the key or the question, or its credit is spent. Every further call would fail too."""
 
 
 def is_jev(model: str) -> bool:
     return _JEV.match(model) is not None
+
+
+def is_decision_model(model: str) -> bool:
+    """A guess from its id, which a test of the connection overrules."""
+    return is_jev(model) or _OTHER_DECIDERS.search(model) is not None
+
+
+def azure_fields(url: str) -> dict[str, str]:
+    """Azure's portal shows a bare host, or a deployment's URL with `?api-version=`. Both answer at /openai/v1."""
+    try:
+        parts = urlsplit(url.strip())
+        asked = parse_qs(parts.query).keys()
+        if not (asked == {"api-version"} or (not asked and _AZURE.search(parts.hostname or ""))):
+            return {}
+    except ValueError:
+        return {}
+    prefix, in_path, _ = parts.path.partition("/openai")
+    fields = {"url": f"{parts.scheme}://{parts.netloc}{prefix if in_path else ''}/openai/v1"}
+    deployment = re.search(r"/deployments/([^/]+)", parts.path)
+    return fields | ({"model": deployment[1]} if deployment else {})
 
 
 def alias_warning(model: str | None) -> str | None:
@@ -51,6 +87,23 @@ class Connection(Model):
     requests_per_minute: int | None = Field(default=None, ge=1, le=1_000_000)
     input_price: Price | None = None  # US dollars for a million tokens.
     output_price: Price | None = None
+    extra: dict[str, Any] = {}  # More fields for every request. A null leaves one of ours out.
+    api: Api | None = None  # What a test found that `model` answers on.
+
+    @field_validator("extra", mode="before")
+    @classmethod
+    def _check_extra(cls, extra: Any) -> Any:
+        try:
+            extra = json.loads(extra.strip() or "{}") if isinstance(extra, str) else extra or {}
+            size = len(json.dumps(extra, allow_nan=False))
+        except (TypeError, ValueError, RecursionError):
+            size = None
+        if size is None or size > _LONGEST_EXTRA or not isinstance(extra, dict):
+            raise ValueError('write a short JSON object, such as {"reasoning_effort": "none"}')
+        if ours := sorted(_OUR_FIELDS & extra.keys()):
+            raise ValueError(f"Closecall sets {ours[0]} itself; remove it")
+        refuse_credentials(extra)
+        return extra
 
     @field_validator("name")
     @classmethod
@@ -110,16 +163,65 @@ class Connection(Model):
         return "decisions" if decisions_only else None
 
     def engine_for(self, model: str | None = None) -> RemoteEngine:
-        return self.fixed_engine or ("decisions" if is_jev(model or self.model) else "llm")
+        if self.api and model in (None, self.model):
+            return "llm" if self.api == "chat" else "decisions"
+        return self.fixed_engine or ("decisions" if is_decision_model(model or self.model) else "llm")
 
-    def endpoint(self, engine: RemoteEngine) -> str:
-        """The base may come with or without /v1, or be a whole route."""
-        if engine == "decisions" and self.url.endswith(("/systemone", "/decisions")):
+    def api_for(self, engine: RemoteEngine) -> Api:
+        if engine == "llm":
+            return "chat"
+        if self.api and self.api != "chat":
+            return self.api
+        if self.host == "api.openai.com" or _AZURE.search(self.host):
+            return "openai"
+        return "gemini" if self.host == "generativelanguage.googleapis.com" else "systemone"
+
+    def endpoint(self, api: Api) -> str:
+        """The base may come with or without its version, or be a whole route."""
+        if api != "chat" and self.url.endswith(("/systemone", "/decisions")):
             return self.url
         base = _ROUTE.sub("", self.url)
+        is_google = api == "gemini" or self.host == "generativelanguage.googleapis.com"
         if base == self.url and not _API_VERSION.search(urlsplit(base).path):
-            base += "/v1"
-        return base + ("/systemone" if engine == "decisions" else "/chat/completions")
+            base += "/v1beta" if is_google else "/v1"
+        if is_google:
+            base = base.removesuffix("/openai") + ("/openai" if api == "chat" else "")
+        return base + {"systemone": "/systemone", "chat": "/chat/completions"}.get(api, "/decisions")
+
+
+class Answerer(Model):
+    """What answers a version's questions. Anything else that answers them gets a version of its own."""
+
+    connection: str  # Only where to find it: a connection may be renamed.
+    url: str
+    model: str
+    extra: dict[str, Any] = {}
+
+    def is_same(self, other: "Answerer") -> bool:
+        return (self.url, self.model, self.extra) == (other.url, other.model, other.extra)
+
+    def __str__(self) -> str:
+        return f"{self.model} at {self.url}" + (f" with {json.dumps(self.extra)}" if self.extra else "")
+
+
+class Route(NamedTuple):
+    """Where a classifier's questions go."""
+
+    connection: Connection
+    api: Api
+    model: str
+
+    @property
+    def url(self) -> str:
+        return self.connection.endpoint(self.api)
+
+    @property
+    def answerer(self) -> Answerer:
+        name, extra = self.connection.name, self.connection.extra
+        return Answerer(connection=name, url=self.url, model=self.model, extra=extra)
+
+    def __hash__(self) -> int:
+        return hash((self.connection.name, self.api, self.model))
 
 
 class Preset(Model):
@@ -148,6 +250,19 @@ PRESETS = {
         key_env="OPENROUTER_API_KEY",
     ),
     "openai": Preset(title="OpenAI", url="https://api.openai.com/v1", key_env="OPENAI_API_KEY", engine="llm"),
+    "openai-decisions": Preset(
+        title="OpenAI Decisions",
+        url="https://api.openai.com/v1",
+        model="gpt-6-luna",
+        key_env="OPENAI_API_KEY",
+        engine="decisions",
+    ),
+    "gemini": Preset(
+        title="Gemini",
+        url="https://generativelanguage.googleapis.com/v1beta",
+        model="gemini-decision-1",
+        key_env="GEMINI_API_KEY",
+    ),
     "ollama": Preset(title="Ollama", url="http://localhost:11434/v1", input_price=0),
     "llamacpp": Preset(title="llama.cpp", url="http://127.0.0.1:8080/v1", model="default", input_price=0),
     "custom": Preset(title="Custom URL"),

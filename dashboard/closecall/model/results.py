@@ -9,6 +9,9 @@ from closecall.model.definitions import Definition, Kind
 Outcome = Literal["error", "skipped", "classified", "pass", "disagreement", "weak"]
 ProbabilitySource = Literal["native", "logprobs", "similarity", "imported"]
 
+# In the details of an error whose call may have cost money, so that nothing retries it unasked.
+MAY_BE_BILLED = "may_be_billed"
+
 
 class Answer(Model):
     """What an engine returns. A noul's labels are "true" and "false"; a score's are its levels."""

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field, field_validator
 
 from closecall.model.base import Model, UtcTime
+from closecall.model.calls import Bill
 from closecall.model.catalog import Version
 from closecall.model.connections import Estimate
 from closecall.model.filters import TraceFilter
@@ -41,13 +42,22 @@ class Pending(Model):
 class RunPlan(Model):
     request: RunRequest
     versions: list[Version]
+    superseded: list[
+        int
+    ] = []  # The ids of those that another model answered. Starting publishes their heirs.
+    chosen: list[int] | None = None  # The traces' keys, if they were given and not filtered.
     pending: Pending
     estimate: Estimate
     models: list[str]  # In words: where the questions go.
     warnings: list[str]
 
+    @property
+    def refs(self) -> list[str]:
+        """The versions that will hold the answers."""
+        return [f"{v.key}@{v.number + 1}" if v.id in self.superseded else v.ref for v in self.versions]
 
-class Run(Model):
+
+class Run(Bill):
     id: int
     request: RunRequest
     versions: list[str]  # As KEY@2.
@@ -57,7 +67,8 @@ class Run(Model):
     total: int
     answered: int
     errors: int
-    cost: float | None  # None while no call had a known price.
+    waiting: str | None = None  # Why a running run is sending nothing.
+    cancelling: bool = False  # It waits for the calls under way.
     created_at: UtcTime
     finished_at: UtcTime | None
 
@@ -92,9 +103,17 @@ class Stability(Model):
 
 
 class LiveSettings(Model):
-    sample_rate: TypedShare = Field(default=1.0, gt=0)
+    sample_rate: TypedShare = 1.0
     daily_cap: Dollars | None = None  # For each UTC day.
     dataset: str | None = None
+    connection: str | None = None  # Default: the classifier's own, or the one that it would run on now.
+
+    @field_validator("sample_rate")
+    @classmethod
+    def _check_share(cls, share: float) -> float:
+        if not share:
+            raise ValueError("a share of 0 would score no trace. Give more, or pause it")
+        return share
 
 
 class Deployment(LiveSettings):
@@ -104,8 +123,19 @@ class Deployment(LiveSettings):
     retry_at: UtcTime | None
     deployed_at: UtcTime
     scored_today: int
-    spent_today: float
+    errors_today: int
+    failure: str | None  # The commonest error, while most of its latest results are errors.
+    today: Bill
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def state(self) -> Literal["live", "paused", "waiting"]:
-        return "paused" if self.paused else "waiting" if self.problem else "live"
+    def spent_today(self) -> float | None:
+        """None when the price is unknown."""
+        return None if self.today.unpriced else self.today.cost or 0.0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> Literal["live", "paused", "waiting", "failing"]:
+        return (
+            "paused" if self.paused else "waiting" if self.problem else "failing" if self.failure else "live"
+        )

@@ -1,11 +1,12 @@
 """The sentences about runs that the command line and the pages share."""
 
+from closecall.model.calls import Bill
 from closecall.model.numbers import counted, dollars, percent
 from closecall.model.runs import Deployment, Run, RunPlan, Stability
 
 
 def describe_plan(plan: RunPlan) -> str:
-    refs = ", ".join(version.ref for version in plan.versions)
+    refs = ", ".join(plan.refs)
     trials = f", {plan.request.trials} trials each" if plan.request.trials > 1 else ""
     what = f"{refs} on {counted(len(plan.pending.keys), 'trace')}{trials}, with {' and '.join(plan.models)}"
     estimate = plan.estimate
@@ -28,8 +29,22 @@ def why_nothing_to_run(plan: RunPlan) -> str:
 def describe_progress(run: Run) -> str:
     parts = [f"{run.answered:,} of {counted(run.total, 'answer')}"]
     parts += [counted(run.errors, "error")] if run.errors else []
-    parts += [dollars(run.cost)] if run.cost else []
+    parts += [describe_cost(run)] if run.cost or run.calls or run.unanswered else []
     return ", ".join(parts)
+
+
+def describe_cost(bill: Bill) -> str:
+    """An unknown price is never shown as nothing."""
+    if not bill.unpriced:
+        cost = dollars(bill.cost or 0.0)
+    elif bill.cost:
+        cost = f"{dollars(bill.cost)} and {counted(bill.unpriced, 'call')} at an unknown price"
+    else:
+        cost = "cost unknown"
+    if not bill.unanswered:
+        return cost
+    about = "" if bill.may_be_billed is None else f" (about {dollars(bill.may_be_billed)})"
+    return f"{cost}; {counted(bill.unanswered, 'unanswered call')} may be billed{about}"
 
 
 def describe_stability(figure: Stability) -> str:
@@ -45,4 +60,10 @@ def describe_deployment(deployment: Deployment) -> str:
     )
     place = f" in {deployment.dataset}" if deployment.dataset else ""
     cap = f"up to {dollars(deployment.daily_cap)} a day" if deployment.daily_cap else "with no daily cap"
-    return f"{share}{place}, {cap}"
+    through = f", on {deployment.connection}" if deployment.connection else ""
+    return f"{share}{place}{through}, {cap}"
+
+
+def describe_trouble(deployment: Deployment) -> str | None:
+    failure = deployment.failure and f"Most of its latest calls failed. {deployment.failure}"
+    return deployment.problem or failure

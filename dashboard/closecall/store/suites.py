@@ -7,8 +7,10 @@ import pyarrow as pa
 from closecall.model.base import Model
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS
 from closecall.model.catalog import Version
+from closecall.model.connections import Answerer
 from closecall.model.definitions import Definition
 from closecall.model.suite_reports import Judgement
+from closecall.store.classifiers.answerers import bind
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.classifiers.definitions import publish_all
 from closecall.store.engine.spool import Spool
@@ -26,7 +28,12 @@ class Judged(Model):
 
 @writes
 def record_check(
-    sql: Sql, traces: Spool, dataset: str, definitions: list[Definition], judged: list[Judged]
+    sql: Sql,
+    traces: Spool,
+    dataset: str,
+    definitions: list[Definition],
+    answerers: list[Answerer | None],
+    judged: list[Judged],
 ) -> None:
     """Each result keeps its own case's floor, not its classifier's."""
     with Spool(RESULT_ROWS) as no_results, Spool(LABEL_ROWS) as no_labels:
@@ -40,6 +47,8 @@ def record_check(
     )
     for place in sorted({one.definition for one in judged}):
         version = _publish(sql, definitions[place])
+        if answerer := answerers[place]:
+            version = bind(sql, version, answerer)
         own = [(keys[one.trace_id], one.trial, one.judgement) for one in judged if one.definition == place]
         add_answers(sql, version, [Answered(key, one.answer, trial, one.expected) for key, trial, one in own])
         graded = [

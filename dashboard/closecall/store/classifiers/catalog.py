@@ -213,6 +213,7 @@ def _version(
         labels_inferred=row["labels_inferred"],
         details=json.loads(row["details"] or "{}"),
         results=results,
+        answerer=row["answerer"] and json.loads(row["answerer"]),
         unfinished=row["unfinished"],
         created_at=row["created_at"],
     )

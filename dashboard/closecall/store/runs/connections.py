@@ -1,7 +1,9 @@
 """Saved connections."""
 
+import json
+
 from closecall.model.base import now
-from closecall.model.connections import Connection
+from closecall.model.connections import Api, Connection
 from closecall.store.engine.sql import Sql, reads, writes
 
 
@@ -21,13 +23,22 @@ def put_connection(sql: Sql, connection: Connection) -> None:
     sql.run(
         """
         INSERT INTO connections VALUES ($name, $url, $model, $key_env, $engine, false, $requests_per_minute,
-                                        $input_price, $output_price, $created_at)
+                                        $input_price, $output_price, $created_at, $api, $extra)
         """,
-        **connection.model_dump(),
+        **connection.model_dump() | {"extra": json.dumps(connection.extra)},
         created_at=created_at or now(),
     )
     if connection.default:
         mark_default(sql, connection.name)
+
+
+@writes
+def remember_api(sql: Sql, tested: Connection, api: Api) -> None:
+    """Unless it was edited during the test."""
+    sql.run(
+        "UPDATE connections SET api = $api WHERE (name, url, model) = ($name, $url, $model)",
+        **tested.model_dump() | {"api": api},
+    )
 
 
 @writes

@@ -4,15 +4,18 @@ from datetime import datetime, timedelta
 
 from closecall.model.base import now
 from closecall.model.errors import NotFoundError, Remedy
+from closecall.model.results import MAY_BE_BILLED
 from closecall.model.runs import Deployment, LiveSettings
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.runs.calls import bill_columns
 from closecall.store.runs.work import COMPLETE, DRAW, LIVE_RUN
 
 # A call that never reached a model cost nothing, so it is tried again for a while: outages pass.
 _RETRY_EVERY = timedelta(minutes=10)
 _RETRY_FOR = timedelta(days=1)
+_LATEST = 10  # The results that say whether it is failing now.
 
 
 def start_of_today() -> datetime:
@@ -23,17 +26,41 @@ def start_of_today() -> datetime:
 def list_deployments(sql: Sql) -> list[Deployment]:
     rows = sql.records(
         f"""
-        SELECT d.*, coalesce(scored, 0) AS scored_today, coalesce(spent, 0) AS spent_today
-        FROM deployments d SEMI JOIN classifiers c ON c.key = d.classifier
+        WITH scored AS (
+            SELECT v.classifier, r.error, r.created_at, r.trace FROM results r JOIN versions v ON v.id = r.version
+            WHERE r.run = {LIVE_RUN} AND r.created_at >= $today - INTERVAL 1 DAY
+        )
+        SELECT d.*, c.definition ->> 'connection' AS named, failure,
+               coalesce(scored_today, 0) AS scored_today, coalesce(errors_today, 0) AS errors_today
+        FROM deployments d JOIN classifiers c ON c.key = d.classifier
         LEFT JOIN (
-            SELECT v.classifier, count(*) FILTER (outcome <> 'error') AS scored, sum(cost) AS spent
-            FROM results r JOIN versions v ON v.id = r.version
-            WHERE r.run = {LIVE_RUN} AND r.created_at >= $today GROUP BY ALL
-        ) today USING (classifier)
+            SELECT classifier, count(*) - count(error) AS scored_today, count(error) AS errors_today
+            FROM scored WHERE created_at >= $today GROUP BY ALL
+        ) USING (classifier)
+        LEFT JOIN (
+            SELECT classifier, if(2 * count(error) > count(*), mode(error), NULL) AS failure FROM (
+                FROM scored
+                QUALIFY row_number() OVER (PARTITION BY classifier ORDER BY created_at DESC, trace DESC) <= {_LATEST}
+            ) GROUP BY classifier
+        ) USING (classifier)
         ORDER BY deployed_at
         """,
         today=start_of_today(),
     )
+    bills = sql.records(
+        f"""
+        SELECT classifier, {bill_columns("cost / len(classifiers)")}
+        FROM (SELECT *, unnest(classifiers) AS classifier FROM calls WHERE purpose = 'live' AND sent_at >= $today)
+        GROUP BY classifier
+        """,
+        today=start_of_today(),
+    )
+    today = {bill.pop("classifier"): bill for bill in bills}
+    for row in rows:
+        row |= {
+            "connection": row.pop("named") or row["connection"],
+            "today": today.get(row["classifier"], {}),
+        }
     return [Deployment(**row) for row in rows]
 
 
@@ -49,17 +76,25 @@ def put_deployment(sql: Sql, key: str, settings: LiveSettings) -> Deployment:
     changed = sql.value(
         """
         UPDATE deployments SET sample_rate = $sample_rate, daily_cap = $daily_cap, dataset = $dataset,
-                               problem = NULL, retry_at = NULL
+                               connection = $connection, problem = NULL, retry_at = NULL
         WHERE classifier = $key
         """,
         **values,
     )
     if not changed:
         sql.run(
-            "INSERT INTO deployments VALUES ($key, $sample_rate, $daily_cap, $dataset, false, NULL, NULL, $now)",
+            """
+            INSERT INTO deployments
+            VALUES ($key, $sample_rate, $daily_cap, $dataset, false, NULL, NULL, $now, $connection)
+            """,
             **values,
         )
     return next(found for found in list_deployments(sql) if found.classifier == key)
+
+
+@writes
+def name_connection(sql: Sql, key: str, connection: str) -> None:
+    sql.run("UPDATE deployments SET connection = $name WHERE classifier = $key", key=key, name=connection)
 
 
 @writes
@@ -96,6 +131,7 @@ def waiting_traces(sql: Sql, deployment: Deployment, limit: int) -> list[int]:
             FROM results WHERE {key_list("version", versions)} AND created_at >= $deployed_at
         ) r ON r.trace = t.key AND (
             r.outcome <> 'error' OR r.model IS NOT NULL OR r.duration_ms IS NULL
+            OR contains(r.details, '{MAY_BE_BILLED}')
             OR r.created_at > $retry_before OR t.added_at < $retry_since
         )
         WHERE t.added_at >= $deployed_at AND t.has_text AND {COMPLETE}

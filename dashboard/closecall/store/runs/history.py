@@ -2,28 +2,29 @@
 
 from closecall.model.base import now
 from closecall.model.errors import NotFoundError, Remedy
-from closecall.model.runs import Run, RunRequest, RunStatus, Stability
+from closecall.model.runs import Run, RunPlan, RunRequest, RunStatus, Stability
+from closecall.store.data.traces import key_list
 from closecall.store.engine.leases import is_held
 from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.runs.calls import bill_columns
 
 
 @writes
-def add_run(
-    sql: Sql, request: RunRequest, versions: list[int], last_trace: int, total: int, lease: str, live: bool
-) -> Run:
+def add_run(sql: Sql, plan: RunPlan, lease: str, live: bool) -> Run:
     run = sql.value(
         f"""
-        INSERT INTO runs (id, request, versions, last_trace, live, lease, status, total, created_at)
-        VALUES ({"-nextval('ids')" if live else "DEFAULT"}, $request, $versions, $last_trace, $live, $lease,
-                'running', $total, $now)
+        INSERT INTO runs (id, request, versions, last_trace, chosen, live, lease, status, total, created_at)
+        VALUES ({"-nextval('ids')" if live else "DEFAULT"}, $request, $versions, $last_trace, $chosen, $live,
+                $lease, 'running', $total, $now)
         RETURNING id
         """,
-        request=request.model_dump_json(exclude_defaults=True),
-        versions=versions,
-        last_trace=last_trace,
+        request=plan.request.model_dump_json(exclude_defaults=True),
+        versions=[version.id for version in plan.versions],
+        last_trace=max(plan.pending.keys, default=0),
+        chosen=plan.chosen,
         live=live,
         lease=lease,
-        total=total,
+        total=plan.pending.answers,
         now=now(),
     )
     return stored_run(sql, run)
@@ -45,9 +46,9 @@ def stored_runs(sql: Sql, key: str | None, limit: int) -> list[Run]:
 
 
 @reads
-def last_trace_of(sql: Sql, run: int) -> int:
-    last: int = sql.value("SELECT last_trace FROM runs WHERE id = $run", run=run)
-    return last
+def reach_of(sql: Sql, run: int) -> tuple[int, list[int] | None]:
+    """The highest key that it set out to answer, and the keys that it was given, if it was."""
+    return sql.rows("SELECT last_trace, chosen FROM runs WHERE id = $run", run=run)[0]
 
 
 @reads
@@ -65,10 +66,19 @@ def close_dead_runs(sql: Sql) -> None:
 @writes
 def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: list[str]) -> Run:
     sql.run("DELETE FROM run_claims WHERE run = $run", run=run)
+    # Counted afresh, since some of its traces may have been deleted with their answers.
+    sql.run(
+        """
+        UPDATE runs SET answered = kept.answered
+        FROM (SELECT count(*) AS answered FROM results WHERE run = $run AND outcome <> 'error') kept
+        WHERE id = $run AND NOT live
+        """,
+        run=run,
+    )
     # A finished run's total leaves out what another run answered meanwhile.
     sql.run(
         """
-        UPDATE runs SET status = $status, message = $message, notes = $notes, finished_at = $now,
+        UPDATE runs SET status = $status, message = $message, notes = $notes, finished_at = $now, waiting = NULL,
                         total = if($status = 'finished', answered + errors, total)
         WHERE id = $run
         """,
@@ -88,7 +98,7 @@ def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: l
 
 @writes
 def request_cancel(sql: Sql, run: int) -> None:
-    sql.run("UPDATE runs SET cancel_requested = true WHERE id = $run", run=stored_run(sql, run).id)
+    sql.run("UPDATE runs SET cancels = cancels + 1 WHERE id = $run", run=stored_run(sql, run).id)
 
 
 @reads
@@ -130,9 +140,19 @@ def commonest_errors(sql: Sql, run: int) -> list[tuple[str, int]]:
 def _runs(sql: Sql, condition: str, **values: object) -> list[Run]:
     refs = dict(sql.rows("SELECT id, classifier || '@' || number FROM versions"))
     rows = sql.records(
-        f"SELECT * EXCLUDE (last_trace, live, lease, cancel_requested) FROM runs WHERE {condition}", **values
+        f"""
+        SELECT * EXCLUDE (last_trace, chosen, live, lease, cancels), cancels > 0 AND status = 'running' AS cancelling
+        FROM runs WHERE {condition}
+        """,
+        **values,
     )
+    ids = key_list("run", [row["id"] for row in rows])
+    bills = {
+        bill.pop("run"): bill
+        for bill in sql.records(f"SELECT run, {bill_columns()} FROM calls WHERE {ids} GROUP BY run")
+    }
     for row in rows:
+        row |= bills.get(row["id"], {})
         row["request"] = RunRequest.model_validate_json(row["request"])
         row["versions"] = [refs[version] for version in row["versions"] if version in refs]
     return [Run(**row) for row in rows]

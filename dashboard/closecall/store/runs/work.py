@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+from closecall.model.base import Model
+from closecall.model.calls import Call
 from closecall.model.catalog import Version
 from closecall.model.filters import TraceFilter
-from closecall.model.runs import Pending, Run, RunRequest
+from closecall.model.runs import Pending, Run, RunRequest, RunStatus
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.results.stored import Answered, add_answers
+from closecall.store.runs.calls import add_calls
 from closecall.store.runs.history import close_dead_runs, stored_run
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
@@ -15,6 +18,7 @@ LIVE_RUN = 0
 # Spreads traces evenly from 0 to 1, and gives each the same place every time.
 DRAW = "md5_number_lower(t.dataset || '/' || t.id) / 2 ** 64"
 COMPLETE = "t.key NOT IN (SELECT trace FROM incomplete_traces)"
+_CLASSIFIER_DELETED = "Its classifier was deleted."
 
 
 class Question(NamedTuple):
@@ -38,8 +42,15 @@ def recent_trace_keys(sql: Sql, wanted: TraceFilter, count: int) -> list[int]:
 
 
 @reads
-def pending_traces(sql: Sql, request: RunRequest, versions: list[int], last_trace: int | None) -> Pending:
+def pending_traces(
+    sql: Sql,
+    request: RunRequest,
+    versions: list[int],
+    last_trace: int | None,
+    chosen: list[int] | None = None,
+) -> Pending:
     conditions, values = trace_conditions(sql, request.traces)
+    conditions += [] if chosen is None else [key_list("t.key", chosen)]
     matching = f"FROM traces t WHERE {' AND '.join([*conditions, COMPLETE])}"
     with_text, without_text = sql.rows(
         f"SELECT count(*) FILTER (has_text), count(*) FILTER (NOT has_text) {matching}", **values
@@ -96,42 +107,73 @@ def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: lis
 @writes
 def claim(
     sql: Sql, run: int, request: RunRequest, versions: list[int], keys: list[int]
-) -> tuple[list[Question], list[int]]:
-    """The questions that are now this run's to ask, and the traces that another run is busy with."""
+) -> tuple[list[Question], list[int], int]:
+    """The questions that are now this run's to ask, the traces that another run is busy with, and how many are gone."""
     close_dead_runs(sql)
     busy = sql.column(
         f"SELECT DISTINCT trace FROM run_claims WHERE {key_list('version', versions)} AND {key_list('trace', keys)}"
     )
-    questions = open_questions(sql, request, versions, [key for key in keys if key not in busy])
+    there = set(sql.column(f"SELECT key FROM traces WHERE {key_list('key', keys)}"))
+    questions = open_questions(
+        sql, request, versions, [key for key in keys if key in there and key not in busy]
+    )
     rows = [f"({run:d}, {v:d}, {trace:d}, {trial:d})" for trace, trial, lacking in questions for v in lacking]
     if rows:
         sql.run(f"INSERT INTO run_claims VALUES {', '.join(rows)}")
-    return questions, busy
+    return questions, busy, len(keys) - len(there)
+
+
+class Progress(Model):
+    """What a run has to tell the database."""
+
+    calls: list[Call]
+    answers: list[tuple[Version, list[Answered]]]
+    settled: list[int]  # Traces that it is done with.
+    connections: list[str]  # The saved ones that it uses.
+    waiting: str | None
+
+
+class Orders(Model):
+    """What the database has to tell a run."""
+
+    run: Run | None  # It goes when its classifiers are deleted.
+    claimed: list[int]  # A trace that is no longer among these has been deleted.
+    cancels: int = 0
+    halt: tuple[RunStatus, str | None] | None = None
 
 
 @writes
-def record_answers(
-    sql: Sql, run: int, batches: list[tuple[Version, list[Answered]]], settled: list[int]
-) -> tuple[Run, bool]:
-    """Store answers with the run's progress, and free the `settled` traces. True if it is to be cancelled."""
-    stored_run(sql, run)  # It goes when its classifier is deleted.
-    live, cancelled = sql.rows("SELECT live, cancel_requested FROM runs WHERE id = $run", run=run)[0]
-    for version, answers in batches:
-        add_answers(sql, version, answers, LIVE_RUN if live else run)
-    if given := [answered.answer for _, answers in batches for answered in answers]:
-        costs = [answer.cost for answer in given if answer.cost is not None]
-        errors = sum(answer.error is not None for answer in given)
-        sql.run(
-            """
-            UPDATE runs SET answered = answered + $answered, errors = errors + $errors,
-                            cost = coalesce(cost + $cost::DOUBLE, cost, $cost::DOUBLE)
-            WHERE id = $run
-            """,
-            run=run,
-            answered=len(given) - errors,
-            errors=errors,
-            cost=sum(costs) if costs else None,
-        )
-    if settled:
-        sql.run(f"DELETE FROM run_claims WHERE run = $run AND {key_list('trace', settled)}", run=run)
-    return stored_run(sql, run), cancelled
+def record_answers(sql: Sql, run: int, progress: Progress) -> Orders:
+    """Calls and their answers are stored together. A call is kept even if its trace or classifier has gone."""
+    add_calls(sql, progress.calls)
+    found = sql.rows("SELECT live, cancels, versions FROM runs WHERE id = $run", run=run)
+    if not found:
+        return Orders(run=None, claimed=[], halt=("failed", _CLASSIFIER_DELETED))
+    live, cancels, ids = found[0]
+    keys = dict(sql.rows(f"SELECT id, classifier FROM versions WHERE {key_list('id', ids)}"))
+    stored = {False: 0, True: 0}
+    for version, answers in progress.answers:
+        for failed in stored if version.id in keys else ():
+            part = [answered for answered in answers if (answered.answer.error is not None) == failed]
+            stored[failed] += add_answers(sql, version, part, LIVE_RUN if live else run)
+    sql.run(
+        """
+        UPDATE runs SET answered = answered + $answered, errors = errors + $errors, waiting = $waiting
+        WHERE id = $run
+        """,
+        run=run,
+        answered=stored[False],
+        errors=stored[True],
+        waiting=progress.waiting,
+    )
+    if progress.settled:
+        sql.run(f"DELETE FROM run_claims WHERE run = $run AND {key_list('trace', progress.settled)}", run=run)
+    halt: tuple[RunStatus, str | None] | None = None
+    if len(keys) < len(ids):
+        halt = "failed", _CLASSIFIER_DELETED
+    elif removed := set(progress.connections) - set(sql.column("SELECT name FROM connections")):
+        halt = "failed", f"Its connection {min(removed)} was removed."
+    elif live and set(keys.values()) - set(sql.column("SELECT classifier FROM deployments WHERE NOT paused")):
+        halt = "cancelled", None
+    claimed = sql.column("SELECT DISTINCT trace FROM run_claims WHERE run = $run", run=run)
+    return Orders(run=stored_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)

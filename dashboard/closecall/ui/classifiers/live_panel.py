@@ -3,21 +3,23 @@
 import streamlit as st
 
 from closecall.model.catalog import Classifier
-from closecall.model.numbers import counted, dollars
+from closecall.model.numbers import counted
 from closecall.model.runs import Deployment, LiveSettings
-from closecall.reports.runs import describe_deployment
+from closecall.reports.runs import describe_cost, describe_deployment, describe_trouble
 from closecall.store.data.traces import dataset_names
 from closecall.store.runs.deployments import find_deployment
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs import live
+from closecall.workflows.runs.connections import list_connections
 
 _REFRESH_SECONDS = 5
 LIVE_BADGES = {
     "live": ":green-badge[Live]",
     "paused": ":gray-badge[Paused]",
     "waiting": ":orange-badge[Waiting]",
+    "failing": ":red-badge[Failing]",
 }
 
 
@@ -45,7 +47,10 @@ def _status(deployment: Deployment) -> None:
                 st.markdown(
                     f"{LIVE_BADGES[deployment.state]} Scores {plain(describe_deployment(deployment))}"
                 )
-                today = f"{counted(deployment.scored_today, 'trace')} for {dollars(deployment.spent_today)}"
+                errors = f", {counted(deployment.errors_today, 'error')}" if deployment.errors_today else ""
+                today = (
+                    f"{counted(deployment.scored_today, 'trace')}{errors}, {describe_cost(deployment.today)}"
+                )
                 st.caption(plain(f"Today: {today} · Deployed {deployment.deployed_at:%Y-%m-%d %H:%M} UTC"))
             label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")
             catching_up = "When resumed, it catches up on the traces that arrived meanwhile."
@@ -55,15 +60,16 @@ def _status(deployment: Deployment) -> None:
             if st.button("End", icon=":material/stop:", help="Its results stay.", key=f"live_stop_{key}"):
                 live.stop(store(), key)
                 st.rerun()
-        if deployment.problem:
-            st.warning(message(deployment.problem), icon=":material/warning:")
+        if trouble := describe_trouble(deployment):
+            st.warning(message(trouble), icon=":material/warning:")
 
 
 def _settings(key: str, deployment: Deployment | None) -> None:
     current = deployment or LiveSettings()
     datasets = list(dict.fromkeys([*dataset_names(store()), *filter(None, [current.dataset])]))
+    connections = [connection.name for connection in list_connections(store())]
     with st.form(f"live_{key}", border=False):
-        rate, cap, dataset, button = st.columns(4, vertical_alignment="bottom")
+        rate, cap, dataset, connection, button = st.columns(5, vertical_alignment="bottom")
         percent = rate.number_input(
             "Share of traces (%)", 0.0, 100.0, current.sample_rate * 100, step=5.0, format="%g"
         )
@@ -78,9 +84,20 @@ def _settings(key: str, deployment: Deployment | None) -> None:
                 index=datasets.index(current.dataset) if current.dataset else None,
                 placeholder="All",
             ),
+            "connection": connection.selectbox(
+                "Connection",
+                connections,
+                index=connections.index(current.connection) if current.connection in connections else None,
+                placeholder="Where it runs today",
+                help="New traces go to this connection and no other. If it is removed, they wait.",
+            ),
         }
         submitted = button.form_submit_button("Save changes" if deployment else "Deploy")
-    if submitted:
+    if submitted and not percent:
+        st.error("A share of 0% would score no trace. Give more, or pause it.", icon=":material/error:")
+    elif submitted and fields["daily_cap"] == 0:
+        st.error("A cap of $0 would score no trace. Give more, or leave it empty.", icon=":material/error:")
+    elif submitted:
         with st.spinner("Checking the connection…"):
             live.deploy(store(), key, LiveSettings.parse(fields))
         st.rerun()

@@ -1,14 +1,16 @@
 """A classifier's backfill form and its history of runs."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from closecall.model.catalog import Classifier
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import dollars
 from closecall.model.references import parse_reference
 from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
+from closecall.model.shares import read_number
 from closecall.reports.runs import describe_progress, describe_stability, why_nothing_to_run
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values
@@ -17,10 +19,12 @@ from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
+from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.runs.backfills import cancel_run, list_runs, plan_resume, plan_run, start_run
 from closecall.workflows.runs.connections import NoConnectionError
 
 _SHOWN_RUNS = 10
+_SMALLEST_CAP = 0.0001
 _BADGES: dict[RunStatus, str] = {
     "running": ":blue-badge[Running]",
     "finished": ":green-badge[Finished]",
@@ -47,25 +51,32 @@ def backfill_panel(classifier: Classifier) -> None:
 
 
 def _request(key: str) -> RunRequest:
+    """The URL holds the form, so that a reload keeps it."""
+    asked = st.query_params
     dataset, days, search, field = st.columns(4)
     traces: dict[str, object] = {
-        "dataset": dataset.selectbox(
-            "Dataset", dataset_names(store()), index=None, placeholder="All", key=f"run_dataset_{key}"
-        ),
-        "search": search.text_input("Containing", placeholder="Any text", key=f"run_search_{key}") or None,
+        "dataset": _choose(dataset, "Dataset", "run_dataset", dataset_names(store()), "All"),
+        "search": search.text_input(
+            "Containing", placeholder="Any text", **synced("run_search", asked.get("run_search", ""))
+        )
+        or None,
     }
-    window = days.date_input("Days (UTC)", [], format="YYYY-MM-DD", key=f"run_days_{key}")
+    window = days.date_input(
+        "Days (UTC)",
+        [],
+        format="YYYY-MM-DD",
+        **synced("run_days", _days(), lambda days: remember(run_days=list(days))),
+    )
     if window:
         first, *last = window
         traces |= {"since": first, "until": last[0] + timedelta(days=1) if last else None}
-    name = field.selectbox(
-        "Metadata", metadata_keys(store()), index=None, placeholder="Any", key=f"run_field_{key}"
-    )
+    name = _choose(field, "Metadata", "run_field", metadata_keys(store()), "Any")
 
     sample, trials, cap, values = st.columns(4)
     if name is not None:
-        value = values.selectbox("Is", metadata_values(store(), name), key=f"run_value_{key}_{name}")
+        value = _choose(values, "Is", "run_value", metadata_values(store(), name), "Any")
         traces["metadata"] = {} if value is None else {name: value}
+    dollars_cap = read_number(asked.get("run_cap", ""))
     fields = {
         "sample": sample.number_input(
             "Random sample",
@@ -73,30 +84,44 @@ def _request(key: str) -> RunRequest:
             value=None,
             step=50,
             placeholder="All traces",
-            key=f"run_sample_{key}",
+            **synced("run_sample", whole_number("run_sample", 0) or None),
         ),
         "trials": trials.number_input(
             "Trials",
             1,
             MAX_TRIALS,
             help="Ask more than once to see how stable the labels are.",
-            key=f"run_trials_{key}",
+            **synced("run_trials", min(whole_number("run_trials", 1) or 1, MAX_TRIALS)),
         ),
         "max_cost": cap.number_input(
             "Spending cap ($)",
-            0.0001,
+            _SMALLEST_CAP,
             value=None,
             step=1.0,
             format="%g",
             placeholder="None",
-            key=f"run_cap_{key}",
+            **synced("run_cap", None if dollars_cap is None else max(dollars_cap, _SMALLEST_CAP)),
         ),
     }
     return RunRequest.parse({"classifiers": [key], "traces": traces, **fields})
 
 
+def _choose(cell: DeltaGenerator, label: str, name: str, known: list[str], placeholder: str) -> str | None:
+    """A choice that is gone stays chosen, or deleting a dataset would widen the run to all the others."""
+    asked = st.query_params.get(name)
+    options = list(dict.fromkeys([*known, *filter(None, [asked])]))
+    return cell.selectbox(label, options, index=None, placeholder=placeholder, **synced(name, asked))
+
+
+def _days() -> list[date]:
+    try:
+        return sorted(date.fromisoformat(day) for day in st.query_params.get_all("run_days")[:2])
+    except ValueError:
+        return []
+
+
 def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:
-    refs = [version.ref for version in plan.versions]
+    refs = plan.refs
     if any(run.status == "running" and run.covers(plan.request, refs) for run in current):
         st.caption("These traces are being answered. You can leave this page, and the run goes on.")
         return
@@ -117,7 +142,7 @@ def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:
         starting = st.button(
             "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
         )
-        st.caption(plain(f"Runs {plan.versions[0].ref} with {plan.models[0]}. Answered traces are skipped."))
+        st.caption(plain(f"Runs {refs[0]} with {plan.models[0]}. Answered traces are skipped."))
     if starting:
         start_run(store(), plan)
         st.rerun()
@@ -159,7 +184,7 @@ def _run_row(run: Run, ref: str, later: list[Run]) -> None:
     errors = commonest_errors(store(), run.id) if run.errors else []
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
-            st.markdown(f"{_BADGES[run.status]} {plain(describe_progress(run))}")
+            st.markdown(f"{_badge(run)} {plain(describe_progress(run))}")
             st.caption(
                 plain(f"Run {run.id} · {', '.join(run.versions)} · {run.created_at:%Y-%m-%d %H:%M} UTC")
             )
@@ -175,12 +200,15 @@ def _run_row(run: Run, ref: str, later: list[Run]) -> None:
             _action(run, f"run_{run.id}", has_errors=bool(errors))
     if run.status == "running":
         st.progress(min(run.done / run.total, 1.0) if run.total else 0.0)
+    if run.waiting:
+        st.caption(plain(run.waiting))
     if run.message and run.status == "failed" and not later:
         st.error(message(run.message), icon=":material/error:")
     elif run.message:
         st.caption(message(run.message))
     for error, count in errors:
-        st.caption(plain(f"{count:,} × {error}"))
+        if error not in (run.message or ""):
+            st.caption(plain(f"{count:,} × {error}"))
     # Stability belongs to the version, so only its latest run of several trials shows it.
     repeated_since = any(ref in other.versions and other.request.trials > 1 for other in later)
     if run.request.trials > 1 and run.status != "running" and not repeated_since:
@@ -188,14 +216,31 @@ def _run_row(run: Run, ref: str, later: list[Run]) -> None:
         if figure.traces:
             st.caption(describe_stability(figure))
     for note in run.notes:
-        st.warning(plain(note), icon=":material/swap_horiz:")
+        st.warning(plain(note), icon=":material/warning:")
+
+
+def _badge(run: Run) -> str:
+    if run.cancelling:
+        return ":orange-badge[Stopping]"
+    if run.waiting:
+        return ":orange-badge[Waiting]"
+    if run.errors and run.status in ("running", "finished"):
+        return f":orange-badge[{run.status.capitalize()} with errors]"
+    return _BADGES[run.status]
 
 
 def _action(run: Run, widget: str, has_errors: bool) -> None:
     if run.status == "running":
-        if st.button("Cancel", key=f"{widget}_cancel", icon=":material/stop:"):
+        label, outcome = (
+            ("Stop now", "Leaves the calls under way. They may be billed, and are asked again if you resume.")
+            if run.cancelling
+            else ("Cancel", "Sends no more. The calls under way finish and are kept.")
+        )
+
+        def cancel() -> None:
             cancel_run(store(), run.id)
-            st.toast("Stopping. Its answers are kept.")
+
+        st.button(label, key=f"{widget}_{label}", icon=":material/stop:", help=outcome, on_click=cancel)
     elif run.resumable or has_errors:
         label = "Resume" if run.resumable else "Retry failures"
         if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):

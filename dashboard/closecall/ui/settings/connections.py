@@ -1,15 +1,21 @@
 """The Settings page's connections: presets, keys, the default and a test."""
 
+import json
+
 import streamlit as st
 
+from closecall.model.calls import Purpose, Spending
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
+from closecall.model.numbers import counted
+from closecall.model.times import parse_moment
+from closecall.reports.runs import describe_cost
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.notices import notify, show_notices
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
-from closecall.workflows.runs.asking import try_connection
+from closecall.workflows.runs.asking import spending, try_connection
 from closecall.workflows.runs.connections import (
     ENVIRONMENT,
     changed_connection,
@@ -19,9 +25,18 @@ from closecall.workflows.runs.connections import (
     make_default,
     remove_connection,
     save_connection,
+    users_of,
 )
 
-_ENGINES = {"auto": "Tell from the model's id", "decisions": "Decision model", "llm": "Chat model"}
+_ENGINES = {"auto": "Find out", "decisions": "Decision model", "llm": "Chat model"}
+_PURPOSES: dict[Purpose, str] = {
+    "run": "Runs",
+    "live": "Live",
+    "test": "Tests",
+    "suite": "Suites",
+    "decide": "Decisions",
+    "suggest": "Suggestions",
+}
 _CONTROLS = {"url": "fill in Base URL", "model": "fill in Model"}
 
 
@@ -39,9 +54,10 @@ def show() -> None:
         )
         with empty_state("cable", "No connections yet", advice):
             _add_button(primary=True)
+    bills = spending(store(), parse_moment("30d"))
     for connection in connections:
         with st.container(border=True), showing_errors():
-            _row(connection)
+            _row(connection, [bill for bill in bills if bill.connection == connection.name])
 
 
 def _add_button(primary: bool = False) -> None:
@@ -49,7 +65,7 @@ def _add_button(primary: bool = False) -> None:
         _add()
 
 
-def _row(connection: Connection) -> None:
+def _row(connection: Connection, bills: list[Spending]) -> None:
     name = connection.name
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
@@ -63,6 +79,9 @@ def _row(connection: Connection) -> None:
         if name != ENVIRONMENT and st.button("Edit", key=f"edit_{name}", icon=":material/edit:"):
             _edit(connection)
         testing = st.button("Test", key=f"test_{name}", icon=":material/network_check:")
+    for bill in bills:
+        used = f"{counted(bill.calls, 'call')}, {describe_cost(bill)}"
+        st.caption(plain(f"{_PURPOSES[bill.purpose]}, last 30 days: {used}"))
     if warning := alias_warning(connection.model):
         st.caption(f":orange[:material/warning:] {plain(warning)}")
     if testing:
@@ -102,13 +121,13 @@ def _form(draft: Connection, is_new: bool) -> None:
         st.caption(
             "A key is kept outside the database, in a file that only you can read. Changing the URL drops it."
         )
-        with st.expander("Engine, rate limit and prices"):
+        with st.expander("Engine, rate limit, prices and extra fields"):
             fields |= _advanced_fields(draft)
         fields["default"] = st.checkbox("Use by default", draft.default, disabled=draft.default)
         with st.container(horizontal=True):
             saving = st.form_submit_button("Save", type="primary")
             st.space("stretch")
-            removing = not is_new and _asks_to_remove()
+            removing = not is_new and _asks_to_remove(draft.name)
     if saving:
         _save(changed_connection(draft, fields), draft, key, is_new)
         st.rerun()
@@ -118,17 +137,17 @@ def _form(draft: Connection, is_new: bool) -> None:
         st.rerun()
 
 
-def _asks_to_remove() -> bool:
+def _asks_to_remove(name: str) -> bool:
     with st.popover("Remove", icon=":material/delete:", type="tertiary"):
         st.caption("Its stored key goes with it. Results stay.")
+        if users := users_of(store(), name):
+            st.markdown("\n".join(f"- {plain(user)}." for user in users))
         return st.form_submit_button("Remove this connection")
 
 
 def _advanced_fields(draft: Connection) -> dict[str, object]:
     left, right = st.columns(2)
-    price = (
-        "US dollars for a million tokens. Jev's price is built in; a spending cap needs one for other models."
-    )
+    price = "US dollars for a million tokens. A spending cap needs it, except on Jev and Gemini's decision models."
     return {
         "engine": left.selectbox(
             "Engine", _ENGINES, list(_ENGINES).index(draft.engine), format_func=_ENGINES.__getitem__
@@ -141,6 +160,12 @@ def _advanced_fields(draft: Connection) -> dict[str, object]:
         ),
         "output_price": right.number_input(
             "Output price", 0.0, value=draft.output_price, format="%g", help=price
+        ),
+        "extra": st.text_input(
+            "Extra request fields",
+            json.dumps(draft.extra) if draft.extra else "",
+            placeholder='{"reasoning_effort": "none"}',
+            help="A JSON object that is added to every request. Changing it gives classifiers a new version.",
         ),
     }
 

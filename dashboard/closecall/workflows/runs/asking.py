@@ -1,21 +1,24 @@
 """The one way to put questions to a model, for runs, the editor, suites and the API."""
 
 import math
-import threading
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from closecall.engines.chat import ChatEngine
 from closecall.engines.decisions import DecisionsEngine
 from closecall.engines.evidence import Evidence, evidence_of
 from closecall.engines.failures import StoppedError
+from closecall.engines.ledger import Ledger
 from closecall.engines.remote import RemoteEngine
-from closecall.engines.transport import Clock, Transport
+from closecall.engines.transport import Transport
 from closecall.model.base import Model
+from closecall.model.calls import Purpose, Spending
 from closecall.model.catalog import Version
-from closecall.model.connections import AccessError, Estimate
+from closecall.model.connections import API_NAMES, AccessError, Estimate, Route
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError, Remedy
 from closecall.model.filters import TraceFilter
@@ -25,11 +28,13 @@ from closecall.model.traces import Trace
 from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
+from closecall.store.runs.calls import spending_since
+from closecall.store.runs.connections import remember_api
+from closecall.store.runs.journal import Journal, recover_calls
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
     NoConnectionError,
-    Route,
     chat_connection,
     find_connection,
     key_of,
@@ -41,6 +46,11 @@ if TYPE_CHECKING:
 
 MAX_TRIED = 100
 _DRAFT_TIMEOUT_MS = 120_000
+_PROBE = Definition(
+    key="connection_test", prompt="What is the message about?", options={"weather": None, "cooking": None}
+)
+_PROBE_TRACE = Trace(id="test", input="Will the weather be dry tomorrow?")
+_WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
 
 
 class _Request(NamedTuple):
@@ -53,7 +63,13 @@ class Asker:
     """Made by `open_asker`, and safe to share between threads. `only` picks definitions by position."""
 
     def __init__(
-        self, store: Store, asked: Sequence[Definition | Version], connection: str | None, stack: ExitStack
+        self,
+        store: Store,
+        asked: Sequence[Definition | Version],
+        connection: str | None,
+        purpose: Purpose,
+        cap: float | None,
+        stack: ExitStack,
     ) -> None:
         self.definitions = [one.asked if isinstance(one, Version) else resolve(store, one) for one in asked]
         # None for the local engine.
@@ -61,36 +77,48 @@ class Asker:
             None if definition.engine == "local" else route_for(store, definition, connection)
             for definition in self.definitions
         ]
-        self._stop = threading.Event()
-        self._engines: dict[Route, RemoteEngine] = {}
-        for route in dict.fromkeys(filter(None, self.routes)):
-            transport = Transport(route.connection, route.engine, key_of(store, route.connection), self._stop)
-            kind = DecisionsEngine if route.engine == "decisions" else ChatEngine
-            self._engines[route] = kind(stack.enter_context(closing(transport)), route.model)
+        self._engines = {
+            route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
+        }
         self._local = {
             place: _local_classifier(store, item, self.definitions[place])
             for place, item in enumerate(asked)
             if self.routes[place] is None
         }
+        self.journal, self.ledger = _open_ledger(store, purpose, cap, stack)
 
     @property
     def concurrency(self) -> int:
         """How many threads it takes to keep the providers busy without swamping them."""
-        return min((_threads_for(route, engine) for route, engine in self._engines.items()), default=1)
+        return min((_threads_for(engine.transport) for engine in self._engines.values()), default=1)
+
+    @property
+    def waiting(self) -> str | None:
+        """Why a provider is being sent nothing just now."""
+        return next(filter(None, (engine.transport.waiting for engine in self._engines.values())), None)
 
     def ask(self, trace: Trace, only: Sequence[int] | None = None) -> list[Answer]:
         """An answer for each definition. A failed call is an answer with an `error`.
 
-        Raises `AccessError` for a bad key or spent credit.
+        Raises `AccessError` for a bad key or spent credit, and `StoppedError` at the cap or after `stop`.
         """
-        if self._stop.is_set():
-            raise StoppedError("Stopped before the model was asked.")
         places = range(len(self.definitions)) if only is None else only
-        answers = {place: self._local[place].classify(trace) for place in places if place in self._local}
-        for engine, evidence, batch in self._requests(trace, places):
-            given = engine.ask(evidence, [self.definitions[place] for place in batch])
-            answers.update(zip(batch, given, strict=True))
-        return [answers.get(place) or _no_evidence(self.definitions[place]) for place in places]
+        answers = dict(self.each_answer(trace, places))
+        return [answers[place] for place in places]
+
+    def each_answer(
+        self, trace: Trace, places: Sequence[int], is_wanted: Callable[[], bool] = lambda: True
+    ) -> Iterator[tuple[int, Answer]]:
+        """As they come, so that those which are paid for can be kept if a later request is stopped."""
+        if self.ledger.is_stopped or not is_wanted():
+            raise StoppedError("Stopped before the model was asked.")
+        requests = list(self._requests(trace, places))
+        for place in set(places).difference(*(request.places for request in requests)):
+            local = self._local.get(place)
+            yield place, local.classify(trace) if local else _no_evidence(self.definitions[place])
+        for engine, evidence, batch in requests:
+            definitions = [self.definitions[place] for place in batch]
+            yield from zip(batch, engine.ask(evidence, definitions, self.ledger, is_wanted), strict=True)
 
     def estimate(self, trace: Trace, only: Sequence[int] | None = None) -> Estimate:
         total, places = Estimate(), range(len(self.routes)) if only is None else only
@@ -100,7 +128,7 @@ class Asker:
 
     def stop(self) -> None:
         """Requests that are under way finish, and `ask` raises `StoppedError` instead of sending another."""
-        self._stop.set()
+        self.ledger.stop()
 
     def _requests(self, trace: Trace, places: Sequence[int]) -> Iterator[_Request]:
         """Definitions share a request when they share an engine and would be shown the same thing."""
@@ -121,13 +149,18 @@ class Asker:
 
 @contextmanager
 def open_asker(
-    store: Store, definitions: Sequence[Definition | Version], connection: str | None = None
+    store: Store,
+    definitions: Sequence[Definition | Version],
+    connection: str | None = None,
+    purpose: Purpose = "test",
+    cap: float | None = None,
 ) -> Iterator[Asker]:
-    """Resolves every connection, model and key before any call. Pass a `Version` for a trained classifier."""
+    """Resolves every connection, model and key before any call. Pass a `Version` for a trained classifier.
+
+    Its calls are in the ledger, under `purpose`, when the block ends. Its answers are the caller's to store.
+    """
     with ExitStack() as stack:
-        asker = Asker(store, definitions, connection, stack)
-        stack.callback(asker.stop)
-        yield asker
+        yield Asker(store, definitions, connection, purpose, cap, stack)
 
 
 class Tried(Model):
@@ -150,11 +183,13 @@ def try_definition(
     connection: str | None = None,
     wanted: TraceFilter | None = None,
 ) -> list[Tried]:
-    """Ask about these traces, or this many of the newest that `wanted` matches. Stores nothing."""
+    """Ask about these traces, or this many of the newest that `wanted` matches. Stores no answer."""
     if not 1 <= (traces if isinstance(traces, int) else len(traces)) <= MAX_TRIED:
         raise InputError(f"A test takes 1 to {MAX_TRIED} traces. For more, save the classifier and run it.")
     if isinstance(traces, int):
         traces = get_traces(store, recent_trace_keys(store, wanted or TraceFilter(), traces))
+        if not traces and wanted and recent_trace_keys(store, TraceFilter(), 1):
+            raise InputError("No trace with text matches. Change the text to look for, or the dataset.")
         if not traces:
             raise InputError(
                 "There are no traces with text to test on.", Remedy("To add some", "import", "FILE")
@@ -181,19 +216,39 @@ def try_definition(
 
 
 def try_connection(store: Store, name: str) -> tuple[bool, str]:
-    """Whether it works, and a sentence. One small question proves URL, key, model and wire format at once."""
-    definition = Definition(
-        key="connection_test", prompt="What is the message about?", options={"weather": None, "cooking": None}
-    )
-    try:
-        with open_asker(store, [definition], name) as asker:
-            (answer,) = asker.ask(Trace(id="test", input="Will the weather be dry tomorrow?"))
-    except AccessError as error:
-        return False, str(error)
-    if answer.error is not None:
-        return False, answer.error
-    gives = "with probabilities" if answer.probabilities else "without probabilities, so it has no confidence"
-    return True, f"{answer.model} answered in {duration(answer.duration_ms)}, {gives}."
+    """Whether it works, and a sentence. One small question proves URL, key, model and wire format at once.
+
+    A route that turns the question away costs nothing, so the others are tried, and the right one is remembered.
+    """
+    connection = find_connection(store, name)
+    expected = connection.api_for(connection.engine_for())
+    allowed = [
+        api for api in API_NAMES if connection.fixed_engine in (None, "llm" if api == "chat" else "decisions")
+    ]
+    first_error = None
+    with ExitStack() as stack:
+        _, ledger = _open_ledger(store, "test", None, stack)
+        for api in dict.fromkeys([expected, *allowed]):
+            try:
+                engine = _engine(store, Route(connection, api, connection.model), stack)
+                (answer,) = engine.ask(evidence_of(_PROBE_TRACE, _PROBE), [_PROBE], ledger)
+            except AccessError as error:
+                answer = Answer(error=str(error))
+                if api == expected:
+                    return False, str(error)
+            if answer.error is None:
+                remember_api(store, connection, api)
+                gives = (
+                    "with probabilities"
+                    if answer.probabilities
+                    else "without probabilities, so it has no confidence"
+                )
+                took = duration(answer.duration_ms)
+                return True, f"{answer.model} answered in {took} on {API_NAMES[api]}, {gives}."
+            first_error = first_error or answer.error
+            if api == expected and not _WRONG_ROUTE.match(answer.error):
+                break
+    return False, str(first_error)
 
 
 def ask_for_json(
@@ -206,9 +261,35 @@ def ask_for_json(
     chosen = find_connection(store, connection) if connection else chat_connection(store)
     if chosen is None or chosen.engine_for() != "llm":
         raise NoConnectionError("This needs a connection to a chat model.", ADD_CONNECTION)
-    with closing(Transport(chosen, "llm", key_of(store, chosen), threading.Event())) as transport:
-        engine = ChatEngine(transport, chosen.model)
-        return engine.ask_for_json(instructions, text, schema, Clock(_DRAFT_TIMEOUT_MS))
+    with ExitStack() as stack:
+        transport = stack.enter_context(
+            closing(Transport(Route(chosen, "chat", chosen.model), key_of(store, chosen)))
+        )
+        _, ledger = _open_ledger(store, "suggest", None, stack)
+        with ledger.tab([], None) as tab:
+            tab.timeout_ms = _DRAFT_TIMEOUT_MS
+            return ChatEngine(transport).ask_for_json(instructions, text, schema, tab)
+
+
+def spending(store: Store, since: datetime | None = None) -> list[Spending]:
+    """What was sent through each connection, and what for."""
+    with store.hold():
+        recover_calls(store)
+        return spending_since(store, since)
+
+
+def _open_ledger(
+    store: Store, purpose: Purpose, cap: float | None, stack: ExitStack
+) -> tuple[Journal, Ledger]:
+    journal = stack.enter_context(closing(Journal(store)))
+    ledger = Ledger(purpose, journal.note, cap)
+    stack.callback(ledger.stop)
+    return journal, ledger
+
+
+def _engine(store: Store, route: Route, stack: ExitStack) -> RemoteEngine:
+    transport = stack.enter_context(closing(Transport(route, key_of(store, route.connection))))
+    return ChatEngine(transport) if route.api == "chat" else DecisionsEngine(transport)
 
 
 def _local_classifier(store: Store, asked: Definition | Version, definition: Definition) -> "LocalClassifier":
@@ -223,9 +304,8 @@ def _no_evidence(definition: Definition) -> Answer:
     return Answer(error=f"Nothing to read: the trace has no {' or '.join(definition.evidence_used)}")
 
 
-def _threads_for(route: Route, engine: RemoteEngine) -> int:
-    limit = engine.transport.requests_per_minute
-    if limit is None:
-        return 4 if route.connection.on_this_machine else 8
-    seconds_a_call = 1.6 if route.engine == "decisions" else 5
-    return min(max(math.ceil(limit / 60 * seconds_a_call), 2), 48)
+def _threads_for(transport: Transport) -> int:
+    if transport.requests_per_minute is None:
+        return 4 if transport.route.connection.on_this_machine else 8
+    seconds_a_call = 5 if transport.route.api == "chat" else 1.6
+    return min(max(math.ceil(transport.requests_per_minute / 60 * seconds_a_call), 2), 64)

@@ -2,11 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from closecall.engines.prices import cost_of
+from closecall.engines.prices import Tokens, cost_of
 from closecall.model.catalog import Version
 from closecall.model.connections import Estimate, alias_warning
 from closecall.model.definitions import Definition
@@ -15,49 +15,89 @@ from closecall.model.filters import TraceFilter
 from closecall.model.numbers import counted, dollars
 from closecall.model.references import parse_reference
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
+from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
+from closecall.store.runs.deployments import find_deployment
 from closecall.store.runs.history import (
     add_run,
     close_dead_runs,
     dead_runs,
-    last_trace_of,
+    reach_of,
     request_cancel,
     stored_run,
     stored_runs,
 )
+from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import open_questions, pending_traces
 from closecall.workflows.classifiers.definitions import Written, definitions_in, runnable_version
 from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_definition
+from closecall.workflows.runs.connections import list_connections, route_for
 from closecall.workflows.runs.runner import Runner
 
 _log = logging.getLogger(__name__)
 _ESTIMATE_FROM = 200  # Traces; the rest are taken to be like them.
 
 
-def plan_run(store: Store, request: RunRequest, last_trace: int | None = None) -> RunPlan:
+def plan_run(
+    store: Store, request: RunRequest, last_trace: int | None = None, chosen: list[int] | None = None
+) -> RunPlan:
     """What the run would ask and cost. It calls no model, and fails if the run could not start."""
     window = request.traces
     if window.since and window.until and window.since >= window.until:
         raise InputError("The window is empty: its start must come before its end.")
     with store.hold():
         versions = versions_to_run(store, request.classifiers)
-        pending = pending_traces(store, request, [version.id for version in versions], last_trace)
-    return plan_for(store, request, versions, pending)
+        superseded = _superseded(store, request, versions)
+        pending = pending_traces(store, request, _holding_answers(versions, superseded), last_trace, chosen)
+    return plan_for(store, request, versions, pending, superseded).model_copy(update={"chosen": chosen})
 
 
-def plan_for(store: Store, request: RunRequest, versions: list[Version], pending: Pending) -> RunPlan:
+def plan_traces(store: Store, ref: str, keys: Sequence[int], max_cost: float | None = None) -> RunPlan:
+    """What asking this version about these traces would take. Those that it has answered are left out."""
+    request = RunRequest.parse({"classifiers": [ref], "max_cost": max_cost, "limit": max(len(keys), 1)})
+    return plan_run(store, request, chosen=list(keys))
+
+
+def answer_traces(
+    store: Store,
+    ref: str,
+    keys: Sequence[int],
+    max_cost: float | None = None,
+    on_progress: Callable[[Run], None] | None = None,
+) -> Run:
+    """Ask this version about these traces, under this cap, and store the answers.
+
+    It is a run like any other: listed, open to cancelling and resuming, and in the ledger. The answers are under
+    `run.versions[0]`. For the background, pass `plan_traces` to `start_run`.
+    """
+    return execute_run(store, plan_traces(store, ref, keys, max_cost), on_progress)
+
+
+def plan_for(
+    store: Store,
+    request: RunRequest,
+    versions: list[Version],
+    pending: Pending,
+    superseded: Sequence[int] = (),
+) -> RunPlan:
     with open_asker(store, versions, request.connection) as asker:
-        estimate = _estimate(store, asker, request, versions, pending)
+        estimate = _estimate(store, asker, request, _holding_answers(versions, superseded), pending)
     routes = list(dict.fromkeys(asker.routes))
-    if request.max_cost and any(r and cost_of(r.connection, r.model, 0, 0) is None for r in routes):
+    if request.max_cost and any(r and cost_of(r.connection, r.model, Tokens(0, 0)) is None for r in routes):
         raise InputError(
             "A spending cap needs the model's price, which is not known.",
             Remedy("To give the connection its input and output prices", "connect", "NAME", "input_price"),
         )
-    warnings = [alias_warning(route.model) for route in routes if route]
+    warnings: list[str | None] = [
+        f"{version.ref} was answered by {version.answerer or 'another model'}. This run asks {route.answerer}, "
+        "so it publishes a new version, which starts with no answers."
+        for version, route in zip(versions, asker.routes, strict=True)
+        if route and version.id in superseded
+    ]
+    warnings += [alias_warning(route.model) for route in routes if route]
     if pending.without_text:
         warnings.append(f"Left out, with no text to read: {counted(pending.without_text, 'trace')}.")
     if request.max_cost and (estimate.cost or 0) > request.max_cost:
@@ -65,6 +105,7 @@ def plan_for(store: Store, request: RunRequest, versions: list[Version], pending
     return RunPlan(
         request=request,
         versions=versions,
+        superseded=list(superseded),
         pending=pending,
         estimate=estimate,
         models=[f"{r.model} on {r.connection.name}" if r else "the built-in engine" for r in routes],
@@ -79,14 +120,15 @@ def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan
         raise InputError(f"Run {run.id} is still running.")
     if not run.versions:
         raise InputError(f"The classifiers of run {run.id} have been deleted.")
-    cap = run.request.max_cost and run.request.max_cost - (run.cost or 0)
+    cap = run.request.max_cost and run.request.max_cost - run.at_most
     if cap is not None and cap <= 0:
         raise InputError(
             f"Run {run.id} has spent its cap. Start a new run, which skips what this one answered."
         )
-    changes = {"classifiers": run.versions, "limit": None, "max_cost": cap}
+    last_trace, chosen = reach_of(store, run.id)
+    changes = {"classifiers": run.versions, "limit": chosen and len(chosen), "max_cost": cap}
     request = run.request.model_copy(update=changes | {"only_failed": only_failed or run.request.only_failed})
-    return plan_run(store, request, last_trace_of(store, run.id))
+    return plan_run(store, request, last_trace, chosen)
 
 
 def execute_run(
@@ -126,20 +168,18 @@ def list_runs(store: Store, key: str | None = None, limit: int = 20) -> list[Run
 
 
 def cancel_run(store: Store, run_id: int) -> Run:
-    """It stops within seconds, in whichever process it runs, and keeps its answers."""
+    """In whichever process it runs, it sends no more and keeps the calls under way. A second cancel leaves those."""
     request_cancel(store, run_id)
     return find_run(store, run_id)
 
 
 def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
+    """Each definition names the connection that it runs on, unless that is the default."""
     versions = {}
     for ref in refs:
         version = runnable_version(store, ref)
-        saved = version.classifier.definition
-        if version.definition and saved:  # The connection is no part of a version, so today's applies.
-            definition = version.definition.model_copy(update={"connection": saved.connection})
-            version = version.model_copy(update={"definition": definition})
-        versions[version.id] = version
+        definition = version.asked.model_copy(update={"connection": _own_connection(store, ref, version)})
+        versions[version.id] = version.model_copy(update={"definition": definition})
     return list(versions.values())
 
 
@@ -151,7 +191,7 @@ def try_classifier(
     connection: str | None = None,
     encoding: str | None = None,
 ) -> list[Tried]:
-    """Try a saved key, or anything that can be saved, on the newest traces. Stores nothing."""
+    """Try a saved key, or anything that can be saved, on the newest traces. Stores no answer."""
     is_key = isinstance(written, str) and not Path(written).suffix and not Path(written).is_file()
     asked = [_saved_to_try(store, str(written))] if is_key else definitions_in(written, encoding)
     wanted = TraceFilter(dataset=dataset)
@@ -164,15 +204,61 @@ def _saved_to_try(store: Store, ref: str) -> Definition | Version:
     return saved if saved and saved.taxonomy else versions_to_run(store, [ref])[0]
 
 
+def _own_connection(store: Store, ref: str, version: Version) -> str | None:
+    """`KEY@2` goes to what answered it, and a live classifier to where its live work goes."""
+    bound = version.answerer
+    if (
+        bound
+        and parse_reference(ref).is_pinned
+        and any(c.name == bound.connection for c in list_connections(store))
+    ):
+        return bound.connection
+    if named := (version.classifier.definition or version.asked).connection:
+        return named
+    deployment = find_deployment(store, version.key)
+    return deployment.connection if deployment else None
+
+
+def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:
+    """The ids of the versions that another model has answered."""
+    pinned = {parse_reference(ref) for ref in request.classifiers}
+    superseded = []
+    for version in (version for version in versions if version.asked.engine != "local"):
+        answerer = route_for(store, version.asked, request.connection).answerer
+        if may_answer(store, version.id, answerer):
+            continue
+        if (version.key, version.number) in pinned:
+            raise InputError(
+                f"{version.ref} was answered by {version.answerer or 'another model'}, and would now be asked of "
+                f"{answerer}. One version holds one model's answers.",
+                Remedy("To start a new version", "run", version.key),
+            )
+        superseded.append(version.id)
+    return superseded
+
+
+def _holding_answers(versions: list[Version], superseded: Sequence[int]) -> list[int]:
+    """A version that is yet to be published has no results, and nor has a negative id."""
+    return [-version.id if version.id in superseded else version.id for version in versions]
+
+
 def _begin(
     store: Store, plan: RunPlan, stack: ExitStack, on_progress: Callable[[Run], None] | None, live: bool
 ) -> tuple[Run, Runner]:
-    asker = stack.enter_context(open_asker(store, plan.versions, plan.request.connection))
+    request = plan.request
+    asker = stack.enter_context(
+        open_asker(store, plan.versions, request.connection, "live" if live else "run", request.max_cost)
+    )
     lease = Lease(store.path)
     stack.callback(lease.release)
-    ids, last_trace = [version.id for version in plan.versions], max(plan.pending.keys, default=0)
     with store.hold():
-        run = add_run(store, plan.request, ids, last_trace, plan.pending.answers, lease.name, live)
+        _notice_dead_runs(store)
+        versions = [
+            bind(store, version, route.answerer) if route else version
+            for version, route in zip(plan.versions, asker.routes, strict=True)
+        ]
+        plan = plan.model_copy(update={"versions": versions, "superseded": []})
+        run = add_run(store, plan, lease.name, live)
         return run, Runner(store, asker, plan, run, on_progress)
 
 
@@ -187,16 +273,14 @@ def _work(runner: Runner, resources: ExitStack) -> None:
 
 
 def _notice_dead_runs(store: Store) -> None:
+    recover_calls(store)
     if dead_runs(store):
         close_dead_runs(store)
 
 
-def _estimate(
-    store: Store, asker: Asker, request: RunRequest, versions: list[Version], pending: Pending
-) -> Estimate:
+def _estimate(store: Store, asker: Asker, request: RunRequest, ids: list[int], pending: Pending) -> Estimate:
     if not pending.keys or not any(asker.routes):
         return Estimate()
-    ids = [version.id for version in versions]
     keys = pending.keys[:: -(-len(pending.keys) // _ESTIMATE_FROM)]
     with store.hold():
         questions = open_questions(store, request, ids, keys)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from closecall.model.base import Model
 from closecall.model.connections import (
     PRESETS,
     TYPESAFE_KEY_ENV,
@@ -13,11 +12,14 @@ from closecall.model.connections import (
     AccessError,
     Connection,
     RemoteEngine,
-    is_jev,
+    Route,
+    azure_fields,
+    is_decision_model,
 )
 from closecall.model.credentials import looks_like_credential
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, listed
 from closecall.model.errors import InputError, NotFoundError, Remedy
+from closecall.store.classifiers.catalog import list_classifiers, list_versions
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
 from closecall.store.runs.connections import (
@@ -26,6 +28,7 @@ from closecall.store.runs.connections import (
     put_connection,
     stored_connections,
 )
+from closecall.store.runs.deployments import list_deployments
 
 # The connection that TYPESAFE_API_KEY alone provides.
 ENVIRONMENT = "typesafe-env"
@@ -34,14 +37,6 @@ ADD_CONNECTION = Remedy("To add a connection", "connect", "NAME")
 
 class NoConnectionError(InputError):
     """No connection can answer the classifier."""
-
-
-class Route(Model):
-    """Where a classifier's questions go."""
-
-    connection: Connection
-    engine: RemoteEngine
-    model: str
 
 
 def list_connections(store: Store) -> list[Connection]:
@@ -68,6 +63,7 @@ def connect(store: Store, name: str, **options: Any) -> Connection:
 
 def changed_connection(start: Connection, changes: Mapping[str, Any]) -> Connection:
     """A new URL inherits nothing but the name: above all, no variable whose key would then be sent there."""
+    changes = {**changes, **azure_fields(str(changes.get("url", "")))}
     moved = str(changes.get("url", start.url)).strip().rstrip("/") != start.url
     fields = start.model_dump(include={"name"} if moved else None) | dict(changes)
     for option, example in (("url", "BASE"), ("model", "ID")):
@@ -90,7 +86,10 @@ def save_connection(store: Store, connection: Connection, key: str | None = None
     key = _usable(key, "The key") if key else None
     others = list_connections(store)
     default = connection.default or not others or others[0].name == connection.name
-    connection = connection.model_copy(update={"default": default} | ({"key_env": None} if key else {}))
+    same = (connection.name, connection.url, connection.model, connection.engine)
+    api = next((one.api for one in others if (one.name, one.url, one.model, one.engine) == same), None)
+    changes = {"default": default, "api": api, "key_env": None if key else connection.key_env}
+    connection = connection.model_copy(update=changes)
     if key:
         save_secret(store, _secret_name(connection.name), key, connection.url)
     elif connection.key_env or not has_stored_key(store, connection):
@@ -101,6 +100,23 @@ def save_connection(store: Store, connection: Connection, key: str | None = None
 
 def make_default(store: Store, name: str) -> None:
     mark_default(store, find_connection(store, name).name)
+
+
+def users_of(store: Store, name: str) -> list[str]:
+    """In words: what would stop, or go elsewhere, without this connection."""
+    with store.hold():
+        live = [one.classifier for one in list_deployments(store) if one.connection == name]
+        users = [f"{key} is live on it, and waits without it" for key in live]
+        for classifier in list_classifiers(store):
+            saved = classifier.definition
+            if saved is None or classifier.key in live:
+                continue
+            answerers = [one.answerer for one in list_versions(store, classifier.key) if one.answerer]
+            if saved.connection == name:
+                users.append(f"{classifier.key} names it, and cannot run without it")
+            elif not saved.connection and answerers and answerers[-1].connection == name:
+                users.append(f"{classifier.key} last ran on it, and gets a new version on another")
+    return users
 
 
 def remove_connection(store: Store, name: str) -> None:
@@ -146,7 +162,7 @@ def route_for(store: Store, definition: Definition, connection: str | None = Non
     if chosen is None:
         raise NoConnectionError(_what_is_needed(definition, name), ADD_CONNECTION)
     model = definition.model or chosen.model
-    return Route(connection=chosen, engine=_fixed_engine(definition) or chosen.engine_for(model), model=model)
+    return Route(chosen, chosen.api_for(_fixed_engine(definition) or chosen.engine_for(model)), model)
 
 
 def _needs_chat(definition: Definition) -> bool:
@@ -162,7 +178,7 @@ def _fixed_engine(definition: Definition) -> RemoteEngine | None:
 def _best_suited(definition: Definition, candidates: list[Connection]) -> Connection | None:
     wanted = _fixed_engine(definition)
     if wanted is None and definition.model:
-        wanted = "decisions" if is_jev(definition.model) else "llm"
+        wanted = "decisions" if is_decision_model(definition.model) else "llm"
     if _needs_chat(definition):
         candidates = [found for found in candidates if found.engine_for(definition.model) == "llm"]
     # Of equals, the first is the default. A gateway may serve both formats, so it is the last resort.

@@ -3,15 +3,18 @@
 from datetime import timedelta
 
 from closecall.model.base import now
+from closecall.model.catalog import Version
 from closecall.model.errors import ClosecallError, InputError
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import dollars
 from closecall.model.references import parse_reference
 from closecall.model.runs import Deployment, LiveSettings, Pending, Run, RunRequest
+from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.runs.deployments import (
     list_deployments,
+    name_connection,
     put_deployment,
     remove_deployment,
     set_paused,
@@ -19,11 +22,13 @@ from closecall.store.runs.deployments import (
     start_of_today,
     waiting_traces,
 )
+from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.runs.asking import try_definition
 from closecall.workflows.runs.backfills import execute_run, plan_for, versions_to_run
+from closecall.workflows.runs.connections import list_connections, route_for
 
-# Each pass is short, so that a pause or an edit soon takes effect.
+# Each pass is short, so that an edit soon takes effect.
 _TRACES_A_PASS = 200
 _WAIT_AFTER_FAILURE = timedelta(minutes=2)
 
@@ -33,15 +38,28 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
     if parse_reference(key).is_pinned:
         raise InputError("Live classification follows a classifier's newest version. Give its key without @.")
     (version,) = versions_to_run(store, [key])
+    settings = settings.model_copy(
+        update={"connection": _connection_for(store, version, settings.connection)}
+    )
     newest = recent_trace_keys(store, TraceFilter(), 1)
     # Planning checks the connection, its key and, under a cap, its price.
-    request = RunRequest(classifiers=[key], max_cost=settings.daily_cap)
+    request = RunRequest(classifiers=[key], max_cost=settings.daily_cap, connection=settings.connection)
     plan_for(store, request, [version], Pending(keys=[], answers=0))
     if newest and not version.results:
-        (tried,) = try_definition(store, version, get_traces(store, newest))
+        (tried,) = try_definition(store, version, get_traces(store, newest), settings.connection)
         if tried.answer.error and tried.answer.duration_ms is not None:
             raise InputError(f"{key} was not deployed: a test on one trace failed. {tried.answer.error}")
     return put_deployment(store, key, settings)
+
+
+def _connection_for(store: Store, version: Version, asked: str | None) -> str | None:
+    """Named once and for all, so that traces never follow a change of default to another provider."""
+    if version.asked.engine == "local":
+        return None
+    named = version.classifier.definition and version.classifier.definition.connection
+    if asked and named and asked != named:
+        raise InputError(f"{version.key} names the connection {named}. Change that in its definition.")
+    return route_for(store, version.asked, asked).connection.name
 
 
 def pause(store: Store, key: str) -> None:
@@ -58,9 +76,12 @@ def stop(store: Store, key: str) -> None:
 
 def classify_new_traces(store: Store) -> None:
     """One pass of the server's background job. What is left to do is read from the database each time."""
+    recover_calls(store)
     wanted_by: dict[int, list[str]] = {}
     for deployment in list_deployments(store):
         if deployment.paused or (deployment.retry_at and deployment.retry_at > now()):
+            continue
+        if _has_lost_its_connection(store, deployment):
             continue
         if deployment.problem:
             set_problem(store, deployment.classifier, None, None)
@@ -74,14 +95,30 @@ def classify_new_traces(store: Store) -> None:
         _classify(store, group, traces)
 
 
+def _has_lost_its_connection(store: Store, deployment: Deployment) -> bool:
+    name = deployment.connection
+    if name is None or any(connection.name == name for connection in list_connections(store)):
+        return False
+    saved = find_classifier(store, deployment.classifier).definition
+    if saved and saved.engine == "local":
+        return False
+    problem = f"Its connection {name} is gone. Add it again, or deploy on another. It then catches up."
+    if deployment.problem != problem:
+        set_problem(store, deployment.classifier, problem, None)
+    return True
+
+
 def _classify(store: Store, keys: tuple[str, ...], traces: list[int]) -> None:
-    deployments = [d for d in list_deployments(store) if d.classifier in keys and d.state == "live"]
+    deployments = [d for d in list_deployments(store) if d.classifier in keys and not (d.paused or d.problem)]
     if not deployments:
         return
     problem: str | None
     try:
         run = _run(store, deployments, traces)
-        if run and run.status == "finished":
+        if run and run.status in (
+            "finished",
+            "cancelled",
+        ):  # The next pass takes up those that were not paused.
             return
         capped, problem = run is None or run.status == "capped", run.message if run else None
     except ClosecallError as error:
@@ -102,10 +139,13 @@ def _classify(store: Store, keys: tuple[str, ...], traces: list[int]) -> None:
 
 def _run(store: Store, deployments: list[Deployment], traces: list[int]) -> Run | None:
     """Under the tightest of their caps. None if that one has nothing left."""
-    left = min((d.daily_cap - d.spent_today for d in deployments if d.daily_cap), default=None)
+    left = min((d.daily_cap - d.today.at_most for d in deployments if d.daily_cap), default=None)
     if left is not None and left <= 0:
         return None
     request = RunRequest(classifiers=[deployment.classifier for deployment in deployments], max_cost=left)
     pending = Pending(keys=traces, answers=len(traces) * len(deployments))
-    plan = plan_for(store, request, versions_to_run(store, request.classifiers), pending)
-    return execute_run(store, plan, live=True)
+    versions = versions_to_run(store, request.classifiers)
+    for deployment, version in zip(deployments, versions, strict=True):
+        if deployment.connection is None and (name := _connection_for(store, version, None)):
+            name_connection(store, version.key, name)
+    return execute_run(store, plan_for(store, request, versions, pending), live=True)

@@ -1,41 +1,48 @@
-"""Carries out a run. Worker threads only call models; this thread claims work and stores answers."""
+"""Carries out a run. Worker threads only call models; this thread claims work and stores answers.
+
+It checks in with the database a few times a second. Each check-in allows one more second of sending, so a run
+that cannot store its answers, or has not heard of a pause or a deletion, soon sends nothing.
+"""
 
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from closecall.engines.failures import StoppedError
-from closecall.model.errors import ClosecallError
-from closecall.model.numbers import dollars
-from closecall.model.results import Answer
+from closecall.model.errors import ClosecallError, NotFoundError
+from closecall.model.numbers import counted, dollars
+from closecall.model.results import Answer, sureness_of
 from closecall.model.runs import Run, RunPlan, RunStatus
 from closecall.model.traces import StoredTrace
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered
 from closecall.store.runs.history import end_run, latest_model
-from closecall.store.runs.work import claim, record_answers
+from closecall.store.runs.work import Progress, claim, record_answers
 from closecall.workflows.runs.asking import Asker
-from closecall.workflows.runs.spending import Budget
+from closecall.workflows.runs.connections import ENVIRONMENT
 
 # Enough work is queued that the workers never wait for the database.
 _BACKLOG = 200
-_SAVE_EVERY_SECONDS = 0.5
-_SLOWEST_SAVE_SECONDS = 3
-_GRACE_SECONDS = 5  # For calls that are under way, and so paid for, when the run is stopped.
+_SAVE_EVERY_SECONDS = 0.35
+_ALLOWED_SECONDS = 1.0
 MAX_FAILURES_IN_A_ROW = 100
 
 
-@dataclass
-class _Task:
+class _Task(NamedTuple):
     trace: StoredTrace
     trial: int
     places: list[int]  # Positions in the plan's versions.
-    estimate: float = 0.0
+
+
+class _Reply(NamedTuple):
+    task: _Task
+    answers: dict[int, Answer]
+    error: Exception | None  # What kept it from the rest.
 
 
 class Runner:
@@ -44,149 +51,200 @@ class Runner:
     ) -> None:
         self._store, self._asker, self._plan, self._run = store, asker, plan, run
         self._on_progress = on_progress
-        self._budget = Budget(plan.request.max_cost) if plan.request.max_cost else None
+        self._ledger = asker.ledger
         self._keys = deque(plan.pending.keys)
-        self._claim_at = 0.0
-        self._ready: deque[_Task] = deque()
+        self._others_are_busy = False
         self._queue: SimpleQueue[_Task | None] = SimpleQueue()
-        self._replies: SimpleQueue[tuple[_Task, list[Answer] | Exception]] = SimpleQueue()
-        self._under_way = 0
-        self._trials_left: Counter[int] = Counter()
+        self._replies: SimpleQueue[_Reply] = SimpleQueue()
+        self._tasks_left: Counter[int] = Counter()  # By trace.
+        self._deleted: set[int] = set()
+        self._deleted_unclaimed = 0
         self._unsaved: dict[int, list[Answered]] = {}
-        self._save_at = time.monotonic() + _SAVE_EVERY_SECONDS
+        self._save_at = 0.0
         self._failures_in_a_row = 0
+        self._errors: Counter[str] = Counter()
+        self._without_confidence: Counter[int] = Counter()
         self._ending: tuple[RunStatus, str | None] | None = None
+        self._error: BaseException | None = None
+        self._leaving_calls = False
         self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in plan.versions]
 
     def work(self, interrupt: threading.Event | None = None) -> Run:
-        """Whatever ends it, the answers so far are stored. Errors that end it are raised again."""
+        """Whatever ends it, the calls under way finish and are stored. Errors that end it are raised again."""
+        self._ledger.run = self._run.id
+        self._ledger.allow(0)
         for _ in range(self._asker.concurrency):
             threading.Thread(target=self._serve, name="closecall-ask", daemon=True).start()
-        try:
-            while self._ending is None:
-                self._step()
+        while (self._tasks_left.total() or (self._keys and not self._ending)) and not self._leaving_calls:
+            try:
                 if interrupt and interrupt.is_set():
-                    self._ending = self._ending or ("interrupted", None)
-        except BaseException as error:
-            with suppress(ClosecallError):  # The first error says more.
-                self._wind_up(*_ending_for(error))
-            raise
-        return self._wind_up(*self._ending)
+                    self._end("interrupted", finish_begun=True)
+                self._step()
+            except BaseException as error:
+                # After a second Ctrl-C, or when storing fails again, waiting would keep nothing more.
+                self._leaving_calls = self._ending is not None
+                self._fail(error)
+        try:
+            ended = self._wind_up()
+        except ClosecallError:
+            if self._error is None:  # Or the first error says more.
+                raise
+        if self._error:
+            raise self._error
+        return ended
 
     def _serve(self) -> None:
         while task := self._queue.get():
-            try:
-                self._replies.put((task, self._asker.ask(task.trace, task.places)))
-            except Exception as error:
-                self._replies.put((task, error))
+            self._replies.put(self._ask(task))
+
+    def _ask(self, task: _Task) -> _Reply:
+        answers = {}
+        try:
+            for place, answer in self._asker.each_answer(
+                task.trace, task.places, lambda: task.trace.key not in self._deleted
+            ):
+                answers[place] = answer
+        except Exception as error:
+            return _Reply(task, answers, error)
+        return _Reply(task, answers, None)
 
     def _step(self) -> None:
-        if self._keys and len(self._ready) + self._under_way < _BACKLOG and time.monotonic() > self._claim_at:
-            self._claim()
-        self._dispatch()
-        if not self._under_way and (self._ready or not self._keys):
-            capped = f"It stopped at its spending cap of {dollars(self._plan.request.max_cost)}."
-            self._ending = ("capped", capped) if self._ready else ("finished", None)
-            return
-        self._collect()
-        if time.monotonic() > self._save_at:
-            self._save()
+        running_dry = self._wants_work(self._asker.concurrency) and not self._others_are_busy
+        if running_dry or time.monotonic() > self._save_at:
+            self._check_in()
+        self._collect(0.05)
 
-    def _claim(self) -> None:
-        request, ids = self._plan.request, [version.id for version in self._plan.versions]
-        keys = [self._keys.popleft() for _ in range(min(len(self._keys), _BACKLOG // request.trials))]
-        with self._store.hold():
-            questions, busy = claim(self._store, self._run.id, request, ids, keys)
-            traces = {t.key: t for t in get_traces(self._store, list({q.trace for q in questions}))}
-        # They come round again, in case the other run never answers them.
-        self._keys.extend(busy)
-        if len(busy) == len(keys):
-            self._claim_at = time.monotonic() + _SAVE_EVERY_SECONDS
-        for key, trial, versions in questions:
-            if key in traces:
-                self._ready.append(_Task(traces[key], trial, sorted(map(ids.index, versions))))
-                self._trials_left[key] += 1
+    def _wants_work(self, backlog: int) -> bool:
+        return bool(self._keys) and not self._ending and self._tasks_left.total() < backlog
 
-    def _dispatch(self) -> None:
-        while self._ready:
-            task = self._ready[0]
-            if self._budget:
-                task.estimate = task.estimate or self._asker.estimate(task.trace, task.places).cost or 0.0
-                if not self._budget.reserve(task.estimate, alone=not self._under_way):
-                    return
-            self._queue.put(self._ready.popleft())
-            self._under_way += 1
-
-    def _collect(self) -> None:
-        with suppress(Empty):
-            self._take(*self._replies.get(timeout=0.05))
-            while True:
-                self._take(*self._replies.get_nowait())
-
-    def _take(self, task: _Task, reply: list[Answer] | Exception) -> None:
-        self._under_way -= 1
-        if isinstance(reply, StoppedError):
-            return
-        if isinstance(reply, Exception):
-            raise reply
-        self._trials_left[task.trace.key] -= 1
-        for place, answer in zip(task.places, reply, strict=True):
-            self._unsaved.setdefault(place, []).append(Answered(task.trace.key, answer, task.trial))
-            if answer.model:
-                self._models[place][answer.model] = None
-        if self._budget:
-            self._budget.settle(task.estimate, reply)
-        # An answer with a model came from one, and one without a duration never called it.
-        if any(answer.model for answer in reply):
-            self._failures_in_a_row = 0
-        elif any(answer.duration_ms is not None for answer in reply):
-            self._failures_in_a_row += 1
-        if self._failures_in_a_row == MAX_FAILURES_IN_A_ROW and self._ending is None:
-            self._ending = (
-                "failed",
-                f"{MAX_FAILURES_IN_A_ROW} calls in a row failed. The last: {reply[0].error}",
-            )
-
-    def _save(self) -> None:
-        batches = [(self._plan.versions[place], answers) for place, answers in self._unsaved.items()]
-        settled = [key for key, left in self._trials_left.items() if not left]
+    def _check_in(self) -> None:
         started = time.monotonic()
-        self._run, cancelled = record_answers(self._store, self._run.id, batches, settled)
-        self._unsaved = {}
-        self._trials_left = +self._trials_left
-        # Saving holds the file, so on a slow machine it is done less often and other commands get their turn.
-        took = time.monotonic() - started
-        self._save_at = time.monotonic() + min(max(_SAVE_EVERY_SECONDS, 2 * took), _SLOWEST_SAVE_SECONDS)
-        if cancelled and self._ending is None:
-            self._ending = ("cancelled", None)
+        with self._store.hold():
+            self._save()
+            if self._wants_work(_BACKLOG):
+                self._claim()
+        # After a long wait for the database, what came in meanwhile is stored before more is sent.
+        if time.monotonic() - started < _ALLOWED_SECONDS or self._replies.empty():
+            self._ledger.allow(_ALLOWED_SECONDS)
+            self._save_at = time.monotonic() + _SAVE_EVERY_SECONDS
         if self._on_progress:
             self._on_progress(self._run)
 
-    def _wind_up(self, status: RunStatus, message: str | None) -> Run:
-        self._asker.stop()
+    def _claim(self) -> None:
+        request, ids = self._plan.request, [version.id for version in self._plan.versions]
+        keys = [self._keys.popleft() for _ in range(min(len(self._keys), max(_BACKLOG // request.trials, 1)))]
+        questions, busy, gone = claim(self._store, self._run.id, request, ids, keys)
+        traces = {t.key: t for t in get_traces(self._store, list({q.trace for q in questions}))}
+        self._deleted_unclaimed += gone
+        # They come round again, in case the other run never answers them.
+        self._keys.extend(busy)
+        self._others_are_busy = bool(busy) and not questions
+        for key, trial, versions in questions:
+            if key in traces:
+                self._tasks_left[key] += 1
+                self._queue.put(_Task(traces[key], trial, sorted(map(ids.index, versions))))
+
+    def _collect(self, seconds: float = 0) -> None:
+        with suppress(Empty):
+            self._take(self._replies.get(timeout=seconds))
+            while True:
+                self._take(self._replies.get_nowait())
+
+    def _take(self, reply: _Reply) -> None:
+        task, answers = reply.task, reply.answers.values()
+        self._tasks_left[task.trace.key] -= 1
+        for place, answer in reply.answers.items():
+            self._unsaved.setdefault(place, []).append(Answered(task.trace.key, answer, task.trial))
+            if answer.model:
+                self._models[place][answer.model] = None
+            if answer.error is not None:
+                self._errors[answer.error] += 1
+            elif not answer.skipped and sureness_of(self._plan.versions[place].kind, answer) is None:
+                self._without_confidence[place] += 1
+        # An answer with a model came from one, and one without a duration never called it.
+        if any(answer.model for answer in answers):
+            self._failures_in_a_row = 0
+        elif failed := [answer for answer in answers if answer.duration_ms is not None]:
+            self._failures_in_a_row += 1
+            if self._failures_in_a_row == MAX_FAILURES_IN_A_ROW:
+                self._end(
+                    "failed", f"{MAX_FAILURES_IN_A_ROW} calls in a row failed. The last: {failed[0].error}"
+                )
+        if self._ledger.is_capped:
+            self._end("capped", f"It stopped at its spending cap of {dollars(self._plan.request.max_cost)}.")
+        if reply.error and not isinstance(reply.error, StoppedError):
+            self._fail(reply.error)
+
+    def _save(self) -> None:
+        self._collect()
+        routes = filter(None, self._asker.routes)
+        with self._asker.journal.handing_over() as calls:
+            progress = Progress(
+                calls=calls,
+                answers=[(self._plan.versions[place], answers) for place, answers in self._unsaved.items()],
+                settled=[key for key, left in self._tasks_left.items() if not left],
+                connections=list({route.connection.name for route in routes} - {ENVIRONMENT}),
+                waiting=self._why_waiting(),
+            )
+            orders = record_answers(self._store, self._run.id, progress)
+        self._unsaved, self._tasks_left = {}, +self._tasks_left
+        self._deleted |= self._tasks_left.keys() - set(orders.claimed)
+        self._run = orders.run or self._run
+        if orders.halt:
+            self._end(*orders.halt)
+        if orders.cancels:
+            self._end("cancelled", finish_begun=True)
+        self._leaving_calls |= orders.cancels > 1
+
+    def _why_waiting(self) -> str | None:
+        if self._ending and self._ledger.under_way:
+            calls = counted(self._ledger.under_way, "call")
+            return f"Stopping. It waits for {calls} under way, to keep what is paid for."
+        return self._asker.waiting
+
+    def _end(self, status: RunStatus, message: str | None = None, finish_begun: bool = False) -> None:
+        self._ending = self._ending or (status, message)
+        self._ledger.stop(finish_begun)
+
+    def _fail(self, error: BaseException) -> None:
+        if self._ending is None:
+            self._error = error
+        if isinstance(error, ClosecallError):
+            self._end("failed", str(error))
+        elif isinstance(error, Exception):
+            self._end("failed", f"It stopped on an unexpected {type(error).__name__}.")
+        else:
+            self._end("interrupted")
+
+    def _wind_up(self) -> Run:
+        self._ledger.stop()
         for _ in range(self._asker.concurrency):
             self._queue.put(None)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        with suppress(KeyboardInterrupt):  # A second Ctrl-C stops the waiting, and still saves.
-            while self._under_way and time.monotonic() < deadline:
-                with suppress(Exception):  # The run is over; this trace is simply left for the next.
-                    self._collect()
         with self._store.hold():
             self._save()
-            return end_run(self._store, self._run.id, status, message, self._model_changes())
+            self._asker.journal.close()
+            status, message = self._ending or ("finished", None)
+            # A live pass may be of one trace, so there the deployment's latest results speak instead.
+            if status == "finished" and self._run.errors and not self._run.answered and self._run.id > 0:
+                status, message = "failed", f"Every call failed. {self._errors.most_common(1)[0][0]}"
+            try:
+                return end_run(self._store, self._run.id, status, message, self._notes())
+            except NotFoundError:
+                raise NotFoundError("The run stopped, since its classifier was deleted.") from None
 
-    def _model_changes(self) -> list[str]:
-        return [
+    def _notes(self) -> list[str]:
+        versions = self._plan.versions
+        notes = [
             f"The model behind {version.ref} changed from {' to '.join(models)}. "
             "A floor chosen on the earlier model may not hold."
-            for version, models in zip(self._plan.versions, self._models, strict=True)
+            for version, models in zip(versions, self._models, strict=True)
             if len(models) > 1
         ]
-
-
-def _ending_for(error: BaseException) -> tuple[RunStatus, str | None]:
-    if isinstance(error, ClosecallError):
-        return "failed", str(error)
-    if isinstance(error, Exception):
-        return "failed", f"It stopped on an unexpected {type(error).__name__}."
-    return "interrupted", None
+        notes += [
+            f"{versions[place].ref} got no confidence for {counted(count, 'answer')}, since the model gave no "
+            "probabilities. No floor can accept those. Use a decision model, or a chat model that gives logprobs."
+            for place, count in self._without_confidence.items()
+        ]
+        if deleted := len(self._deleted) + self._deleted_unclaimed:
+            notes.append(f"Deleted during the run, and left out: {counted(deleted, 'trace')}.")
+        return notes

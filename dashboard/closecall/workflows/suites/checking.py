@@ -54,7 +54,8 @@ def check(
         check_target(store, Path(save_baseline), suite.files)
     recorder = Recorder(store, suite)
 
-    with open_asker(store, recorder.definitions) as asker:
+    with open_asker(store, recorder.definitions, purpose="suite") as asker:
+        recorder.answerers = [route and route.answerer for route in asker.routes]
         agents = [Agent(task, suite.folder or Path.cwd()) for task in suite.tasks]
         attempts = [(case, agent) for case in chosen for agent in agents for _ in range(suite.trials)]
         trials: dict[tuple[str, str], list[Trial]] = {}

@@ -6,6 +6,7 @@ from collections import Counter
 
 from closecall.model.base import now
 from closecall.model.batches import TRACE_ROWS, trace_rows
+from closecall.model.connections import Answerer
 from closecall.model.definitions import MAX_NAME_LENGTH, Definition
 from closecall.model.keys import key_from
 from closecall.model.suite_reports import Trial
@@ -26,6 +27,7 @@ class Recorder:
         self._stored_keys = {one.name: one.key for one in list_classifiers(store)}
         self.dataset = f"suite_{key_from(suite.name)}"
         self.definitions: list[Definition] = []
+        self.answerers: list[Answerer | None] = []  # One for each definition, once they are known.
         self._store, self._suite = store, suite
         self._places = self._share_definitions()
         self._stamp = f"{now():%Y%m%dT%H%M%S}-{secrets.token_hex(2)}"
@@ -68,7 +70,7 @@ class Recorder:
             return
         with Spool(TRACE_ROWS) as traces:
             traces.append(trace_rows(enumerate(self._traces.values(), 1)))
-            record_check(self._store, traces, self.dataset, self.definitions, self._judged)
+            record_check(self._store, traces, self.dataset, self.definitions, self.answerers, self._judged)
 
     def _share_definitions(self) -> dict[str, list[int]]:
         """Where one name asks different things in different cases, each gets its case's name too."""

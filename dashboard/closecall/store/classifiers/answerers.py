@@ -1,0 +1,47 @@
+"""One version, one model: a version is bound to what first answers it."""
+
+from closecall.model.base import now
+from closecall.model.catalog import Version
+from closecall.model.connections import Answerer, is_jev
+from closecall.store.classifiers.catalog import list_versions
+from closecall.store.engine.sql import Sql, reads, writes
+
+
+@reads
+def may_answer(sql: Sql, version: int, answerer: Answerer) -> bool:
+    """Whether its answers can join the version's. Errors alone bind a version to nothing."""
+    bound = sql.value("SELECT answerer FROM versions WHERE id = $id", id=version)
+    if bound and Answerer.model_validate_json(bound).is_same(answerer):
+        return True
+    answers, model = sql.rows(
+        "SELECT count(*), arg_max(model, created_at) FROM results WHERE version = $id AND outcome <> 'error'",
+        id=version,
+    )[0]
+    if bound:
+        return not answers and not sql.value(
+            "SELECT count(*) FROM run_claims WHERE version = $id", id=version
+        )
+    # Format 10 did not record it, so all that can be told is whether Jev gave way to another model.
+    return model is None or is_jev(model) == is_jev(answerer.model)
+
+
+@writes
+def bind(sql: Sql, version: Version, answerer: Answerer) -> Version:
+    """The version under which to store its answers: this one, or a new one that asks the same."""
+    newest = list_versions(sql, version.key)[-1]
+    asks_the_same = newest.definition and newest.definition.fingerprint == version.asked.fingerprint
+    candidates = [version.id, *([newest.id] if asks_the_same else [])]
+    chosen = next((one for one in candidates if may_answer(sql, one, answerer)), None) or sql.value(
+        """
+        INSERT INTO versions BY NAME
+        SELECT * EXCLUDE (id) REPLACE ($number AS number, $definition AS definition, $now AS created_at)
+        FROM versions WHERE id = $id RETURNING id
+        """,
+        id=version.id,
+        number=newest.number + 1,
+        definition=version.asked.model_dump_json(exclude_defaults=True),
+        now=now(),
+    )
+    sql.run("UPDATE versions SET answerer = $text WHERE id = $id", id=chosen, text=answerer.model_dump_json())
+    bound = next(one for one in list_versions(sql, version.key) if one.id == chosen)
+    return bound.model_copy(update={"definition": version.definition})

@@ -1,0 +1,100 @@
+"""Calls that are not in the database yet, in a file beside it.
+
+A line is written before each request leaves, which the database is too slow and too often busy for.
+So a process that is killed leaves a full account, and the next one moves it into the ledger.
+"""
+
+import glob
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from closecall.model.calls import Call
+from closecall.model.errors import StorageError
+from closecall.store.engine.leases import Lease, is_held
+from closecall.store.engine.sql import Store
+from closecall.store.runs.calls import add_calls, add_recovered_calls
+
+
+class Journal:
+    """Safe to share between threads. It makes no file until the first call."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._calls: dict[str, Call] = {}
+        self._lock = threading.Lock()
+        self._lease: Lease | None = None
+        self._closed = False
+
+    def note(self, call: Call) -> None:
+        with self._lock:
+            if self._closed:  # A reply to a call that was left behind, and is counted as unanswered.
+                return
+            self._lease = self._lease or Lease(self._store.path)
+            if call.state != "sent":  # Its reply is worth keeping even if the disk is full.
+                self._calls[call.id] = call
+                with suppress(OSError):
+                    _append(self._path, [call])
+                return
+            try:
+                _append(self._path, [call])
+            except OSError as error:
+                raise StorageError(f"Could not write in {self._path.parent}: {error.strerror}.") from None
+            self._calls[call.id] = call
+
+    @contextmanager
+    def handing_over(self) -> Iterator[list[Call]]:
+        """The calls that have ended. The block stores them, and then they leave the journal."""
+        with self._lock:
+            ended = [call for call in self._calls.values() if call.state != "sent"]
+        yield ended
+        if not ended:
+            return
+        with self._lock, suppress(OSError):  # A line too many does no harm.
+            for call in ended:
+                del self._calls[call.id]
+            draft = self._path.with_name(f"{self._path.name}.new")
+            draft.unlink(missing_ok=True)
+            _append(draft, list(self._calls.values()))
+            draft.replace(self._path)
+
+    def close(self) -> None:
+        """Stores what is left. If that fails, the file stays for `recover_calls`."""
+        with self._lock:
+            was_closed, self._closed = self._closed, True
+        if was_closed or self._lease is None:
+            return
+        try:
+            if self._calls:
+                add_calls(self._store, list(self._calls.values()))
+            self._path.unlink(missing_ok=True)
+        finally:
+            self._lease.release()
+
+    @property
+    def _path(self) -> Path:
+        assert self._lease is not None
+        return Path(f"{self._store.path}.calls-{self._lease.name}")
+
+
+def recover_calls(store: Store) -> None:
+    """Moves the journals of dead processes into the ledger."""
+    for path in store.path.parent.glob(f"{glob.escape(store.path.name)}.calls-{'[0-9a-f]' * 32}"):
+        if is_held(store.path, path.name[-32:]):
+            continue
+        calls = {}
+        with suppress(FileNotFoundError):
+            for line in path.read_bytes().splitlines():
+                with suppress(ValueError):  # A line that was cut short.
+                    call = Call.model_validate_json(line)
+                    calls[call.id] = call
+        add_recovered_calls(store, list(calls.values()))
+        path.with_name(f"{path.name}.new").unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+
+
+def _append(path: Path, calls: list[Call]) -> None:
+    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.writelines(f"{call.model_dump_json()}\n".encode() for call in calls)

@@ -17,6 +17,7 @@ from closecall.store.engine.sql import reads
 from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.runs.connections import save_connection
 from support import children, mishaps
+from support.bills import assert_bills_agree
 from support.engine_helpers import DESK
 from support.fake_provider import FakeProvider
 from support.seeding import seed
@@ -119,6 +120,7 @@ def test_a_run(child, project_store, closecall):
                 (total, total)
             ]
             assert rows(project_store, "FROM run_claims") == []
+            assert_bills_agree(project_store, provider, unsent=8 * KILLS)
 
 
 def test_a_review(child, project_store):

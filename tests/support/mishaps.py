@@ -54,7 +54,8 @@ def killed_during(name, phase, share, work, *arguments):
         return result
 
     def watched_body(sql, operation, values):
-        if operation.body.__name__ != name:
+        is_idle = "progress" in values and not values["progress"].answers  # A run that only checks in.
+        if operation.body.__name__ != name or is_idle:
             return run_body(sql, operation, values)
         current.is_watched = True
         return timed("body", run_body, sql, operation, values)

@@ -41,7 +41,7 @@ def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
         answers = {name: {"kind": kind, "error": error} for name, kind in kinds.items()} if error else {}
     else:
         known = {name: answer for name, answer in response["answers"].items() if _kind(answer)}
-        answers = {name: _answer(answer, as_mapping(asked.get(name))) for name, answer in known.items()}
+        answers = {name: answer_row(answer, as_mapping(asked.get(name))) for name, answer in known.items()}
         seen |= {name: answer["kind"] for name, answer in answers.items()}
     rows = []
     for position, (name, answer) in enumerate(answers.items()):
@@ -52,7 +52,7 @@ def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
     return rows
 
 
-def _answer(answer: Record, question: Record) -> dict[str, Any]:
+def answer_row(answer: Record, question: Record) -> dict[str, Any]:
     kind = _kind(answer)
     if kind == "noul":
         return {"kind": kind, "probabilities": {"true": answer.get("noul")}}

@@ -9,8 +9,9 @@ from itertools import chain
 
 from closecall.importers.traces.conversation import finished_trace, paired, texts_by
 from closecall.importers.traces.found import Found, attempt, checked_id
+from closecall.importers.traces.scores import Score, annotation
 from closecall.importers.traces.steps import Step
-from closecall.importers.traces.values import decoded
+from closecall.importers.traces.values import decoded, fields_of
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_MESSAGES, MAX_NESTING
 from closecall.model.traces import Message, ToolCall, Trace
@@ -23,9 +24,12 @@ class StepGroups:
 
     def __init__(self) -> None:
         self._traces: dict[str, tuple[int, dict[str, Step]]] = {}
+        self.scores: list[Score] = []  # Those that the steps carry.
 
     def add(self, line: int, trace_id: str | None, step: Step) -> None:
         _, steps = self._traces.setdefault(checked_id(trace_id), (line, {}))
+        if step.id not in steps:
+            self.scores += [annotation(line, trace_id, fields_of(one)) for one in step.evaluations]
         steps[step.id] = step
 
     def finish(self, trace_id: str, dataset: str) -> list[Found]:

@@ -119,7 +119,7 @@ def _is_evaluation(record: Record) -> bool:
 
 
 def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
-    scores: list[tuple[datetime, Score]] = []
+    scores: list[Score] = []
     unscored: Counter[str] = Counter()
 
     def collect(line: int, row: Fields) -> None:
@@ -132,11 +132,11 @@ def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
             reason = as_mapping(reasoning).get(name) if as_mapping(reasoning) else reasoning
             columns = filled(reason=as_text(reason or None), duration_ms=milliseconds and abs(milliseconds))
             number = value if isinstance(value, bool) else as_number(value)
-            scores.append((time or EPOCH, Score(line, session_id, as_text(name), number, columns)))
+            scores.append(Score(line, session_id, as_text(name), number, columns, time=time))
 
     for line, record in records:
         yield from attempt(line, collect, line, fields_of(record))
-    yield from results_of([score for _, score in sorted(scores, key=lambda pair: pair[0])], dataset)
+    yield from results_of(scores, dataset)
     if unscored:
         summary = f"Left out {counted(unscored.total(), 'evaluation')} with no scores"
         yield Found(0, note=f"{summary}. The commonest cause: {unscored.most_common(1)[0][0]}")

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from closecall.importers.traces.values import as_list, fields_of, names_of
 from closecall.model.base import explain
+from closecall.model.definitions import listed
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
 from closecall.model.numbers import counted
@@ -45,10 +46,17 @@ class TraceFormat:
 
     def read(self, records: Records, dataset: str) -> Iterator[Found]:
         without_text = 0
+        roles: set[str] = set()
         inner_records = ((line, inner) for line, record in records for inner in self._unwrapped(record))
         for found in self.reader(inner_records, dataset):
             without_text += found.trace is not None and not found.trace.conversation
+            if found.trace:
+                roles |= {m.name for m in found.trace.messages if m.name and m.role == "assistant"}
             yield found
+        if roles:
+            yield Found(
+                0, note=f"Kept messages with an unknown role as the agent's: {listed(sorted(roles))}."
+            )
         if without_text:
             summary = f"No text was captured in {counted(without_text, 'trace')}, so none can be classified."
             yield Found(0, note=f"{summary} {self.capture_advice}")

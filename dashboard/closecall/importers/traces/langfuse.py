@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from closecall.importers.names import squeezed
+from closecall.importers.tables import system_one
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import (
@@ -15,9 +16,8 @@ from closecall.importers.traces.found import (
     checked_id,
     checked_label,
     each_record,
-    gold_label,
 )
-from closecall.importers.traces.scores import Score, results_of
+from closecall.importers.traces.scores import Score, probability, results_of
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
     Fields,
@@ -27,13 +27,11 @@ from closecall.importers.traces.values import (
     as_mapping,
     as_number,
     as_text,
-    as_time,
     fields_of,
     names_of,
     storable,
 )
 from closecall.model.errors import InputError
-from closecall.model.keys import key_from
 
 _KINDS: dict[str, StepKind] = {"GENERATION": "model", "TOOL": "tool"}
 _SILENT_TYPES = ("EMBEDDING", "EVALUATOR", "GUARDRAIL")
@@ -46,7 +44,7 @@ def _is_observation(names: set[str]) -> bool:
 
 
 def _is_score(names: set[str]) -> bool:
-    return {"traceid", "name", "datatype"} <= names
+    return {"name", "datatype"} <= names and bool(names & {"traceid", "subject", "subjectid", "projectid"})
 
 
 def _is_trace(names: set[str]) -> bool:
@@ -66,7 +64,7 @@ class _Reader:
         self.dataset = dataset
         self.groups = StepGroups()
         self.observed: set[str | None] = set()
-        self.scores: dict[object, tuple[str, Score]] = {}
+        self.scores: list[Score] = []
 
     def read(self, line: int, record: Record) -> Iterator[Found]:
         names, fields = names_of(record), fields_of(record)
@@ -74,7 +72,7 @@ class _Reader:
             self.observed.add(fields.id("traceid"))
             self.groups.add(line, fields.id("traceid"), _observation_step(fields))
         elif _is_score(names):
-            yield from self._score(line, fields, fields.id("traceid"))
+            self._score(line, fields, trace_of(fields))
         else:
             yield from self._trace(line, as_mapping(fields.get("trace")) or as_mapping(record), fields)
 
@@ -94,19 +92,24 @@ class _Reader:
         if observations:
             yield from self.groups.finish(trace_id, self.dataset)
 
-    def _score(self, line: int, fields: Fields, trace_id: str | None) -> Iterator[Found]:
-        name, value = fields.text("name"), _score_value(fields)
-        if fields.text("source").upper() == "ANNOTATION":  # Given by a person.
-            if isinstance(value, bool | str):
-                label = value if isinstance(value, str) else str(value).lower()
-                columns = {"question": key_from(name), "representative": False}
-                yield gold_label(line, self.dataset, checked_id(trace_id), label, **columns)
-                return
-            name += " annotation"
-        columns = filled(reason=fields.text("comment")) | _decision(fields.get("metadata"))
-        order = f"{as_time(fields.get('timestamp')) or ''}"
-        identity = fields.id("id") or len(self.scores)
-        self.scores[identity] = (order, Score(line, trace_id, name, value, columns))
+    def _score(self, line: int, fields: Fields, trace_id: str | None) -> None:
+        value, author = _score_value(fields), fields.id("authoruserid")
+        details = fields.part("metadata").part("typesafe", "openai")
+        # A decision model gives no reason: its comment only repeats the numbers.
+        columns = _decision(details, value) if details else filled(reason=fields.text("comment"))
+        # A machine's prefill has this source too. The API that tells them apart gives people's an author.
+        by_person = fields.text("source").upper() == "ANNOTATION" and bool(author or "subject" not in fields)
+        name, time = fields.text("name"), fields.time("updatedat", "timestamp")
+        self.scores.append(
+            Score(line, trace_id, name, value, columns, fields.id("id"), time, by_person, author)
+        )
+
+
+def trace_of(score: Fields) -> str | None:
+    subject = score.part("subject")
+    kind = subject.get("kind", score.get("subjectkind"))
+    own = subject.id("id") or score.id("subjectid") if kind == "trace" else None
+    return score.id("traceid", "subjecttraceid") or subject.id("traceid") or own
 
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
@@ -118,7 +121,7 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
             yield Found(found.line, trace=found.trace.model_copy(update={"messages": []}))
         else:
             yield found
-    yield from results_of([score for _, score in sorted(reader.scores.values(), key=lambda s: s[0])], dataset)
+    yield from results_of(reader.scores, dataset)
 
 
 def _trace_step(trace: Fields) -> Step:
@@ -152,9 +155,13 @@ def _observation_step(fields: Fields) -> Step:
         name=as_text(attributes.first("ai.toolCall.name", "gen_ai.tool.name") or fields.get("name")),
         start=fields.time("starttime"),
         end=fields.time("endtime"),
-        metadata=storable(metadata if parent else _own_metadata(fields) | metadata),
+        metadata=storable(_own_metadata(fields) | metadata if is_root(fields) else metadata),
         **(content | own),
     )
+
+
+def is_root(observation: Fields) -> bool:
+    return "parentobservationid" not in observation or as_flag(observation.get("isrootobservation"))
 
 
 def _own_metadata(fields: Fields) -> dict[str, Any]:
@@ -185,24 +192,25 @@ def _score_value(score: Fields) -> bool | float | str | None:
     return as_number(value) if data_type in ("", "NUMERIC") else None
 
 
-def _decision(metadata: Any) -> dict[str, Any]:
-    """What a decision model said about its own answer."""
-    details = fields_of(metadata).part("typesafe")
-    stated = as_mapping(details.get("probabilities"))
-    probabilities = {checked_label(as_text(label)): _probability(p) for label, p in stated.items()}
-    return filled(
-        model=details.id("model"),
-        confidence=_probability(details["confidence"]) if "confidence" in details else None,
-        labels=list(probabilities),
-        probabilities=list(probabilities.values()),
-    )
-
-
-def _probability(value: Any) -> float:
-    number = as_number(value)
-    if number is None or not 0 <= number <= 1:
-        raise InputError("a confidence or probability in metadata.typesafe is not between 0 and 1")
-    return number
+def _decision(details: Fields, value: bool | float | str | None) -> dict[str, Any]:
+    """What a decision model said about its own answer. A number is P(true), or else an expected level."""
+    kind, stated = details.text("type").lower(), as_mapping(details.get("probabilities"))
+    weights = {checked_label(as_text(label)): probability(p) for label, p in stated.items()}
+    columns = filled(model=details.id("model"))
+    if isinstance(value, float) and kind in ("noul", "boolean"):
+        weights = {"true": probability(value), "false": round(1 - value, 12)}
+        columns |= {"kind": "noul", "choice": max(weights, key=weights.__getitem__)}
+    elif "confidence" in details:
+        columns["confidence"] = probability(details["confidence"])
+    if isinstance(value, float) and kind == "score":
+        answer = {"type": kind, "score": value, "probabilities": weights, "legend": details.get("legend")}
+        rated = system_one.answer_row(answer, {})
+        levels, weights = rated["options"], rated["probabilities"]
+        if len(levels) > 1:
+            choice = max(weights, key=weights.__getitem__, default=None)
+            columns |= {"kind": kind, "score": probability(min(rated["score"], 1)), "choice": choice}
+            return columns | {"labels": levels, "probabilities": [weights.get(level) for level in levels]}
+    return columns | filled(labels=list(weights), probabilities=list(weights.values()))
 
 
 FORMAT = TraceFormat(

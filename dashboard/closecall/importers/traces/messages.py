@@ -1,7 +1,7 @@
 """Chat messages in any vendor's spelling, as our own.
 
 The spellings overlap and turn up inside each other's files, so one reader takes them all:
-OpenAI chat and Responses, Anthropic, ShareGPT, LangChain, Gemini, Vercel and the GenAI conventions.
+OpenAI chat and Responses, Anthropic, ShareGPT, LangChain, Gemini, Vercel, Pydantic AI and the GenAI conventions.
 """
 
 import re
@@ -31,6 +31,8 @@ _SPELLINGS: dict[Role, tuple[str, ...]] = {
     "tool": ("tool", "function", "observation", "ipython", "toolresponse", "functionresponse"),
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
+_PART_ROLES: dict[str, Role] = {"system-prompt": "system", "user-prompt": "user", "text": "assistant"}
+_PART_ROLES["retry-prompt"] = "system"
 _CALL_TYPES = ("_call", "-call", "tool_use")
 _RESULT_TYPES = ("_call_output", "_call_response", "tool_result", "tool-result")
 _PRIVATE_TYPES = ("thinking", "redacted_thinking", "reasoning", "item_reference", "step-start")
@@ -52,7 +54,9 @@ def read_messages(value: Any) -> list[Message]:
             continue
         fields = _message_fields(item)
         kind = _type_of(fields)
-        if role := _role_of(fields):
+        if parts := _pydantic_ai_parts(fields):
+            messages += _from_pydantic_ai(parts)
+        elif role := _role_of(fields):
             messages += _message(role, fields)
         elif kind.endswith(_RESULT_TYPES):
             messages.append(_tool_result(fields))
@@ -73,7 +77,7 @@ def is_message(value: Any) -> bool:
     fields = _message_fields(value)
     kind = _type_of(fields)
     is_item = kind.endswith(_CALL_TYPES + _RESULT_TYPES) or kind == "reasoning"
-    return is_item or _role_of(fields) is not None
+    return is_item or _role_of(fields) is not None or bool(_pydantic_ai_parts(fields))
 
 
 def text_of(content: Any) -> str:
@@ -119,6 +123,8 @@ def _role_of(fields: Fields) -> Role | None:
 def _message(role: Role, fields: Fields) -> list[Message]:
     content = fields.first("content", "parts", "value", "text", "refusal")
     texts, calls, results = _split_parts(content)
+    if role == "tool" and _defines_a_tool(content) and "toolcallid" not in fields:
+        return []
     if role == "tool":
         return results or [_tool_result(fields)]
     listed = fields.items_in("toolcalls") or as_list(fields.part("additionalkwargs").get("toolcalls"))
@@ -132,7 +138,7 @@ def _message(role: Role, fields: Fields) -> list[Message]:
         text = _CALL_TAG.sub("", text).strip()
     if results and not text and not calls:
         return results
-    own = Message(role=role, content=text, tool_calls=calls)
+    own = Message(role=role, content=text, tool_calls=calls, name=fields.id("speaker"))
     # A user's text follows the results that it carries. A server-side tool's result follows its call.
     if role == "user" or not calls:
         return [*results, own]
@@ -143,6 +149,35 @@ def _message(role: Role, fields: Fields) -> list[Message]:
         *results,
         *([Message(role=role, content=text)] if text else []),
     ]
+
+
+def _defines_a_tool(content: Any) -> bool:
+    """LangChain adds the tools on offer to a prompt, as messages with the role `tool`."""
+    fields = fields_of(content)
+    tool = fields.part("function") or fields
+    return "name" in tool and (
+        _type_of(fields) == "function" or bool(tool.keys() & {"parameters", "inputschema"})
+    )
+
+
+def _pydantic_ai_parts(fields: Fields) -> list[Fields]:
+    parts = fields.first("parts", "content")
+    is_listed = isinstance(parts, list) and parts and isinstance(parts[0], dict) and "part_kind" in parts[0]
+    return list(map(fields_of, parts)) if is_listed else []
+
+
+def _from_pydantic_ai(parts: list[Fields]) -> list[Message]:
+    """One of its messages holds parts of several roles."""
+    messages: list[Message] = []
+    for part in parts:
+        kind = part.text("partkind")
+        if kind.endswith("tool-call"):
+            _add_call(messages, _tool_call(part | {"arguments": part.first("args", "content")}))
+        elif kind.endswith("tool-return") or (kind == "retry-prompt" and "toolname" in part):
+            messages.append(_tool_result(part | {"iserror": kind == "retry-prompt"}))
+        elif role := _PART_ROLES.get(kind):
+            messages += _message(role, part)
+    return messages
 
 
 def _split_parts(content: Any) -> tuple[list[str], list[ToolCall], list[Message]]:
@@ -183,12 +218,14 @@ def _tool_call(fields: Fields) -> ToolCall:
     return ToolCall(
         id=fields.id("callid", "toolcallid", "id"),
         name=as_text(name) or "unnamed",
-        arguments=inner.text("arguments", "input", "args", "parameters", "action"),
+        arguments=inner.text("arguments", "input", "args", "parameters", "action", "servertoolcall"),
     )
 
 
 def _tool_result(fields: Fields) -> Message:
-    content = fields.first("content", "output", "response", "result", "value", "parts")
+    content = fields.first(
+        "content", "output", "response", "result", "value", "parts", "servertoolcallresponse"
+    )
     error = fields.get("error")
     failed = as_flag(fields.get("iserror")) or fields.get("status") == "error"
     if is_blank(content) and isinstance(error, str):

@@ -9,6 +9,7 @@ from typing import Any
 from closecall.importers.tables.times import EPOCH
 from closecall.importers.traces.assembly import StepGroups
 from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
+from closecall.importers.traces.scores import results_of
 from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.steps import Step
 from closecall.importers.traces.values import (
@@ -114,6 +115,7 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
 
     yield from each_record(add_envelope, records)
     yield from groups.finish_all(dataset)
+    yield from results_of(groups.scores, dataset)
 
 
 FORMAT = TraceFormat("OTLP JSON", _matches, _read)

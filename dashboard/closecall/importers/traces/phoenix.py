@@ -1,10 +1,11 @@
-"""Spans from Arize Phoenix: a saved data frame, with a column per attribute, or its API's JSON."""
+"""Spans and annotations from Arize Phoenix: a saved data frame, with a column per attribute, or its API's JSON."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, each_record
+from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
+from closecall.importers.traces.scores import annotation, results_of
 from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.values import (
     Fields,
@@ -17,9 +18,13 @@ from closecall.importers.traces.values import (
 )
 from closecall.model.errors import InputError
 
-# Fields whose value is the user's own data, and not more attributes.
+# Attributes whose value is the user's own data, and not more attributes.
 _WHOLE = ("metadata", "tag.tags", "input.value", "output.value", "gen_ai.system_instructions")
-_WHOLE_ENDINGS = (".messages", ".content", ".text", ".arguments", ".result")
+_WHOLE_ENDINGS = (".messages", ".content", ".text", ".arguments", ".result", ".input", ".output")
+_WITHOUT_SPANS = (
+    "Some annotations name only a span that is not in this file, so they are kept under the span's id. "
+    "To have them on its trace, save the spans in the same file, or pull them through a link."
+)
 
 
 def _ids(record: Record) -> tuple[str | None, str | None]:
@@ -31,16 +36,41 @@ def _ids(record: Record) -> tuple[str | None, str | None]:
     )
 
 
+def _is_annotation(names: set[str]) -> bool:
+    return "annotatorkind" in names and bool(names & {"name", "annotationname"})
+
+
 def _matches(record: Record) -> bool:
     names = names_of(record)
     has_attributes = any(name.startswith("attributes") for name in names)
-    return "starttime" in names and (has_attributes or "spankind" in names) and all(_ids(record))
+    is_span = "starttime" in names and (has_attributes or "spankind" in names) and all(_ids(record))
+    return is_span or (_is_annotation(names) and any(_ids(record)))
 
 
 def _read(records: Records, dataset: str) -> Iterator[Found]:
     groups = StepGroups()
-    yield from each_record(_add_span, records, groups)
+    traces: dict[str | None, str | None] = {}  # By span.
+    annotations = []
+    for line, record in records:
+        names = names_of(record)
+        if _is_annotation(names) and "annotatorkind" in fields_of(record):
+            annotations.append((line, record))
+        if "starttime" in names or not _is_annotation(names):  # A joined frame has both in one row.
+            trace_id, span_id = _ids(record)
+            traces[span_id] = trace_id
+            yield from attempt(line, _add_span, line, record, groups)
+
+    def annotate(line: int, record: Record) -> Iterator[Found]:
+        trace_id, span_id = _ids(record)
+        if not (trace_id := trace_id or traces.get(span_id)):
+            yield Found(line, note=_WITHOUT_SPANS)
+        score = annotation(line, trace_id or span_id, fields_of(record))
+        if score.name != "note":
+            groups.scores.append(score)
+
+    yield from each_record(annotate, annotations)
     yield from groups.finish_all(dataset)
+    yield from results_of(groups.scores, dataset)
 
 
 def _add_span(line: int, record: Record, groups: StepGroups) -> None:

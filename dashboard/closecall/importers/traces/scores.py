@@ -1,11 +1,16 @@
-"""Another tool's named scores, as results."""
+"""Another tool's named scores: a machine's as results, and a person's as gold labels."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
-from closecall.importers.traces.found import Found, attempt, checked_id, checked_label
+from closecall.importers.tables.times import EPOCH
+from closecall.importers.traces.conversation import filled
+from closecall.importers.traces.found import Found, attempt, checked_id, checked_label, gold_label
+from closecall.importers.traces.values import Fields, as_number
+from closecall.model.errors import InputError
 from closecall.model.keys import key_from, refuse_shared_keys
 from closecall.model.numbers import counted
 
@@ -19,12 +24,53 @@ class Score:
     name: str
     value: bool | float | str | None
     columns: dict[str, Any] = field(default_factory=dict)  # Further columns of its result.
+    id: str | None = None
+    time: datetime | None = None
+    by_person: bool = False
+    reviewer: str | None = None
 
 
-def results_of(scores: list[Score], dataset: str) -> Iterator[Found]:
-    """Several scores of one name on one trace are its trials, in the order given."""
-    refuse_shared_keys(score.name for score in scores)
-    numbers = [(score.name, score.value) for score in scores if isinstance(score.value, float)]
+def annotation(line: int, trace_id: str | None, fields: Fields) -> Score:
+    """From the fields that Phoenix and OpenInference share: a name, and a label or else a number."""
+    result = fields | fields.part("result")
+    by_person = fields.text("annotatorkind").upper() == "HUMAN"
+    label, number = result.id("label", "resultlabel"), as_number(result.first("score", "resultscore"))
+    return Score(
+        line,
+        trace_id,
+        fields.text("annotationname", "name"),
+        label or rating(number, by_person),
+        filled(reason=result.text("explanation", "resultexplanation")),
+        fields.id("id"),
+        fields.time("updatedat", "createdat"),
+        by_person,
+        fields.id("userid", "identifier"),
+    )
+
+
+def rating(number: float | None, by_person: bool) -> float | str | None:
+    """A person's whole number, such as a thumb up, is the label that they gave."""
+    return str(int(number)) if by_person and number is not None and _is_rating(number) else number
+
+
+def probability(value: Any) -> float:
+    number = as_number(value)
+    if number is None or not 0 <= number <= 1:
+        raise InputError("a confidence or probability in the score's metadata is not between 0 and 1")
+    return number
+
+
+def results_of(given: list[Score], dataset: str) -> Iterator[Found]:
+    """Several scores of one name on one trace are its trials, oldest first."""
+    refuse_shared_keys(score.name for score in given)
+    distinct = {score.id or at: score for at, score in enumerate(given)}
+    scores = []
+    for score in sorted(distinct.values(), key=lambda score: score.time or EPOCH):
+        if score.by_person and score.trace_id and isinstance(score.value, bool | str):
+            yield from attempt(score.line, _label, score, dataset)
+        else:
+            scores.append(replace(score, name=f"{score.name} annotation") if score.by_person else score)
+    numbers = [(s.name, s.value) for s in scores if isinstance(s.value, float) and "kind" not in s.columns]
     # Nothing says where a scale ends, so ratings such as 1 to 5 are kept as labels and not rescaled.
     ratings = {name for name, value in numbers if not 0 <= value <= 1}
     measures = {name for name, value in numbers if name in ratings and not _is_rating(value)}
@@ -50,6 +96,14 @@ def results_of(scores: list[Score], dataset: str) -> Iterator[Found]:
             yield from attempt(score.line, result, score, score.value)
     for (name, cause), count in left_out.items():
         yield Found(0, note=f"Left out {counted(count, 'score')} called {name[:40]!r}: {cause}.")
+
+
+def _label(score: Score, dataset: str) -> list[Found]:
+    label = str(score.value).lower() if isinstance(score.value, bool) else str(score.value)
+    columns: dict[str, Any] = {"question": key_from(score.name), "representative": False}
+    if score.reviewer:
+        columns |= {"reviewer": score.reviewer, "created_at": score.time, "note": score.columns.get("reason")}
+    return [gold_label(score.line, dataset, checked_id(score.trace_id), label, **columns)]
 
 
 def _is_rating(value: float) -> bool:

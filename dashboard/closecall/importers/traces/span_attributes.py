@@ -8,19 +8,41 @@ from datetime import datetime
 from typing import Any
 
 from closecall.importers.traces.conversation import filled
-from closecall.importers.traces.messages import is_message
 from closecall.importers.traces.steps import Step, StepKind, content_of, system_message
 from closecall.importers.traces.values import Fields, as_mapping, as_text, decoded, storable
 
 _KINDS: dict[str, StepKind] = {
-    **dict.fromkeys(("llm", "chat", "generate_content", "text_completion", "completion"), "model"),
+    **dict.fromkeys(
+        ("llm", "chat", "generate_content", "text_completion", "completion", "generation"), "model"
+    ),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
 }
-_KIND_NAMES = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
+_KIND_NAMES = (
+    "openinference.span.kind",
+    "gen_ai.operation.name",
+    "llm.request.type",
+    "traceloop.span.kind",
+    "langfuse.observation.type",
+)
 # These spans carry text that nobody in the conversation said.
-_SILENT_KINDS = ("embedding", "embeddings", "reranker", "evaluator", "guardrail")
-_INPUTS = ("gen_ai.tool.call.arguments", "gen_ai.prompt", "input.value", "traceloop.entity.input")
-_OUTPUTS = ("gen_ai.tool.call.result", "gen_ai.completion", "output.value", "traceloop.entity.output")
+_SILENT_KINDS = ("embedding", "embeddings", "reranker", "evaluator", "guardrail", "decision")
+_INPUTS = (
+    "gen_ai.tool.call.arguments",
+    "gen_ai.prompt",
+    "input.value",
+    "traceloop.entity.input",
+    "langfuse.observation.input",
+    "langfuse.trace.input",
+)
+_OUTPUTS = (
+    "gen_ai.tool.call.result",
+    "gen_ai.completion",
+    "output.value",
+    "traceloop.entity.output",
+    "langfuse.observation.output",
+    "langfuse.trace.output",
+)
+_FEEDBACK = ("evaluation", "annotation", "trace.evaluation", "trace.annotation")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 
 
@@ -64,13 +86,21 @@ def step_of(span: Span) -> Step:
         start=span.start,
         end=span.end,
         metadata=storable(_metadata(span, kind)),
+        evaluations=storable(_evaluations(attributes)),
         **(content | own),
     )
+
+
+def _evaluations(attributes: Fields) -> list[Fields]:
+    if not any("evaluations." in key or "annotations." in key for key in attributes):
+        return []
+    return [one for name in _FEEDBACK for one in _numbered(attributes, f"{name}s", f"{name.split('.')[-1]}.")]
 
 
 def _metadata(span: Span, kind: StepKind) -> dict[str, Any]:
     attributes = span.attributes
     model = attributes.first("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+    model = model or attributes.get("langfuse.observation.model.name")
     common = filled(
         model=model if kind == "model" else None,
         service=attributes.get("service.name"),
@@ -130,7 +160,7 @@ def _flattened_messages(attributes: Fields, prefix: str, usual_role: str) -> lis
         if flat.first("function_call_name", "function_call.name"):
             calls.append(_flattened_call(None, flat, "function_call_", "function_call."))
         message = {
-            "role": flat.get("role") if is_message({"role": flat.get("role")}) else usual_role,
+            "role": flat.text("role") or usual_role,
             "content": parts or _parts_or_text(flat.get("content")),
             "tool_calls": calls,
         }

@@ -32,6 +32,7 @@ class Step(Model):
     call_id: str | None = None
     error: str | None = None
     metadata: dict[str, Any] = {}
+    evaluations: list[dict[str, Any]] = []  # Each with the fields of an annotation.
 
     @property
     def finish(self) -> datetime | None:
@@ -146,8 +147,17 @@ def _messages_in(value: Any) -> list[Message]:
     items = value if isinstance(value, list) else [value]
     if len(items) == 1 and isinstance(items[0], list):  # LangChain sends a batch of one.
         items = items[0]
-    items = [{"role": item[0], "content": item[1]} if _is_pair(item) else item for item in items]
-    return read_messages([item for item in items if is_message(item)])
+    pairs = ({"role": item[0], "content": item[1]} if _is_pair(item) else item for item in items)
+    items = [pair if is_message(pair) else item for pair, item in zip(pairs, items, strict=True)]
+    known = [item if is_message(item) else with_known_role(item) for item in items]
+    return read_messages([item for item in known if item])
+
+
+def with_known_role(item: Any) -> dict[str, Any] | None:
+    """A role such as `critic` is part of the agent, not the user. It stays as the message's name."""
+    if isinstance(item, dict) and isinstance(item.get("role"), str) and "content" in item:
+        return item | {"role": "assistant", "speaker": item["role"][:100]}
+    return None
 
 
 def _is_pair(item: Any) -> bool:

@@ -34,4 +34,4 @@ $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ $(VENV)/installed
 
-include tests/llama/llama.mk
+include tests/llama/llama.mk tests/links/phoenix.mk

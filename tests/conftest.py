@@ -18,7 +18,18 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 os.environ.update(STREAMLIT_BROWSER_GATHER_USAGE_STATS="false")
 for name in list(os.environ):
     if (
-        name.startswith(("CLOSECALL_", "TYPESAFE_", "OPENROUTER_", "OPENAI_"))
+        name.startswith(
+            (
+                "CLOSECALL_",
+                "TYPESAFE_",
+                "OPENROUTER_",
+                "OPENAI_",
+                "LANGFUSE_",
+                "LANGSMITH_",
+                "LANGCHAIN_",
+                "PHOENIX_",
+            )
+        )
         and name != "CLOSECALL_MODEL_DIR"
     ):
         del os.environ[name]

@@ -121,7 +121,8 @@ def test_generated_requests_get_documented_replies(child, project_store, monkeyp
         with server.client() as http:
             description = with_known_columns(http.get("/api/openapi.json").json())
         for operation in schemathesis.openapi.from_dict(description).get_all_operations():
-            try_out(operation.ok(), str(http.base_url))
+            if operation.ok().label != "POST /api/links":  # It would save a URL for the server to call.
+                try_out(operation.ok(), str(http.base_url))
         assert server.ctrl_c() == 0
 
     print(statuses, *(found.message for found in failures.values()), server.log, sep="\n")

@@ -8,10 +8,10 @@ from closecall.model.filters import ResultFilter
 from closecall.store.engine.secrets import secrets_path
 from closecall.store.results.stored import count_results
 from closecall.workflows.classifiers.definitions import runnable_version
+from closecall.workflows.keys import key_of
 from closecall.workflows.runs.asking import ask_for_json, open_asker, try_definition
 from closecall.workflows.runs.connections import (
     NoConnectionError,
-    key_of,
     list_connections,
     route_for,
     save_connection,

@@ -10,6 +10,7 @@ from closecall.api import (
     classifiers,
     imports,
     judges,
+    links,
     otlp,
     results,
     review,
@@ -41,6 +42,18 @@ def create_api() -> FastAPI:
         """Answers once the server is ready. It needs no key."""
         return {"status": "ok"}
 
-    for module in (batches, imports, otlp, results, classifiers, judges, runs, taxonomy, review, storage):
+    for module in (
+        batches,
+        imports,
+        links,
+        otlp,
+        results,
+        classifiers,
+        judges,
+        runs,
+        taxonomy,
+        review,
+        storage,
+    ):
         api.include_router(module.router)
     return api

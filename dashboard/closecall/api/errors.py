@@ -40,6 +40,8 @@ _ROUTES = {
     "classifiers": "GET /api/classifiers",
     "import": "POST /api/traces, /api/results or /api/labels",
     "imports": "GET /api/imports",
+    "link": "POST /api/links",
+    "pull": "POST /api/links/{name}/pull",
     "run": "POST /api/runs",
     "runs": "GET /api/runs",
 }

@@ -48,7 +48,8 @@ def connect(
 ) -> None:
     """Add or replace a connection to a decision model or a chat model."""
     from closecall.model.connections import alias_warning
-    from closecall.workflows.runs.connections import connect, describe_key
+    from closecall.workflows.keys import describe_key
+    from closecall.workflows.runs.connections import connect
 
     store = open_store(db)
     rates = {
@@ -80,7 +81,8 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
     """List, test or remove connections."""
     if has_subcommand(context, db):
         return
-    from closecall.workflows.runs.connections import describe_key, list_connections
+    from closecall.workflows.keys import describe_key
+    from closecall.workflows.runs.connections import list_connections
 
     store = open_store(db)
     found = list_connections(store)

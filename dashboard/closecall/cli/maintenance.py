@@ -31,7 +31,7 @@ def backup(
 def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = False, db: Db = None) -> None:
     """Put a backup in the database's place, keeping the old file."""
     from closecall.workflows.data.backups import restore as restore_backup
-    from closecall.workflows.runs.connections import describe_key
+    from closecall.workflows.keys import describe_key
 
     store = open_store(db)
     confirm(f"Replace {store.path} with {file}?", yes or not store.path.exists())
@@ -43,6 +43,10 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = 
         say("\nA run sends your traces and the key to these URLs. Remove any that you do not trust:")
         for connection in restored.connections:
             say(f"  {connection.name}: {connection.url}, key: {describe_key(store, connection)}")
+    if restored.links:
+        say("\nA pull or a push sends the key to these URLs. None repeats until you give it --every again:")
+        for link in restored.links:
+            say(f"  {link.name}: {link.url}, key: {describe_key(store, link)}")
     paused = [f"live resume {key}" for key in restored.paused_classifiers]
     paused += [f"alerts resume {alert}" for alert in restored.paused_alerts]
     if paused:

@@ -18,6 +18,7 @@ from closecall.model.definitions import Kind
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.floors import Calibration, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
+from closecall.model.links import Link, PushReport, SavedLink, ToolName
 from closecall.model.past_imports import PastImport, Undo
 from closecall.model.results import Result
 from closecall.model.runs import Run, RunRequest
@@ -44,6 +45,9 @@ from closecall.workflows.data.importing import import_files, import_records, ref
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import recheck
 from closecall.workflows.floors.report import report
+from closecall.workflows.links.pulling import pull
+from closecall.workflows.links.pushing import push
+from closecall.workflows.links.saved import list_links, save_link
 from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
 from closecall.workflows.runs.connections import connect
 
@@ -209,6 +213,30 @@ class Project:
     ) -> Connection:
         """A preset's name, such as openrouter, gemini or ollama, needs no `url`."""
         return connect(self._store, **_fields(Connection, locals()))
+
+    def link(
+        self,
+        name: str,
+        *,
+        to: ToolName | None = None,
+        url: str | None = None,
+        project: str | None = None,
+        key_env: str | None = None,
+        dataset: str | None = None,
+        every: str | None = None,
+        requests_per_minute: int | None = None,
+    ) -> SavedLink:
+        """Add a link to a tracing tool, or change the fields given."""
+        return save_link(self._store, name, _fields(Link, locals()))
+
+    def links(self) -> list[SavedLink]:
+        return list_links(self._store)
+
+    def pull(self, name: str, *, since: Moment = None, dataset: str | None = None) -> ImportReport:
+        return pull(self._store, name, since, dataset, wording=_WORDING)
+
+    def push(self, name: str, key: str) -> PushReport:
+        return push(self._store, name, key)
 
     def add(self, classifier: Written, *, encoding: str | None = None) -> list[SavedClassifier]:
         """From a file, which may hold several, a dictionary with a file's fields, or a `Definition`."""

@@ -35,14 +35,20 @@ class Reader:
     """Iterate to get the rows. `file` then says how they were understood."""
 
     def __init__(
-        self, name: str, container: str, chunks: Iterator[Chunk], options: ImportOptions, findings: Findings
+        self,
+        name: str,
+        container: str,
+        chunks: Iterator[Chunk],
+        options: ImportOptions,
+        findings: Findings,
+        form: TraceFormat | None = None,
     ) -> None:
         self.file = ImportedFile(name=name, format=container)
         self.rows = 0  # Known once the first rows are given, except for a trace format.
         self.numberings: dict[str, dict[str, str]] = {}  # By classifier, where the file numbers its labels.
         self._by_hand = container in ("CSV", "xlsx")
         self._chunks = filter(len, map(_without_json_quotes, chunks) if self._by_hand else chunks)
-        self._options, self._findings = options, findings
+        self._options, self._findings, self._form = options, findings, form
 
     def __iter__(self) -> Iterator[Rows]:
         chunks, first = _peeked(self._chunks)
@@ -53,7 +59,7 @@ class Reader:
         if path := self._options.rows:
             inner = (row for _, record in _records(chunks) for row in nested.rows_at(record, path))
             chunks, first = _peeked(filter(len, record_chunks(enumerate(inner, 1), self._findings)))
-        form = self._trace_format(first)
+        form = self._form or self._trace_format(first)
         if form is None and not path and (rows := self._unwrapped(first)) is not None:
             chunks, first = _peeked(filter(len, record_chunks(enumerate(rows, 1), self._findings)))
             form = self._trace_format(first)

@@ -1,6 +1,5 @@
 """Where a model is reached: URL, model and the name of a credential, never the credential itself."""
 
-import ipaddress
 import json
 import re
 from typing import Annotated, Any, Literal, NamedTuple
@@ -10,6 +9,7 @@ from pydantic import Field, field_validator
 
 from closecall.model.base import Model
 from closecall.model.credentials import refuse_credentials
+from closecall.model.endpoints import Endpoint
 from closecall.model.errors import ClosecallError
 
 RemoteEngine = Literal["decisions", "llm"]
@@ -77,11 +77,8 @@ def alias_warning(model: str | None) -> str | None:
     )
 
 
-class Connection(Model):
-    name: str
-    url: str
+class Connection(Endpoint):
     model: str = Field(max_length=200)
-    key_env: str | None = None  # Without one, the key is the stored one, if any.
     engine: Literal["auto", "decisions", "llm"] = "auto"
     default: bool = False
     requests_per_minute: int | None = Field(default=None, ge=1, le=1_000_000)
@@ -105,54 +102,12 @@ class Connection(Model):
         refuse_credentials(extra)
         return extra
 
-    @field_validator("name")
-    @classmethod
-    def _check_name(cls, name: str) -> str:
-        if not re.fullmatch(r"\w[\w .-]{0,59}", name.strip()):
-            raise ValueError("use up to 60 letters, digits, spaces, dots, _ and -, such as openrouter")
-        return name.strip()
-
-    @field_validator("url")
-    @classmethod
-    def _check_url(cls, url: str) -> str:
-        url = url.strip().rstrip("/")
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable or " " in url or not url.isprintable():
-            raise ValueError("give the provider's base URL, starting with https:// or http://")
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("leave out any user name, password and ?query; the key is given separately")
-        return url
-
     @field_validator("model")
     @classmethod
     def _check_model(cls, model: str) -> str:
         if not model.strip() or not model.strip().isprintable():
             raise ValueError("give the model's id as the provider spells it, such as jev-1.13.0")
         return model.strip()
-
-    @field_validator("key_env")
-    @classmethod
-    def _check_key_env(cls, variable: str | None) -> str | None:
-        variable = (variable or "").strip().removeprefix("$")
-        # Upper case only, because many keys are valid lower-case variable names.
-        if variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,99}", variable):
-            raise ValueError("give the upper-case name of a variable, such as OPENAI_API_KEY, not the key")
-        return variable or None
-
-    @property
-    def host(self) -> str:
-        return urlsplit(self.url).hostname or ""
-
-    @property
-    def on_this_machine(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
 
     @property
     def fixed_engine(self) -> RemoteEngine | None:

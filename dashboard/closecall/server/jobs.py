@@ -15,6 +15,7 @@ _log = logging.getLogger(__name__)
 _JOBS = [
     ("closecall.workflows.runs.live", "classify_new_traces", 2),
     ("closecall.workflows.monitoring.alerts", "check_alerts", 10),
+    ("closecall.workflows.links.repeating", "pull_due_links", 10),
 ]
 
 

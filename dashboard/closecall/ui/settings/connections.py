@@ -15,12 +15,11 @@ from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.notices import notify, show_notices
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
+from closecall.workflows.keys import describe_key, has_stored_key
 from closecall.workflows.runs.asking import spending, try_connection
 from closecall.workflows.runs.connections import (
     ENVIRONMENT,
     changed_connection,
-    describe_key,
-    has_stored_key,
     list_connections,
     make_default,
     remove_connection,

@@ -16,7 +16,7 @@ _COMMANDS = {
     "Classifiers": ("add", "classifiers", "live", "modes", "relabel", "run", "runs"),
     "Compare": ("builtin", "compare"),
     "Data": ("backup", "import", "imports"),
-    "Settings": ("alerts", "connect", "connections"),
+    "Settings": ("alerts", "connect", "connections", "link", "links", "pull"),
 }
 
 

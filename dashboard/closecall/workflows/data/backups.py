@@ -8,11 +8,13 @@ from pathlib import Path
 from closecall.model.base import Model, now
 from closecall.model.connections import Connection
 from closecall.model.errors import DamagedError, InputError, StorageError
+from closecall.model.links import SavedLink
 from closecall.store.data.snapshots import PARQUET_FILES, read_everything, write_parquet, write_snapshot
 from closecall.store.engine.database import LockedError, opened
 from closecall.store.engine.failures import ANOTHER_DATABASE
 from closecall.store.engine.scratch import log_of, replacing, scratch_database
 from closecall.store.engine.sql import Store, reads
+from closecall.store.links import put_link, stored_links
 from closecall.store.monitoring.alerts import list_alerts, set_alert_paused
 from closecall.store.runs.connections import stored_connections
 from closecall.store.runs.deployments import list_deployments, set_paused
@@ -22,6 +24,7 @@ from closecall.workflows.data.writing import writing
 class Restored(Model):
     kept: Path | None  # Where the database that was there is now.
     connections: list[Connection]
+    links: list[SavedLink]  # As they were. None repeats now.
     paused_classifiers: list[str]
     paused_alerts: list[int]
 
@@ -65,6 +68,9 @@ def restore(store: Store, backup: Path) -> Restored:
                 connections = stored_connections(database)
                 live = [deployment.classifier for deployment in list_deployments(database)]
                 alerts = [alert.id for alert in list_alerts(database)]
+                links = stored_links(database)
+                for link in links:
+                    put_link(database, link.model_copy(update={"every": None}))
                 for key in live:
                     set_paused(database, key, True)
                 for alert in alerts:
@@ -78,7 +84,9 @@ def restore(store: Store, backup: Path) -> Restored:
         if log_of(copy).exists():  # The pauses did not reach the file.
             raise StorageError(f"Could not finish writing in {copy.parent}. Check that the disk has room.")
         kept = _move_aside(store.path)
-    return Restored(kept=kept, connections=connections, paused_classifiers=live, paused_alerts=alerts)
+    return Restored(
+        kept=kept, connections=connections, links=links, paused_classifiers=live, paused_alerts=alerts
+    )
 
 
 def export_project(

@@ -21,6 +21,7 @@ from closecall.importers.findings import MAX_PROBLEMS, Findings, map_remedy
 from closecall.importers.reading import Reader
 from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.importers.tables.rows import Rows
+from closecall.importers.traces import TraceFormat
 from closecall.model.amounts import Amounts
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
 from closecall.model.errors import ConflictError, InputError, Remedy, Wording, as_command
@@ -67,13 +68,15 @@ def import_records(
     records: Sequence[Mapping[str, Any]],
     options: ImportOptions | None = None,
     wording: Wording = as_command,
+    name: str = "imported",
+    form: TraceFormat | None = None,
 ) -> ImportReport:
     """Rows in any layout that a JSONL file could have. A problem's `line` counts the records from 1."""
     with _staging(options or ImportOptions(), None) as staged:
         if records:
             findings = Findings()
             chunks = record_chunks(enumerate(records, 1), findings)
-            staged.add(Reader("imported", "records", chunks, staged.options, findings), findings)
+            staged.add(Reader(name, "records", chunks, staged.options, findings, form), findings)
         return staged.finish(store, wording)
 
 

@@ -32,12 +32,12 @@ from closecall.store.runs.calls import spending_since
 from closecall.store.runs.connections import remember_api
 from closecall.store.runs.journal import Journal, recover_calls
 from closecall.store.runs.work import recent_trace_keys
+from closecall.workflows.keys import key_of
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
     NoConnectionError,
     chat_connection,
     find_connection,
-    key_of,
     route_for,
 )
 

@@ -9,18 +9,15 @@ from closecall.model.connections import (
     TYPESAFE_KEY_ENV,
     TYPESAFE_MODEL,
     TYPESAFE_URL,
-    AccessError,
     Connection,
     RemoteEngine,
     Route,
     azure_fields,
     is_decision_model,
 )
-from closecall.model.credentials import looks_like_credential
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, listed
 from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.store.classifiers.catalog import list_classifiers, list_versions
-from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
 from closecall.store.runs.connections import (
     delete_connection,
@@ -29,6 +26,7 @@ from closecall.store.runs.connections import (
     stored_connections,
 )
 from closecall.store.runs.deployments import list_deployments
+from closecall.workflows.keys import drop_key, keep_key, refuse_pasted_keys
 
 # The connection that TYPESAFE_API_KEY alone provides.
 ENVIRONMENT = "typesafe-env"
@@ -78,22 +76,12 @@ def save_connection(store: Store, connection: Connection, key: str | None = None
     """Add or replace it. The first becomes the default, and a changed URL drops the stored key."""
     if connection.name == ENVIRONMENT:
         raise InputError(f"{ENVIRONMENT} comes from {TYPESAFE_KEY_ENV}. Choose another name.")
-    for field in ("name", "url", "model", "key_env"):
-        if looks_like_credential(getattr(connection, field) or ""):
-            raise InputError(
-                f"{field}: this looks like a key. Put the key in an environment variable instead."
-            )
-    key = _usable(key, "The key") if key else None
+    refuse_pasted_keys(connection, "name", "url", "model", "key_env")
     others = list_connections(store)
     default = connection.default or not others or others[0].name == connection.name
     same = (connection.name, connection.url, connection.model, connection.engine)
     api = next((one.api for one in others if (one.name, one.url, one.model, one.engine) == same), None)
-    changes = {"default": default, "api": api, "key_env": None if key else connection.key_env}
-    connection = connection.model_copy(update=changes)
-    if key:
-        save_secret(store, _secret_name(connection.name), key, connection.url)
-    elif connection.key_env or not has_stored_key(store, connection):
-        drop_secret(store, _secret_name(connection.name))
+    connection = keep_key(store, connection.model_copy(update={"default": default, "api": api}), key)
     put_connection(store, connection)
     return connection
 
@@ -120,33 +108,10 @@ def users_of(store: Store, name: str) -> list[str]:
 
 
 def remove_connection(store: Store, name: str) -> None:
-    if find_connection(store, name).name == ENVIRONMENT:
+    if (connection := find_connection(store, name)).name == ENVIRONMENT:
         raise InputError(f"{ENVIRONMENT} comes from the environment. Unset {TYPESAFE_KEY_ENV} to remove it.")
     delete_connection(store, name)
-    drop_secret(store, _secret_name(name))
-
-
-def has_stored_key(store: Store, connection: Connection) -> bool:
-    return read_secret(store, _secret_name(connection.name), connection.url) is not None
-
-
-def describe_key(store: Store, connection: Connection) -> str:
-    """Where the key comes from, without the key."""
-    if connection.key_env:
-        return connection.key_env + ("" if os.environ.get(connection.key_env, "").strip() else " (not set)")
-    return "stored" if has_stored_key(store, connection) else "none"
-
-
-def key_of(store: Store, connection: Connection) -> str | None:
-    if connection.key_env is None:
-        return read_secret(store, _secret_name(connection.name), connection.url)
-    key = _usable(os.environ.get(connection.key_env, ""), connection.key_env)
-    if not key:
-        raise AccessError(
-            f"Connection {connection.name} reads its key from {connection.key_env}, which is not set here. "
-            "Set it, or enter the key in Settings."
-        )
-    return key
+    drop_key(store, connection)
 
 
 def chat_connection(store: Store) -> Connection | None:
@@ -216,16 +181,3 @@ def _from_environment() -> Connection | None:
         return Connection.parse(fields | {"key_env": TYPESAFE_KEY_ENV, "engine": "decisions"})
     except InputError as error:
         raise error.at("Check TYPESAFE_BASE_URL and TYPESAFE_DEFAULT_MODEL") from None
-
-
-def _secret_name(name: str) -> str:
-    return f"connection:{name}"
-
-
-def _usable(key: str, source: str) -> str:
-    key = key.strip().removeprefix("Bearer ")
-    if " " in key or not key.isascii() or not key.isprintable():
-        raise InputError(
-            f"{source} holds a space, a line break or a character that no key has. Copy it again."
-        )
-    return key

@@ -1,0 +1,195 @@
+"""The Settings page's links to tracing tools: saving one, pulling and pushing."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from closecall.model.errors import ConflictError
+from closecall.model.links import TOOLS, SavedLink, ToolName
+from closecall.model.numbers import counted
+from closecall.model.traces import DEFAULT_DATASET
+from closecall.reports.links import describe_last_pull, describe_link, period
+from closecall.store.classifiers.catalog import list_versions
+from closecall.ui.shared.errors import on_page, showing_errors
+from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.notices import notify
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import message, plain
+from closecall.workflows.keys import describe_key, has_stored_key
+from closecall.workflows.links.pulling import pull
+from closecall.workflows.links.pushing import push
+from closecall.workflows.links.saved import list_links, remove_link, save_link, try_link
+
+_REPEATS = {"never": "Only when I pull", "15min": "Every 15 minutes", "1h": "Every hour", "1d": "Every day"}
+_FIRST_PULLS = {"7d": "The last 7 days", "30d": "The last 30 days", "": "Everything"}
+_CONTROLS = {"pull": "press Pull"}
+_NOTES = "link_notes"
+
+
+def show() -> None:
+    links = list_links(store())
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.subheader("Links", anchor=False)
+        if links:
+            _add_button()
+    if not links:
+        advice = "Bring in traces, scores and annotations from Langfuse, Phoenix or LangSmith, and send labels back."
+        with empty_state("sync_alt", "No links yet", advice):
+            _add_button()
+    for link in links:
+        with st.container(border=True), showing_errors(_CONTROLS):
+            _row(link)
+
+
+def _add_button() -> None:
+    if st.button("Add link", icon=":material/add:"):
+        _add()
+
+
+def _row(link: SavedLink) -> None:
+    name = link.name
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            st.markdown(f"**{plain(name)}**" + " :red-badge[Last pull failed]" * link.failed)
+            st.caption(plain(f"{describe_link(link)} · Key: {describe_key(store(), link)}"))
+            st.caption(message(describe_last_pull(link)))
+        if st.button("Edit", key=f"edit_link_{name}", icon=":material/edit:"):
+            _edit(link)
+        testing = st.button("Test", key=f"test_link_{name}", icon=":material/network_check:")
+        if st.button(
+            "Push", key=f"push_{name}", icon=":material/upload:", disabled=link.pulled_until is None
+        ):
+            _push(link)
+        pulling = st.button("Pull", key=f"pull_{name}", icon=":material/download:")
+    for note in st.session_state.get(_NOTES, {}).pop(name, []):
+        st.caption(f":material/info: {message(note)}")
+    if testing:
+        with st.spinner(f"Asking {link.title}…"):
+            works, verdict = try_link(store(), name)
+        (st.success if works else st.error)(message(verdict))
+    if pulling and link.pulled_until is None:
+        _first_pull(link)
+    elif pulling:
+        _pull(link, None)
+
+
+def _counter(verb: str, noun: str) -> Callable[[int, int | None], None]:
+    line = st.empty()
+
+    def advance(done: int, _total: int | None) -> None:
+        line.caption(f"{verb} {counted(done, noun)}")
+
+    return advance
+
+
+def _pull(link: SavedLink, since: str | None) -> None:
+    with st.spinner(f"Pulling from {link.title}…", show_time=True):
+        report = pull(store(), link.name, since, progress=_counter("Read", "record"), wording=on_page)
+    _finish(link, report.summary, [*report.notes, *report.listed_problems])
+
+
+def _finish(link: SavedLink, summary: str, notes: list[str]) -> None:
+    notify(summary)
+    st.session_state[_NOTES] = {link.name: notes}
+    st.rerun()
+
+
+@st.dialog("The first pull")
+def _first_pull(link: SavedLink) -> None:
+    since = st.radio("How far back?", _FIRST_PULLS, format_func=_FIRST_PULLS.__getitem__)
+    st.caption("Later pulls go on from where this one stops. Each can be undone on the Data page.")
+    if st.button("Start pulling", type="primary"):
+        with showing_errors():
+            _pull(link, since or None)
+
+
+@st.dialog("Push answers and labels")
+def _push(link: SavedLink) -> None:
+    keys = list(dict.fromkeys(version.key for version in list_versions(store()) if version.results))
+    if not keys:
+        st.caption("No classifier has answered yet, so there is nothing to send.")
+        return
+    key = st.selectbox("Classifier", keys)
+    st.caption(
+        f"Its answers, and the labels that people gave in Review, are written onto the traces in {link.title}. "
+        "Each goes once. They cannot be taken back from here."
+    )
+    if st.button(f"Push to {link.title}", type="primary"):
+        with showing_errors(_CONTROLS), st.spinner("Pushing…", show_time=True):
+            report = push(store(), link.name, key, _counter("Sent", "item"))
+            _finish(link, report.summary, report.notes)
+
+
+@st.dialog("Add a link", width="medium")
+def _add() -> None:
+    to = st.segmented_control(
+        "Tool", TOOLS, format_func=lambda tool: TOOLS[tool].title, default="langfuse", required=True
+    )
+    with showing_errors():
+        _form(to, None)
+
+
+@st.dialog("Edit the link", width="medium")
+def _edit(link: SavedLink) -> None:
+    with showing_errors():
+        _form(link.to, link)
+
+
+def _form(to: ToolName, link: SavedLink | None) -> None:
+    every = period(link.every) if link and link.every else "never"
+    repeats = _REPEATS | {every: _REPEATS.get(every, f"Every {every}")}
+    with st.form(f"link_{to}_{link and link.name}", border=False, enter_to_submit=False):
+        left, right = st.columns(2)
+        name = left.text_input("Name", link.name if link else to, disabled=link is not None)
+        fields: dict[str, object] = {"to": to, "url": right.text_input("URL", (link or TOOLS[to]).url)}
+        key = _key_fields(to, link)
+        left, right = st.columns(2)
+        if to != "langfuse":
+            fields["project"] = left.text_input(
+                "Project", link.project or "" if link else "", placeholder="default"
+            )
+        fields["dataset"] = (left if to == "langfuse" else right).text_input(
+            "Into the dataset", link.dataset if link else DEFAULT_DATASET
+        ).strip() or DEFAULT_DATASET
+        fields["every"] = (right if to == "langfuse" else left).selectbox(
+            "Repeat", repeats, list(repeats).index(every), format_func=repeats.__getitem__
+        )
+        with st.container(horizontal=True):
+            saving = st.form_submit_button("Save", type="primary")
+            st.space("stretch")
+            removing = link is not None and _asks_to_remove()
+    if saving:
+        if link is None and any(other.name == name.strip() for other in list_links(store())):
+            raise ConflictError(f"There is already a link called {name}. Choose another name.")
+        notify(f"Saved {save_link(store(), name, fields, key).name}.")
+        st.rerun()
+    if removing:
+        remove_link(store(), name)
+        notify(f"Removed {name}.")
+        st.rerun()
+
+
+def _key_fields(to: ToolName, link: SavedLink | None) -> str | None:
+    if variable := (link or TOOLS[to]).key_env:
+        hint = f"Leave empty to read {variable}"
+    elif link and has_stored_key(store(), link):
+        hint = "Leave empty to keep the stored key"
+    else:
+        hint = "Leave empty if none is needed"
+    titles = ["Public key", "Secret key"] if to == "langfuse" else ["Key"]
+    parts = [
+        cell.text_input(
+            title, type="password", autocomplete="off", placeholder=None if "Public" in title else hint
+        )
+        for cell, title in zip(st.columns(len(titles)), titles, strict=True)
+    ]
+    st.caption(
+        "A key is kept outside the database, in a file that only you can read. Changing the URL drops it."
+    )
+    return ":".join(filter(None, map(str.strip, parts))) if parts[-1].strip() else None
+
+
+def _asks_to_remove() -> bool:
+    with st.popover("Remove", icon=":material/delete:", type="tertiary"):
+        st.caption("Its stored key goes with it. What it pulled stays.")
+        return st.form_submit_button("Remove this link")

@@ -1,0 +1,189 @@
+"""A pull: the traces and scores that a tool has gained, as an import."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from closecall.importers.links.tool import SpanPlace, Tool
+from closecall.importers.traces import Found, TraceFormat
+from closecall.importers.traces.found import Record, Records
+from closecall.model.base import now
+from closecall.model.errors import ClosecallError, InputError, Wording, as_command
+from closecall.model.imports import ImportOptions, ImportReport
+from closecall.model.links import LinkState, SavedLink
+from closecall.model.numbers import counted
+from closecall.model.times import parse_moment
+from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.engine.sql import Store
+from closecall.store.links import Spans, newest_spans, note_traces, set_state, stored_texts
+from closecall.workflows.data.importing import import_records
+from closecall.workflows.links.saved import find_link, open_tool, save_link
+
+Progress = Callable[[int, int | None], None]
+
+# A tool lists a span when it ends, under the time that it began, and may take ten minutes more.
+OVERLAP = timedelta(days=1)
+_LONGEST_TRACE = timedelta(hours=1)
+_QUIET = timedelta(minutes=30)  # After which a trace with no root is taken as it is.
+_CLOCKS_DIFFER = timedelta(minutes=5)
+_BEGINNING = datetime(2020, 1, 1, tzinfo=UTC)
+_SPANS_AT_ONCE = 20_000
+_RECHECKED_TRACES = 5_000
+_SUMMED = ("traces", "results", "labels", "duplicates", "conflicts", "replaced", "rejected")
+
+
+def pull(
+    store: Store,
+    name: str,
+    since: str | datetime | None = None,
+    dataset: str | None = None,
+    progress: Progress | None = None,
+    wording: Wording = as_command,
+    overlap: timedelta = OVERLAP,
+) -> ImportReport:
+    """A dataset is remembered. A long history is stored in parts, each an import of its own."""
+    start = None if since is None else parse_moment(since)
+    if start and start > now():
+        raise InputError("That time has not come yet. Give an earlier one, such as 7d.")
+    link = find_link(store, name)
+    if dataset is not None and dataset != link.dataset:
+        link = save_link(store, name, {"dataset": dataset})
+    state = LinkState(**link.model_dump(include=set(LinkState.model_fields)))
+    pulling = _Pull(store, link, state, progress or (lambda _done, _total: None), wording)
+    try:
+        with open_tool(store, link) as tool:
+            usual = link.pulled_until - overlap if link.pulled_until else _BEGINNING
+            report = pulling.run(tool, start or usual)
+    except ClosecallError as error:
+        pulling.note(outcome=error.message, failed=True)
+        if pulling.reports:
+            error.message += (
+                f" Before that: {_together(pulling.reports).summary} The next pull goes on from there."
+            )
+        raise
+    pulling.note(outcome=report.summary, failed=False)
+    return report
+
+
+@dataclass
+class _Pull:
+    store: Store
+    link: SavedLink
+    state: LinkState
+    progress: Progress
+    wording: Wording
+
+    def __post_init__(self) -> None:
+        self.reports: list[ImportReport] = []
+        self._read = self._unfinished = 0
+        self._began = now()
+
+    def note(self, **changes: Any) -> None:
+        self.state = self.state.model_copy(update=changes | {"tried_at": self._began})
+        set_state(self.store, self.link, self.state)
+
+    def run(self, tool: Tool, start: datetime) -> ImportReport:
+        last, longest = self._began + _CLOCKS_DIFFER, timedelta(days=tool.longest_days)
+        leaves_a_gap = self.state.pulled_until is not None and start > self.state.pulled_until
+        width = longest
+        self.note(outcome=None, failed=False)
+        while start < last:
+            end = min(start + width, last)
+            spans = self._counted(tool.spans(start, min(end + _LONGEST_TRACE, last)))
+            first = list(islice(spans, _SPANS_AT_ONCE))
+            if len(first) == _SPANS_AT_ONCE and end - start > 2 * _LONGEST_TRACE:
+                times = [place.start or start for place in map(tool.place, first)]
+                width = max(min(max(times) - min(times), end - start) / 2, _LONGEST_TRACE)
+                continue
+            self._store(tool, [*first, *spans], start, end, is_last=end == last)
+            if not leaves_a_gap:
+                self.note(pulled_until=max(min(end, self._began), self.state.pulled_until or _BEGINNING))
+            start, width = end, min(width * (4 if len(first) < _SPANS_AT_ONCE / 8 else 1), longest)
+        report = _together(self.reports)
+        waiting = f"Left {counted(self._unfinished, 'unfinished trace')} for a later pull."
+        return report.model_copy(update={"notes": report.notes + [waiting] * bool(self._unfinished)})
+
+    def _counted(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            self._read += 1
+            if self._read % 100 == 1:
+                self.progress(self._read, None)
+            yield record
+
+    def _store(self, tool: Tool, spans: list[Record], start: datetime, end: datetime, is_last: bool) -> None:
+        store, link = self.store, self.link
+        traces: defaultdict[str, list[tuple[SpanPlace, Record]]] = defaultdict(list)
+        for span in spans:
+            with suppress(InputError):
+                place = tool.place(span)
+                traces[place.trace_id or ""].append((place, span))
+        stored = stored_texts(store, link.dataset, list(traces)) if traces else {}
+        whole: Spans = {}
+        records: list[Record] = []
+        for trace_id, parts in traces.items():
+            places = [place for place, _ in parts]
+            if self._is_whole(places, start, end, trace_id in stored):
+                whole[trace_id] = [place.span_id for place in places if place.span_id]
+                # Late spans may complete a trace, but its text never changes under an answer or a label.
+                records += [] if stored.get(trace_id) else [span for _, span in parts]
+        earlier = newest_spans(store, link.name, link.dataset, _RECHECKED_TRACES) if is_last else {}
+        records += self._counted(tool.scores(start, end, earlier | whole))
+        if records:
+            kinds: dict[str, str] = {one.key: one.kind for one in list_classifiers(store)}
+            form = replace(tool.form, reader=partial(_as_they_stand, tool.form, kinds))
+            options = ImportOptions(dataset=link.dataset, replace=True, skip_bad=True)
+            report = import_records(store, records, options, self.wording, f"Pull from {link.name}", form)
+            self.reports.append(report)
+            self.note(classifiers=sorted({*self.state.classifiers, *report.classifiers}))
+        if whole:
+            note_traces(store, link.name, link.dataset, whole)
+
+    def _is_whole(self, places: list[SpanPlace], start: datetime, end: datetime, is_stored: bool) -> bool:
+        """A trace belongs to the time in which it began, and is finished once its root is there."""
+        times = [place.start or start for place in places]
+        if min(times) >= end:
+            return False
+        if any(place.is_root for place in places):
+            return True
+        if is_stored or min(times) < start + _CLOCKS_DIFFER:  # The end of one that began earlier.
+            return False
+        self._unfinished += max(times) > self._began - _QUIET
+        return max(times) <= self._began - _QUIET
+
+
+def _as_they_stand(
+    form: TraceFormat, kinds: dict[str, str], records: Records, dataset: str
+) -> Iterator[Found]:
+    """Of a trace's scores with one name the latest stands, since a pull may see only some of them."""
+    latest: dict[tuple[str, str], Found] = {}
+    for found in form.reader(records, dataset):
+        if found.result is None:
+            yield found
+            continue
+        result: dict[str, Any] = found.result | {"trial": 0}
+        kind = kinds.setdefault(result["classifier"], result["kind"])
+        if (kind, result["kind"]) == ("choice", "score") and result["score"] in (0, 1):  # A rating's lowest.
+            result |= {"kind": kind, "choice": str(int(result["score"])), "score": None}
+        elif kind != result["kind"]:  # A classifier has one kind, and a pull has nobody to ask.
+            result["classifier"] += f"_{result['kind']}"
+        latest[result["trace_id"], result["classifier"]] = replace(found, result=result)
+    yield from latest.values()
+
+
+def _together(reports: list[ImportReport]) -> ImportReport:
+    ids = [report.import_id for report in reports if report.import_id]
+    parts = [f"It was stored in parts, as the imports {', '.join(map(str, ids))}."] if len(ids) > 1 else []
+    return ImportReport(
+        **{field: sum(getattr(report, field) for report in reports) for field in _SUMMED},
+        stored=True,
+        import_id=ids[-1] if ids else None,
+        classifiers=list(dict.fromkeys(key for report in reports for key in report.classifiers)),
+        files=reports[0].files if reports else [],
+        notes=[*dict.fromkeys(note for report in reports for note in report.notes), *parts],
+        problems=[problem for report in reports for problem in report.problems][:100],
+    )

@@ -2,6 +2,8 @@ from playwright.sync_api import expect
 
 from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.store.classifiers.taxonomy import list_modes
+from closecall.workflows.classifiers.definitions import save_definition
+from support.engine_helpers import DESK, changed
 from support.fake_provider import FakeProvider
 from support.seeding import seed
 from support.serving import settle, visit, wait_for
@@ -70,3 +72,31 @@ def test_from_advice_to_a_second_version_and_a_merge(serve, page, project_store)
     fill(page, "Name", "looping")
     press(page, "Save")
     wait_for(lambda: "looping" in [mode.name for mode in list_modes(project_store)], "the rename")
+
+
+def test_unsaved_work_outlives_suggest_and_other_peoples_saves(serve, page, project_store):
+    def field(label):
+        return expect(page.get_by_role("textbox", name=label, exact=True))
+
+    visit(page, server := serve(), "/classifiers?new=true")
+    fill(page, "Name", "Mine")
+    save_definition(project_store, DESK)
+    page.get_by_label("Which kind do I want").fill("Which desk: bags or seats?")
+    press(page, "Suggest")
+    field("Options").to_have_value("bags\nseats")
+    field("Name").to_have_value("Mine")
+
+    visit(page, server, "/classifiers?classifier=desk")
+    fill(page, "Prompt", "My prompt?")
+    save_definition(project_store, changed(DESK, name="Theirs"))
+    press(page, "Save")
+    expect(page.get_by_text("their changes and yours")).to_be_visible()
+    field("Name").to_have_value("Theirs")
+    save_definition(project_store, changed(DESK, name="Theirs", prompt="Their prompt?"))
+    press(page, "Save")
+    expect(page.get_by_text("you both changed: prompt")).to_be_visible()
+    field("Prompt").to_have_value("My prompt?")
+    assert find_classifier(project_store, "desk").definition.prompt == "Their prompt?"
+    press(page, "Save")
+    wait_for(lambda: find_classifier(project_store, "desk").definition.prompt == "My prompt?")
+    assert find_classifier(project_store, "desk").name == "Theirs"

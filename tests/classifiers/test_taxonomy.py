@@ -1,7 +1,7 @@
 import pytest
 
 from closecall.model.definitions import Definition
-from closecall.model.errors import InputError
+from closecall.model.errors import ConflictError, InputError
 from closecall.model.filters import ResultFilter
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.classifiers.relabelling import label_uses
@@ -111,3 +111,17 @@ def test_edits_that_would_break_the_taxonomy_are_refused(store):
         taxonomy.retire_mode(store, name)
     with pytest.raises(InputError, match="at least one"):
         taxonomy.merge_labels(store, MODES, before[0].name, "none")
+
+
+def test_a_rename_cannot_make_a_twin_in_another_case(store):
+    taxonomy.rename_label(store, "failure_mode", "stuck_in_loop", "looping")
+    other = next(mode.name for mode in list_modes(store) if mode.name != "looping")
+    with pytest.raises(ConflictError, match="already has a label called looping"):
+        taxonomy.rename_label(store, "failure_mode", other, "Looping")
+    taxonomy.rename_label(store, "failure_mode", "looping", "Looping")
+
+
+def test_merging_failure_modes_keeps_both_definitions(store):
+    kept, merged, *_ = list_modes(store)
+    taxonomy.merge_labels(store, "failure_mode", merged.name, kept.name)
+    assert list_modes(store)[0].definition == f"{kept.definition.rstrip('.')}; or: {merged.definition}"

@@ -134,7 +134,7 @@ def create_judge(judge: NewJudge, store: CurrentStore) -> Judge:
 
 @router.post("/api/judges/test-run")
 def test_judge(test: JudgeTest, store: CurrentStore) -> JudgeTestResults:
-    """Try a classifier on the newest traces. It stores nothing."""
+    """Try a classifier on the newest traces. It stores no answer."""
     definition = test.as_definition()
     refuse_known_keys(definition)
     tried = try_definition(

@@ -9,7 +9,7 @@ from closecall.engines.labels import offered_labels
 from closecall.engines.ledger import Tab
 from closecall.engines.prices import Tokens, mapping_in, number_in
 from closecall.engines.remote import CONTEXT_TOKENS, RemoteEngine, Reply, tokens_in, undeclared
-from closecall.model.decisions import answers_by_name
+from closecall.model.decisions import REFUSED, answers_by_name
 from closecall.model.definitions import Definition
 from closecall.model.results import Answer
 
@@ -66,7 +66,7 @@ def _answer(definition: Definition, given: Any) -> Answer:
         if not isinstance(given, dict):
             raise CallError("Malformed reply: the question has no answer")
         if given.get("type") == "refusal":
-            raise CallError("Refused: the model declined to answer")
+            raise CallError(REFUSED)
         if given.get("type", definition.kind) != definition.kind:
             raise CallError(f"Malformed reply: the answer is not a {definition.kind}")
         return {"choice": _choice, "noul": _noul, "score": _score}[definition.kind](definition, given)

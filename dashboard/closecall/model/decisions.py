@@ -1,6 +1,9 @@
 """Decision models' replies, read into System One's shape, whether they were asked for or imported."""
 
+from collections.abc import Mapping
 from typing import Any
+
+REFUSED = "Refused: the model declined to answer"
 
 
 def answers_by_name(reply: dict[str, Any], asked: list[str]) -> dict[str, Any]:
@@ -20,7 +23,7 @@ def answers_by_name(reply: dict[str, Any], asked: list[str]) -> dict[str, Any]:
     return {}
 
 
-def name_of(entry: dict[str, Any], place: int, asked: list[str]) -> str:
+def name_of(entry: Mapping[str, Any], place: int, asked: list[str]) -> str:
     """OpenAI's questions and answers need no name."""
     return str(entry.get("name") or (asked[place] if place < len(asked) else f"question_{place + 1}"))
 
@@ -30,11 +33,12 @@ def _from_openai(answer: dict[str, Any]) -> dict[str, Any]:
         return {"type": "noul", "noul": answer.get("probability")}
     listed = answer.get("probabilities")
     entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
-    read = answer | {"probabilities": {_text(one.get("value")): one.get("probability") for one in entries}}
+    read = answer | {"probabilities": {text_of(one.get("value")): one.get("probability") for one in entries}}
     if answer["type"] == "score":
-        return read | {"legend": {_text(one.get("value")): one.get("label") for one in entries}}
-    return read | ({"choice": _text(answer["choice"])} if isinstance(answer.get("choice"), bool) else {})
+        return read | {"legend": {text_of(one.get("value")): one.get("label") for one in entries}}
+    return read | ({"choice": text_of(answer["choice"])} if isinstance(answer.get("choice"), bool) else {})
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
+    """An option of OpenAI's may be a boolean."""
     return str(value).lower() if isinstance(value, bool) else str(value)

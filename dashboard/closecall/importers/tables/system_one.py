@@ -1,10 +1,11 @@
-"""Raw System One responses, alone or saved with their request: a row for each question."""
+"""Decision models' raw responses, alone or saved with their request: a row for each question."""
 
 from typing import Any
 
 from closecall.importers.files.chunks import Record
 from closecall.importers.names import NAMES, squeezed
 from closecall.importers.traces.values import as_list, as_mapping
+from closecall.model.decisions import REFUSED, answers_by_name, name_of, text_of
 
 _WRAPPERS = ("response", "body", "result", "data", "raw")
 _KINDS = ("choice", "noul", "score")
@@ -16,33 +17,64 @@ _BILLED_ONCE = {"usage", *NAMES["cost"]}
 def answers_in(record: Record) -> dict[str, Any]:
     """The response inside a record, or nothing."""
     for part in (record, *(as_mapping(record.get(name)) for name in _WRAPPERS)):
-        answers = as_mapping(part.get("answers"))
+        given = part.get("answers")
+        reply = {**part, "answers": given if isinstance(given, list) else as_mapping(given)}
+        answers = answers_by_name(reply, list(_asked_in(record))) if given else {}
         if any(_kind(answer) for answer in answers.values()):
             return {**part, "answers": answers}
     return {}
 
 
+def _asked_in(record: Record) -> Record:
+    """The questions that were saved with a response, in System One's shape as far as it is read."""
+    questions = record.get("questions") or as_mapping(record.get("request")).get("questions")
+    if not isinstance(questions, list):
+        return as_mapping(questions)
+    return {
+        name_of(question, place, []): {
+            "type": "noul" if question.get("type") == "predicate" else question.get("type"),
+            "criteria": {
+                text_of(as_mapping(one).get("value")): None for one in as_list(question.get("choices"))
+            }
+            or None,
+        }
+        for place, question in enumerate(map(as_mapping, questions))
+    }
+
+
 def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
     """`seen` gathers the file's questions and their kinds, so that a failed call fails each of them."""
     response, request = answers_in(record), as_mapping(record.get("request"))
-    asked = as_mapping(record.get("questions") or request.get("questions"))
-    dropped = (*_WRAPPERS, "request", "answers", "questions", "state")
+    asked = _asked_in(record)
+    dropped = (*_WRAPPERS, "request", "answers", "questions", "state", "prompt_feedback")
     shared = {key: value for key, value in (response | dict(record)).items() if key not in dropped}
-    shared = _text_of(record.get("state", request.get("state"))) | shared
+    shared = _text_of(record.get("state", request.get("state", request.get("input")))) | shared
     if isinstance(record.get("response"), str) and not as_mapping(record["response"]):
         shared["response"] = record["response"]
     if response.get("model"):
         shared["model"] = response["model"]  # The version that answered, not the alias that was asked for.
+    elif request.get("model"):  # Gemini's replies name none.
+        shared.setdefault("model", request["model"])
+    if "total_input_tokens" in (usage := as_mapping(shared.get("usage"))):
+        shared["usage"] = {name: usage.get(f"total_{name}") for name in ("input_tokens", "output_tokens")}
     if not response:
         error = (
             record.get("error") or record.get("detail") or as_mapping(record.get("response")).get("detail")
         )
+        replies = (record, *(as_mapping(record.get(name)) for name in _WRAPPERS))
+        if any(_is_refused(reply) for reply in replies):
+            error = error or REFUSED
         kinds = {name: kind for name, question in asked.items() if (kind := _kind(question))} or seen
         answers = {name: {"kind": kind, "error": error} for name, kind in kinds.items()} if error else {}
     else:
         known = {name: answer for name, answer in response["answers"].items() if _kind(answer)}
         answers = {name: answer_row(answer, as_mapping(asked.get(name))) for name, answer in known.items()}
         seen |= {name: answer["kind"] for name, answer in answers.items()}
+        for name, answer in response["answers"].items():
+            if as_mapping(answer).get("type") == "refusal" and (
+                kind := _kind(asked.get(name)) or seen.get(name)
+            ):
+                answers[name] = {"kind": kind, "error": REFUSED}
     rows = []
     for position, (name, answer) in enumerate(answers.items()):
         own = {
@@ -50,6 +82,11 @@ def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
         }
         rows.append(_with_own_truth(own, name, answer, len(answers)) | {"question_key": name} | answer)
     return rows
+
+
+def _is_refused(reply: Record) -> bool:
+    answers = answers_by_name(dict(reply), ["any"]).values()
+    return any(as_mapping(answer).get("type") == "refusal" for answer in answers)
 
 
 def answer_row(answer: Record, question: Record) -> dict[str, Any]:

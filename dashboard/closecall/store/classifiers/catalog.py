@@ -10,6 +10,7 @@ from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.labels import label_ids
+from closecall.store.classifiers.regrading import regrade
 from closecall.store.engine.sql import Sql, reads, writes
 
 
@@ -182,6 +183,13 @@ def _save_classifier(sql: Sql, definition: Definition) -> None:
         name=definition.name or definition.key,
         definition=definition.model_dump_json(exclude_defaults=True),
     )
+    if (was := before.definition) and (was.expect, was.threshold) != (
+        definition.expect,
+        definition.threshold,
+    ):
+        for version in list_versions(sql, definition.key):
+            if version.definition and version.results:
+                regrade(sql, version, was, definition)
     # Saving an unchanged file must not undo a calibration, nor must pasting its floor in.
     floor = definition.min_confidence
     edited = floor != (before.definition.min_confidence if before.definition else None)

@@ -1,7 +1,14 @@
 """Renaming and merging the labels of any question. Reviews hold label ids, so they follow by themselves."""
 
 from closecall.model.catalog import Version
-from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition, listed
+from closecall.model.definitions import (
+    FAILURE_MODE_QUESTION,
+    MAX_DESCRIPTION_LENGTH,
+    NO_MATCH,
+    Definition,
+    folded,
+    listed,
+)
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
 from closecall.model.taxonomy import LabelUse
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
@@ -55,8 +62,8 @@ def todays_names(sql: Sql, question: str) -> dict[str, str]:
 def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
     """Returns the versions published for classifiers that list the label as an option."""
     ids = _editable_labels(sql, question, old)
-    if new in ids:
-        raise ConflictError(f"{question} already has a label called {new}. Merge the two instead.")
+    if taken := next((name for name in ids if name != old and folded(name) == folded(new)), None):
+        raise ConflictError(f"{question} already has a label called {taken}. Merge the two instead.")
     sql.run("UPDATE labels SET name = $new WHERE id = $id", new=new, id=ids[old])
     # Files that still use the old name keep meaning this label.
     sql.run(
@@ -72,14 +79,10 @@ def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
 def merge_labels(sql: Sql, question: str, source: str, target: str) -> list[Version]:
     """`source` becomes another name for `target`. Returns the versions published, as a rename does."""
     ids = _editable_labels(sql, question, source, target)
-    sql.run(
-        """
-        UPDATE labels SET description = (SELECT description FROM labels WHERE id = $source)
-        WHERE id = $target AND description IS NULL
-        """,
-        source=ids[source],
-        target=ids[target],
-    )
+    described = dict(sql.rows("SELECT id, description FROM labels WHERE question = $name", name=question))
+    if (question, target) != (FAILURE_MODE_QUESTION, NO_MATCH):
+        both = _either(described[ids[target]], described[ids[source]])
+        sql.run("UPDATE labels SET description = $both WHERE id = $id", both=both, id=ids[target])
     sql.run(
         "UPDATE labels SET merged_into = $target WHERE $source IN (id, merged_into)",
         source=ids[source],
@@ -149,12 +152,20 @@ def _republish(sql: Sql, question: str, old: str, new: str) -> list[Version]:
     return published
 
 
+def _either(kept: str | None, merged: str | None) -> str | None:
+    """Both descriptions, or a model would no longer be told of half of what the label now means."""
+    both = [text for text in dict.fromkeys([kept, merged]) if text]
+    return (
+        "; or: ".join([*(text.rstrip(".") for text in both[:-1]), *both[-1:]])[:MAX_DESCRIPTION_LENGTH]
+        or None
+    )
+
+
 def _relabelled(definition: Definition, old: str, new: str) -> Definition:
     options = {new if label == old else label: text for label, text in definition.options.items()}
     if old in definition.options and new in definition.options:
-        both = dict.fromkeys(filter(None, [definition.options[new], definition.options[old]]))
         options = {label: text for label, text in definition.options.items() if label != old}
-        options[new] = "; or: ".join(both) or None
+        options[new] = _either(definition.options[new], definition.options[old])
     expect = new if definition.expect == old else definition.expect
     try:
         return Definition.parse(definition.model_dump() | {"options": options, "expect": expect})

@@ -1,14 +1,14 @@
 """Editing a definition beside a test of it."""
 
-import hashlib
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import streamlit as st
 
 from closecall.importers.definitions.classifiers import definition_from, to_yaml
 from closecall.model.catalog import Classifier, Version
 from closecall.model.definition_warnings import warnings_for
-from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind
+from closecall.model.definitions import ISSUE_CLASS_KEY, NOUL_LABELS, Definition, Kind, listed
 from closecall.model.errors import InputError
 from closecall.model.numbers import decimal
 from closecall.ui.classifiers import trial
@@ -18,17 +18,44 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import message
-from closecall.workflows.classifiers.definitions import diff_definitions, save_definition
+from closecall.ui.shared.text import message, plain
+from closecall.workflows.classifiers.definitions import (
+    diff_definitions,
+    diff_saved,
+    new_answerer,
+    save_definition,
+)
 
-_RESTARTS = "editor_restarts"
+NEW = ""  # Stands for the key of a classifier that is not saved yet.
+
+
+class _Sitting(NamedTuple):
+    """One person's work on one classifier, until they save or discard it."""
+
+    form: Form
+    saved: Definition | None  # As it was when the form was filled in.
+    theirs: str = ""  # What someone else has saved meanwhile, as a diff.
+    clashes: frozenset[str] = frozenset()
 
 
 def edit(classifier: Classifier, versions: list[Version]) -> None:
     saved = classifier.definition
     start = saved.model_dump(exclude_defaults=True) if saved else _from_results(classifier, versions[-1])
-    # A save, here or elsewhere, starts the form afresh.
-    stamp = hashlib.sha256(repr([start, st.session_state.get(_RESTARTS)]).encode()).hexdigest()[:12]
+    sitting = _sitting(classifier.key, saved, start)
+    if sitting.clashes:
+        fields = listed(sorted(field.replace("_", " ") for field in sitting.clashes))
+        st.warning(
+            f"Someone else saved this classifier while you were editing, and you both changed: {plain(fields)}. "
+            "The form keeps yours. Save to replace theirs, or discard your changes. They changed:",
+            icon=":material/call_merge:",
+        )
+    elif sitting.theirs:
+        st.info(
+            "Someone else saved this classifier while you were editing. The form now has their changes and yours.",
+            icon=":material/call_merge:",
+        )
+    if sitting.theirs:
+        show_text(sitting.theirs, "diff")
     if saved is None:
         st.caption("These results were imported. Write the prompt to run this classifier on new traces too.")
     elif classifier.floor and classifier.floor.value != saved.min_confidence:
@@ -36,18 +63,46 @@ def edit(classifier: Classifier, versions: list[Version]) -> None:
             f"The floor in force is {decimal(classifier.floor.value)}, set outside this definition. "
             "It stays unless you change the minimum confidence here."
         )
-    show(Form(f"edit_{stamp}", start, is_new=False), classifier.kind, saved)
+    show(sitting.form, classifier.kind, saved, newest=versions[-1] if versions else None)
 
 
-def show(form: Form, kind: Kind, saved: Definition | None = None, is_judge: bool = False) -> None:
+def sitting_name(key: str) -> str:
+    return f"sitting_{key}"
+
+
+def _sitting(key: str, saved: Definition | None, start: Fields) -> _Sitting:
+    """After a save elsewhere the form starts from it, with this person's edits laid over."""
+    earlier: _Sitting | None = st.session_state.get(sitting_name(key))
+    if earlier and earlier.form.start == start:
+        return earlier
+    sitting = _Sitting(Form(f"edit_{uuid4().hex}", start, is_new=False), saved)
+    if earlier and (edits := earlier.form.edits):
+        sitting.form.take_over(edits)
+        mine = {"criteria" if field in NOUL_LABELS else field for field in edits}
+        clashes = {field for field in mine if earlier.form.start.get(field) != start.get(field)}
+        base = earlier.saved
+        theirs = diff_saved(base, saved) if base and saved else to_yaml(saved) if saved else ""
+        sitting = _Sitting(sitting.form, saved, theirs, earlier.clashes | clashes)
+    st.session_state[sitting_name(key)] = sitting
+    return sitting
+
+
+def show(
+    form: Form,
+    kind: Kind,
+    saved: Definition | None = None,
+    is_judge: bool = False,
+    newest: Version | None = None,
+) -> None:
     left, right = st.columns([6, 5], gap="medium")
     with left:
         built_in = saved is not None and saved.key == ISSUE_CLASS_KEY
         fields = _built_in_fields(form) if built_in else _fields(form, kind, is_judge)
         draft = _draft(form.finished(fields))
+        form.note_first_values()
         _buttons(form, draft, saved)
         if isinstance(draft, Definition):
-            _show_consequences(draft, saved)
+            _show_consequences(draft, saved, newest)
     with right, st.container(border=True):
         # A test needs no name yet.
         named = fields if f"{fields['key']}{fields['name']}".strip() else fields | {"key": "untitled"}
@@ -98,7 +153,7 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
     with st.container(horizontal=True):
         save = st.button("Save", type="primary", key=f"{form.name}_save")
         if saved is not None and draft != saved:
-            st.button("Discard changes", on_click=_start_afresh)
+            st.button("Discard changes", on_click=_start_afresh, args=[saved.key])
         if isinstance(draft, Definition):
             name = f"{draft.key}.yaml"
             st.download_button("YAML", to_yaml(draft), name, on_click="ignore", icon=":material/download:")
@@ -109,17 +164,30 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
             raise draft
         outcome = save_definition(store(), draft, must_be_new=form.is_new)
         notify(outcome.summary)
-        _start_afresh()
+        _start_afresh(NEW if form.is_new else draft.key)
         go("classifiers", {"classifier": draft.key} | ({"tab": "run"} if form.is_new else {}))
 
 
-def _start_afresh() -> None:
-    st.session_state[_RESTARTS] = st.session_state.get(_RESTARTS, 0) + 1
+def _start_afresh(key: str) -> None:
+    st.session_state.pop(sitting_name(key), None)
 
 
-def _show_consequences(draft: Definition, saved: Definition | None) -> None:
+def _show_consequences(draft: Definition, saved: Definition | None, newest: Version | None) -> None:
     if warnings := warnings_for(draft):
         st.warning("\n\n".join(map(message, warnings)), icon=":material/warning:")
     if saved is not None and (diff := diff_definitions(saved, draft)):
         st.caption("Saving publishes a new version. Earlier results stay with theirs.")
         show_text(diff, "diff")
+    elif saved and newest and (answerer := new_answerer(store(), newest, saved, draft)):
+        st.caption(
+            plain(
+                f"Saving publishes a new version, answered by {answerer}. Earlier results stay with theirs."
+            )
+        )
+    elif (
+        saved
+        and newest
+        and newest.results
+        and (saved.expect, saved.threshold) != (draft.expect, draft.threshold)
+    ):
+        st.caption("Saving grades its results again, at no cost.")

@@ -25,6 +25,7 @@ from closecall.workflows.runs.connections import list_connections
 
 Fields = dict[str, Any]
 
+_TYPED_EARLIER = object()
 _PROMPTS = {
     "choice": "Which desk should take this message?",
     "noul": "Did the agent promise something that it cannot deliver?",
@@ -45,7 +46,26 @@ class Form:
     is_new: bool
 
     def keyed(self, field: str) -> dict[str, Any]:
+        st.session_state.setdefault(f"drawn_{self.name}", set()).add(field)
         return {"key": f"{self.name}_{field}", "persist_state": "session"}
+
+    def note_first_values(self) -> None:
+        """Call it after drawing, so that `edits` can tell what the person has changed since."""
+        first = st.session_state.setdefault(f"first_{self.name}", {})
+        for field in st.session_state.get(f"drawn_{self.name}", ()):
+            first.setdefault(field, st.session_state.get(f"{self.name}_{field}"))
+
+    @property
+    def edits(self) -> dict[str, Any]:
+        """By widget."""
+        first = st.session_state.get(f"first_{self.name}", {})
+        now = {field: st.session_state.get(f"{self.name}_{field}", value) for field, value in first.items()}
+        return {field: value for field, value in now.items() if value != first[field]}
+
+    def take_over(self, edits: dict[str, Any]) -> None:
+        """Start with what was typed into an earlier form, which then still counts as edited."""
+        st.session_state[f"first_{self.name}"] = dict.fromkeys(edits, _TYPED_EARLIER)
+        st.session_state.update({f"{self.name}_{field}": value for field, value in edits.items()})
 
     def question(self, kind: Kind) -> Fields:
         """What is asked. `options` is still the text that was typed; see `finished`."""
@@ -118,7 +138,7 @@ class Form:
             MAX_TIMEOUT_MS,
             self.start.get("timeout_ms", DEFAULT_TIMEOUT_MS),
             step=1000,
-            **self.keyed("timeout"),
+            **self.keyed("timeout_ms"),
         )
         first, second = st.columns(2)
         evidence = first.multiselect(
@@ -194,7 +214,7 @@ class Form:
         skip = st.checkbox(
             "Skip a trace that fits none of them",
             bool(self.start.get("allow_no_match")),
-            **self.keyed("no_match"),
+            **self.keyed("allow_no_match"),
         )
         return {"options": text, "allow_no_match": skip}
 

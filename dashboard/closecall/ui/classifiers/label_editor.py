@@ -12,7 +12,7 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code
+from closecall.ui.shared.text import code, plain
 from closecall.workflows.classifiers import taxonomy
 
 _ROWS_IN_VIEW = 14
@@ -45,25 +45,19 @@ def show(question: str) -> None:
 
 
 def _table(uses: list[LabelUse], modes: dict[str, FailureMode]) -> None:
-    columns: dict[str, list[object]] = {
+    columns = {
         "Name": [use.name for use in uses],
         "Definition": [use.description or "" for use in uses],
         "Status": [_status(use.name, modes) if modes else "" for use in uses],
         "Formerly": [", ".join(use.former_names) for use in uses],
     }
-    st.dataframe(
-        {title: cells for title, cells in columns.items() if any(cells)}
-        | {"Results": [use.results for use in uses], "Gold": [use.gold for use in uses]},
-        hide_index=True,
-        height="content" if len(uses) <= _ROWS_IN_VIEW else 520,
-        column_config={
-            "Results": st.column_config.NumberColumn(format="localized", help="Times that a model chose it."),
-            "Gold": st.column_config.NumberColumn(
-                format="localized", help="Traces with it as their gold label."
-            ),
-        },
-        alt="Each label, and how often it was given",
-    )
+    # Not a data frame, which cuts a long definition off and pushes the counts out of sight.
+    with st.container(height="content" if len(uses) <= _ROWS_IN_VIEW else 560, border=False):
+        st.table(
+            {title: list(map(plain, cells)) for title, cells in columns.items() if any(cells)}
+            | {"Results": [f"{use.results:,}" for use in uses], "Gold": [f"{use.gold:,}" for use in uses]},
+            border="horizontal",
+        )
 
 
 def _status(name: str, modes: dict[str, FailureMode]) -> str:
@@ -102,6 +96,8 @@ def _merge(question: str, use: LabelUse, others: list[str]) -> None:
         return
     moved = f"{counted(use.results, 'result')} and {counted(use.gold, 'gold label')}"
     st.caption(f"Its {moved} will count as {code(target)}. This cannot be undone.")
+    if use.description and question == FAILURE_MODE_QUESTION and target != NO_MATCH:
+        st.caption(f"{code(target)} gets both definitions, which you can then edit.")
     if st.button("Merge", icon=":material/merge:"):
         with showing_errors():
             _done(

@@ -5,8 +5,10 @@ import streamlit as st
 from closecall.importers.definitions.classifiers import parse_definitions
 from closecall.model.definitions import ISSUE_CLASS_KEY
 from closecall.model.numbers import counted, decimal
+from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.runs.deployments import list_deployments
 from closecall.ui.classifiers.live_panel import LIVE_BADGES
+from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.notices import notify
@@ -15,6 +17,8 @@ from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain, shorten
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
+    diff_definitions,
+    diff_saved,
     save_definitions,
     summarise_classifiers,
 )
@@ -57,14 +61,23 @@ def _card(summary: ClassifierSummary, live_state: str | None) -> None:
         st.caption(badge + (" · ".join(facts) if summary.results else "Not run yet"))
 
 
-@st.dialog("Load classifiers from a file")
+@st.dialog("Load classifiers from a file", width="medium")
 def _upload() -> None:
     file = st.file_uploader("A YAML or JSON file with one or more classifiers", max_upload_size=5)
     if file is None:
         return
     with showing_errors():
         definitions = parse_definitions(file.getvalue(), file.name)
-        st.text("\n".join(f"{one.key}: {shorten(one.prompt, 70)}" for one in definitions))
+        saved_now = {classifier.key: classifier.definition for classifier in list_classifiers(store())}
+        for one in definitions:
+            if (before := saved_now.get(one.key)) is None:
+                st.text(f"{one.key}: {shorten(one.prompt, 70)}")
+            elif diff := diff_saved(before, one):
+                outcome = " and publishes a new version" if diff_definitions(before, one) else ""
+                st.markdown(f"{code(one.key)} exists. Saving changes it{outcome}:")
+                show_text(diff, "diff")
+            else:
+                st.markdown(f"{code(one.key)} exists, and is the same.")
         if st.button(f"Save {counted(len(definitions), 'classifier')}", type="primary"):
             for saved in save_definitions(store(), definitions):
                 notify(saved.summary)

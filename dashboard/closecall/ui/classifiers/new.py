@@ -1,15 +1,15 @@
 """Starting a classifier: "Which kind do I want?", then the editor."""
 
 from typing import Any, get_args
+from uuid import uuid4
 
 import streamlit as st
 
 from closecall.model.definitions import Kind
 from closecall.model.filters import ResultFilter, TraceFilter
-from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.data.traces import tool_names
 from closecall.ui.classifiers import editor
-from closecall.ui.classifiers.form import Form
+from closecall.ui.classifiers.form import Fields, Form
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.filter_url import COUNTABLES
 from closecall.ui.shared.layout import header
@@ -31,16 +31,13 @@ _APPROACHES: dict[Approach, tuple[str, str]] = {
 def show() -> None:
     with header("New classifier", "Write one question, try it on a few traces, then save and run it."):
         link("classifiers", "All classifiers", icon=":material/arrow_back:")
-    # Saving adds a classifier, and so the next visit starts with an empty form.
-    visit = f"new_{len(list_classifiers(store()))}"
-    number, advice = _ask_advice(visit)
-    form = Form(f"{visit}_{number}", advice.draft if advice else {}, is_new=True)
+    form, advice = _ask_advice()
 
     with st.container(horizontal=True, vertical_alignment="center"):
         approach: Approach = st.segmented_control(
             "Kind",
             list(_APPROACHES),
-            default=advice.approach if advice else "choice",
+            default=(advice and advice.approach) or "choice",
             format_func=lambda approach: _APPROACHES[approach][0],
             required=True,
             label_visibility="collapsed",
@@ -54,9 +51,11 @@ def show() -> None:
         editor.show(form, kind, is_judge=approach == "judge")
 
 
-def _ask_advice(visit: str) -> tuple[int, Advice | None]:
-    number, advice = st.session_state.get(f"{visit}_advice", (0, None))
-    with st.form(f"{visit}_describe"):
+def _ask_advice() -> tuple[Form, Advice | None]:
+    """A suggestion fills in only the fields that the person has not."""
+    sitting = editor.sitting_name(editor.NEW)
+    visit, form, advice, kept = st.session_state.setdefault(sitting, (uuid4().hex, _form({}), None, False))
+    with st.form(f"describe_{visit}"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             description = st.text_input(
                 "Which kind do I want? Describe what to measure",
@@ -66,14 +65,24 @@ def _ask_advice(visit: str) -> tuple[int, Advice | None]:
             asked = st.form_submit_button("Suggest", icon=":material/lightbulb:")
         if asked:
             with showing_errors(), st.spinner("Thinking it over"):
-                number, advice = st.session_state[f"{visit}_advice"] = (
-                    number + 1,
-                    advise(store(), description),
-                )
-        if advice:
+                advice, edits = advise(store(), description), form.edits
+                edits.pop("approach", None)
+                kept, form = bool(edits), _form(advice.draft)
+                form.take_over(edits)
+                st.session_state[sitting] = visit, form, advice, kept
+        if advice and advice.approach:
             st.markdown(f"**{_APPROACHES[advice.approach][0]}.** {plain(advice.why)}")
-            st.caption(f"{plain(advice.source)} You can switch below.")
-    return number, advice
+        elif advice:
+            kinds = (f"- **{name}.** {gives}" for name, gives in _APPROACHES.values())
+            st.markdown("\n".join([plain(advice.why), *kinds]))
+        if advice:
+            switch = " You can switch below." * bool(advice.approach)
+            st.caption(f"{plain(advice.source)}{switch}{' What you had typed is kept.' * kept}")
+    return form, advice
+
+
+def _form(start: Fields) -> Form:
+    return Form(f"new_{uuid4().hex}", start, is_new=True)
 
 
 def _judges_kind(form: Form) -> Kind:

@@ -1,4 +1,4 @@
-"""Trying an unsaved definition on a few real traces. Nothing is stored."""
+"""Trying an unsaved definition on a few real traces. No answer is stored."""
 
 import streamlit as st
 
@@ -49,7 +49,7 @@ def show(draft: Definition | InputError, form_name: str) -> None:
         tested, tried = st.session_state[state]
         _show_tried(tested, tried, draft)
     elif not asked:
-        st.caption("Asks the model about a few real traces and draws its answers. Nothing is stored.")
+        st.caption("Asks the model about a few real traces and draws its answers, which are not stored.")
 
 
 def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state: str) -> None:

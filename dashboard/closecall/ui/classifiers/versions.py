@@ -20,7 +20,7 @@ def show(versions: list[Version]) -> None:
             pass
         return
     st.caption(
-        "Changing the prompt, options, evidence, engine or model publishes a version. "
+        "Changing the prompt, options, evidence, engine, or the model that answers publishes a version. "
         "Results stay with the version that gave them."
     )
     shown = whole_number("versions", _PAGE)
@@ -59,5 +59,5 @@ def _card(before: Version | None, version: Version, newest: bool) -> None:
             show_text(diff, "diff")
         else:
             st.caption(
-                "It asks the same as the version before, and differs in what it was trained on or imported from."
+                "It asks the same as the version before, and differs in what answered it or what it learned."
             )

@@ -40,7 +40,7 @@ _SCHEMA = strict_object(
 
 
 class Advice(Model):
-    approach: Approach
+    approach: Approach | None  # None: the user must choose.
     why: str
     source: str  # Says whether rules or a model decided.
     draft: dict[str, Any] = {}  # Fields of a definition, perhaps unfinished.
@@ -102,6 +102,9 @@ def _by_model(suggestion: _Suggestion, model: str, countable: TraceFilter | None
 
 def _by_rules(description: str, tools: list[str], note: str) -> Advice:
     approach = rules.approach_for(description, tools)
+    if approach is None:
+        why = "The wording does not settle which kind fits. Choose one of these below."
+        return Advice(approach=None, why=why, source=note, draft={"prompt": description})
     source = f"Decided by rules from your wording. {note}"
     if approach == "countable":
         countable = rules.filter_for(description, tools)

@@ -16,9 +16,12 @@ _COUNTABLES = {
 _QUANTITY = (
     r"\b(?:how many|how long|how often|number of|count|average|(?:more|longer) than|over|at least|any|\d+)\b"
 )
-_JUDGEMENT = (
-    r"\b(?:right|correct\w*|wrong\w*|appropriate\w*|unnecessar\w*|should|well|good|proper\w*|handle\w*"
-    r"|rude|polite\w*|angry|frustrat\w*|mention\w*|about|contain\w*|ask\w*|complain\w*|recover\w*|apolog\w*)\b"
+# A description with any other word asks for more than a count, however it begins.
+_PLAIN_COUNT = re.compile(
+    r"a|an|the|it|there|of|in|per|each|with|agent|session|run|trace|conversation|did|does|do|is|are|was|were|ha[ds]|have"
+    r"|whether|if|make|made|take|took|use[ds]?|call(ed)?|invoked?|tool|error|failure|fail(ed)?|turn|message|length"
+    r"|duration|latency|response|time|second|minute|ms|how|many|long(er)?|often|number|count|average|more|than|over"
+    r"|above|at|least|any|\d+"
 )
 _WANTS_REASON = (
     r"(?:^|[.?!,;] ?|\bto |^\w+ \w+ and )explain\b"
@@ -46,18 +49,25 @@ WHY: dict[Approach, str] = {
 }
 
 
-def approach_for(description: str, tools: list[str]) -> Approach:
+def approach_for(description: str, tools: list[str]) -> Approach | None:
+    """None when the wording does not settle it."""
     text = description.strip().lower()
     if re.search(_WANTS_REASON, text):
         return "judge"
-    if filter_for(description, tools) is not None and not re.search(_JUDGEMENT, text):
-        return "countable"
+    if (wanted := filter_for(description, tools)) is not None:
+        words = re.findall(r"\w+", text.replace((wanted.tool or "").lower(), "", 1))
+        if all(
+            _PLAIN_COUNT.fullmatch(word) or _PLAIN_COUNT.fullmatch(word.removesuffix("s")) for word in words
+        ):
+            return "countable"
+        if re.match(r"how (many|long|often)", text):
+            return None
     if is_about_failures(text) or listed_labels(text) or re.match(r"(?:which|classify|categor)", text):
         return "choice"
     if re.match(_YES_OR_NO, text):
         return "noul"
     patterns: dict[Approach, str] = {"score": _DEGREE, "noul": _YES_OR_NO, "choice": _SORTING}
-    return next((approach for approach, pattern in patterns.items() if re.search(pattern, text)), "choice")
+    return next((approach for approach, pattern in patterns.items() if re.search(pattern, text)), None)
 
 
 def is_about_failures(description: str) -> bool:

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from closecall.importers.definitions.classifiers import definition_from, read_definitions
+from closecall.importers.definitions.classifiers import definition_from, read_definitions, to_yaml
 from closecall.model.base import Model
 from closecall.model.catalog import Version
+from closecall.model.connections import Answerer
 from closecall.model.credentials import ADVICE
 from closecall.model.definition_warnings import warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.keys import are_alike
 from closecall.model.references import parse_reference
+from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
 from closecall.store.classifiers.definitions import (
     current_version,
@@ -24,6 +26,7 @@ from closecall.store.classifiers.definitions import (
 )
 from closecall.store.classifiers.relabelling import todays_names
 from closecall.store.engine.sql import Store
+from closecall.workflows.runs.connections import route_for
 
 Written = Definition | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -38,13 +41,15 @@ class SavedClassifier(Model):
     is_new: bool  # False when the edit, if any, did not change what is asked.
     diff: str  # From the version before. Empty for a first version.
     warnings: list[str]
+    regraded: bool = False  # What is expected changed, so its stored results were graded again.
 
     @property
     def summary(self) -> str:
         ref = f"{self.key}@{self.version}"
-        return (
+        saved = (
             f"Published {ref}." if self.is_new else f"Saved. What it asks is unchanged, so it is still {ref}."
         )
+        return saved + " Its results are graded by the new expectation, at no cost." * self.regraded
 
 
 class ClassifierSummary(Model):
@@ -108,16 +113,36 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
         checked = [_checked(store, _with_stored_key(store, definition)) for definition in definitions]
         if repeated := first_repeat(definition.key for definition in checked):
             raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
-        return [
-            SavedClassifier(
-                key=after.key,
-                version=after.number,
-                is_new=before is None or before.id != after.id,
-                diff=diff_versions(before, after) if before and before.id != after.id else "",
-                warnings=warnings_for(definition) + _former_names(store, definition, after.question),
+        earlier = {one.key: one.definition for one in list_classifiers(store)}
+        outcomes = []
+        for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True):
+            was = earlier.get(definition.key)
+            if was and (answerer := new_answerer(store, after, was, definition)):
+                after = bind(store, after, answerer)
+            is_new = before is None or before.id != after.id
+            outcomes.append(
+                SavedClassifier(
+                    key=after.key,
+                    version=after.number,
+                    is_new=is_new,
+                    diff=diff_versions(before, after) if before and is_new else "",
+                    warnings=warnings_for(definition) + _former_names(store, definition, after.question),
+                    regraded=bool(was and before and before.results)
+                    and (was and (was.expect, was.threshold)) != (definition.expect, definition.threshold),
+                )
             )
-            for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True)
-        ]
+        return outcomes
+
+
+def new_answerer(store: Store, version: Version, saved: Definition, draft: Definition) -> Answerer | None:
+    """What the draft's change of connection sends its questions to, if that takes a new version."""
+    if draft.connection == saved.connection or draft.engine == "local":
+        return None
+    try:
+        answerer = route_for(store, draft).answerer
+    except InputError:  # A classifier may be saved before its connection exists. Its first run then decides.
+        return None
+    return None if may_answer(store, version.id, answerer) else answerer
 
 
 def runnable_version(store: Store, key: str) -> Version:
@@ -144,16 +169,25 @@ def refuse_known_keys(definition: Definition) -> None:
 
 def describe_version(version: Version) -> str:
     """What it asks, in the words that a diff uses."""
-    return "\n".join(_version_lines(version))
+    return "\n".join(
+        [*_version_lines(version), *([f"answered by: {version.answerer}"] if version.answerer else [])]
+    )
 
 
 def diff_versions(before: Version, after: Version) -> str:
     """A unified diff of what the two versions ask."""
+    if before.answerer and after.answerer:
+        return _diff(*([*_version_lines(one), f"answered by: {one.answerer}"] for one in (before, after)))
     return _diff(_version_lines(before), _version_lines(after))
 
 
+def diff_saved(before: Definition, after: Definition) -> str:
+    """Of every field, also those that make no new version."""
+    return _diff(to_yaml(before).splitlines(), to_yaml(after).splitlines())
+
+
 def diff_definitions(before: Definition, after: Definition) -> str:
-    """Empty exactly when saving `after` over `before` would publish no new version."""
+    """Empty exactly when the two ask the same."""
     return _diff(_asked_lines(before), _asked_lines(after))
 
 

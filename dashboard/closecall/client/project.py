@@ -20,7 +20,6 @@ from closecall.model.floors import Calibration, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
 from closecall.model.past_imports import PastImport, Undo
-from closecall.model.results import Result
 from closecall.model.runs import Run, RunRequest
 from closecall.model.suite_reports import SuiteReport
 from closecall.model.suites import Suite
@@ -40,7 +39,7 @@ from closecall.workflows.classifiers.definitions import (
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.backups import back_up
 from closecall.workflows.data.deleting import undo_import
-from closecall.workflows.data.export import each_trace, result_rows, result_tables
+from closecall.workflows.data.export import RESULT_SCHEMA, each_trace, result_rows, result_tables
 from closecall.workflows.data.importing import import_files, import_records, refusal
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import recheck
@@ -154,7 +153,7 @@ class Project:
         outcomes, labels = [outcome] if outcome else [], [] if label is None else [label]
         wanted = _fill(ResultFilter, locals(), classifier=key, outcomes=outcomes, labels=labels)
         rows = result_rows(result_tables(self._store, wanted, limit))
-        return pd.DataFrame(list(rows), columns=list(Result.model_fields))
+        return pd.DataFrame(list(rows), columns=RESULT_SCHEMA.names)
 
     def traces(
         self, *, since: Moment = None, until: Moment = None, dataset: str | None = None

@@ -15,7 +15,7 @@ MAX_NOTE_LENGTH = 10_000
 MAX_REVIEWER_LENGTH = 100
 
 QueueKind = Literal["low_confidence", "sample", "disagreements", "filtered", "conflicts"]
-ReviewSource = Literal["api", "low_confidence", "sample", "disagreements", "filtered", "settled"]
+ReviewSource = Literal["api", "low_confidence", "sample", "disagreements", "filtered", "traces", "settled"]
 
 RowNumber = Annotated[int, Field(ge=0, lt=2**63)]
 Identifier = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]

@@ -13,6 +13,11 @@ from closecall.store.engine.sql import Sql, reads
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 
+# What was said and called, without the roles and field names around it.
+_WRITTEN = """array_to_string(list_concat(
+    t.messages ->> '$[*].content', t.messages ->> '$[*].tool_calls[*].name', t.messages ->> '$[*].tool_calls[*].arguments'
+), chr(31))"""
+
 _TRACE_CONDITIONS = {
     "dataset": "t.dataset = $dataset",
     "since": f"{TRACE_TIME} >= $since",
@@ -28,10 +33,11 @@ _TRACE_CONDITIONS = {
     "duration_ms_below": "t.duration_ms < $duration_ms_below",
     "tool": "list_contains(t.tools, $tool)",
     "without_tool": "NOT coalesce(list_contains(t.tools, $without_tool), false)",
-    # Messages are stored as JSON, so they are searched for the text as JSON writes it.
-    "search": """(regexp_matches(t.input, $search, 'il') OR regexp_matches(t.output, $search, 'il')
+    # Messages are stored as JSON. Only those that hold the text as JSON writes it are parsed.
+    "search": f"""(regexp_matches(t.input, $search, 'il') OR regexp_matches(t.output, $search, 'il')
         OR regexp_matches(t.id, $search, 'il')
-        OR regexp_matches(t.messages, (to_json($search::TEXT)::TEXT)[2:-2], 'il'))""",
+        OR CASE WHEN regexp_matches(t.messages, (to_json($search::TEXT)::TEXT)[2:-2], 'il')
+                THEN regexp_matches({_WRITTEN}, $search, 'il') END)""",
 }
 
 

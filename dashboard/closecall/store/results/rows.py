@@ -9,7 +9,7 @@ from closecall.store.engine.sql import Sql, reads
 from closecall.store.selection import Selection, by_version, probability_at, select_results
 
 _CELLS_AT_ONCE = 1_500_000
-_COLUMNS = 24
+_COLUMNS = 75  # Each row's text weighs as much as many numbers.
 
 
 class Batch(NamedTuple):
@@ -74,8 +74,9 @@ def result_batch(sql: Sql, wanted: ResultFilter, after: int, most: int | None) -
     query, values = shown_results(
         selection,
         f"(SELECT r.* {selection.source()} AND r.trace {these})",
-        f"(SELECT key, id FROM traces WHERE key {these})",
+        f"(SELECT key, id, input, output, metadata FROM traces WHERE key {these})",
         f"(FROM gold WHERE trace {these})",
+        also=", t.input, t.output, coalesce(t.metadata, '{}') AS metadata",
     )
     rows = sql.table(f"{query} ORDER BY r.trace, r.version, r.trial", **values)
     return Batch(rows, last if count == size else None)

@@ -12,7 +12,7 @@ _OF_QUESTION = "(question = $question OR ($question IS NULL AND question != ''))
 
 
 @reads
-def label_history(sql: Sql, question: str, keys: list[int]) -> dict[int, list[GivenLabel]]:
+def label_history(sql: Sql, question: str | None, keys: list[int]) -> dict[int, list[GivenLabel]]:
     """Every label that these traces were ever given, oldest first."""
     history = defaultdict(list)
     for trace, given in _given(sql, question, keys):

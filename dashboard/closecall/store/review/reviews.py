@@ -5,7 +5,7 @@ from typing import Any
 from closecall.model.base import now
 from closecall.model.errors import InputError, NotFoundError
 from closecall.model.review import NewReview, RejectedReview, SavedReviews
-from closecall.store.classifiers.labels import label_ids
+from closecall.store.classifiers.labels import label_ids, question_labels
 from closecall.store.engine.sql import Sql, appends, reads, writes
 
 
@@ -25,7 +25,7 @@ def append_reviews(sql: Sql, reviews: list[NewReview]) -> SavedReviews:
 def may_add_labels(sql: Sql, question: str) -> bool:
     """The sides of a noul and the levels of a score are fixed."""
     kinds = sql.column("SELECT kind FROM classifiers WHERE question = $question", question=question)
-    return "choice" in kinds
+    return "choice" in kinds if kinds else bool(question_labels(sql, question))
 
 
 @writes

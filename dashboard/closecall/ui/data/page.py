@@ -66,6 +66,7 @@ def _show_outcome(report: ImportReport, versions: list[Version]) -> None:
                 link("calibrate", "Choose a floor", {"classifier": answered[0]}, ":material/tune:")
                 link("compare", "Compare classifiers", icon=":material/compare_arrows:")
             else:
+                link("traces", "Read the traces", icon=":material/forum:")
                 link("classifiers", "Define a classifier for these traces", icon=":material/add:")
 
 

@@ -12,9 +12,10 @@ from closecall.model.palette import ACCENT, NEUTRAL, WARNING
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import LABELS_CHARTED, Charts
 from closecall.store.results.counts import ResultCounts
-from closecall.ui.results.filters import bin_range, narrow, scale_name
+from closecall.ui.results.filters import bin_range, scale_name
 from closecall.ui.shared.charts import chart_text, show_chart
 from closecall.ui.shared.session import store
+from closecall.ui.shared.trace_filters import narrow
 
 _HEIGHT = 200
 _FADED = 0.3

@@ -66,6 +66,12 @@ def _show(version: Version, result: StoredResult, trials: list[StoredResult]) ->
     trace = get_traces(store(), [result.trace_key])[0]
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown("**Conversation**", width="stretch")
+        link(
+            "traces",
+            "All its answers",
+            {"trace": result.trace_id, "trace_dataset": result.dataset},
+            ":material/forum:",
+        )
         alone = ResultFilter(classifier=version.ref, trace_id=result.trace_id, dataset=result.dataset)
         link(
             "review",

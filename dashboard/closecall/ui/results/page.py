@@ -18,6 +18,7 @@ from closecall.ui.shared.pages import go
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code
+from closecall.ui.shared.trace_filters import clear
 from closecall.workflows.data.export import Format, result_tables, write_results
 
 # A download is built in memory; the command streams.
@@ -38,7 +39,7 @@ def show() -> None:
     with showing_errors():
         wanted = filter_from_url().model_copy(update={"classifier": version.ref})
     if wanted is None:
-        st.button("Clear the filters in this link", on_click=filters.clear)
+        st.button("Clear the filters in this link", on_click=clear)
         return
 
     order, page = table.place_in_url()
@@ -47,7 +48,7 @@ def show() -> None:
     filters.show(version, wanted, found.shortcuts)
     if not total:
         with empty_state("filter_alt_off", "No results match", "Loosen a filter, or clear them all."):
-            st.button("Clear filters", type="primary", on_click=filters.clear)
+            st.button("Clear filters", type="primary", on_click=clear)
         return
     if found.charts:
         charts.show(version, wanted, found.charts, found.shortcuts)

@@ -1,18 +1,6 @@
-// The Results table. A click or Enter on a row opens it, and the arrow keys move between rows.
+// The Results table.
 
 const OUTCOME_TONES = { pass: "good", weak: "warning", disagreement: "bad", error: "bad" };
-
-function line(className, text) {
-  const node = el("div", `line ${className}`, text);
-  node.title = text;
-  return node;
-}
-
-function traceCell(row) {
-  const { trace, trial } = row.place;
-  const facts = [row.preview && trace, trial > 0 && `trial ${trial}`, row.time, row.unread];
-  return [line("", row.preview ?? trace), line("small muted", facts.filter(Boolean).join(" · "))];
-}
 
 function whyCell(row) {
   if (row.error !== null) return [el("div", "prose error", row.error)];
@@ -51,32 +39,4 @@ function columnsFor(data) {
   ].filter(Boolean);
 }
 
-export default function ({ data, parentElement, setTriggerValue }) {
-  const root = parentElement.querySelector(".root");
-  root.open = (row) => setTriggerValue("open", row.place);
-  // Redrawing the same rows would drop the keyboard's focus.
-  const drawn = JSON.stringify(data);
-  if (root.drawn === drawn) return;
-  root.drawn = drawn;
-
-  const columns = columnsFor(data);
-  const headers = columns.map(([title, width]) => {
-    const header = el("th", "", title);
-    header.style.width = width;
-    return header;
-  });
-  const rows = data.rows.map((row) => {
-    const node = el("tr", "", ...columns.map(([, , draw]) => el("td", "", ...draw(row))));
-    node.tabIndex = 0;
-    node.onclick = () => root.open(row);
-    node.onkeydown = (event) => {
-      if (event.key === "Enter") root.open(row);
-      else if (event.key === "ArrowDown") node.nextSibling?.focus();
-      else if (event.key === "ArrowUp") node.previousSibling?.focus();
-      else return;
-      event.preventDefault();
-    };
-    return node;
-  });
-  root.replaceChildren(el("table", "", el("thead", "", el("tr", "", ...headers)), el("tbody", "", ...rows)));
-}
+export default (component) => drawTable(component, columnsFor(component.data));

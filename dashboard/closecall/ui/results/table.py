@@ -13,10 +13,10 @@ from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import PAGE_SIZE, Browsed
 from closecall.store.results.stored import Order
 from closecall.ui.results import drawer
-from closecall.ui.results.filters import narrow
 from closecall.ui.shared.components import component
 from closecall.ui.shared.drawing import distribution_data
 from closecall.ui.shared.session import store
+from closecall.ui.shared.trace_filters import narrow
 from closecall.ui.shared.url_state import synced, whole_number
 
 _ORDERS: dict[Order, str] = {
@@ -53,7 +53,9 @@ def show(version: Version, found: Browsed) -> None:
         "showScore": any(result.score is not None for result in results),
         "showGold": any(result.gold is not None for result in results),
     }
-    table = component("results/results_table")(key="results_table", data=data, on_open_change=lambda: None)
+    table = component("results/results_table", "shared/table.js", "shared/table.css")(
+        key="results_table", data=data, on_open_change=lambda: None
+    )
     if table.get("open"):
         drawer.open_on(**table["open"])
     if pages > 1:

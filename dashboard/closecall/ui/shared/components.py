@@ -10,8 +10,8 @@ SHARED = Path(__file__).parent
 
 
 @cache
-def component(name: str, *extra_scripts: str) -> Any:
-    """FOLDER/NAME.js, .css and .html, after draw.js and draw.css, whose functions and classes they may use."""
+def component(name: str, *extras: str) -> Any:
+    """FOLDER/NAME.js, .css and .html, after draw.js, draw.css and any extra scripts and sheets."""
 
     def joined(*files: str) -> str:
         paths = (SHARED.parent / file for file in files)
@@ -20,6 +20,6 @@ def component(name: str, *extra_scripts: str) -> Any:
     return st.components.v2.component(
         f"closecall_{Path(name).name}",
         html=joined(f"{name}.html") or '<div class="root"></div>',
-        css=joined("shared/draw.css", f"{name}.css"),
-        js=joined("shared/draw.js", *extra_scripts, f"{name}.js"),
+        css=joined("shared/draw.css", *(file for file in extras if file.endswith(".css")), f"{name}.css"),
+        js=joined("shared/draw.js", *(file for file in extras if file.endswith(".js")), f"{name}.js"),
     )

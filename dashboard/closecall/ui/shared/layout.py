@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 import streamlit as st
 
+from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.pages import PageName, Query, go, link
+from closecall.ui.shared.session import store
 
 
 @contextmanager
@@ -45,5 +47,7 @@ def linked_figure(
 def no_results_yet(purpose: str) -> None:
     advice = f"{purpose} Import results that you already have, or define a classifier and run it."
     with empty_state("inbox", "No results yet", advice):
+        if dataset_names(store()):
+            link("traces", "Read and label your traces", icon=":material/forum:")
         link("data", "Import a file", icon=":material/upload:")
         link("classifiers", "Define a classifier", icon=":material/add:")

@@ -11,12 +11,15 @@ import streamlit as st
 from closecall.ui.shared.components import component
 from closecall.ui.shared.errors import showing_errors
 
-PageName = Literal["overview", "results", "review", "compare", "calibrate", "classifiers", "data", "settings"]
+PageName = Literal[
+    "overview", "traces", "results", "review", "compare", "calibrate", "classifiers", "data", "settings"
+]
 Query = Mapping[str, str | list[str]]
 
 PAGE_NAMES: tuple[PageName, ...] = get_args(PageName)
 _ICONS: dict[PageName, str] = {
     "overview": "monitoring",
+    "traces": "forum",
     "results": "table_rows",
     "review": "rate_review",
     "compare": "compare_arrows",

@@ -30,7 +30,8 @@ _RESULT_TYPES = {
     **dict.fromkeys(_NUMBERS, pa.float64()),
     **dict.fromkeys(("version", "trial", "turns_omitted", "turns_cut"), pa.int32()),
 }
-RESULT_SCHEMA = pa.schema({name: _RESULT_TYPES.get(name, pa.string()) for name in Result.model_fields})
+_RESULT_COLUMNS = [*Result.model_fields, "input", "output", "metadata"]  # Metadata is JSON text.
+RESULT_SCHEMA = pa.schema({name: _RESULT_TYPES.get(name, pa.string()) for name in _RESULT_COLUMNS})
 
 
 def result_tables(
@@ -62,11 +63,12 @@ def _typed(rows: pa.Table) -> pa.Table:
 
 
 def result_rows(tables: Iterable[pa.Table]) -> Iterator[dict[str, Any]]:
-    """The fields of `Result`, as Python values."""
+    """The columns of RESULT_SCHEMA, as Python values."""
     for table in tables:
         for batch in table.to_batches(_PAGE):
             for row in batch.to_pylist():  # Its own `maps_as_pydicts` is five times as slow.
                 row["probabilities"] = dict(row["probabilities"])
+                row["metadata"] = {} if row["metadata"] == "{}" else json.loads(row["metadata"])
                 yield row
 
 

@@ -1,0 +1,156 @@
+"""One trace in full, with a form to label it, in a drawer beside the table. The URL says which."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from closecall.model.definitions import FAILURE_MODE_QUESTION
+from closecall.model.errors import InputError
+from closecall.model.explain import sentence
+from closecall.model.results import StoredResult
+from closecall.model.review import GivenLabel, NewReview
+from closecall.model.traces import DEFAULT_DATASET, StoredTrace
+from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, TracePage, open_trace
+from closecall.ui.shared.components import component
+from closecall.ui.shared.drawing import show_conversation, show_distribution
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.notices import notify
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.url_state import remember
+from closecall.workflows.review.reading import label_trace, offered_labels
+
+_REVIEWER = "reviewer"
+Neighbour = tuple[ListedTrace, int]  # With its page.
+
+
+def open_on(trace: str | None, dataset: str = DEFAULT_DATASET, **more: object) -> None:
+    remember(trace=trace, trace_dataset=None if dataset == DEFAULT_DATASET else dataset, **more)
+
+
+def show_if_open(question: str, listed: TracePage, fetch: Callable[[int], TracePage]) -> None:
+    # Here and not in the drawer, so that the name is known by the time that one opens.
+    kept = component("traces/reviewer")(
+        key="kept_reviewer", data=st.session_state.get(_REVIEWER), height=0, on_name_change=lambda: None
+    )
+    if kept.get("name") and not st.session_state.get(_REVIEWER):
+        st.session_state[_REVIEWER] = kept["name"]
+    if not (trace_id := st.query_params.get("trace")):
+        return
+    found = open_trace(store(), trace_id, st.query_params.get("trace_dataset") or DEFAULT_DATASET)
+    if found is None:
+        st.toast(f"There is no trace {code(shorten(trace_id))}.")
+        open_on(None)
+        return
+    title = f"Trace {plain(shorten(trace_id))}"
+    drawer = st.dialog(title, width="large", position="right", on_dismiss=lambda: open_on(None))
+    drawer(_show)(found, question, *_neighbours(found.trace.key, listed, fetch))
+
+
+def _neighbours(key: int, listed: TracePage, fetch: Callable[[int], TracePage]) -> list[Neighbour | None]:
+    """The traces before and after it in the list, if it is on the page."""
+    keys = [row.key for row in listed.rows]
+    if key not in keys:
+        return [None, None]
+    at = (listed.page - 1) * PAGE_SIZE + keys.index(key)
+
+    def at_place(place: int) -> Neighbour | None:
+        if not 0 <= place < listed.total:
+            return None
+        page = place // PAGE_SIZE + 1
+        rows = listed.rows if page == listed.page else fetch(page).rows
+        return rows[min(place % PAGE_SIZE, len(rows) - 1)], page
+
+    return [at_place(at - 1), at_place(at + 1)]
+
+
+def _go_to(neighbour: Neighbour | None) -> None:
+    if neighbour:
+        open_on(neighbour[0].id, neighbour[0].dataset, page=neighbour[1] > 1 and neighbour[1])
+    st.rerun()
+
+
+def _show(found: OpenTrace, question: str, before: Neighbour | None, after: Neighbour | None) -> None:
+    trace = found.trace
+    reading, side = st.columns([3, 2], gap="medium")
+    with reading:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            facts = [trace.dataset, f"{trace.timestamp:%Y-%m-%d %H:%M} UTC" if trace.timestamp else ""]
+            st.caption(plain(" · ".join(filter(None, facts))), width="stretch")
+            if st.button("Previous", icon=":material/arrow_upward:", size="small", disabled=before is None):
+                _go_to(before)
+            if st.button("Next", icon=":material/arrow_downward:", size="small", disabled=after is None):
+                _go_to(after)
+        show_conversation(trace, "trace_conversation")
+        if trace.metadata:
+            with st.expander("Metadata"):
+                st.json(trace.metadata)
+    with side:
+        with st.container(border=True), showing_errors():
+            _show_form(trace, question, after)
+        _show_labels(found.labels)
+        _show_answers(found.answers)
+
+
+def _show_form(trace: StoredTrace, question: str, after: Neighbour | None) -> None:
+    offered, is_mode = offered_labels(store(), question), question == FAILURE_MODE_QUESTION
+    key = f"{trace.key}_{st.session_state.get('saved_reviews', 0)}"
+    note = st.text_area("Note", key=f"note_{key}", placeholder="What do you notice?", height=80)
+    label = st.selectbox(
+        "Failure mode" if is_mode else f"Label for {code(question)}",
+        list(offered),
+        index=None,
+        accept_new_options=True,
+        placeholder="Choose one, or type a new one",
+        key=f"label_{key}",
+    )
+    definition = ""
+    if is_mode and label and label not in offered:
+        definition = st.text_input(
+            "Its definition", key=f"definition_{key}", placeholder="One sentence on what the agent did wrong"
+        )
+    elif label and offered.get(label):
+        st.caption(plain(offered[label]))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        reviewer = st.text_input("Your name", st.session_state.get(_REVIEWER, "")).strip()
+        pressed = st.button("Save and next" if after else "Save", type="primary")
+    if not pressed:
+        return
+    if not reviewer or not (label or note.strip()):
+        raise InputError(
+            "Write a note or choose a label." if reviewer else "Give your name. It is saved with each label."
+        )
+    given = {"question": question, "label": label, "note": note.strip() or None, "reviewer": reviewer}
+    place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces"}
+    label_trace(store(), NewReview.parse(given | place), definition)
+    st.session_state.update(
+        {_REVIEWER: reviewer, "saved_reviews": st.session_state.get("saved_reviews", 0) + 1}
+    )
+    notify(
+        f"Labelled {shorten(trace.id)} as {label}." if label else f"Saved your note on {shorten(trace.id)}."
+    )
+    _go_to(after)
+
+
+def _show_labels(labels: list[GivenLabel]) -> None:
+    if said := [given for given in labels if given.note or (given.stands and given.label)]:
+        st.markdown("**Labels and notes**")
+    for given in reversed(said):
+        with st.container(gap=None):
+            label = f"**{plain(given.label)}**" if given.stands else f"~~{plain(given.label)}~~"
+            facts = f"{given.question} · {given.reviewer or 'imported'} · {given.created_at:%Y-%m-%d}"
+            st.markdown(f"{label if given.label else 'A note'} :small[:gray[{plain(facts)}]]")
+            if given.note:
+                st.text(given.note)
+
+
+def _show_answers(answers: list[StoredResult]) -> None:
+    if answers:
+        st.markdown("**Answers**")
+    for answer in answers:
+        with st.container(gap="xsmall"):
+            st.markdown(f"{code(f'{answer.classifier}@{answer.version}')} {plain(sentence(answer))}")
+            if words := answer.error or answer.reason:
+                st.text(words)
+            if answer.probabilities:
+                show_distribution(answer, f"answer_{answer.classifier}", answer.kind, 3)

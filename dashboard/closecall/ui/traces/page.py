@@ -1,0 +1,122 @@
+"""Traces: what happened?"""
+
+import math
+from typing import Any
+
+import streamlit as st
+
+from closecall.model.definitions import FAILURE_MODE_QUESTION
+from closecall.model.keys import key_from
+from closecall.model.numbers import counted
+from closecall.store.classifiers.labels import known_questions, label_colors
+from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, TracePage, browse_traces
+from closecall.store.data.traces import dataset_names
+from closecall.ui.shared import trace_filters
+from closecall.ui.shared.components import component
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.filter_url import filter_from_url
+from closecall.ui.shared.layout import empty_state, header
+from closecall.ui.shared.notices import show_notices
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.pickers import pick_dataset
+from closecall.ui.shared.session import store
+from closecall.ui.shared.url_state import synced, whole_number
+from closecall.ui.traces import drawer
+
+_SHOWN = {"all": None, "unlabelled": False, "labelled": True}
+
+
+def show() -> None:
+    show_notices()
+    has_traces = bool(dataset_names(store()))
+    with header("Traces", "What happened? Read, take notes and label, with or without a classifier."):
+        if has_traces:
+            question = _pick_question()
+            pick_dataset()
+    if not has_traces:
+        with empty_state(
+            "inbox", "No traces yet", "Import what your agent said, and every trace is listed here."
+        ):
+            link("data", "Import a file", icon=":material/upload:")
+        return
+    wanted = None
+    with showing_errors():
+        wanted = filter_from_url()
+    if wanted is None:
+        st.button("Clear the filters in this link", on_click=trace_filters.clear)
+        return
+
+    shown = next((name for name in _SHOWN if name == st.query_params.get("show")), "all")
+    found = browse_traces(store(), wanted, question, _SHOWN[shown], whole_number("page", 1))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        trace_filters.search_box(wanted)
+        with st.popover("More filters", icon=":material/filter_list:"), st.container(width=440):
+            trace_filters.trace_controls(wanted)
+        _pick_shown(shown, found)
+    trace_filters.show_chips(trace_filters.trace_chips(wanted))
+    if found.total:
+        st.markdown(f"**{counted(found.total, 'trace')}**")
+        _show_table(found)
+    else:
+        with empty_state("filter_alt_off", "No traces match", "Loosen a filter, or clear them all."):
+            st.button("Clear filters", type="primary", on_click=trace_filters.clear)
+    drawer.show_if_open(
+        question, found, lambda page: browse_traces(store(), wanted, question, _SHOWN[shown], page)
+    )
+
+
+def _pick_question() -> str:
+    known = [name for name in known_questions(store()) if name]
+    asked = st.query_params.get("question", "").strip() or FAILURE_MODE_QUESTION
+    question = asked if asked in known else key_from(asked)
+    st.selectbox(
+        "Question",
+        list(dict.fromkeys([*known, question])),
+        accept_new_options=True,
+        help="What your labels answer. Type a name to start another. A classifier on that question is graded by them.",
+        width=220,
+        **trace_filters.bound("question", question),
+    )
+    return question
+
+
+def _pick_shown(shown: str, found: TracePage) -> None:
+    counts = {
+        "all": found.labelled + found.unlabelled,
+        "unlabelled": found.unlabelled,
+        "labelled": found.labelled,
+    }
+    st.segmented_control(
+        "Show",
+        list(_SHOWN),
+        format_func=lambda name: f"{name.capitalize()} **{counts[name]:,}**",
+        required=True,
+        label_visibility="collapsed",
+        **trace_filters.bound("show", shown),
+    )
+
+
+def _show_table(found: TracePage) -> None:
+    colors = label_colors(store())
+    table = component("traces/traces_table", "shared/table.js", "shared/table.css")(
+        key="traces_table",
+        data={"rows": [_row(row, colors) for row in found.rows]},
+        on_open_change=lambda: None,
+    )
+    if table.get("open"):
+        drawer.open_on(**table["open"])
+    if (pages := math.ceil(found.total / PAGE_SIZE)) > 1:
+        with st.container(horizontal_alignment="center"):
+            st.pagination(pages, **synced("page", found.page))
+
+
+def _row(trace: ListedTrace, colors: dict[str, str]) -> dict[str, Any]:
+    return trace.model_dump(include={"preview", "turns", "tool_calls", "tool_errors", "gold", "note"}) | {
+        "place": {"trace": trace.id, "dataset": trace.dataset},
+        "time": f"{trace.time:%Y-%m-%d %H:%M}",
+        "color": colors.get(trace.gold or ""),
+        "answers": [
+            {"classifier": key, "label": label, "color": colors.get(label or "")}
+            for key, label in trace.answers.items()
+        ],
+    }

@@ -123,7 +123,8 @@ def _add_traces(connection: duckdb.DuckDBPyConnection, shape: Shape) -> None:
         f"""
         INSERT INTO traces BY NAME
         SELECT i AS key, 'default' AS dataset, id, timestamp, {texts} now() AS added_at,
-               {shape.text} AS has_text, 2 AS turns, 0 AS tool_calls, 0 AS tool_errors
+               {shape.text} AS has_text, 2 AS turns, 0 AS tool_calls, 0 AS tool_errors,
+               place_of(id) AS place, if({shape.text}, i, NULL) AS text_hash
         FROM ({traces(shape.traces)})
         """
     )
@@ -139,7 +140,8 @@ def _add_results(
                confidence AS top_probability, probabilities, 'imported' AS probability_source,
                'classified' AS outcome, '{MODEL}' AS model, 200 + hash(i, 6) % 300 AS duration_ms,
                0.00002 AS cost, 0 AS turns_omitted, 0 AS turns_cut, now() AS created_at,
-               'default' AS trace_dataset, {_TIME} AS trace_time, true AS trace_is_timed
+               'default' AS trace_dataset, {_TIME} AS trace_time, true AS trace_is_timed,
+               place_of({trace_id("i")}) AS trace_place, (SELECT min(added_at) FROM traces WHERE key = 1) AS trace_added
         FROM ({answers(rows, len(ids), seed)})
         """
     )
@@ -153,13 +155,13 @@ def _add_gold(connection: duckdb.DuckDBPyConnection, shape: Shape, ids: list[int
     connection.execute(
         f"""
         INSERT INTO imported_labels BY NAME
-        SELECT *, true AS representative, false AS superseded FROM ({labelled}) WHERE trace % {shape.gold_every} = 0
+        SELECT *, false AS picked, false AS superseded FROM ({labelled}) WHERE trace % {shape.gold_every} = 0
         """
     )
     connection.execute(
         f"""
         INSERT INTO reviews BY NAME
-        SELECT *, 'seeded' AS reviewer, 'filtered' AS source, false AS blind, false AS representative
+        SELECT *, 'seeded' AS reviewer, 'filtered' AS source, false AS blind
         FROM ({labelled}) ORDER BY hash(trace, 7) LIMIT {min(shape.reviews, shape.traces // 100)}
         """
     )

@@ -33,7 +33,10 @@ def misleading(store, **options):
 @reads
 def learned_from(sql, ref):
     return set(
-        sql.column("SELECT trace FROM training_traces WHERE version = $id", id=find_version(sql, ref).id)
+        sql.column(
+            "SELECT key FROM learned_texts JOIN traces USING (text_hash) WHERE version = $id",
+            id=find_version(sql, ref).id,
+        )
     )
 
 

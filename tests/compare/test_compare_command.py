@@ -117,6 +117,6 @@ def test_labels_stay_text_in_the_terminal_and_the_report(closecall, two_vocabula
     assert "<b>bags</b>" in output.out
     assert "\x1b" not in output.out
     report = (tmp_path / "report.html").read_text()
-    assert "Too close to call" in report
+    assert "No verdict yet" in report
     assert "&lt;b&gt;bags" in report
     assert "<b>bags" not in report

@@ -3,20 +3,21 @@
 import pytest
 
 from closecall.model.compare import ConfusionCell
-from closecall.model.errors import ConflictError
 from closecall.model.pairs import LabelSet, PairFilter
 from closecall.model.review import NewReview
+from closecall.model.samples import SampleRequest
+from closecall.model.scopes import Bounds, Scope
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
 from closecall.store.compare import pairs
 from closecall.store.compare.label_maps import save_label_map
 from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.traces import get_traces
-from closecall.store.engine.sql import reads, writes
 from closecall.store.review.reviews import append_reviews
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.compare.confusion import confusion_matrix
-from closecall.workflows.samples.disagreements import draw_disagreements
+from closecall.workflows.samples.sheets import next_to_label
+from closecall.workflows.samples.starting import sample_by_id, start_sample
 from support.seeding import seed
 
 
@@ -46,17 +47,12 @@ def review(store, ids, label, question="old", **fields):
     assert append_reviews(store, reviews).saved == len(reviews)
 
 
-@reads
-def members(sql, sample):
-    return sql.column(
-        "SELECT id FROM sample_members JOIN traces ON key = trace WHERE sample = $id", id=sample.id
-    )
+def members(store, sample):
+    return [row.trace_id for row in next_to_label(store, sample.id)]
 
 
-@writes
-def mark_as_learned(sql, version, ids):
-    query = "INSERT INTO training_traces SELECT $version, key FROM traces WHERE list_contains($ids, id)"
-    sql.run(query, version=version.id, ids=ids)
+def against(store, **request):
+    return start_sample(store, SampleRequest(classifier="old", against="new", **request))
 
 
 @pytest.fixture
@@ -68,9 +64,9 @@ def rivals(store):
 def test_swapping_the_sides_only_mirrors_the_result(store):
     old = answers("old", "xxyyzzxxxy", confidence=0.6, cost=0.002, duration_ms=300)
     new = answers("new", "xyyxzyzyx", confidence=0.9, cost=0.001)
-    seed(store, results=old + new, labels=gold("old", "xyyyz") + gold("new", "....zyzx"))
+    seed(store, results=old + new, labels=gold("old", "xyyyz") + gold("new", "....zyzxx"))
     there, back = compare(store, "old", "new"), compare(store, "new", "old")
-    assert (there.only_a_right, there.only_b_right, there.labels_used) == (2, 3, 8)
+    assert (there.only_a_right, there.only_b_right, there.labels_used) == (2, 3, 9)
     assert (there.a.cost_per_1000, there.a.seconds_per_1000, there.b.seconds_per_1000) == (2, 300, None)
     assert there.a.cascade[-1].cost_per_1000 == 3
     assert (there.a, there.b, there.only_a_right) == (back.b, back.a, back.only_b_right)
@@ -91,7 +87,7 @@ def test_errors_skips_and_one_sided_answers_are_all_counted(store):
     error, skip, bare = {"error": "timeout"}, {"outcome": "skipped"}, {"score": 0.4}
     old = answers("old", ["x", error, skip, skip, "x", bare, "x"], model="m")
     new = answers("new", ["x", "x", "x", skip, error, "x"], model="m")
-    seed(store, results=old + new, labels=gold("old", [".", ".", "none"]))
+    seed(store, results=old + new, labels=gold("old", ["x", ".", "none", "x"]))
     found = compare(store, "old", "new")
     assert {(cell.a, cell.b) for cell in found.confusion} == {("x", "x"), (None, "x"), (None, None)}
     assert (found.a.errors, found.a.scores_only, found.a.skipped, found.a.unpaired) == (1, 1, 2, 2)
@@ -115,79 +111,64 @@ def test_a_floor_is_inclusive_in_the_cascade_and_no_confidence_meets_none(store)
     old = answers("old", [{"choice": "x", "confidence": confidence} for confidence in sureness])
     seed(store, results=old + answers("new", "yyyyy"))
     steps = [(step.floor, step.passed_on) for step in compare(store, "old", "new").a.cascade]
-    assert steps == [(0, 0), (0.01, 0.2), (0.3, 0.4), (0.81, 0.6), (0.82, 0.8)]
+    assert steps == [(0, 0), (0.01, 0.2), (0.3, 0.4), (0.82, 0.8)]
 
 
-def test_targeted_labels_count_only_once_every_disagreement_has_one(store, rivals):
-    review(store, [*range(19), 50], "y", source="disagreements")
-    partial = compare(store, "old", "new")
-    assert (partial.difference, partial.labels_used, partial.labels_left_out) == (None, 0, 20)
-    review(store, [19], "x", question="new", source="low_confidence")
-    whole = compare(store, "old", "new")
-    assert (whole.difference, whole.labels_used, whole.labels_left_out) == (-0.18, 20, 1)
-    assert whole.verdict.startswith("new is better by 18.0 points")
+def test_labels_given_with_the_answers_in_view_decide_nothing(store, rivals):
+    review(store, range(20), "y", source="disagreements")
+    found = compare(store, "old", "new")
+    assert (found.difference, found.labels_used, found.labels_left_out) == (None, 0, 20)
 
 
-def test_a_targeted_review_never_overrides_a_representative_label(store, rivals):
+def test_gold_on_every_disagreement_is_enough(store, rivals):
+    seed(store, labels=gold("old", "y" * 19 + "x"))
+    found = compare(store, "old", "new")
+    assert (found.difference, found.labels_used, found.a.accuracy) == (-0.18, 20, None)
+    assert found.verdict.startswith("new is better by 18.0 points (95% interval")
+
+
+def test_a_targeted_review_never_overrides_an_imported_label(store, rivals):
     seed(store, labels=gold("old", "y" * 20))
     review(store, range(5), "x", source="low_confidence")
     assert compare(store, "old", "new").only_b_right == 20
 
 
-def test_a_sample_is_provisional_until_complete_and_each_round_is_stricter(store, rivals):
-    first = draw_disagreements(store, "old", "new", 4)
-    with pytest.raises(ConflictError, match="Finish it first"):
-        draw_disagreements(store, "new", "old", 4)
-    review(store, members(store, first)[:3], "y", sample=first.id)
-    review(store, members(store, first)[3:], "x", source="disagreements")  # With the answers in view.
+def test_a_goal_stops_as_soon_as_one_side_is_proven_better(store, rivals):
+    sample = against(store)
+    asked = members(store, sample)
+    assert set(asked) == set(map(str, range(20)))
+    review(store, asked[:7], "y", sample=sample.id)
     found = compare(store, "old", "new")
-    assert (found.provisional, found.open_sample.id, found.labels_used) == (True, first.id, 3)
-    assert found.verdict.endswith("Finish the sample: 1 trace to go.")
-
-    review(store, members(store, first)[3:], "y", sample=first.id)
+    assert (found.better, found.open_sample.id, found.labels_used) == (None, sample.id, 7)
+    review(store, asked[7:8], "y", sample=sample.id)
     found = compare(store, "old", "new")
-    assert (found.provisional, found.difference, found.better, found.confidence) == (False, -0.2, None, 0.95)
+    assert (found.better, found.open_sample, found.confidence, found.p_value) == ("b", None, 0.95, None)
+    assert "it fixes 8 and breaks 0 in a sample of 8 disagreements." in found.verdict
+    assert (sample_by_id(store, sample.id).state, members(store, sample)) == ("done", [])
 
-    second = draw_disagreements(store, "new", "old", 6)
-    assert not set(members(store, first)) & set(members(store, second))
-    review(store, members(store, second), "y", question="new", sample=second.id)
+
+def test_a_skipped_disagreement_counts_against_whichever_side_leads(store, rivals):
+    sample = against(store, size=9)
+    asked = members(store, sample)
+    review(store, asked[:7], "y", sample=sample.id)
+    review(store, asked[7:], None, skip=True, sample=sample.id)
     found = compare(store, "old", "new")
-    assert (found.rounds, found.confidence, found.overall_confidence) == (2, 0.975, 0.925)
-    assert found.verdict.endswith("it fixes 10 and breaks 0 in a sample of 10 disagreements.")
+    assert (found.only_b_right, found.scope.holes, found.better) == (7, 2, None)
 
 
-def test_a_sample_of_one_dataset_does_not_speak_for_the_others(store, rivals):
-    sample = draw_disagreements(store, "old", "new", 3, "default")
-    review(store, members(store, sample), "y", sample=sample.id)
-    assert compare(store, "old", "new").labels_used == 3
+def test_a_sample_of_one_dataset_names_it(store, rivals):
     seed(store, results=answers("old", "xx", dataset="live") + answers("new", "yy", dataset="live"))
-    assert compare(store, "old", "new").labels_used == 0
-    assert compare(store, "old", "new", "default").labels_used == 3
-    assert compare(store, "old", "new", "live").paired == 2
-
-
-def test_a_sample_drawn_under_a_label_map_lapses_without_it(store):
-    seed(store, results=answers("old", "xxxxx") + answers("new", "yyyzz"))
-    pair = find_version(store, "old"), find_version(store, "new")
-    save_label_map(store, *pair, {"z": "x"})
-    sample = draw_disagreements(store, "old", "new", 2)
-    assert set(members(store, sample)) < {"0", "1", "2"}
-    review(store, members(store, sample), "x", sample=sample.id)
-    assert compare(store, "old", "new").labels_used == 2
-    assert compare(store, "old", "new", mapping={}).labels_used == 0
-
-
-def test_a_version_is_not_graded_on_what_it_learned_from(store, rivals):
-    seed(store, labels=gold("old", "y" * 20))
-    mark_as_learned(store, find_version(store, "new"), [str(trace) for trace in range(15)])
+    sample = against(store, size=3, dataset="default")
+    review(store, members(store, sample), "y", sample=sample.id)
     found = compare(store, "old", "new")
-    assert (found.paired, found.trained_on, found.only_b_right, found.a.unpaired) == (85, 15, 5, 0)
+    assert (found.labels_used, found.scope.datasets, found.uncovered) == (3, ["default"], 2)
+    assert compare(store, "old", "new", Scope(dataset="live")).labels_used == 0
 
 
 def test_gold_labels_that_differ_between_the_questions_are_left_out(store, rivals):
     seed(store, labels=gold("old", "xyy") + gold("new", "yy"))
     found = compare(store, "old", "new")
-    assert (found.labels_used, found.labels_in_conflict, found.disagreements_to_label) == (2, 1, 17)
+    assert (found.labels_used, found.labels_in_conflict, found.disagreements_to_label) == (0, 1, 20)
 
 
 def test_renames_and_merges_are_no_disagreement_and_keep_the_map(store):
@@ -215,7 +196,7 @@ def test_the_most_confident_clash_comes_first_and_filters_narrow_it(store):
 
     def listed(**wanted):
         pairs = paired_traces(
-            store, find_version(store, "old"), find_version(store, "new"), None, PairFilter(**wanted), 9
+            store, find_version(store, "old"), find_version(store, "new"), Bounds(), PairFilter(**wanted), 9
         )
         return "".join(trace.id for trace in get_traces(store, [pair.key for pair in pairs]))
 

@@ -142,6 +142,12 @@ def test_reviewing(follow, closecall):
     assert "baggage0" in Path("labels.csv").read_text()
 
 
+def test_samples(follow, closecall):
+    add_answers(closecall, "routed", 110)
+    follow("docs/samples.md")
+    assert len(Path("sheet.csv").read_text().splitlines()) == 51
+
+
 def test_monitoring(follow, closecall, project_store):
     add_answers(closecall, "topic")
     follow("docs/monitoring.md")

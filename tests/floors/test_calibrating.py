@@ -8,18 +8,18 @@ from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer
 from closecall.model.review import NewReview
-from closecall.store.classifiers.catalog import find_classifier, find_version, publish
+from closecall.model.scopes import Scope
+from closecall.store.classifiers.catalog import find_classifier, publish
 from closecall.store.classifiers.relabelling import merge_labels
 from closecall.store.engine.sql import writes
 from closecall.store.results.stored import Answered, add_answers, count_results
 from closecall.store.review.reviews import append_reviews
 from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.evidence import load_evidence
+from closecall.workflows.floors.evidence import Floors, load_evidence
 from closecall.workflows.floors.goal import ErrorTarget, ReviewBudget, read_goal
-from closecall.workflows.floors.in_force import recheck
 from closecall.workflows.floors.overlap import overlapping_labels
+from closecall.workflows.floors.recheck import recheck
 from closecall.workflows.floors.report import report
-from closecall.workflows.samples.sampling import draw_random_sample
 from support.seeding import seed
 
 
@@ -27,15 +27,18 @@ def add(store, prefix, count, confidence, gold=None, **fields):
     """Results that choose "a". `gold` labels them all."""
     ids = [f"{prefix}{number}" for number in range(count)]
     results = [{"trace_id": name, "choice": "a", "confidence": confidence} | fields for name in ids]
-    labels = [{"trace_id": name, "question": "jev", "label": gold} for name in ids if gold]
+    where = {"question": "jev", "dataset": fields.get("dataset", "default")}
+    labels = [{"trace_id": name, "label": gold} | where for name in ids if gold]
     seed(store, results=results, labels=labels)
 
 
 @pytest.fixture
 def separable(store):
     """80% are sure and right; the rest are unsure and wrong."""
-    add(store, "sure", 160, 0.9, "a")
-    add(store, "unsure", 40, 0.4, "b")
+    add(store, "sure", 160, 0.9)
+    add(store, "unsure", 40, 0.4)
+    gold = [(f"sure{n}", "a") for n in range(160)] + [(f"unsure{n}", "b") for n in range(40)]
+    seed(store, labels=[{"trace_id": name, "question": "jev", "label": label} for name, label in gold])
 
 
 @writes
@@ -48,15 +51,10 @@ def review(store, ids, label, **fields):
     assert append_reviews(store, given).saved == len(given)
 
 
-def members(store, sample):
-    query = f"SELECT id FROM sample_members JOIN traces ON key = trace WHERE sample = {sample.id}"
-    return [name for (name,) in run_sql(store, query)]
-
-
 def test_recommends_the_lowest_floor_that_passes(store, separable):
-    assert calibrate(store, "jev", 0.05).summary == (
+    assert calibrate(store, "jev", 0.05).summary.startswith(
         "Set minConfidence to 0.41: 80.0% of results are accepted, at most 5% of those are wrong "
-        "(95% confidence), and 40 of 200 go to review."
+        "(95% confidence), and 40 of 200 go to review. This is for the 200 results in default stored on "
     )
     assert find_classifier(store, "jev").floor is None
 
@@ -65,12 +63,10 @@ def test_targeted_labels_never_move_an_estimate(store, separable):
     add(store, "bare", 10, 0.9)
     before = calibrate(store, "jev").summary, report(store, "jev").accuracy
     review(store, ["sure0", "sure1", "bare0"], "b", source="low_confidence")
-    seed(store, labels=[{"trace_id": "bare1", "question": "jev", "label": "b", "representative": False}])
+    seed(store, labels=[{"trace_id": "bare1", "question": "jev", "label": "b", "picked": True}])
     found = calibrate(store, "jev")
     assert (found.summary, report(store, "jev").accuracy) == before
-    assert (found.labels_used, found.labels_left_out) == (200, 4)
-    wrong = ResultFilter(classifier="jev", gold="wrong", representative=True)
-    assert count_results(store, wrong) == report(store, "jev").wrong == 40
+    assert (found.labels_used, found.labels_left_out) == (200, 2)
 
 
 def test_repeated_trials_are_not_more_labels(store):
@@ -87,28 +83,26 @@ def test_everything_left_out_is_counted(store, separable):
     add(store, "skipped", 2, None, choice=None, outcome="skipped")
     add(store, "score", 4, None, choice=None, score=0.5)
     add(store, "silent", 50, None, "b")
-    version = find_version(store, "jev").id
-    run_sql(store, f"INSERT INTO training_traces SELECT {version}, key FROM traces WHERE id LIKE 'sure1_'")
     found, figures = calibrate(store, "jev"), report(store, "jev", floor=0)
     assert (figures.results, figures.errors, figures.skipped, figures.no_confidence) == (259, 3, 2, 50)
-    assert (figures.labelled, figures.kept, figures.wrong) == (240, 190, 40)
-    assert len(figures.left_out) == 4
-    assert (found.labels_used, found.coverage, found.to_review) == (190, 150 / 240, 40)
+    assert (figures.labelled, figures.kept, figures.wrong) == (250, 200, 40)
+    assert len(figures.left_out) == 3
+    assert (found.labels_used, found.coverage, found.to_review) == (200, 0.8, 40)
     assert any("50 results with no confidence" in note for note in found.notes)
 
 
-def test_says_when_a_pooled_dataset_has_no_labels(store, separable):
+def test_says_what_it_does_not_cover(store, separable):
     add(store, "live", 50, 0.9, dataset="production")
-    assert any("No label comes from production (20.0%" in note for note in calibrate(store, "jev").notes)
-    assert calibrate(store, "jev", dataset="production").no_floor == "too_few_labels"
-    assert calibrate(store, "jev", dataset="default").coverage == 0.8
+    assert calibrate(store, "jev").summary.endswith("It does not cover the other 50.")
+    assert calibrate(store, "jev", scope=Scope(dataset="production")).no_floor == "too_few_labels"
+    assert calibrate(store, "jev", scope=Scope(dataset="default")).uncovered == 0
 
 
 def test_floors_are_inclusive_and_exact(store):
     values = [0.07, 0.29, 0.57, 0.58, 0.8099999999999999, 0.81, 0.835, 1.0]
     seed(store, results=[{"trace_id": str(value), "choice": "a", "confidence": value} for value in values])
-    kept = load_evidence(store, "jev").curves.results.tolist()
-    assert kept == [sum(value >= step / 100 for value in values) for step in range(101)]
+    kept = load_evidence(store, "jev").grounds.whole.results.tolist()
+    assert kept == [sum(value >= step / 100 - 1e-9 for value in values) for step in range(101)]
     assert [report(store, "jev", floor=floor).kept for floor in (0.835, 0.836)] == [2, 1]
 
 
@@ -123,34 +117,19 @@ def test_says_which_kind_of_no_floor_it_is(store):
     assert found.labels_needed > 59
     figures = report(store, "jev")
     assert (figures.accuracy, figures.ece, figures.brier, figures.auroc) == (None, None, None, None)
-    add(store, "wrong", 20, 0.9, "b")
+    seed(
+        store, labels=[{"trace_id": f"bare{n}", "question": "jev", "label": "ab"[n < 60]} for n in range(500)]
+    )
     assert calibrate(store, "jev").no_floor == "out_of_reach"
 
 
-def test_a_floor_is_provisional_until_its_sample_is_complete(store):
-    add(store, "t", 300, 0.9)
-    first = members(store, sample := draw_random_sample(store, find_version(store, "jev"), 80))
-    assert "80 traces to go" in calibrate(store, "jev").summary
-    review(store, first[:-1], "a", source="sample", sample=sample.id)
-    found = calibrate(store, "jev", apply=True)
-    assert (found.floor, found.provisional, found.applied) == (0, True, False)
-    review(store, first[-1:], "a", source="sample", sample=sample.id)
-    found = calibrate(store, "jev", apply=True)
-    assert (found.provisional, found.applied, found.confidence) == (False, True, 0.95)
-    assert find_classifier(store, "jev").floor.evidence["labels_used"] == 80
-
-    draw_random_sample(store, find_version(store, "jev"), 5)
-    assert calibrate(store, "jev").confidence == 0.925
-
-
-def test_a_sample_after_imported_labels_is_tested_at_half_the_level(store):
+def test_labels_that_add_to_an_import_get_the_stricter_test(store):
     add(store, "known", 60, 0.9, "a")
-    add(store, "bare", 20, 0.9)
-    assert calibrate(store, "jev").floor == 0  # 59 clean labels pass at 5%, and 72 at 2.5%.
-    sample = draw_random_sample(store, find_version(store, "jev"), 5)
-    review(store, members(store, sample), "a", source="sample", sample=sample.id)
+    assert (calibrate(store, "jev").floor, calibrate(store, "jev").confidence) == (0, 0.95)
+    add(store, "second", 60, 0.9, "a")
+    add(store, "third", 60, 0.9, "a")
     found = calibrate(store, "jev")
-    assert (found.floor, found.rounds, found.labels_used) == (None, 2, 65)
+    assert (found.floor, found.confidence, found.labels_used) == (0.9, 0.925, 180)
 
 
 def test_a_review_budget_picks_the_floor_and_bounds_its_error(store, separable):
@@ -164,7 +143,7 @@ def test_a_review_budget_picks_the_floor_and_bounds_its_error(store, separable):
     ids = [f"sure{number}" for number in range(160)] + [f"unsure{number}" for number in range(40)]
     seed(
         store,
-        [{"id": name, "input": "x", "timestamp": start + timedelta(n % 14)} for n, name in enumerate(ids)],
+        [{"id": name, "input": name, "timestamp": start + timedelta(n % 14)} for n, name in enumerate(ids)],
     )
     assert "about 20 a week go to review" in calibrate(store, "jev", review_budget="20/week").summary
     assert calibrate(store, "jev", review_budget="19/week").to_review == 0
@@ -187,7 +166,7 @@ def test_resolved_models_are_never_pooled_and_a_change_makes_the_floor_stale(sto
     definition = Definition(key="jev", prompt="Which?", options={"a": None, "b": None})
     version = publish(store, definition)
     ids = [f"t{number}" for number in range(100)]
-    seed(store, [{"id": name, "input": "x"} for name in ids])
+    seed(store, [{"id": name, "input": name} for name in ids])
     seed(store, labels=[{"trace_id": name, "question": "jev", "label": "a"} for name in ids])
     keys = [key for (key,) in run_sql(store, "SELECT key FROM traces")]
 
@@ -214,13 +193,17 @@ def test_resolved_models_are_never_pooled_and_a_change_makes_the_floor_stale(sto
 def test_recheck_exits_1_only_when_newer_labels_break_the_floor(store, separable, closecall):
     assert "--apply" in closecall("recheck", "jev", code=2).err
     assert "minConfidence: 0.41" in closecall("calibrate", "jev", "--apply").err
-    assert "no newer labels" in closecall("recheck", "jev").out
+    assert "No results have come" in closecall("recheck", "jev").out
     add(store, "later", 70, 0.9, "a")
     assert closecall("recheck", "jev", "--json").json["status"] == "holds"
-    add(store, "slip", 4, 0.9, "b")
+    add(store, "slip", 1, 0.9, "b")
+    add(store, "unlabelled", 200, 0.9)
     assert closecall("recheck", "jev", "--json").json["status"] == "undecided"
-    add(store, "drift", 6, 0.9, "b")
-    assert "10 of 80" in closecall("recheck", "jev", code=1).out
+    seed(
+        store,
+        labels=[{"trace_id": f"unlabelled{n}", "question": "jev", "label": "ab"[n < 40]} for n in range(200)],
+    )
+    assert "41 of 271" in closecall("recheck", "jev", code=1).out
 
 
 def test_corrected_labels_can_break_a_floor(store, separable):
@@ -238,6 +221,8 @@ def test_a_floor_is_set_and_cleared_by_hand(store, separable, closecall):
     assert "floor of 0, set by hand" in closecall("floor", "jev", 0).out
     assert "--max-error" in closecall("recheck", "jev", code=2).err
     closecall("recheck", "jev", "--max-error", "5%", code=1)
+    assert closecall("floor", "jev", "80%", "--json").json["floor"] == 0.8
+    assert closecall("calibrate", "jev", "--max-error", "0,05", "--json").json["max_error"] == 0.05
     assert "from 0 to 1" in closecall("floor", "jev", 80, code=2).err
     assert closecall("floor", "jev", "--clear").out == "jev has no floor.\n"
 
@@ -248,13 +233,13 @@ def test_a_report_never_overwrites_the_database(store, separable, closecall, db)
 
 
 def test_warns_of_a_floor_above_the_usual_confidence(store, separable):
-    evidence = load_evidence(store, "jev")
+    evidence = Floors(load_evidence(store, "jev"), None)
     assert evidence.too_high_warning(0.9) is None
     assert "about 0.90. It would fail 100.0%" in evidence.too_high_warning(0.91)
 
 
 def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(store):
-    add(store, "torn", 5, 0.3, "b", probabilities={"a": 0.5, "b": 0.45, "c": 0.03, "d": 0.02})
+    add(store, "torn", 5, 0.3, "b", dataset="torn", probabilities={"a": 0.5, "b": 0.45, "c": 0.03, "d": 0.02})
     add(store, "lost", 9, 0.1, probabilities={"a": 0.3, "b": 0.2, "c": 0.28, "d": 0.22})
     add(store, "sure", 6, 0.9, probabilities={"a": 0.9, "d": 0.1})
     (overlap,) = overlapping_labels(store, load_evidence(store, "jev"))
@@ -263,7 +248,7 @@ def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(sto
 
     merge_labels(store, "jev", "b", "a")
     assert [pair.labels for pair in overlapping_labels(store, load_evidence(store, "jev"))] == [("a", "c")]
-    figures = report(store, "jev")
+    figures = report(store, "jev", Scope(dataset="torn"))
     assert (figures.accuracy, figures.ece) == (1, pytest.approx(0.05))
 
 
@@ -272,5 +257,5 @@ def test_finds_the_demos_overlapping_pair_without_gold_labels(store, closecall):
         "import", Path(__file__).parents[2] / "data" / "demo" / "topic-v2.jsonl", "--classifier", "topic"
     )
     evidence = load_evidence(store, "topic")
-    assert evidence.everything.labelled == 0
+    assert evidence.on_labelled.labelled == 0
     assert overlapping_labels(store, evidence)[0].labels == ("billing", "refund")

@@ -78,7 +78,7 @@ def test_a_later_file_may_label_a_noul_with_yes_and_no(closecall, store, options
 def test_gold_can_be_marked_as_not_random(closecall, file, store):
     closecall("import", file("id,choice,expected\na,x,y\n"), "--expected-as-gold", "--not-random")
     (label,) = closecall("labels", "--format", "jsonl").rows
-    assert (label["label"], label["representative"]) == ("y", False)
+    assert (label["label"], label["picked"]) == ("y", True)
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,18 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import duckdb
 import pytest
 
-import closecall.store
-
 HERE = Path(__file__).parent
-FORMAT = max(int(file.name[:3]) for file in Path(closecall.store.__path__[0]).glob("migrations/*.sql"))
+
+
+# What format 11 says otherwise, as the changelog tells. Partial gold no longer counts unless it is vouched for.
+RENAMED_TABLES = {"sample_members": None, "training_traces": "learned_texts"}
+ESTIMATES = ("report", "calibrate", "compare")
 
 
 def parsed(command, output):
@@ -36,14 +39,28 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
         gzip.decompress(fixture.with_name(fixture.name.replace("duckdb", "json")).read_bytes())
     )
     for command, output in recorded["readings"].items():
-        assert_still_says(parsed(command, closecall(*command.split()).out), parsed(command, output), command)
+        then, now = parsed(command, output), parsed(command, closecall(*command.split()).out)
+        if "format-10" in fixture.name and command.startswith(ESTIMATES):
+            then = {
+                key: then[key] for key in ("results", "graded", "paired", "agree", "confusion") if key in then
+            }
+        if "format-10" in fixture.name and command.startswith("labels"):
+            then = [{key: value for key, value in row.items() if key != "representative"} for row in then]
+        assert_still_says(now, then, command)
+    rows = {RENAMED_TABLES.get(name, name): count for name, count in recorded["rows"].items()}
     with duckdb.connect(db) as connection:
-        assert {name: len(connection.table(name)) for name in recorded["rows"]} == recorded["rows"]
+        assert rows.pop(None, 0) in (0, len(connection.sql("FROM draw_traces WHERE drawn")))
+        assert {name: len(connection.table(name)) for name in rows} == rows
 
     (tmp_path / "more.csv").write_text("id,text,choice,gold\nnew,Hello,red,red\n")
     added = closecall("import", tmp_path / "more.csv", "--classifier", "desk", "--json").json
     assert (added["traces"], added["results"], added["labels"]) == (1, 1, 1)
 
 
-def test_the_current_format_has_a_fixture():
-    assert (HERE / f"format-{FORMAT}.duckdb.gz").exists(), "Run tests/promises/write_database.py."
+def test_each_released_format_has_a_fixture():
+    released = re.findall(
+        r"database format (\d+)", (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8").split("\n## 0", 1)[1]
+    )
+    assert released
+    for number in released:
+        assert (HERE / f"format-{number}.duckdb.gz").exists(), "Run tests/promises/write_database.py."

@@ -228,7 +228,7 @@ def test_a_sample_is_drawn_labelled_blind_settled_and_leads_to_calibrate(site, b
         page.get_by_role("button", name="Choose a floor").click()
         page.wait_for_url("**/calibrate?classifier=sampled*")
     labels = list(each_label(site.store, "sampled"))
-    assert sorted((given.label, given.source, given.representative) for given in labels) == [
+    assert sorted((given.label, given.source, given.blind) for given in labels) == [
         ("bags", "sample", True),
         ("bags", "sample", True),
         ("seats", "settled", True),

@@ -7,17 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from closecall.model.errors import ConflictError, InputError
+from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter
 from closecall.model.review import NewReview, Queue, QueueRequest
+from closecall.model.samples import SampleRequest
 from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.engine.database import opened
 from closecall.store.engine.sql import reads, writes
 from closecall.store.review.history import latest_labels
-from closecall.store.samples import create_sample, discard_sample, find_sample, list_samples
 from closecall.workflows.review.claims import LEASE_SECONDS, Claims
 from closecall.workflows.review.dealing import next_batch, save_reviews
-from closecall.workflows.samples.sampling import draw_random_sample
+from closecall.workflows.samples.starting import sample_by_id, start_sample
 from support.seeding import seed
 
 IDS = [f"t{number:02}" for number in range(30)]
@@ -54,78 +54,96 @@ def save(store, trace, label, reviewer="ada", **more):
     return save_reviews(store, [review])
 
 
-def sample_of(store, version, *names, other=None):
-    keys = dict(rows(store, "SELECT id, key FROM traces"))
-    return create_sample(store, version, [keys[name] for name in names], 30, other=other).id
+def sample_of(store, size):
+    """Its id, and the traces that it asks for."""
+    sample = start_sample(store, SampleRequest(classifier="jev", size=size)).id
+    return sample, *dealt(store, "sample", sample=sample)
 
 
-def deal(store, kind, reviewer="ada", claims=None, passed=(), **more):
+def deal(store, kind, reviewer="ada", claims=None, passed=(), revisit=False, **more):
     queue = Queue(**{"kind": kind, "classifier": "jev"} | more)
-    return next_batch(store, QueueRequest(queue=queue, reviewer=reviewer, passed=passed), claims or Claims())
+    return next_batch(
+        store,
+        QueueRequest(queue=queue, reviewer=reviewer, passed=passed, revisit=revisit),
+        claims or Claims(),
+    )
 
 
 def dealt(store, kind, **more):
     return [card.trace_id for card in deal(store, kind, **more).cards]
 
 
-def test_only_a_blind_label_for_a_member_of_a_random_sample_is_representative(store, jev):
-    random = sample_of(store, jev, "t00", "t01")
-    clashes = sample_of(store, jev, "t02", other=find_version(store, "rival"))
-    save(store, "t00", "bags", sample=random)
-    save(store, "t01", "bags", source="low_confidence")
-    save(store, "t02", "bags", sample=clashes, source="sample")
-    assert "does not hold" in save(store, "t03", "bags", sample=random).rejected[0].reason
-    assert save(store, "t03", "bags", source="sample").rejected
-
-    assert set(gold(store)) == {"t00", "t01", "t02"}
-    assert set(gold(store, "blind_gold")) == {"t00", "t02"}
-    assert set(gold(store, "representative_gold")) == {"t00"}
-    assert [(s.labelled, s.complete) for s in list_samples(store, "desk")] == [(1, False), (1, True)]
-    # t01 was labelled in view of the model, so it is asked again.
-    assert dealt(store, "sample", sample=random) == ["t01"]
+def test_only_a_label_given_blind_can_count_in_an_estimate(store, jev):
+    sample, first, second = sample_of(store, 2)
+    other = next(name for name in IDS if name not in (first, second))
+    save(store, first, "bags", sample=sample)
+    save(store, second, "bags", source="low_confidence")
+    assert "does not hold" in save(store, other, "bags", sample=sample).rejected[0].reason
+    assert save(store, other, "bags", source="sample").rejected
+    save(store, other, "bags", blind=True)
+    assert (set(gold(store)), set(gold(store, "blind_labels"))) == ({first, second, other}, {first, other})
+    assert dealt(store, "sample", sample=sample) == [second]
 
 
 def test_a_blind_queue_sends_nothing_that_tells_of_the_answer(store, jev):
-    sample = sample_of(store, jev, "t05")
-    save(store, "t05", "seats", note="as the model says")
+    sample, trace = sample_of(store, 1)
+    save(store, trace, "seats", note="as the model says")
     batch = deal(store, "low_confidence", sample=sample)
     assert [label.name for label in batch.labels] == ["bags", "meals", "seats"]
-    assert "Text of t05" in batch.cards[0].model_dump_json()
+    assert f"Text of {trace}" in batch.cards[0].model_dump_json()
     assert "seats" not in batch.cards[0].model_dump_json()
 
 
-def test_a_skipped_member_keeps_the_sample_incomplete(store, jev):
-    sample = sample_of(store, jev, "t00", "t01")
-    save(store, "t00", "bags", sample=sample)
-    batch = deal(store, "sample", sample=sample, passed=deal(store, "sample", sample=sample).order)
-    assert (batch.order, batch.complete) == ([], False)
+def test_a_skip_keeps_its_note_and_is_offered_again_on_request(store, jev):
+    sample, first, second = sample_of(store, 2)
+    save(store, first, "bags", sample=sample)
+    save(store, second, None, sample=sample, skip=True, note="Two topics")
+    batch = deal(store, "sample", sample=sample)
+    assert (batch.order, batch.sample.state, batch.sample.holes) == ([], "waiting", 1)
+    assert latest_labels(store, "desk", None, second, 1)[0].note == "Two topics"
+    assert dealt(store, "sample", sample=sample, revisit=True) == [second]
+    save(store, first, None, sample=sample, skip=True)
+    assert gold(store) == {first: "bags"}
 
 
-def test_a_settlement_is_representative_only_when_it_settles_representative_labels(store, jev):
-    sample = sample_of(store, jev, "t00", "t01")
-    for trace in ("t00", "t01"):
+def test_a_settlement_stands_in_estimates_too(store, jev):
+    sample, *both = sample_of(store, 2)
+    for trace in both:
         save(store, trace, "bags", sample=sample)
-    save(store, "t00", "seats", "ben", sample=sample)
-    save(store, "t01", "seats", "ben")
-    assert (gold(store), gold(store, "representative_gold")) == ({}, {"t01": "bags"})
-    assert find_sample(store, sample).conflicts == 1
-    assert dealt(store, "conflicts") == ["t00", "t01"]
-    assert "t00" not in dealt(store, "low_confidence") + dealt(store, "sample", sample=sample)
+    save(store, both[0], "seats", "ben", sample=sample)
+    save(store, both[1], "seats", "ben")
+    assert (gold(store), gold(store, "blind_labels")) == ({}, {})
+    assert deal(store, "sample", sample=sample).conflicts == 2
+    assert sorted(dealt(store, "conflicts")) == sorted(both)
+    assert not set(both) & {*dealt(store, "low_confidence"), *dealt(store, "sample", sample=sample)}
 
-    for trace in ("t00", "t01"):
+    for trace in both:
         save(store, trace, "meals", "cy", source="settled")
-    assert gold(store) == {"t00": "meals", "t01": "meals"}
-    assert gold(store, "representative_gold") == {"t00": "meals", "t01": "bags"}
-    assert find_sample(store, sample).complete
-    assert dealt(store, "conflicts") == []
+    assert gold(store) == gold(store, "blind_labels") == dict.fromkeys(both, "meals")
+    assert (sample_by_id(store, sample).state, dealt(store, "conflicts")) == ("done", [])
 
 
 def test_a_conflict_among_blind_labels_is_not_hidden_by_a_later_agreement(store, jev):
-    sample = sample_of(store, jev, "t00")
-    save(store, "t00", "bags", sample=sample)
-    save(store, "t00", "seats", "ben", sample=sample)
-    save(store, "t00", "seats")
-    assert dealt(store, "conflicts") == ["t00"]
+    sample, trace = sample_of(store, 1)
+    save(store, trace, "bags", sample=sample)
+    save(store, trace, "seats", "ben", sample=sample)
+    save(store, trace, "seats")
+    assert dealt(store, "conflicts") == [trace]
+
+
+def test_a_second_reviewer_keeps_their_place_whatever_the_case_of_their_name(store, jev):
+    sample, *traces = sample_of(store, 3)
+    for trace in traces:
+        save(store, trace, "bags", sample=sample)
+    save(store, traces[0], "seats", "Ben", sample=sample)
+    batch = deal(store, "sample", "ben", sample=sample, include_labelled=True)
+    assert ([card.trace_id for card in batch.cards], batch.count.total, batch.count.waiting) == (
+        traces[1:],
+        3,
+        2,
+    )
+    save(store, traces[0], "bags", "BEN", sample=sample)
+    assert gold(store) == dict.fromkeys(traces, "bags")
 
 
 def test_undo_restores_the_earlier_label_in_whatever_order_it_arrives(store, jev):
@@ -169,7 +187,7 @@ def test_what_the_targeted_queues_hold(store, jev):
     save(store, "t01", "bags")
     assert dealt(store, "low_confidence") == [IDS[0], *IDS[2:21]]
     set_floor(store, "jev", 0.1)
-    assert dealt(store, "low_confidence", include_labelled=True) == IDS[:3]
+    assert dealt(store, "low_confidence", include_labelled=True, reviewer="ben") == IDS[:3]
     assert dealt(store, "disagreements", other="rival") == ["t03", "t02", "t00"]
     assert dealt(store, "filtered", filter=ResultFilter(search="of t2")) == IDS[20:]
     wrong = deal(store, "filtered", filter=ResultFilter(gold="wrong"), include_labelled=True)
@@ -220,37 +238,28 @@ def test_eight_reviewers_save_while_a_writer_has_its_turn(store, jev):
     assert len(gold(store)) == 30
 
 
-def test_a_draw_leaves_out_only_traces_with_a_representative_label(store, jev, closecall):
+def test_a_sample_asks_only_for_traces_with_no_blind_label(store, jev, closecall):
     seed(store, labels=[{"trace_id": name, "question": "desk", "label": "bags"} for name in IDS[:20]])
     save(store, "t20", "bags")
-    first = closecall("sample", "jev", "--size", 4, "--json").json
-    assert (first["size"], first["population"], first["round"]) == (4, 10, 1)
-    second = draw_random_sample(store, jev, 500)
-    assert (second.size, second.round) == (10, 2)
-    assert sorted(dealt(store, "sample", sample=second.id)) == IDS[20:]
-
-    discard_sample(store, first["id"])
-    for name in IDS[20:]:
-        save(store, name, "bags", sample=second.id)
-    with pytest.raises(ConflictError):
-        discard_sample(store, second.id)
+    sample, *traces = sample_of(store, 500)
+    assert sorted(traces) == IDS[20:]
+    for name in traces:
+        save(store, name, "bags", sample=sample)
     with pytest.raises(InputError, match="nothing to draw"):
-        draw_random_sample(store, jev, 5)
+        sample_of(store, 5)
     assert "between 1 and" in closecall("sample", "jev", "--size", 0, code=2).err
+    assert "add --max-error" in closecall("sample", "jev", code=2).err
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 def test_exported_labels_import_back_and_targeted_ones_stay_targeted(store, jev, closecall, tmp_path, form):
-    imported = [("t10", True), ("t11", False)]
+    imported = [("t10", False), ("t11", True)]
     seed(
         store,
-        labels=[
-            {"trace_id": t, "question": "desk", "label": "meals", "representative": r} for t, r in imported
-        ],
+        labels=[{"trace_id": t, "question": "desk", "label": "meals", "picked": r} for t, r in imported],
     )
-    sample = sample_of(store, jev, "t00", "t01")
     for trace in ("t00", "t01"):
-        save(store, trace, "bags", sample=sample)
+        save(store, trace, "bags", blind=True)
     save(store, "t01", "seats", source="filtered", note='=1+1, "quoted"\nand a second line')
     save(store, "t02", "@home", new_label=True, source="low_confidence")
     save(store, "t03", "bags")
@@ -266,13 +275,12 @@ def test_exported_labels_import_back_and_targeted_ones_stay_targeted(store, jev,
     with opened(copy) as other:
         assert closecall("import", file, "--db", copy, "--json").json["labels"] == 9
         assert gold(other) == gold(store)
-        assert gold(other, "representative_gold") == {"t00": "bags", "t01": "bags", "t10": "meals"}
+        assert gold(other, "blind_labels") == {"t00": "bags", "t01": "bags", "t10": "meals", "t11": "meals"}
         again = closecall("labels", "--db", copy, "--format", form).raw
     assert sorted(again.splitlines()) == sorted(exported.splitlines())
 
 
 def test_a_sample_is_drawn_from_one_resolved_model(store):
     seed(store, results=[answer(n, version=1, model="old" if n < 20 else "new") for n in range(30)])
-    version = find_version(store, "jev")
-    assert draw_random_sample(store, version, 30).size == 10
-    assert draw_random_sample(store, version, 30, model="old").size == 20
+    assert start_sample(store, SampleRequest(classifier="jev", size=30)).size == 10
+    assert start_sample(store, SampleRequest(classifier="jev", size=30, model="old")).size == 20

@@ -1,11 +1,14 @@
 """The promise, against populations whose true error is known. Run with -s for the figures in the docs."""
 
+import os
+
 import numpy as np
 import pytest
 from scipy.stats import beta, binom
 
 from closecall.stats import floors
 from closecall.stats.intervals import upper_bound
+from closecall.stats.running import Ladder, Order, drift
 
 DRAWS = 2000
 LABELS = 500
@@ -26,9 +29,9 @@ def smooth():
     return np.diff(beta.cdf(edges, 5, 1.2)), np.diff(beta.cdf(edges, 5, 2.2)) * 1.2 / 6.2
 
 
-def flat():
+def flat(error=0.055):
     share = np.append(np.full(100, 0.01), 0)
-    return share, share * 0.055
+    return share, share * error
 
 
 def recorded(path):
@@ -83,16 +86,61 @@ def test_floor_is_valid_on_recorded_jev_answers(shared_data):
     assert kept >= 0.7
 
 
-def test_three_rounds_together_keep_their_stated_confidence():
-    population, rng = jev_like(), np.random.default_rng(4)
-    labelled, wrong, ever_invalid = 0, 0, np.zeros(DRAWS, dtype=bool)
-    for number in (1, 2, 3):
-        more_labelled, more_wrong = draw(population, rng)
-        labelled, wrong = labelled + more_labelled, wrong + more_wrong
-        ever_invalid |= judge(population, choose(labelled, wrong, 0.05, floors.level_of_round(number)), 0.05)[
-            0
-        ]
-    assert ever_invalid.mean() <= 1 - floors.overall_confidence(3)
+LOOKS = (100, 200, 300, 500, 1000)
+RUNNING_DRAWS = int(os.environ.get("DRAWS", "60"))
+
+
+def label_until_proven(population, target, rng, size=6_000, batch=10):
+    """The floor after each batch of a sample with a goal, as in Review."""
+    share, wrong = population
+    cells = rng.choice(202, size, p=np.concatenate([share - wrong, wrong]).clip(0) / share.sum())
+    step, truth, labelled = cells % 101, cells > 100, np.zeros(size, bool)
+    ladder = Ladder(floors.at_or_above(np.round(share * 10**6).astype(int)), target, 0.05)
+    nowhere, everywhere = np.zeros(size, bool), np.ones(size, bool)
+    steps = []
+    for _ in range(LOOKS[-1] // batch):
+        labelled[
+            ladder.next_to_label(Order(step, ~labelled, truth & labelled, nowhere, everywhere), batch)
+        ] = True
+        order = Order(step, ~labelled, truth & labelled, nowhere, everywhere)
+        proven, working = ladder.climb(order)
+        steps.append(proven)
+        if working is None or ladder.is_hopeless(order, working):
+            break
+    return steps + steps[-1:] * (LOOKS[-1] // batch - len(steps))
+
+
+def simulate_running(name, population, target, least_kept):
+    rng = np.random.default_rng(4)
+    looks = np.array([label_until_proven(population, target, rng) for _ in range(RUNNING_DRAWS)]).T
+    judged = [judge(population, steps, target) for steps in looks]
+    ever_invalid = np.any([invalid for invalid, _ in judged], axis=0)
+    kept = [judged[labels // 10 - 1][1] for labels in LOOKS]
+    print(f"\n{name}: ever invalid {ever_invalid.mean():.1%}, keeps {np.round(kept, 2)}")
+    assert ever_invalid.sum() <= binom.ppf(0.999, RUNNING_DRAWS, 0.05)
+    assert kept[3] >= least_kept
+
+
+@pytest.mark.parametrize(
+    ("name", "population", "target", "least_kept"),
+    [("Jev-like", jev_like(), 0.05, 0.65), ("Smooth", smooth(), 0.1, 0.33), ("Flat", flat(0.0505), 0.05, 0)],
+)
+def test_a_goal_is_valid_at_every_look(name, population, target, least_kept):
+    simulate_running(name, population, target, least_kept)
+
+
+def test_a_goal_is_valid_at_every_look_on_recorded_jev_answers(shared_data):
+    simulate_running("clinc150", recorded(shared_data / "jev-clinc150" / "decisions.csv"), 0.025, 0.65)
+
+
+@pytest.mark.parametrize(("error", "least", "most"), [(0.03, 0, 0.02), (0.1, 0.99, 1), (0.25, 1, 1)])
+def test_the_watch_raises_an_alarm_within_1000_labels_only_for_a_real_break(error, least, most):
+    rng = np.random.default_rng(7)
+    alarms = [drift(rng.random(1_000) < error, 0.05) for _ in range(DRAWS)]
+    print(
+        f"\n{error:.0%} wrong: {np.mean([bool(a) for a in alarms]):.1%}, after {np.median([a[1] for a in alarms if a])}"
+    )
+    assert least <= np.mean([alarm is not None for alarm in alarms]) <= most
 
 
 def test_bound_for_a_review_budget_covers_the_true_error():
@@ -103,18 +151,3 @@ def test_bound_for_a_review_budget_covers_the_true_error():
         step = floors.step_within_budget(labelled, 0.2 * LABELS)
         misses += truly_wrong[step] / kept[step] > upper_bound(wrong[step], labelled[step], 0.05)
     assert misses / DRAWS <= ALLOWED
-
-
-def test_planned_sample_usually_proves_the_target():
-    population, rng = jev_like(), np.random.default_rng(6)
-    results, wrong = (floors.at_or_above(np.round(shares * 10**6).astype(int)) for shares in population)
-    pilot = (np.round(counts / 10**4).astype(int) for counts in (results, wrong))
-    size = floors.labels_to_prove(results, *pilot, 0.05, 0.05)
-    counts = rng.multinomial(size, np.concatenate([population[0] - population[1], population[1]]), size=300)
-    found = [
-        floors.proven_step(
-            results, floors.at_or_above(row[:101] + row[101:]), floors.at_or_above(row[101:]), 0.05, 0.05
-        )
-        for row in counts
-    ]
-    assert np.mean([step is not None for step in found]) > 0.7

@@ -6,6 +6,7 @@ from closecall.stats import floors
 from closecall.stats.calibration import auroc, expected_calibration_error
 from closecall.stats.intervals import lower_bound, upper_bound, wilson
 from closecall.stats.overlap import rank_splits
+from closecall.stats.running import Ladder, labels_to_pass
 
 
 def kept(counts):
@@ -38,7 +39,6 @@ def test_a_five_percent_target_needs_72_clean_labels_at_a_start():
     results = kept({100: 300, 90: 300, 50: 400})
     assert floors.proven_step(results, kept({90: 71}), kept({}), 0.05, 0.05) is None
     assert floors.proven_step(results, kept({90: 72, 50: 9}), kept({50: 9}), 0.05, 0.05) == 51
-    assert floors.fewest_labels(results, 0.05, 0.05) == 120
 
 
 def test_a_failed_test_ends_the_walk_though_a_lower_floor_looks_good():
@@ -47,27 +47,24 @@ def test_a_failed_test_ends_the_walk_though_a_lower_floor_looks_good():
     assert floors.proven_step(results, labelled, wrong, 0.05, 0.05) == 81
 
 
-def test_lowest_provable_error_is_where_a_floor_appears():
-    results, wrong = kept({100: 100, 90: 100, 40: 100}), kept({100: 6, 90: 8, 40: 50})
-    lowest = floors.lowest_provable_error(results, results, wrong, 0.05)
-    assert floors.proven_step(results, results, wrong, lowest + 1e-9, 0.05) is not None
-    assert floors.proven_step(results, results, wrong, lowest - 1e-9, 0.05) is None
-
-
 @pytest.mark.parametrize(
     ("labelled", "wrong", "reachable"),
     [(0, 0, True), (10, 1, True), (10, 6, False), (200, 7, True), (239, 12, False)],
 )
 def test_too_few_labels_is_told_from_out_of_reach(labelled, wrong, reachable):
-    total = floors.labels_to_prove(kept({100: 1000}), kept({100: labelled}), kept({100: wrong}), 0.05, 0.05)
-    assert (total is not None) == reachable
-    assert total is None or total > labelled
+    assert (Ladder(kept({100: 1000}), 0.05, 0.05).likely_labels(wrong, labelled) is not None) == reachable
 
 
-def test_rounds_halve_the_level_and_stay_above_90_percent():
-    assert [floors.level_of_round(number) for number in (1, 2, 3)] == [0.05, 0.025, 0.0125]
-    assert [floors.overall_confidence(number) for number in (1, 2, 3)] == [0.95, 0.925, 0.9125]
-    assert floors.overall_confidence(20) > 0.9
+@pytest.mark.parametrize(
+    ("target", "needed"),
+    [
+        (0.05, [95, 134, 170, 204, 237, 268]),
+        (0.025, [193, 271, 343, 411, 477, 541]),
+        (0.1, [46, 66, 83, 100, 116, 132]),
+    ],
+)
+def test_the_running_test_passes_at_the_known_counts(target, needed):
+    assert labels_to_pass(target, 0.05, 5).tolist() == needed
 
 
 def test_splits_are_counted_whichever_label_won():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from closecall.stats import verdict
-from closecall.stats.floors import level_of_round
+from closecall.stats.intervals import wilson
 from closecall.stats.verdict import Disagreements, Stratum
 
 DRAWS = 300
@@ -43,7 +43,7 @@ def quick_interval(monkeypatch):
         pytest.param(5_000, 0.2, 60, 0.45, 0.45, 0.05, id="equally good"),
         pytest.param(300, 0.3, 300, 0.97, 0.01, 0.05, id="the doubt is in the share of disagreements"),
         pytest.param(200, 0.02, 200, 0.1, 0.8, 0.05, id="a handful of disagreements"),
-        pytest.param(5_000, 0.4, 100, 0.1, 0.05, 0.025, id="both mostly wrong, second round"),
+        pytest.param(5_000, 0.4, 100, 0.1, 0.05, 0.025, id="both mostly wrong"),
     ],
 )
 def test_the_interval_covers_the_truth(quick_interval, traces, disagreeing, sample, only_a, only_b, level):
@@ -66,27 +66,49 @@ def test_the_interval_is_not_much_wider_than_the_normal_one_on_a_large_sample():
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.lists(st.integers(0, 25), min_size=5, max_size=5), st.integers(1, 4))
-def test_the_interval_mirrors_and_agrees_with_the_test(counts, round_number):
+@given(st.lists(st.integers(0, 25), min_size=5, max_size=5), st.sampled_from([0.05, 0.025]))
+def test_the_interval_mirrors_and_agrees_with_the_test(counts, level):
     a, b, neither, unlabelled, agreed = counts
     labelled = a + b + neither + 1
     counted = Disagreements(labelled + unlabelled + agreed, labelled + unlabelled, labelled, a, b)
-    level = level_of_round(round_number)
     low, high = verdict.interval(counted, level)
     assert verdict.interval(counted.swapped(), level) == (-high, -low)
     assert low <= verdict.difference(counted) <= high
     assert (low > 0 or high < 0) == (verdict.mcnemar(a, b) < level)
 
 
+@pytest.mark.parametrize(("a", "b"), [(8, 0), (11, 1), (14, 2), (16, 3), (18, 4), (20, 5)])
+def test_the_running_verdict_comes_at_the_known_splits(a, b):
+    short, enough = (Disagreements(1_000, 100, ahead + b, ahead, b) for ahead in (a - 1, a))
+    assert verdict.interval(short, running=True)[0] <= 0 < verdict.interval(enough, running=True)[0]
+    assert verdict.fewest_labels(short, 0.05) == 1
+
+
+@pytest.mark.parametrize(("only_a", "only_b"), [(0.45, 0.45), (0.6, 0.3), (0.1, 0.05)])
+def test_the_running_interval_covers_the_truth_at_every_look(only_a, only_b):
+    random, missed = np.random.default_rng(8), 0
+    for _ in range(100):
+        disagreements = int(random.binomial(2_000, 0.15))
+        said = random.choice(3, 200, p=[only_a, only_b, 1 - only_a - only_b])
+        looks = (
+            Disagreements(2_000, disagreements, n, *(int((said[:n] == side).sum()) for side in (0, 1)))
+            for n in range(5, 201, 5)
+        )
+        missed += any(
+            not low <= 0.15 * (only_a - only_b) <= high
+            for low, high in (verdict.interval(look, running=True) for look in looks)
+        )
+    assert missed <= 5
+
+
 def test_the_labels_asked_for_would_settle_it_at_the_same_split():
-    close = Disagreements(10_000, 2_000, 40, 21, 11)
-    scale = (close.labelled + verdict.labels_needed(close, 0.025)) / close.labelled
-    assert verdict.mcnemar(21, 11) > 0.05
-    assert verdict.mcnemar(round(21 * scale), round(11 * scale)) < 0.025
+    scale = (45 + verdict.likely_labels(Disagreements(10_000, 2_000, 40, 21, 11), 0.05)) / 40
+    then = Disagreements(10_000, 2_000, round(40 * scale), round(21 * scale), round(11 * scale))
+    assert verdict.interval(then, running=True)[0] > 0
     assert scale < 4
 
 
 def test_accuracy_weighs_agreements_and_disagreements_by_their_traffic():
-    assert verdict.accuracy(Stratum(171, 171, 154), Stratum(29, 29, 20)) == (0.87, 200)
-    assert verdict.accuracy(Stratum(900, 10, 10), Stratum(100, 100, 50)) == (0.95, 12)
+    assert verdict.accuracy(Stratum(171, 171, 154), Stratum(29, 29, 20)) == (0.87, wilson(174, 200))
+    assert verdict.accuracy(Stratum(900, 10, 10), Stratum(100, 100, 50)) == (0.95, wilson(11, 12))
     assert verdict.accuracy(Stratum(171, 0, 0), Stratum(29, 29, 20)) is None

@@ -16,7 +16,7 @@ def seed(store, traces=(), results=(), labels=(), **options):
     with Spool(TRACE_ROWS) as new_traces, Spool(RESULT_ROWS) as new_results, Spool(LABEL_ROWS) as new_labels:
         new_traces.append(trace_rows((line, Trace(**trace)) for line, trace in enumerate(traces, 1)))
         new_results.append(_table([_result(row) for row in results], RESULT_ROWS))
-        new_labels.append(_table([{"representative": True} | row for row in labels], LABEL_ROWS))
+        new_labels.append(_table(labels, LABEL_ROWS))
         return load(store, new_traces, new_results, new_labels, **options)
 
 

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from closecall.api import (
     batches,
     classifiers,
+    estimates,
     imports,
     judges,
     links,
@@ -15,6 +16,7 @@ from closecall.api import (
     results,
     review,
     runs,
+    samples,
     storage,
     taxonomy,
 )
@@ -48,6 +50,8 @@ def create_api() -> FastAPI:
         links,
         otlp,
         results,
+        estimates,
+        samples,
         classifiers,
         judges,
         runs,

@@ -43,6 +43,7 @@ class LabelBatch(_Batch):
     labels: Records
     classifier: str | None = None
     question: str | None = None
+    random: bool = False
     not_random: bool = False
 
 

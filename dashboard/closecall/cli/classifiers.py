@@ -60,7 +60,6 @@ def classifiers(
 ) -> None:
     """List classifiers, or print one's definition."""
     from closecall.importers.definitions.classifiers import to_yaml
-    from closecall.model.numbers import decimal
     from closecall.workflows.classifiers.definitions import saved_definition, summarise_classifiers
 
     store = open_store(db)
@@ -82,7 +81,7 @@ def classifiers(
                 one.source,
                 one.versions,
                 f"{one.results:,}",
-                decimal(one.floor),
+                one.floor_in_words,
             ]
             for one in summaries
         ),

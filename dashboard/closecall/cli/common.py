@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from closecall.model.scopes import Scope
     from closecall.store.engine.sql import Store
 
 Db = Annotated[
@@ -25,6 +26,16 @@ DatasetName = Annotated[str | None, typer.Option("--dataset", help="Only this da
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Since = Annotated[str | None, typer.Option(help="From this time: 2026-12-01, an ISO time, or 7d ago.")]
 Until = Annotated[str | None, typer.Option(help="Before this time.")]
+Metadata = Annotated[
+    list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Only traces with this metadata.")
+]
+SampleId = Annotated[
+    int | None, typer.Option("--sample", metavar="ID", help="Use this sample's labels, and its scope.")
+]
+NotFitted = Annotated[
+    bool,
+    typer.Option("--not-fitted", help="Record your word that no existing label shaped this version's edit."),
+]
 Encoding = Annotated[str | None, typer.Option(help="The text's encoding, such as cp1252. Default: detected.")]
 Search = Annotated[str | None, typer.Option(help="Only traces that contain this text.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -40,6 +51,14 @@ def open_store(db: Path | None) -> "Store":
     from closecall.store.engine.project import ProjectStore
 
     return ProjectStore(database_path(db or db_before_command.get()))
+
+
+def read_scope(
+    dataset: str | None, since: str | None, until: str | None, metadata: list[str] | None
+) -> "Scope":
+    from closecall.model.scopes import Scope
+
+    return Scope.parse({"dataset": dataset, "since": since, "until": until, "metadata": metadata or []})
 
 
 def has_subcommand(context: typer.Context, db: Path | None) -> bool:

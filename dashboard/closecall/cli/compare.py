@@ -5,7 +5,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from closecall.cli.common import AsJson, DatasetName, Db, open_store, say, show, show_json, show_table
+from closecall.cli.common import (
+    AsJson,
+    DatasetName,
+    Db,
+    Metadata,
+    NotFitted,
+    SampleId,
+    Since,
+    Until,
+    open_store,
+    read_scope,
+    say,
+    show,
+    show_json,
+    show_table,
+)
 
 if TYPE_CHECKING:
     from closecall.model.compare import Comparison
@@ -20,6 +35,11 @@ def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A classifier, or KEY@2 for one of its versions.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The one to compare it with.")],
     dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
+    sample: SampleId = None,
+    not_fitted: NotFitted = False,
     map_label: Annotated[
         list[str] | None,
         typer.Option(metavar="LABEL=OTHER", help="Read one label as another. Remembered for this pair."),
@@ -42,7 +62,9 @@ def compare(
     if map_label or clear_label_map:
         edit_label_map(store, a, b, map_label or [], clear=clear_label_map)
         say("Saved the label map for this pair." if map_label else "Cleared the label map of this pair.")
-    found = compare_classifiers(store, a, b, dataset)
+    found = compare_classifiers(
+        store, a, b, read_scope(dataset, since, until, metadata), sample=sample, not_fitted=not_fitted
+    )
     for warning in found.warnings:
         say(f"Warning: {warning}")
     if html is not None:
@@ -86,5 +108,8 @@ def _print(found: "Comparison") -> None:
         rows = [(row.label, f"{row.only_a_right:,}", f"{row.only_b_right:,}") for row in changes]
         show_table(["Gold label", f"Only {a.name} right", f"Only {b.name} right"], rows)
         show(f"\nCascade: {wording.cascade_sentence(a, b)}")
-    if found.labels_needed:
-        say("To review disagreements, run `closecall serve` and open Compare.")
+    if found.open_sample and found.labels_needed:
+        say(f"Go on with sample {found.open_sample.id}: `closecall samples next {found.open_sample.id}`.")
+    elif found.labels_needed:
+        word = " If no label shaped the edit, add --not-fitted." if found.no_verdict == "fitted" else ""
+        say(f"To label until one is proven better, run `closecall sample {a.ref} --against {b.ref}`.{word}")

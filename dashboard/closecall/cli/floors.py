@@ -5,8 +5,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from closecall.cli.common import AsJson, DatasetName, Db, Key, open_store, say, show, show_json, show_table
-from closecall.model.references import parse_reference
+from closecall.cli.common import (
+    AsJson,
+    DatasetName,
+    Db,
+    Key,
+    Metadata,
+    NotFitted,
+    SampleId,
+    Since,
+    Until,
+    open_store,
+    read_scope,
+    say,
+    show,
+    show_json,
+    show_table,
+)
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, Report
@@ -26,6 +41,10 @@ def report(
         typer.Option(metavar="SHARE", help="Count what this floor keeps. Default: the stored floor."),
     ] = None,
     dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
+    sample: SampleId = None,
     model: ResolvedModel = None,
     as_json: AsJson = False,
     db: Db = None,
@@ -33,7 +52,7 @@ def report(
     """Show accuracy, calibration, and precision and recall for each label."""
     from closecall.workflows.floors.report import report
 
-    found = report(open_store(db), key, dataset, floor, model)
+    found = report(open_store(db), key, read_scope(dataset, since, until, metadata), floor, model, sample)
     if as_json:
         show_json(found)
     else:
@@ -57,29 +76,39 @@ def calibrate(
     ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Store the floor with its evidence.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")] = None,
+    not_fitted: NotFitted = False,
     dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
+    sample: SampleId = None,
     model: ResolvedModel = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Recommend a confidence floor with a proven error bound."""
-    from closecall.workflows.floors.calibrate import apply_floor, recommend
+    from closecall.workflows.floors.calibrate import apply_floor, recommend, vouch_for_edits
     from closecall.workflows.floors.evidence import load_evidence
     from closecall.workflows.floors.goal import read_goal
 
     store = open_store(db)
     goal = read_goal(max_error, review_budget)
-    evidence = load_evidence(store, key, dataset, model)
-    calibration = recommend(evidence, goal)
+    if not_fitted:
+        vouch_for_edits(store, key)
+    found = recommend(
+        load_evidence(
+            store, key, read_scope(dataset, since, until, metadata), model, sample, for_a_floor=True
+        ),
+        goal,
+    )
     # Before applying, so that a path that cannot be written changes nothing.
     if html is not None:
         from closecall.reports.floors.html import calibration_html
         from closecall.workflows.data.writing import write_text
 
-        write_text(store, html, calibration_html(store, evidence, calibration))
+        write_text(store, html, calibration_html(store, found))
         say(f"Wrote {html}.")
-    if apply:
-        calibration = apply_floor(store, calibration)
+    calibration = apply_floor(store, found) if apply else found.calibration
     if as_json:
         show_json(calibration)
     else:
@@ -94,21 +123,29 @@ def recheck(
     max_error: Annotated[
         str | None, typer.Option(metavar="SHARE", help="The target to test. Default: the floor's own.")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also exit 1 if the floor is stale, or its watch is overdue.")
+    ] = False,
     dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Test the stored floor on newer labels. Exits 1 if they show it broken."""
-    from closecall.workflows.floors.in_force import recheck
+    """Test the stored floor on the traffic since it was applied. Exits 1 if it is broken."""
+    from closecall.workflows.floors.recheck import recheck
 
-    found = recheck(open_store(db), key, max_error, dataset)
+    found = recheck(open_store(db), key, max_error, read_scope(dataset, since, until, metadata))
     if as_json:
         show_json(found)
     else:
         show(found.summary)
     if found.stale:
         say(found.stale)
-    if found.status == "broken":
+    for sample in found.overdue:
+        say(f"Sample {sample} of its watch is overdue. Label it at /review?sample={sample}")
+    if found.status == "broken" or (strict and (found.stale or found.overdue)):
         raise typer.Exit(1)
 
 
@@ -117,28 +154,45 @@ def floor(
     key: Key,
     value: Annotated[str | None, typer.Argument(help="The new floor, such as 0.8 or 80%.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the floor.")] = False,
+    as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Show a classifier's floor, or set or clear it by hand."""
+    """Show a classifier's floor and its status, or set or clear it by hand."""
     from closecall.model.errors import InputError
-    from closecall.workflows.floors.in_force import describe_floor, set_floor_by_hand
+    from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
 
     if clear and value is not None:
         raise InputError("Give a floor or --clear, not both.")
     store = open_store(db)
+    before = found = floor_in_force(store, key)
     if clear or value is not None:
-        set_floor_by_hand(store, key, value)
-    show(describe_floor(store, parse_reference(key).key))
+        found = set_floor_by_hand(store, key, value)
+        if before.status == "proven":
+            say(
+                f"This takes the place of a proven floor of {before.floor:g}. "
+                f"`closecall calibrate {key} --apply` brings it back."
+            )
+    show_json(found) if as_json else show(found.summary)
 
 
 def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:
     from closecall.workflows.floors.wording import definition_line
 
     unchanged = "Nothing was applied. " if asked_to_apply else ""
-    if calibration.provisional:
-        return f"{unchanged}Finish the random sample on the Review page."
-    if calibration.labels_needed:
-        return f"{unchanged}The Calibrate page of `closecall serve` draws the sample and opens it for review."
+    key = calibration.classifier
+    if calibration.floor is None and calibration.open_sample:
+        return (
+            f"{unchanged}Go on with sample {calibration.open_sample}: "
+            f"`closecall samples next {calibration.open_sample}`."
+        )
+    if calibration.floor is None and calibration.labels_needed:
+        goal = (
+            f"--max-error {calibration.max_error:g}"
+            if calibration.max_error
+            else f"--size {calibration.labels_needed}"
+        )
+        word = " If no label shaped the edit, add --not-fitted." if calibration.no_floor == "fitted" else ""
+        return f"{unchanged}To label until it is proven, run `closecall sample {key} {goal}`.{word}"
     if calibration.floor is None:
         return unchanged.strip()
     line = definition_line(calibration.floor)
@@ -157,6 +211,7 @@ def _show_report(found: "Report") -> None:
     show(
         f"{counted(found.results, 'result')}, {counted(found.errors, 'error')}, {found.labelled:,} labelled\n"
     )
+    show(f"{found.summary}\n")
     for figure in wording.headline_figures(found):
         show(f"{figure.name:<9} {figure.value:<7} {figure.note}")
     show(f"\n{wording.figures_source(found)}")
@@ -171,7 +226,7 @@ def _show_report(found: "Report") -> None:
     if found.left_out:
         show(f"Left out: {'; '.join(found.left_out)}.")
     if not found.labelled:
-        say("Import gold labels, or review a random sample, to fill in these figures.")
+        say(f"To fill in these figures, run `closecall sample {found.classifier} --size 200`.")
         return
     show("")
     show_table(

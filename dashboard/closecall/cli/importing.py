@@ -52,11 +52,15 @@ def import_(
         bool, typer.Option("--skip-bad", help="Import the rest when some rows are bad or conflict.")
     ] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite stored rows that conflict.")] = False,
-    not_random: Annotated[
+    random: Annotated[
         bool,
         typer.Option(
-            "--not-random", help="The gold labels are not a random sample, so keep them out of estimates."
+            "--random", help="The traces with a gold label were drawn at random, so estimates may use them."
         ),
+    ] = False,
+    not_random: Annotated[
+        bool,
+        typer.Option("--not-random", help="Someone chose which traces to label. It takes back --random."),
     ] = False,
     expected_as_gold: Annotated[
         bool, typer.Option("--expected-as-gold", help="Take `expected` as the gold label, for known inputs.")

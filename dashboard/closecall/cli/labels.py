@@ -1,4 +1,4 @@
-"""`labels` and `sample`."""
+"""`labels`."""
 
 import sys
 from itertools import chain, islice
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from closecall.cli.common import AsJson, DatasetName, Db, Key, open_store, say, show, show_table
+from closecall.cli.common import DatasetName, Db, open_store, say, show_table
 
 commands = typer.Typer()
 
@@ -36,7 +36,7 @@ def labels(
         write_labels(chain(first, found), form, sys.stdout.buffer)
     elif first:
         show_table(
-            ["Trace", "Question", "Label", "Reviewer", "Source", "Representative", "Note"],
+            ["Trace", "Question", "Label", "Reviewer", "Source", "Blind", "Note"],
             (
                 [
                     given.trace_id,
@@ -44,7 +44,7 @@ def labels(
                     given.label,
                     given.reviewer,
                     given.source,
-                    "yes" if given.representative else "no",
+                    {True: "yes", False: "no", None: ""}[given.blind],
                     given.note,
                 ]
                 for given in first
@@ -52,28 +52,3 @@ def labels(
         )
         if next(found, None):
             say(f"Showing the first {_TABLE_ROWS}. Use --format csv or jsonl for all.")
-
-
-@commands.command()
-def sample(
-    key: Key,
-    size: Annotated[int, typer.Option(help="How many traces. It cannot be changed later.")],
-    dataset: DatasetName = None,
-    as_json: AsJson = False,
-    db: Db = None,
-) -> None:
-    """Draw a random sample of a classifier's traces, to review blind."""
-    from closecall.model.numbers import counted
-    from closecall.store.classifiers.catalog import find_version
-    from closecall.workflows.samples.sampling import draw_random_sample
-
-    store = open_store(db)
-    drawn = draw_random_sample(store, find_version(store, key), size, dataset)
-    if as_json:
-        keys = {"id", "classifier", "question", "dataset", "size", "population", "round"}
-        print(drawn.model_dump_json(include=keys, indent=2))
-    else:
-        show(
-            f"Sample {drawn.id}: {drawn.size:,} of {counted(drawn.population, 'trace')}, round {drawn.round}."
-        )
-    say(f"Label it on the dashboard (`closecall serve`), at /review?sample={drawn.id}")

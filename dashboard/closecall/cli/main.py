@@ -22,6 +22,7 @@ from closecall.cli import (
     maintenance,
     results,
     runs,
+    samples,
     serve,
     suites,
 )
@@ -44,6 +45,7 @@ for module in (
     links,
     results,
     labels,
+    samples,
     floors,
     builtin,
     compare,

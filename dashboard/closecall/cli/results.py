@@ -9,6 +9,7 @@ import typer
 from closecall.cli.common import (
     DatasetName,
     Db,
+    Metadata,
     Search,
     Since,
     Until,
@@ -42,6 +43,7 @@ def results(
     since: Since = None,
     until: Until = None,
     dataset: DatasetName = None,
+    metadata: Metadata = None,
     limit: Limit = None,
     form: Annotated[Literal["table", "jsonl", "csv", "parquet"], typer.Option("--format")] = "table",
     db: Db = None,
@@ -66,6 +68,7 @@ def results(
             "since": since,
             "until": until,
             "dataset": dataset,
+            "metadata": metadata,
         }
     )
     if form == "parquet" and sys.stdout.isatty():

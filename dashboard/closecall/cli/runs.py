@@ -13,6 +13,7 @@ from closecall.cli.common import (
     DatasetName,
     Db,
     Encoding,
+    Metadata,
     Search,
     Since,
     Until,
@@ -48,9 +49,7 @@ def run(
     until: Until = None,
     dataset: DatasetName = None,
     search: Search = None,
-    metadata: Annotated[
-        list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Only traces with this metadata.")
-    ] = None,
+    metadata: Metadata = None,
     sample: Annotated[int | None, typer.Option(help="A random draw of this many matching traces.")] = None,
     limit: Annotated[int | None, typer.Option(help="At most this many unanswered traces.")] = None,
     trials: Annotated[int, typer.Option(help="Ask this many times, to see how stable the labels are.")] = 1,
@@ -63,18 +62,15 @@ def run(
     db: Db = None,
 ) -> None:
     """Run classifiers over the traces that they have not answered."""
-    from closecall.model.errors import InputError
     from closecall.model.runs import RunRequest
     from closecall.reports.runs import describe_plan, why_nothing_to_run
     from closecall.workflows.runs.backfills import plan_run
 
-    if any("=" not in pair for pair in metadata or []):
-        raise InputError("--metadata takes FIELD=VALUE, such as --metadata channel=web.")
     wanted = {"since": since, "until": until, "dataset": dataset, "search": search}
     request = RunRequest.parse(
         {
             "classifiers": keys,
-            "traces": wanted | {"metadata": dict(pair.split("=", 1) for pair in metadata or [])},
+            "traces": wanted | {"metadata": metadata},
             "sample": sample,
             "limit": limit,
             "trials": trials,

@@ -15,12 +15,17 @@ from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
 from closecall.model.definitions import Kind
+from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter, TraceFilter
-from closecall.model.floors import Calibration, Recheck, Report
+from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
 from closecall.model.past_imports import PastImport, Undo
+from closecall.model.results import Result
+from closecall.model.review import NewReview
 from closecall.model.runs import Run, RunRequest
+from closecall.model.samples import Sample, SampleRequest, SheetRow
+from closecall.model.scopes import Scope
 from closecall.model.suite_reports import SuiteReport
 from closecall.model.suites import Suite
 from closecall.model.traces import Trace
@@ -42,13 +47,17 @@ from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.data.export import RESULT_SCHEMA, each_trace, result_rows, result_tables
 from closecall.workflows.data.importing import import_files, import_records, refusal
 from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.in_force import recheck
+from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
+from closecall.workflows.floors.recheck import recheck
 from closecall.workflows.floors.report import report
 from closecall.workflows.links.pulling import pull
 from closecall.workflows.links.pushing import push
 from closecall.workflows.links.saved import list_links, save_link
+from closecall.workflows.review.dealing import save_review
 from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
 from closecall.workflows.runs.connections import connect
+from closecall.workflows.samples.sheets import next_to_label
+from closecall.workflows.samples.starting import all_samples, close_sample, start_sample
 
 FilePath = str | os.PathLike[str]
 Moment = str | datetime | None
@@ -93,6 +102,7 @@ class Project:
         dry_run: bool = False,
         replace: bool = False,
         skip_bad: bool = False,
+        random: bool = False,
         not_random: bool = False,
         expected_as_gold: bool = False,
         day_first: bool | None = None,
@@ -117,6 +127,7 @@ class Project:
         dry_run: bool = False,
         replace: bool = False,
         skip_bad: bool = False,
+        random: bool = False,
         not_random: bool = False,
         expected_as_gold: bool = False,
         day_first: bool | None = None,
@@ -148,6 +159,7 @@ class Project:
         since: Moment = None,
         until: Moment = None,
         dataset: str | None = None,
+        metadata: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> pd.DataFrame:
         outcomes, labels = [outcome] if outcome else [], [] if label is None else [label]
@@ -161,8 +173,18 @@ class Project:
         traces, columns = each_trace(self._store, _fill(TraceFilter, locals())), list(Trace.model_fields)
         return pd.DataFrame([trace.model_dump() for trace in traces], columns=columns)
 
-    def report(self, key: str, *, floor: Share = None, dataset: str | None = None) -> Report:
-        return report(self._store, key, dataset, floor)
+    def report(
+        self,
+        key: str,
+        *,
+        floor: Share = None,
+        sample: int | None = None,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Report:
+        return report(self._store, key, _fill(Scope, locals()), floor, sample=sample)
 
     def builtin(
         self,
@@ -179,8 +201,19 @@ class Project:
             labels = dict.fromkeys(labels)
         return run_builtin(self._store, key, labels, dataset, _path(model_dir))
 
-    def compare(self, a: str, b: str, *, dataset: str | None = None) -> Comparison:
-        return compare(self._store, a, b, dataset)
+    def compare(
+        self,
+        a: str,
+        b: str,
+        *,
+        sample: int | None = None,
+        not_fitted: bool = False,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Comparison:
+        return compare(self._store, a, b, _fill(Scope, locals()), sample=sample, not_fitted=not_fitted)
 
     def calibrate(
         self,
@@ -189,12 +222,84 @@ class Project:
         *,
         review_budget: Share = None,
         apply: bool = False,
+        sample: int | None = None,
+        not_fitted: bool = False,
         dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Calibration:
-        return calibrate(self._store, key, max_error, review_budget, dataset, apply)
+        scope = _fill(Scope, locals())
+        return calibrate(
+            self._store, key, max_error, review_budget, scope, apply, sample=sample, not_fitted=not_fitted
+        )
 
-    def recheck(self, key: str, *, max_error: Share = None, dataset: str | None = None) -> Recheck:
-        return recheck(self._store, key, max_error, dataset)
+    def recheck(
+        self,
+        key: str,
+        *,
+        max_error: Share = None,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Recheck:
+        return recheck(self._store, key, max_error, _fill(Scope, locals()))
+
+    def floor(self, key: str, value: Share = None, *, clear: bool = False) -> FloorInForce:
+        """The floor in force. With `value` or `clear`, it is first set by hand or removed."""
+        if clear and value is not None:
+            raise InputError("Give a floor or clear=True, not both.")
+        return (
+            set_floor_by_hand(self._store, key, value)
+            if clear or value is not None
+            else floor_in_force(self._store, key)
+        )
+
+    def sample(
+        self,
+        key: str,
+        *,
+        size: int | None = None,
+        max_error: Share = None,
+        against: str | None = None,
+        every: str | None = None,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Sample:
+        """Start a sample of `size` traces, or one that goes on until `max_error` or a verdict is proven."""
+        return start_sample(self._store, _fill(SampleRequest, locals(), classifier=key))
+
+    def samples(self) -> list[Sample]:
+        return all_samples(self._store)
+
+    def close_sample(self, sample: int) -> Sample:
+        return close_sample(self._store, int(sample))
+
+    def next_to_label(self, sample: int, *, size: int | None = None) -> pd.DataFrame:
+        """The next traces of a sample, blind. It is empty once the sample needs no more."""
+        rows = next_to_label(self._store, int(sample), size)
+        return pd.DataFrame([row.model_dump() for row in rows], columns=list(SheetRow.model_fields))
+
+    def review(
+        self,
+        trace_id: str,
+        *,
+        question: str,
+        reviewer: str,
+        label: str | bool | None = None,
+        sample: int | None = None,
+        dataset: str | None = None,
+        note: str | None = None,
+        skip: bool = False,
+        blind: bool = False,
+        new_label: bool = False,
+    ) -> None:
+        """Save a person's label. Give `sample`, or `blind`, only if they did not see the model's answer."""
+        label = str(label).lower() if isinstance(label, bool) else label
+        save_review(self._store, _fill(NewReview, locals()))
 
     def connect(
         self,
@@ -269,7 +374,7 @@ class Project:
         connection: str | None = None,
     ) -> Run:
         """Starts without asking, so give it `max_cost`."""
-        traces = _fill(TraceFilter, locals(), metadata=metadata or {})
+        traces = _fill(TraceFilter, locals())
         request = _fill(RunRequest, locals(), classifiers=keys, traces=traces)
         return execute_run(self._store, plan_run(self._store, request))
 

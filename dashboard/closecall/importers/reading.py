@@ -192,7 +192,7 @@ def _read_traces(
 
 
 def _rows(batch: list[Found], options: ImportOptions) -> Rows:
-    overrides: dict[str, Any] = {"representative": False} if options.not_random else {}
+    overrides: dict[str, Any] = {}
     if options.question or options.classifier:
         named = {"question": options.question, "classifier": options.classifier}
         overrides |= {field: name and key_from(name) for field, name in named.items()}

@@ -50,6 +50,13 @@ class Model(BaseModel):
         except ValidationError as error:
             raise InputError(explain(error)) from None
 
+    @classmethod
+    def parse_json(cls, text: str) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
 
 def explain(error: ValidationError) -> str:
     """One line per fault. Values are left out, since one might be a credential."""

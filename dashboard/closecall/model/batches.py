@@ -76,13 +76,17 @@ LABEL_ROWS = pa.schema(
         "question": pa.string(),
         "classifier": pa.string(),
         "label": pa.string(),
-        "representative": pa.bool_(),  # Never null. False: not a random sample of the traffic.
+        "picked": pa.bool_(),  # True: someone chose which traces to label.
         # Our own label exports fill the rest, and a row with a reviewer goes back in as a review.
         "reviewer": pa.string(),
         "source": pa.string(),
         "blind": pa.bool_(),
         "note": pa.string(),
         "created_at": _TIME,
+        "draw": pa.string(),
+        # A sample's sheet fills these. Its text finds the trace again if a spreadsheet has changed the id.
+        "sample": pa.int64(),
+        "text": pa.string(),
     }
 )
 

@@ -76,6 +76,10 @@ class Version(Model):
         return self.definition
 
     @property
+    def is_trained(self) -> bool:
+        return bool(self.details.get("learned_from"))
+
+    @property
     def distinct_labels(self) -> list[str]:
         return list(dict.fromkeys(self.labels))
 

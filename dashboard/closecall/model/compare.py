@@ -4,6 +4,7 @@ from typing import Literal
 
 from closecall.model.base import Model
 from closecall.model.pairs import Repeats
+from closecall.model.scopes import Covered
 
 Interval = tuple[float, float]
 
@@ -55,17 +56,19 @@ class LabelChange(Model):
 class OpenSample(Model):
     id: int
     classifier: str  # The KEY@2 on whose question it is reviewed.
-    size: int
+    size: int | None
     labelled: int
 
 
 class Comparison(Model):
     verdict: str
     better: Literal["a", "b"] | None
-    provisional: bool  # A sample that it rests on is not yet complete.
+    no_verdict: Literal["not_covered", "fitted"] | None  # Why there are labels, and none can decide it.
     warnings: list[str]
 
     dataset: str | None
+    scope: Covered | None  # What the labels speak for.
+    uncovered: int
     paired: int
     agree: int
     agreement: float | None
@@ -77,17 +80,15 @@ class Comparison(Model):
     p_value: float | None
     difference: float | None  # A's accuracy minus B's.
     interval: Interval | None
-    confidence: float  # Of this round's interval.
-    overall_confidence: float  # Of all the rounds together.
-    rounds: int
+    confidence: float
 
     disagreements_labelled: int
-    disagreements_to_label: int  # Those that a further sample can be drawn from.
+    disagreements_to_label: int  # In the scope of the labels, or else in all that was asked about.
     labels_used: int
-    labels_left_out: int  # Targeted: someone chose which traces to label.
+    labels_left_out: int  # Gold labels that lie outside the labelled start.
     labels_in_conflict: int  # Also left out: the two sides' questions have different gold labels.
     labels_needed: int | None  # Disagreements to review next, if it is undecided and any are left.
-    open_sample: OpenSample | None
+    open_sample: OpenSample | None  # A sample that is under way, and would go on with this.
     trained_on: int  # Traces left out of every figure, because one side learned from them.
 
     mapping: dict[str, str]

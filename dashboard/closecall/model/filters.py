@@ -1,11 +1,26 @@
 """Which traces and results an operation is about."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from closecall.model.base import Model
 from closecall.model.results import Outcome
 from closecall.model.shares import TypedShare
 from closecall.model.times import TypedTime
+
+
+def _pairs(written: object) -> object:
+    """A command and a URL give metadata as a list of `FIELD=VALUE`."""
+    if not isinstance(written, list):
+        return written or {}
+    if not all(isinstance(pair, str) and "=" in pair for pair in written):
+        raise ValueError("write FIELD=VALUE, such as channel=web")
+    return dict(pair.split("=", 1) for pair in written)
+
+
+# A top-level key, to its value as text.
+Metadata = Annotated[dict[str, str], BeforeValidator(_pairs)]
 
 
 class TraceFilter(Model):
@@ -14,7 +29,7 @@ class TraceFilter(Model):
     until: TypedTime | None = None  # Exclusive.
     trace_id: str | None = None
     search: str | None = None  # Literal text in any case, anywhere in the trace or its id.
-    metadata: dict[str, str] = {}  # Top-level key to its value as text.
+    metadata: Metadata = {}
     min_turns: int | None = None
     min_tool_calls: int | None = None
     min_tool_errors: int | None = None
@@ -44,7 +59,7 @@ class ResultFilter(TraceFilter):
     probability_bin: int | None = None
     gold: Literal["right", "wrong", "unlabelled"] | None = None
     gold_label: str | None = None
-    representative: bool = False  # `gold` and `gold_label` read only the labels that estimates use.
+    graded: str | None = None  # A `Graded` as JSON: only its answers, and `gold` reads only its labels.
     reliability_bin: int | None = None  # The chosen label's probability is in (i / 10, (i + 1) / 10].
     split: tuple[str, str] | None = None  # The probability is split between these two labels.
     model: str | None = None
@@ -55,6 +70,11 @@ class ResultFilter(TraceFilter):
         for name, value in self.model_dump(mode="json", exclude_defaults=True, exclude={"metadata"}).items():
             query[name] = value if isinstance(value, list) else "true" if value is True else str(value)
         return query
+
+
+def metadata_pointer(key: str) -> str:
+    """The JSON pointer of a top-level key, for `t.metadata ->> $pointer`."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
 # Histogram bins are [i / 20, (i + 1) / 20), and the last also holds 1.

@@ -2,12 +2,20 @@
 
 from typing import Literal
 
-from closecall.model.base import Model
+from closecall.model.base import Model, UtcTime
 from closecall.model.definitions import Kind
+from closecall.model.numbers import MISSING
+from closecall.model.samples import Test
+from closecall.model.scopes import Bounds, Covered
 
 Interval = tuple[float, float]
-NoFloor = Literal["no_results", "no_confidence", "too_few_labels", "out_of_reach"]
+NoFloor = Literal["no_results", "no_confidence", "too_few_labels", "out_of_reach", "not_covered", "fitted"]
+FloorStatus = Literal["proven", "by_hand", "stale", "broken"]
 RecheckStatus = Literal["holds", "broken", "undecided"]
+
+
+def floor_in_words(floor: float | None, status: FloorStatus | None) -> str:
+    return MISSING if floor is None or status is None else f"{floor:g}, {status.replace('_', ' ')}"
 
 
 class ReliabilityBin(Model):
@@ -30,12 +38,23 @@ class LabelFigures(Model):
     recall: float | None
 
 
+class OnLabelled(Model):
+    """Over every gold label, however its trace was chosen. It is no estimate."""
+
+    labelled: int
+    right: int
+
+
 class Report(Model):
     classifier: str
     version: int
     kind: Kind
     model: str | None
     dataset: str | None
+    summary: str
+    scope: Covered | None  # What the labels speak for.
+    uncovered: int
+    on_labelled: OnLabelled
 
     results: int
     errors: int
@@ -74,11 +93,11 @@ class Calibration(Model):
     scale: str  # What the floor applies to, in words.
 
     summary: str
+    scope: Covered | None  # What the labels speak for.
+    uncovered: int
     floor: float | None = None  # None when nothing can be promised.
     max_error: float | None  # The target, or the bound that a review budget reaches.
-    confidence: float  # Over all rounds.
-    rounds: int
-    provisional: bool
+    confidence: float
     coverage: float | None = None
     to_review: int | None = None
     reviews_per_week: float | None = None
@@ -87,6 +106,7 @@ class Calibration(Model):
 
     no_floor: NoFloor | None = None
     labels_needed: int | None = None  # How many more.
+    open_sample: int | None = None  # A sample that is under way, and would go on with this.
     lowest_error: float | None = None  # The least target that these labels can prove.
 
     labels_used: int
@@ -105,8 +125,34 @@ class Recheck(Model):
     floor: float
     max_error: float
     stale: str | None
+    overdue: list[int]  # Samples of a watch that were not labelled within their period.
+    scope: Covered | None
+    uncovered: int
     kept_labelled: int
     wrong: int
+    interval: Interval | None  # Of the error at or above the floor.
+
+
+class FloorInForce(Model):
+    classifier: str
+    floor: float | None = None
+    status: FloorStatus | None = None
+    summary: str
+    reason: str | None = None  # Why it is stale or broken.
+    scope: Covered | None = None  # What it was proven for.
+    by_label: dict[str, float | None] = {}
+    max_error: float | None = None
+    confidence: float | None = None
+    set_at: UtcTime | None = None
+
+
+class Proof(Model):
+    """Stored with a floor, so that it can be proven again from what is left."""
+
+    bounds: Bounds
+    test: Test
+    through: float
+    population: int
 
 
 class Overlap(Model):

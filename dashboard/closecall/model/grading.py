@@ -1,10 +1,8 @@
 """The counts that calibration works from. None of them grows with the number of results."""
 
 from datetime import date
-from typing import Any, NamedTuple
 
 from closecall.model.base import Model
-from closecall.model.catalog import Version
 
 # Probabilities are counted in (i / 30, (i + 1) / 30], which add up to both 10 and 15 equal bins.
 FINE_BINS = 30
@@ -13,24 +11,6 @@ FINE_BINS = 30
 # real part of it. An answer that is spread over many labels is unsure, but says nothing about a pair.
 SPLIT_TOGETHER = 0.75
 SPLIT_RUNNER_UP = 0.2
-
-
-class Grading(Model):
-    """Whose answers are graded: one version and resolved model, one answer for each trace."""
-
-    version: Version
-    model: str | None
-    dataset: str | None
-
-    @property
-    def values(self) -> dict[str, Any]:
-        """For a query's parameters."""
-        return {
-            "version": self.version.id,
-            "question": self.version.question,
-            "model": self.model,
-            "dataset": self.dataset,
-        }
 
 
 class ResultTally(Model):
@@ -52,24 +32,13 @@ class Kept(Model):
     wrong: int
 
 
-class FloorCell(NamedTuple):
-    label: str
-    step: int | None  # The highest floor passed, in hundredths. None with no confidence.
-    results: int
-    labelled: int
-    wrong: int
-
-
-class FloorCounts(Model):
+class ResultCounts(Model):
     tally: ResultTally
-    cells: list[FloorCell]
     per_day: dict[date, int]  # Only traces that came with a time.
-    targeted_labels: int
-    unlabelled_datasets: dict[str, int]  # Their answers, when datasets are pooled.
 
 
 class GradeCounts(Model):
-    """Answers that have a representative label."""
+    """The answers in a labelled start."""
 
     by_probability: list[tuple[int, int, int, float]]  # Fine bin, count, right, sum of probabilities.
     by_confidence: list[tuple[int, int]]  # Right and wrong at each confidence, lowest first.

@@ -51,6 +51,7 @@ class ImportOptions(Model):
     dry_run: bool = False
     replace: bool = False
     skip_bad: bool = False
+    random: bool = False
     not_random: bool = False
     expected_as_gold: bool = False
     day_first: bool | None = None  # None: the file's own dates must settle it.
@@ -90,6 +91,8 @@ class ImportOptions(Model):
     def _check(self) -> Self:
         for field in self.mapping.keys() - FIELDS.keys():
             raise ValueError(f"There is no field called {field!r}. The fields are: {', '.join(FIELDS)}.")
+        if self.random and self.not_random:
+            raise ValueError("The labels were either drawn at random or not. Say one of the two.")
         if self.score_range and not 0 < self.score_range[1] - self.score_range[0] < float("inf"):
             raise ValueError("A score range runs from its lowest value to its highest, such as 1:5.")
         return self

@@ -7,30 +7,11 @@ from typing import Literal, NamedTuple
 
 from closecall.model.base import Model
 
-# Where a paired trace's gold label comes from. `conflict`: the two questions have different ones.
-LabelSource = Literal["none", "representative", "sample", "targeted", "conflict"]
-
 
 class Cell(NamedTuple):
     a: str | None
     b: str | None
     traces: int
-
-
-class Graded(NamedTuple):
-    source: LabelSource
-    agreed: bool
-    a_right: bool
-    b_right: bool
-    label: str | None  # The gold label, where just one side is right.
-    traces: int
-
-
-class AtFloor(NamedTuple):
-    floor: int  # The highest that one side's answer meets, in hundredths.
-    source: LabelSource
-    traces: int
-    net_fixes: int  # Where only the other side is right, less where only this one is.
 
 
 class Repeats(Model):
@@ -56,11 +37,8 @@ class PairCounts(Model):
     a: Answers
     b: Answers
     mapping: dict[str, str]
-    trained_on: int  # Both answered, but one learned from the trace. These are in no count below.
+    trained_on: int  # Both answered, but a trained side cannot be graded there. These are in no cell.
     cells: list[Cell]
-    graded: list[Graded]
-    a_floors: list[AtFloor]
-    b_floors: list[AtFloor]
 
 
 class LabelSet(Model):
@@ -82,9 +60,3 @@ class PairedTrace(NamedTuple):
     a_trial: int
     b_trial: int
     of: int  # How many traces match.
-
-
-class Draw(NamedTuple):
-    keys: list[int]  # Shuffled.
-    unlabelled: int  # How many they were drawn from.
-    disagreements: int

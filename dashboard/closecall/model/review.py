@@ -9,7 +9,8 @@ from closecall.model.base import Model, UtcTime
 from closecall.model.filters import ResultFilter
 from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
 from closecall.model.results import StoredResult
-from closecall.model.traces import DEFAULT_DATASET, Message
+from closecall.model.samples import Sample
+from closecall.model.traces import Message
 
 MAX_NOTE_LENGTH = 10_000
 MAX_REVIEWER_LENGTH = 100
@@ -29,11 +30,13 @@ class NewReview(Model):
     """One person's label for one trace."""
 
     trace_id: Identifier
-    dataset: Identifier = DEFAULT_DATASET
+    dataset: Identifier | None = Field(default=None, description="Needed only if several hold this id.")
     question: Identifier
     reviewer: Reviewer
     label: LabelName | None = None
     new_label: bool = Field(default=False, description="Add the label if the question does not have it.")
+    skip: bool = Field(default=False, description="Instead of a label. In a sample, it leaves a hole.")
+    blind: bool = Field(default=False, description="No model's answer was in view. True with `sample`.")
     note: str | None = Field(default=None, max_length=MAX_NOTE_LENGTH)
     source: ReviewSource = Field(default="api", description="`settled` replaces every earlier review.")
     sample: RowNumber | None = Field(
@@ -48,7 +51,7 @@ class NewReview(Model):
     def _check(self) -> Self:
         if self.undo and self.request_id is None:
             raise ValueError("request_id: give the request_id of the review to take back")
-        if not self.undo and not (self.label or "").strip():
+        if not self.undo and not self.skip and not (self.label or "").strip():
             raise ValueError("label: give the label that is true of this trace")
         return self
 
@@ -70,11 +73,12 @@ class GivenLabel(Model):
     trace_id: str
     dataset: str
     question: str
-    label: str | None  # None: the reviewer withdrew their label.
+    label: str | None  # None: the reviewer skipped the trace, or withdrew their label.
     reviewer: str | None
     source: str
     blind: bool | None
-    representative: bool
+    picked: bool  # Imported as not random.
+    draw: str | None  # The random draw that it was part of, and what that was drawn from.
     note: str | None
     created_at: UtcTime
     stands: bool  # False once it is undone, or no longer counts anywhere.
@@ -89,7 +93,7 @@ class LabelOption(Model):
 
 class Queue(Model):
     kind: QueueKind
-    classifier: str  # KEY or KEY@2.
+    classifier: str  # KEY or KEY@2. A sample's own is used, whatever this says.
     dataset: str | None = None
     other: str | None = None  # For disagreements.
     sample: RowNumber | None = None
@@ -98,7 +102,7 @@ class Queue(Model):
 
     @property
     def blind(self) -> bool:
-        # A settlement may become a representative label, so it is made blind too.
+        # A settlement counts in estimates, so it is made blind too.
         return self.kind in ("sample", "conflicts")
 
 
@@ -107,6 +111,7 @@ class QueueRequest(Model):
     reviewer: Reviewer
     held: list[RowNumber] = []  # Traces that the browser already has, the one on screen first.
     passed: list[RowNumber] = []  # Traces that were labelled or skipped in this sitting.
+    revisit: bool = False  # Also those that were skipped before, or that this reviewer has labelled.
 
 
 class QueueCount(Model):
@@ -132,5 +137,5 @@ class QueueBatch(Model):
     cards: list[Card]  # For those of them that the browser does not hold.
     labels: list[LabelOption]
     count: QueueCount
-    conflicts: int  # In a sample, members that wait to be settled.
-    complete: bool  # A sample has all its labels.
+    sample: Sample | None = None
+    conflicts: int = 0  # Those of the sample's holes that wait to be settled. The rest were skipped.

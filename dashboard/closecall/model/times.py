@@ -12,6 +12,7 @@ from closecall.model.errors import InputError
 _UNITS = {
     name: unit
     for names, unit in {
+        "s sec second": relativedelta(seconds=1),
         "m min minute": relativedelta(minutes=1),
         "h hr hour": relativedelta(hours=1),
         "d day": relativedelta(days=1),
@@ -34,6 +35,13 @@ def parse_duration(text: str) -> timedelta:
     except (KeyError, ValueError, OverflowError):
         pass
     raise InputError(f"{text} is not a length of time. Write it like 30min, 12h, 7d, 2w, 6mo or 1y.")
+
+
+def written_duration(seconds: float) -> str:
+    units = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+    return next(
+        f"{round(seconds) // size}{unit}" for unit, size in units.items() if round(seconds) % size == 0
+    )
 
 
 def parse_moment(written: str | datetime) -> datetime:

@@ -16,6 +16,7 @@ _JOBS = [
     ("closecall.workflows.runs.live", "classify_new_traces", 2),
     ("closecall.workflows.monitoring.alerts", "check_alerts", 10),
     ("closecall.workflows.links.repeating", "pull_due_links", 10),
+    ("closecall.workflows.samples.watch", "start_due_periods", 30),
 ]
 
 

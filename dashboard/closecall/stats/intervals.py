@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 Counts = NDArray[np.int64]
 Reals = NDArray[np.float64]
 
+LEVEL = 0.05
 
-def wilson(successes: int, n: int, confidence: float = 0.95) -> tuple[float, float] | None:
+
+def wilson(successes: float, n: int, confidence: float = 0.95) -> tuple[float, float] | None:
     """The two-sided Wilson score interval, or None when there is nothing to count."""
     if n == 0:
         return None
@@ -32,3 +34,14 @@ def upper_bound(wrong: int, n: int, level: float) -> float:
 
 def lower_bound(wrong: int, n: int, level: float) -> float:
     return 1 - upper_bound(n - wrong, n, level)
+
+
+def share_interval(hits: int, n: int, holes: int = 0, texts: int | None = None) -> tuple[float, float] | None:
+    """A Wilson interval whose ends count the holes each way. Copies of one text are worth one label."""
+    total = n + holes
+    if not total:
+        return None
+    worth = min(total, texts or total)
+    low, high = (wilson(count * worth / total, worth) for count in (hits, hits + holes))
+    assert low and high
+    return low[0], high[1]

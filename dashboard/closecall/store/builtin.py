@@ -8,11 +8,9 @@ from closecall.model.definitions import Definition
 from closecall.store.classifiers.catalog import publish
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.samples.order import HELD_OUT
 from closecall.store.selection import check_dataset, sureness_column
 
-# A third of all traces, the same third for every version, is never learned from. It goes by the
-# text, so that two copies of one trace fall on one side.
-_HELD_OUT = "md5_number(concat(t.input, t.output, t.messages)) % 3 = 0"
 _IN_SCOPE = "($dataset IS NULL OR t.dataset = $dataset)"
 
 # More examples barely move a label's mean, and more held-out labels barely change the verdict.
@@ -95,15 +93,15 @@ def training_split(
             QUALIFY row_number() OVER (PARTITION BY label ORDER BY hash(trace)) <= {_CANDIDATES_PER_LABEL}
         )
         JOIN traces t ON t.key = trace JOIN labels ON labels.id = label
-        WHERE NOT {_HELD_OUT} ORDER BY trace
+        WHERE NOT {HELD_OUT} ORDER BY trace
         """,
         **values,
     )
     held_out = sql.rows(
         f"""
         SELECT trace, labels.name FROM ({gold}) JOIN traces t ON t.key = trace JOIN labels ON labels.id = label
-        WHERE t.has_text AND {_IN_SCOPE} AND {_HELD_OUT}
-          AND trace NOT IN (SELECT trace FROM training_traces WHERE version IN ($student, $teacher))
+        WHERE t.has_text AND {_IN_SCOPE} AND {HELD_OUT}
+          AND t.text_hash NOT IN (SELECT text_hash FROM learned_texts WHERE version IN ($student, $teacher))
         ORDER BY hash(trace) LIMIT {_MOST_HELD_OUT}
         """,
         **values,
@@ -120,21 +118,28 @@ def publish_trained(
     learned_from: list[int],
     teacher_id: int | None,
 ) -> Version:
-    """A trained teacher passes on what it learned, so its training traces become the new version's too."""
+    """A trained teacher passes on what it learned, so the texts that it learned become the new version's too."""
     version = publish(sql, definition, details=details, labels_inferred=labels_inferred)
+    record_learned(sql, version.id, learned_from, teacher_id)
+    return version
+
+
+def record_learned(sql: Sql, version: int, traces: list[int], teacher: int | None = None) -> None:
     sql.run(
         """
-        INSERT INTO training_traces
-        SELECT $version, trace FROM (
-            (SELECT unnest($traces::BIGINT[]) AS trace UNION SELECT trace FROM training_traces WHERE version = $teacher)
-            EXCEPT SELECT trace FROM training_traces WHERE version = $version
+        INSERT INTO learned_texts
+        SELECT $version, text_hash FROM (
+            (
+                SELECT text_hash FROM traces WHERE key IN (SELECT unnest($traces::BIGINT[]))
+                UNION SELECT text_hash FROM learned_texts WHERE version = $teacher
+            )
+            EXCEPT SELECT text_hash FROM learned_texts WHERE version = $version
         )
         """,
-        version=version.id,
-        traces=learned_from,
-        teacher=teacher_id or 0,
+        version=version,
+        traces=traces,
+        teacher=teacher or 0,
     )
-    return version
 
 
 @writes

@@ -6,10 +6,12 @@ from typing import Any
 
 from closecall.model.catalog import Version
 from closecall.model.errors import NotFoundError
-from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter
+from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter, metadata_pointer
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
+from closecall.model.scopes import Graded
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.store.engine.sql import Sql, reads
+from closecall.store.samples.order import Values, answers, exact, placed
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 
@@ -77,9 +79,9 @@ def split_between(version: Version, pair: tuple[str, str]) -> str:
         AND {first} + {second} >= {SPLIT_TOGETHER})"""
 
 
-def metadata_pointer(key: str) -> str:
-    """The JSON pointer of a top-level key, for `t.metadata ->> $pointer`."""
-    return "/" + key.replace("~", "~0").replace("/", "~1")
+def step_of(sureness: str) -> str:
+    """The highest floor, in hundredths, that a confidence meets. Files hold 0.8099999999999999 for 0.81."""
+    return f"floor({sureness} * 100 + 1e-7)::INTEGER"
 
 
 def trace_conditions(sql: Sql, wanted: TraceFilter) -> tuple[list[str], dict[str, Any]]:
@@ -143,6 +145,8 @@ def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | Non
     selection = Selection(versions, f"coalesce({tag}, false)", conditions, values, needs_traces)
     _filter_answers(selection, wanted)
     _filter_gold(selection, wanted)
+    if wanted.graded is not None and len(versions) == 1:
+        _filter_graded(sql, selection, Graded.parse_json(wanted.graded))
     return selection
 
 
@@ -196,7 +200,6 @@ def sureness_column(version: Version) -> str:
 
 def _filter_gold(selection: Selection, wanted: ResultFilter) -> None:
     chosen = "(SELECT current_id FROM current_labels WHERE id = r.choice)"
-    selection.gold_view = "representative_gold" if wanted.representative else "gold"
     if wanted.gold is not None:
         verdicts = {"right": f"g.label = {chosen}", "wrong": f"g.label <> {chosen}"}
         selection.conditions.append(verdicts.get(wanted.gold, "g.label IS NULL"))
@@ -204,3 +207,15 @@ def _filter_gold(selection: Selection, wanted: ResultFilter) -> None:
         selection.conditions.append("g.label IN (SELECT id FROM labels WHERE name = $gold_label)")
         selection.values["gold_label"] = wanted.gold_label
     selection.needs_gold = wanted.gold is not None or wanted.gold_label is not None
+
+
+def _filter_graded(sql: Sql, selection: Selection, graded: Graded) -> None:
+    values, bounds = Values(), graded.bounds
+    rows = answers(sql, selection.versions[0], graded.model, bounds, values)
+    reached = (
+        f"SELECT trace FROM ({placed(rows, bounds)}) "
+        f"WHERE place >= {exact(bounds.after)} AND place < {exact(graded.through)}"
+    )
+    selection.conditions.append(f"(r.trace, r.trial) IN (SELECT trace, trial FROM ({rows}))")
+    selection.gold_view = f"(FROM blind_labels WHERE label IS NOT NULL AND trace IN ({reached}))"
+    selection.values |= values

@@ -7,7 +7,7 @@ from closecall.importers.names import squeezed
 from closecall.importers.tables.table import Place, spelled
 from closecall.model.imports import FIELDS
 
-Export = Literal["results", "labels", "traces"]
+Export = Literal["results", "labels", "sheet", "traces"]
 
 TEXT_FIELDS = ("input", "output", "messages")
 LABEL_FIELDS = ("choice", "gold", "expected")
@@ -19,7 +19,11 @@ EXPORTS: dict[Export, tuple[str, str]] = {
         "dataset timestamp kind trial model choice expected probabilities probability_source confidence"
         " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold",
     ),
-    "labels": ("trace_id question label reviewer source blind representative", "dataset note created_at"),
+    "labels": (
+        "trace_id question label reviewer source blind",
+        "dataset note created_at picked draw representative",
+    ),
+    "sheet": ("trace_id question sample label", "dataset reviewer note input"),
     "traces": ("id timestamp input output messages metadata", "dataset duration_ms"),
 }
 

@@ -80,6 +80,9 @@ class RowReader:
         gold = pc.coalesce(answers.gold, answers.expected) if options.expected_as_gold else answers.gold
         labelled = given(gold) | given(columns.text("reviewer"))  # A review with no label withdraws one.
 
+        if layout.export == "sheet":  # Its text is only for reading, and an empty label is still to come.
+            has_text, labelled = np.zeros(len(columns), bool), given(gold)
+
         ids = columns.label("id", MAX_ID_LENGTH)
         if ids.null_count:
             nameless = ~given(ids) & ~has_text
@@ -104,7 +107,7 @@ class RowReader:
                 ~has_text & ~labelled & ~given(columns.text("id")), "The row has no id and no text."
             )
         is_trace = has_text | given(trace["timestamp"]) | given(trace["metadata"])
-        if layout.has(*TEXT_FIELDS) and not result:
+        if layout.has(*TEXT_FIELDS) and not result and layout.export != "sheet":
             is_trace = np.ones(len(columns), bool)
         label = {"label": gold, "question": questions, "classifier": keys} | self._provenance(columns)
         result |= {"classifier": keys, "question": questions, "kind": kinds}
@@ -172,12 +175,13 @@ class RowReader:
         return self._ids.fill(ids, content, messages, series)
 
     def _provenance(self, columns: Columns) -> dict[str, Any]:
-        random = pc.and_(pc.fill_null(columns.flag("representative"), True), not self._options.not_random)
         if self._layout.export == "results":
-            return {"representative": random, "source": pa.repeat("export", len(columns))}
-        text = {name: columns.text(name) for name in ("reviewer", "source", "note")}
+            return {"source": pa.repeat("export", len(columns))}
+        text = {name: columns.text(name) for name in ("reviewer", "source", "note", "draw")}
+        if self._layout.export == "sheet":
+            return text | {"sample": columns.count("sample").cast(pa.int64()), "text": columns.text("input")}
         return text | {
-            "representative": random,
+            "picked": pc.coalesce(columns.flag("picked"), pc.invert(columns.flag("representative"))),
             "blind": columns.flag("blind"),
             "created_at": columns.time("created_at"),
         }

@@ -25,7 +25,7 @@ def _read_root_cause(line: int, record: Record, dataset: str) -> list[Found]:
         if failure.id("failureid") == cause:
             mode = failure.text("failurecategory")
             # Only failed runs were labelled, so they are no random sample of the traffic.
-            columns = {"question": FAILURE_MODE_QUESTION, "representative": False}
+            columns = {"question": FAILURE_MODE_QUESTION, "picked": True}
             return [gold_label(line, dataset, trajectory, mode, **columns)]
     raise InputError("root_cause.failure_id names none of the record's failures")
 

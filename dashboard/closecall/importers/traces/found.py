@@ -94,7 +94,7 @@ def reason_for(fault: Exception) -> str:
 
 def gold_label(line: int, dataset: str, trace_id: str, label: str, **columns: Any) -> Found:
     row = {"line": line, "dataset": dataset, "trace_id": checked_id(trace_id), "label": checked_label(label)}
-    return Found(line, label=row | {"representative": True} | columns)
+    return Found(line, label=row | columns)
 
 
 def checked_id(trace_id: str | None) -> str:

@@ -100,7 +100,7 @@ def results_of(given: list[Score], dataset: str) -> Iterator[Found]:
 
 def _label(score: Score, dataset: str) -> list[Found]:
     label = str(score.value).lower() if isinstance(score.value, bool) else str(score.value)
-    columns: dict[str, Any] = {"question": key_from(score.name), "representative": False}
+    columns: dict[str, Any] = {"question": key_from(score.name), "picked": True}
     if score.reviewer:
         columns |= {"reviewer": score.reviewer, "created_at": score.time, "note": score.columns.get("reason")}
     return [gold_label(score.line, dataset, checked_id(score.trace_id), label, **columns)]

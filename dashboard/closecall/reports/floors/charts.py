@@ -9,9 +9,9 @@ from closecall.model.filters import HISTOGRAM_BINS
 from closecall.model.floors import ReliabilityBin
 from closecall.model.numbers import counted, percent
 from closecall.model.palette import ACCENT, NEUTRAL, WARNING
-from closecall.stats.floors import FIRST_LEVEL, GRID
-from closecall.stats.intervals import lower_bound, upper_bound, wilson
-from closecall.workflows.floors.evidence import Evidence
+from closecall.stats.floors import GRID
+from closecall.stats.intervals import LEVEL, lower_bound, upper_bound, wilson
+from closecall.workflows.floors.evidence import Floors
 from closecall.workflows.floors.wording import exact_percent, rate_with_interval, wrong_with_bound
 
 _BAND = "rgba(59, 111, 224, 0.2)"
@@ -24,15 +24,15 @@ _FRAME: dict[str, Any] = {
 }
 
 
-def error_against_coverage(evidence: Evidence, step: int | None, target: float | None) -> go.Figure:
+def error_against_coverage(floors: Floors, step: int | None, target: float | None) -> go.Figure:
     """A point's `customdata` is its floor in hundredths."""
-    results, labelled, wrong = (curve.tolist() for curve in evidence.curves)
+    results, labelled, wrong = (curve.tolist() for curve in floors.curves)
     # Of floors that keep the same results, the highest stands for them all.
     steps = [s for s in range(len(GRID)) if labelled[s] and (s == 100 or results[s] > results[s + 1])]
-    coverage = [results[s] / evidence.graded for s in steps]
+    coverage = [results[s] / floors.ground.population for s in steps]
     errors = [wrong[s] / labelled[s] for s in steps]
-    lows = [lower_bound(wrong[s], labelled[s], FIRST_LEVEL) for s in steps]
-    highs = [upper_bound(wrong[s], labelled[s], FIRST_LEVEL) for s in steps]
+    lows = [lower_bound(wrong[s], labelled[s], LEVEL) for s in steps]
+    highs = [upper_bound(wrong[s], labelled[s], LEVEL) for s in steps]
     figure = go.Figure(layout=_FRAME)
     figure.add_scatter(
         x=coverage + coverage[::-1],
@@ -65,7 +65,7 @@ def error_against_coverage(evidence: Evidence, step: int | None, target: float |
         figure.add_scatter(x=[0, 1], y=[target] * 2, name=name, mode="lines", line=_GUIDE, hoverinfo="skip")
     if step is not None and labelled[step]:
         figure.add_scatter(
-            x=[results[step] / evidence.graded],
+            x=[results[step] / floors.ground.population],
             y=[wrong[step] / labelled[step]],
             name=f"Floor {GRID[step]:g}",
             mode="markers",
@@ -80,9 +80,9 @@ def error_against_coverage(evidence: Evidence, step: int | None, target: float |
     )
 
 
-def right_against_wrong(evidence: Evidence, step: int | None) -> go.Figure:
+def right_against_wrong(floors: Floors, step: int | None) -> go.Figure:
     """Each group's own spread, so that a few wrong answers show. `customdata` is the bin and the group."""
-    results, labelled, wrong = evidence.curves
+    results, labelled, wrong = floors.spread
     groups = [("Right", labelled - wrong, ACCENT), ("Wrong", wrong, WARNING)]
     figure = go.Figure(layout=_FRAME)
     width = 1 / HISTOGRAM_BINS
@@ -104,7 +104,7 @@ def right_against_wrong(evidence: Evidence, step: int | None) -> go.Figure:
     if step is not None:
         line = {"type": "line", "x0": GRID[step], "x1": GRID[step], "y0": 0, "y1": 1, "yref": "paper"}
         figure.add_shape(line | {"line": _GUIDE, "name": f"Floor {GRID[step]:g}", "showlegend": True})
-    scale = "Probability of the likelier side" if evidence.version.kind == "noul" else "Confidence"
+    scale = "Probability of the likelier side" if floors.evidence.version.kind == "noul" else "Confidence"
     return figure.update_layout(
         barmode="group",
         bargap=0.15,

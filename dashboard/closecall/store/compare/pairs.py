@@ -1,14 +1,15 @@
 """Pairs two versions' answers by trace, and lists the pairs."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from closecall.model.catalog import Version
-from closecall.model.pairs import Draw, LabelSet, PairedTrace, PairFilter
+from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
+from closecall.model.scopes import Bounds
 from closecall.store.compare.label_maps import checked_label_map, label_map
-from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.selection import check_dataset, sureness_column
+from closecall.store.samples.order import Values, inside, unlearned
+from closecall.store.selection import sureness_column
 
 SideName = Literal["a", "b"]
 
@@ -29,10 +30,8 @@ class Pairing:
     """
 
     def __init__(
-        self, sql: Sql, a: Version, b: Version, dataset: str | None, mapping: Mapping[str, str] | None = None
+        self, sql: Sql, a: Version, b: Version, bounds: Bounds, mapping: Mapping[str, str] | None = None
     ) -> None:
-        if dataset is not None:
-            check_dataset(sql, dataset)
         self.versions: dict[SideName, Version] = {"a": a, "b": b}
         self.mapping = label_map(sql, a, b) if mapping is None else checked_label_map(sql, a, b, mapping)
         labels = sql.rows(
@@ -41,14 +40,14 @@ class Pairing:
         read_as = {label: self.mapping.get(name, name) for label, name in labels}
         self.names: list[str | None] = [None, *sorted(set(read_as.values()))]
         self.codes = {name: code for code, name in enumerate(self.names)}
-        self.values: dict[str, Any] = {
-            "pair_ids": list(read_as),
-            "pair_codes": [self.codes[name] for name in read_as.values()],
-            "pair_dataset": dataset,
-            "a_question": a.question,
-            "b_question": b.question,
-        }
-        self._dataset = dataset
+        self.values = Values(
+            pair_ids=list(read_as),
+            pair_codes=[self.codes[name] for name in read_as.values()],
+            a_question=a.question,
+            b_question=b.question,
+        )
+        self._inside = {side: inside(bounds, version, self.values) for side, version in self.versions.items()}
+        self._unlearned = f"{unlearned(a, self.values)} AND {unlearned(b, self.values)}"
         ((low, high),) = sql.rows(
             f"SELECT coalesce(min(trace), 0), coalesce(max(trace), 0) FROM results WHERE version = {a.id:d}"
         )
@@ -69,17 +68,14 @@ class Pairing:
 
     def results(self, side: SideName) -> str:
         """`FROM results r WHERE ...`, which may be followed by `AND`."""
-        rows = f"FROM results r WHERE r.version = {self.versions[side].id:d}"
-        if self._dataset is None:
-            return rows
-        return f"{rows} AND r.trace_dataset = $pair_dataset"
+        return f"FROM results r WHERE r.version = {self.versions[side].id:d} AND {self._inside[side]}"
 
     def trials(self, side: SideName) -> str:
-        """A query for (trace, trial, label, sure): every answer of one side."""
+        """A query for (trace, trial, label, sure), and the trace's columns: every answer of one side."""
         return f"""
-            SELECT trace, trial, coalesce(code, {SKIPPED}) AS label, sure
+            SELECT * EXCLUDE (id, code), coalesce(code, {SKIPPED}) AS label
             FROM (
-                SELECT trace, trial, if(outcome = 'skipped', NULL, choice) AS id,
+                SELECT trace, trial, if(outcome = 'skipped', NULL, choice) AS id, COLUMNS('^trace_'), created_at,
                        {sureness_column(self.versions[side])} AS sure
                 {self.results(side)} AND {IS_ANSWER}
             ) LEFT JOIN {self.codes_table} USING (id)
@@ -89,26 +85,27 @@ class Pairing:
         """The same, with one row for each trace."""
         if not self.has_trials(side):
             return self.trials(side)
-        return f"""
-            SELECT trace, min(trial) AS trial, arg_min(label, trial) AS label, arg_min_null(sure, trial) AS sure
-            FROM ({self.trials(side)}) GROUP BY trace
-        """
+        return (
+            f"SELECT trace, arg_min_null(COLUMNS(* EXCLUDE (trace)), trial) FROM ({self.trials(side)}) "
+            "GROUP BY trace"
+        )
 
     @property
-    def training(self) -> str:
-        ids = ", ".join(f"{version.id:d}" for version in self.versions.values())
-        return f"SELECT trace FROM training_traces WHERE version IN ({ids})"
+    def both(self) -> str:
+        """A query for the traces that both answered."""
+        joined = f"""
+            SELECT a.* EXCLUDE (label, sure, trial), a.label AS a_label, b.label AS b_label, a.sure AS a_sure,
+                   b.sure AS b_sure, a.trial AS a_trial, b.trial AS b_trial
+            FROM ({self.answers("a")}) a JOIN ({self.answers("b")}) b USING (trace)
+        """
+        return " UNION ALL ".join(
+            f"{joined} WHERE trace >= {key} AND trace < {key + self._keys.step}" for key in self._keys
+        )
 
     @property
     def pairs(self) -> str:
-        """A query for the traces that both answered and neither learned from."""
-        joined = f"""
-            SELECT trace, a.label AS a_label, b.label AS b_label, a.sure AS a_sure, b.sure AS b_sure,
-                   a.trial AS a_trial, b.trial AS b_trial
-            FROM ({self.answers("a")}) a JOIN ({self.answers("b")}) b USING (trace)
-        """
-        slices = (f"{joined} WHERE trace >= {key} AND trace < {key + self._keys.step}" for key in self._keys)
-        return f"FROM ({' UNION ALL '.join(slices)}) ANTI JOIN ({self.training}) USING (trace)"
+        """Those of them on which a trained side can be graded."""
+        return f"FROM ({self.both}) r WHERE {self._unlearned}"
 
     def matching(self, wanted: PairFilter) -> str:
         conditions = [self._among("a_label", wanted.a), self._among("b_label", wanted.b)]
@@ -134,10 +131,10 @@ class Pairing:
 
 @reads
 def paired_traces(
-    sql: Sql, a: Version, b: Version, dataset: str | None, wanted: PairFilter, limit: int, offset: int = 0
+    sql: Sql, a: Version, b: Version, bounds: Bounds, wanted: PairFilter, limit: int, offset: int = 0
 ) -> list[PairedTrace]:
     """Disagreements before agreements, and the most confident first."""
-    pairing = Pairing(sql, a, b, dataset)
+    pairing = Pairing(sql, a, b, bounds)
     rows = sql.rows(
         f"""
         WITH matching AS MATERIALIZED ({pairing.matching(wanted)})
@@ -147,33 +144,3 @@ def paired_traces(
         **pairing.values,
     )
     return [PairedTrace(*row) for row in rows]
-
-
-@reads
-def pick_disagreements(
-    sql: Sql, a: Version, b: Version, dataset: str | None, size: int, samples: list[int]
-) -> Draw:
-    """At random, from those with neither a representative label nor a place in one of `samples`."""
-    pairing = Pairing(sql, a, b, dataset)
-    ((keys, unlabelled, disagreements),) = sql.rows(
-        f"""
-        WITH clashes AS MATERIALIZED (SELECT trace {pairing.disagreements}),
-        candidates AS MATERIALIZED (
-            FROM clashes
-            ANTI JOIN (FROM representative_gold WHERE question IN ($a_question, $b_question)) USING (trace)
-            ANTI JOIN (FROM sample_members WHERE {key_list("sample", samples)}) USING (trace)
-        )
-        SELECT (SELECT list(trace ORDER BY random()) FROM (FROM candidates ORDER BY random() LIMIT {size:d})),
-               (SELECT count(*) FROM candidates), (SELECT count(*) FROM clashes)
-        """,
-        **pairing.values,
-    )
-    return Draw(keys or [], unlabelled, disagreements)
-
-
-@reads
-def paired_datasets(sql: Sql, a: Version, b: Version) -> list[str]:
-    pairing = Pairing(sql, a, b, None)
-    return sql.column(
-        f"SELECT DISTINCT dataset FROM traces SEMI JOIN ({pairing.pairs}) ON trace = key", **pairing.values
-    )

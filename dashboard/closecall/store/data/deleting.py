@@ -14,8 +14,7 @@ BY_TRACE = (
     "results",
     "imported_labels",
     "reviews",
-    "sample_members",
-    "training_traces",
+    "draw_traces",
     "spans",
     "run_claims",
     "replaced_traces",
@@ -23,7 +22,7 @@ BY_TRACE = (
     "replaced_imported_labels",
     "replaced_reviews",
 )
-BY_VERSION = ("results", "replaced_results", "training_traces", "run_claims", "samples")
+BY_VERSION = ("results", "replaced_results", "learned_texts", "unfitted_versions", "run_claims", "samples")
 _BY_QUESTION = ("imported_labels", "reviews", "replaced_imported_labels", "replaced_reviews", "labels")
 # What an import has replaced counts, since its undo needs the version and the labels.
 _ALL_RESULTS = "(FROM results UNION ALL BY NAME FROM replaced_results)"
@@ -82,9 +81,9 @@ def drop_doomed(sql: Sql) -> None:
     for table in BY_TRACE:
         sql.run(f"DELETE FROM {table} WHERE trace IN (FROM doomed)")
     sql.run("DELETE FROM traces WHERE key IN (FROM doomed)")
-    # What is left of a random sample is still random among the traces that are left.
-    sql.run("UPDATE samples SET size = (SELECT count(*) FROM sample_members WHERE sample = samples.id)")
-    sql.run("DELETE FROM samples WHERE size = 0")
+    sql.run(
+        "DELETE FROM samples WHERE plan ->> '$.kind' = 'draw' AND id NOT IN (SELECT sample FROM draw_traces)"
+    )
 
 
 def tidy(sql: Sql, versions: list[int]) -> list[str]:
@@ -168,6 +167,7 @@ def delete_classifier(sql: Sql, key: str) -> Deletion:
 
 
 def _drop_classifier(sql: Sql, key: str) -> None:
+    sql.run("DELETE FROM samples WHERE question = $question", question=_own_question(sql, key))
     _drop_versions(sql, "SELECT id FROM versions WHERE classifier = $key", key=key)
     for table in ("floors", "deployments"):
         sql.run(f"DELETE FROM {table} WHERE classifier = $key", key=key)
@@ -179,7 +179,7 @@ def _drop_versions(sql: Sql, ids: str, **values: object) -> None:
     statements = [
         f"DELETE FROM samples WHERE other_version IN ({ids})",
         *(f"DELETE FROM {table} WHERE version IN ({ids})" for table in BY_VERSION),
-        "DELETE FROM sample_members WHERE sample NOT IN (SELECT id FROM samples)",
+        "DELETE FROM draw_traces WHERE sample NOT IN (SELECT id FROM samples)",
         f"DELETE FROM runs WHERE list_has_all((SELECT list(id) FROM versions WHERE id IN ({ids})), versions)",
         f"DELETE FROM versions WHERE id IN ({ids})",
     ]

@@ -7,6 +7,7 @@ from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError, Remedy
 from closecall.model.results import Answer
+from closecall.store.builtin import record_learned
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, reads, writes
@@ -42,17 +43,13 @@ def install_demo(
         else publish(sql, recording.definition, details=recording.details)
         for recording in recordings
     ]
-    load(sql, traces, no_results, labels)
+    load(sql, traces, no_results, labels, random=True)
     keys = dict(sql.rows("SELECT id, key FROM traces WHERE dataset = $name", name=DEMO_DATASET))
     for version, recording in zip(versions, recordings, strict=True):
         add_answers(
             sql, version, [Answered(keys[trace], answer) for trace, answer in recording.answers.items()]
         )
-        sql.run(
-            "INSERT INTO training_traces SELECT $version, unnest($traces::BIGINT[])",
-            version=version.id,
-            traces=[keys[trace] for trace in recording.learned_from],
-        )
+        record_learned(sql, version.id, [keys[trace] for trace in recording.learned_from])
     # Like imported results, these have nothing to run. Their versions still show what was asked.
     recorded = {r.definition.key for r in recordings if r.definition.engine != "local"} - taken
     sql.run(

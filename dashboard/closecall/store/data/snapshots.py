@@ -28,15 +28,16 @@ PARQUET_FILES = {
         )
         SELECT t.dataset, t.id AS trace_id, {TRACE_TIME} AS timestamp, v.classifier, v.number AS version,
                chosen.name AS choice, wanted.name AS expected, v.labels[:len(r.probabilities)] AS options,
-               r.* EXCLUDE (version, trace, choice, expected, run, trace_dataset, trace_time, trace_is_timed)
+               r.* EXCLUDE (version, trace, choice, expected, run, trace_dataset, trace_time, trace_is_timed,
+                            trace_place, trace_added)
         FROM results r JOIN traces t ON t.key = r.trace JOIN named_versions v ON v.id = r.version
         {_NAMED.format("chosen", "r.choice")} {_NAMED.format("wanted", "r.expected")}
     """,
     "gold": f"""
         SELECT t.dataset, t.id AS trace_id, g.question, named.name AS label,
-               coalesce(r.label = g.label, false) AS representative
+               coalesce(r.label = g.label, false) AS blind
         FROM gold g JOIN traces t ON t.key = g.trace {_NAMED.format("named", "g.label")}
-        LEFT JOIN representative_gold r ON r.trace = g.trace AND r.question = g.question
+        LEFT JOIN blind_labels r ON r.trace = g.trace AND r.question = g.question
     """,
     "reviews": f"""
         SELECT t.dataset, t.id AS trace_id, named.name AS label, r.* EXCLUDE (id, trace, label, request_id)
@@ -46,10 +47,8 @@ PARQUET_FILES = {
     "classifiers": "FROM classifiers",
     "versions": "SELECT classifier, number AS version, definition, model, labels_inferred, created_at FROM versions",
     "floors": "SELECT * EXCLUDE (id) FROM floors",
-    "samples": """
-        SELECT s.id AS sample, s.question, s.round, s.created_at, t.dataset, t.id AS trace_id
-        FROM samples s JOIN sample_members m ON m.sample = s.id JOIN traces t ON t.key = m.trace
-    """,
+    "samples": "SELECT id AS sample, question, watch, plan, closed_at, created_at FROM samples",
+    "draws": "SELECT sample, t.dataset, t.id AS trace_id, drawn FROM draw_traces JOIN traces t ON t.key = trace",
 }
 
 

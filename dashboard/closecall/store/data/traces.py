@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import Any
 
 from closecall.model.catalog import Dataset
-from closecall.model.filters import TraceFilter
+from closecall.model.filters import TraceFilter, metadata_pointer
 from closecall.model.traces import StoredTrace
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.selection import TRACE_TIME, metadata_pointer, trace_conditions
+from closecall.store.selection import TRACE_TIME, trace_conditions
 
 PREVIEW = "left(coalesce(input, output), 240)"
 
@@ -40,12 +40,18 @@ def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
     )
 
 
+def with_hashes(rows: str) -> str:
+    """A query for new rows of `traces`, with the two columns that follow from the others."""
+    given = "COLUMNS(lambda name: name NOT IN ('place', 'text_hash'))"
+    return f"SELECT {given}, place_of(id) AS place, text_hash_of(input, output, messages) AS text_hash FROM ({rows})"
+
+
 def replace_traces(sql: Sql, staged: str, rows: str) -> None:
     """Put `rows`, a query on the table `staged`, in the place of any traces with its keys."""
     differs = "new.timestamp IS DISTINCT FROM traces.timestamp"
     retimed = sql.value(f"SELECT count(*) FROM {staged} new JOIN traces USING (key) WHERE {differs}")
     sql.run(f"DELETE FROM traces USING {staged} WHERE traces.key = {staged}.key")
-    sql.run(f"INSERT INTO traces BY NAME {rows} ORDER BY key")
+    sql.run(f"INSERT INTO traces BY NAME {with_hashes(rows)} ORDER BY key")
     if retimed:
         sql.run(
             f"""

@@ -1,110 +1,83 @@
-"""Counts for calibration. Estimates read `representative_gold`, and never the traces a version learned from."""
-
-from datetime import datetime
+"""Counts for calibration, beside those of a survey."""
 
 from closecall.model.catalog import Version
 from closecall.model.grading import (
     FINE_BINS,
     DistributionScores,
-    FloorCell,
-    FloorCounts,
     GradeCounts,
-    Grading,
     Kept,
+    ResultCounts,
     ResultTally,
 )
+from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.selection import check_dataset, claim_bin_of, sureness_column
-
-_ANSWERED = "choice IS NOT NULL AND outcome NOT IN ('error', 'skipped')"
-_TRAINED_ON = "r.trace IN (SELECT trace FROM training_traces WHERE version = $version)"
-
-_LABELLED_BY_THEN = """
-    SELECT trace FROM imported_labels WHERE question = $question AND representative AND created_at <= $since
-    UNION ALL
-    SELECT trace FROM kept_reviews WHERE question = $question AND representative AND created_at <= $since
-"""
-
-# Rounding finds the nearest floor, and comparing doubles then decides exactly as the tag does.
-_STEP = "(round(sureness * 100) - (sureness < round(sureness * 100) / 100)::INTEGER)::INTEGER"
+from closecall.store.samples.order import ANSWERED, Values, exact, has_trials, inside, unlearned
+from closecall.store.samples.units import Units
+from closecall.store.selection import claim_bin_of
 
 
 @reads
-def resolved_models(sql: Sql, version: Version, dataset: str | None = None) -> list[str | None]:
+def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | None]:
     """The models that answered for this version, the one that answered last first."""
-    if dataset is not None:
-        check_dataset(sql, dataset)
+    values = Values()
     return sql.column(
         f"""
-        SELECT model FROM {_results(dataset)} AND {_ANSWERED}
+        SELECT model FROM {_results(version, bounds, values)} AND {ANSWERED}
         GROUP BY model ORDER BY max(created_at) DESC, max(trace) DESC
         """,
-        version=version.id,
-        dataset=dataset,
+        **values,
     )
 
 
 @reads
-def count_by_floor(sql: Sql, grading: Grading) -> FloorCounts:
-    values = grading.values
-    names = label_names(sql)
-    cells = sql.rows(
-        f"""
-        SELECT choice, {_STEP} AS step, count(*), count(gold), coalesce(count_if(choice <> gold), 0)
-        FROM {_graded(sql, grading)} GROUP BY ALL ORDER BY ALL
-        """,
-        **values,
-    )
-    traces = "count(DISTINCT trace)" if _has_trials(sql, grading) else "count(*)"
-    days = sql.rows(
-        f"SELECT trace_time::DATE, {traces} FROM {_results(grading.dataset)} AND trace_is_timed GROUP BY ALL",
-        **values,
-    )
-    targeted = sql.value(
-        f"""
-        SELECT count(DISTINCT trace) FROM (
-            SELECT trace FROM standing_reviews('all') WHERE question = $question AND NOT representative
-            UNION ALL
-            SELECT trace FROM imported_labels
-            WHERE question = $question AND NOT representative AND NOT superseded
+def answered_datasets(sql: Sql, version: Version) -> list[str]:
+    return sql.column(f"SELECT DISTINCT trace_dataset FROM results WHERE version = {version.id:d} ORDER BY 1")
+
+
+@reads
+def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds, graded: int) -> ResultCounts:
+    values = Values(model=model)
+    results = _results(version, bounds, values)
+    fates = dict(
+        sql.rows(
+            f"""
+            SELECT CASE
+                WHEN outcome = 'error' THEN 'errors'
+                WHEN outcome = 'skipped' THEN 'skipped'
+                WHEN choice IS NULL THEN 'scores_only'
+                WHEN model IS DISTINCT FROM $model THEN 'other_models'
+                WHEN NOT {unlearned(version, values)} THEN 'trained_on'
+                ELSE 'repeats' END, count(*)
+            FROM {results} GROUP BY ALL
+            """,
+            **values,
         )
-        WHERE trace IN (SELECT trace FROM {_results(grading.dataset)})
-        """,
-        **values,
     )
-    named = [FloorCell(names[choice], *counts) for choice, *counts in cells]
-    return FloorCounts(
-        tally=_tally(sql, grading, graded=sum(cell.results for cell in named)),
-        cells=named,
-        per_day=dict(days),
-        targeted_labels=targeted,
-        unlabelled_datasets=_unlabelled_datasets(sql, grading),
+    totals = {"results": sum(fates.values()), "graded": graded, "repeats": fates.get("repeats", 0) - graded}
+    traces = "count(DISTINCT trace)" if has_trials(sql, version) else "count(*)"
+    days = sql.rows(
+        f"SELECT trace_time::DATE, {traces} FROM {results} AND trace_is_timed GROUP BY ALL", **values
     )
+    return ResultCounts(tally=ResultTally(**fates | totals), per_day=dict(days))
 
 
 @reads
-def count_kept(sql: Sql, grading: Grading, floor: float | None, since: datetime | None = None) -> Kept:
-    """Answers at or above any floor. With `since`, only those that could not yet be graded then."""
-    conditions = ["true"]
-    if floor is not None:
-        conditions.append("sureness >= $floor")
-    if since is not None:
-        conditions.append(f"(created_at > $since OR trace NOT IN ({_LABELLED_BY_THEN}))")
-    (row,) = sql.records(
-        f"""
-        SELECT count(*) AS results, count(gold) AS labelled, count(*) FILTER (choice <> gold) AS wrong
-        FROM {_graded(sql, grading)} WHERE {" AND ".join(conditions)}
-        """,
-        floor=floor,
-        since=since,
-        **grading.values,
+def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through: float) -> Kept:
+    """At any floor, on the grid or not. Labels are read up to the place `through`."""
+    units = Units(sql, subject, bounds)
+    keeps = f"sureness >= {exact(floor)} - 1e-9"
+    ((labelled, wrong),) = sql.rows(
+        f"SELECT count(*), count(*) FILTER (choice <> gold) {_graded(units, through)} AND {keeps}",
+        **units.values,
     )
-    return Kept(**row)
+    results = sql.value(f"SELECT count(*) FROM ({units.all}) WHERE {keeps}", **units.values)
+    return Kept(results=results, labelled=labelled, wrong=wrong)
 
 
 @reads
-def count_grades(sql: Sql, grading: Grading) -> GradeCounts:
+def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> GradeCounts:
+    units = Units(sql, subject, bounds)
     rows = sql.records(
         f"""
         SELECT bin, rank, gold, count(*) AS answers, count_if(is_right)::BIGINT AS hits, sum(claim) AS claimed,
@@ -114,11 +87,11 @@ def count_grades(sql: Sql, grading: Grading) -> GradeCounts:
                    coalesce(top_probability, sureness) AS claim,
                    {claim_bin_of("claim", FINE_BINS)} AS bin,
                    round(sureness * 10000)::INTEGER AS rank
-            FROM {_graded(sql, grading)} WHERE gold IS NOT NULL
+            {_graded(units, through)}
         )
         GROUP BY GROUPING SETS (bin, rank, gold) ORDER BY bin, rank
         """,
-        **grading.values,
+        **units.values,
     )
     names = label_names(sql)
     binned, ranked, by_gold = ([row for row in rows if row[by] is not None] for by in ("bin", "rank", "gold"))
@@ -132,7 +105,7 @@ def count_grades(sql: Sql, grading: Grading) -> GradeCounts:
 
 
 @reads
-def score_distributions(sql: Sql, grading: Grading) -> DistributionScores:
+def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> DistributionScores:
     """Undefined unless every labelled answer has its whole distribution, over labels that are not merged."""
     order = sql.column(
         """
@@ -141,8 +114,9 @@ def score_distributions(sql: Sql, grading: Grading) -> DistributionScores:
             FROM versions WHERE id = $version
         ) JOIN current_labels USING (id) ORDER BY place
         """,
-        **grading.values,
+        version=subject.versions[0].id,
     )
+    units = Units(sql, subject, bounds)
     ((whole, brier, log_loss),) = sql.rows(
         f"""
         SELECT bool_and(coalesce(list_sum(probabilities), 0) >= 0.98),
@@ -150,69 +124,20 @@ def score_distributions(sql: Sql, grading: Grading) -> DistributionScores:
                avg(-ln(greatest(of_gold, 1e-6)))
         FROM (
             SELECT probabilities, coalesce(probabilities[list_position($order::INTEGER[], gold)], 0) AS of_gold
-            FROM {_graded(sql, grading)} WHERE gold IS NOT NULL
+            {_graded(units, through)}
         )
         """,
         order=order,
-        **grading.values,
+        **units.values,
     )
     defined = whole and len(set(order)) == len(order)
     return DistributionScores(full_brier=brier if defined else None, log_loss=log_loss if defined else None)
 
 
-def answers(sql: Sql, grading: Grading) -> str:
-    """`FROM`-ready: the results `r` that are graded. Of repeated trials, the first that gave a label."""
-    rows = f"""{_results(grading.dataset)} AND {_ANSWERED}
-               AND model IS NOT DISTINCT FROM $model AND NOT {_TRAINED_ON}"""
-    if not _has_trials(sql, grading):
-        return f"(FROM {rows}) r"
-    return f"(FROM {rows} AND (trace, trial) IN (SELECT trace, min(trial) FROM {rows} GROUP BY trace)) r"
+def _results(version: Version, bounds: Bounds, values: Values) -> str:
+    return f"results r WHERE version = {version.id:d} AND {inside(bounds, version, values)}"
 
 
-def _has_trials(sql: Sql, grading: Grading) -> bool:
-    return bool(sql.value(f"SELECT min(trial) < max(trial) FROM {_results(None)}", **grading.values))
-
-
-def _results(dataset: str | None) -> str:
-    narrowed = "" if dataset is None else " AND trace_dataset = $dataset"
-    return f"results r WHERE version = $version{narrowed}"
-
-
-def _graded(sql: Sql, grading: Grading) -> str:
-    return f"""(
-        SELECT r.trace, r.created_at, today.current_id AS choice, g.label AS gold, r.probabilities,
-               r.top_probability, r.trace_dataset AS dataset, {sureness_column(grading.version)} AS sureness
-        FROM {answers(sql, grading)}
-        JOIN current_labels today ON today.id = r.choice
-        LEFT JOIN (FROM representative_gold WHERE question = $question) g ON g.trace = r.trace
-    )"""
-
-
-def _unlabelled_datasets(sql: Sql, grading: Grading) -> dict[str, int]:
-    if grading.dataset is not None or not sql.value("SELECT min(dataset) < max(dataset) FROM traces"):
-        return {}
-    query = f"""
-        SELECT dataset, count(*) FROM {_graded(sql, grading)}
-        GROUP BY dataset HAVING count(gold) = 0 ORDER BY count(*) DESC, dataset
-    """
-    return dict(sql.rows(query, **grading.values))
-
-
-def _tally(sql: Sql, grading: Grading, graded: int) -> ResultTally:
-    fates = dict(
-        sql.rows(
-            f"""
-            SELECT CASE
-                WHEN outcome = 'error' THEN 'errors'
-                WHEN outcome = 'skipped' THEN 'skipped'
-                WHEN choice IS NULL THEN 'scores_only'
-                WHEN model IS DISTINCT FROM $model THEN 'other_models'
-                WHEN {_TRAINED_ON} THEN 'trained_on'
-                ELSE 'repeats' END, count(*)
-            FROM {_results(grading.dataset)} GROUP BY ALL
-            """,
-            **grading.values,
-        )
-    )
-    totals = {"results": sum(fates.values()), "graded": graded, "repeats": fates.get("repeats", 0) - graded}
-    return ResultTally(**fates | totals)
+def _graded(units: Units, through: float) -> str:
+    reached = f"place >= {exact(units.bounds.after)} AND place < {exact(through)}"
+    return f"FROM ({units.labelled}) WHERE gold IS NOT NULL AND {reached}"

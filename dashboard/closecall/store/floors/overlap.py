@@ -1,44 +1,50 @@
 """Answers whose probability is split between two labels."""
 
-from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER, Grading, SplitAnswer
+from closecall.model.catalog import Version
+from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER, SplitAnswer
+from closecall.model.scopes import Bounds
 from closecall.store.classifiers.labels import label_names
 from closecall.store.data.traces import PREVIEW, keyed_rows
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.floors.counts import answers
+from closecall.store.samples.order import Values, answers
 from closecall.store.selection import probability_at, split_between
 
 
 @reads
-def count_splits(sql: Sql, grading: Grading) -> list[tuple[str, str, int]]:
+def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) -> list[tuple[str, str, int]]:
     """The chosen label, another, and how many answers they split. It may pair a label with itself."""
+    values = Values()
     rows = sql.rows(
         f"""
         SELECT choice, place, count(*) FROM (
             SELECT choice, top_probability, unnest(probabilities) AS probability,
-                   unnest({list(range(1, len(grading.version.labels) + 1))}) AS place
-            FROM {answers(sql, grading)}
+                   unnest({list(range(1, len(version.labels) + 1))}) AS place
+            FROM ({answers(sql, version, model, bounds, values)}) r
             -- The upper end is only a shortcut, with room for sums a little over 1.
             WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
         )
         WHERE probability >= {SPLIT_RUNNER_UP} AND top_probability + probability >= {SPLIT_TOGETHER}
         GROUP BY ALL
         """,
-        **grading.values,
+        **values,
     )
     names = label_names(sql)
-    return [(names[choice], grading.version.labels[place - 1], count) for choice, place, count in rows]
+    return [(names[choice], version.labels[place - 1], count) for choice, place, count in rows]
 
 
 @reads
-def list_splits(sql: Sql, grading: Grading, pair: tuple[str, str], limit: int) -> list[SplitAnswer]:
+def list_splits(
+    sql: Sql, version: Version, model: str | None, bounds: Bounds, pair: tuple[str, str], limit: int
+) -> list[SplitAnswer]:
     """The most evenly split first."""
-    first, second = (probability_at(grading.version, label) for label in pair)
+    first, second = (probability_at(version, label) for label in pair)
+    values = Values()
     rows = sql.rows(
         f"""
-        SELECT trace, {first} AS first, {second} AS second FROM {answers(sql, grading)}
-        WHERE {split_between(grading.version, pair)} ORDER BY least(first, second) DESC, trace LIMIT {limit:d}
+        SELECT trace, {first} AS first, {second} AS second FROM ({answers(sql, version, model, bounds, values)}) r
+        WHERE {split_between(version, pair)} ORDER BY least(first, second) DESC, trace LIMIT {limit:d}
         """,
-        **grading.values,
+        **values,
     )
     columns = f"key, id AS trace_id, dataset, {PREVIEW} AS preview"
     found = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', [row[0] for row in rows])}")

@@ -1,9 +1,10 @@
-"""One import as one transaction. Its steps share these tables, which no other file reads:
+"""One import as one transaction. Its steps share these tables, which only this folder reads:
 
 - `new_traces`, `new_results`, `new_labels`: the rows given.
 - `trace_keys`: the key of each trace that any row mentions.
 - `conflicts`: the lines that contradict a stored or an earlier row, and why.
 - `mismatched_lines`: those whose text is not the stored trace's, so their answers are about something else.
+- `file_labels`: the trace, question and `draw` of each gold label given, and whether it is `plain` gold.
 - `label_map`: the id of each gold label given.
 """
 
@@ -26,12 +27,17 @@ from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, writes
 from closecall.store.loading import gold, journal
 from closecall.store.loading.arrays import arranged, mentioned_labels, rows_at
+from closecall.store.loading.fairness import settle_draws
+from closecall.store.loading.sheets import with_sheets_matched
 
 _EXAMPLES = 50
 _NEW_LABEL_MAP = "CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)"
 _STORED_LABELS = "(FROM imported_labels WHERE NOT superseded)"
 # In a column of gold labels these mean "no label", unless the question has a label of that name.
 _NO_LABEL = "('na', 'n/a', 'null', 'none')"
+# Where a classifier has found that no label fits, `none` says that it was right.
+_MAY_SKIP = """SELECT question FROM classifiers JOIN versions ON key = classifier
+    WHERE id IN (SELECT version FROM results WHERE outcome = 'skipped')"""
 _WITH_TEXT = "(FROM trace_lines WHERE has_text)"
 
 
@@ -46,16 +52,19 @@ def load(
     replace: bool = False,
     skip_conflicts: bool = False,
     dry_run: bool = False,
+    random: bool | None = None,
     numberings: dict[str, dict[str, str]] | None = None,
 ) -> Loaded:
     """A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped.
 
-    Each step returns how many rows it added and how many it already had. With an `origin`, it can be undone.
+    Each step returns how many rows it added and how many it already had. `random` is the user's word on whether
+    chance chose which traces have a label. With an `origin`, it can be undone.
     """
     if origin:
         journal.begin(sql)
-    with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=labels.dataset()):
-        sql.run("CREATE OR REPLACE TEMP TABLE conflicts (line BIGINT, reason TEXT)")
+    sql.run("CREATE OR REPLACE TEMP TABLE conflicts (line BIGINT, reason TEXT)")
+    given = with_sheets_matched(sql, labels.dataset()) if labels.rows else labels.dataset()
+    with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=given):
         sql.run("CREATE OR REPLACE TEMP TABLE mismatched_lines (line BIGINT, key BIGINT)")
         sql.run(_NEW_LABEL_MAP)
         _number_traces(sql)
@@ -72,6 +81,8 @@ def load(
             repeated += _not_counted_yet(sql, repeated_labels, "new_labels", "new_results", _WITH_TEXT)
         mapped = sql.column("SELECT DISTINCT question FROM label_map")
         notes += attach_waiting_labels(sql)
+        if labels.rows:
+            notes += settle_draws(sql, random)
         notes += _label_notes(sql, classifiers, mapped, with_labels=bool(labels.rows))
 
     conflicts = sql.value("SELECT count(DISTINCT line) FROM conflicts")
@@ -111,7 +122,7 @@ def _number_traces(sql: Sql) -> None:
         """
         CREATE OR REPLACE TEMP TABLE trace_keys AS
         WITH mentioned AS (
-            SELECT dataset, id, min(place) AS place
+            SELECT dataset, id, min(place) AS first
             FROM (
                 SELECT dataset, id, line * 4294967296 + position AS place FROM new_traces
                 UNION ALL SELECT dataset, trace_id, line * 4294967296 + position FROM new_results
@@ -120,7 +131,7 @@ def _number_traces(sql: Sql) -> None:
             GROUP BY ALL
         )
         SELECT dataset, id, stored.key IS NULL AS is_new, coalesce(stored.has_text, false) AS had_text,
-               coalesce(stored.key, $last + row_number() OVER (ORDER BY stored.key IS NOT NULL, place)) AS key
+               coalesce(stored.key, $last + row_number() OVER (ORDER BY stored.key IS NOT NULL, first)) AS key
         FROM mentioned LEFT JOIN traces stored USING (dataset, id)
         """,
         last=sql.value("SELECT last_trace_key()"),
@@ -175,7 +186,8 @@ def _insert_new(sql: Sql) -> None:
         INSERT INTO traces BY NAME
         SELECT key, dataset, id, timestamp, $now AS added_at, {_HAS_TEXT} AS has_text, input, output, messages,
                metadata, duration_ms, coalesce(turns, {_PLAIN_TURNS}) AS turns,
-               coalesce(tool_calls, 0) AS tool_calls, coalesce(tool_errors, 0) AS tool_errors, tools
+               coalesce(tool_calls, 0) AS tool_calls, coalesce(tool_errors, 0) AS tool_errors, tools,
+               place_of(id) AS place, text_hash_of(input, output, messages) AS text_hash
         FROM new_traces JOIN (SELECT position, key FROM trace_lines WHERE opens) USING (position)
         """,
         now=now(),
@@ -183,7 +195,8 @@ def _insert_new(sql: Sql) -> None:
     sql.run(
         """
         INSERT INTO traces BY NAME
-        SELECT key, dataset, id, $now AS added_at, false AS has_text, 0 AS turns, 0 AS tool_calls, 0 AS tool_errors
+        SELECT key, dataset, id, $now AS added_at, false AS has_text, 0 AS turns, 0 AS tool_calls, 0 AS tool_errors,
+               place_of(id) AS place
         FROM trace_keys ANTI JOIN trace_lines USING (key) WHERE is_new ORDER BY key
         """,
         now=now(),
@@ -329,7 +342,7 @@ def _load_version(sql: Sql, spool: Spool, group: dict[str, Any], replace: bool) 
         min_confidence, coalesce(outcome, {_OUTCOME.format(sureness=sureness)}) AS outcome,
         reason, error, model, duration_ms, cost, input_tokens, output_tokens,
         coalesce(turns_omitted, 0) AS turns_omitted, coalesce(turns_cut, 0) AS turns_cut,
-        $now::TIMESTAMP AS created_at, dataset AS trace_dataset, trace_time, trace_is_timed
+        $now::TIMESTAMP AS created_at, dataset AS trace_dataset, trace_time, trace_is_timed, trace_place, trace_added
     """
     values = {"version": version, "order": order, "width": len(order), "now": now()}
     alone, contested = wanted.filter(pc.invert(wanted["contested"])), wanted.filter(wanted["contested"])
@@ -364,7 +377,7 @@ def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:
             FROM (SELECT trace, trial FROM given UNION ALL SELECT trace, trial FROM results WHERE version = $stored)
             GROUP BY ALL HAVING count(*) > 1
         )
-        SELECT position, trace, trace_time, trace_is_timed, answers IS NOT NULL AS contested
+        SELECT position, trace, trace_time, trace_is_timed, trace_place, trace_added, answers IS NOT NULL AS contested
         FROM given JOIN trace_copies USING (trace) LEFT JOIN shared USING (trace, trial) ORDER BY position
         """,
         stored=version,
@@ -497,7 +510,7 @@ def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, in
         SELECT DISTINCT label FROM {asked} given
         WHERE lower(label) IN {_NO_LABEL} AND source IS NULL
           AND label NOT IN (SELECT name FROM labels WHERE given.question IN (question, ''))
-          AND (lower(label) <> 'none' OR question IN (SELECT question FROM classifiers))
+          AND (lower(label) <> 'none' OR question IN (SELECT question FROM classifiers EXCEPT {_MAY_SKIP}))
         ORDER BY label
         """
     ):
@@ -517,8 +530,9 @@ def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, in
     sql.run(
         f"""
         CREATE OR REPLACE TEMP TABLE label_lines AS
-        SELECT position, line, trace_id, key AS trace, given.question, today.current_id AS label, representative,
-               reviewer, source, blind, note, created_at
+        SELECT position, line, trace_id, key AS trace, given.question, today.current_id AS label,
+            coalesce(picked, false) AS picked,
+               reviewer, source, blind, note, created_at, draw, sample
         FROM {asked} given
         JOIN trace_keys ON trace_keys.dataset = given.dataset AND trace_keys.id = given.trace_id
         ANTI JOIN mismatched_lines USING (line, key)
@@ -526,7 +540,14 @@ def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, in
         LEFT JOIN current_labels today ON today.id = label_id
         """
     )
-    # A results export repeats the gold label without its source. As an import, a targeted review would count.
+    sql.run(
+        """
+        CREATE OR REPLACE TEMP TABLE file_labels AS
+        SELECT trace, question, draw, source IS NULL AND sample IS NULL AND NOT picked AS plain
+        FROM label_lines WHERE label IS NOT NULL
+        """
+    )
+    # A results export repeats the gold label without its source. As an import, one given in view would count.
     echoes: int = sql.value("SELECT count(*) FROM label_lines WHERE source = 'export' AND reviewer IS NULL")
     if echoes:
         echoes = sql.value(
@@ -548,15 +569,16 @@ def _load_imported(sql: Sql, replace: bool) -> tuple[int, int]:
         CREATE OR REPLACE TEMP TABLE label_winners AS
         WITH given AS (
             SELECT trace, question, {pick}(label, position) AS label, arg_min(label, position) AS first,
-                   {pick}(representative, position) AS representative, min(created_at) AS created_at
+                   bool_or(picked) AS picked, min(created_at) AS created_at
             FROM label_lines WHERE reviewer IS NULL AND label IS NOT NULL GROUP BY ALL
         ),
         stored AS (
-            SELECT trace, imported.question, current_id AS label, representative
+            SELECT trace, imported.question, current_id AS label, picked
             FROM imported_labels imported JOIN current_labels ON id = label WHERE NOT superseded
         )
-        SELECT given.*, stored.label IS NULL AS is_new, coalesce(stored.label, first) AS standing,
-               $replace AND (stored.label <> given.label OR stored.representative <> given.representative) AS replaces
+        SELECT given.* REPLACE (given.picked OR coalesce(stored.picked, false) AS picked),
+            stored.label IS NULL AS is_new, coalesce(stored.label, first) AS standing,
+               $replace AND stored.label <> given.label AS replaces
         FROM given LEFT JOIN stored USING (trace, question)
         """,
         replace=replace,
@@ -577,8 +599,8 @@ def _load_imported(sql: Sql, replace: bool) -> tuple[int, int]:
     )
     sql.run(
         """
-        INSERT INTO imported_labels (trace, question, label, representative, superseded, created_at)
-        SELECT trace, question, label, representative, false, coalesce(created_at::TIMESTAMP, $now)
+        INSERT INTO imported_labels (trace, question, label, picked, superseded, created_at)
+        SELECT trace, question, label, picked, false, coalesce(created_at::TIMESTAMP, $now)
         FROM label_winners WHERE is_new OR replaces ORDER BY question, trace
         """,
         now=now(),
@@ -592,14 +614,14 @@ def _load_reviews(sql: Sql) -> int:
         """
         INSERT INTO reviews BY NAME
         WITH latest AS (
-            SELECT trace, reviews.question, reviewer, max(created_at) AS stored_at,
-                   arg_max(current_id, reviews.id) AS stored_label
-            FROM reviews LEFT JOIN current_labels ON current_labels.id = label GROUP BY ALL
+            SELECT trace, reviews.question, lower(reviewer) AS who, blind, max(created_at) AS stored_at,
+                   arg_max_null(current_id, reviews.id) AS stored_label
+            FROM kept_reviews reviews LEFT JOIN current_labels ON current_labels.id = label GROUP BY ALL
         )
-        SELECT trace, question, label, reviewer, coalesce(source, 'import') AS source,
-               coalesce(blind, false) AS blind, representative, note,
+        SELECT trace, question, label, reviewer, coalesce(source, 'import') AS source, blind, note, sample,
                coalesce(created_at::TIMESTAMP, $now) AS created_at
-        FROM label_lines LEFT JOIN latest USING (trace, question, reviewer)
+        FROM (SELECT * REPLACE (coalesce(blind, true) AS blind), lower(reviewer) AS who FROM label_lines) label_lines
+        LEFT JOIN latest USING (trace, question, who, blind)
         WHERE reviewer IS NOT NULL AND (
             stored_at IS NULL OR coalesce(label_lines.created_at > stored_at, label IS DISTINCT FROM stored_label)
         )
@@ -626,11 +648,11 @@ def _attach(sql: Sql) -> None:
         f"""
         CREATE OR REPLACE TEMP TABLE attached AS
         WITH waiting AS (
-            SELECT trace, name, representative, created_at
+            SELECT trace, name, picked, created_at
             FROM imported_labels JOIN labels ON id = label WHERE labels.question = '' AND NOT superseded
         ),
         spelled AS (
-            SELECT DISTINCT trace, question, kind, representative, waiting.created_at, waiting.name AS written,
+            SELECT DISTINCT trace, question, kind, picked, waiting.created_at, waiting.name AS written,
                    if(kind = 'noul', {_side("waiting.name")}, waiting.name) AS name
             FROM waiting JOIN results USING (trace)
             JOIN versions ON versions.id = results.version JOIN classifiers ON key = versions.classifier
@@ -647,7 +669,7 @@ def _attach(sql: Sql) -> None:
             FROM spelled LEFT JOIN labels known USING (question, name)
             WHERE known.id IS NOT NULL OR lower(written) NOT IN {_NO_LABEL}
         )
-        SELECT DISTINCT trace, question, name AS label, representative, created_at
+        SELECT DISTINCT trace, question, name AS label, picked, created_at
         FROM (FROM offered QUALIFY is_known OR (kind = 'choice' AND bool_or(is_known) OVER (PARTITION BY question)))
         ANTI JOIN imported_labels USING (trace, question)
         """
@@ -655,8 +677,8 @@ def _attach(sql: Sql) -> None:
     _map_labels(sql, "attached", in_order="label")
     sql.run(
         """
-        INSERT INTO imported_labels (trace, question, label, representative, superseded, created_at)
-        SELECT trace, question, label_id, representative, false, created_at
+        INSERT INTO imported_labels (trace, question, label, picked, superseded, created_at)
+        SELECT trace, question, label_id, picked, false, created_at
         FROM attached JOIN label_map USING (question, label)
         """
     )

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
+from closecall.model.filters import ResultFilter, metadata_pointer
 from closecall.model.trends import BANDS, TRACE_METRICS, Extent, Figure, Grouping, LabelCount, Mean, TrendCell
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.selection import TRACE_TIME, metadata_pointer, select_results, trace_conditions
+from closecall.store.selection import TRACE_TIME, select_results, trace_conditions
 
 _JUDGED = "r.outcome IN ('pass', 'disagreement', 'weak')"
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from closecall.model.review import GivenLabel
 from closecall.store.data.traces import key_list, keyed_rows
 from closecall.store.engine.sql import Sql, reads
+from closecall.store.samples.draws import draw_marks
 from closecall.store.selection import check_dataset
 
 _EXPORT_PAGE = 5_000
@@ -70,14 +71,14 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
     )
     if not sql.rows(given, question=question):  # As for most of a review queue.
         return []
-    standing = " UNION ".join(
-        f"SELECT id FROM standing_reviews('{which}') WHERE {these}"
-        for which in ("all", "blind", "representative")
-    )
+    standing = f"""
+        SELECT id FROM standing_reviews(false) WHERE {these} UNION SELECT id FROM standing_reviews(true) WHERE {these}
+        UNION SELECT id FROM kept_reviews ANTI JOIN gold USING (trace, question) WHERE {these} AND source = 'skipped'
+    """
     rows = sql.records(
         f"""
         WITH given AS (
-            SELECT trace, question, label, reviewer, source, blind, representative, note, created_at, id,
+            SELECT trace, question, label, reviewer, source, blind, false AS picked, note, created_at, id,
                    id IN ({standing}) AS stands
             FROM reviews WHERE {these} AND source != 'undo'
             -- A save and its retry may both get in when they race.
@@ -94,4 +95,9 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
         """,
         question=question,
     )
-    return [(row.pop("trace"), GivenLabel(**row)) for row in rows]
+    draws = draw_marks(sql, keys)
+    marked = [(row.pop("trace"), row) for row in rows]
+    return [
+        (trace, GivenLabel(**row, draw=draws.get((trace, row["question"])) or draws.get((trace, ""))))
+        for trace, row in marked
+    ]

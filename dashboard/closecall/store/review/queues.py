@@ -5,29 +5,33 @@ from typing import Any
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.palette import NEUTRAL
-from closecall.model.review import LabelOption, Queue, QueueCount
+from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest
+from closecall.model.scopes import Bounds, Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
+from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.selection import select_results, sureness_column
 
 # A query for (trace, place) with one row for each trace, lowest place first, and its values.
 Members = tuple[str, dict[str, Any]]
 
+_OWN = "lower(reviewer) = lower($reviewer) AND label IS NOT NULL"
+
 
 @reads
 def waiting_traces(
-    sql: Sql, queue: Queue, versions: list[Version], passed: list[int], limit: int
+    sql: Sql, request: QueueRequest, versions: list[Version], limit: int
 ) -> tuple[list[int], QueueCount]:
-    """The front of a queue, without the traces in `passed`. `versions` are its classifier and the other."""
-    members, values = _members(sql, queue, versions)
-    waits = f"trace NOT IN (SELECT unnest($passed::BIGINT[])) AND trace NOT IN ({_labelled(queue)})"
+    """The front of any queue but a sample's. `versions` are its classifier and the other."""
+    members, values = _members(sql, request.queue, versions)
+    waits = f"trace NOT IN (SELECT unnest($passed::BIGINT[])) AND trace NOT IN ({_done(request)})"
     ((total, waiting, front),) = sql.rows(
         f"""
         SELECT count(*), count(*) FILTER (waits), min_by(trace, (place, trace), {limit:d}) FILTER (waits)
         FROM (SELECT trace, coalesce(place::DOUBLE, 'inf') AS place, {waits} AS waits FROM ({members}))
         """,
-        **values | {"passed": passed, "question": versions[0].question},
+        **values | {"passed": request.passed, "reviewer": request.reviewer, "question": versions[0].question},
     )
     return front or [], QueueCount(total=total, waiting=waiting)
 
@@ -40,9 +44,8 @@ def count_conflicts(sql: Sql, question: str, dataset: str | None) -> int:
 
 
 @reads
-def label_options(sql: Sql, versions: list[Version]) -> list[LabelOption]:
+def label_options(sql: Sql, question: str, versions: list[Version]) -> list[LabelOption]:
     """The versions' labels and then the question's others, in an order that no answer influences."""
-    question = versions[0].question
     # The rest are typos that were undone, or were left by a classifier that is gone.
     in_use = dict(
         sql.rows(
@@ -58,13 +61,13 @@ def label_options(sql: Sql, versions: list[Version]) -> list[LabelOption]:
             question=question,
         )
     )
-    first = versions[0]
-    # An imported choice lists its labels as they first won, which would hint at the answers.
-    own = (
-        first.labels if first.definition or first.kind != "choice" else sorted(first.labels, key=str.casefold)
-    )
-    names = dict.fromkeys([*own, *sorted(in_use, key=str.casefold)])
-    if first.kind == "choice":
+    names: dict[str, None] = {}
+    for first in versions[:1]:
+        # An imported choice lists its labels as they first won, which would hint at the answers.
+        in_order = first.definition or first.kind != "choice"
+        names = dict.fromkeys(first.labels if in_order else sorted(first.labels, key=str.casefold))
+    names |= dict.fromkeys(sorted(in_use, key=str.casefold))
+    if versions and versions[0].kind == "choice":
         names |= dict.fromkeys(label for other in versions[1:] for label in other.labels)
     described = in_use | {name: text for v in reversed(versions) for name, text in v.descriptions.items()}
     colors = label_colors(sql)
@@ -79,32 +82,44 @@ def label_options(sql: Sql, versions: list[Version]) -> list[LabelOption]:
     ]
 
 
-def _labelled(queue: Queue) -> str:
+@reads
+def among_traces(sql: Sql, question: str, reviewer: str, keys: list[int]) -> tuple[set[int], set[int]]:
+    """Those that this reviewer has labelled blind, and those on which reviewers differ."""
+    these = f"question = $question AND {key_list('trace', keys)}"
+    own = f"SELECT trace FROM kept_reviews WHERE {these} AND blind AND {_OWN}"
+    disputed = f"SELECT trace FROM disputes WHERE {these}"
+    return set(sql.column(own, question=question, reviewer=reviewer)), set(
+        sql.column(disputed, question=question)
+    )
+
+
+def _done(request: QueueRequest) -> str:
     """Traces that are not asked about again. Those where reviewers differ wait among the conflicts."""
-    if queue.include_labelled or queue.kind == "conflicts":
+    queue = request.queue
+    if queue.kind == "conflicts" or (
+        queue.include_labelled and (request.revisit or queue.kind == "filtered")
+    ):
         return "SELECT 0 WHERE false"
-    which = "all" if queue.kind != "sample" else "blind" if queue.other else "representative"
-    return f"""
-        SELECT trace FROM resolved_labels('{which}') WHERE question = $question
-        UNION ALL SELECT trace FROM reviewed_labels('{which}') WHERE question = $question AND NOT agreed
-    """
+    if queue.include_labelled:  # A second reviewer goes on from where they were.
+        return f"SELECT trace FROM kept_reviews WHERE question = $question AND {_OWN}"
+    return (
+        "SELECT trace FROM gold WHERE question = $question UNION ALL SELECT trace FROM disputes "
+        "WHERE question = $question"
+    )
 
 
 def _members(sql: Sql, queue: Queue, versions: list[Version]) -> Members:
-    if queue.kind == "sample":
-        query = "SELECT trace, position AS place FROM sample_members WHERE sample = $sample"
-        return query, {"sample": queue.sample}
     if queue.kind == "conflicts":
         return _conflicts(queue.dataset)
     if queue.kind == "disagreements":
         # Where both are sure and differ, one of them is badly wrong.
-        pairing = Pairing(sql, versions[0], versions[1], queue.dataset)
+        pairing = Pairing(sql, versions[0], versions[1], Bounds.of(Scope(dataset=queue.dataset)))
         return f"SELECT trace, -least(a_sure, b_sure) AS place {pairing.disagreements}", pairing.values
     return _least_sure(sql, queue, versions[0])
 
 
 def _conflicts(dataset: str | None) -> Members:
-    query = "SELECT trace, NOT blind AS place FROM conflicts WHERE question = $question"
+    query = "SELECT trace, sample IS NULL AS place FROM disputes WHERE question = $question"
     if dataset is not None:
         query += " AND trace IN (SELECT key FROM traces WHERE dataset = $dataset)"
     return query, {"dataset": dataset}

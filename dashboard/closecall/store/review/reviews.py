@@ -3,10 +3,14 @@
 from typing import Any
 
 from closecall.model.base import now
+from closecall.model.definitions import listed
 from closecall.model.errors import InputError, NotFoundError
 from closecall.model.review import NewReview, RejectedReview, SavedReviews
 from closecall.store.classifiers.labels import label_ids, question_labels
+from closecall.model.traces import DEFAULT_DATASET
+from closecall.store.classifiers.labels import label_ids
 from closecall.store.engine.sql import Sql, appends, reads, writes
+from closecall.store.samples.stored import held_by
 
 
 @appends
@@ -43,15 +47,20 @@ def _append(sql: Sql, review: NewReview) -> bool:
         return False
     if review.undo:
         row |= {"label": None, "note": None, "sample": None, "source": "undo"}
-        row |= {"blind": False, "representative": False}
     else:
-        row |= {"label": _label_id(sql, review), **_standing(sql, review, row["trace"])}
+        if review.source == "sample" and review.sample is None:
+            raise InputError("A review from a sample must give that sample's id.")
+        # A conflict is settled with the model's answer hidden.
+        row["blind"] = review.blind or review.sample is not None or review.source == "settled"
+        if review.skip:
+            row |= {"label": None, "source": "skipped"}
+        else:
+            from_sample = review.sample is not None and review.source != "settled"
+            row |= {"label": _label_id(sql, review), "source": "sample" if from_sample else review.source}
     sql.run(
         """
-        INSERT INTO reviews (trace, question, label, reviewer, source, blind, representative, sample, note,
-                             request_id, created_at)
-        VALUES ($trace, $question, $label, $reviewer, $source, $blind, $representative, $sample, $note,
-                $request_id, $now)
+        INSERT INTO reviews (trace, question, label, reviewer, source, blind, sample, note, request_id, created_at)
+        VALUES ($trace, $question, $label, $reviewer, $source, $blind, $sample, $note, $request_id, $now)
         """,
         **row,
     )
@@ -59,13 +68,22 @@ def _append(sql: Sql, review: NewReview) -> bool:
 
 
 def _trace_key(sql: Sql, review: NewReview) -> int:
-    query = "SELECT key FROM traces WHERE id = $trace_id AND dataset = $dataset"
+    query = "SELECT dataset, key FROM traces WHERE id = $trace_id AND dataset = coalesce($dataset, dataset)"
     values = review.model_dump()
-    hinted = review.trace_key is not None and sql.column(f"{query} AND key = $trace_key", **values)
-    keys: list[int] = hinted or sql.column(query, **values)
+    hinted = review.trace_key is not None and sql.rows(f"{query} AND key = $trace_key", **values)
+    keys: dict[str, int] = dict(hinted or sql.rows(query, **values))
     if not keys:
-        raise NotFoundError(f"There is no trace {review.trace_id} in the dataset {review.dataset}.")
-    return keys[0]
+        where = f" in the dataset {review.dataset}" if review.dataset else ""
+        raise NotFoundError(f"There is no trace {review.trace_id}{where}.")
+    if review.sample is not None and not review.undo:
+        held = held_by(sql, review.sample, review.question, list(keys.values()))
+        if not (keys := {dataset: key for dataset, key in keys.items() if key in held}):
+            raise NotFoundError(f"Sample {review.sample} of {review.question} does not hold this trace.")
+    elif DEFAULT_DATASET in keys:
+        return keys[DEFAULT_DATASET]
+    if len(keys) > 1:
+        raise InputError(f"{listed(sorted(keys))} each have a trace {review.trace_id}. Give its dataset.")
+    return next(iter(keys.values()))
 
 
 def _label_id(sql: Sql, review: NewReview) -> int:
@@ -81,28 +99,3 @@ def _label_id(sql: Sql, review: NewReview) -> int:
         raise NotFoundError(f"No classifier answers the question {review.question}. Check its spelling.")
     advice = "Set new_label to add it." if may_add_labels(sql, review.question) else "Its labels are fixed."
     raise NotFoundError(f"The question {review.question} has no label {review.label}. {advice}")
-
-
-def _standing(sql: Sql, review: NewReview, trace: int) -> dict[str, Any]:
-    """Which estimates a review may count in. That follows from what is stored, never from the request."""
-    if review.source == "settled":
-        query = "SELECT blind, representative FROM conflicts WHERE trace = $trace AND question = $question"
-        settles = sql.records(query, trace=trace, question=review.question)
-        return {"blind": False, "representative": False, "sample": None} | next(iter(settles), {})
-    if review.sample is None:
-        if review.source == "sample":
-            raise InputError("A review from a sample must give that sample's id.")
-        return {"blind": False, "representative": False}
-    of_all_traffic = sql.value(
-        """
-        SELECT other_version IS NULL FROM samples JOIN sample_members ON sample = id
-        WHERE id = $sample AND trace = $trace AND question = $question
-        """,
-        sample=review.sample,
-        trace=trace,
-        question=review.question,
-    )
-    if of_all_traffic is None:
-        raise NotFoundError(f"Sample {review.sample} of {review.question} does not hold this trace.")
-    source = "sample" if of_all_traffic else "disagreements"
-    return {"blind": True, "representative": of_all_traffic, "source": source}

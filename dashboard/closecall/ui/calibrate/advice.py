@@ -1,42 +1,46 @@
 """The goal, the one sentence that answers it, and the step to take next."""
 
+from typing import Any
+
 import streamlit as st
 
 from closecall.model.errors import InputError
-from closecall.model.floors import Calibration
-from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
+from closecall.model.numbers import counted
 from closecall.reports.floors.html import calibration_html
+from closecall.store.samples.draws import count_unvouched
 from closecall.ui.shared.errors import error_markdown, showing_errors
-from closecall.ui.shared.pages import Query, go, link
+from closecall.ui.shared.notices import notify
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.sampling import not_fitted_button, sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
-from closecall.workflows.floors.calibrate import apply_floor, recommend
+from closecall.workflows.floors.calibrate import Recommendation, apply_if_unchanged, recommend
 from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR, ErrorTarget, Goal, ReviewBudget, read_goal
-from closecall.workflows.floors.in_force import recheck, set_floor_by_hand
-from closecall.workflows.floors.wording import about, definition_line, exact_percent, floor_origin
-from closecall.workflows.samples.sampling import draw_random_sample
+from closecall.workflows.floors.wording import about, definition_line, exact_percent
+from closecall.workflows.samples.starting import count_imported_as_random, take_back_draw
 
 _TARGET, _SHARE, _WEEKLY = "Target error", "Review budget", "Reviews a week"
 _DEFAULT_BUDGET = 0.1
 
 
-def show(evidence: Evidence) -> Calibration:
+def show(evidence: Evidence) -> Recommendation:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            calibration = recommend(evidence, _ask_goal(evidence))
+            goal = _ask_goal(evidence)
+            found = recommend(evidence, goal)
             st.space("stretch")
-            _offer_report(evidence, calibration)
+            _offer_report(found)
+        calibration = found.calibration
         answer, stop, reasons = calibration.summary.partition(". ")
         st.header(plain(answer + stop), anchor=False)
         if reasons:
             st.markdown(plain(reasons))
         st.caption(plain(" ".join(calibration.notes)))
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
-            _offer_next_step(evidence, calibration)
-        _show_floor_in_force(evidence, calibration)
-    return calibration
+            _offer_next_step(found, goal)
+    return found
 
 
 def _goal_from_url(evidence: Evidence) -> Goal:
@@ -90,10 +94,11 @@ def _ask_goal(evidence: Evidence) -> Goal:
     return goal
 
 
-def _offer_report(evidence: Evidence, calibration: Calibration) -> None:
+def _offer_report(found: Recommendation) -> None:
+    calibration = found.calibration
     st.download_button(
         "Download report",
-        lambda: calibration_html(store(), evidence, calibration),
+        lambda: calibration_html(store(), found),
         f"{calibration.classifier}-v{calibration.version}-calibration.html",
         "text/html",
         help="One HTML file with these figures and charts. It holds no trace text.",
@@ -102,71 +107,79 @@ def _offer_report(evidence: Evidence, calibration: Calibration) -> None:
     )
 
 
-def _offer_next_step(evidence: Evidence, calibration: Calibration) -> None:
-    if sample := evidence.open_sample:
-        if st.button("Continue the sample", type="primary", icon=":material/rate_review:"):
-            go("review", _review_query(sample))
-    elif calibration.floor is not None:
-        _offer_apply(evidence, calibration, calibration.floor)
+def _offer_next_step(found: Recommendation, goal: Goal) -> None:
+    calibration, evidence, ground = found.calibration, found.floors.evidence, found.floors.chosen
+    version, under_way = evidence.version, calibration.open_sample
+    aim = (
+        {"max_error": goal.max_error}
+        if isinstance(goal, ErrorTarget)
+        else {"size": calibration.labels_needed}
+    )
+    request: dict[str, Any] = {"classifier": version.ref, "model": calibration.model, **aim}
+    unlabelled = evidence.grounds.whole.rows.open.any()
+    if calibration.floor is not None:
+        _offer_apply(found, goal, calibration.floor)
+        if under_way:
+            sample_button("Label more, for a lower floor", evidence.scope, under_way, primary=False)
+    elif under_way or (calibration.labels_needed and unlabelled):
+        sample_button("Label until it is proven", evidence.scope, under_way, **request)
     elif calibration.labels_needed:
-        _offer_sample(evidence, calibration.labels_needed)
+        link("data", "Every trace has a label: add more traces", icon=":material/upload:")
     else:
         link("compare", "Compare another classifier", icon=":material/compare_arrows:")
-    if (lowest := calibration.lowest_error) and not evidence.open_sample:
+    if (lowest := calibration.lowest_error) and not under_way:
         st.button(
             f"Try a target of {exact_percent(lowest)}", on_click=_save_goal, args=(_TARGET, lowest * 100)
         )
+    if calibration.no_floor == "fitted":
+        not_fitted_button(version.ref)
+    elif calibration.no_floor == "too_few_labels" and not ground:
+        _offer_imported(version.question)
+    if ground and ground.sample and ground.sample.kind == "draw":
+        st.space("stretch")
+        if st.button(
+            "They were not random", type="tertiary", help="The labels stay, and stop counting as a draw."
+        ):
+            take_back_draw(store(), ground.sample.id)
+            st.rerun()
+    if evidence.grounds.picked:
+        st.button("Use the newest sample", type="tertiary", on_click=lambda: remember(sample=None))
 
 
-def _offer_apply(evidence: Evidence, calibration: Calibration, floor: float) -> None:
-    stored = evidence.version.classifier.floor
-    same = stored is not None and stored.evidence.get("summary") == calibration.summary
-    applied = same and not calibration.stale
-    label = "Applied" if applied else f"Apply {floor:g}"
-    if st.button(label, type="primary", icon=":material/check:", disabled=applied):
-        apply_floor(store(), calibration)
+def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
+    in_force = found.floors.evidence.standing.floor
+    shown = (floor, found.calibration.max_error, found.calibration.scope)
+    applied = in_force.status == "proven" and (in_force.floor, in_force.max_error, in_force.scope) == shown
+
+    # The click is judged against what was on screen, which a full rerun would have brought up to date.
+    def apply() -> None:
+        try:
+            apply_if_unchanged(store(), found, goal)
+        except InputError as error:
+            notify(error.message)
+
+    if st.button(
+        "Applied" if applied else f"Apply {floor:g}",
+        "apply",
+        type="primary",
+        icon=":material/check:",
+        disabled=applied,
+        on_click=apply,
+    ):
         st.rerun()
     st.code(definition_line(floor), None, width=230)
     st.caption("For a definition file", width="content")
 
 
-def _offer_sample(evidence: Evidence, needed: int) -> None:
-    unlabelled = evidence.graded - evidence.everything.labelled
-    if not unlabelled:
-        link("data", "Every trace has a label: add more traces", icon=":material/upload:")
+def _offer_imported(question: str) -> None:
+    if not (labels := count_unvouched(store(), question)):
         return
-    most = min(unlabelled, MAX_SAMPLE_SIZE)
-    draw = st.button("Draw a random sample", type="primary", icon=":material/shuffle:")
-    size = st.number_input(
-        "Sample size", 1, most, min(needed, most), 10, label_visibility="collapsed", width=140
-    )
-    short = f" Only {unlabelled:,} traces have no label yet." if unlabelled < needed else ""
-    st.caption(f"Its size is fixed once drawn.{short}", width="content")
-    if draw:
-        sample = draw_random_sample(
-            store(), evidence.version, size, evidence.grading.dataset, evidence.grading.model
+    with st.popover("My imported labels are a random draw"):
+        st.caption(
+            f"Say so only if a program or a coin chose which traces got the {counted(labels, 'imported label')}. "
+            "If anyone picked them by eye, or by confidence, the floor would be wrong.",
+            width=320,
         )
-        go("review", _review_query(sample))
-
-
-def _review_query(sample: Sample) -> Query:
-    return {"classifier": sample.classifier, "queue": "sample", "sample": str(sample.id)}
-
-
-def _show_floor_in_force(evidence: Evidence, calibration: Calibration) -> None:
-    floor = evidence.version.classifier.floor
-    if floor is None:
-        return
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"**Floor in force: {floor.value:g}**, {plain(floor_origin(floor))}.", width="content")
-        rechecking = "max_error" in floor.evidence and st.button(
-            "Recheck", type="tertiary", icon=":material/fact_check:", help="Test it on newer labels."
-        )
-        if st.button("Clear", type="tertiary", icon=":material/close:"):
-            set_floor_by_hand(store(), evidence.version.key, None)
+        if st.button("Count them as a random draw", type="primary"):
+            count_imported_as_random(store(), question)
             st.rerun()
-    if calibration.stale:
-        st.warning(plain(calibration.stale), icon=":material/history:")
-    if rechecking:
-        found = recheck(store(), evidence.version.ref, dataset=evidence.grading.dataset)
-        {"broken": st.error, "holds": st.success, "undecided": st.info}[found.status](plain(found.summary))

@@ -1,46 +1,49 @@
 """The results behind the Calibrate page's numbers."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import streamlit as st
 
 from closecall.model.filters import ResultFilter
+from closecall.stats.floors import GRID
 from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.layout import linked_figure
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.evidence import Floors
 from closecall.workflows.floors.wording import Figure
 
-Narrowing = Mapping[str, Any]  # Fields of a `ResultFilter`.
+Narrowing = Mapping[str, Any]  # Fields of a `ResultFilter`, and `kept_at`, a floor in hundredths.
 
-RIGHT: Narrowing = {"gold": "right", "representative": True}
-WRONG: Narrowing = {"gold": "wrong", "representative": True}
+RIGHT: Narrowing = {"gold": "right"}
+WRONG: Narrowing = {"gold": "wrong"}
 
 _ROW_HEIGHT = 32
 _VISIBLE_ROWS = 10
 
 
-def results_of(evidence: Evidence, narrowing: Narrowing) -> ResultFilter:
-    model = evidence.grading.model if len(evidence.models) > 1 else None
-    return ResultFilter(
-        classifier=evidence.version.ref, dataset=evidence.grading.dataset, model=model, **narrowing
-    )
+def results_of(floors: Floors, narrowing: Narrowing) -> ResultFilter:
+    """The very answers and labels that were counted. What a floor keeps has a labelled start of its own."""
+    step = narrowing.get("kept_at")
+    fields = {name: value for name, value in narrowing.items() if name != "kept_at"}
+    if step is not None:
+        fields["confidence_from"] = GRID[step]
+    graded = floors.graded(step).model_dump_json(exclude_defaults=True)
+    return ResultFilter(classifier=floors.evidence.version.ref, graded=graded, **fields)
 
 
-def below(evidence: Evidence, floor: float) -> Narrowing:
-    if evidence.version.kind == "noul":  # It is never tagged, and a range includes its end.
-        return {"confidence_to": math.nextafter(floor, 0)}
+def below(floors: Floors, floor: float) -> Narrowing:
+    if floors.evidence.version.kind == "noul":  # It is never tagged, and a range includes its end.
+        return {"confidence_to": max(floor - 3e-9, 0)}
     return {"low_confidence": True, "floor": floor}
 
 
-def figure_tile(evidence: Evidence, figure: Figure, narrowing: Narrowing) -> None:
-    query = results_of(evidence, narrowing).as_query()
+def figure_tile(floors: Floors, figure: Figure, narrowing: Narrowing) -> None:
+    query = results_of(floors, narrowing).as_query()
     linked_figure(figure.name, figure.value, figure.note, figure.meaning, "results", query)
 
 
 def linked_table(
-    evidence: Evidence,
+    floors: Floors,
     rows: Sequence[Mapping[str, Any]],
     columns: Mapping[str, Any],
     key: str,
@@ -60,4 +63,4 @@ def linked_table(
         placeholder="–",
     )
     for row, column in event["selection"]["cells"]:
-        open_results(results_of(evidence, behind(row, column)))
+        open_results(results_of(floors, behind(row, column)))

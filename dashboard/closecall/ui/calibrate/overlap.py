@@ -10,7 +10,7 @@ from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain, shorten
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.evidence import Evidence, Floors
 from closecall.workflows.floors.overlap import overlapping_labels
 
 _EXAMPLES = 4
@@ -42,7 +42,7 @@ def _show_pair(evidence: Evidence, overlap: Overlap, first: bool) -> None:
     if not pair.open:
         return
     definitions, examples = pair.columns([2, 3], gap="large")
-    query = results_of(evidence, {"split": overlap.labels}).as_query()
+    query = results_of(Floors(evidence, None), {"split": overlap.labels}).as_query()
     with definitions:
         for label, description in zip(overlap.labels, overlap.descriptions, strict=True):
             st.markdown(f"{code(label)} {plain(description) if description else ':gray[has no definition]'}")
@@ -52,7 +52,14 @@ def _show_pair(evidence: Evidence, overlap: Overlap, first: bool) -> None:
             link("classifiers", "Edit labels", {"classifier": evidence.version.key}, ":material/edit:")
     with examples, st.container(gap="xsmall"):
         st.caption("The closest calls")
-        for answer in list_splits(store(), evidence.grading, overlap.labels, _EXAMPLES):
+        for answer in list_splits(
+            store(),
+            evidence.version,
+            evidence.subject.model,
+            evidence.grounds.asked,
+            overlap.labels,
+            _EXAMPLES,
+        ):
             text = shorten(" ".join((answer.preview or f"Trace {answer.trace_id}").split()), 90)
             odds = " : ".join(f"{probability:.2f}" for probability in answer.probabilities)
             opened = {**query, "trace": answer.trace_id, "trace_dataset": answer.dataset}

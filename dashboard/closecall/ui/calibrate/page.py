@@ -3,18 +3,19 @@
 import streamlit as st
 
 from closecall.model.catalog import Version
-from closecall.model.grading import Grading
+from closecall.model.scopes import Bounds, Scope
 from closecall.store.floors.counts import resolved_models
-from closecall.ui.calibrate import advice, overlap, quality, slider
+from closecall.ui.calibrate import advice, in_force, overlap, quality, slider
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
+from closecall.ui.shared.notices import show_notices
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
-from closecall.ui.shared.url_state import remember, synced
+from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.floors.calibrate import recommend
-from closecall.workflows.floors.evidence import Evidence, evidence_for
+from closecall.workflows.floors.evidence import Evidence, load_evidence
 from closecall.workflows.floors.goal import read_goal
 
 
@@ -22,13 +23,17 @@ def show() -> None:
     versions = versions_with_results()
     with header("Calibrate", "Choose a confidence floor whose error rate is proven, not guessed."):
         if versions:
-            version = pick_version(versions, on_change=lambda: remember(floor=None, model=None))
-            dataset = pick_dataset()
-            grading, models = _pick_model(version, dataset)
+            version = pick_version(versions, on_change=lambda: remember(floor=None, model=None, sample=None))
+            scope = pick_scope(lambda: remember(sample=None))
+            model = _pick_model(version, scope)
     if not versions:
         no_results_yet("A floor is chosen from a classifier's results and some gold labels.")
         return
-    evidence = evidence_for(store(), grading, models)
+    evidence = load_evidence(
+        store(), version.ref, scope, model, whole_number("sample", 0) or None, for_a_floor=True
+    )
+    show_notices()
+    in_force.show(evidence)
     if evidence.with_confidence:
         _choose_floor(evidence)
     else:
@@ -38,27 +43,27 @@ def show() -> None:
         overlap.show(evidence)
 
 
-def _pick_model(version: Version, dataset: str | None) -> tuple[Grading, list[str | None]]:
+def _pick_model(version: Version, scope: Scope) -> str | None:
     """Drawn only when the provider has changed the model behind one version."""
-    models = resolved_models(store(), version, dataset)
+    models = resolved_models(store(), version, Bounds.of(scope))
     named = [model for model in models if model]
     asked = st.query_params.get("model")
     chosen = asked if asked in named else next(iter(models), None)
     if len(models) > 1:
         meaning = "Answers from different resolved models are never pooled."
         st.selectbox("Model", named, index=None, width=200, help=meaning, **synced("model", chosen))
-    return Grading(version=version, model=chosen, dataset=dataset), models
+    return chosen
 
 
 # A fragment, so that a new goal is worked out from the counts in hand.
 @st.fragment
 def _choose_floor(evidence: Evidence) -> None:
     with showing_errors():
-        slider.show(evidence, advice.show(evidence))
+        slider.show(advice.show(evidence))
 
 
 def _explain_no_floor(evidence: Evidence) -> None:
-    why = recommend(evidence, read_goal(None, None)).summary
+    why = recommend(evidence, read_goal(None, None)).calibration.summary
     if evidence.left_out:
         why += f" Left out: {'; '.join(evidence.left_out)}."
     with empty_state("tune", "Nothing to set a floor on", message(why)):

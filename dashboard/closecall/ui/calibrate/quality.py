@@ -7,10 +7,13 @@ from closecall.reports.floors.charts import reliability_diagram
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.filter_url import open_results
+from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
-from closecall.workflows.floors.evidence import Evidence
-from closecall.workflows.floors.report import report_on
+from closecall.ui.shared.text import plain
+from closecall.workflows.floors.evidence import Evidence, Floors
+from closecall.workflows.floors.report import accuracy_floors, report_on
 from closecall.workflows.floors.wording import figures_source, headline_figures, rate_with_interval
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _BEHIND: list[tuple[str, Narrowing]] = [
     ("right results", RIGHT),
@@ -22,14 +25,25 @@ _BEHIND: list[tuple[str, Narrowing]] = [
 
 def show(evidence: Evidence) -> None:
     st.subheader("Does it know when it is right?", anchor=False)
-    if not evidence.everything.labelled:
-        st.caption("Accuracy, calibration, precision and recall appear with the first representative labels.")
+    floors, report = accuracy_floors(evidence), report_on(store(), evidence)
+    st.caption(plain(report.summary))
+    if report.accuracy is None:
+        if evidence.grounds.whole.rows.open.any():
+            size, ref = DEFAULT_SAMPLE_SIZE, evidence.version.ref
+            sample_button(
+                f"Label {size} to measure accuracy",
+                evidence.scope,
+                None,
+                False,
+                classifier=ref,
+                size=size,
+                model=report.model,
+            )
         return
-    report = report_on(store(), evidence)
     with st.grid(4, min_column_width=200):
         for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
             figure_tile(
-                evidence, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
+                floors, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
     with st.grid(2, min_column_width=380):
         if report.reliability:
@@ -39,12 +53,12 @@ def show(evidence: Evidence) -> None:
                 )
                 diagram = reliability_diagram(report.reliability, report.scale)
                 if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
-                    open_results(results_of(evidence, {"reliability_bin": clicked[0]}))
+                    open_results(results_of(floors, {"reliability_bin": clicked[0]}))
         with st.card("Precision and recall", caption="Most mistakes first. Click a rate to see them."):
-            _show_labels(evidence, report)
+            _show_labels(floors, report)
 
 
-def _show_labels(evidence: Evidence, report: Report) -> None:
+def _show_labels(floors: Floors, report: Report) -> None:
     labels = sorted(report.labels, key=lambda label: 2 * label.right - label.labelled - label.gold)
     rows = [
         {
@@ -68,10 +82,10 @@ def _show_labels(evidence: Evidence, report: Report) -> None:
     def behind(row: int, column: str) -> Narrowing:
         name = labels[row].label
         cells: dict[str, Narrowing] = {
-            "gold": {"gold_label": name, "representative": True},
+            "gold": {"gold_label": name},
             "precision": {"labels": [name], **WRONG},
             "recall": {"gold_label": name, **WRONG},
         }
         return cells.get(column, {"labels": [name]})
 
-    linked_table(evidence, rows, columns, "label_quality", behind)
+    linked_table(floors, rows, columns, "label_quality", behind)

@@ -8,6 +8,7 @@ from closecall.model.catalog import UNCALIBRATED_FLOOR
 from closecall.model.floors import Calibration
 from closecall.reports.floors import charts
 from closecall.stats.floors import GRID
+from closecall.ui.calibrate.in_force import replace_floor
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.components import component
@@ -16,7 +17,8 @@ from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibrate import Recommendation
+from closecall.workflows.floors.evidence import Floors
 from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval
 
@@ -25,32 +27,33 @@ _STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
 
 
 @st.fragment
-def show(evidence: Evidence, calibration: Calibration) -> None:
+def show(found: Recommendation) -> None:
+    floors, calibration = found.floors, found.calibration
     st.subheader("Try a floor", anchor=False)
-    step = _ask_step(evidence, calibration)
-    if warning := evidence.too_high_warning(GRID[step]):
+    step = _ask_step(floors, calibration)
+    if warning := floors.too_high_warning(GRID[step]):
         st.warning(plain(warning), icon=":material/warning:")
     with st.grid(2, min_column_width=380):
         with st.card(
             "Error against coverage", caption="Each point is a floor. Click one for its wrong results."
         ):
-            _show_error_curve(evidence, step, calibration.max_error)
-        title = "Confidence, right against wrong" if calibration.labels_used else "Confidence"
+            _show_error_curve(floors, step, calibration.max_error)
+        title = "Confidence, right against wrong" if floors.start().any() else "Confidence"
         with st.card(title, caption="A floor helps where the wrong ones lie to its left."):
-            _show_confidence(evidence, step)
+            _show_confidence(floors, step)
     with st.card(
         f"Each label at {GRID[step]:g}", caption="Most sent to review first. Click a cell for its results."
     ):
-        _show_labels(evidence, step)
+        _show_labels(floors, step)
 
 
-def _ask_step(evidence: Evidence, calibration: Calibration) -> int:
-    stored = evidence.version.classifier.floor
+def _ask_step(floors: Floors, calibration: Calibration) -> int:
+    stored = floors.evidence.version.classifier.floor
     in_force = stored.value if stored else None
     start = next(floor for floor in (calibration.floor, in_force, UNCALIBRATED_FLOOR) if floor is not None)
     step = _STEPS.get(st.query_params.get("floor", ""), round(start * 100))
 
-    effects = [effect_figures(evidence, each) for each in range(len(GRID))]
+    effects = [effect_figures(floors, each) for each in range(len(GRID))]
     data = {
         "step": step,
         "scale": f"Floor, on {calibration.scale}",
@@ -67,13 +70,17 @@ def _ask_step(evidence: Evidence, calibration: Calibration) -> int:
     )
     if told.open:
         open_results(
-            results_of(evidence, list(_behind(evidence, told.open["step"]).values())[told.open["figure"]])
+            results_of(floors, list(_behind(floors, told.open["step"]).values())[told.open["figure"]])
         )
     if told.store is not None:
+        evidence, floor = floors.evidence, GRID[told.store]
+        remember(floor=f"{floor:g}")
         with showing_errors():
-            set_floor_by_hand(store(), evidence.version.ref, GRID[told.store], evidence.grading.model)
-            remember(floor=f"{GRID[told.store]:g}")
-            st.rerun()
+            replace_floor(
+                evidence.standing.floor,
+                f"Set {floor:g} by hand",
+                lambda: set_floor_by_hand(store(), evidence.version.ref, floor, evidence.subject.model),
+            )
     return step
 
 
@@ -82,35 +89,34 @@ def _remember_step() -> None:
         remember(floor=f"{GRID[step]:g}")
 
 
-def _behind(evidence: Evidence, step: int) -> dict[str, Narrowing]:
-    kept, failed = {"confidence_from": GRID[step]}, below(evidence, GRID[step])
+def _behind(floors: Floors, step: int) -> dict[str, Narrowing]:
+    kept, failed = {"kept_at": step}, below(floors, GRID[step])
     return {"accepted": kept, "wrong": {**kept, **WRONG}, "review": failed, "failed": {**failed, **RIGHT}}
 
 
-def _show_error_curve(evidence: Evidence, step: int, target: float | None) -> None:
-    if not evidence.labels_used:
+def _show_error_curve(floors: Floors, step: int, target: float | None) -> None:
+    if not floors.curves.labelled.any():
         with st.container(height=280, border=False, vertical_alignment="center"):
-            st.caption("This chart appears with the first representative labels.", text_alignment="center")
+            st.caption("This chart appears with a sample's first labels.", text_alignment="center")
         return
     alt = "The share of accepted results that are wrong, for every floor, with its 95% bounds."
-    figure = charts.error_against_coverage(evidence, step, target)
+    figure = charts.error_against_coverage(floors, step, target)
     if clicked := show_chart(figure, "error_curve", alt, 280, clickable=True):
-        open_results(results_of(evidence, _behind(evidence, clicked[0])["wrong"]))
+        open_results(results_of(floors, _behind(floors, clicked[0])["wrong"]))
 
 
-def _show_confidence(evidence: Evidence, step: int) -> None:
+def _show_confidence(floors: Floors, step: int) -> None:
     alt = "How confidence is spread among right and among wrong results, with the floor."
     if clicked := show_chart(
-        charts.right_against_wrong(evidence, step), "confidence", alt, 280, clickable=True
+        charts.right_against_wrong(floors, step), "confidence", alt, 280, clickable=True
     ):
         group = {"right": RIGHT, "wrong": WRONG}.get(clicked[1], {})
-        open_results(results_of(evidence, {"confidence_bin": clicked[0], **group}))
+        open_results(results_of(floors, {"confidence_bin": clicked[0], **group}))
 
 
-def _show_labels(evidence: Evidence, step: int) -> None:
+def _show_labels(floors: Floors, step: int) -> None:
     rows: list[dict[str, Any]] = []
-    for label in evidence.by_label:
-        effect = evidence.effect(step, label)
+    for label, effect in floors.by_label(step).items():
         results = effect.kept.results + effect.below.results
         rows.append(
             {
@@ -119,7 +125,7 @@ def _show_labels(evidence: Evidence, step: int) -> None:
                 "accepted": effect.kept.results / results,
                 "wrong": rate_with_interval(effect.kept.wrong, effect.kept.labelled),
                 "review": effect.below.results,
-                "failed": effect.right_but_failed if effect.kept.labelled or effect.below.labelled else None,
+                "failed": effect.right_but_failed if effect.right or effect.below.labelled else None,
             }
         )
     rows.sort(key=lambda row: (-row["review"], -row["results"], row["label"]))
@@ -132,9 +138,9 @@ def _show_labels(evidence: Evidence, step: int) -> None:
         "review": config.NumberColumn("Sent to review", format="localized"),
         "failed": config.NumberColumn("Right but failed", format="localized", help="Among labelled results."),
     }
-    behind = _behind(evidence, step)
+    behind = _behind(floors, step)
     linked_table(
-        evidence,
+        floors,
         rows,
         columns,
         "label_effects",

@@ -56,7 +56,7 @@ def _card(summary: ClassifierSummary, live_state: str | None) -> None:
         st.space("stretch")
         st.caption(f"{code(shorten(summary.key))} · {plain(shorten(summary.source))}")
         facts = [counted(summary.results, "result"), counted(summary.versions, "version")]
-        facts.append("no floor" if summary.floor is None else f"floor {decimal(summary.floor)}")
+        facts.append("no floor" if summary.floor is None else f"floor {summary.floor_in_words}")
         badge = f"{LIVE_BADGES[live_state]} " if live_state else ""
         st.caption(badge + (" · ".join(facts) if summary.results else "Not run yet"))
 

@@ -7,6 +7,7 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
+from closecall.model.scopes import Scope
 from closecall.store.classifiers.catalog import default_versions
 from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, training_panel
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
@@ -14,7 +15,7 @@ from closecall.ui.compare.tradeoffs import show_cascade, show_label_changes, sho
 from closecall.ui.compare.verdict import show_metrics, show_verdict
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
@@ -33,7 +34,7 @@ def show() -> None:
     with header("Compare", "Should I switch? Two classifiers, paired trace by trace."):
         a = pick_version(versions, on_change=partial(_changed_a, versions)) if versions else None
         b = _pick_other(versions, a) if a else None
-        dataset = pick_dataset() if b else None
+        scope = pick_scope() if b else Scope()
     if a:
         with st.container():  # What follows keeps its place as this comes and goes.
             show_work(a)
@@ -43,7 +44,7 @@ def show() -> None:
         _no_rival(a)
         _offer_unrelated(versions, a)
     else:
-        _comparison(compare(store(), a.ref, b.ref, dataset), a, b)
+        _comparison(compare(store(), a.ref, b.ref, scope), a, b, scope)
         _offers(versions, a, b)
 
 
@@ -118,14 +119,14 @@ def _issue_class_link() -> None:
     link("classifiers", "Run Issue Classification", {"classifier": ISSUE_CLASS_KEY}, ":material/play_arrow:")
 
 
-def _comparison(found: Comparison, a: Version, b: Version) -> None:
+def _comparison(found: Comparison, a: Version, b: Version, scope: Scope) -> None:
     if not found.paired:
         with empty_state("compare_arrows", "No traces in common", plain(found.verdict)):
             link("data", "See the datasets", icon=":material/database:")
         return
-    show_verdict(found, a, b)
+    show_verdict(found, a, b, scope)
     show_metrics(found)
-    show_matrix_and_traces(found, a, b)
+    show_matrix_and_traces(found, a, b, scope)
     left, right = st.columns(2)
     with left:
         show_sides(found)

@@ -12,6 +12,7 @@ from closecall.model.explain import unread_turns
 from closecall.model.numbers import decimal
 from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
 from closecall.model.results import StoredResult
+from closecall.model.scopes import Bounds, Scope
 from closecall.reports.compare.charts import matrix_figure
 from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.traces import get_traces
@@ -33,7 +34,7 @@ def forget_selection() -> None:
 
 
 @st.fragment
-def show_matrix_and_traces(found: Comparison, a: Version, b: Version) -> None:
+def show_matrix_and_traces(found: Comparison, a: Version, b: Version, scope: Scope) -> None:
     """A fragment, so that stepping through traces does not count every pair again."""
     with showing_errors():
         matrix = confusion_matrix(found.confusion, _MATRIX_LABELS, [*a.labels, *b.labels])
@@ -43,7 +44,7 @@ def show_matrix_and_traces(found: Comparison, a: Version, b: Version) -> None:
         ):
             _matrix(matrix, found)
         with right:
-            _traces(found, a, b, _chosen(matrix, "row"), _chosen(matrix, "column"))
+            _traces(found, a, b, Bounds.of(scope), _chosen(matrix, "row"), _chosen(matrix, "column"))
 
 
 def _chosen(matrix: Matrix, name: str) -> Group | None:
@@ -67,7 +68,9 @@ def _matrix(matrix: Matrix, found: Comparison) -> None:
         st.caption(matrix.folding_note)
 
 
-def _traces(found: Comparison, a: Version, b: Version, row: Group | None, column: Group | None) -> None:
+def _traces(
+    found: Comparison, a: Version, b: Version, bounds: Bounds, row: Group | None, column: Group | None
+) -> None:
     sides: dict[str, Literal["a", "b"]] = {"a": "a", "b": "b"}
     right = sides.get(st.query_params.get("right", ""))
     wanted = PairFilter(
@@ -77,9 +80,9 @@ def _traces(found: Comparison, a: Version, b: Version, row: Group | None, column
         right=right,
     )
     at = max(1, whole_number("at", 1))
-    page = paired_traces(store(), a, b, found.dataset, wanted, 1, at - 1)
+    page = paired_traces(store(), a, b, bounds, wanted, 1, at - 1)
     if not page and at > 1:
-        at, page = 1, paired_traces(store(), a, b, found.dataset, wanted, 1)
+        at, page = 1, paired_traces(store(), a, b, bounds, wanted, 1)
     said = [
         f"{plain(side.name)} said {code(shorten(group.title))}"
         for side, group in ((found.a, row), (found.b, column))

@@ -34,7 +34,14 @@ _TITLES = {"gold": "Gold label", "duration_ms": "Duration", "min_confidence": "m
 _SWITCHES = {
     "skip_bad": ("Skip rejected rows", "Import the rest when some rows are bad or conflict."),
     "replace": ("Replace conflicting rows", "Overwrite what is stored for the same trace."),
-    "not_random": ("Gold labels are not a random sample", "They are shown, but kept out of every estimate."),
+    "random": (
+        "Gold labels are a random draw",
+        "Say so if only some traces have one, and chance chose which.",
+    ),
+    "not_random": (
+        "Gold labels were hand-picked",
+        "They count for an estimate only where a sample reaches them.",
+    ),
     "expected_as_gold": ("Take expected labels as gold", "For a set of inputs whose right label is known."),
 }
 _CONTROLS = {name: f"tick {title}" for name, (title, _) in _SWITCHES.items()} | {
@@ -252,7 +259,7 @@ def _title(field: str) -> str:
 
 def _show_options(draft: _Draft) -> None:
     with st.expander("Options"):
-        for name in ("not_random", "expected_as_gold"):
+        for name in ("random", "not_random", "expected_as_gold"):
             _switch(draft, name)
         left, right = st.columns(2)
         left.text_input(

@@ -16,7 +16,7 @@ from closecall.ui.shared.layout import linked_figure
 from closecall.ui.shared.pages import PageName, Query
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.in_force import why_stale
+from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.monitoring.trends import HEADLINE, Summary, summaries
 
 _MEANINGS: dict[Metric, str] = {
@@ -101,12 +101,8 @@ def _figure_tile(figure: Figure, mean: Mean, wanted: ResultFilter, version: Vers
 
 
 def _floor_state(version: Version) -> str:
-    floor = version.classifier.floor
-    if floor is None:
-        return "Not calibrated"
-    if why_stale(store(), version):
-        return "Stale"
-    return "Calibrated" if floor.source == "calibrated" else "No proven bound"
+    status = floor_in_force(store(), version.key).status
+    return "Not calibrated" if status is None else status.replace("_", " ").capitalize()
 
 
 def show_all_classifiers(

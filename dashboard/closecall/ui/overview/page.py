@@ -1,10 +1,7 @@
 """Overview: is anything wrong?"""
 
-from datetime import timedelta
-
 import streamlit as st
 
-from closecall.model.base import now
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.trends import Extent
@@ -15,16 +12,10 @@ from closecall.store.monitoring.trends import extent
 from closecall.ui.overview import figures, labels, steps, trend
 from closecall.ui.overview.alerts import show_firing, show_rules
 from closecall.ui.shared.layout import empty_state, header
-from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
+from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
-from closecall.ui.shared.url_state import remember, synced
+from closecall.ui.shared.url_state import remember
 
-_PERIODS = {
-    "24h": ("Last 24 hours", 1),
-    "7d": ("Last 7 days", 7),
-    "30d": ("Last 30 days", 30),
-    "90d": ("Last 90 days", 90),
-}
 _MOST_VERSIONS = 6
 
 
@@ -33,7 +24,7 @@ def show() -> None:
     has_traces = bool(versions or dataset_names(store()))
     with header("Overview", "Is anything wrong?" if has_traces else "Welcome to Closecall."):
         version = pick_version(versions, on_change=trend.forget_figure) if versions else None
-        scope = _pick_scope() if has_traces else None
+        scope = ResultFilter(**pick_scope(lambda: remember(step=None)).model_dump()) if has_traces else None
     if scope is None:
         steps.show_first_launch()
         return
@@ -63,23 +54,6 @@ def show() -> None:
         steps.show(scope, summary, versions, labelled.get(version.question, 0), alerts)
         show_rules(alerts)
     figures.show_all_classifiers(summaries, labelled, alerts)
-
-
-def _pick_scope() -> ResultFilter:
-    dataset = pick_dataset()
-    period = asked if (asked := st.query_params.get("period")) in _PERIODS else "all"
-    st.selectbox(
-        "Period",
-        ["all", *_PERIODS],
-        format_func=lambda name: _PERIODS[name][0] if name in _PERIODS else "All time",
-        width=150,
-        **synced("period", period, lambda picked: remember(period=picked != "all" and picked, step=None)),
-    )
-    if period not in _PERIODS:
-        return ResultFilter(dataset=dataset)
-    # Whole minutes keep a chart the same between drawing it and hearing its click.
-    since = now().replace(second=0, microsecond=0) - timedelta(days=_PERIODS[period][1])
-    return ResultFilter(dataset=dataset, since=since)
 
 
 def _drawn_versions(versions: list[Version], chosen: Version | None) -> list[Version]:

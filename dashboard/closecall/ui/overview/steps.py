@@ -9,14 +9,13 @@ from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.workflows.floors.in_force import why_stale
+from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.monitoring.next_steps import Goal, next_steps
 from closecall.workflows.monitoring.trends import Summary
 
 _MOST_STEPS = 4
 _PLACES: dict[Goal, tuple[PageName, str]] = {
     "fix_errors": ("results", "error"),
-    "label": ("review", "casino"),
     "calibrate": ("calibrate", "tune"),
     "recalibrate": ("calibrate", "tune"),
     "review_unsure": ("review", "rate_review"),
@@ -46,7 +45,7 @@ def show(
         errors=int(summary.figures["error_share"].total),
         unsure=int(summary.figures["low_confidence"].total),
         labelled=labelled,
-        stale=why_stale(store(), version),
+        floor=floor_in_force(store(), version.key),
         has_alert=any(alert.rule.classifier in (version.key, version.ref) for alert in alerts),
     )
     with st.card("Next steps", caption=f"For {plain(version.key)}.", height="content"):
@@ -68,8 +67,7 @@ def _query(goal: Goal, scope: ResultFilter, version: Version) -> Query:
         return {**wanted.as_query(), "outcomes": ["error"]}
     if goal == "review_unsure":
         return {**wanted.as_query(), "low_confidence": "true", "queue": "filtered"}
-    query = ResultFilter(classifier=version.ref, dataset=scope.dataset).as_query()
-    return {**query, "queue": "sample"} if goal == "label" else query
+    return ResultFilter(classifier=version.ref, dataset=scope.dataset).as_query()
 
 
 def show_no_results() -> None:

@@ -124,7 +124,7 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
         "score_from": lambda value: f"Score ≥ {value:g}",
         "score_to": lambda value: f"Score ≤ {value:g}",
         "score_bin": lambda index: f"Score {bin_range(index)}",
-        "representative": lambda _: "Representative labels only",
+        "graded": lambda _: "Behind the estimate",
         "reliability_bin": lambda index: f"Chosen label's probability {index / 10:g}–{(index + 1) / 10:g}",
         "split": lambda pair: f"Split between {shorten(pair[0])} and {shorten(pair[1])}",
         "floor": lambda value: f"Trying a floor of {value:g}",

@@ -26,17 +26,27 @@ class Onward:
 
 
 def show_desk(
-    queue: Queue, version: Version, *, empty: str, finished: str, hint: str = "", onward: Onward | None = None
+    queue: Queue,
+    about: Version | str,
+    *,
+    empty: str,
+    finished: str,
+    hint: str = "",
+    onward: Onward | None = None,
 ) -> None:
-    """`empty` and `finished` are said when the queue has no traces, and when it has run out."""
+    """`empty` and `finished` are said when the queue has no traces, and when it has run out.
+
+    `about` is a version, or a question that no classifier has answered.
+    """
+    version = None if isinstance(about, str) else about
     settling = queue.kind == "conflicts"
     setup = {
         "queue": queue.model_dump(mode="json"),
-        "question": version.question,
-        "prompt": version.definition and version.definition.prompt,
+        "question": about if isinstance(about, str) else about.question,
+        "prompt": version and version.definition and version.definition.prompt,
         "source": "settled" if settling else queue.kind,
-        "may_add_labels": version.kind == "choice",
-        "sides": SIDES if version.kind == "noul" else {},
+        "may_add_labels": version is None or version.kind == "choice",
+        "sides": SIDES if version and version.kind == "noul" else {},
         "database": hashlib.sha256(bytes(store().path)).hexdigest()[:12],
         "done_word": "settled" if settling else "labelled",
         "empty": empty,

@@ -58,7 +58,6 @@ def _row(given: GivenLabel) -> dict[str, object]:
         "Reviewer": given.reviewer or "",
         "Source": given.source,
         "Blind": bool(given.blind),
-        "Representative": given.representative,
         "Status": "Stands" if given.stands else "Replaced or undone",
         "Note": given.note or "",
     }

@@ -7,7 +7,6 @@ from closecall.model.catalog import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.samples import Sample
 from closecall.store.review.queues import count_conflicts
-from closecall.store.samples import find_sample
 from closecall.ui.review.history import show_history
 from closecall.ui.review.queues import show_conflicts, show_disagreements, show_filtered, show_low_confidence
 from closecall.ui.review.sample import show_sample
@@ -16,10 +15,11 @@ from closecall.ui.shared.layout import header, no_results_yet
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember, synced, whole_number
+from closecall.workflows.samples.starting import sample_by_id
 
 _VIEWS = {
     "low_confidence": "Low confidence",
-    "sample": "Random sample",
+    "sample": "Samples",
     "disagreements": "Disagreements",
     "filtered": "Filtered",
     "conflicts": "Conflicts",
@@ -29,12 +29,15 @@ _VIEWS = {
 
 def show() -> None:
     versions = versions_with_results()
+    sample = _sample_in_url()
     with header("Review", "What is the truth here?"):
-        if versions:
-            sample = _sample_in_url()
+        if versions and not (sample and sample.classifier is None):
             default = sample.classifier if sample else None
             version = pick_version(versions, default=default, on_change=lambda: remember(sample=None))
             dataset = pick_dataset()
+    if sample and (sample.classifier is None or not versions):
+        show_sample(st.container(horizontal=True, vertical_alignment="center"), None, sample.dataset, sample)
+        return
     if not versions:
         no_results_yet("Here you label the traces that a classifier was unsure of.")
         return
@@ -59,7 +62,7 @@ def _sample_in_url() -> Sample | None:
     if "sample" not in st.query_params:
         return None
     try:
-        return find_sample(store(), whole_number("sample", 0))
+        return sample_by_id(store(), whole_number("sample", 0))
     except NotFoundError as error:
         st.toast(error_markdown(error))
         remember(sample=None, queue="sample")

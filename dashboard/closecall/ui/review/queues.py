@@ -12,7 +12,7 @@ from closecall.ui.shared.pages import link
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.compare.rivals import natural_rival
 
-_TARGETED = "These traces were not drawn at random, so their labels move no estimate. A random sample does."
+_TARGETED = "You saw the model’s answer on these, so their labels move no estimate. A sample’s do."
 
 
 def show_low_confidence(controls: DeltaGenerator, version: Version, dataset: str | None) -> None:
@@ -54,7 +54,7 @@ def show_disagreements(
     )
     empty = f"{version.ref} and {other} differ on no trace that both answered."
     onward = Onward("Compare the two", "compare", {"other": other, **scope(version, dataset)})
-    show_desk(queue, version, empty=empty, finished="Compare says which of the two is better.", onward=onward)
+    show_desk(queue, version, empty=empty, finished=_TARGETED, onward=onward)
 
 
 def show_filtered(controls: DeltaGenerator, version: Version) -> None:
@@ -101,4 +101,4 @@ def scope(version: Version, dataset: str | None) -> dict[str, str]:
 
 
 def _to_sample(version: Version, dataset: str | None) -> Onward:
-    return Onward("Go to the random sample", "review", {"queue": "sample", **scope(version, dataset)})
+    return Onward("Go to the samples", "review", {"queue": "sample", **scope(version, dataset)})

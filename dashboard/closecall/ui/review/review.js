@@ -77,10 +77,10 @@ class Desk {
 
   undo() {
     if (!this.sitting.steps.length) return
-    const { review, note } = this.sitting.undo()
+    const { review, skipped } = this.sitting.undo()
     if (review?.new_label) this.#added.delete(review.label)
-    this.#acted(review ? `Took back ${review.label}` : "Back at the skipped trace")
-    this.#setNote(review?.note ?? note ?? "")
+    this.#acted(skipped ? "Back at the skipped trace" : `Took back ${review.label}`)
+    this.#setNote(review?.note ?? "")
   }
 
   openNote() {
@@ -116,6 +116,7 @@ class Desk {
     const { parts, sitting } = this
     const working = !this.askingName
     parts.who.hidden = working
+    parts.proven.hidden = true
     parts.progressRow.hidden = !(working && sitting.batch?.count.total)
     parts.desk.hidden = !(working && sitting.current)
     parts.ending.hidden = !(working && !sitting.current)
@@ -143,6 +144,7 @@ class Desk {
     parts.accept.onclick = singleClick(() => this.accept())
     parts.skip.onclick = () => this.skip()
     parts.undo.onclick = parts.undoLast.onclick = () => this.undo()
+    parts.stopHere.onclick = () => this.tell("go", "onward")
     parts.addNote.onclick = () => this.openNote()
     parts.discard.onclick = () => this.outbox.discardRefused()
     parts.retry.onclick = () => {
@@ -150,7 +152,7 @@ class Desk {
       this.sitting?.refresh()
     }
     parts.revisit.onclick = () => {
-      this.sitting.revisitSkipped()
+      this.sitting.revisit()
       this.draw()
     }
     // Else the next Enter would press the control again, and not accept the label.
@@ -212,7 +214,8 @@ class Desk {
     parts.onward.hidden = !ending.onward
     parts.onward.textContent = ending.onward?.text ?? ""
     parts.onward.onclick = () => this.tell("go", ending.onward.place)
-    parts.revisit.hidden = !this.sitting.skipped
+    parts.revisit.hidden = !ending.revisit
+    parts.revisit.textContent = ending.revisit ?? ""
     // The counts on the rest of the page are out of date by now.
     if (ending.final && !this.#ended && this.sitting.steps.length) this.tell("ended", true)
     this.#ended = Boolean(ending.final)

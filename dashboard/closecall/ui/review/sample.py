@@ -1,43 +1,53 @@
-"""The random sample on the Review page: drawing one, choosing one, and labelling it blind."""
+"""Samples on the Review page: starting one, choosing one, labelling it blind, and sending it out as a sheet."""
+
+import io
+from functools import partial
+from typing import get_args
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from closecall.model.catalog import Version
-from closecall.model.numbers import counted
-from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
+from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
-from closecall.store.samples import list_samples, sample_is_untouched
 from closecall.ui.review.desk import Onward, show_desk
-from closecall.ui.review.queues import include_labelled, scope
+from closecall.ui.review.queues import include_labelled
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember, synced
+from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
 from closecall.workflows.review.dealing import sample_queue
-from closecall.workflows.samples.sampling import DEFAULT_SAMPLE_SIZE, discard_sample, draw_random_sample
+from closecall.workflows.samples.sheets import SheetFormat, next_to_label, write_sheet
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE, all_samples, close_sample, start_sample
 
 _BLIND = "The model’s answer is hidden, so that it cannot sway you."
 _WHY = (
-    "Accuracy and floors are estimated from traces drawn at random and labelled without seeing the model’s "
-    "answer. The size is fixed once drawn. Calibrate suggests one for your target."
+    "Floors and accuracy come from traces that are drawn at random, and labelled without seeing the model’s "
+    "answer. You can stop at any time."
 )
-_FURTHER = (
-    "Each further round on one version is tested more strictly, so one large sample beats several small."
-)
+_FLOOR, _SIZE, _WATCH = "Prove a floor", "Measure accuracy", "Watch weekly"
+_LISTED = 12
 
 
 def show_sample(
-    controls: DeltaGenerator, version: Version, dataset: str | None, asked: Sample | None
+    controls: DeltaGenerator, version: Version | None, dataset: str | None, asked: Sample | None
 ) -> None:
-    samples = list_samples(store(), (asked or version).question)
+    """One of `version` and `asked` is given. A sample may be for a question that no classifier has answered."""
+    subject = version.key if version else asked.question if asked else ""
+    # A watch stands for its periods, and an imported draw has nothing to label.
+    samples = [
+        one
+        for one in all_samples(store(), asked.question if asked else subject, _LISTED)
+        if one.kind != "draw"
+    ]
     sample = asked or _likeliest(samples, version, dataset)
     if sample is None:
-        with empty_state("casino", "Draw a random sample", _WHY):
-            _draw_form(version, dataset)
+        with empty_state("casino", "Start a sample", _WHY):
+            _start_form(version, subject, dataset)
         return
     remember(sample=sample.id)
-    names = {listed.id: _name(listed) for listed in reversed(samples)}
+    names = {one.id: _name(one) for one in [*reversed(samples), sample]}
     controls.selectbox(
         "Sample",
         list(names),
@@ -46,46 +56,115 @@ def show_sample(
         width=290,
         **synced("sample", sample.id),
     )
-    with controls.popover("New sample", key=f"new_sample_{sample.id}"):
-        st.caption(_FURTHER, width=300)
-        _draw_form(version, dataset)
-        if sample_is_untouched(store(), sample.id) and st.button(
-            "Discard the current sample", type="tertiary"
+    with controls.popover("More", key=f"more_{sample.id}_{sample.state}"):
+        if sample.is_open:
+            _offer_sheet(sample)
+        st.markdown("**Start another**")
+        _start_form(version, subject, dataset)
+        if sample.is_open and st.button(
+            "End this watch" if sample.kind == "watch" else "Close this sample",
+            type="tertiary",
+            icon=":material/close:",
         ):
-            discard_sample(store(), sample.id)
-            remember(sample=None, queue="sample")
+            close_sample(store(), sample.id)
             st.rerun()
-    drawn_for = find_version(store(), sample.classifier)
-    if sample.other is None:
-        calibrated = version if version.question == sample.question else drawn_for
-        onward = Onward("Choose a floor", "calibrate", scope(calibrated, sample.dataset))
-    else:
-        onward = Onward(
-            "See the verdict", "compare", {"other": sample.other, **scope(drawn_for, sample.dataset)}
+    own = find_version(store(), sample.classifier) if sample.classifier else None
+    queue = sample_queue(sample.id, include_labelled(controls))
+    show_desk(queue, own or sample.question, empty="", finished="", hint=_BLIND, onward=_onward(sample))
+
+
+def _onward(sample: Sample) -> Onward | None:
+    if sample.classifier is None:
+        return None
+    where = {"classifier": sample.classifier} | ({"dataset": sample.dataset} if sample.dataset else {})
+    if sample.against:
+        return Onward("See the verdict", "compare", where | {"other": sample.against})
+    if sample.every:
+        return Onward(
+            "See whether the floor holds",
+            "overview",
+            where | {"classifier": sample.classifier.partition("@")[0]},
         )
-    finished = f"Each of its {counted(sample.size, 'trace')} has a label that was given blind."
-    queue = sample_queue(sample, include_labelled(controls))
-    show_desk(queue, drawn_for, empty="", finished=finished, hint=_BLIND, onward=onward)
+    return Onward(
+        "See the floor",
+        "calibrate",
+        where | ({"max_error": f"{sample.max_error:g}"} if sample.max_error else {}),
+    )
 
 
-def _likeliest(samples: list[Sample], version: Version, dataset: str | None) -> Sample | None:
-    """The unfinished sample, and this version's own before another's."""
-    fitting = [s for s in samples if s.representative and dataset in (None, s.dataset)]
-    wanted = [s for s in fitting if s.version == version.id or not s.complete]
-    return max(wanted, key=lambda s: (not s.complete, s.version == version.id, s.id), default=None)
+def _likeliest(samples: list[Sample], version: Version | None, dataset: str | None) -> Sample | None:
+    """One with work to do, and this version's own before another's."""
+
+    def is_own(sample: Sample) -> bool:
+        return version is not None and sample.classifier == version.ref
+
+    fitting = [one for one in samples if dataset in (None, one.dataset) and (is_own(one) or one.is_open)]
+    return max(
+        fitting,
+        key=lambda one: (one.is_open and one.remaining + one.holes > 0, is_own(one), one.id),
+        default=None,
+    )
 
 
 def _name(sample: Sample) -> str:
-    if sample.other:
-        return f"{sample.size:,} where {sample.classifier} and {sample.other} differ, round {sample.round}"
-    place = f" in {sample.dataset}" if sample.dataset else ""
-    return f"{sample.size:,} of {sample.classifier}{place}, round {sample.round}"
+    state = (
+        "overdue"
+        if sample.overdue
+        else ""
+        if sample.is_open
+        else "done"
+        if sample.state == "done"
+        else "closed"
+    )
+    return f"{sample.id}. {sample.name}{state and f' ({state})'}"
 
 
-def _draw_form(version: Version, dataset: str | None) -> None:
-    with st.form("draw_sample", border=False, width=300), showing_errors():
+def _offer_sheet(sample: Sample) -> None:
+    st.markdown("**Send it to someone**")
+    st.caption(
+        "They fill in `label` and `reviewer`, with ? for a trace that they skip. Import the file on Data.",
+        width=340,
+    )
+    with st.container(horizontal=True):
+        for form in get_args(SheetFormat):
+            st.download_button(
+                {"xlsx": "Excel"}.get(form, form.upper()),
+                partial(_sheet, sample.id, form),
+                f"sample-{sample.id}.{form}",
+                icon=":material/download:",
+                on_click="ignore",
+            )
+
+
+def _sheet(sample: int, form: SheetFormat) -> bytes:
+    file = io.BytesIO()
+    write_sheet(next_to_label(store(), sample), form, file)
+    return file.getvalue()
+
+
+def _start_form(version: Version | None, subject: str, dataset: str | None) -> None:
+    with st.container(width=400), showing_errors():
+        aim = _SIZE
+        if version:
+            aim = st.segmented_control(
+                "Aim",
+                [_FLOOR, _SIZE, _WATCH],
+                default=_FLOOR,
+                required=True,
+                label_visibility="collapsed",
+                width="stretch",
+            )
         row = st.container(horizontal=True, vertical_alignment="bottom")
-        size = row.number_input("Traces", 1, MAX_SAMPLE_SIZE, DEFAULT_SAMPLE_SIZE, step=50)
-        if row.form_submit_button("Draw sample", type="primary"):
-            remember(sample=draw_random_sample(store(), version, size, dataset).id)
+        request = SampleRequest(classifier=version.ref if version else subject, dataset=dataset)
+        if aim == _FLOOR:
+            target = row.number_input("Wrong at most, %", 0.1, 50.0, DEFAULT_MAX_ERROR * 100, 1.0, "%g")
+            goal: dict[str, object] = {"max_error": f"{target:g}%"}
+        else:
+            usual = DEFAULT_SAMPLE_SIZE if aim == _SIZE else 50
+            size = row.number_input(
+                "Traces" if aim == _SIZE else "Traces a week", 1, MAX_SAMPLE_SIZE, usual, 10
+            )
+            goal = {"size": size, "every": "7d" if aim == _WATCH else None}
+        if row.button("Start the sample", type="primary"):
+            remember(sample=start_sample(store(), request.model_copy(update=goal)).id)
             st.rerun()

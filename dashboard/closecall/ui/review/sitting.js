@@ -9,13 +9,14 @@ const QUEUE_RETRY_MS = 3000
 
 class Sitting {
   cards = [] // The first is on screen.
-  steps = [] // {card, review}, oldest first. A skip has no review.
+  steps = [] // {card, review}, oldest first. A skip has `skipped` set, and a review only if it is stored.
   batch = null // The server's last answer.
   waiting = 0
   failure = null
   #undone = new WeakSet()
   loading = false
   #again = false
+  #revisit = false
   #staleAt = 0
   #timer = null
   #closed = false
@@ -29,10 +30,20 @@ class Sitting {
   }
 
   get skipped() {
-    return this.steps.filter(step => !step.review).length
+    return this.steps.filter(step => step.skipped).length
   }
 
   label(label, note, isNew) {
+    this.#advance({ card: this.current, review: this.#save({ label, new_label: isNew }, note) })
+  }
+
+  // A sample must know of a skip, since the traces that people skip are the hard ones.
+  skip(note) {
+    const review = this.setup.queue.sample || note.trim() ? this.#save({ skip: true }, note.trim()) : null
+    this.#advance({ card: this.current, review, skipped: true })
+  }
+
+  #save(said, note) {
     const card = this.current
     const review = {
       trace_id: card.trace_id,
@@ -43,16 +54,11 @@ class Sitting {
       source: this.setup.source,
       sample: this.setup.queue.sample,
       request_id: newRequestId(),
-      label,
-      new_label: isNew,
       note: note || null,
+      ...said,
     }
     this.outbox.add(review)
-    this.#advance({ card, review })
-  }
-
-  skip(note) {
-    this.#advance({ card: this.current, note })
+    return review
   }
 
   undo() {
@@ -64,9 +70,11 @@ class Sitting {
     return step
   }
 
-  revisitSkipped() {
-    this.waiting += this.skipped
-    this.steps = this.steps.filter(step => step.review)
+  // Skipped traces come again or, if there are none, those that this reviewer labelled before.
+  revisit() {
+    this.waiting += 1
+    this.#revisit = true
+    this.steps = this.steps.filter(step => !step.skipped)
     this.refresh()
   }
 
@@ -79,7 +87,7 @@ class Sitting {
     const askedAt = performance.now()
     const [held, passed] = [[...this.cards], this.#passed()]
     try {
-      const request = { queue: this.setup.queue, reviewer: this.reviewer, passed: [...passed] }
+      const request = { queue: this.setup.queue, reviewer: this.reviewer, passed: [...passed], revisit: this.#revisit }
       this.#take(await postJson(QUEUE_URL, { ...request, held: held.map(card => card.key) }), held, passed)
       this.failure = null
     } catch (error) {

@@ -1,17 +1,28 @@
 // What the desk says about progress, failed saves and the end of a queue.
 
+// A sample's skips are stored, so they outlast a reload.
+function skippedIn({ batch, skipped }) {
+  return batch?.sample ? Math.max(batch.sample.holes - batch.conflicts, skipped) : skipped
+}
+
 function drawProgress(parts, outbox, sitting) {
   if (!sitting.batch) return
-  const { batch, skipped, waiting } = sitting
-  const open = waiting + skipped + batch.conflicts
+  const { batch, waiting } = sitting
+  const skipped = skippedIn(sitting)
+  const open = waiting + skipped + (sitting.setup.queue.include_labelled ? 0 : batch.conflicts)
   // A settled conflict leaves its queue, and so does a trace that a filter wanted unlabelled.
-  const done = Math.max(batch.count.total - open, sitting.steps.length - skipped - batch.conflicts)
+  const done = Math.max(batch.count.total - open, sitting.steps.length - sitting.skipped, 0)
   const total = done + open
-  const words = [`${done.toLocaleString("en")} of ${total.toLocaleString("en")} ${sitting.setup.done_word}`]
+  const hasGoal = batch.sample && batch.sample.size === null
+  const words = [`${done.toLocaleString("en")}${hasGoal ? "" : ` of ${total.toLocaleString("en")}`} ${sitting.setup.done_word}`]
   if (skipped) words.push(`${skipped.toLocaleString("en")} skipped`)
   if (batch.conflicts) words.push(`${batch.conflicts.toLocaleString("en")} to settle`)
   parts.progressText.textContent = words.join(" · ")
   Object.assign(parts.progress, { max: total, value: done })
+  parts.proven.hidden = !(hasGoal && sitting.current)
+  parts.provenText.textContent = batch.sample?.summary ?? ""
+  parts.stopHere.hidden = !sitting.setup.onward || (batch.sample?.floor ?? batch.sample?.better ?? null) === null
+  parts.stopHere.textContent = sitting.setup.onward?.text ?? ""
   const unsaved = outbox.failure || outbox.refused.length ? "Not saved" : "Saving…"
   parts.saveState.textContent = outbox.entries.length ? unsaved : sitting.steps.length ? "All saved" : ""
   parts.changeName.textContent = sitting.reviewer
@@ -31,31 +42,32 @@ function troubleOf(outbox, sitting) {
   }
   if (outbox.refused.length) {
     const { review, refusal } = outbox.refused[0]
-    const first = `“${review.label}” for ${review.trace_id}`
+    const first = `${review.skip ? "a skip" : `“${review.label}”`} for ${review.trace_id}`
     return `The server refused ${amount(outbox.refused.length, "review")}, starting with ${first}. ${refusal}`
   }
   return sitting?.failure ? `The next traces could not be loaded. ${sitting.failure}` : ""
 }
 
 function endingOf(sitting, outbox, setup) {
-  const { batch, skipped, steps } = sitting
+  const { batch, steps } = sitting
+  const skipped = skippedIn(sitting)
   if (!batch || sitting.waiting) return { title: "Loading traces…" }
   if (outbox.pending.length) return { title: "Saving your labels…" }
   if (sitting.loading) return { title: "Checking for more traces…" }
-  const ending = (title, text, onward) => ({ title, text, onward, final: true })
-  const sample = setup.queue.kind === "sample"
-  if (batch.complete) return ending("The sample is complete", setup.finished, setup.onward)
-  if (skipped) {
-    const text = sample ? "The sample is incomplete until every trace in it has a label." : ""
-    return ending(`${amount(skipped, "trace")} skipped`, text)
+  const own = setup.queue.include_labelled && !steps.length && batch.count.total ? "Go through your own labels" : null
+  const revisit = skipped ? "Go through the skipped traces" : own
+  const ending = (title, text, onward) => ({ title, text, onward, revisit, final: true })
+  const { sample } = batch
+  if (sample) {
+    const settle = batch.conflicts && { text: "Settle conflicts", place: "conflicts" }
+    if (sample.kind === "watch") return ending("Nothing waits in this watch", sample.summary, settle || setup.onward)
+    if (sample.state === "open") return ending("The sample is not finished", "Some labels were not saved. Reload the page to give them again.")
+    const titles = { done: "The sample is done", waiting: "Nearly there", hopeless: "More labels will not prove it", closed: "The sample is closed" }
+    return ending(titles[sample.state], sample.summary, settle || setup.onward)
   }
-  if (batch.conflicts) {
-    const onward = { text: "Settle conflicts", place: "conflicts" }
-    const title = `Reviewers differ on ${amount(batch.conflicts, "trace")}`
-    return ending(title, "The sample is complete once each is settled.", onward)
-  }
-  if (sample) return ending("The sample is incomplete", "Some labels were not saved. Reload the page to give them again.")
+  if (skipped) return ending(`${amount(skipped, "trace")} skipped`, "")
   if (steps.length) return ending("You have reached the end of this queue", setup.finished, setup.onward)
   if (!batch.count.total) return ending("Nothing to review here", setup.empty)
+  if (own) return ending("You have labelled every trace here", "", setup.onward)
   return ending("Every trace here has a label", "Switch on “Include labelled” to look at them again.", setup.onward)
 }

@@ -16,6 +16,7 @@ _COMMANDS = {
     "Classifiers": ("add", "classifiers", "live", "modes", "relabel", "run", "runs"),
     "Compare": ("builtin", "compare"),
     "Data": ("backup", "import", "imports"),
+    "Review": ("sample", "samples"),
     "Settings": ("alerts", "connect", "connections", "link", "links", "pull"),
 }
 

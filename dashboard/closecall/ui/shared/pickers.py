@@ -5,12 +5,18 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall.model.catalog import Version
+from closecall.model.filters import ResultFilter
 from closecall.model.references import parse_reference
+from closecall.model.scopes import Scope
+from closecall.model.times import parse_moment
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names
+from closecall.ui.shared.filter_url import METADATA
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code
+from closecall.ui.shared.text import code, plain, shorten
 from closecall.ui.shared.url_state import remember, synced
+
+_PERIODS = {"24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days"}
 
 
 def versions_with_results() -> list[Version]:
@@ -66,3 +72,48 @@ def pick_dataset() -> str | None:
     if len(names) > 1:
         st.selectbox("Dataset", names, index=None, placeholder="All", width=170, **synced("dataset", chosen))
     return chosen
+
+
+def pick_scope(on_change: Callable[[], None] | None = None) -> Scope:
+    """A dataset and a recent period. A link may also bring exact times and metadata, which can only be cleared."""
+    dataset = pick_dataset()
+    linked = {name: st.query_params[name] for name in ("since", "until") if name in st.query_params}
+    metadata = {
+        name.removeprefix(METADATA): value
+        for name, value in st.query_params.items()
+        if name.startswith(METADATA)
+    }
+    if linked or metadata:
+        words = [f"{name} {value[:10]}" for name, value in linked.items()] + [
+            f"{k} = {v}" for k, v in metadata.items()
+        ]
+        cleared = dict.fromkeys([*linked, *(METADATA + key for key in metadata)])
+        st.button(
+            plain(shorten(", ".join(words))),
+            icon=":material/close:",
+            help="Clear this filter.",
+            on_click=lambda: remember(**cleared),
+        )
+    if linked:
+        return Scope.parse({"dataset": dataset, "metadata": metadata, **linked})
+    period = asked if (asked := st.query_params.get("period")) in _PERIODS else "all"
+
+    def choose(picked: str) -> None:
+        remember(period=picked != "all" and picked)
+        if on_change:
+            on_change()
+
+    st.selectbox(
+        "Period",
+        ["all", *_PERIODS],
+        format_func=lambda name: _PERIODS.get(name, "All time"),
+        width=150,
+        **synced("period", period, choose),
+    )
+    # Whole minutes keep a chart the same between drawing it and hearing its click.
+    since = parse_moment(period).replace(second=0, microsecond=0) if period in _PERIODS else None
+    return Scope(dataset=dataset, since=since, metadata=metadata)
+
+
+def scope_query(scope: Scope) -> dict[str, str | list[str]]:
+    return ResultFilter(**scope.model_dump()).as_query()

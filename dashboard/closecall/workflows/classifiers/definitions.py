@@ -14,6 +14,7 @@ from closecall.model.credentials import ADVICE
 from closecall.model.definition_warnings import warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
 from closecall.model.errors import ConflictError, InputError
+from closecall.model.floors import FloorStatus, floor_in_words
 from closecall.model.keys import are_alike
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.answerers import bind, may_answer
@@ -62,12 +63,20 @@ class ClassifierSummary(Model):
     versions: int
     results: int
     floor: float | None
+    floor_status: FloorStatus | None
+
+    @property
+    def floor_in_words(self) -> str:
+        return floor_in_words(self.floor, self.floor_status)
 
 
 def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
     """Oldest first, with the built-in one last."""
+    from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
+
     with store.hold():
         classifiers, versions = list_classifiers(store), list_versions(store)
+        statuses = {one.key: floor_in_force(store, one.key).status for one in classifiers if one.floor}
     # A recording has nothing to run, but its versions say what was asked.
     asked = {version.key: version.definition.prompt for version in versions if version.definition}
     return [
@@ -78,6 +87,7 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
             versions=sum(version.key == classifier.key for version in versions),
             results=sum(version.results for version in versions if version.key == classifier.key),
             floor=classifier.floor.value if classifier.floor else None,
+            floor_status=statuses.get(classifier.key),
         )
         for classifier in sorted(classifiers, key=lambda classifier: classifier.key == ISSUE_CLASS_KEY)
     ]

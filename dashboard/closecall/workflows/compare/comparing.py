@@ -2,135 +2,127 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
 
 from closecall.model.catalog import Version
 from closecall.model.compare import CascadeStep, Comparison, ConfusionCell, LabelChange, OpenSample, Side
-from closecall.model.pairs import Answers, AtFloor, Graded, LabelSource, PairCounts
+from closecall.model.pairs import Answers, PairCounts
+from closecall.model.scopes import Bounds, Scope
 from closecall.stats import verdict
 from closecall.stats.agreement import agreeing, cohens_kappa
 from closecall.stats.cascade import cascade
-from closecall.stats.floors import level_of_round, overall_confidence
-from closecall.stats.intervals import wilson
-from closecall.store.classifiers.catalog import find_version
+from closecall.stats.intervals import LEVEL, wilson
+from closecall.stats.running import Flags
 from closecall.store.compare.counts import count_pairs
 from closecall.store.engine.sql import Store
+from closecall.store.samples.surveys import on_labelled
+from closecall.workflows.compare.verdict import SideName, Weighed, disagreement_start, weigh
 from closecall.workflows.compare.wording import verdict_sentence, warnings_about
-from closecall.workflows.samples.disagreements import PairSamples, pair_samples
+from closecall.workflows.floors.calibrate import vouch_for_edits
+from closecall.workflows.samples.choosing import FEWEST_LABELS, Choice, Grounds, paired_subject
+from closecall.workflows.samples.ground import Ground
+from closecall.workflows.samples.progress import sample_to_continue
+from closecall.workflows.samples.wording import fitted_reason
+
+_GROUNDS_TRIED = 3
 
 
 def compare(
-    store: Store, a: str, b: str, dataset: str | None = None, mapping: Mapping[str, str] | None = None
+    store: Store,
+    a: str,
+    b: str,
+    scope: Scope | None = None,
+    mapping: Mapping[str, str] | None = None,
+    sample: int | None = None,
+    not_fitted: bool = False,
 ) -> Comparison:
     """`a` and `b` are KEY or KEY@2. A `mapping` of labels stands in for the stored one, for this call only."""
     with store.hold():
-        first, second = find_version(store, a), find_version(store, b)
-        given = None if mapping is None else dict(mapping)
-        samples = pair_samples(store, first, second, dataset, given)
-        counts = count_pairs(store, first, second, dataset, given, [sample.id for sample in samples.usable])
-    figures = _figures(first, second, dataset, counts, samples)
+        if not_fitted:
+            vouch_for_edits(store, a, b)
+        subject = paired_subject(store, a, b, None if mapping is None else dict(mapping))
+        grounds = Grounds(store, subject, Bounds.of(scope), sample)
+        first, second = subject.versions
+        counts = count_pairs(store, first, second, grounds.asked, subject.mapping)
+        choice = grounds.choose(disagreement_start, most=_GROUNDS_TRIED, proof=True)
+        figures = _figures(grounds, scope or Scope(), counts, choice)
+        part = weigh(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
+    fitted = fitted_reason(grounds) if figures.no_verdict == "fitted" else None
     wording = {
-        "verdict": verdict_sentence(figures),
-        "warnings": warnings_about(figures, first, second, samples),
+        "verdict": verdict_sentence(figures, part, fitted),
+        "warnings": warnings_about(figures, first, second),
     }
     return figures.model_copy(update=wording)
 
 
-@dataclass(frozen=True)
-class _Labels:
-    """The gold labels that an estimate may use."""
-
-    agreements: list[Graded]
-    disagreements: list[Graded]
-    sources: tuple[LabelSource, ...]  # Those that count on a disagreement.
-    census: bool  # Every disagreement has a label.
-    left_out: int
-    in_conflict: int
-    to_label: int
-
-
-def _usable_labels(graded: list[Graded]) -> _Labels:
-    # When every disagreement is labelled, no one chose which to label, so targeted labels cannot tilt it.
-    census = not any(row.source in ("none", "conflict") for row in graded if not row.agreed)
-    sources: tuple[LabelSource, ...] = ("representative", "sample", *(("targeted",) if census else ()))
-    agreements = [row for row in graded if row.agreed and row.source == "representative"]
-    disagreements = [row for row in graded if not row.agreed and row.source in sources]
-    labelled = [row for row in graded if row.source not in ("none", "conflict")]
-    return _Labels(
-        agreements,
-        disagreements,
-        sources,
-        census,
-        left_out=_total(labelled) - _total(agreements + disagreements),
-        in_conflict=_total([row for row in graded if row.source == "conflict"]),
-        to_label=_total(
-            [row for row in graded if not row.agreed and row.source not in (*sources, "conflict")]
-        ),
-    )
+def _strongest(grounds: list[Ground]) -> Weighed | None:
+    """The newest. If that decides nothing, what an earlier one proved stands, unless the newest leans against it."""
+    if not grounds:
+        return None
+    newest = weigh(grounds[0])
+    lead = newest.counted.only_a_right - newest.counted.only_b_right
+    for earlier in map(weigh, grounds[1:] if newest.leader is None else []):
+        if earlier.better and (lead >= -1 if earlier.better == "a" else lead <= 1):
+            return earlier
+    return newest
 
 
-def _total(rows: list[Graded]) -> int:
-    return sum(row.traces for row in rows)
-
-
-def _figures(
-    a: Version, b: Version, dataset: str | None, counts: PairCounts, samples: PairSamples
-) -> Comparison:
+def _figures(grounds: Grounds, scope: Scope, counts: PairCounts, choice: Choice) -> Comparison:
     cells = {(cell.a, cell.b): cell.traces for cell in counts.cells}
     paired, agree = sum(cells.values()), agreeing(cells)
-    labels = _usable_labels(counts.graded)
-    by_label = _by_label(labels.disagreements)
-    tally = verdict.Disagreements(
-        paired=paired,
-        disagreements=paired - agree,
-        labelled=_total(labels.disagreements),
-        only_a_right=sum(change.only_a_right for change in by_label),
-        only_b_right=sum(change.only_b_right for change in by_label),
-    )
-    rounds = samples.rounds(any(row.source == "representative" for row in labels.disagreements))
-    level = level_of_round(rounds)
-    interval = verdict.interval(tally, level)
-    better = None if interval is None else _better(*interval)
-    unfinished = None if labels.census else samples.unfinished
-    needed = None
-    if unfinished:
-        needed = unfinished.remaining
-    elif better is None and labels.to_label:
-        next_level = level_of_round(rounds + 1) if tally.labelled else level
-        needed = min(verdict.labels_needed(tally, next_level), labels.to_label)
-    used = _total(labels.agreements) + tally.labelled
+    weighed = _strongest(choice.grounds)
+    counted = weighed.counted if weighed else verdict.Disagreements(paired, paired - agree, 0, 0, 0)
+    interval = weighed.interval if weighed else verdict.interval(counted)
+    # Labels that an edit may have been fitted to still give their plain counts.
+    plain = counted if weighed or not choice.fitted else weigh(choice.fitted).counted
+    speaking = weighed.ground if weighed else None if choice.fitted else choice.partial
+    covered = speaking and speaking.covered(disagreement_start(speaking) | _agreement_start(speaking))
+    used = covered.labels if weighed and covered else 0
+    given, differing = on_labelled(grounds.store, grounds.subject, grounds.asked)
+    to_label = max(counted.disagreements - counted.labelled - counted.holes, 0)
+    decided = weighed is not None and (weighed.better is not None or weighed.is_blocked)
+    a, b = grounds.subject.versions
+    under_way = sample_to_continue(grounds)
     return Comparison(
         verdict="",
-        better=better,
-        provisional=unfinished is not None,
+        better=weighed and weighed.better,
+        no_verdict=None
+        if weighed
+        else "fitted"
+        if choice.fitted
+        else "not_covered"
+        if choice.partial
+        else None,
         warnings=[],
-        dataset=dataset,
+        dataset=scope.dataset,
+        scope=covered,
+        uncovered=grounds.uncovered(speaking),
         paired=paired,
         agree=agree,
         agreement=agree / paired if paired else None,
         agreement_interval=wilson(agree, paired),
         kappa=cohens_kappa(cells),
-        only_a_right=tally.only_a_right,
-        only_b_right=tally.only_b_right,
-        p_value=verdict.mcnemar(tally.only_a_right, tally.only_b_right) if used and interval else None,
-        difference=verdict.difference(tally),
+        only_a_right=plain.only_a_right,
+        only_b_right=plain.only_b_right,
+        p_value=verdict.mcnemar(counted.only_a_right, counted.only_b_right)
+        if weighed and weighed.ground.test == "exact"
+        else None,
+        difference=verdict.difference(counted),
         interval=interval,
-        confidence=1 - level,
-        overall_confidence=overall_confidence(rounds),
-        rounds=rounds,
-        disagreements_labelled=tally.labelled,
-        disagreements_to_label=labels.to_label,
+        confidence=weighed.ground.confidence if weighed else 1 - LEVEL,
+        disagreements_labelled=plain.labelled,
+        disagreements_to_label=to_label,
         labels_used=used,
-        labels_left_out=labels.left_out,
-        labels_in_conflict=labels.in_conflict,
-        labels_needed=needed,
-        open_sample=unfinished and OpenSample(**unfinished.model_dump(include=set(OpenSample.model_fields))),
+        labels_left_out=max(given.labelled - used, 0),
+        labels_in_conflict=differing,
+        labels_needed=None
+        if decided or not to_label
+        else min(verdict.likely_labels(counted, LEVEL), to_label),
+        open_sample=under_way and OpenSample(**under_way.model_dump(include=set(OpenSample.model_fields))),
         trained_on=counts.trained_on,
         mapping=counts.mapping,
-        a=_side("a", a, a.key == b.key, counts, labels, tally),
-        b=_side("b", b, a.key == b.key, counts, labels, tally),
-        by_label=by_label,
+        a=_side("a", a, a.key == b.key, counts, grounds.whole, weighed),
+        b=_side("b", b, a.key == b.key, counts, grounds.whole, weighed),
+        by_label=_by_label(weighed.ground) if weighed else _by_label(choice.fitted) if choice.fitted else [],
         confusion=[
             ConfusionCell(a=cell.a, b=cell.b, traces=cell.traces)
             for cell in sorted(counts.cells, key=lambda cell: (-cell.traces, cell.a or "", cell.b or ""))
@@ -138,19 +130,23 @@ def _figures(
     )
 
 
-def _better(low: float, high: float) -> Literal["a", "b"] | None:
-    if low > 0:
-        return "a"
-    return "b" if high < 0 else None
+def _agreement_start(ground: Ground) -> Flags:
+    """Empty where a few happen to lie at the start, which is no estimate."""
+    rows = ground.rows
+    start = ground.start(~rows.needed)
+    all_labelled = not (rows.open & ~rows.needed).any()
+    return start & (
+        all_labelled or rows.count(start) >= FEWEST_LABELS or (ground.is_fixed and not ground.bounds.complete)
+    )
 
 
-def _by_label(disagreements: list[Graded]) -> list[LabelChange]:
+def _by_label(ground: Ground) -> list[LabelChange]:
     """The labels that change hands most often come first."""
-    only_a: Counter[str] = Counter()
-    only_b: Counter[str] = Counter()
-    for row in disagreements:
-        if row.label is not None:
-            (only_a if row.a_right else only_b)[row.label] += row.traces
+    rows, start = ground.rows, disagreement_start(ground)
+    only_a, only_b = (
+        ground.by_choice(rows.gold[these], rows.weight[these])
+        for these in (start & rows.other_wrong & ~rows.wrong, start & rows.wrong & ~rows.other_wrong)
+    )
     both = only_a + only_b
     return [
         LabelChange(label=label, only_a_right=only_a[label], only_b_right=only_b[label])
@@ -159,57 +155,76 @@ def _by_label(disagreements: list[Graded]) -> list[LabelChange]:
 
 
 def _side(
-    side: Literal["a", "b"],
+    side: SideName,
     version: Version,
     same_key: bool,
     counts: PairCounts,
-    labels: _Labels,
-    tally: verdict.Disagreements,
+    whole: Ground,
+    weighed: Weighed | None,
 ) -> Side:
-    own, other, floors = (
-        (counts.a, counts.b, counts.a_floors) if side == "a" else (counts.b, counts.a, counts.b_floors)
-    )
-
-    def stratum(size: int, rows: list[Graded]) -> verdict.Stratum:
-        right = sum(row.traces for row in rows if (row.a_right if side == "a" else row.b_right))
-        return verdict.Stratum(size, _total(rows), right)
-
-    accuracy, worth = verdict.accuracy(
-        stratum(tally.paired - tally.disagreements, labels.agreements),
-        stratum(tally.disagreements, labels.disagreements),
-    ) or (None, 0)
+    own, other = (counts.a, counts.b) if side == "a" else (counts.b, counts.a)
+    accuracy, interval = (weighed and _accuracy(side, weighed)) or (None, None)
     return Side(
         name=version.ref if same_key else version.key,
         classifier=version.key,
         version=version.number,
         models=own.models or ([version.model] if version.model else []),
         answered=own.answered,
-        unpaired=own.answered - tally.paired - counts.trained_on,
+        unpaired=own.answered - whole.population - counts.trained_on,
         skipped=sum(cell.traces for cell in counts.cells if (cell.a if side == "a" else cell.b) is None),
         errors=own.errors,
         scores_only=own.scores_only,
         accuracy=accuracy,
-        accuracy_interval=None if accuracy is None else wilson(round(accuracy * worth), worth),
+        accuracy_interval=interval,
         cost_per_1000=None if own.mean_cost is None else own.mean_cost * 1000,
         seconds_per_1000=own.mean_duration_ms,  # A thousand times a millisecond is a second.
         repeats=own.repeats,
-        cascade=_cascade(floors, own, other, accuracy, labels, tally),
+        cascade=_cascade(side, whole, weighed, own, other, accuracy),
+    )
+
+
+def _accuracy(side: SideName, weighed: Weighed) -> tuple[float, tuple[float, float]] | None:
+    ground, counted = weighed.ground, weighed.counted
+    rows = ground.rows
+    right = ~rows.hole & ~(rows.wrong if side == "a" else rows.other_wrong)
+    parts = (
+        (counted.paired - counted.disagreements, _agreement_start(ground)),
+        (counted.disagreements, disagreement_start(ground)),
+    )
+    return verdict.accuracy(
+        *(
+            verdict.Stratum(
+                size, rows.count(start & ~rows.hole), rows.count(start & right), rows.count(start & rows.hole)
+            )
+            for size, start in parts
+        )
     )
 
 
 def _cascade(
-    floors: list[AtFloor],
+    side: SideName,
+    whole: Ground,
+    weighed: Weighed | None,
     own: Answers,
     other: Answers,
     accuracy: float | None,
-    labels: _Labels,
-    tally: verdict.Disagreements,
 ) -> list[CascadeStep]:
+    """With no confidence, an answer meets only a floor of 0."""
+    ground = weighed.ground if weighed else whole
+    cells, rows = ground.cells, ground.rows
     traces: Counter[int] = Counter()
     net_fixes: Counter[int] = Counter()
-    for row in floors:
-        traces[row.floor] += row.traces
-        net_fixes[row.floor] += row.net_fixes if row.source in labels.sources else 0
+    for step, count in zip(
+        (cells.step if side == "a" else cells.other_step).tolist(), cells.results.tolist(), strict=True
+    ):
+        traces[max(step, 0)] += count
+    weight = None
+    if weighed and weighed.counted.labelled:
+        weight, start = weighed.counted.disagreements / weighed.counted.labelled, disagreement_start(ground)
+        fixes = rows.weight * (rows.wrong.astype(int) - rows.other_wrong) * (1 if side == "a" else -1)
+        steps = rows.step if side == "a" else rows.other_step
+        for step, count in zip(steps[start].tolist(), fixes[start].tolist(), strict=True):
+            net_fixes[max(step, 0)] += count
 
     def cost(passed_on: float) -> float | None:
         if own.mean_cost is None or other.mean_cost is None:
@@ -224,7 +239,5 @@ def _cascade(
             accuracy=None if accuracy is None or step.gain is None else round(accuracy + step.gain, 12),
             cost_per_1000=cost(step.passed_on),
         )
-        for step in cascade(
-            traces, net_fixes, tally.disagreements / tally.labelled if tally.labelled else None
-        )
+        for step in cascade(traces, net_fixes, weight)
     ]

@@ -3,7 +3,8 @@
 from closecall.model.catalog import Version
 from closecall.model.compare import CascadeStep, Comparison, Interval, Side
 from closecall.model.numbers import MISSING, counted, decimal, dollars, duration, percent
-from closecall.workflows.samples.disagreements import PairSamples
+from closecall.workflows.compare.verdict import Weighed
+from closecall.workflows.samples.wording import holes_note, scope_sentence
 
 TRIAL_RULE = "Where a trace has several trials, the first that gave an answer is compared."
 
@@ -39,30 +40,60 @@ def scope(found: Comparison) -> str:
     )
 
 
-def verdict_sentence(found: Comparison) -> str:
+def verdict_sentence(found: Comparison, part: Weighed | None, fitted: str | None) -> str:
+    """`part` is what labels say that cover too little, and `fitted` why labels from before an edit say nothing."""
     a, b = found.a, found.b
     if not found.paired:
         return _why_no_pairs(found)
     if not found.disagree:
-        return f"No difference: {a.name} and {b.name} never disagree on {counted(found.paired, 'trace')}."
-    if found.interval is None or found.difference is None:
+        return (
+            f"No difference: {a.name} and {b.name} never disagree on "
+            f"{counted(found.paired, 'trace')}.{_errors(found)}"
+        )
+    if fitted:
+        return f"No verdict yet. {fitted}"
+    if part and found.scope:
+        ahead = {"a": f"{a.name} is proven better", "b": f"{b.name} is proven better"}.get(
+            part.better or "", "The labels speak"
+        )
+        return (
+            f"No verdict yet for these {counted(found.paired, 'trace')}. {ahead} only for {found.scope.text}. "
+            f"The other {found.uncovered:,} may differ, so label a sample that covers them."
+        )
+    if found.interval is None or found.difference is None or found.scope is None:
         return (
             f"No verdict yet: {a.name} and {b.name} disagree on {found.disagree:,} of "
-            f"{counted(found.paired, 'trace')}. {_next_step(found)}"
+            f"{counted(found.paired, 'trace')}. {_next_step(found)}{_errors(found)}"
         )
     (low, high), gap = found.interval, found.difference
     leader, fixes, breaks = a, found.only_a_right, found.only_b_right
     if gap < 0:
         leader, fixes, breaks, low, high, gap = b, breaks, fixes, 0.0 - high, 0.0 - low, -gap
     bounds = f"{level(found.confidence)} interval {points(low)} to {points(high)}"
-    if found.better is None:
+    if found.better:
+        among = (
+            f" in a sample of {counted(found.disagreements_labelled, 'disagreement')}"
+            if found.disagreements_to_label
+            else ""
+        )
+        said = (
+            f"{leader.name} is better by {points(gap)} points ({bounds}): "
+            f"it fixes {fixes:,} and breaks {breaks:,}{among}."
+        )
+    elif low > 0:
+        said = (
+            f"No verdict: {leader.name} leads by {points(gap)} points where both answered ({bounds}), but not once its "
+            "errors count as wrong. Run it again where it failed."
+        )
+    else:
         lead = f"{leader.name} leads by {points(gap)} points" if gap else "they are level"
-        return f"Too close to call: {lead} ({bounds}). {_next_step(found)}"
-    sampled = found.disagreements_labelled < found.disagree
-    among = f" in a sample of {counted(found.disagreements_labelled, 'disagreement')}" if sampled else ""
-    effect = f"it fixes {fixes:,} and breaks {breaks:,}{among}"
-    sentence = f"{leader.name} is better by {points(gap)} points ({bounds}): {effect}."
-    return f"Provisional: {sentence} {_next_step(found)}" if found.provisional else sentence
+        said = f"Too close to call: {lead} ({bounds}). {_next_step(found)}"
+    return f"{said}{_errors(found)} {scope_sentence(found.scope, found.uncovered)}"
+
+
+def _errors(found: Comparison) -> str:
+    a, b = (percent(side.errors / (side.answered + side.errors)) for side in (found.a, found.b))
+    return "" if a == b else f" {found.a.name} failed on {a} of its traces, and {found.b.name} on {b}."
 
 
 def _why_no_pairs(found: Comparison) -> str:
@@ -82,21 +113,20 @@ def _why_no_pairs(found: Comparison) -> str:
 
 def _next_step(found: Comparison) -> str:
     needed = found.labels_needed
-    if needed is None and found.disagreements_labelled < found.disagree:
-        return "Map the labels, or settle the gold labels that conflict."
+    if needed is None and found.scope and found.scope.holes:
+        return "Settle the traces that were skipped or are in dispute."
     if needed is None:
         return "Every disagreement is labelled, so only more traces can settle it."
-    if found.provisional:
-        return f"Finish the sample: {counted(needed, 'trace')} to go."
     if needed == found.disagreements_to_label:
-        rest = f"the other {counted(needed, 'disagreement')}" if found.disagreements_labelled else "those"
-        return f"Review {rest}."
-    if found.disagreements_labelled:
-        return f"Review about {needed:,} more disagreements."
-    return f"Review a random sample of about {needed:,} of those."
+        return (
+            f"Label the other {counted(needed, 'disagreement')}."
+            if found.disagreements_labelled
+            else "Label those."
+        )
+    return f"Label about {needed:,} {'more disagreements' if found.disagreements_labelled else 'of those'}."
 
 
-def warnings_about(found: Comparison, a: Version, b: Version, samples: PairSamples) -> list[str]:
+def warnings_about(found: Comparison, a: Version, b: Version) -> list[str]:
     if not found.paired:
         return []
     if a.id == b.id:
@@ -122,11 +152,6 @@ def warnings_about(found: Comparison, a: Version, b: Version, samples: PairSampl
             f"On {counted(found.labels_in_conflict, 'trace')}, the two sides' questions have different gold "
             "labels, so neither is used. Map the labels if they mean the same, or correct the wrong one."
         )
-    if samples.drawn_from and found.disagreements_labelled < found.disagree > 2 * samples.drawn_from:
-        warnings.append(
-            f"The latest sample was drawn when there were {counted(samples.drawn_from, 'disagreement')}, and "
-            f"there are now {found.disagree:,}. If the traffic has changed, draw another."
-        )
     return warnings
 
 
@@ -143,23 +168,19 @@ def _unshared_answers(found: Comparison, a: Version, b: Version) -> int:
 
 def evidence_notes(found: Comparison) -> list[str]:
     """What the verdict rests on, and what it leaves out."""
-    notes = [
-        f"Uses {counted(found.labels_used, 'label')}, covering {found.disagreements_labelled:,} of "
-        f"{counted(found.disagree, 'disagreement')}, and leaves out {counted(found.labels_left_out, 'targeted label')}."
-    ]
-    if not found.labels_used and not found.labels_left_out:
-        notes = ["There are no gold labels to use yet."]
+    notes = []
+    if found.labels_left_out:
+        notes.append(
+            f"It leaves out {counted(found.labels_left_out, 'gold label')} that no sample has reached."
+        )
+    if found.scope and found.scope.holes:
+        notes.append(holes_note(found.scope.holes))
     if found.p_value is not None:
         notes.append(f"Exact McNemar p: {p_value(found.p_value)}.")
-    if found.rounds > 1:
-        notes.append(
-            f"This is round {found.rounds}, so it is tested at {level(found.confidence)}; "
-            f"all rounds together hold at {level(found.overall_confidence)}."
-        )
     if found.trained_on:
         notes.append(
-            f"Every figure leaves out the {counted(found.trained_on, 'trace')} that one side learned from, "
-            "so what remains may not be typical."
+            f"Every figure leaves out the {counted(found.trained_on, 'trace')} that one side learned "
+            "from, or could have."
         )
     if found.mapping:
         notes.append(f"{counted(len(found.mapping), 'label is', 'labels are')} mapped onto another.")

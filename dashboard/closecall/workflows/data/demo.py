@@ -51,7 +51,7 @@ def _rows(name: str) -> list[dict[str, Any]]:
 
 
 def _label_rows() -> pa.Table:
-    shared = {"dataset": DEMO_DATASET, "question": "topic", "representative": True}
+    shared = {"dataset": DEMO_DATASET, "question": "topic"}
     rows = [
         shared | {"line": line, "trace_id": trace_id, "label": label}
         for line, (trace_id, label) in enumerate(demo_labels("labels.csv").items(), 2)

@@ -224,6 +224,7 @@ class _Staged:
             *self._spools,
             origin=Origin(files=self._files, options=options),
             replace=options.replace,
+            random=options.random or (False if options.not_random else None),
             skip_conflicts=options.skip_bad,
             dry_run=options.dry_run or blocked,
             numberings=self._numberings,

@@ -1,22 +1,37 @@
 """Recommends a floor with a proven error bound, or says why none can be promised."""
 
-import math
+from dataclasses import dataclass
 from typing import Any
 
 from closecall.model.definitions import listed
-from closecall.model.errors import InputError
-from closecall.model.floors import Calibration
+from closecall.model.errors import ConflictError, InputError
+from closecall.model.floors import Calibration, Proof
 from closecall.model.numbers import counted, percent
-from closecall.stats import floors
-from closecall.stats.intervals import upper_bound
-from closecall.store.classifiers.catalog import set_floor
+from closecall.model.scopes import Scope
+from closecall.stats.floors import GRID, step_within_budget
+from closecall.stats.running import MOST_LABELS, Flags, Ladder
+from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.engine.sql import Store
-from closecall.workflows.floors.evidence import SCALES, Evidence, load_evidence, stale_reason
+from closecall.store.floors.counts import answered_datasets
+from closecall.store.samples.stored import record_unfitted
+from closecall.workflows.floors import proof
+from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, load_evidence
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR, ErrorTarget, Goal, ReviewBudget, read_goal
 from closecall.workflows.floors.wording import about, exact_percent
+from closecall.workflows.samples.ground import Ground
+from closecall.workflows.samples.progress import sample_to_continue
+from closecall.workflows.samples.wording import fitted_reason, holes_note, scope_sentence
 
 # Fields of a `Calibration`: those that depend on the goal.
 Finding = dict[str, Any]
+
+_GROUNDS_TRIED = 3
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    calibration: Calibration
+    floors: Floors
 
 
 def calibrate(
@@ -24,46 +39,67 @@ def calibrate(
     ref: str,
     max_error: float | str | None = None,
     review_budget: float | str | None = None,
-    dataset: str | None = None,
+    scope: Scope | None = None,
     apply: bool = False,
     model: str | None = None,
+    sample: int | None = None,
+    not_fitted: bool = False,
 ) -> Calibration:
     """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week")."""
     goal = read_goal(max_error, review_budget)
     with store.hold():
-        calibration = recommend(load_evidence(store, ref, dataset, model), goal)
-        return apply_floor(store, calibration) if apply else calibration
+        if not_fitted:
+            vouch_for_edits(store, ref)
+        found = recommend(load_evidence(store, ref, scope, model, sample, for_a_floor=True), goal)
+        return apply_floor(store, found) if apply else found.calibration
 
 
-def recommend(evidence: Evidence, goal: Goal) -> Calibration:
-    """Works on the counts alone, so a page can call it on every change of goal."""
-    if not evidence.with_confidence:
-        finding = _nothing_to_rank(evidence)
-    elif isinstance(goal, ErrorTarget):
-        finding = _for_target(evidence, goal.max_error)
-    else:
-        finding = _for_budget(evidence, goal)
-    return Calibration(
+def vouch_for_edits(store: Store, *refs: str) -> None:
+    """Record the user's word that these versions were not edited to suit labels that were already there."""
+    for ref in refs:
+        record_unfitted(store, find_version(store, ref).id)
+
+
+def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
+    ground, finding = (
+        _find(evidence, goal) if evidence.with_confidence else (None, _nothing_to_rank(evidence))
+    )
+    floors = Floors(evidence, ground)
+    step = None if finding.get("floor") is None else round(finding["floor"] * 100)
+    covered = ground.covered(_labels_used(ground, step)) if ground else None
+    uncovered = evidence.grounds.uncovered(ground)
+    if covered and step is not None:
+        finding["summary"] += f" {scope_sentence(covered, uncovered)}"
+    target = goal.max_error if isinstance(goal, ErrorTarget) else None
+    labels_used = covered.labels if covered else 0
+    under_way = sample_to_continue(evidence.grounds, target)
+    calibration = Calibration(
         classifier=evidence.version.key,
         version=evidence.version.number,
-        model=evidence.grading.model,
-        dataset=evidence.grading.dataset,
+        model=evidence.subject.model,
+        dataset=evidence.scope.dataset,
         scale=SCALES[evidence.version.kind],
-        confidence=floors.overall_confidence(evidence.rounds),
-        rounds=evidence.rounds,
-        provisional=evidence.open_sample is not None,
-        labels_used=evidence.labels_used,
-        labels_left_out=evidence.counts.targeted_labels,
-        notes=_notes(evidence),
-        stale=stale_reason(evidence.grading),
-        **{"max_error": goal.max_error if isinstance(goal, ErrorTarget) else None} | finding,
+        confidence=ground.confidence if ground else 0.95,
+        open_sample=under_way and under_way.id,
+        labels_used=labels_used,
+        labels_left_out=max(evidence.on_labelled.labelled - labels_used, 0),
+        notes=_notes(floors, step, target, labels_used),
+        stale=evidence.stale,
+        **{"max_error": target, "scope": covered, "uncovered": uncovered} | finding,
     )
+    return Recommendation(calibration, floors)
 
 
-def apply_floor(store: Store, calibration: Calibration) -> Calibration:
-    """Store the floor with its evidence. A provisional one is not stored: stopping early voids the promise."""
-    if calibration.floor is None or calibration.provisional:
+def apply_floor(store: Store, found: Recommendation) -> Calibration:
+    """Store the floor with what it takes to prove it again."""
+    calibration, ground = found.calibration, found.floors.ground
+    if calibration.floor is None:
         return calibration
+    evidence = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale"})
+    frozen = Proof(
+        bounds=ground.bounds, test=ground.planned, through=ground.through, population=ground.population
+    )
+    evidence["proof"] = frozen.model_dump(mode="json")
     set_floor(
         store,
         calibration.classifier,
@@ -71,14 +107,101 @@ def apply_floor(store: Store, calibration: Calibration) -> Calibration:
         "calibrated",
         calibration.version,
         calibration.model,
-        calibration.model_dump(mode="json", exclude={"applied", "notes", "stale"}, exclude_none=True),
+        evidence,
     )
     return calibration.model_copy(update={"applied": True, "stale": None})
 
 
+def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
+    """For a page that may have been left open: the floor is worked out again, on today's results and labels."""
+    before = shown.floors.evidence
+    picked = before.grounds.picked
+    sample = picked.sample.id if picked and picked.sample else None
+    with store.hold():
+        evidence = load_evidence(
+            store,
+            before.version.ref,
+            before.scope,
+            before.subject.model,
+            sample,
+            for_a_floor=True,
+        )
+        found = recommend(evidence, goal)
+        if found.calibration.floor != shown.calibration.floor:
+            raise ConflictError(
+                "Results or labels have changed since that was shown, so nothing was applied."
+            )
+        apply_floor(store, found)
+
+
+def _find(evidence: Evidence, goal: Goal) -> tuple[Ground | None, Finding]:
+    choice = evidence.grounds.choose(proof.surest_start, most=_GROUNDS_TRIED, proof=True)
+    best: tuple[Ground, int, float] | None = None
+    for ground in choice.grounds:
+        newest, proven = choice.grounds[0], _proven(evidence, ground, goal)
+        if proven is None:
+            continue
+        step, bound = proven
+        # What was proven earlier stands, unless newer labels speak against it or prove a floor for more.
+        latest = proof.seen(newest, newest.above(step))
+        if ground is not newest and latest.wrong > bound * latest.labelled + 1:
+            continue
+        if best is None or (ground.population == best[0].population and (step, bound) < best[1:]):
+            best = ground, step, bound
+    if best:
+        return best[0], _promise(Floors(evidence, best[0]), *best[1:])
+    if choice.grounds:
+        return choice.grounds[0], _not_yet(evidence, choice.grounds[0], goal)
+    finding = _not_yet(evidence, None, goal)
+    if choice.fitted:
+        return None, finding | {
+            "no_floor": "fitted",
+            "summary": f"No floor yet. {fitted_reason(evidence.grounds)}",
+        }
+    if part := choice.partial:
+        proven, covered = _proven(evidence, part, goal), part.covered(proof.surest_start(part))
+        rest = evidence.grounds.uncovered(part)
+        what = "The labels speak only"
+        if proven:
+            what = f"A floor of {GRID[proven[0]]:g}, with at most {exact_percent(proven[1])} wrong, is proven only"
+        summary = (
+            f"No floor yet for these {counted(evidence.graded, 'result')}. {what} for {covered.text}. "
+            f"The other {rest:,} may differ, so label a sample that covers them."
+        )
+        finding |= {"no_floor": "not_covered", "summary": summary, "scope": covered, "uncovered": rest}
+    return None, finding
+
+
+def _proven(evidence: Evidence, ground: Ground, goal: Goal) -> tuple[int, float] | None:
+    """A floor in hundredths, and its bound."""
+    if isinstance(goal, ErrorTarget):
+        step = proof.proven_step(ground, goal.max_error)
+        return None if step is None else (step, goal.max_error)
+    # The floor comes from confidences alone, so its one test gets the whole level.
+    step = _within_budget(evidence, ground, goal)
+    bound = proof.bound_at(ground, step)
+    return None if bound is None else (step, bound)
+
+
+def _within_budget(evidence: Evidence, ground: Ground, budget: ReviewBudget) -> int:
+    share = budget.amount
+    if budget.weekly:
+        if not evidence.weekly_traces:
+            raise InputError(
+                f"The traces of {evidence.version.ref} do not have times on two or more days, so their weekly "
+                "number is unknown. Give the budget as a share of results, such as 10%."
+            )
+        share /= evidence.weekly_traces
+    return step_within_budget(ground.results, min(share * ground.population, ground.results[0] - 1))
+
+
+def _labels_used(ground: Ground, step: int | None) -> Flags:
+    used = ground.start() | proof.surest_start(ground)
+    return (used if step is None else used | ground.above(step)) & (ground.rows.step >= 0)
+
+
 def _nothing_to_rank(evidence: Evidence) -> Finding:
-    dataset = evidence.grading.dataset
-    ref = evidence.version.ref + ("" if dataset is None else f" in {dataset}")
+    ref = evidence.version.ref + ("" if evidence.scope == Scope() else " in this scope")
     if not evidence.graded:
         summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
         return {"no_floor": "no_results", "summary": summary}
@@ -89,98 +212,66 @@ def _nothing_to_rank(evidence: Evidence) -> Finding:
     return {"no_floor": "no_confidence", "summary": summary}
 
 
-def _for_target(evidence: Evidence, target: float) -> Finding:
-    level = floors.level_of_round(evidence.rounds)
-    step = floors.proven_step(*evidence.curves, target, level)
-    if step is not None:
-        return _promise(evidence, step, target)
-    used = evidence.labels_used
-    lowest = _rounded_up(floors.lowest_provable_error(*evidence.curves, level))
-    finding: Finding = {"lowest_error": lowest if lowest < 1 else None}
-    supported = (
-        f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest < 1 else ""
+def _not_yet(evidence: Evidence, ground: Ground | None, goal: Goal) -> Finding:
+    target = goal.max_error if isinstance(goal, ErrorTarget) else DEFAULT_MAX_ERROR
+    aim = f"a target of {exact_percent(target)}"
+    if isinstance(goal, ReviewBudget):
+        step = _within_budget(evidence, evidence.grounds.whole, goal)
+        summary = f"No floor yet. {GRID[step]:g} fits the budget, but it takes a sample to bound its error."
+        return {"no_floor": "too_few_labels", "labels_needed": 200, "summary": summary}
+    if ground is None:
+        needed = Ladder(evidence.grounds.whole.results, target, 0.05).likely_labels(0, 0)
+        if needed is None:
+            summary = f"No floor. Proving {aim} would take more than {MOST_LABELS:,} labels."
+            return {"no_floor": "out_of_reach", "summary": summary}
+        summary = f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels."
+        return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
+    labelled, wrong, _ = proof.seen(ground, proof.surest_start(ground))
+    lowest = proof.lowest_error(ground)
+    supported = f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest else ""
+    # More labels would add to these, so the plan is for the stricter test.
+    needed = Ladder(ground.results, target, 0.05 if ground.test == "running" else 0.025).likely_labels(
+        wrong, labelled
     )
-    # More labels would be a further round, unless they finish the one under way.
-    further = used > 0 and evidence.open_sample is None
-    next_level = floors.level_of_round(evidence.rounds + further)
-    total = floors.labels_to_prove(*evidence.curves, target, next_level)
-    if total is None:
-        verdict = "looks out of reach so far" if evidence.open_sample else "is out of reach"
-        summary = f"No floor: a target of {exact_percent(target)} {verdict}. {_obstacle(evidence, target)}{supported}"
-        return finding | {"no_floor": "out_of_reach", "summary": summary}
-    needed = about(max(total - used, 10))
-    if sample := evidence.open_sample:
-        summary = (
-            f"No floor yet: finish the random sample, which has {counted(sample.remaining, 'trace')} to go."
-        )
-    elif used:
-        summary = (
-            f"No floor yet: {counted(used, 'label')} cannot prove a target of {exact_percent(target)}. "
-            f"About {needed:,} more, drawn at random, should be enough.{supported}"
-        )
-    else:
-        fewest = floors.fewest_labels(evidence.curves.results, target, next_level)
-        summary = (
-            f"No floor yet: there are no representative labels. A target of {exact_percent(target)} needs a "
-            f"random sample of about {needed:,}, or {fewest:,} if the model gets every one right."
-        )
-    return finding | {"no_floor": "too_few_labels", "labels_needed": needed, "summary": summary}
-
-
-def _obstacle(evidence: Evidence, target: float) -> str:
-    step = int(floors.start_levels(evidence.curves.results, 1).nonzero()[0][-1])
-    kept = evidence.effect(step).kept
-    if kept.wrong < target * kept.labelled or not kept.labelled:
-        return f"Proving it would take more than {floors.MOST_LABELS:,} labels."
-    return (
-        f"Even in the surest {percent(kept.results / evidence.graded, 0)} of results, at a floor of "
-        f"{floors.GRID[step]:g}, {kept.wrong:,} of {kept.labelled:,} labelled ones "
-        f"are wrong ({percent(kept.wrong / kept.labelled)})."
-    )
-
-
-def _for_budget(evidence: Evidence, budget: ReviewBudget) -> Finding:
-    """The floor comes from confidences alone, so its one test gets the whole level."""
-    share = budget.amount
-    if budget.weekly and not evidence.weekly_traces:
-        raise InputError(
-            f"The traces of {evidence.version.ref} do not have times on two or more days, so their weekly "
-            "number is unknown. Give the budget as a share of results, such as 10%."
-        )
-    if budget.weekly and evidence.weekly_traces:
-        share /= evidence.weekly_traces
-    results, labelled, wrong = evidence.curves
-    step = floors.step_within_budget(results, min(share * evidence.graded, results[0] - 1))
-    level = floors.level_of_round(evidence.rounds)
-    bound = _rounded_up(upper_bound(wrong[step], labelled[step], level))
-    if bound < 1:
-        return _promise(evidence, step, bound)
-    needed = about(floors.labels_to_prove(results, labelled * 0, wrong * 0, DEFAULT_MAX_ERROR, level) or 0)
+    if needed is None:
+        summary = f"No floor: {aim} is out of reach. {_obstacle(ground, target)}{supported}"
+        return {"no_floor": "out_of_reach", "lowest_error": lowest, "summary": summary}
+    needed = about(max(needed, 10))
     summary = (
-        f"No floor yet: {floors.GRID[step]:g} fits the budget, but the labels cannot bound its error. "
-        f"A random sample of about {needed:,} would."
+        f"No floor yet. {counted(ground.rows.count(_labels_used(ground, None)), 'label')} cannot prove {aim}. "
+        f"About {needed:,} more should be enough.{supported}"
     )
-    return {"no_floor": "too_few_labels", "labels_needed": needed, "summary": summary}
+    return {"no_floor": "too_few_labels", "labels_needed": needed, "lowest_error": lowest, "summary": summary}
 
 
-def _promise(evidence: Evidence, step: int, max_error: float) -> Finding:
-    effect = evidence.effect(step)
-    to_review, coverage = effect.below.results, effect.kept.results / evidence.graded
-    weekly = evidence.per_week(to_review)
+def _obstacle(ground: Ground, target: float) -> str:
+    step = proof.first_rung(ground)
+    labelled, wrong, _ = proof.seen(ground, ground.above(step))
+    if wrong < target * labelled:
+        return f"Proving it would take more than {MOST_LABELS:,} labels."
+    return (
+        f"Even in the surest {percent(ground.results[step] / ground.population, 0)} of results, at a floor of "
+        f"{GRID[step]:g}, {wrong:,} of {labelled:,} labelled ones are wrong ({percent(wrong / labelled)})."
+    )
+
+
+def _promise(floors: Floors, step: int, max_error: float) -> Finding:
+    effect, ground = floors.effect(step), floors.ground
+    to_review, coverage = effect.below.results, effect.kept.results / ground.population
+    weekly = floors.per_week(to_review)
     if not to_review:
         review = "none go"
     elif weekly is not None and weekly >= 1:
         review = f"about {about(weekly):,} a week go"
     else:
-        review = f"{to_review:,} of {evidence.graded:,} go"
-    opening = "Provisionally, set" if evidence.open_sample else "Set"
+        review = f"{to_review:,} of {ground.population:,} go"
     return {
         "summary": (
-            f"{opening} minConfidence to {floors.GRID[step]:g}: {percent(coverage)} of results are accepted, "
+            f"Set minConfidence to {GRID[step]:g}: {percent(coverage)} of results are accepted, "
             f"at most {exact_percent(max_error)} of those are wrong "
-            f"({exact_percent(floors.overall_confidence(evidence.rounds))} confidence), and {review} to review."
+            f"({exact_percent(ground.confidence)} confidence), and {review} to review."
         ),
-        "floor": floors.GRID[step],
+        "floor": GRID[step],
         "max_error": max_error,
         "coverage": coverage,
         "to_review": to_review,
@@ -190,36 +281,35 @@ def _promise(evidence: Evidence, step: int, max_error: float) -> Finding:
     }
 
 
-def _notes(evidence: Evidence) -> list[str]:
-    used = counted(evidence.labels_used, "representative label")
-    notes = [f"Uses {used}. The floor applies to {SCALES[evidence.version.kind]}."]
+def _notes(floors: Floors, step: int | None, target: float | None, labels_used: int) -> list[str]:
+    evidence, ground = floors.evidence, floors.chosen
+    notes = [f"The floor applies to {SCALES[evidence.version.kind]}."]
     if evidence.version.kind == "noul":
         notes.append("A noul's floor fills the review queue, and never tags a result as low confidence.")
-    if sample := evidence.open_sample:
+    if evidence.since_break:
+        notes.append("The floor in force is broken, so this looks only at the traffic since it broke.")
+    if ground and (holes := ground.rows.count(_labels_used(ground, step) & ground.rows.hole)):
+        settled = target and proof.proven_step(ground, target, holes_right=True)
+        gains = target and settled is not None and (step is None or settled < step)
+        notes.append(holes_note(holes, f"prove a floor of {GRID[int(settled or 0)]:g}" if gains else None))
+    if ground and step is not None:
+        answered = answered_datasets(evidence.store, evidence.version)
+        if others := [name for name in answered if name not in ground.survey.datasets]:
+            notes.append(f"Once applied, it will also govern {listed(others, 3)}, where it is not proven.")
+        if tries := ground.sample and ground.sample.failed_tries:
+            notes.append(
+                f"{counted(tries, 'earlier sample')} proved no floor. Each new try is a new chance to be wrong."
+            )
+    if (unused := evidence.on_labelled.labelled - labels_used) > 0 and not ground:
         notes.append(
-            f"Provisional until the random sample is complete: {sample.labelled:,} of {sample.size:,} are "
-            "labelled. Stopping when the floor looks good would break the promise."
-        )
-    if evidence.rounds > 1:
-        notes.append(
-            f"This is round {evidence.rounds} of labels for this version, tested at "
-            f"{exact_percent(floors.level_of_round(evidence.rounds))}. The confidence over all rounds is "
-            f"{exact_percent(floors.overall_confidence(evidence.rounds))}."
+            f"It is right on {evidence.on_labelled.right:,} of the {counted(unused, 'trace')} with a gold label, "
+            "which need not be typical."
         )
     if evidence.no_confidence and evidence.with_confidence:
         notes.append(
             f"The promise does not cover {counted(evidence.no_confidence, 'result')} with no confidence, "
             "counted neither as accepted nor as sent to review."
         )
-    if (unlabelled := evidence.counts.unlabelled_datasets) and evidence.everything.labelled:
-        notes.append(
-            f"No label comes from {listed(unlabelled, 3)} ({percent(sum(unlabelled.values()) / evidence.graded)} "
-            "of results). A promise holds there only if that traffic is like the labelled traces."
-        )
     if evidence.left_out:
         notes.append(f"Left out: {'; '.join(evidence.left_out)}.")
     return notes
-
-
-def _rounded_up(bound: float) -> float:
-    return math.ceil(bound * 1000) / 1000

@@ -1,6 +1,5 @@
-"""What a floor is chosen from: one version's counts at every floor, and how often its labels were looked at."""
+"""What a floor is chosen from: one version's results in a scope, and the labels that may speak for them."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from closecall.model.catalog import Version
-from closecall.model.errors import NotFoundError
-from closecall.model.grading import FloorCounts, Grading, Kept
+from closecall.model.floors import OnLabelled
+from closecall.model.grading import Kept, ResultCounts
 from closecall.model.numbers import counted, percent
-from closecall.model.samples import Sample
-from closecall.stats.floors import GRID, at_or_above
+from closecall.model.scopes import Bounds, Graded, Scope, Subject
+from closecall.stats.floors import GRID
 from closecall.stats.intervals import Counts
-from closecall.store.classifiers.catalog import find_version
+from closecall.stats.running import Flags
 from closecall.store.engine.sql import Store
-from closecall.store.floors.counts import count_by_floor, count_kept, resolved_models
-from closecall.store.samples import list_samples
+from closecall.store.floors.counts import tally_results
+from closecall.store.samples.surveys import on_labelled
+from closecall.workflows.floors.in_force import Standing, stale_reason, standing_of
+from closecall.workflows.samples.choosing import FEWEST_LABELS, Choice, Grounds, graded_subject
+from closecall.workflows.samples.ground import Ground, by_floor
 
 SCALES = {
     "choice": "the confidence that the engine reported",
@@ -29,73 +31,49 @@ _TRAFFIC_DAYS = 28
 _NEARLY_NOTHING_KEPT = 0.25
 
 
-class Curves(NamedTuple):
-    """What each floor of the grid keeps."""
-
-    results: Counts
-    labelled: Counts
-    wrong: Counts
-
-
-@dataclass(frozen=True)
-class FloorEffect:
-    """What one floor does, to all answers or to those with one label."""
-
-    kept: Kept
-    below: Kept
-
-    @property
-    def right_but_failed(self) -> int:
-        return self.below.labelled - self.below.wrong
-
-
 @dataclass(frozen=True)
 class Evidence:
-    grading: Grading
+    store: Store
+    subject: Subject
+    scope: Scope
     models: list[str | None]  # Every resolved model of the version, the latest first.
-    counts: FloorCounts
-    rounds: int
-    open_sample: Sample | None  # While there is one, a floor is provisional.
+    grounds: Grounds
+    standing: Standing
+    since_break: bool  # Only the traffic since the floor in force broke is looked at.
 
     @property
     def version(self) -> Version:
-        return self.grading.version
+        return self.subject.versions[0]
 
     @property
     def graded(self) -> int:
-        return self.counts.tally.graded
-
-    @cached_property
-    def by_label(self) -> dict[str, Counts]:
-        """For each chosen label, three rows: the results, labelled and wrong that each floor keeps."""
-        per_step: dict[str, Counts] = defaultdict(lambda: np.zeros((3, len(GRID)), dtype=np.int64))
-        for label, step, *counts in self.counts.cells:
-            if step is not None:
-                per_step[label][:, step] += counts
-        return {label: at_or_above(counts) for label, counts in per_step.items()}
-
-    @cached_property
-    def curves(self) -> Curves:
-        """The same three rows for all labels together."""
-        return Curves(*sum(self.by_label.values(), np.zeros((3, len(GRID)), dtype=np.int64)))
+        return self.grounds.whole.population
 
     @property
     def with_confidence(self) -> int:
-        return int(self.curves.results[0])
-
-    @property
-    def labels_used(self) -> int:
-        return int(self.curves.labelled[0])
-
-    @cached_property
-    def everything(self) -> Kept:
-        """All graded answers, with or without a confidence."""
-        cells = self.counts.cells
-        return _kept(self.graded, sum(cell.labelled for cell in cells), sum(cell.wrong for cell in cells))
+        return int(self.grounds.whole.results[0])
 
     @property
     def no_confidence(self) -> int:
         return self.graded - self.with_confidence
+
+    @cached_property
+    def counts(self) -> ResultCounts:
+        return tally_results(self.store, self.version, self.subject.model, self.grounds.asked, self.graded)
+
+    @cached_property
+    def on_labelled(self) -> OnLabelled:
+        return on_labelled(self.store, self.subject, self.grounds.asked)[0]
+
+    @cached_property
+    def for_accuracy(self) -> Choice:
+        """A sample with a goal labels only what its goal needs, so this takes the start of the whole scope."""
+        return self.grounds.choose(Ground.start, FEWEST_LABELS)
+
+    @property
+    def stale(self) -> str | None:
+        floor = self.standing.floor
+        return stale_reason(self.subject) or (floor.reason if floor.status == "stale" else None)
 
     @cached_property
     def weekly_traces(self) -> float | None:
@@ -107,15 +85,130 @@ class Evidence:
         days = min((last - min(per_day)).days + 1, _TRAFFIC_DAYS)
         return 7 * sum(count for day, count in per_day.items() if (last - day).days < days) / days
 
-    def effect(self, step: int, label: str | None = None) -> FloorEffect:
-        rows = self.curves if label is None else self.by_label[label]
-        return FloorEffect(_kept(*(row[step] for row in rows)), _kept(*(row[0] - row[step] for row in rows)))
+    @property
+    def left_out(self) -> list[str]:
+        """The results that no figure covers, so that nothing is dropped silently."""
+        tally = self.counts.tally
+        parts = [
+            (tally.errors, "error", ""),
+            (tally.skipped, "skipped trace", ""),
+            (tally.scores_only, "bare score", " with no label"),
+            (tally.other_models, "result", " from another resolved model"),
+            (tally.trained_on, "result", " on traces that this version learned from, or could have"),
+            (tally.repeats, "repeated trial", ", as each trace counts once"),
+        ]
+        return [counted(count, noun) + why for count, noun, why in parts if count]
+
+
+def load_evidence(
+    store: Store,
+    ref: str,
+    scope: Scope | None = None,
+    model: str | None = None,
+    sample: int | None = None,
+    for_a_floor: bool = False,
+) -> Evidence:
+    """`for_a_floor`: once the floor in force is broken, the next is chosen on the traffic that broke it."""
+    scope = scope or Scope()
+    with store.hold():
+        subject, models = graded_subject(store, ref, Bounds.of(scope), model)
+        standing = standing_of(store, subject.versions[0].key)
+        asked = standing.looking_at(scope) if for_a_floor and sample is None else Bounds.of(scope)
+        grounds = Grounds(store, subject, asked, sample)
+        return Evidence(store, subject, scope, models, grounds, standing, asked != Bounds.of(scope))
+
+
+class Curves(NamedTuple):
+    """What each floor of the grid keeps."""
+
+    results: Counts
+    labelled: Counts
+    wrong: Counts
+
+
+class FloorEffect(NamedTuple):
+    """What one floor does, to all answers or to those with one label."""
+
+    kept: Kept
+    below: Kept
+    right: int  # Of the labels that `below` is counted from, on both sides of the floor.
+
+    @property
+    def right_but_failed(self) -> int:
+        return self.below.labelled - self.below.wrong
+
+
+@dataclass(frozen=True)
+class Floors:
+    """What every floor does on one ground. It reads nothing more from the store."""
+
+    evidence: Evidence
+    chosen: Ground | None  # With none, there are results and no labels.
+
+    @property
+    def ground(self) -> Ground:
+        return self.chosen or self.evidence.grounds.whole
+
+    def start(self, step: int | None = None) -> Flags:
+        """The labels that speak for what this floor keeps, or for everything."""
+        ground = self.ground
+        start = (ground.start() if step is None else ground.above(step)) & ~ground.rows.hole
+        too_few = step is None and not ground.is_fixed and ground.rows.count(start) < FEWEST_LABELS
+        return start & (self.chosen is not None and not too_few)
+
+    def graded(self, step: int | None = None) -> Graded:
+        """The same, for a link."""
+        ground = self.ground
+        end = ground.end(True if step is None else ground.rows.step >= step) if self.start(step).any() else 0
+        return Graded(model=ground.subject.model, bounds=ground.bounds, through=end)
+
+    @cached_property
+    def curves(self) -> Curves:
+        """Each floor by its own labelled start."""
+        rows = self.ground.rows
+        counts = [
+            (rows.count(start), rows.count(start & rows.wrong)) for start in map(self.start, range(len(GRID)))
+        ]
+        return Curves(self.ground.results, *np.array(counts).T)
+
+    @cached_property
+    def spread(self) -> Curves:
+        """Every floor by the same labels, so that they can be told apart."""
+        rows, start = self.ground.rows, self.start()
+        labelled, wrong = (by_floor(rows.step, rows.weight * which) for which in (start, start & rows.wrong))
+        return Curves(self.ground.results, labelled, wrong)
+
+    def effect(self, step: int) -> FloorEffect:
+        results, labelled, wrong = self.spread
+        return FloorEffect(
+            _kept(*(curve[step] for curve in self.curves)),
+            _kept(*(curve[0] - curve[step] for curve in (results, labelled, wrong))),
+            int(labelled[0] - wrong[0]),
+        )
+
+    def by_label(self, step: int) -> dict[str, FloorEffect]:
+        rows, cells, names = self.ground.rows, self.ground.cells, self.ground.survey.names
+        above, ranked = self.start(step), self.start() & (rows.step >= 0)
+        below = ranked & (rows.step < step)
+        effects = {}
+        for choice in np.unique(cells.choice[cells.step >= 0]).tolist():
+            mine, results = (
+                rows.choice == choice,
+                cells.results * (cells.choice == choice) * (cells.step >= 0),
+            )
+            kept, failed = (
+                _kept(results[which].sum(), rows.count(mine & start), rows.count(mine & start & rows.wrong))
+                for which, start in ((cells.step >= step, above), (cells.step < step, below))
+            )
+            effects[str(names[choice])] = FloorEffect(kept, failed, rows.count(mine & ranked & ~rows.wrong))
+        return effects
 
     def per_week(self, results: int) -> float | None:
-        return None if self.weekly_traces is None else self.weekly_traces * results / self.graded
+        weekly = self.evidence.weekly_traces
+        return None if weekly is None else weekly * results / self.ground.population
 
     def too_high_warning(self, floor: float) -> str | None:
-        results = self.curves.results
+        results = self.ground.results
         kept = int(results[np.searchsorted(GRID, floor)])
         if kept >= _NEARLY_NOTHING_KEPT * results[0]:
             return None
@@ -124,77 +217,6 @@ class Evidence:
             f"A floor of {floor:g} is above this model's usual confidence, about {usual:.2f}. "
             f"It would fail {percent(1 - kept / results[0])} of results."
         )
-
-    @property
-    def left_out(self) -> list[str]:
-        """Everything that the figures do not cover, so that nothing is dropped silently."""
-        tally = self.counts.tally
-        parts = [
-            (self.counts.targeted_labels, "targeted label", ", not drawn at random"),
-            (tally.errors, "error", ""),
-            (tally.skipped, "skipped trace", ""),
-            (tally.scores_only, "bare score", " with no label"),
-            (tally.other_models, "result", " from another resolved model"),
-            (tally.trained_on, "result", " on traces that this version learned from"),
-            (tally.repeats, "repeated trial", ", as each trace counts once"),
-        ]
-        return [counted(count, noun) + why for count, noun, why in parts if count]
-
-
-def find_grading(
-    store: Store, ref: str, dataset: str | None = None, model: str | None = None
-) -> tuple[Grading, list[str | None]]:
-    """Resolved models are never pooled. The default is the one that answered last."""
-    version = find_version(store, ref)
-    models = resolved_models(store, version, dataset)
-    if model is not None and model not in models:
-        known = ", ".join(name for name in models if name) or "none that is named"
-        raise NotFoundError(f"{version.ref} has no answer from {model}. Its models are: {known}.")
-    return Grading(version=version, model=model or next(iter(models), None), dataset=dataset), models
-
-
-def load_evidence(store: Store, ref: str, dataset: str | None = None, model: str | None = None) -> Evidence:
-    with store.hold():
-        return evidence_for(store, *find_grading(store, ref, dataset, model))
-
-
-def evidence_for(store: Store, grading: Grading, models: list[str | None]) -> Evidence:
-    dataset = grading.dataset
-    with store.hold():
-        counts = count_by_floor(store, grading)
-        version = grading.version
-        samples = [sample for sample in list_samples(store, version.question) if sample.representative]
-        own = [sample for sample in samples if sample.version == version.id]
-        rounds = max(1, len(own) + _had_labels_before(store, grading, counts, own))
-    # A sample drawn for another version feeds this one's labels too, once someone starts on it.
-    unfinished = [
-        sample
-        for sample in [*own, *(sample for sample in samples if sample.labelled)]
-        if not sample.complete and (None in (dataset, sample.dataset) or dataset == sample.dataset)
-    ]
-    return Evidence(grading, models, counts, rounds, next(iter(unfinished), None))
-
-
-def stale_reason(grading: Grading) -> str | None:
-    """Why the classifier's floor does not belong to this version and resolved model, if it does not."""
-    version, floor = grading.version, grading.version.classifier.floor
-    if floor is None:
-        return None
-    if floor.version not in (None, version.number):
-        change = f"version {floor.version}, and this is version {version.number}"
-    elif floor.model and grading.model and floor.model != grading.model:
-        change = f"{floor.model}, and these answers come from {grading.model}"
-    else:
-        return None
-    return f"The floor of {floor.value:g} is stale: it was chosen on {change}. Calibrate again."
-
-
-def _had_labels_before(store: Store, grading: Grading, counts: FloorCounts, own: list[Sample]) -> bool:
-    """Labels that were there before the first draw, such as imported ones, were a look of their own."""
-    if not own:
-        return False
-    newer = count_kept(store, grading, None, since=min(sample.created_at for sample in own))
-    return newer.labelled < sum(cell.labelled for cell in counts.cells)
 
 
 def _kept(results: int, labelled: int, wrong: int) -> Kept:

@@ -1,22 +1,45 @@
-"""The floor in force: setting it by hand, telling when it is stale, and rechecking it on newer labels."""
+"""The floor in force: setting it by hand, and whether its proof still stands."""
 
-from closecall.model.catalog import Version
-from closecall.model.errors import InputError, Remedy
-from closecall.model.floors import Recheck, RecheckStatus
-from closecall.model.grading import Kept
-from closecall.model.numbers import percent
+from dataclasses import dataclass
+from datetime import datetime
+
+from closecall.model.catalog import Floor
+from closecall.model.definitions import listed
+from closecall.model.floors import FloorInForce, FloorStatus, Proof
 from closecall.model.references import parse_reference
-from closecall.stats.floors import FIRST_LEVEL
-from closecall.stats.intervals import lower_bound, upper_bound
+from closecall.model.scopes import Bounds, Covered, Scope, Subject
+from closecall.stats.floors import step_at
+from closecall.stats.intervals import LEVEL
 from closecall.store.classifiers.catalog import find_classifier, list_versions, set_floor
 from closecall.store.engine.sql import Store
-from closecall.store.floors.counts import count_kept
-from closecall.workflows.floors.evidence import find_grading, stale_reason
-from closecall.workflows.floors.goal import read_floor, read_max_error
-from closecall.workflows.floors.wording import exact_percent, floor_origin
+from closecall.store.floors.counts import answered_datasets
+from closecall.store.samples.surveys import count_units, freeze, last_key_at
+from closecall.workflows.floors import proof
+from closecall.workflows.floors.goal import read_floor
+from closecall.workflows.floors.traffic import Judgement, judge
+from closecall.workflows.floors.wording import exact_percent
+from closecall.workflows.samples.choosing import Grounds, graded_subject
+from closecall.workflows.samples.ground import Ground
 
 
-def set_floor_by_hand(store: Store, ref: str, written: float | str | None, model: str | None = None) -> None:
+@dataclass(frozen=True)
+class Standing:
+    floor: FloorInForce
+    proven_by: datetime | None = None  # Results stored later played no part in the proof.
+    judgement: Judgement | None = None  # Of those results, or of the proof's own labels if they break it.
+
+    def looking_at(self, scope: Scope) -> Bounds:
+        """What a new floor is chosen on. After a break, older traffic would only hide it."""
+        bounds, found = Bounds.of(scope), self.judgement
+        if self.floor.status != "broken" or scope.since or scope.until or not (found and self.proven_by):
+            return bounds
+        filters = [*bounds.filters, *([Scope(since=found.since)] if found.since else [])]
+        return bounds.but(filters=filters, stored_after=self.proven_by)
+
+
+def set_floor_by_hand(
+    store: Store, ref: str, written: float | str | None, model: str | None = None
+) -> FloorInForce:
     """A floor with no promise. None clears the floor, which is not the same as 0."""
     floor = read_floor(written)
     key = parse_reference(ref).key
@@ -24,89 +47,149 @@ def set_floor_by_hand(store: Store, ref: str, written: float | str | None, model
         if floor is None or not list_versions(store, key):
             set_floor(store, key, floor)
         else:
-            grading, _ = find_grading(store, ref, model=model)
-            set_floor(store, key, floor, "manual", grading.version.number, grading.model)
+            subject, _ = graded_subject(store, ref, Bounds(), model)
+            set_floor(store, key, floor, "manual", subject.versions[0].number, subject.model)
+        return floor_in_force(store, key)
 
 
-def why_stale(store: Store, version: Version) -> str | None:
-    """Why the floor in force does not belong to this version and its latest model, if it does not."""
-    return stale_reason(find_grading(store, version.ref)[0]) if version.classifier.floor else None
+def floor_in_force(store: Store, ref: str) -> FloorInForce:
+    return standing_of(store, parse_reference(ref).key).floor
 
 
-def describe_floor(store: Store, key: str) -> str:
-    """The floor in force, where it came from, and whether it is stale."""
+def stale_reason(subject: Subject) -> str | None:
+    """Why the classifier's floor does not belong to this version and resolved model, if it does not."""
+    version = subject.versions[0]
+    floor = version.classifier.floor
+    if floor is None:
+        return None
+    if floor.version not in (None, version.number):
+        return _stale(
+            floor, f"it was chosen on version {floor.version}, and this is version {version.number}"
+        )
+    if floor.model and subject.model and floor.model != subject.model:
+        return _stale(floor, f"it was chosen on {floor.model}, and these answers come from {subject.model}")
+    return None
+
+
+def standing_of(store: Store, key: str) -> Standing:
+    """Worked out afresh, so that it follows every import, review and deletion."""
     with store.hold():
         floor = find_classifier(store, key).floor
         if floor is None:
-            return f"{key} has no floor."
-        versions = list_versions(store, key)
-        stale = why_stale(store, versions[-1]) if versions else None
-    return " ".join(filter(None, [f"{key} has a floor of {floor.value:g}, {floor_origin(floor)}.", stale]))
+            return Standing(FloorInForce(classifier=key, summary=f"{key} has no floor."))
+        subject = graded_subject(store, key, Bounds())[0] if list_versions(store, key) else None
+        if subject and (changed := stale_reason(subject)):
+            return Standing(_told(key, floor, "stale", changed))
+        if subject is None or floor.source != "calibrated":
+            return Standing(_told(key, floor, "by_hand"))
+        return _standing_of_proof(store, subject, floor)
 
 
-def recheck(
-    store: Store, ref: str, max_error: float | str | None = None, dataset: str | None = None
-) -> Recheck:
-    """Test the stored floor on labels that played no part in choosing it."""
-    with store.hold():
-        grading, _ = find_grading(store, ref, dataset)
-        version, floor = grading.version, grading.version.classifier.floor
-        if floor is None:
-            raise InputError(
-                f"{version.key} has no floor to recheck.",
-                Remedy("To choose one", command="calibrate", argument=version.key, option="apply"),
-            )
-        promised = floor.evidence.get("max_error") if max_error is None else max_error
-        if promised is None:
-            raise InputError(
-                f"The floor of {version.key} was not calibrated, so it promises nothing.",
-                Remedy("To say what to test", option="max_error", value="0.05"),
-            )
-        target = read_max_error(promised)
-        stale = stale_reason(grading)
-        # Labels helped to choose a floor only through the answers that it was calibrated on.
-        since = floor.created_at if floor.source == "calibrated" and not stale else None
-        kept = count_kept(store, grading, floor.value, since)
-        # Corrections to the old labels can break a floor too, though old labels can never confirm it.
-        if since and not _is_broken(kept, target):
-            everything = count_kept(store, grading, floor.value)
-            if _is_broken(everything, target):
-                kept, since = everything, None
-    status, summary = _judge(kept, floor.value, target, "newer" if since else "representative")
-    return Recheck(
-        classifier=version.key,
-        version=version.number,
-        model=grading.model,
-        summary=summary,
-        status=status,
-        floor=floor.value,
-        max_error=target,
-        stale=stale,
-        kept_labelled=kept.labelled,
-        wrong=kept.wrong,
-    )
-
-
-def _is_broken(kept: Kept, target: float) -> bool:
-    return lower_bound(kept.wrong, kept.labelled, FIRST_LEVEL) > target
-
-
-def _judge(kept: Kept, floor: float, target: float, which: str) -> tuple[RecheckStatus, str]:
-    if not kept.labelled:
-        return "undecided", (
-            f"There are no {which} labels at or above the floor of {floor:g}. "
-            "Review a random sample of recent traces, then recheck."
+def _standing_of_proof(store: Store, subject: Subject, floor: Floor) -> Standing:
+    version, target, step = subject.versions[0], floor.evidence["max_error"], step_at(floor.value)
+    if "proof" in floor.evidence:
+        stored = Proof(**floor.evidence["proof"])
+        ground: Ground | None = Ground(store, subject, stored.bounds, stored.test, stored.through)
+        proven_by = stored.bounds.stored_by.get(version.id, floor.created_at)
+        covered: Covered | None = Covered(**floor.evidence["scope"])
+        assert ground
+        if _has_new_answers(ground, stored):
+            replaced = _stale(floor, "answers that it was proven on have been replaced")
+            return Standing(_told(version.key, floor, "stale", replaced, covered), proven_by)
+        doubt = (
+            None
+            if _proves(ground, step, target)
+            else "labels or results are gone, and the rest do not prove it"
         )
-    seen = (
-        f"by {which} labels, {kept.wrong:,} of {kept.labelled:,} accepted results are wrong "
-        f"({percent(kept.wrong / kept.labelled)})"
+    else:
+        ground, proven_by = _old_ground(store, subject, floor), floor.created_at
+        covered = ground.covered(ground.start() | ground.above(step)) if ground else None
+        doubt = (
+            None if ground else "its labels were not a known random draw, or do not prove it by today's rules"
+        )
+    own = None
+    if ground and ground.population:
+        # Corrections and later labels can break a floor on its own results too.
+        everything = Ground(store, subject, ground.bounds, "added") if ground.through < 1 else ground
+        own = proof.seen(everything, everything.above(step))
+    newer = None
+    if freeze(store, subject, Bounds()).stored_by.get(version.id, proven_by) > proven_by:
+        newer = judge(store, subject, Bounds(stored_after=proven_by), floor.value, target)
+    if newer and newer.status == "broken":
+        return Standing(
+            _told(version.key, floor, "broken", newer.sentence(floor.value, target), covered),
+            proven_by,
+            newer,
+        )
+    if own and covered and own.is_clearly_above(target, LEVEL):
+        broken = Judgement("broken", own, "the results that it was proven on", covered.results, covered)
+        return Standing(
+            _told(version.key, floor, "broken", broken.sentence(floor.value, target), covered), None, broken
+        )
+    if doubt:
+        return Standing(_told(version.key, floor, "stale", _stale(floor, doubt), covered), proven_by, newer)
+    assert covered
+    others = [name for name in answered_datasets(store, version) if name not in covered.datasets]
+    return Standing(_told(version.key, floor, "proven", None, covered, others), proven_by, newer)
+
+
+def _has_new_answers(ground: Ground, stored: Proof) -> bool:
+    """Replaced answers leave the frozen scope, as deleted ones do, but their traces are still answered."""
+    if ground.population >= stored.population:
+        return False
+    return count_units(ground.store, ground.subject, ground.bounds.but(stored_by={})) > ground.population
+
+
+def _proves(ground: Ground, step: int, target: float) -> bool:
+    """One test of the floor that was chosen. It passed when the floor was applied."""
+    return bool(ground.population) and proof.passes_at(ground, step, target)
+
+
+def _old_ground(store: Store, subject: Subject, floor: Floor) -> Ground | None:
+    """A floor from format 10 stored no scope. It stands if the traces that were there then prove it today."""
+    asked = Bounds.of(Scope(dataset=floor.evidence.get("dataset"))).but(
+        last_key=last_key_at(store, floor.created_at)
     )
-    limit = exact_percent(target)
-    if _is_broken(kept, target):
-        return "broken", f"The floor of {floor:g} is broken: {seen}, clearly above {limit}. Calibrate again."
-    if upper_bound(kept.wrong, kept.labelled, FIRST_LEVEL) <= target:
-        return "holds", f"The floor of {floor:g} holds: {seen}, clearly within {limit}."
-    return "undecided", (
-        f"The floor of {floor:g} is not shown to be broken: {seen}. "
-        f"More labels would tell which side of {limit} it is on."
+    if asked.filters and asked.filters[0].dataset not in answered_datasets(store, subject.versions[0]):
+        return None
+    choice = Grounds(store, subject, asked).choose(proof.surest_start, most=3, proof=True)
+    step, target = step_at(floor.value), floor.evidence["max_error"]
+    return next((ground for ground in choice.grounds if _proves(ground, step, target)), None)
+
+
+def _stale(floor: Floor, why: str) -> str:
+    return f"The floor of {floor.value:g} is stale: {why}. Calibrate again."
+
+
+def _told(
+    key: str,
+    floor: Floor,
+    status: FloorStatus,
+    reason: str | None = None,
+    covered: Covered | None = None,
+    unproven: list[str] | None = None,
+) -> FloorInForce:
+    evidence = floor.evidence if floor.source == "calibrated" else {}
+    opening = f"{key} has a floor of {floor.value:g}"
+    if status == "proven" and covered:
+        summary = (
+            f"{opening}, proven on {floor.created_at:%Y-%m-%d}: at most {exact_percent(evidence['max_error'])} wrong "
+            f"({exact_percent(evidence['confidence'])} confidence) for {covered.text}."
+        )
+        summary += f" It also governs {listed(unproven, 3)}, where it is not proven." if unproven else ""
+    elif evidence:
+        summary = f"{opening}, calibrated on {floor.created_at:%Y-%m-%d}."
+    else:
+        how = "in its definition" if floor.source == "definition" else "by hand"
+        summary = f"{opening}, set {how} on {floor.created_at:%Y-%m-%d}, with no proven bound."
+    return FloorInForce(
+        classifier=key,
+        floor=floor.value,
+        status=status,
+        summary=f"{summary} {reason}" if reason else summary,
+        reason=reason,
+        scope=covered,
+        max_error=evidence.get("max_error"),
+        confidence=evidence.get("confidence"),
+        set_at=floor.created_at,
     )

@@ -1,7 +1,5 @@
 """Pairs of labels that split a classifier's probability, and what to do about each."""
 
-from collections import Counter
-
 from closecall.model.floors import Overlap
 from closecall.stats.overlap import Split, rank_splits
 from closecall.store.engine.sql import Store
@@ -18,11 +16,11 @@ def overlapping_labels(store: Store, evidence: Evidence) -> list[Overlap]:
     version = evidence.version
     if len(version.distinct_labels) < 3:
         return []
-    wins: Counter[str] = Counter()
-    for label, _, results, _, _ in evidence.counts.cells:
-        wins[label] += results
+    whole = evidence.grounds.whole
+    wins = whole.by_choice(whole.cells.choice, whole.cells.results)
+    splits = count_splits(store, version, evidence.subject.model, whole.bounds)
     overlaps = []
-    for split in rank_splits(count_splits(store, evidence.grading), wins)[:_MOST_PAIRS]:
+    for split in rank_splits(splits, wins)[:_MOST_PAIRS]:
         first, second = (version.descriptions.get(label) for label in split.labels)
         overlaps.append(
             Overlap(

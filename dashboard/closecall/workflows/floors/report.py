@@ -1,85 +1,127 @@
-"""How accurate and how well calibrated one version is, on its representative labels."""
+"""How accurate and how well calibrated one version is, by the labels that may speak for its results."""
 
 from collections import Counter
 
 import numpy as np
 
 from closecall.model.floors import LabelFigures, ReliabilityBin, Report
-from closecall.model.grading import FINE_BINS, GradeCounts
+from closecall.model.grading import FINE_BINS, GradeCounts, Kept
+from closecall.model.numbers import counted, percent
+from closecall.model.scopes import Covered, Scope
 from closecall.stats.calibration import auroc, expected_calibration_error
-from closecall.stats.intervals import Counts, Reals, wilson
+from closecall.stats.intervals import Counts, Reals, share_interval
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_grades, count_kept, score_distributions
-from closecall.workflows.floors.evidence import Evidence, load_evidence, stale_reason
+from closecall.workflows.floors.evidence import Evidence, Floors, load_evidence
 from closecall.workflows.floors.goal import read_floor
+from closecall.workflows.floors.proof import seen
+from closecall.workflows.samples.wording import holes_note, scope_sentence
 
 
 def report(
     store: Store,
     ref: str,
-    dataset: str | None = None,
+    scope: Scope | None = None,
     floor: float | str | None = None,
     model: str | None = None,
+    sample: int | None = None,
 ) -> Report:
     """`kept` and `wrong` are counted at `floor`, or else at the stored floor."""
     value = read_floor(floor)
     with store.hold():
-        evidence = load_evidence(store, ref, dataset, model)
-        scores = score_distributions(store, evidence.grading)
+        evidence = load_evidence(store, ref, scope, model, sample)
+        graded = accuracy_floors(evidence).graded()
+        scores = score_distributions(store, evidence.subject, graded.bounds, graded.through)
         return report_on(store, evidence, value).model_copy(update=scores.model_dump())
+
+
+def accuracy_floors(evidence: Evidence) -> Floors:
+    return Floors(evidence, next(iter(evidence.for_accuracy.grounds), None))
 
 
 def report_on(store: Store, evidence: Evidence, floor: float | None = None) -> Report:
     """Without `full_brier` and `log_loss`, which are slow and which no page shows."""
-    version, grading, tally, everything = (
-        evidence.version,
-        evidence.grading,
-        evidence.counts.tally,
-        evidence.everything,
-    )
+    version, tally, floors = evidence.version, evidence.counts.tally, accuracy_floors(evidence)
+    ground, graded = floors.ground, floors.graded()
+    start = ground.start() & (floors.chosen is not None)
+    labelled, wrong, holes = seen(ground, start)
     if floor is None and version.classifier.floor:
         floor = version.classifier.floor.value
-    kept = everything if floor is None else count_kept(store, grading, floor)
-    grades = count_grades(store, grading)
-    right = everything.labelled - everything.wrong
+    kept = Kept(results=evidence.graded, labelled=labelled, wrong=wrong)
+    if floor is not None:
+        everything = count_kept(store, evidence.subject, evidence.grounds.asked, floor, 0)
+        kept = count_kept(store, evidence.subject, graded.bounds, floor, graded.through)
+        kept = kept.model_copy(update={"results": everything.results})
+    grades = count_grades(store, evidence.subject, graded.bounds, graded.through)
     claims = sum(count for _, count, _, _ in grades.by_probability)
-    mixed = 0 < grades.from_confidence < claims
     by_confidence = np.array(grades.by_confidence, dtype=np.int64).reshape(-1, 2)
+    speaking = floors.chosen or evidence.for_accuracy.partial
+    covered = speaking.covered(speaking.start()) if speaking else None
+    interval = share_interval(labelled - wrong, labelled, holes, ground.rows.count(start & ground.rows.first))
     return Report(
         classifier=version.key,
         version=version.number,
         kind=version.kind,
-        model=grading.model,
-        dataset=grading.dataset,
+        model=evidence.subject.model,
+        dataset=evidence.scope.dataset,
+        summary=_summary(floors, covered, interval),
+        scope=covered,
+        uncovered=evidence.grounds.uncovered(speaking),
+        on_labelled=evidence.on_labelled,
         results=tally.results,
         errors=tally.errors,
         skipped=tally.skipped,
         graded=tally.graded,
         no_confidence=evidence.no_confidence,
-        labelled=everything.labelled,
-        labels_left_out=evidence.counts.targeted_labels,
+        labelled=labelled,
+        labels_left_out=max(evidence.on_labelled.labelled - labelled, 0),
         left_out=evidence.left_out,
-        accuracy=_share(right, everything.labelled),
-        accuracy_interval=wilson(right, everything.labelled),
-        scale="mixed"
-        if mixed
-        else "confidence"
-        if grades.from_confidence
+        accuracy=_share(labelled - wrong, labelled),
+        accuracy_interval=interval,
+        scale=None
+        if not claims
         else "probability"
-        if claims
-        else None,
+        if not grades.from_confidence
+        else "confidence"
+        if grades.from_confidence == claims
+        else "mixed",
         ece=expected_calibration_error(*_binned(grades, 10)),
         ece_15=expected_calibration_error(*_binned(grades, 15)),
         brier=_share(grades.squared_error, claims),
         auroc=auroc(by_confidence[:, 0], by_confidence[:, 1]),
         floor=floor,
-        stale=stale_reason(grading),
+        stale=evidence.stale,
         kept=kept.results,
         kept_labelled=kept.labelled,
         wrong=kept.wrong,
-        labels=_label_figures(evidence, grades),
+        labels=_label_figures(floors, grades),
         reliability=_reliability(grades, 10),
     )
+
+
+def _summary(floors: Floors, covered: Covered | None, interval: tuple[float, float] | None) -> str:
+    evidence = floors.evidence
+    if covered and floors.chosen and interval:
+        ground = floors.chosen
+        labelled, wrong, holes = seen(ground, ground.start())
+        words = [
+            f"{evidence.version.ref} is right on {percent(1 - wrong / labelled)} of results "
+            f"({percent(interval[0])} to {percent(interval[1])}).",
+            scope_sentence(covered, evidence.grounds.uncovered(ground)),
+        ]
+        if holes:
+            words.append(holes_note(holes, "narrow the interval"))
+        if evidence.grounds.is_fitted(ground, ground.start()):
+            words.append("It was edited after these labels were given, so it may do worse on other traces.")
+        return " ".join(words)
+    words = [f"No estimate yet for these {counted(evidence.graded, 'result')}."]
+    if covered:
+        words.append(f"The labels speak only for {covered.text}.")
+    if given := evidence.on_labelled.labelled:
+        words.append(
+            f"It is right on {evidence.on_labelled.right:,} of {given:,} with a gold label, which need not be typical."
+        )
+    return " ".join([*words, "Label a sample of a fixed size to get one."])
 
 
 def _share(part: float, whole: int) -> float | None:
@@ -107,13 +149,13 @@ def _reliability(grades: GradeCounts, bins: int) -> list[ReliabilityBin]:
     ]
 
 
-def _label_figures(evidence: Evidence, grades: GradeCounts) -> list[LabelFigures]:
+def _label_figures(floors: Floors, grades: GradeCounts) -> list[LabelFigures]:
     """The most chosen first. A label that was neither chosen nor given as gold has no row."""
-    results, labelled, right = Counter[str](), Counter[str](), Counter[str]()
-    for label, _, answers, with_gold, wrong in evidence.counts.cells:
-        results[label] += answers
-        labelled[label] += with_gold
-        right[label] += with_gold - wrong
+    whole, rows, start = floors.evidence.grounds.whole, floors.ground.rows, floors.start()
+    results = whole.by_choice(whole.cells.choice, whole.cells.results)
+    labelled, right = (
+        whole.by_choice(rows.choice[these], rows.weight[these]) for these in (start, start & ~rows.wrong)
+    )
     gold = Counter(grades.by_gold)
     return [
         LabelFigures(

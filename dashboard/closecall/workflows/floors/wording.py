@@ -1,14 +1,14 @@
 """Figures and their meanings as the command, the page and the report all put them."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from closecall.model.catalog import Floor
 from closecall.model.floors import Report
 from closecall.model.numbers import MISSING, counted, decimal, percent
-from closecall.stats.floors import FIRST_LEVEL
-from closecall.stats.intervals import upper_bound, wilson
-from closecall.workflows.floors.evidence import Evidence
+from closecall.stats.intervals import LEVEL, upper_bound, wilson
+
+if TYPE_CHECKING:
+    from closecall.workflows.floors.evidence import Floors
 
 _SOURCES = {
     "probability": "the probability of the chosen label",
@@ -40,7 +40,7 @@ def rate_with_interval(part: int, whole: int) -> str:
 
 def wrong_with_bound(wrong: int, labelled: int) -> str:
     """One-sided like the promise, so that a recommended floor's bound is never above its target."""
-    return f"{wrong:,} of {labelled:,}; up to {percent(upper_bound(wrong, labelled, FIRST_LEVEL))}"
+    return f"{wrong:,} of {labelled:,}; up to {percent(upper_bound(wrong, labelled, LEVEL))}"
 
 
 def definition_line(floor: float) -> str:
@@ -52,20 +52,9 @@ def scope_of(classifier: str, version: int, model: str | None, dataset: str | No
     return " · ".join(filter(None, parts))
 
 
-def floor_origin(floor: Floor) -> str:
-    evidence = floor.evidence
-    if floor.source == "calibrated" and "max_error" in evidence:
-        return (
-            f"calibrated on {floor.created_at:%Y-%m-%d} from {evidence['labels_used']:,} labels (at most "
-            f"{exact_percent(evidence['max_error'])} wrong, {exact_percent(evidence['confidence'])} confidence)"
-        )
-    how = "set in its definition" if floor.source == "definition" else "set by hand"
-    return f"{how} on {floor.created_at:%Y-%m-%d}, with no proven bound"
-
-
 def headline_figures(report: Report) -> list[Figure]:
-    right = sum(label.right for label in report.labels)
-    spread = f"{interval_of(right, report.labelled)}, " if report.labelled else ""
+    ends = report.accuracy_interval
+    spread = f"{ends[0] * 100:.1f}–{percent(ends[1])}, " if ends else ""
     return [
         Figure(
             "Accuracy",
@@ -100,28 +89,27 @@ def figures_source(report: Report) -> str:
     return f"ECE and Brier come from {_SOURCES[report.scale]}."
 
 
-def effect_figures(evidence: Evidence, step: int) -> list[Figure]:
-    effect = evidence.effect(step)
-    kept, below = effect.kept, effect.below
-    weekly = evidence.per_week(below.results)
-    right = effect.right_but_failed + kept.labelled - kept.wrong
+def effect_figures(floors: "Floors", step: int) -> list[Figure]:
+    effect, graded = floors.effect(step), floors.ground.population
+    kept, below, right = effect
+    weekly = floors.per_week(below.results)
     return [
         Figure(
             "Accepted",
-            percent(kept.results / evidence.graded),
-            f"{kept.results:,} of {evidence.graded:,}",
+            percent(kept.results / graded),
+            f"{kept.results:,} of {graded:,}",
             "Results at or above the floor.",
         ),
         Figure(
             "Wrong among them",
             percent(kept.wrong / kept.labelled if kept.labelled else None),
             wrong_with_bound(kept.wrong, kept.labelled) if kept.labelled else "no labels here",
-            "By representative labels, with an exact 95% upper bound. Only the recommended floor carries a "
+            "By the sample's labels, with an exact 95% upper bound. Only the recommended floor carries a "
             "promise: one picked by eye tends to look better than it is.",
         ),
         Figure(
             "Sent to review",
-            percent(below.results / evidence.graded),
+            percent(below.results / graded),
             counted(below.results, "result") + (f"; {about(weekly):,} a week" if weekly else ""),
             "Results below the floor. The weekly rate comes from the last four weeks of traces.",
         ),

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from closecall.model.catalog import Version
+from closecall.model.floors import FloorInForce
 from closecall.model.numbers import counted
 
-Goal = Literal[
-    "fix_errors", "label", "calibrate", "recalibrate", "review_unsure", "compare", "add_rival", "alert"
-]
+Goal = Literal["fix_errors", "calibrate", "recalibrate", "review_unsure", "compare", "add_rival", "alert"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ def next_steps(
     errors: int,
     unsure: int,
     labelled: int,
-    stale: str | None,
+    floor: FloorInForce,
     has_alert: bool,
 ) -> list[NextStep]:
     """`others` are all the other versions with results."""
@@ -34,7 +33,7 @@ def next_steps(
         steps.append(
             NextStep("fix_errors", f"Look into {counted(errors, 'error')}", "An error never passes.")
         )
-    steps += _towards_a_floor(version, labelled, stale) if version.labels else []
+    steps += _towards_a_floor(floor, labelled) if version.labels else []
     if unsure:
         title = f"Review {counted(unsure, 'low-confidence result')}"
         steps.append(NextStep("review_unsure", title, "Mistakes are likeliest where the model was unsure."))
@@ -48,17 +47,14 @@ def next_steps(
     return steps
 
 
-def _towards_a_floor(version: Version, labelled: int, stale: str | None) -> list[NextStep]:
-    floor = version.classifier.floor
-    if stale:
-        return [NextStep("recalibrate", "Renew the floor", stale)]
-    if floor and floor.source == "calibrated":
+def _towards_a_floor(floor: FloorInForce, labelled: int) -> list[NextStep]:
+    if floor.reason:
+        return [NextStep("recalibrate", "Renew the floor", f"It is {floor.status}.")]
+    if floor.status == "proven":
         return []
-    if not labelled:
-        return [NextStep("label", "Label a random sample", "Accuracy and a floor both need gold labels.")]
-    state = f"The floor of {floor.value:g} has no proven bound." if floor else "It has no floor yet."
-    return [
-        NextStep(
-            "calibrate", "Choose a floor", f"{state} {counted(labelled, 'gold label')} can help set one."
-        )
-    ]
+    state = (
+        "It has no floor yet."
+        if floor.floor is None
+        else f"The floor of {floor.floor:g} has no proven bound."
+    )
+    return [NextStep("calibrate", "Choose a floor" if labelled else "Label until a floor is proven", state)]

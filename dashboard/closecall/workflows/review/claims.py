@@ -23,6 +23,7 @@ class Claims:
 
     def arrange(self, question: str, reviewer: str, keys: list[int], on_screen: list[int]) -> list[int]:
         """Claim the first free traces. Those that others hold come last, from the far end."""
+        reviewer = reviewer.lower()
         with self._lock:
             moment = self._clock()
             self._held = {owner: claim for owner, claim in self._held.items() if claim[0] > moment}

@@ -4,8 +4,8 @@ from closecall.model.catalog import Version
 from closecall.model.definitions import NOUL_LABELS, folded
 from closecall.model.errors import InputError
 from closecall.model.results import StoredResult, sureness_of
-from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueRequest, SavedReviews
-from closecall.model.samples import Sample
+from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueCount, QueueRequest, SavedReviews
+from closecall.model.samples import Sample, StoredSample
 from closecall.model.sides import side_of
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import question_labels
@@ -13,10 +13,13 @@ from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
 from closecall.store.review.history import label_history
-from closecall.store.review.queues import label_options, waiting_traces
+from closecall.store.review.queues import among_traces, label_options, waiting_traces
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
-from closecall.store.samples import find_sample
+from closecall.store.samples.stored import find_sample
 from closecall.workflows.review.claims import Claims
+from closecall.workflows.samples.choosing import own_subject
+from closecall.workflows.samples.progress import Progress
+from closecall.workflows.samples.watch import describe_watch, open_periods
 
 # Enough for the fastest reviewer to keep going while a busy server fetches more.
 BATCH_SIZE = 60
@@ -27,41 +30,68 @@ def save_reviews(store: Store, reviews: list[NewReview]) -> SavedReviews:
         return append_reviews(store, [_with_label_added(store, review) for review in reviews])
 
 
+def save_review(store: Store, review: NewReview) -> None:
+    for rejected in save_reviews(store, [review]).rejected:
+        raise InputError(rejected.reason)
+
+
 def next_batch(store: Store, request: QueueRequest, claims: Claims) -> QueueBatch:
-    queue, sample = _resolve(store, request.queue)
-    versions = [find_version(store, ref) for ref in (queue.classifier, queue.other) if ref is not None]
-    front, count = waiting_traces(store, queue, versions, request.passed, BATCH_SIZE + claims.count())
-    order = claims.arrange(versions[0].question, request.reviewer, front, request.held[:1])[:BATCH_SIZE]
+    queue, limit = request.queue, BATCH_SIZE + claims.count()
+    sample, conflicts = None, 0
+    if queue.sample is not None:
+        # A request that names a sample gets that sample's blind queue, whatever else it says.
+        stored = find_sample(store, queue.sample)
+        queue = sample_queue(stored.id, queue.include_labelled)
+        subject = own_subject(store, stored)
+        question, versions = subject.question, subject.versions
+        front, count, sample, conflicts = _front_of_sample(store, request, stored, limit)
+    else:
+        if queue.kind == "sample":
+            raise InputError("Say which sample to review.")
+        if queue.kind == "disagreements" and queue.other is None:
+            raise InputError("Say which other classifier to find disagreements with.")
+        versions = [find_version(store, ref) for ref in (queue.classifier, queue.other) if ref is not None]
+        question = versions[0].question
+        front, count = waiting_traces(store, request, versions, limit)
+    order = claims.arrange(question, request.reviewer, front, request.held[:1])[:BATCH_SIZE]
     return QueueBatch(
         order=order,
         cards=_cards(store, queue, versions, [key for key in order if key not in request.held]),
-        labels=label_options(store, versions),
+        labels=label_options(store, question, versions),
         count=count,
-        conflicts=sample.conflicts if sample else 0,
-        complete=sample is not None and sample.complete,
+        sample=sample,
+        conflicts=conflicts,
     )
 
 
-def sample_queue(sample: Sample, include_labelled: bool = False) -> Queue:
-    return Queue(
-        kind="sample",
-        classifier=sample.classifier,
-        other=sample.other,
-        sample=sample.id,
-        include_labelled=include_labelled,
+def sample_queue(sample: int, include_labelled: bool = False) -> Queue:
+    return Queue(kind="sample", classifier="", sample=sample, include_labelled=include_labelled)
+
+
+def _front_of_sample(
+    store: Store, request: QueueRequest, stored: StoredSample, limit: int
+) -> tuple[list[int], QueueCount, Sample, int]:
+    passed = set(request.passed)
+    # Traces that were passed a moment ago may not be saved yet.
+    ahead = 2 * limit
+    periods = open_periods(store, stored) if stored.kind == "watch" else [Progress(store, stored, ahead)]
+    sample = describe_watch(store, stored) if stored.kind == "watch" else periods[0].sample
+    holes = [key for progress in periods for key in progress.hole_keys]
+    again = (
+        [key for progress in periods for key in progress.labelled_keys]
+        if request.queue.include_labelled
+        else []
     )
-
-
-def _resolve(store: Store, queue: Queue) -> tuple[Queue, Sample | None]:
-    """A request that names a sample gets that sample's blind queue, whatever else it says."""
-    if queue.sample is not None:
-        sample = find_sample(store, queue.sample)
-        return sample_queue(sample, queue.include_labelled), sample
-    if queue.kind == "sample":
-        raise InputError("Say which sample to review.")
-    if queue.kind == "disagreements" and queue.other is None:
-        raise InputError("Say which other classifier to find disagreements with.")
-    return queue, None
+    own, disputed = among_traces(store, stored.question, request.reviewer, holes + again)
+    revisited = [key for key in holes if key not in disputed] if request.revisit else []
+    revisited += [key for key in again if request.revisit or key not in own]
+    coming = [key for progress in periods for key in progress.next_keys(ahead)]
+    earlier, fresh = ([key for key in keys if key not in passed] for keys in (revisited, coming))
+    waiting = len(earlier) + (max(sample.remaining - len(coming) + len(fresh), 1) if fresh else 0)
+    total = (
+        (len(again) if request.queue.include_labelled else sample.labelled) + sample.holes + sample.remaining
+    )
+    return [*earlier, *fresh][:limit], QueueCount(total=total, waiting=waiting), sample, len(disputed)
 
 
 def _with_label_added(store: Store, review: NewReview) -> NewReview:

@@ -1,1 +1,1 @@
-"""Random samples: the only labels that an estimate may use."""
+"""Samples: starting them, working through them, and choosing the labels that may answer a question."""

@@ -1,0 +1,78 @@
+"""Whether an import's gold labels may speak for other traces: by the user's word, or by an export's."""
+
+from closecall.model.errors import Remedy
+from closecall.model.imports import Finding
+from closecall.model.numbers import counted
+from closecall.model.samples import COMPLETE_SHARE
+from closecall.store.engine.sql import Sql
+from closecall.store.samples import draws
+
+_MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
+_VOUCH = Remedy("If chance chose which traces to label, repeat the import", option="random")
+
+
+def settle_draws(sql: Sql, random: bool | None) -> list[Finding]:
+    notes = []
+    for question, plain in sql.rows(
+        "SELECT question, bool_or(plain) FROM file_labels GROUP BY ALL ORDER BY ALL"
+    ):
+        if random is not None:
+            sql.run(
+                f"""
+                UPDATE imported_labels SET picked = $picked
+                WHERE $question IN (question, '') AND picked <> $picked AND trace IN ({_MEMBERS})
+                """,
+                question=question,
+                picked=not random,
+            )
+        if random is False:
+            draws.take_back_draws(sql, question, _MEMBERS, question=question)
+        elif random:
+            drawn, pool = draws.find_pool(sql, _MEMBERS, "SELECT key FROM trace_keys", question=question)
+            draws.add_draw(sql, question)
+            if drawn < pool:
+                notes.append(Finding(f"The {drawn:,} labelled traces count as a random draw from {pool:,}."))
+        else:
+            notes += _restore(sql, question) or (_offer(sql, question) if plain else [])
+    return notes
+
+
+def _restore(sql: Sql, question: str) -> list[Finding]:
+    marks = sql.column(
+        "SELECT draw FROM file_labels WHERE question = $question AND draw IS NOT NULL "
+        "GROUP BY draw ORDER BY count(*) DESC LIMIT 50",
+        question=question,
+    )
+    members = f"{_MEMBERS} AND draw = $mark"
+    lost = [
+        mark
+        for mark in marks
+        if not draws.restore_draw(sql, question, mark, members, question=question, mark=mark)
+    ]
+    why = (
+        "Some of these labels were a random draw, but not all of it is here, or not the traces that it was "
+        "drawn from."
+    )
+    return [Finding(f"{why} Import those traces, and then this file again.")] if lost else []
+
+
+def _offer(sql: Sql, question: str) -> list[Finding]:
+    drawn, pool = draws.find_pool(sql, _MEMBERS, "SELECT key FROM trace_keys", question=question)
+    # A file that labels every trace that it brings is a scope of its own.
+    own = sql.value(
+        "SELECT bool_and(is_new) AND count(*) * $share <= $drawn FROM trace_keys",
+        share=COMPLETE_SHARE,
+        drawn=drawn,
+    )
+    if (
+        own
+        or drawn == pool
+        or draws.is_drawn(sql, question)
+        or draws.labelled_in_pool(sql, question) >= COMPLETE_SHARE * pool
+    ):
+        return []
+    partial = (
+        f"These gold labels cover {drawn:,} of {counted(pool, 'trace')}, so they count only where a sample "
+        "reaches them."
+    )
+    return [Finding(partial, (_VOUCH,))]

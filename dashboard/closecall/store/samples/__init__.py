@@ -1,0 +1,1 @@
+"""The traces' random order, the samples that follow it, and the labels that lie along it."""

@@ -1,0 +1,92 @@
+"""A scope's bounds as SQL: which results are in it, and each one's place in the random order."""
+
+from typing import Any
+
+from closecall.model.catalog import Version
+from closecall.model.filters import metadata_pointer
+from closecall.model.scopes import Bounds, Parts
+from closecall.store.engine.sql import Sql
+
+ANSWERED = "r.choice IS NOT NULL AND r.outcome NOT IN ('error', 'skipped')"
+# A third of all texts, the same third for every version, is never learned from.
+HELD_OUT = "text_hash % 3 = 0"
+
+
+class Values(dict[str, Any]):
+    """A query's parameters."""
+
+    def bind(self, value: Any) -> str:
+        self[name := f"bound_{len(self)}"] = value
+        return f"${name}"
+
+
+def exact(number: float) -> str:
+    """Written bare, it would be a decimal."""
+    return f"'{float(number)!r}'::DOUBLE"
+
+
+def inside(bounds: Bounds, version: Version | None, values: Values) -> str:
+    """A condition on `r`: a result of this version, or a trace with the same columns."""
+    conditions = ["true"]
+    for scope in bounds.filters:
+        given = {"trace_dataset =": scope.dataset, "trace_time >=": scope.since, "trace_time <": scope.until}
+        conditions += [f"r.{test} {values.bind(value)}" for test, value in given.items() if value is not None]
+        for key, value in scope.metadata.items():
+            matches = f"(metadata ->> {values.bind(metadata_pointer(key))}::TEXT) = {values.bind(value)}"
+            conditions.append(f"r.trace IN (SELECT key FROM traces WHERE {matches})")
+    if bounds.last_key is not None:
+        conditions.append(f"r.trace <= {bounds.last_key:d}")
+    if version and version.id in bounds.stored_by:
+        conditions.append(f"r.created_at <= {values.bind(bounds.stored_by[version.id])}")
+    if bounds.stored_after:
+        conditions.append(f"r.created_at > {values.bind(bounds.stored_after)}")
+    if bounds.only:
+        conditions.append(_among(bounds.only, values))
+    if bounds.without:
+        conditions.append(f"NOT {_among(bounds.without, values)}")
+    if bounds.pool is not None:
+        conditions.append(f"r.trace IN (SELECT trace FROM draw_traces WHERE sample = {bounds.pool:d})")
+    return " AND ".join(conditions)
+
+
+def _among(parts: Parts, values: Values) -> str:
+    batches = values.bind([moment.replace(tzinfo=None) for moment in parts.batches])
+    return f"""(list_contains({values.bind(parts.datasets)}::TEXT[], r.trace_dataset)
+                OR r.trace_added IN (SELECT unnest({batches}::TIMESTAMP[])))"""
+
+
+def unlearned(version: Version, values: Values) -> str:
+    """A condition on `r`. People train on mistakes, so what they left of the other two thirds is too easy."""
+    if not version.is_trained:
+        return "true"
+    return f"""r.trace IN (
+        SELECT key FROM traces ANTI JOIN (FROM learned_texts WHERE version = {version.id:d}) USING (text_hash)
+        WHERE {HELD_OUT} OR added_at > {values.bind(version.created_at)}
+    )"""
+
+
+def has_trials(sql: Sql, version: Version) -> bool:
+    return bool(sql.value(f"SELECT min(trial) < max(trial) FROM results WHERE version = {version.id:d}"))
+
+
+def answers(sql: Sql, version: Version, model: str | None, bounds: Bounds, values: Values) -> str:
+    """A query for the results that are graded. Of repeated trials, the first that gave a label."""
+    rows = f"""FROM results r WHERE r.version = {version.id:d} AND {ANSWERED} AND {inside(bounds, version, values)}
+               AND r.model IS NOT DISTINCT FROM {values.bind(model)}::TEXT AND {unlearned(version, values)}"""
+    if has_trials(sql, version):
+        return f"{rows} AND (trace, trial) IN (SELECT trace, min(trial) {rows} GROUP BY trace)"
+    return rows
+
+
+def placed(rows: str, bounds: Bounds) -> str:
+    """The query `rows` with a `place` from 0 to 1. The key parts traces that share an id."""
+    place, joins = "(trace_place + (trace % 1048576) / 1048576) / 4294967296", ""
+    for number, (sample, share) in enumerate(bounds.draws):
+        # The drawn go to the front of their pool and the rest behind, so each part of it stays evenly spread.
+        drawn, front, back = f"draw_{number}.drawn", exact(share), exact(1 - share)
+        place = (
+            f"if(NOT {drawn}, {front}, 0) + ({place}) * coalesce(CASE {drawn} WHEN true THEN {front} WHEN "
+            f"false THEN {back} END, 1)"
+        )
+        joins += f" LEFT JOIN (FROM draw_traces WHERE sample = {sample:d}) draw_{number} USING (trace)"
+    return f"SELECT r.*, {place} AS place FROM ({rows}) r {joins}"

@@ -1,0 +1,89 @@
+"""What a sample is made of, whether it is of one version's answers, of two versions' pairs or of bare traces."""
+
+from closecall.model.definitions import NO_MATCH
+from closecall.model.scopes import Bounds, Subject
+from closecall.store.classifiers.labels import label_names
+from closecall.store.compare.pairs import SKIPPED, Pairing
+from closecall.store.engine.sql import Sql
+from closecall.store.samples.order import Values, answers, inside, placed
+from closecall.store.selection import step_of, sureness_column
+
+_TRACE = "trace, trace_dataset, trace_time, trace_is_timed, trace_added, trace_place, created_at"
+_LABEL = "given_at, reviewer, sample, picked"
+
+
+class Units:
+    """Queries to run with `**units.values`. A unit has its trace's columns, its `place`, and:
+
+    - `choice` and `step`, the highest floor passed, as `other` and `other_step` are for a pair's second side;
+    - `needed`, which is false where a pair agrees, since no label there can decide between the two.
+    """
+
+    def __init__(self, sql: Sql, subject: Subject, bounds: Bounds) -> None:
+        self.bounds = bounds
+        self.names: dict[int, str | None]
+        version, alone = subject.version, "-1 AS other, -1 AS other_step, true AS needed"
+        if version and subject.other:
+            self._pair(Pairing(sql, version, subject.other, bounds, subject.mapping))
+            return
+        self.values = Values(question=subject.question)
+        self.names = dict(label_names(sql))
+        self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
+        self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM blind_labels WHERE question = $question"
+        if version:
+            rows = f"""
+                SELECT {_TRACE}, today.current_id AS choice, coalesce({step_of(sureness_column(version))}, -1) AS step,
+                       {alone}, {sureness_column(version)} AS sureness, probabilities, top_probability
+                FROM ({answers(sql, version, subject.model, bounds, self.values)}) r
+                JOIN current_labels today ON today.id = r.choice
+            """
+        else:
+            readable = "true" if bounds.pool else "trace IN (SELECT key FROM traces WHERE has_text)"
+            rows = f"""
+                SELECT {_TRACE}, -1 AS choice, -1 AS step, {alone}
+                FROM (SELECT *, trace_added AS created_at FROM trace_copies) r
+                WHERE {readable} AND {inside(bounds, None, self.values)}
+            """
+        self.all = placed(rows, bounds)
+
+    def _pair(self, pairing: Pairing) -> None:
+        self.values, self.names = pairing.values, dict(enumerate(pairing.names))
+        # To skip a trace is right when its gold label says that nothing fits.
+        nothing = pairing.codes.get(pairing.mapping.get(NO_MATCH, NO_MATCH), -2)
+        self.all = placed(
+            f"""
+            SELECT {_TRACE}, a_label != b_label AS needed,
+                   if(a_label = {SKIPPED}, {nothing}, a_label) AS choice, coalesce({step_of("a_sure")}, -1) AS step,
+                   if(b_label = {SKIPPED}, {nothing}, b_label) AS other, coalesce({step_of("b_sure")}, -1) AS other_step
+            FROM ({pairing.pairs})
+            """,
+            self.bounds,
+        )
+        # A label for either question counts, and two that differ leave a hole.
+        agreed = "trace, if(min(code) = max(code), min(code), NULL) AS gold"
+        coded = (
+            f"LEFT JOIN {pairing.codes_table} ON id = label WHERE question IN ($a_question, $b_question) "
+            "GROUP BY trace"
+        )
+        self.gold = f"SELECT {agreed} FROM gold {coded}"
+        self.labels = f"""
+            SELECT {agreed}, min(given_at) AS given_at, min(reviewer) AS reviewer, max(sample) AS sample,
+                   bool_and(picked) AS picked
+            FROM blind_labels {coded}
+        """
+
+    @property
+    def with_labels(self) -> str:
+        """Each unit with any blind label. One that is not `open` and has no `gold` is a hole."""
+        written_off = "needed" if self.bounds.complete else "false"
+        return f"""
+            SELECT *, given_at IS NULL AND NOT {written_off} AS open
+            FROM ({self.all}) LEFT JOIN ({self.labels}) USING (trace)
+        """
+
+    @property
+    def labelled(self) -> str:
+        """The same, of those that are not open."""
+        if self.bounds.complete:
+            return f"FROM ({self.with_labels}) WHERE NOT open"
+        return f"SELECT *, false AS open FROM ({self.all}) JOIN ({self.labels}) USING (trace)"

@@ -1,0 +1,281 @@
+"""How far a sample has come, and which traces it asks for next."""
+
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from closecall.model.base import now
+from closecall.model.numbers import counted, percent
+from closecall.model.samples import Sample, SampleState, StoredSample
+from closecall.model.times import written_duration
+from closecall.stats import verdict
+from closecall.stats.floors import GRID
+from closecall.stats.running import Flags, Ladder, Order
+from closecall.store.engine.sql import Store
+from closecall.workflows.compare.verdict import disagreement_start, tally, weigh
+from closecall.workflows.floors.proof import ladder_of
+from closecall.workflows.floors.wording import about, exact_percent
+from closecall.workflows.samples.choosing import Grounds, own_subject
+from closecall.workflows.samples.ground import Ground, period
+
+# While a goal is open, what it shows moves only with each tenth label, so that it never tells how one came out.
+_BLOCK = 10
+_STEP = 0.05  # A floor is a next step when it accepts this much more.
+_LEAST_AHEAD, _MOST_AHEAD = 200, 5_000
+
+Fields = dict[str, Any]  # Of a `Sample`.
+
+
+class Progress:
+    """Of any sample but a watch. `ahead` is how many traces may be asked for."""
+
+    def __init__(self, store: Store, stored: StoredSample, ahead: int = 0) -> None:
+        self.stored = stored
+        if stored.size is None:
+            ahead = min(
+                max(ahead, _LEAST_AHEAD), _MOST_AHEAD if stored.kind == "floor" else ahead + _LEAST_AHEAD
+            )
+        else:
+            ahead = (stored.reach or stored.size) + 1
+        self.ground = Ground(
+            store, own_subject(store, stored), stored.bounds, stored.test, stored.through, stored, ahead
+        )
+        self._rows = self.ground.rows
+
+    @cached_property
+    def sample(self) -> Sample:
+        stored, ground = self.stored, self.ground
+        fields = (
+            self._sized()
+            if stored.size is not None
+            else self._floor()
+            if stored.kind == "floor"
+            else self._verdict()
+        )
+        shrunk = ground.population < stored.population
+        if (fields["state"] in ("open", "waiting") and (stored.closed_at or shrunk)) or not ground.population:
+            why = (
+                ", because results in it were deleted or replaced" if shrunk and not stored.closed_at else ""
+            )
+            summary = f"This sample is closed{why}. Its {counted(fields['labelled'], 'label')} still count."
+            fields |= {"state": "closed", "summary": summary, "remaining": 0}
+        late = stored.every is not None and now() - stored.created_at > timedelta(seconds=stored.every)
+        return described(
+            stored, ground.population, self._name(), overdue=late and fields["state"] == "open", **fields
+        )
+
+    def next_keys(self, size: int) -> list[int]:
+        if self.sample.state != "open":
+            return []
+        if self.stored.kind == "floor":
+            places = self._ladder.next_to_label(self.ground.order, size)
+            return [int(self._rows.trace[place]) for place in places]
+        keys: list[int] = self._rows.trace[self._asked & self._rows.open][:size].tolist()
+        return keys
+
+    @property
+    def hole_keys(self) -> list[int]:
+        keys: list[int] = self._rows.trace[self._reached & self._rows.hole].tolist()
+        return keys
+
+    @property
+    def labelled_keys(self) -> list[int]:
+        keys: list[int] = self._rows.trace[self._reached & ~self._rows.hole].tolist()
+        return keys
+
+    @cached_property
+    def _asked(self) -> Flags:
+        return self._rows.needed & (self._rows.place < self.stored.through)
+
+    @cached_property
+    def _reached(self) -> Flags:
+        """The rows that are not open and that it has come to."""
+        rows = self._rows
+        if self.stored.size is not None:
+            return self._asked & ~rows.open
+        if self.stored.kind == "verdict" or not self.ground.results[0]:
+            return np.asarray(disagreement_start(self.ground) | (rows.sample == self.stored.id))
+        starts = [self.ground.above(rung) for rung in self._ladder.rungs]
+        return np.asarray(np.any([*starts, rows.sample == self.stored.id], axis=0))
+
+    @cached_property
+    def _latest(self) -> Flags:
+        """Its labels since the last full block."""
+        own = np.flatnonzero(self._rows.sample == self.stored.id)
+        latest = np.zeros(len(self._rows.sample), bool)
+        latest[own[np.argsort(self._rows.given_at[own], kind="stable")][len(own) // _BLOCK * _BLOCK :]] = True
+        return latest
+
+    @cached_property
+    def _ladder(self) -> Ladder:
+        assert self.stored.max_error
+        return ladder_of(self.ground, self.stored.max_error)
+
+    def _counts(self) -> Fields:
+        rows = self._rows
+        own = rows.count((rows.sample == self.stored.id) & ~rows.hole)
+        return {"labelled": own, "holes": rows.count(self._reached & rows.hole), "remaining": 0}
+
+    def _sized(self) -> Fields:
+        size, holes = self.stored.size or 0, self._counts()["holes"]
+        remaining = self._rows.count(self._asked & self._rows.open)
+        labelled = max(size - remaining - holes, 0)
+        state: SampleState = "open" if remaining else "waiting" if holes else "done"
+        summary = {
+            "open": f"{labelled:,} of {size:,} are labelled.",
+            "waiting": _waiting(holes),
+            "done": f"Each of its {counted(size, 'trace')} has a label.",
+        }[state]
+        return {
+            "state": state,
+            "summary": summary,
+            "labelled": labelled,
+            "remaining": remaining,
+            "holes": holes,
+        }
+
+    def _floor(self) -> Fields:
+        fields, order, ladder = self._counts(), self.ground.order, self._ladder
+        if not self.ground.results[0]:
+            return fields | {"state": "hopeless", "summary": "None of its results has a confidence."}
+        proven, working = ladder.climb(order)
+        state = self._floor_state(order, working)
+        if state == "open":
+            hidden = self._latest[: len(order.step)]
+            order = order.reopened(hidden)
+            proven, working = ladder.climb(order)
+            results = self.ground.results
+            wanted = 0 if proven is None else results[proven] + _STEP * results[0]
+            goal = next((rung for rung in ladder.rungs if results[rung] >= wanted), ladder.rungs[-1])
+            ahead = ladder.fewest_labels(order, min(goal, goal if working is None else working))
+            fields["remaining"] = max(ahead, _BLOCK) - int(hidden.sum())
+            so_far = (
+                "Nothing is proven yet." if proven is None else f"Proven so far: {self._accepts(proven)}."
+            )
+            first = "first floor" if proven is None else "next step"
+            summary = (
+                f"{so_far} The {first} takes about {counted(fields['remaining'], 'more label')}, if all "
+                "goes well."
+            )
+        elif state == "waiting":
+            summary = (f"Proven so far: {self._accepts(proven)}. " if proven is not None else "") + _waiting(
+                fields["holes"]
+            )
+        elif proven is not None:
+            summary = f"Proven: {self._accepts(proven)}. More labels are unlikely to lower it."
+        else:
+            state = "hopeless"
+            summary = (
+                f"These results cannot prove a target of {exact_percent(ladder.target)}. "
+                "Calibrate shows what they can."
+            )
+        return fields | {
+            "state": state,
+            "summary": summary,
+            "floor": None if proven is None else GRID[proven],
+        }
+
+    def _floor_state(self, order: Order, working: int | None) -> SampleState:
+        ladder = self._ladder
+        if working is None or ladder.is_hopeless(order, working):
+            return "done"
+        holes_in_the_way = ladder.is_hopeless(order.with_holes_wrong(), working)
+        if (order.open & (order.step >= working)).any() and not holes_in_the_way:
+            return "open"
+        return (
+            "waiting"
+            if holes_in_the_way or ladder.climb(order.with_holes_right()).working != working
+            else "done"
+        )
+
+    def _accepts(self, step: int) -> str:
+        share = percent(self.ground.results[step] / self.ground.population, 0)
+        return (
+            f"a floor of {GRID[step]:g} accepts {share} of results, with at most "
+            f"{exact_percent(self._ladder.target)} wrong"
+        )
+
+    def _verdict(self) -> Fields:
+        fields, ground = self._counts(), self.ground
+        weighed = weigh(ground)
+        if weighed.better:
+            better = ground.subject.versions[weighed.better == "b"].ref
+            return fields | {"state": "done", "better": better, "summary": f"Proven: {better} is better."}
+        if weighed.is_blocked:
+            summary = "The side that leads fails on too many traces to be called better. Run it again where it failed."
+            return fields | {"state": "hopeless", "summary": summary}
+        left = weighed.counted.disagreements - self._rows.count(self._rows.needed & ~self._rows.open)
+        if (self._asked & self._rows.open).any():
+            before = tally(ground, disagreement_start(ground) & ~self._latest)
+            ahead = max(verdict.fewest_labels(before, ground.level), _BLOCK) - int(self._latest.sum())
+            remaining = max(min(ahead, left), 1)
+            likely = about(min(verdict.likely_labels(before, ground.level), left))
+            summary = f"No verdict yet. It takes {counted(remaining, 'more label')} at best"
+            summary += f", and more likely about {likely:,}." if likely > remaining + _BLOCK else "."
+            return fields | {"state": "open", "remaining": remaining, "summary": summary}
+        if fields["holes"]:
+            return fields | {"state": "waiting", "summary": _waiting(fields["holes"])}
+        return fields | {
+            "state": "hopeless",
+            "summary": "Every disagreement is labelled, and it is too close to call.",
+        }
+
+    def _name(self) -> str:
+        stored, found = self.stored, self.ground.survey
+        if stored.kind == "floor":
+            return f"A floor for {stored.classifier} at {exact_percent(stored.max_error or 0)}"
+        if stored.kind == "verdict":
+            return f"{stored.classifier} against {stored.other}"
+        if stored.other:
+            return f"{stored.size:,} where {stored.classifier} and {stored.other} differ"
+        when = f" {period(found.since, found.until)}" if stored.watch and found.since and found.until else ""
+        if stored.kind == "draw":
+            return f"{stored.size:,} imported as a random draw"
+        return f"{stored.size:,} of {stored.classifier or stored.question}{when}"
+
+
+def _waiting(holes: int) -> str:
+    return (
+        f"{counted(holes, 'trace was', 'traces were')} skipped or in dispute. "
+        f"Settle {'it' if holes == 1 else 'them'} to go further."
+    )
+
+
+def described(stored: StoredSample, population: int, name: str, **fields: Any) -> Sample:
+    dataset = next((scope.dataset for scope in stored.bounds.filters if scope.dataset), None)
+    return Sample(
+        id=stored.id,
+        kind=stored.kind,
+        classifier=stored.classifier,
+        against=stored.other,
+        question=stored.question,
+        dataset=dataset,
+        name=name if dataset is None else f"{name} in {dataset}",
+        population=population,
+        size=stored.size,
+        max_error=stored.max_error,
+        every=None if stored.every is None else written_duration(stored.every),
+        watch=stored.watch,
+        created_at=stored.created_at,
+        **fields,
+    )
+
+
+def sample_to_continue(grounds: Grounds, max_error: float | None = None) -> Sample | None:
+    """The newest sample for these versions, if it is under way and would answer this."""
+    refs = {version.ref for version in grounds.subject.versions}
+    for stored in reversed(grounds.samples):
+        same_goal = stored.kind != "floor" or stored.max_error == max_error
+        if (
+            {stored.classifier, stored.other} - {None} == refs
+            and stored.model == grounds.subject.model
+            and same_goal
+        ):
+            ground = grounds.of(stored)
+            if stored.closed_at or not ground.population or grounds.is_outnumbered(ground):
+                return None
+            sample = Progress(grounds.store, stored).sample
+            return sample if sample.is_open else None
+    return None

@@ -1,0 +1,212 @@
+"""Starting, listing and closing samples."""
+
+import math
+
+from closecall.model.errors import InputError, NotFoundError, Remedy
+from closecall.model.references import parse_reference
+from closecall.model.samples import MAX_SAMPLE_SIZE, Plan, Sample, SampleRequest, StoredSample, Test
+from closecall.model.scopes import Bounds, Parts, Subject
+from closecall.model.times import parse_duration
+from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
+from closecall.store.classifiers.labels import known_questions
+from closecall.store.engine.sql import Store
+from closecall.store.samples.draws import remove_draw, vouch_for_imported
+from closecall.store.samples.stored import add_sample, find_sample, list_samples, mark_closed
+from closecall.store.samples.surveys import reach
+from closecall.workflows.floors import proof
+from closecall.workflows.floors.goal import read_max_error
+from closecall.workflows.floors.in_force import standing_of
+from closecall.workflows.samples.choosing import Grounds, graded_subject, own_subject, paired_subject
+from closecall.workflows.samples.ground import Ground
+from closecall.workflows.samples.progress import Progress
+from closecall.workflows.samples.watch import describe_watch, start_due_periods
+
+DEFAULT_SAMPLE_SIZE = 200
+
+
+def start_sample(store: Store, request: SampleRequest) -> Sample:
+    """It asks only for traces that have no blind label: those given before count where its order reaches them."""
+    _check(request)
+    target = None if request.max_error is None else read_max_error(request.max_error)
+    with store.hold():
+        asked = Bounds.of(request.scope)
+        subject = _subject(store, request, asked)
+        if target is not None:
+            asked = standing_of(store, subject.versions[0].key).looking_at(request.scope)
+        grounds = Grounds(store, subject, asked)
+        _check_results(grounds, target)
+        plan = _watch(grounds, request) if request.every else _plan(grounds, request.size, target)
+        stored = add_sample(store, plan, [version.id for version in subject.versions])
+        if request.every:
+            start_due_periods(store)
+        return describe(store, stored)
+
+
+def describe(store: Store, stored: StoredSample) -> Sample:
+    return describe_watch(store, stored) if stored.kind == "watch" else Progress(store, stored).sample
+
+
+def sample_by_id(store: Store, sample_id: int) -> Sample:
+    with store.hold():
+        start_due_periods(store)
+        return describe(store, find_sample(store, sample_id))
+
+
+def all_samples(store: Store, ref: str | None = None, most: int | None = None) -> list[Sample]:
+    """Oldest first. With `ref`, those on that classifier's question."""
+    with store.hold():
+        start_due_periods(store)
+        stored = list_samples(store, None if ref is None else [question_of(store, ref)])
+        return [describe(store, one) for one in stored[-most if most else 0 :]]
+
+
+def close_sample(store: Store, sample_id: int) -> Sample:
+    """It asks for no more. The labels that it has, and any that come late, still count."""
+    with store.hold():
+        mark_closed(store, find_sample(store, sample_id).id)
+        return describe(store, find_sample(store, sample_id))
+
+
+def count_imported_as_random(store: Store, question: str) -> None:
+    vouch_for_imported(store, question)
+
+
+def take_back_draw(store: Store, sample_id: int) -> None:
+    """The labels stay, and count again only where a sample reaches them."""
+    with store.hold():
+        if find_sample(store, sample_id).kind == "draw":
+            remove_draw(store, sample_id)
+
+
+def question_of(store: Store, ref: str) -> str:
+    """A classifier's question, or a question by its own name."""
+    try:
+        return find_classifier(store, parse_reference(ref).key).question
+    except NotFoundError:
+        if ref in known_questions(store):
+            return ref
+        raise
+
+
+def _check(request: SampleRequest) -> None:
+    if request.max_error is not None and (request.size is not None or request.against):
+        raise InputError(
+            "A sample that proves a floor has no size and no rival: it goes on until it is done."
+        )
+    if request.max_error is None and request.size is None and request.against is None:
+        raise InputError(
+            "Say what the sample is for.",
+            Remedy("To prove a floor", option="max_error", value="0.05"),
+            Remedy("To prove which of two is better", option="against", value="OTHER"),
+            Remedy("To measure accuracy", option="size", value=str(DEFAULT_SAMPLE_SIZE)),
+        )
+    if request.size is not None and not 1 <= request.size <= MAX_SAMPLE_SIZE:
+        raise InputError(f"A sample has between 1 and {MAX_SAMPLE_SIZE:,} traces, not {request.size:,}.")
+    if request.every and (request.size is None or request.against or request.until):
+        raise InputError("A watch takes a size for each period, and has no goal and no end.")
+
+
+def _subject(store: Store, request: SampleRequest, asked: Bounds) -> Subject:
+    ref = request.classifier
+    if request.against:
+        return paired_subject(store, ref, request.against)
+    question = question_of(store, ref)
+    needs_answers = request.max_error is not None or request.every or parse_reference(ref).is_pinned
+    if not needs_answers and not any(
+        version.results for version in list_versions(store) if version.key == ref
+    ):
+        return Subject(question=question)
+    return graded_subject(store, ref, asked, request.model)[0]
+
+
+def _check_results(grounds: Grounds, target: float | None) -> None:
+    subject, whole = grounds.subject, grounds.whole
+    names = " and ".join(version.ref for version in subject.versions)
+    if not whole.cells.needed.any():
+        nothing = (
+            f"{names} differ on no trace"
+            if subject.other
+            else f"{names} has no answers"
+            if names
+            else "no trace has text"
+        )
+        raise InputError(
+            f"There is nothing to sample: {nothing} in this scope. Import or classify more traces first."
+        )
+    if target is not None and not whole.results[0]:
+        raise InputError(f"The results of {names} have no confidence, so no floor can be proven on them.")
+
+
+def _watch(grounds: Grounds, request: SampleRequest) -> Plan:
+    every = parse_duration(request.every or "").total_seconds()
+    if not every:
+        raise InputError("A watch needs a period longer than 0, such as 7d.")
+    question, bounds = grounds.subject.question, Bounds.of(request.scope)
+    return Plan(kind="watch", question=question, bounds=bounds, population=0, size=request.size, every=every)
+
+
+def _plan(grounds: Grounds, size: int | None, target: float | None) -> Plan:
+    store, subject = grounds.store, grounds.subject
+    bounds = _past_fitted_labels(grounds)
+    fresh = bounds != grounds.asked
+    through, asks, units = reach(store, subject, bounds, size or 1)
+    if not asks and (fresh or size):
+        raise InputError(
+            "There is nothing to draw: every trace here has a label. Import or classify more traces first.",
+            *(
+                [Remedy("If no label shaped the edit", command="calibrate", option="not_fitted")]
+                if fresh
+                else []
+            ),
+        )
+    # Labels that were tested before cannot be tested again as though they were new.
+    earlier = {
+        one.test
+        for one in ([] if fresh else grounds.candidates)
+        if one.population and not one.rows.open.all()
+    }
+    test: Test = "added" if "exact" in earlier or "added" in earlier else "running"
+    if size:
+        test = "added" if earlier and units > asks else "exact"
+    return Plan(
+        kind="sized" if size else "verdict" if subject.other else "floor",
+        question=subject.question,
+        model=subject.model,
+        bounds=bounds,
+        population=Ground(store, subject, bounds, test).population if fresh else grounds.whole.population,
+        test=test,
+        max_error=target,
+        failed_tries=_failed_tries(grounds, target) if target else 0,
+        **({"size": asks, "through": through, "reach": units} if size else {}),
+    )
+
+
+def _past_fitted_labels(grounds: Grounds) -> Bounds:
+    """An edit may have been fitted to the labels before it, so those that formed a start are passed over."""
+    whole, bounds = grounds.whole, grounds.asked
+    edit = max(grounds.edited.values(), default=None)
+    if edit is None or not (~whole.rows.open & (whole.rows.given_at < edit.timestamp())).any():
+        return bounds
+    if complete := [batch for batch in grounds.complete_parts if not batch.given_at or batch.given_at < edit]:
+        bounds = bounds.but(without=grounds.parts_of(complete) or Parts(datasets=whole.survey.datasets))
+        whole = Ground(grounds.store, grounds.subject, bounds, "added")
+    rows = whole.rows
+    seen = (whole.start(rows.needed) | (rows.sample > 0)) & (rows.given_at < edit.timestamp())
+    return bounds.but(after=math.nextafter(rows.place[seen].max(), 1)) if seen.any() else bounds
+
+
+def _failed_tries(grounds: Grounds, target: float) -> int:
+    """Each new scope or version is a new chance to be wrong, so the run of failures before it is told."""
+    store, version = grounds.store, grounds.subject.versions[0]
+    for last in reversed(list_samples(store, [version.question])):
+        if (
+            last.kind == "floor"
+            and last.classifier
+            and find_version(store, last.classifier).key == version.key
+        ):
+            ground = Ground(store, own_subject(store, last), last.bounds, last.test)
+            same = last.classifier == version.ref and last.bounds == grounds.asked
+            if same or not ground.population or not proof.surest_start(ground).any():
+                return last.failed_tries
+            return last.failed_tries + 1 if proof.proven_step(ground, last.max_error or target) is None else 0
+    return 0

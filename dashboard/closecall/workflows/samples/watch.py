@@ -1,0 +1,140 @@
+"""A watch: a fresh sized sample of each period's traffic."""
+
+from datetime import datetime, timedelta
+from itertools import groupby, pairwise
+
+from closecall.model.base import now
+from closecall.model.numbers import counted
+from closecall.model.references import parse_reference
+from closecall.model.samples import Plan, Sample, StoredSample
+from closecall.model.scopes import Bounds, Scope, Subject
+from closecall.model.times import written_duration
+from closecall.store.engine.sql import Store
+from closecall.store.floors.counts import answered_datasets
+from closecall.store.samples.stored import add_periods, list_samples
+from closecall.store.samples.surveys import count_units, freeze, reach, survey
+from closecall.workflows.samples.choosing import graded_subject
+from closecall.workflows.samples.progress import Progress, described
+
+_MOST_AT_ONCE = 8
+# Traffic that comes in weekly files ends a little short of a week after the last.
+_NEARLY = 0.9
+_TICK = timedelta(microseconds=1)
+
+
+def start_due_periods(store: Store) -> None:
+    """The server calls this by itself, and so does whatever reads samples."""
+    with store.hold():
+        samples = list_samples(store)
+        for watch in samples:
+            if watch.kind == "watch" and watch.classifier and not watch.closed_at:
+                _start_periods(
+                    store, watch, next((one for one in reversed(samples) if one.watch == watch.id), None)
+                )
+
+
+def periods_of(store: Store, watch: StoredSample) -> list[StoredSample]:
+    return [sample for sample in list_samples(store, [watch.question]) if sample.watch == watch.id]
+
+
+def open_periods(store: Store, watch: StoredSample) -> list[Progress]:
+    """Oldest first. Once a later period is finished, those that were left before it are let go."""
+    found: list[Progress] = []
+    for _, together in groupby(
+        reversed(periods_of(store, watch)[-2 * _MOST_AT_ONCE :]), lambda one: one.bounds.stored_by
+    ):
+        periods = [Progress(store, stored) for stored in together]
+        found += [progress for progress in periods if progress.sample.state == "open"]
+        if any(progress.sample.state != "open" for progress in periods):
+            break
+    return found[::-1]
+
+
+def watches_of(store: Store, key: str) -> list[StoredSample]:
+    return [
+        sample
+        for sample in list_samples(store)
+        if sample.kind == "watch"
+        and not sample.closed_at
+        and parse_reference(sample.classifier or "").key == key
+    ]
+
+
+def overdue_samples(store: Store, key: str) -> list[int]:
+    """The samples of this classifier's watches that were not labelled within one period."""
+    with store.hold():
+        waiting = [
+            progress.sample for watch in watches_of(store, key) for progress in open_periods(store, watch)
+        ]
+    return [sample.id for sample in waiting if sample.overdue]
+
+
+def describe_watch(store: Store, watch: StoredSample) -> Sample:
+    waiting = [progress.sample for progress in open_periods(store, watch)]
+    remaining, every = sum(sample.remaining for sample in waiting), written_duration(watch.every or 0)
+    summary = f"{counted(remaining, 'trace waits', 'traces wait')} for a label."
+    if not remaining:
+        summary = "This watch has ended." if watch.closed_at else "It waits for the next period's traffic."
+    return described(
+        watch,
+        sum(sample.population for sample in waiting),
+        f"{watch.size:,} of {parse_reference(watch.classifier or '').key} every {every}",
+        state="closed" if watch.closed_at else "open",
+        summary=summary,
+        labelled=sum(sample.labelled for sample in waiting),
+        remaining=remaining,
+        holes=sum(sample.holes for sample in waiting),
+        overdue=any(sample.overdue for sample in waiting),
+    )
+
+
+def _start_periods(store: Store, watch: StoredSample, last: StoredSample | None) -> None:
+    """It follows the classifier to its newest version. Late traces join the next period, so none is missed."""
+    every = timedelta(seconds=watch.every or 0)
+    subject, _ = graded_subject(store, parse_reference(watch.classifier or "").key, Bounds())
+    version = subject.versions[0]
+    if any(scope.dataset not in (None, *answered_datasets(store, version)) for scope in watch.bounds.filters):
+        return
+    bounds, ended = freeze(store, subject, watch.bounds), last and last.bounds.filters[-1].until
+    if last and version.id in last.bounds.stored_by:
+        bounds = bounds.but(stored_after=last.bounds.stored_by[version.id])
+    elif last:
+        bounds = bounds.but(filters=[*bounds.filters, Scope(since=ended)])
+    found = survey(store, subject, bounds)
+    if found.since is None or found.until is None:
+        return
+    if last and ended and now() < last.created_at + every and found.until < ended + _NEARLY * every:
+        return
+    catching_up = last or any(scope.since for scope in watch.bounds.filters)
+    first = found.since if catching_up else max(found.since, found.until - every)
+    windows = _windows(first, found.until + _TICK, every)
+    plans = [plan for window in windows if (plan := _period(store, watch, subject, bounds, window))]
+    add_periods(store, watch.id, last.id if last else None, plans, version.id)
+
+
+def _windows(first: datetime, end: datetime, every: timedelta) -> list[Scope]:
+    """Counted back from the end. The oldest takes whatever is left."""
+    count = min(max(round((end - first) / every), 1), _MOST_AT_ONCE)
+    edges = [first, *(end - every * back for back in reversed(range(count)))]
+    return [Scope(since=since, until=until) for since, until in pairwise(edges)]
+
+
+def _period(
+    store: Store, watch: StoredSample, subject: Subject, traffic: Bounds, window: Scope
+) -> Plan | None:
+    bounds = traffic.but(filters=[*traffic.filters, window])
+    through, size, units = reach(store, subject, bounds, watch.size or 1)
+    if not units:
+        return None
+    return Plan(
+        kind="sized",
+        question=watch.question,
+        model=subject.model,
+        bounds=bounds,
+        population=count_units(store, subject, bounds),
+        test="exact" if size == units else "added",
+        size=size,
+        through=through,
+        reach=units,
+        every=watch.every,
+    )

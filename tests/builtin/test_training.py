@@ -41,11 +41,11 @@ def learned_from(sql, ref):
 
 
 def test_a_winner_is_stored_and_never_graded_on_its_examples(closecall, project_store):
-    misleading(project_store)
+    misleading(project_store, gold=90)
     training = closecall("train", "jev", "--json").json
     assert (training["version"], training["previous_accuracy"], training["accuracy"]) == (2, 0, 1)
     assert 0.5 <= training["majority_accuracy"] < 1
-    assert training["learned_from"] + training["held_out"] == 60
+    assert training["learned_from"] + training["held_out"] == 90
     report = closecall("report", "jev_builtin", "--json").json
     assert (report["results"], report["labelled"], report["accuracy"]) == (90, training["held_out"], 1)
 
@@ -159,3 +159,28 @@ def test_a_run_goes_on_after_compare_is_left_and_shows_its_progress_on_return(
     release.touch()
     page.get_by_role("button", name="Train a new version").wait_for()
     assert find_version(project_store, "jev_builtin").results == 90
+
+
+def test_an_older_version_is_trained_against_the_one_in_force(store):
+    misleading(store, gold=90)
+    train(store, "jev_builtin")
+    again = train(store, "jev_builtin@1")
+    assert (again.previous_version, again.previous_accuracy, again.version) == (2, 1, None)
+
+
+def test_labels_on_its_mistakes_alone_cannot_show_a_gain(store):
+    seed_topics(store, gold=0)
+    # A few traces about bags are truly about food, and only those were labelled.
+    odd = [str(n) for n in range(100, 145)]
+    seed(
+        store,
+        [{"id": trace, "input": TEXTS[0].format(trace)} for trace in [*odd, *map(str, range(200, 300))]],
+        [{"trace_id": trace, "choice": "luggage"} for trace in [*odd, *map(str, range(200, 300))]],
+        [{"trace_id": trace, "question": "jev", "label": "food"} for trace in odd],
+    )
+    run_builtin(store, "jev")
+    training = train(store, "jev_builtin")
+    assert training.fixes > training.breaks == 0
+    assert (training.version, training.standings) == (None, [])
+    assert "Label a random sample" in training.summary
+    assert "%" not in training.summary

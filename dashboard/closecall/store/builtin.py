@@ -6,6 +6,7 @@ from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
 from closecall.store.classifiers.catalog import publish
+from closecall.store.data.traces import key_list
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.samples.order import HELD_OUT
@@ -16,6 +17,7 @@ _IN_SCOPE = "($dataset IS NULL OR t.dataset = $dataset)"
 # More examples barely move a label's mean, and more held-out labels barely change the verdict.
 _CANDIDATES_PER_LABEL = 300
 _MOST_HELD_OUT = 2_000
+FEWEST_HELD_OUT = 10
 
 
 class WorkList(Model):
@@ -32,6 +34,10 @@ class Example(NamedTuple):
 class TrainingSplit(Model):
     learn: list[Example]
     held_out: list[Example]
+    is_fair: bool  # The held-out labels are a random draw.
+    unlabelled: (
+        list[int] | None
+    )  # If they are not, the held-out traces beside them. None if there are too many.
 
 
 @reads
@@ -62,9 +68,12 @@ def work_list(sql: Sql, source_id: int | None, target_id: int | None, dataset: s
 
 @reads
 def training_split(
-    sql: Sql, student: Version, teacher: Version | None, floor: float, dataset: str | None
+    sql: Sql, student: Version, teacher: Version | None, floor: float, dataset: str | None, drawn: list[int]
 ) -> TrainingSplit:
-    """Examples from gold labels, or from the teacher's answers at or above the floor; and gold to test on."""
+    """Examples from gold labels, or from the teacher's answers at or above the floor; and gold to test on.
+
+    That is the gold of the `drawn` traces if it is enough, and else all.
+    """
     if dataset is not None:
         check_dataset(sql, dataset)
     gold = "SELECT trace, label FROM gold WHERE question = $question"
@@ -97,16 +106,27 @@ def training_split(
         """,
         **values,
     )
-    held_out = sql.rows(
-        f"""
-        SELECT trace, labels.name FROM ({gold}) JOIN traces t ON t.key = trace JOIN labels ON labels.id = label
+    third = f"""
+        FROM traces t LEFT JOIN ({gold}) ON t.key = trace LEFT JOIN labels ON labels.id = label
         WHERE t.has_text AND {_IN_SCOPE} AND {HELD_OUT}
           AND t.text_hash NOT IN (SELECT text_hash FROM learned_texts WHERE version IN ($student, $teacher))
-        ORDER BY hash(trace) LIMIT {_MOST_HELD_OUT}
-        """,
-        **values,
+    """
+
+    def held_out(among: str) -> list[Any]:
+        return sql.rows(
+            f"SELECT t.key, labels.name {third} AND {among} ORDER BY place LIMIT {_MOST_HELD_OUT}", **values
+        )
+
+    tests = held_out(f"label IS NOT NULL AND {key_list('t.key', drawn)}")
+    is_fair, unlabelled = len(tests) >= FEWEST_HELD_OUT, []
+    if not is_fair:
+        tests, unlabelled = held_out("label IS NOT NULL"), [key for key, _ in held_out("label IS NULL")]
+    return TrainingSplit(
+        learn=[Example(*row) for row in learn],
+        held_out=[Example(*row) for row in tests],
+        is_fair=is_fair,
+        unlabelled=unlabelled if len(unlabelled) < _MOST_HELD_OUT else None,
     )
-    return TrainingSplit(learn=[Example(*row) for row in learn], held_out=[Example(*row) for row in held_out])
 
 
 @writes

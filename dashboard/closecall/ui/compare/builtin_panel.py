@@ -8,16 +8,18 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.errors import ClosecallError
 from closecall.model.numbers import counted, percent
-from closecall.store.classifiers.catalog import default_versions, list_versions
+from closecall.model.scopes import Scope
+from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.pickers import versions_with_results
+from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, message, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.builtin.background import Job, latest_job, start_job
 from closecall.workflows.builtin.plan import SUFFIX, TOPIC_NOTE, is_builtin
 from closecall.workflows.builtin.running import BuiltinRun, finish_builtin, run_builtin
-from closecall.workflows.builtin.training import TEACHER_FLOOR, Training, train
+from closecall.workflows.builtin.training import FAIR_SAMPLE, TEACHER_FLOOR, Training, train
 
 
 def run_builtin_button(version: Version) -> None:
@@ -100,6 +102,9 @@ def _turn_to(shown: Version, job: Job) -> None:
 def training_panel(version: Version) -> None:
     if not is_builtin(version):
         return
+    version = find_version(
+        store(), version.key
+    )  # Whichever is on the page, training must beat the one in force.
     with st.card("Train the built-in classifier", caption=_state(version), height="content"):
         teachers = [
             other.ref
@@ -139,6 +144,11 @@ def _show_outcome(training: Training) -> None:
         st.success(plain(training.summary), icon=":material/check_circle:")
     else:
         st.info(plain(training.summary), icon=":material/info:")
+    if training.needs_sample:
+        scope = Scope(dataset=st.query_params.get("dataset"))
+        sample_button(
+            f"Label {FAIR_SAMPLE} at random", scope, classifier=training.classifier, size=FAIR_SAMPLE
+        )
     for name, share in training.standings:
         st.progress(share, f"**{percent(share)}** &nbsp; {plain(name)}", width=560)
     for note in training.notes:

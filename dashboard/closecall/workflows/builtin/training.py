@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from closecall.engines.local import LocalClassifier
 from closecall.engines.local_embedding import Vector
@@ -13,17 +14,38 @@ from closecall.model.catalog import Version
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
 from closecall.model.numbers import counted, percent
+from closecall.model.scopes import Bounds, Scope, Subject
 from closecall.model.shares import parse_share
+from closecall.model.traces import Trace
 from closecall.stats.verdict import mcnemar
-from closecall.store.builtin import Example, TrainingSplit, publish_trained, training_split, work_list
+from closecall.store.builtin import (
+    FEWEST_HELD_OUT,
+    Example,
+    TrainingSplit,
+    publish_trained,
+    training_split,
+    work_list,
+)
 from closecall.store.classifiers.catalog import find_version, list_classifiers
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.workflows.builtin.plan import SUFFIX, described_labels, is_builtin, with_labels
 from closecall.workflows.builtin.running import BATCH, Progress, answer_all, local_classifier
+from closecall.workflows.samples.choosing import Grounds, graded_subject
+from closecall.workflows.samples.ground import Ground
 
 TEACHER_FLOOR = 0.8
-FEWEST_HELD_OUT = 10
+FAIR_SAMPLE = 150
+_NOT_DRAWN = "The labels were not drawn at random, so they could hide what training breaks."
+_GROUNDS_TRIED = 4
+
+
+class _Test(NamedTuple):
+    """A held-out trace."""
+
+    gold: str  # Empty if it has no label.
+    view: View
+    before: str | None  # What the version in force answers.
 
 
 class Training(Model):
@@ -41,15 +63,25 @@ class Training(Model):
     majority_accuracy: float
     fixes: int
     breaks: int
+    # Where the labels were not a random draw: how many held-out answers it changes that have no label.
+    unchecked: int
     p_value: float
     notes: list[str]
 
     @property
     def wins(self) -> bool:
-        return self.accuracy > max(self.previous_accuracy, self.majority_accuracy)
+        """Any change that no label can check is taken for a break."""
+        return self.accuracy > self.majority_accuracy and self.fixes > self.breaks + self.unchecked
+
+    @property
+    def needs_sample(self) -> bool:
+        """These labels cannot tell a gain from a loss."""
+        return not self.wins and self.unchecked > 0 and self.fixes + self.unchecked > self.breaks
 
     @property
     def standings(self) -> list[tuple[str, float]]:
+        if self.needs_sample:
+            return []
         taught = f"answer of {self.teacher}" if self.teacher else "gold label"
         many = f"answers of {self.teacher}" if self.teacher else None
         return [
@@ -62,6 +94,17 @@ class Training(Model):
     def summary(self) -> str:
         previous = f"{self.classifier}@{self.previous_version}"
         figures = f"{percent(self.accuracy)} of {counted(self.held_out, 'held-out label')} right"
+        if self.needs_sample:
+            return (
+                f"No new version. {_NOT_DRAWN} It changes {counted(self.unchecked, 'held-out answer')} that no label "
+                f"checks. Label a random sample of about {FAIR_SAMPLE}, then train again."
+            )
+        if self.wins and self.unchecked:
+            return (
+                f"{self.classifier}@{self.version} is saved. Of the held-out answers of {previous}, it fixes "
+                f"{self.fixes:,} and breaks at most {self.breaks + self.unchecked:,}, counting every change that "
+                "no label checks."
+            )
         if self.wins:
             return (
                 f"{self.classifier}@{self.version} is saved. It gets {figures}, up from "
@@ -84,30 +127,46 @@ def train(
 ) -> Training:
     """Learn from gold labels, or from `teacher`'s answers at or above `floor`.
 
-    Every training starts afresh from the labels' names and descriptions. A winner is stored, and
-    answers the traces that `ref` had answered.
+    Every training starts afresh from the labels' names and descriptions. It is tested against the version
+    in force, whichever `ref` names. A winner is stored, and answers the traces that one had answered.
     """
     min_confidence = parse_share(floor, "a floor")
     with store.hold():
         student = _student(store, ref)
         taught_by = None if teacher is None else find_version(store, teacher)
-        split = training_split(store, student, taught_by, min_confidence, dataset)
+        in_force = find_version(store, student.key)
+        if not is_builtin(in_force):
+            in_force = student
+        drawn = _drawn_traces(store, in_force, dataset)
+        split = training_split(store, in_force, taught_by, min_confidence, dataset, drawn)
     current = local_classifier(store, student, model_dir)
+    rival = current if in_force.id == student.id else local_classifier(store, in_force, model_dir)
     labels = described_labels(student)
     learn = [example for example in split.learn if example.label in labels]
     _check_enough(student, taught_by, min_confidence, len(learn), len(split.held_out))
+    if split.unlabelled is None:
+        raise InputError(
+            _NOT_DRAWN,
+            Remedy(
+                "To label a random sample first", "sample", student.key, option="size", value=str(FAIR_SAMPLE)
+            ),
+        )
 
     sums: dict[str, Vector] = {}
     learned_from: list[int] = []
-    tests: list[tuple[str, View]] = []
-    held_out = set(split.held_out)
-    for example, view in _views(store, current, [*learn, *split.held_out], progress):
+    tests: list[_Test] = []
+    held_out = {*split.held_out, *(Example(key, "") for key in split.unlabelled)}
+    today = dict(zip(rival.definition.labels, in_force.labels, strict=False))
+    for example, trace in _traces(store, [*learn, *sorted(held_out)], progress):
+        if (view := current.view(trace)) is None:
+            continue
         if example in held_out:
-            tests.append((example.label, view))
+            seen = view if rival is current else rival.view(trace)
+            tests.append(_Test(example.label, view, today.get((seen and rival.answer(seen).choice) or "")))
         else:
             sums[example.label] = view.vector + sums.get(example.label, 0)
             learned_from.append(example.trace_key)
-    _check_enough(student, taught_by, min_confidence, len(learned_from), len(tests))
+    _check_enough(student, taught_by, min_confidence, len(learned_from), sum(bool(one.gold) for one in tests))
 
     fields = current.definition.model_dump(include={"key", "prompt", "question", "allow_no_match", "model"})
     fields["evidence"] = current.definition.evidence_used
@@ -115,7 +174,7 @@ def train(
     examples = encode_examples(sums)
     # Tested as it will be read back, rounding included.
     candidate = LocalClassifier(definition, model_dir, decode_examples(examples))
-    training = _scored_on_held_out(student, taught_by, current, candidate, tests, len(learned_from))
+    training = _scored_on_held_out(in_force, taught_by, candidate, tests, len(learned_from))
     notes = _notes(training, split, list(labels))
     if not training.wins:
         return training.model_copy(update={"notes": notes})
@@ -130,7 +189,7 @@ def train(
             learned_from,
             taught_by.id if taught_by else None,
         )
-        work = work_list(store, student.id, version.id, None)
+        work = work_list(store, in_force.id, version.id, None)
     answer_all(store, version, work, model_dir, progress)
     return training.model_copy(update={"version": version.number, "notes": notes})
 
@@ -164,14 +223,27 @@ def _check_enough(student: Version, teacher: Version | None, floor: float, learn
         )
 
 
-def _views(
-    store: Store, reader: LocalClassifier, examples: list[Example], progress: Progress | None
-) -> Iterator[tuple[Example, View]]:
+def _drawn_traces(store: Store, version: Version, dataset: str | None) -> list[int]:
+    """Those whose labels are a random draw from some of its results, or all of them."""
+    bounds = Bounds.of(Scope(dataset=dataset))
+    subject = (
+        graded_subject(store, version.ref, bounds)[0]
+        if version.results
+        else Subject(question=version.question)
+    )
+    choice = Grounds(store, subject, bounds).choose(Ground.start, FEWEST_HELD_OUT, most=_GROUNDS_TRIED)
+    starts = (ground.rows.trace[ground.start()] for ground in [*choice.grounds, choice.partial] if ground)
+    keys: list[int] = max((start.tolist() for start in starts), key=len, default=[])
+    return keys
+
+
+def _traces(
+    store: Store, examples: list[Example], progress: Progress | None
+) -> Iterator[tuple[Example, Trace]]:
     for start in range(0, len(examples), BATCH):
         batch = {example.trace_key: example for example in examples[start : start + BATCH]}
         for done, trace in enumerate(get_traces(store, list(batch)), start + 1):
-            if view := reader.view(trace):
-                yield batch[trace.key], view
+            yield batch[trace.key], trace
             if progress:
                 progress(done, len(examples))
 
@@ -179,18 +251,16 @@ def _views(
 def _scored_on_held_out(
     student: Version,
     teacher: Version | None,
-    current: LocalClassifier,
     candidate: LocalClassifier,
-    tests: list[tuple[str, View]],
+    held_out: list[_Test],
     learned_from: int,
 ) -> Training:
-    today = dict(zip(current.definition.labels, student.labels, strict=False))
+    tests = [test for test in held_out if test.gold]
     who_is_right = Counter(
-        (today.get(current.answer(view).choice or "") == gold, candidate.answer(view).choice == gold)
-        for gold, view in tests
+        (test.before == test.gold, candidate.answer(test.view).choice == test.gold) for test in tests
     )
     fixes, breaks, both = who_is_right[False, True], who_is_right[True, False], who_is_right[True, True]
-    majority_label, majority = Counter(gold for gold, _ in tests).most_common(1)[0]
+    majority_label, majority = Counter(test.gold for test in tests).most_common(1)[0]
     return Training(
         classifier=student.key,
         previous_version=student.number,
@@ -204,6 +274,9 @@ def _scored_on_held_out(
         majority_accuracy=majority / len(tests),
         fixes=fixes,
         breaks=breaks,
+        unchecked=sum(
+            candidate.answer(test.view).choice != test.before for test in held_out if not test.gold
+        ),
         p_value=mcnemar(breaks, fixes),
         notes=[],
     )
@@ -219,6 +292,8 @@ def _notes(training: Training, split: TrainingSplit, labels: list[str]) -> list[
             "The labels of the traces that it learned from no longer count towards its accuracy or floor. "
             f"{training.classifier}@{training.previous_version} is still there."
         )
+    if training.wins and not split.is_fair:
+        notes.append("The labels were not drawn at random, so these shares need not be typical.")
     if unseen := [label for label in labels if label not in taught]:
         notes.append(f"Labels with no example tend to be chosen less after training: {listed(unseen, 5)}.")
     if foreign := [label for label in taught if label not in labels]:

@@ -57,6 +57,28 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
     assert (added["traces"], added["results"], added["labels"]) == (1, 1, 1)
 
 
+def test_format_10_samples_keep_counting_and_its_floors_get_a_status(db, closecall, tmp_path):
+    """0.1.0 wrote this: 600 invented answers for each classifier, and a floor applied to the first three."""
+    db.write_bytes(gzip.decompress((HERE / "samples-in-format-10.duckdb.gz").read_bytes()))
+    floors = {key: closecall("floor", key, "--json").json for key in ("sampled", "full", "partial")}
+    assert [floor["status"] for floor in floors.values()] == ["proven", "proven", "stale"]
+    assert {floor["floor"] for floor in floors.values()} == {0}
+    assert "not a known random draw" in floors["partial"]["reason"]
+    assert [sample["state"] for sample in closecall("samples", "--json").json] == ["done", "done"]
+    verdict = closecall("compare", "paired", "rival", "--json").json
+    assert (verdict["better"], verdict["scope"]["labels"]) == ("a", 60)
+
+    (tmp_path / "more.csv").write_text("id,choice,confidence\n" + "".join(f"n{n},b,0.9\n" for n in range(50)))
+    closecall("import", tmp_path / "more.csv", "--classifier", "sampled")
+    found = closecall("calibrate", "sampled", "--json").json
+    assert (found["floor"], found["labels_used"], found["scope"]["results"], found["uncovered"]) == (
+        0,
+        200,
+        600,
+        50,
+    )
+
+
 def test_each_released_format_has_a_fixture():
     released = re.findall(
         r"database format (\d+)", (HERE.parents[1] / "CHANGELOG.md").read_text("utf-8").split("\n## 0", 1)[1]

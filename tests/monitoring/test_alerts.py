@@ -14,8 +14,10 @@ from closecall.store.engine.secrets import secrets_path
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.workflows.monitoring import alerts, webhooks
 from closecall.workflows.monitoring.alerts import add_alert, change_webhook, check_alerts
+from closecall.workflows.samples import progress
 from support.fake_webhook import TOKEN, fake_webhook
 from support.seeding import seed
+from support.worlds import DECEMBER, OCTOBER, World
 
 _ids = itertools.count()
 
@@ -186,3 +188,30 @@ def test_rules_that_could_not_work_are_refused(closecall, store, monkeypatch):
         error = closecall("alerts", "add", *arguments.split(), code=2).err
         assert advice in error and TOKEN not in error
     assert list_alerts(store) == []
+
+
+def test_a_broken_floor_and_an_overdue_sample_each_fire_and_clear(store, hook, closecall, monkeypatch):
+    world = World(store)
+    world.add(300, gold=True, start=OCTOBER)
+    closecall("calibrate", "jev", "--apply")
+    monkeypatch.setenv("HOOK", hook.url)
+    for trouble in ("floor_broken", "sample_overdue"):
+        closecall("alerts", "add", "jev", trouble, "--webhook-env", "HOOK")
+    world.add(300, error=0.4, start=DECEMBER)
+    watch = world.sample(size=60, every="7d")
+    closecall("alerts", "check")
+
+    monkeypatch.setattr(progress, "now", lambda: now() + timedelta(days=8))
+    closecall("alerts", "check", code=1)
+    world.label(watch)
+    closecall("alerts", "check", code=1)
+    closecall("floor", "jev", "--clear")
+    closecall("alerts", "check")
+    assert [re.split(r"\. |\.\n", message["text"])[0] for message in hook.taken] == [
+        "Firing: jev: a sample of the watch is overdue",
+        "Firing: jev: the floor is broken",
+        "Cleared: jev: no sample is overdue",
+        "Cleared: jev: the floor is no longer broken",
+    ]
+    assert "/calibrate?classifier=jev" in hook.taken[1]["text"]
+    assert "no threshold" in closecall("alerts", "add", "jev", "floor_broken", "--above", "5%", code=2).err

@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from closecall.model.alerts import AlertList, AlertStatus
 
 commands = typer.Typer()
-alerts = typer.Typer(help="Be told when a figure crosses a threshold.", no_args_is_help=True)
+alerts = typer.Typer(
+    help="Be told when a floor breaks, or a figure crosses a threshold.", no_args_is_help=True
+)
 commands.add_typer(alerts, name="alerts")
 
 RuleId = Annotated[int, typer.Argument(metavar="ID", help="As `alerts list` shows it.")]
 
 _FIGURES = (
     "score, pass_rate, low_confidence, error_share, label_share=LABEL, "
-    "turns, tool_calls, tool_errors, duration_ms or tool_share=TOOL"
+    "turns, tool_calls, tool_errors, duration_ms, tool_share=TOOL, floor_broken or sample_overdue"
 )
 
 
@@ -46,35 +48,41 @@ def add(
     db: Db = None,
 ) -> None:
     """Add a rule. A running server checks it every ten seconds."""
-    from closecall.model.alerts import Rule
+    from closecall.model.alerts import TROUBLE_NAMES, AnyRule, FloorRule, Rule
     from closecall.model.errors import InputError
     from closecall.model.shares import read_number
     from closecall.model.times import parse_duration
     from closecall.model.trends import METRIC_NAMES
     from closecall.workflows.monitoring.alerts import add_alert
 
-    metric, _, subject = figure.partition("=")
-    if metric not in METRIC_NAMES:
-        raise InputError(f"The figure must be {_FIGURES}.")
-    if (above is None) == (below is None):
-        raise InputError("Give either --above or --below, such as --above 20%.")
-    written = above or below or ""
-    if (threshold := read_number(written)) is None:
-        raise InputError(f"{written} is not a number. Write it like 20%, 0.2 or 1500.")
     if webhook_env is not None and not os.environ.get(webhook_env):
         # Not named, since the URL itself may have been given by mistake.
         raise InputError("--webhook-env takes the name of an environment variable, and that one is not set.")
-    rule = Rule.parse(
-        {
-            "classifier": key,
-            "dataset": dataset,
-            "figure": {"metric": metric, "subject": subject or None},
-            "direction": "below" if above is None else "above",
-            "threshold": threshold,
-            "window_minutes": parse_duration(window).total_seconds() // 60,
-            "min_count": min_count,
-        }
-    )
+    metric, _, subject = figure.partition("=")
+    rule: AnyRule
+    if figure in TROUBLE_NAMES:
+        if (above, below, dataset) != (None, None, None):
+            raise InputError(f"{figure} takes no threshold and no dataset.")
+        rule = FloorRule.parse({"classifier": key, "trouble": figure})
+    else:
+        if metric not in METRIC_NAMES:
+            raise InputError(f"The figure must be {_FIGURES}.")
+        if (above is None) == (below is None):
+            raise InputError("Give either --above or --below, such as --above 20%.")
+        written = above or below or ""
+        if (threshold := read_number(written)) is None:
+            raise InputError(f"{written} is not a number. Write it like 20%, 0.2 or 1500.")
+        rule = Rule.parse(
+            {
+                "classifier": key,
+                "dataset": dataset,
+                "figure": {"metric": metric, "subject": subject or None},
+                "direction": "below" if above is None else "above",
+                "threshold": threshold,
+                "window_minutes": parse_duration(window).total_seconds() // 60,
+                "min_count": min_count,
+            }
+        )
     alert = add_alert(open_store(db), rule, os.environ.get(webhook_env or ""), dashboard_url)
     say(f"Alert rule {alert.id} watches {rule.description}.")
 

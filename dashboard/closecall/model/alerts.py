@@ -1,19 +1,41 @@
 """Alert rules, and what they have found."""
 
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.filters import ResultFilter
-from closecall.model.numbers import counted
+from closecall.model.numbers import counted, percent
 from closecall.model.trends import SHARES, Figure, Mean
 
 Direction = Literal["above", "below"]
 Delivery = Literal["no_webhook", "waiting", "delivered", "given_up"]
+FloorTrouble = Literal["floor_broken", "sample_overdue"]
 
 MAX_WINDOW_MINUTES = 366 * 24 * 60
+TROUBLE_NAMES: dict[FloorTrouble, str] = {
+    "floor_broken": "The floor is broken",
+    "sample_overdue": "A sample of the watch is overdue",
+}
+
+
+class Reading(NamedTuple):
+    """What a rule finds at one moment."""
+
+    ref: str  # The version that was measured.
+    mean: Mean
+    breached: bool | None  # None when there is too little to tell.
+
+
+class Destination(NamedTuple):
+    """Where to look into an alert."""
+
+    page: Literal["results", "calibrate", "review"]
+    query: Mapping[str, str | list[str]]
+    action: str
 
 
 class Rule(Model):
@@ -56,6 +78,10 @@ class Rule(Model):
         return f"{self.classifier} in {self.dataset}" if self.dataset else self.classifier
 
     @property
+    def watched(self) -> str:
+        return f"{self.figure.phrase} {self.condition}, last {self.window}"
+
+    @property
     def description(self) -> str:
         return (
             f"{self.subject}: {self.figure.phrase} {self.condition} over the last {self.window}, "
@@ -72,6 +98,72 @@ class Rule(Model):
     def scope(self, ref: str, until: UtcTime) -> ResultFilter:
         since = until - timedelta(minutes=self.window_minutes)
         return ResultFilter(classifier=ref, dataset=self.dataset, since=since, until=until)
+
+    def written(self, mean: Mean) -> str:
+        return self.figure.written(mean.value)
+
+    def finding(self, event: "AlertEvent") -> str:
+        verdict = self.condition if event.firing else f"no longer {self.condition}"
+        return (
+            f"{self.subject}: the {self.figure.phrase} is {self.figure.written(event.value)}, {verdict} "
+            f"({counted(event.results, 'result')} in the last {self.window})."
+        )
+
+    def headline(self, event: "AlertEvent") -> tuple[str, str]:
+        """What happened when it fired, and what was measured then."""
+        measured = f"It was {self.figure.written(event.value)} over {counted(event.results, 'result')}"
+        return f"{self.subject}: the {self.figure.phrase} went {self.condition}", measured
+
+    def destination(self, event: "AlertEvent") -> Destination:
+        """The results that pushed the figure the wrong way, where those can be named."""
+        scope = self.scope(event.ref, event.created_at)
+        blames_counted = (self.direction == "above") != (self.figure.metric == "pass_rate")
+        behind = self.figure.counted_in(scope) if event.firing and blames_counted else scope
+        return Destination("results", behind.as_query(), "Open the traces")
+
+
+class FloorRule(Model):
+    """It watches a classifier's floor, or the samples that keep watch on it. It has no threshold to set."""
+
+    classifier: str
+    trouble: FloorTrouble
+
+    @property
+    def subject(self) -> str:
+        return self.classifier
+
+    @property
+    def watched(self) -> str:
+        return TROUBLE_NAMES[self.trouble].lower()
+
+    @property
+    def description(self) -> str:
+        return f"{self.classifier}: whether {self.watched}"
+
+    def written(self, mean: Mean) -> str:
+        if self.trouble == "sample_overdue":
+            return f"{mean.total:,.0f} overdue"
+        return f"{percent(mean.value)} wrong" if mean.over else "no new labels"
+
+    def finding(self, event: "AlertEvent") -> str:
+        if event.firing:
+            return "{}. {}.".format(*self.headline(event))
+        gone = "the floor is no longer broken" if self.trouble == "floor_broken" else "no sample is overdue"
+        return f"{self.classifier}: {gone}."
+
+    def headline(self, event: "AlertEvent") -> tuple[str, str]:
+        measured = f"{counted(event.results, 'sample was', 'samples were')} still open a period late"
+        if self.trouble == "floor_broken":
+            measured = f"{percent(event.value)} of {counted(event.results, 'accepted result')} with a label were wrong"
+        return f"{self.classifier}: {self.watched}", measured
+
+    def destination(self, event: "AlertEvent") -> Destination:
+        if self.trouble == "floor_broken":
+            return Destination("calibrate", {"classifier": self.classifier}, "Choose a new floor")
+        return Destination("review", {"classifier": self.classifier, "queue": "sample"}, "Label it")
+
+
+AnyRule = Rule | FloorRule
 
 
 class AlertEvent(Model):
@@ -91,7 +183,7 @@ class AlertEvent(Model):
 
 class Alert(Model):
     id: int
-    rule: Rule
+    rule: AnyRule
     secret: str | None  # The name under which the secrets file holds its webhook.
     dashboard_url: str | None
     paused: bool  # It is not checked, and sends nothing.
@@ -101,20 +193,6 @@ class Alert(Model):
     @property
     def firing(self) -> bool:
         return not self.paused and self.last_event is not None and self.last_event.firing
-
-    def sentence(self, event: AlertEvent) -> str:
-        rule = self.rule
-        verdict = rule.condition if event.firing else f"no longer {rule.condition}"
-        return (
-            f"{rule.subject}: the {rule.figure.phrase} is {rule.figure.written(event.value)}, {verdict} "
-            f"({counted(event.results, 'result')} in the last {rule.window})."
-        )
-
-    def results_behind(self, event: AlertEvent) -> ResultFilter:
-        """The results that pushed the figure the wrong way, where those can be named."""
-        scope, figure = self.rule.scope(event.ref, event.created_at), self.rule.figure
-        blames_counted = (self.rule.direction == "above") != (figure.metric == "pass_rate")
-        return figure.counted_in(scope) if event.firing and blames_counted else scope
 
 
 class AlertStatus(Model):

@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from closecall.model.alerts import Alert, AlertEvent, Delivery, Rule
+from closecall.model.alerts import Alert, AlertEvent, AnyRule, Delivery
 from closecall.model.base import now
 from closecall.model.errors import NotFoundError, Remedy
 from closecall.store.engine.sql import Sql, reads, writes
@@ -27,7 +27,7 @@ def list_alerts(sql: Sql) -> list[Alert]:
     )
     return [
         Alert(
-            **row | {"rule": Rule.model_validate_json(row["rule"])},
+            **row | {"rule": json.loads(row["rule"])},
             last_event=AlertEvent(**latest[row["id"]]) if row["id"] in latest else None,
             failure=stuck.get(row["id"]) or latest.get(row["id"], {}).get("failure"),
         )
@@ -44,7 +44,7 @@ def find_alert(sql: Sql, alert_id: int) -> Alert:
 
 
 @writes
-def save_rule(sql: Sql, rule: Rule) -> Alert:
+def save_rule(sql: Sql, rule: AnyRule) -> Alert:
     """Saving a rule that exists resumes that one, so that a repeated script sends no message twice."""
     for alert in list_alerts(sql):
         if alert.rule == rule:

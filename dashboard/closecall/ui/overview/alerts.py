@@ -1,11 +1,12 @@
 """Alerts on the Overview page: a banner for each that is firing, and the state of every rule."""
 
 from datetime import datetime
+from typing import Literal
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.alerts import Alert, AlertEvent, Rule
-from closecall.model.numbers import counted
+from closecall.model.alerts import Alert
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.text import plain, shorten
 
@@ -15,21 +16,20 @@ _MOST_RULES = 4
 def show_firing(alerts: list[Alert]) -> None:
     for alert in alerts:
         if (event := alert.last_event) and alert.firing:
-            with st.container(border=True, horizontal=True, vertical_alignment="center"):
-                st.badge("Firing", icon=":material/notifications_active:", color="red")
-                st.markdown(_banner(alert.rule, event), width="stretch")
-                link(
-                    "results",
-                    "Open the traces",
-                    alert.results_behind(event).as_query(),
-                    ":material/arrow_forward:",
-                )
+            what, measured = alert.rule.headline(event)
+            page, query, action = alert.rule.destination(event)
+            with banner(
+                "Firing", "notifications_active", "red", what, f"{measured} on {_when(event.created_at)}."
+            ):
+                link(page, action, query, ":material/arrow_forward:")
 
 
-def _banner(rule: Rule, event: AlertEvent) -> str:
-    what = f"{rule.subject}: the {rule.figure.phrase} went {rule.condition}"
-    measured = f"{rule.figure.written(event.value)} over {counted(event.results, 'result')}"
-    return f"**{plain(what)}** &ensp;:gray[It was {measured} on {_when(event.created_at)}.]"
+def banner(badge: str, icon: str, color: Literal["red", "orange"], what: str, detail: str) -> DeltaGenerator:
+    """One line at the top of the page. Put its link inside."""
+    line = st.container(border=True, horizontal=True, vertical_alignment="center")
+    line.badge(badge, icon=f":material/{icon}:", color=color)
+    line.markdown(f"**{plain(what)}** &ensp;:gray[{plain(detail)}]", width="stretch")
+    return line
 
 
 def show_rules(alerts: list[Alert]) -> None:
@@ -38,14 +38,14 @@ def show_rules(alerts: list[Alert]) -> None:
     with st.card("Alerts", caption=caption, height="content"):
         if not alerts:
             st.caption(
-                "A rule watches one figure over a window of time. When it crosses a threshold, "
+                "A rule watches the floor, or one figure over a window of time. When it fires, "
                 "it shows at the top of this page and can post to Slack."
             )
         for alert in sorted(alerts, key=lambda alert: (not alert.firing, not alert.failure))[:_MOST_RULES]:
             rule = alert.rule
             with st.container(gap=None):
                 st.markdown(f"{state_badge(alert)} {plain(shorten(rule.subject, 30))}")
-                details = [f"{shorten(rule.figure.phrase, 50)} {rule.condition}, last {rule.window}"]
+                details = [shorten(rule.watched, 90)]
                 if alert.last_event and not alert.last_event.firing:
                     details.append(f"cleared {_when(alert.last_event.created_at)}")
                 st.caption(plain(" · ".join(details)))

@@ -7,6 +7,7 @@ import streamlit as st
 from closecall.model.alerts import Alert
 from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
 from closecall.model.filters import ResultFilter
+from closecall.model.floors import FloorInForce
 from closecall.model.numbers import MISSING, counted
 from closecall.model.references import parse_reference
 from closecall.model.trends import METRIC_NAMES, Figure, Mean, Metric
@@ -43,7 +44,7 @@ def summarise(scope: ResultFilter, versions: list[Version], chosen: Version) -> 
     return {summary.version.id: summary for summary in summaries(store(), scope, shown)}
 
 
-def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
+def show_headline(scope: ResultFilter, summary: Summary, floor: FloorInForce, labelled: int) -> None:
     version = summary.version
     wanted = scope.model_copy(update={"classifier": version.ref})
     tiles = [_Tile("Results", f"{summary.results:,}", f"From version {version.number}", wanted.as_query())]
@@ -65,15 +66,9 @@ def show_headline(scope: ResultFilter, summary: Summary, labelled: int) -> None:
                 "review",
             )
         )
-        floor = version.classifier.floor
-        tiles.append(
-            _Tile(
-                "Floor",
-                f"{floor.value:g}" if floor else MISSING,
-                _floor_state(version),
-                own,
-                page="calibrate",
-            )
+        value = MISSING if floor.floor is None else f"{floor.floor:g}"
+        tiles.insert(
+            min(len(tiles), _MOST_TILES - 1), _Tile("Floor", value, _state(floor), own, page="calibrate")
         )
     tiles = tiles[:_MOST_TILES]
     for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
@@ -100,9 +95,8 @@ def _figure_tile(figure: Figure, mean: Mean, wanted: ResultFilter, version: Vers
     return _Tile(METRIC_NAMES[figure.metric], figure.written(mean.value), detail, query, meaning)
 
 
-def _floor_state(version: Version) -> str:
-    status = floor_in_force(store(), version.key).status
-    return "Not calibrated" if status is None else status.replace("_", " ").capitalize()
+def _state(floor: FloorInForce) -> str:
+    return "Not calibrated" if floor.status is None else floor.status.replace("_", " ").capitalize()
 
 
 def show_all_classifiers(
@@ -150,5 +144,5 @@ def show_all_classifiers(
 
 
 def _floor_cell(version: Version) -> str:
-    floor = version.classifier.floor
-    return f"{floor.value:g}, {_floor_state(version).lower()}" if floor else MISSING
+    floor = floor_in_force(store(), version.key)
+    return MISSING if floor.floor is None else f"{floor.floor:g}, {_state(floor).lower()}"

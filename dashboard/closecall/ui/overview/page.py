@@ -9,12 +9,13 @@ from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import dataset_names
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.monitoring.trends import extent
-from closecall.ui.overview import figures, labels, steps, trend
+from closecall.ui.overview import figures, labels, steps, trend, watch
 from closecall.ui.overview.alerts import show_firing, show_rules
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember
+from closecall.workflows.floors.in_force import floor_in_force
 
 _MOST_VERSIONS = 6
 
@@ -29,10 +30,11 @@ def show() -> None:
         steps.show_first_launch()
         return
     alerts = list_alerts(store())
-    show_firing(alerts)
+    floor = floor_in_force(store(), version.key) if version else None
+    show_firing(watch.show_trouble(floor, alerts) if floor else alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
-    if version is None:
+    if version is None or floor is None:
         _traces_only(scope, span)
         return
     if span is None:
@@ -45,13 +47,14 @@ def show() -> None:
     summaries = figures.summarise(scope, versions, version)
     labelled = gold_by_question(store())
     summary = summaries[version.id]
-    figures.show_headline(scope, summary, labelled.get(version.question, 0))
+    figures.show_headline(scope, summary, floor, labelled.get(version.question, 0))
     charts, side = st.columns([5, 2])
     with charts:
+        watch.show_periods(version, floor, scope.dataset)
         bucket = trend.show(scope, span, drawn, summary, alerts)
         labels.show(scope, version, bucket)
     with side:
-        steps.show(scope, summary, versions, labelled.get(version.question, 0), alerts)
+        steps.show(scope, summary, floor, versions, labelled.get(version.question, 0), alerts)
         show_rules(alerts)
     figures.show_all_classifiers(summaries, labelled, alerts)
 

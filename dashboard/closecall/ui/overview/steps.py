@@ -5,19 +5,21 @@ import streamlit as st
 from closecall.model.alerts import Alert
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
+from closecall.model.floors import FloorInForce
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.monitoring.next_steps import Goal, next_steps
 from closecall.workflows.monitoring.trends import Summary
+from closecall.workflows.samples.watch import watches_of
 
 _MOST_STEPS = 4
 _PLACES: dict[Goal, tuple[PageName, str]] = {
     "fix_errors": ("results", "error"),
     "calibrate": ("calibrate", "tune"),
     "recalibrate": ("calibrate", "tune"),
+    "watch": ("calibrate", "event_repeat"),
     "review_unsure": ("review", "rate_review"),
     "compare": ("compare", "compare_arrows"),
     "add_rival": ("compare", "compare_arrows"),
@@ -36,7 +38,12 @@ _JOURNEY = (
 
 
 def show(
-    scope: ResultFilter, summary: Summary, versions: list[Version], labelled: int, alerts: list[Alert]
+    scope: ResultFilter,
+    summary: Summary,
+    floor: FloorInForce,
+    versions: list[Version],
+    labelled: int,
+    alerts: list[Alert],
 ) -> None:
     version = summary.version
     steps = next_steps(
@@ -45,7 +52,8 @@ def show(
         errors=int(summary.figures["error_share"].total),
         unsure=int(summary.figures["low_confidence"].total),
         labelled=labelled,
-        floor=floor_in_force(store(), version.key),
+        floor=floor,
+        is_watched=bool(watches_of(store(), version.key)),
         has_alert=any(alert.rule.classifier in (version.key, version.ref) for alert in alerts),
     )
     with st.card("Next steps", caption=f"For {plain(version.key)}.", height="content"):

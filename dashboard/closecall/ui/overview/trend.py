@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.alerts import Alert
+from closecall.model.alerts import Alert, Rule
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
@@ -178,7 +178,9 @@ def _thresholds(
     alerts: list[Alert], figure: Figure, scope: ResultFilter, summary: Summary | None
 ) -> list[float]:
     names = (summary.version.key, summary.version.ref) if summary else ()
-    rules = [alert.rule for alert in alerts if alert.rule.classifier in names]
+    rules = [
+        alert.rule for alert in alerts if isinstance(alert.rule, Rule) and alert.rule.classifier in names
+    ]
     return sorted(
         {rule.threshold for rule in rules if (rule.figure, rule.dataset) == (figure, scope.dataset)}
     )

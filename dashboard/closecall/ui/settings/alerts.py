@@ -1,11 +1,12 @@
 """Alert rules, on the Settings page."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.alerts import Alert, AlertStatus, Rule
+from closecall.model.alerts import TROUBLE_NAMES, Alert, AlertStatus, FloorRule, Rule
 from closecall.model.catalog import Version
 from closecall.model.numbers import counted
 from closecall.model.references import parse_reference
@@ -29,6 +30,7 @@ from closecall.workflows.monitoring.alerts import (
 )
 
 _WINDOWS = {15: "15 minutes", 60: "1 hour", 360: "6 hours", 1440: "1 day", 10080: "7 days", 43200: "30 days"}
+_CROSSES = "A figure crosses a threshold"
 _WEBHOOK_HELP = (
     "Slack's, or any that takes JSON with `text`. It is kept outside the database and never shown again."
 )
@@ -43,7 +45,7 @@ def show() -> None:
             _add_button(versions)
     if not statuses:
         advice = (
-            "A rule watches one figure, and can post to Slack once when it fires and once when it clears."
+            "A rule watches a floor or one figure, and can post to Slack when it fires and when it clears."
         )
         needs = "" if versions else " Import results or run a classifier first."
         with empty_state("notifications", "No alerts yet", advice + needs):
@@ -65,7 +67,9 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
         with st.container(gap=None):
             st.markdown(f"{state_badge(alert)} {plain(rule.description)}")
             now = f"Now {status.written} on {counted(status.results, 'result')}."
-            if status.results < rule.min_count:
+            if isinstance(rule, FloorRule):
+                now = f"Now {status.written}."
+            elif status.results < rule.min_count:
                 now = f"Too few results to judge: {status.results:,} in the window."
             delivery = status.failure or (
                 "Posts to a webhook." if status.webhook else "Shows on Overview only."
@@ -96,27 +100,41 @@ def _add_dialog(versions: list[Version]) -> None:
     ).key
     left, right = st.columns(2)
     key = left.selectbox("Classifier", list(by_key), list(by_key).index(asked) if asked in by_key else 0)
-    dataset = right.selectbox("Dataset", dataset_names(store()), index=None, placeholder="All")
-    figure = _pick_figure(by_key[key])
-    is_share = figure.metric in SHARES
+    trouble = right.selectbox(
+        "Fires when", [None, *TROUBLE_NAMES], format_func=lambda one: TROUBLE_NAMES[one] if one else _CROSSES
+    )
+    fields = None if trouble else _pick_crossing(by_key[key])
+    webhook = _webhook_input("Webhook URL (optional)")
+    if st.button("Add alert", type="primary"):
+        with showing_errors():
+            rule = FloorRule(classifier=key, trouble=trouble) if trouble else Rule.parse(fields)
+            add_alert(store(), rule, webhook, _dashboard_url())
+            evaluate_alerts(store())
+            st.rerun()
+
+
+def _pick_crossing(version: Version) -> dict[str, Any]:
+    """The fields of a `Rule`."""
+    with st.container(horizontal=True):
+        figure = _pick_figure(version)
+        dataset = st.selectbox("Dataset", dataset_names(store()), index=None, placeholder="All")
     cells = st.columns(4)
     falls = figure.metric in ("pass_rate", "score")
-    direction = cells[0].selectbox("Fires when", ["above", "below"], int(falls))
+    direction = cells[0].selectbox("Goes", ["above", "below"], int(falls))
     threshold = _pick_threshold(cells[1], figure)
     window = cells[2].selectbox("Over the last", list(_WINDOWS), 1, format_func=_WINDOWS.__getitem__)
     min_count = cells[3].number_input(
         "Fewest results", 1, value=20, help="With fewer, the rule stays as it is."
     )
-    webhook = _webhook_input("Webhook URL (optional)")
-    if st.button("Add alert", type="primary"):
-        with showing_errors():
-            rule = {"classifier": key, "dataset": dataset, "figure": figure, "direction": direction}
-            limits = {"threshold": threshold / 100 if is_share else threshold, "window_minutes": window}
-            add_alert(
-                store(), Rule.parse(rule | limits | {"min_count": min_count}), webhook, _dashboard_url()
-            )
-            evaluate_alerts(store())
-            st.rerun()
+    return {
+        "classifier": version.key,
+        "dataset": dataset,
+        "figure": figure,
+        "direction": direction,
+        "threshold": threshold / 100 if figure.metric in SHARES else threshold,
+        "window_minutes": window,
+        "min_count": min_count,
+    }
 
 
 def _pick_figure(version: Version) -> Figure:
@@ -125,15 +143,14 @@ def _pick_figure(version: Version) -> Figure:
     metrics = [
         m for m in METRIC_NAMES if subjects.get(m, True) and (m, version.kind) != ("low_confidence", "noul")
     ]
-    left, right = st.columns(2)
-    metric = left.selectbox(
+    metric = st.selectbox(
         "Figure", metrics, metrics.index("error_share"), format_func=METRIC_NAMES.__getitem__
     )
     if metric not in subjects:
         return Figure(metric=metric)
     return Figure(
         metric=metric,
-        subject=right.selectbox("Label" if metric == "label_share" else "Tool", subjects[metric]),
+        subject=st.selectbox("Label" if metric == "label_share" else "Tool", subjects[metric]),
     )
 
 

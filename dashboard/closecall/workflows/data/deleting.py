@@ -8,7 +8,7 @@ from closecall.store.data import deleting, imports
 from closecall.store.data.deleting import Deletion
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring.alerts import forget_events, list_alerts
-from closecall.workflows.monitoring.alerts import current_figure, remove_alert
+from closecall.workflows.monitoring.alerts import read_rule, remove_alert
 
 
 def describe_traces(wanted: TraceFilter) -> str:
@@ -46,9 +46,5 @@ def _settle_alerts(store: Store, removed: list[str], changed: list[str]) -> None
         key = parse_reference(alert.rule.classifier).key
         if key in removed:
             remove_alert(store, alert.id)
-        elif (
-            key in changed
-            and alert.firing
-            and not alert.rule.is_breached(current_figure(store, alert.rule, now())[1])
-        ):
+        elif key in changed and alert.firing and not read_rule(store, alert.rule, now()).breached:
             forget_events(store, alert.id)

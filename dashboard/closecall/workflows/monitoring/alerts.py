@@ -4,7 +4,16 @@ import uuid
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
-from closecall.model.alerts import Alert, AlertEvent, AlertList, AlertStatus, Delivery, Rule
+from closecall.model.alerts import (
+    Alert,
+    AlertEvent,
+    AlertList,
+    AlertStatus,
+    AnyRule,
+    Delivery,
+    FloorRule,
+    Reading,
+)
 from closecall.model.base import now
 from closecall.model.errors import InputError, NotFoundError, StorageError
 from closecall.model.references import parse_reference
@@ -15,6 +24,7 @@ from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring import alerts as stored
 from closecall.store.selection import check_dataset
+from closecall.workflows.floors.in_force import standing_of
 from closecall.workflows.monitoring.trends import totals
 from closecall.workflows.monitoring.webhooks import (
     TIMEOUT_SECONDS,
@@ -23,6 +33,7 @@ from closecall.workflows.monitoring.webhooks import (
     post,
     slack_message,
 )
+from closecall.workflows.samples.watch import overdue_samples, start_due_periods
 
 _USUAL_ADDRESS = "http://127.0.0.1:8501"
 _CLAIM = timedelta(seconds=6 * TIMEOUT_SECONDS)
@@ -31,7 +42,7 @@ _GIVE_UP_AFTER = timedelta(days=3)
 
 
 def add_alert(
-    store: Store, rule: Rule, webhook: str | None = None, dashboard_url: str | None = None
+    store: Store, rule: AnyRule, webhook: str | None = None, dashboard_url: str | None = None
 ) -> Alert:
     """`dashboard_url` is where those who read the message can reach the dashboard."""
     _check_urls(webhook, dashboard_url)
@@ -82,7 +93,7 @@ def alert_statuses(store: Store) -> AlertList:
     statuses = []
     with store.hold():
         for alert in stored.list_alerts(store):
-            _, mean = current_figure(store, alert.rule, now())
+            mean = read_rule(store, alert.rule, now()).mean
             statuses.append(
                 AlertStatus(
                     id=alert.id,
@@ -90,7 +101,7 @@ def alert_statuses(store: Store) -> AlertList:
                     firing=alert.firing,
                     paused=alert.paused,
                     value=mean.value,
-                    written=alert.rule.figure.written(mean.value),
+                    written=alert.rule.written(mean),
                     results=mean.over,
                     webhook=alert.secret is not None,
                     failure=alert.failure,
@@ -99,15 +110,27 @@ def alert_statuses(store: Store) -> AlertList:
     return AlertList(alerts=statuses)
 
 
-def current_figure(store: Store, rule: Rule, at: datetime) -> tuple[str, Mean]:
-    """The version that the rule watches, and its figure over the window that ends at `at`."""
+def read_rule(store: Store, rule: AnyRule, at: datetime) -> Reading:
+    """A figure is taken over the window that ends at `at`."""
     try:
+        if isinstance(rule, FloorRule):
+            return _read_trouble(store, rule)
         version = find_version(store, rule.classifier)
-        return version.ref, totals(store, rule.scope(version.ref, at), [version], [rule.figure])[version.id][
-            0
-        ]
+        (mean,) = totals(store, rule.scope(version.ref, at), [version], [rule.figure])[version.id]
+        return Reading(version.ref, mean, rule.is_breached(mean))
     except NotFoundError:  # Its results or dataset have yet to arrive, or were deleted.
-        return rule.classifier, Mean()
+        return Reading(rule.classifier, Mean(), None)
+
+
+def _read_trouble(store: Store, rule: FloorRule) -> Reading:
+    if rule.trouble == "sample_overdue":
+        start_due_periods(store)
+        late = len(overdue_samples(store, rule.classifier))
+        return Reading(rule.classifier, Mean(late, late), late > 0)
+    standing = standing_of(store, rule.classifier)
+    found = standing.judgement
+    mean = Mean(found.seen.wrong, found.seen.labelled) if found else Mean()
+    return Reading(rule.classifier, mean, standing.floor.status == "broken")
 
 
 def check_alerts(store: Store) -> None:
@@ -120,10 +143,9 @@ def evaluate_alerts(store: Store) -> None:
     with store.hold():
         for alert in stored.list_alerts(store):
             at = now()
-            ref, mean = current_figure(store, alert.rule, at)
-            breached = alert.rule.is_breached(mean)
+            ref, mean, breached = read_rule(store, alert.rule, at)
             if not alert.paused and breached is not None and breached != alert.firing:
-                stored.record_change(store, alert.id, breached, ref, mean.total / mean.over, mean.over, at)
+                stored.record_change(store, alert.id, breached, ref, mean.value or 0, mean.over, at)
 
 
 def _deliver(store: Store) -> None:
@@ -140,7 +162,7 @@ def _attempt(store: Store, event: AlertEvent) -> None:
     failure = None
     try:
         alert = stored.find_alert(store, event.rule)
-        text = f"{'Firing' if event.firing else 'Cleared'}: {alert.sentence(event)}"
+        text = f"{'Firing' if event.firing else 'Cleared'}: {alert.rule.finding(event)}"
         key = f"closecall-{event.id}-{event.created_at:%Y%m%d%H%M%S%f}"
         post(_webhook(store, alert), slack_message(text, _link(store, alert, event)), key)
     except (DeliveryError, InputError, StorageError) as error:
@@ -161,7 +183,8 @@ def _webhook(store: Store, alert: Alert) -> str:
 def _link(store: Store, alert: Alert, event: AlertEvent) -> str:
     address = read_address(store.path)
     base = alert.dashboard_url or (address.url if address else _USUAL_ADDRESS)
-    return f"{base.rstrip('/')}/results?{urlencode(alert.results_behind(event).as_query(), doseq=True)}"
+    page, query, _ = alert.rule.destination(event)
+    return f"{base.rstrip('/')}/{page}?{urlencode(query, doseq=True)}"
 
 
 def _check_urls(webhook: str | None, dashboard_url: str | None) -> None:
@@ -171,8 +194,13 @@ def _check_urls(webhook: str | None, dashboard_url: str | None) -> None:
         checked_url(dashboard_url, "dashboard's address")
 
 
-def _check_subject(store: Store, rule: Rule) -> None:
+def _check_subject(store: Store, rule: AnyRule) -> None:
     """A misspelt name would make a rule that silently never fires."""
+    if isinstance(rule, FloorRule):
+        if parse_reference(rule.classifier).is_pinned:
+            raise InputError("A floor and a watch belong to a classifier. Name it without a version.")
+        find_classifier(store, rule.classifier)
+        return
     if parse_reference(rule.classifier).is_pinned:
         find_version(store, rule.classifier)
     key = find_classifier(store, parse_reference(rule.classifier).key).key

@@ -7,7 +7,9 @@ from closecall.model.catalog import Version
 from closecall.model.floors import FloorInForce
 from closecall.model.numbers import counted
 
-Goal = Literal["fix_errors", "calibrate", "recalibrate", "review_unsure", "compare", "add_rival", "alert"]
+Goal = Literal[
+    "fix_errors", "calibrate", "recalibrate", "watch", "review_unsure", "compare", "add_rival", "alert"
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ def next_steps(
     unsure: int,
     labelled: int,
     floor: FloorInForce,
+    is_watched: bool,
     has_alert: bool,
 ) -> list[NextStep]:
     """`others` are all the other versions with results."""
@@ -34,6 +37,10 @@ def next_steps(
             NextStep("fix_errors", f"Look into {counted(errors, 'error')}", "An error never passes.")
         )
     steps += _towards_a_floor(floor, labelled) if version.labels else []
+    if floor.status == "proven" and not is_watched:
+        steps.append(
+            NextStep("watch", "Watch new traffic", "A small sample each week shows if the floor breaks.")
+        )
     if unsure:
         title = f"Review {counted(unsure, 'low-confidence result')}"
         steps.append(NextStep("review_unsure", title, "Mistakes are likeliest where the model was unsure."))

@@ -1,0 +1,133 @@
+"""Whether the floor still holds: a line at the top when it does not, and the watch's periods."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from closecall.model.alerts import Alert, FloorRule
+from closecall.model.catalog import Version
+from closecall.model.floors import FloorInForce
+from closecall.model.numbers import percent
+from closecall.model.palette import ACCENT, BAD, NEUTRAL
+from closecall.model.samples import Period
+from closecall.ui.overview.alerts import banner
+from closecall.ui.overview.trend_charts import HOVER
+from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.pages import go as go_to
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import store
+from closecall.workflows.floors.wording import exact_percent
+from closecall.workflows.samples.periods import watched_periods
+from closecall.workflows.samples.watch import overdue_samples
+
+_HEIGHT = 190
+_ONWARD = ":material/arrow_forward:"
+
+Estimate = tuple[Period, float, tuple[float, float], str]  # A share, its interval and its counts in words.
+
+
+def show_trouble(floor: FloorInForce, alerts: list[Alert]) -> list[Alert]:
+    """Returns the alerts that have something else to tell."""
+    key = floor.classifier
+    if floor.reason:
+        what, _, why = floor.reason.partition(": ")
+        why = why.removesuffix(" Calibrate again.")
+        told = f"{what}.", why[:1].upper() + why[1:]
+        is_broken = floor.status == "broken"
+        with (
+            banner("Broken", "report", "red", *told)
+            if is_broken
+            else banner("Stale", "history", "orange", *told)
+        ):
+            link("calibrate", "Choose a new floor", {"classifier": key}, _ONWARD)
+    if late := overdue_samples(store(), key):
+        why = "Until it is labelled, a break in the floor would go unseen."
+        with banner("Overdue", "schedule", "orange", "The watch's sample is overdue.", why):
+            link("review", "Label it", {"sample": str(late[0])}, _ONWARD)
+    return [
+        alert for alert in alerts if not (isinstance(alert.rule, FloorRule) and alert.rule.classifier == key)
+    ]
+
+
+def show_periods(version: Version, floor: FloorInForce, dataset: str | None) -> None:
+    periods = watched_periods(store(), version, dataset)
+    if not periods:
+        return
+    caption = "From each period's random sample. The truth is very likely within each bar."
+    with st.card("The watch", caption=caption, height="content"):
+        errors = [
+            (
+                one,
+                one.wrong / one.kept_labelled,
+                one.error_interval,
+                f"{one.wrong} of {one.kept_labelled} wrong",
+            )
+            for one in periods
+            if floor.floor is not None and one.kept_labelled and one.error_interval
+        ]
+        accuracies = [
+            (one, one.accuracy, one.accuracy_interval, f"by {one.labelled:,} labels")
+            for one in periods
+            if one.accuracy is not None and one.accuracy_interval
+        ]
+        columns = st.columns(2 if errors else 1)
+        if errors:
+            with columns[0]:
+                _show(f"Wrong among accepted, at a floor of {floor.floor:g}", errors, floor.max_error)
+        with columns[-1]:
+            _show("Accuracy of all results", accuracies)
+
+
+def _show(title: str, estimates: list[Estimate], target: float | None = None) -> None:
+    st.caption(title)
+    latest = estimates[-1]
+    alt = f"{title}. Latest: {percent(latest[1])}, {latest[3]}."
+    if clicked := show_chart(_chart(estimates, target), f"watch_{title[:5]}", alt, _HEIGHT, clickable=True):
+        go_to("review", {"sample": str(clicked[0])})
+
+
+def _chart(estimates: list[Estimate], target: float | None) -> Any:
+    days = [f"{period.until.day} {period.until:%b}" for period, *_ in estimates]
+    above = [target is not None and low > target for _, _, (low, _), _ in estimates]
+    chart = go.Figure(
+        go.Scatter(
+            x=list(range(len(days))),
+            y=[share for _, share, _, _ in estimates],
+            mode="lines+markers",
+            line={"color": ACCENT, "width": 2},
+            marker={"size": 9, "color": [BAD if clearly else ACCENT for clearly in above]},
+            error_y={
+                "array": [high - share for _, share, (_, high), _ in estimates],
+                "arrayminus": [share - low for _, share, (low, _), _ in estimates],
+                "color": NEUTRAL,
+                "thickness": 1.2,
+                "width": 3,
+            },
+            cliponaxis=False,
+            hovertext=[
+                f"To {day}<br><b>{percent(share)}</b>, {counts}<br>Likely {percent(low)} to {percent(high)}"
+                for day, (_, share, (low, high), counts) in zip(days, estimates, strict=True)
+            ],
+            hovertemplate=HOVER,
+            customdata=[[period.sample] for period, *_ in estimates],
+        )
+    )
+    if target is not None:
+        chart.add_hline(
+            target,
+            line={"color": BAD, "width": 1, "dash": "dash"},
+            annotation={"text": f"Target {exact_percent(target)}", "font": {"size": 11, "color": BAD}},
+        )
+    every = len(days) // 7 + 1
+    chart.update_layout(
+        xaxis={
+            "tickvals": list(range(len(days)))[::-every],
+            "ticktext": days[::-every],
+            "range": [-0.5, len(days) - 0.3],
+            "showgrid": False,
+            "zeroline": False,
+        },
+        yaxis={"tickformat": ".0%", "nticks": 5, "rangemode": "normal" if target is None else "tozero"},
+    )
+    return chart

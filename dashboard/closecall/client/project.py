@@ -21,7 +21,6 @@ from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
 from closecall.model.past_imports import PastImport, Undo
-from closecall.model.results import Result
 from closecall.model.review import NewReview
 from closecall.model.runs import Run, RunRequest
 from closecall.model.samples import Sample, SampleRequest, SheetRow

@@ -17,7 +17,8 @@ TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 
 # What was said and called, without the roles and field names around it.
 _WRITTEN = """array_to_string(list_concat(
-    t.messages ->> '$[*].content', t.messages ->> '$[*].tool_calls[*].name', t.messages ->> '$[*].tool_calls[*].arguments'
+    t.messages ->> '$[*].content',
+    t.messages ->> '$[*].tool_calls[*].name', t.messages ->> '$[*].tool_calls[*].arguments'
 ), chr(31))"""
 
 _TRACE_CONDITIONS = {

@@ -6,9 +6,8 @@ from closecall.model.base import now
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, NotFoundError
 from closecall.model.review import NewReview, RejectedReview, SavedReviews
-from closecall.store.classifiers.labels import label_ids, question_labels
 from closecall.model.traces import DEFAULT_DATASET
-from closecall.store.classifiers.labels import label_ids
+from closecall.store.classifiers.labels import label_ids, question_labels
 from closecall.store.engine.sql import Sql, appends, reads, writes
 from closecall.store.samples.stored import held_by
 

@@ -1,10 +1,12 @@
 import gzip
 import json
 import random
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi.testclient import TestClient
+from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
@@ -146,6 +148,7 @@ def test_a_bad_span_does_not_cost_the_others(api, store):
 def test_requests_that_cannot_be_read(api, store, monkeypatch):
     monkeypatch.setattr(otlp, "MAX_REQUEST_BYTES", 10_000)
     packed = JSON | {"Content-Encoding": "gzip"}
+    deflated = JSON | {"Content-Encoding": "deflate"}
     whole = gzip.compress(json.dumps(envelope(*GEN_AI_SPANS)).encode())
     for body, headers, status in [
         (b"{}", JSON, 200),
@@ -158,8 +161,17 @@ def test_requests_that_cannot_be_read(api, store, monkeypatch):
         (b"{}", {"Content-Type": "text/plain"}, 415),
         (b"{}", JSON | {"Content-Encoding": "br"}, 415),
         (gzip.compress(b" " * 10_001), packed, 413),
+        (zlib.compress(b"{}"), deflated, 200),
+        (zlib.compress(b"{}")[:-3], deflated, 400),
+        (zlib.compress(b" " * 10_001), deflated, 413),
+        (b"{}", JSON | {"X-Closecall-Dataset": "x" * 201}, 422),
     ]:
-        assert api.post("/v1/traces", content=body, headers=headers).status_code == status, body[:20]
+        reply = api.post("/v1/traces", content=body, headers=headers)
+        assert reply.status_code == status, body[:20]
+        if status != 200:
+            is_binary = "protobuf" in headers["Content-Type"]
+            said = Status.FromString(reply.content) if is_binary else Status(**reply.json())
+            assert said.code and said.message and is_binary == ("protobuf" in reply.headers["content-type"])
     assert stored(store) == []
     assert api.post("/v1/traces", content=whole, headers=packed).status_code == 200
 
@@ -168,7 +180,7 @@ def test_a_request_with_too_much_to_build_is_refused_unbuilt(api, store, monkeyp
     def status(body, media_type="application/json"):
         headers = {"Content-Type": media_type, "Content-Encoding": "gzip"}
         reply = api.post("/v1/traces", content=gzip.compress(body, 1), headers=headers)
-        assert reply.status_code != 413 or "Send fewer spans" in reply.json()["error"]["message"]
+        assert reply.status_code != 413 or "Send fewer spans" in reply.json()["message"]
         return reply.status_code
 
     def of_spans(spans, **batch):

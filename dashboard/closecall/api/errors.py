@@ -1,4 +1,4 @@
-"""Every failure is `{"error": {"type", "message", "remedies"}}` with a fitting status."""
+"""Every failure but OTLP's is `{"error": {"type", "message", "remedies"}}` with a fitting status."""
 
 import json
 from collections.abc import Sequence
@@ -11,7 +11,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
+from closecall.api.otlp_status import OTLP_ROUTE, status_reply
 from closecall.model.errors import (
     ClosecallError,
     ConflictError,
@@ -74,8 +76,14 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 
 def error_reply(
-    status: int, message: str, headers: dict[str, str] | None = None, remedies: Sequence[Remedy] = ()
+    scope: Scope,
+    status: int,
+    message: str,
+    headers: dict[str, str] | None = None,
+    remedies: Sequence[Remedy] = (),
 ) -> Response:
+    if scope["path"] == OTLP_ROUTE:
+        return status_reply(scope, status, message, headers)
     kind = _TYPES.get(status, HTTPStatus(status).name.lower())
     reply = ErrorReply(error=Problem(type=kind, message=message, remedies=list(remedies)))
     # A message may quote half a character from the request.
@@ -108,17 +116,17 @@ def handle_errors(api: FastAPI) -> None:
     def ours(request: Request, error: ClosecallError) -> Response:
         status = next(code for kind, code in _STATUSES if isinstance(error, kind))
         message = error.told(lambda remedy: over_http(remedy, request))
-        return error_reply(status, message, remedies=error.remedies)
+        return error_reply(request.scope, status, message, remedies=error.remedies)
 
     @api.exception_handler(RequestValidationError)
-    def invalid(_: Request, error: RequestValidationError) -> Response:
+    def invalid(request: Request, error: RequestValidationError) -> Response:
         # FastAPI's own reply echoes the input, which might hold a credential.
         faults = (
             f"{'.'.join(map(str, fault['loc'][1:])) or 'body'}: {fault['msg'].removeprefix('Value error, ')}"
             for fault in error.errors()[:20]
         )
-        return error_reply(422, "\n".join(faults))
+        return error_reply(request.scope, 422, "\n".join(faults))
 
     @api.exception_handler(HTTPException)
-    def refused(_: Request, error: HTTPException) -> Response:
-        return error_reply(error.status_code, error.detail, dict(error.headers or {}))
+    def refused(request: Request, error: HTTPException) -> Response:
+        return error_reply(request.scope, error.status_code, error.detail, dict(error.headers or {}))

@@ -17,30 +17,30 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from closecall.api import bodies
 from closecall.api.dependencies import CurrentStore
-from closecall.api.errors import ErrorReply
+from closecall.api.errors import DOCUMENTED
+from closecall.api.otlp_status import DOCUMENTED_STATUS, JSON, OTLP_ROUTE, PROTOBUF, media_type_of
 from closecall.model.limits import MAX_OTLP_VALUES, MAX_REQUEST_BYTES
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.engine.sql import Store
 
 router = APIRouter()
 
-_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _TOO_LARGE = (
     f"The request is over {MAX_REQUEST_BYTES // 2**20} MiB, unpacked. Send fewer spans in each batch."
 )
 # Two bytes can take 200 to build, so values are counted first, by the bytes that can start one: JSON's
 # marks, which an attribute's text may hold too, and the tags of OTLP's repeated fields.
-_VALUE_STARTS = {_JSON: b",[{", _PROTOBUF: b",[{\x00\x0a\x12\x1a\x22\x4a\x5a\x6a"}
+_VALUE_STARTS = {JSON: b",[{", PROTOBUF: b",[{\x00\x0a\x12\x1a\x22\x4a\x5a\x6a"}
 _BODIES = {
-    _JSON: {"schema": {"type": "object", "properties": {"resourceSpans": {"type": "array", "items": {}}}}},
-    _PROTOBUF: {"schema": {"type": "string", "format": "binary"}},
+    JSON: {"schema": {"type": "object", "properties": {"resourceSpans": {"type": "array", "items": {}}}}},
+    PROTOBUF: {"schema": {"type": "string", "format": "binary"}},
 }
 
 
 @router.post(
-    "/v1/traces",
+    OTLP_ROUTE,
     openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
-    responses={200: {"content": {_PROTOBUF: {}}}, 415: {"model": ErrorReply}},
+    responses={200: {"content": {PROTOBUF: {}}}} | dict.fromkeys([*DOCUMENTED, 415], DOCUMENTED_STATUS),
 )
 async def export_spans(
     request: Request,
@@ -48,36 +48,46 @@ async def export_spans(
     dataset: Annotated[str, Header(alias="X-Closecall-Dataset", max_length=200)] = DEFAULT_DATASET,
 ) -> Response:
     """Takes an OTLP export request. Spans may come late, in any order, and more than once."""
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    media_type = media_type_of(request.scope)
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if media_type not in _BODIES:
-        raise HTTPException(415, f"Send {_PROTOBUF} or {_JSON}.")
-    if encoding not in ("", "identity", "gzip"):
-        raise HTTPException(415, "Send the body as it is, or compressed with gzip.")
+        raise HTTPException(415, f"Send {PROTOBUF} or {JSON}.")
+    if encoding not in ("", "identity", "gzip", "deflate"):
+        raise HTTPException(415, "Send the body as it is, or compressed with gzip or deflate.")
     body = await request.body()
     name = dataset.strip() or DEFAULT_DATASET
-    return await run_in_threadpool(_receive, store, body, media_type, encoding == "gzip", name)
+    return await run_in_threadpool(_receive, store, body, media_type, encoding, name)
 
 
-def _receive(store: Store, body: bytes, media_type: str, is_packed: bool, dataset: str) -> Response:
+def _receive(store: Store, body: bytes, media_type: str, encoding: str, dataset: str) -> Response:
     from closecall.workflows.data.spans import receive_spans  # Loads every trace format, which is slow.
 
-    receipt = receive_spans(store, _decoded(_unpacked(body) if is_packed else body, media_type), dataset)
+    receipt = receive_spans(store, _decoded(_unpacked(body, encoding), media_type), dataset)
     reply = ExportTraceServiceResponse()
     if receipt.rejected:
         reply.partial_success.rejected_spans = receipt.rejected
         reply.partial_success.error_message = receipt.reason or ""
-    if media_type == _JSON:
+    if media_type == JSON:
         return JSONResponse(MessageToDict(reply))
-    return Response(reply.SerializeToString(), media_type=_PROTOBUF)
+    return Response(reply.SerializeToString(), media_type=PROTOBUF)
 
 
-def _unpacked(body: bytes) -> bytes:
+def _unpacked(body: bytes, encoding: str) -> bytes:
     try:
-        with gzip.open(io.BytesIO(body)) as stream:
-            unpacked = stream.read(MAX_REQUEST_BYTES + 1)
+        if encoding == "gzip":
+            with gzip.open(io.BytesIO(body)) as stream:
+                unpacked = stream.read(MAX_REQUEST_BYTES + 1)
+        elif encoding == "deflate":
+            inflater = zlib.decompressobj()
+            unpacked = inflater.decompress(body, MAX_REQUEST_BYTES + 1)
+            if not inflater.eof and len(unpacked) <= MAX_REQUEST_BYTES:
+                raise EOFError
+        else:
+            return body
     except (OSError, EOFError, zlib.error):
-        raise HTTPException(400, "The body is not gzip, or is cut short. Check Content-Encoding.") from None
+        raise HTTPException(
+            400, f"The body is not {encoding}, or is cut short. Check Content-Encoding."
+        ) from None
     if len(unpacked) > MAX_REQUEST_BYTES:
         raise HTTPException(413, _TOO_LARGE)
     return unpacked
@@ -89,7 +99,7 @@ def _decoded(body: bytes, media_type: str) -> dict[str, Any]:
             413, f"The request has over {MAX_OTLP_VALUES:,} values. Send fewer spans in each batch."
         )
     try:
-        if media_type == _PROTOBUF:
+        if media_type == PROTOBUF:
             return MessageToDict(ExportTraceServiceRequest.FromString(body))
         request = bodies.decoded(body)
     except (DecodeError, ValueError):

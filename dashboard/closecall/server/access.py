@@ -59,12 +59,16 @@ class AccessGuard:
         scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         if path.startswith(STORAGE_ROUTE):
-            return None if _same(bearer, self._storage_token) else error_reply(403, "This route is private.")
+            return (
+                None
+                if _same(bearer, self._storage_token)
+                else error_reply(scope, 403, "This route is private.")
+            )
         if not _same_origin(connection):
-            return error_reply(403, "Requests from another site are refused.")
+            return error_reply(scope, 403, "Requests from another site are refused.")
         if self._key is None and not _is_local(connection):
             return error_reply(
-                403, "This server answers only its own machine. Set CLOSECALL_API_KEY to share it."
+                scope, 403, "This server answers only its own machine. Set CLOSECALL_API_KEY to share it."
             )
         cookie = connection.cookies.get(self._sessions.cookie_name, "")
         if path == "/sign-out" and scope.get("method") == "POST":
@@ -75,7 +79,7 @@ class AccessGuard:
             return JSONResponse(signed_in) if path == "/signed-in" else None
         if scope["type"] == "websocket" or path.startswith(API_PREFIXES):
             message = "Send the access key as `Authorization: Bearer KEY`."
-            return error_reply(401, message, {"WWW-Authenticate": "Bearer"})
+            return error_reply(scope, 401, message, {"WWW-Authenticate": "Bearer"})
         return await self._sign_in(Request(scope, receive), self._key)
 
     async def _sign_in(self, request: Request, key: str) -> Response:

@@ -71,7 +71,7 @@ class _Routing:
             try:
                 await self._api(scope, receive, send)
             except asyncio.CancelledError:  # It outlasted the grace that a stopping server gives.
-                await error_reply(503, STOPPING)(scope, receive, send)
+                await error_reply(scope, 503, STOPPING)(scope, receive, send)
         elif scope["type"] == "http" and scope["path"] == "/overview":  # Streamlit has it only at the root.
             await RedirectResponse(URL(scope=scope).replace(scheme="", netloc="", path="/"))(
                 scope, receive, send

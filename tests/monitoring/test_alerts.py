@@ -88,6 +88,16 @@ def test_checks_at_the_same_time_post_once(store, hook):
     assert heard(hook) == ["Firing"]
 
 
+def test_a_second_webhook_on_a_rule_is_told_too(store, hook):
+    answer(store, "bad", 4)
+    with fake_webhook() as other:
+        ids = [
+            add_alert(store, rule(), url).id for url in (None, hook.url, other.url, hook.url, other.url, None)
+        ]
+        check_alerts(store)
+        assert (ids, heard(hook), heard(other)) == ([1, 1, 2, 1, 2, 1], ["Firing"], ["Firing"])
+
+
 def test_failed_deliveries_are_retried_in_order_and_leak_nothing(store, hook, later, caplog):
     caplog.set_level(logging.DEBUG)
     answer(store, "bad", 4)

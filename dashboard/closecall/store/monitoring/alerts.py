@@ -44,10 +44,10 @@ def find_alert(sql: Sql, alert_id: int) -> Alert:
 
 
 @writes
-def save_rule(sql: Sql, rule: AnyRule) -> Alert:
+def save_rule(sql: Sql, rule: AnyRule, apart_from: list[int]) -> Alert:
     """Saving a rule that exists resumes that one, so that a repeated script sends no message twice."""
     for alert in list_alerts(sql):
-        if alert.rule == rule:
+        if alert.rule == rule and alert.id not in apart_from:
             return set_alert_paused(sql, alert.id, False)
     query = "INSERT INTO alert_rules (rule, created_at) VALUES ($rule, $now) RETURNING id"
     return find_alert(sql, sql.value(query, rule=rule.model_dump_json(), now=now()))

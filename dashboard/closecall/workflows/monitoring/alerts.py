@@ -44,10 +44,20 @@ _GIVE_UP_AFTER = timedelta(days=3)
 def add_alert(
     store: Store, rule: AnyRule, webhook: str | None = None, dashboard_url: str | None = None
 ) -> Alert:
-    """`dashboard_url` is where those who read the message can reach the dashboard."""
+    """`dashboard_url` is where those who read the message can reach the dashboard.
+
+    The same rule with another webhook is another alert, so that both are told.
+    """
     _check_urls(webhook, dashboard_url)
     _check_subject(store, rule)
-    alert = stored.save_rule(store, rule)
+    urls = {
+        one.id: one.secret and read_secret(store, one.secret)
+        for one in stored.list_alerts(store)
+        if one.rule == rule
+    }
+    wanted = (webhook or "").strip()
+    fitting = {wanted} if wanted in urls.values() else {None}
+    alert = stored.save_rule(store, rule, [one for one, url in urls.items() if wanted and url not in fitting])
     if webhook:
         change_webhook(store, alert.id, webhook, dashboard_url)
     return stored.find_alert(store, alert.id)

@@ -19,6 +19,7 @@ LABELS_CHARTED = 8
 class Charts(Model):
     """Each leaves its own filter out, so that the chosen bar stays among its neighbours."""
 
+    page: int
     chosen: dict[str, int]  # For every label.
     probabilities: dict[str, list[int]]  # For one page of labels.
     confidence: tuple[list[int], list[int]]
@@ -35,9 +36,9 @@ class Browsed(Model):
 
 @reads
 def browse(
-    sql: Sql, version: Version, wanted: ResultFilter, order: Order, page: int, label_page: int
+    sql: Sql, version: Version, wanted: ResultFilter, order: Order, page: int, label_page: int | None
 ) -> Browsed:
-    """Pages count from 1, and one past the end gives the last."""
+    """Pages count from 1, and one past the end gives the last. With no `label_page`, it is the filtered label's."""
     wanted, among = _search_once(sql, wanted)
 
     def select(narrowed: ResultFilter = wanted, **changes: object) -> Selection:
@@ -55,8 +56,10 @@ def browse(
     charts, scores = None, []
     if version.labels:
         chosen = result_counts.label_counts(sql, select(labels=[]))
-        charted = _charted(list(chosen), wanted.labels, label_page)
+        label_page = _within(label_page or _page_with(list(chosen), wanted), len(chosen), LABELS_CHARTED)
+        charted = list(chosen)[(label_page - 1) * LABELS_CHARTED :][:LABELS_CHARTED]
         charts = Charts(
+            page=label_page,
             chosen=chosen,
             probabilities=result_counts.probability_histograms(sql, select(probability_bin=None), charted),
             confidence=result_counts.confidence_histogram(sql, select(confidence_bin=None)),
@@ -90,13 +93,9 @@ def _without_shortcuts(wanted: ResultFilter) -> ResultFilter:
     return wanted.model_copy(update=off)
 
 
-def _charted(labels: list[str], filtered: list[str], page: int) -> list[str]:
-    if len(labels) <= LABELS_CHARTED:
-        return labels
-    # Filtered labels come first, so that their histograms are in view.
-    ranked = sorted(labels, key=lambda label: label not in filtered)
-    end = _within(page, len(labels), LABELS_CHARTED) * LABELS_CHARTED
-    return ranked[end - LABELS_CHARTED : end]
+def _page_with(labels: list[str], wanted: ResultFilter) -> int:
+    places = (labels.index(label) for label in (wanted.probability_of, *wanted.labels) if label in labels)
+    return next(places, 0) // LABELS_CHARTED + 1
 
 
 def _within(page: int, items: int, size: int) -> int:

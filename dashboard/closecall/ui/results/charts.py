@@ -17,6 +17,7 @@ from closecall.ui.shared.charts import chart_text, show_chart
 from closecall.ui.shared.session import store
 from closecall.ui.shared.trace_filters import narrow
 
+_NAMED = "charted_filter"
 _HEIGHT = 200
 _FADED = 0.3
 _MIDDLES = [(index + 0.5) / HISTOGRAM_BINS for index in range(HISTOGRAM_BINS)]
@@ -24,7 +25,12 @@ _BAR_WIDTH = 0.88 / HISTOGRAM_BINS
 _UNIT_AXIS = {"range": [-0.01, 1.01], "tickvals": [0, 0.25, 0.5, 0.75, 1], "showgrid": False}
 
 
-def label_page(version: Version) -> int:
+def label_page(version: Version, wanted: ResultFilter) -> int | None:
+    """None once the filter names another label, for the charts to turn to it."""
+    named = (version.id, wanted.probability_of, wanted.labels)
+    before, st.session_state[_NAMED] = st.session_state.get(_NAMED), named
+    if named != before and (wanted.probability_of or wanted.labels):
+        return None
     return int(st.session_state.get(_page_key(version), 1))
 
 
@@ -38,6 +44,7 @@ def show(version: Version, wanted: ResultFilter, charts: Charts, found: ResultCo
     left, middle, right = st.columns(3)
     card = left.card("Labels chosen", caption=f"{sum(map(bool, counts.values()))} of {len(counts)} labels")
     if (pages := math.ceil(len(counts) / LABELS_CHARTED)) > 1:
+        st.session_state[_page_key(version)] = charts.page
         card.header_extras.pagination(pages, max_visible_pages=1, key=_page_key(version))
     with card:
         shown = {label: counts[label] for label in charts.probabilities}
@@ -94,7 +101,8 @@ def _probability_chart(
     labels = list(histograms)
     tallest = max(max(counts) for counts in histograms.values())
     if not tallest:
-        st.caption("These results have no probabilities.")
+        which = " for the labels on this page" * (len(labels) < len(names))
+        st.caption(f"These results have no probabilities{which}.")
         return
     chosen = None if wanted.probability_bin is None else (wanted.probability_of, wanted.probability_bin)
     cells = [

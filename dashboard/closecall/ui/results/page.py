@@ -43,7 +43,7 @@ def show() -> None:
         return
 
     order, page = table.place_in_url()
-    found = browse(store(), version, wanted, order, page, charts.label_page(version))
+    found = browse(store(), version, wanted, order, page, charts.label_page(version, wanted))
     total = found.total
     filters.show(version, wanted, found.shortcuts)
     if not total:

@@ -52,7 +52,7 @@ def results(
     from closecall.model.errors import InputError
     from closecall.model.explain import leading_labels
     from closecall.model.filters import ResultFilter
-    from closecall.model.numbers import decimal
+    from closecall.model.numbers import rounded_down
     from closecall.store.results.stored import count_results, list_results
     from closecall.workflows.data.export import result_tables, write_results
 
@@ -91,7 +91,7 @@ def results(
                 result.trace_id,
                 f"{result.classifier}@{result.version}",
                 result.choice,
-                decimal(result.confidence) + (" low" if result.low_confidence else ""),
+                rounded_down(result.confidence) + (" low" if result.low_confidence else ""),
                 result.outcome,
                 result.gold,
                 leading_labels(result),

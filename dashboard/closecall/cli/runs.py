@@ -103,7 +103,7 @@ def try_out(
 ) -> None:
     """Try a classifier on a few traces, storing no answer."""
     from closecall.model.explain import leading_labels
-    from closecall.model.numbers import decimal
+    from closecall.model.numbers import rounded_down
     from closecall.workflows.runs.backfills import try_classifier
 
     tried = try_classifier(open_store(db), classifier, limit, dataset, connection, encoding)
@@ -115,7 +115,7 @@ def try_out(
                 t.trace.id,
                 t.classifier,
                 t.answer.choice,
-                decimal(t.answer.confidence),
+                rounded_down(t.answer.confidence),
                 t.outcome,
                 leading_labels(t.answer),
             )

@@ -1,6 +1,6 @@
 """Words for a result, built from its numbers alone. A decision model gives no reason, and we invent none."""
 
-from closecall.model.numbers import counted, decimal, percent
+from closecall.model.numbers import counted, decimal, floor_text, percent, rounded_down
 from closecall.model.results import Answer, Result, sureness_of
 
 # Rounded probabilities can put the returned choice level with another label, or just behind it.
@@ -38,11 +38,11 @@ def sentence(result: Result) -> str:
         return f"{won}, as expected.{_threshold_note(result)}"
     sureness = sureness_of(result.kind, result)
     scale = "probability" if result.kind == "noul" else "confidence"
-    floor = f"the floor of {decimal(result.min_confidence)}"
+    floor = f"the floor of {floor_text(result.min_confidence)}"
     if result.outcome == "weak":
         if sureness is None:
             return f"A weak win: {won}, as expected, but it has no {scale} to meet {floor}."
-        return f"A weak win: {won}, as expected, but its {scale} of {sureness:.4g} is below {floor}."
+        return f"A weak win: {won}, as expected, but its {scale} of {float(rounded_down(sureness, 4)):g} is below {floor}."
     if result.min_confidence and sureness is not None:
         return f"A pass: {won}, as expected, and its {scale} of {sureness:.4g} meets {floor}."
     return f"A pass: {won}, as expected."

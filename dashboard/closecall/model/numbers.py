@@ -1,6 +1,10 @@
 """How numbers are written for people. What is undefined is a dash, never 0."""
 
+import math
+
 MISSING = "–"
+# Files hold 0.8099999999999999 for 0.81, so a value this far under a floor passes it.
+FLOOR_SLACK = 1e-9
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -9,6 +13,19 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 def decimal(value: float | None, digits: int = 2) -> str:
     return MISSING if value is None else f"{value:.{digits}f}"
+
+
+def rounded_down(sureness: float | None, digits: int = 2) -> str:
+    """For a confidence, which must never look as if it had reached a floor that it is under."""
+    scale = 10**digits
+    return (
+        MISSING if sureness is None else decimal(math.floor((sureness + FLOOR_SLACK) * scale) / scale, digits)
+    )
+
+
+def floor_text(floor: float | None) -> str:
+    """With every digit that it has."""
+    return decimal(floor) if floor is None or round(floor, 2) == floor else f"{floor:.9g}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

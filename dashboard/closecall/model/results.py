@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.definitions import Definition, Kind
+from closecall.model.numbers import FLOOR_SLACK
 
 Outcome = Literal["error", "skipped", "classified", "pass", "disagreement", "weak"]
 ProbabilitySource = Literal["native", "logprobs", "similarity", "imported"]
@@ -109,4 +110,4 @@ def outcome_of(definition: Definition, answer: Answer, expected: str | None, flo
     if answer.choice != expected:
         return "disagreement"
     sureness = sureness_of(definition.kind, answer)
-    return "weak" if floor and (sureness is None or sureness < floor) else "pass"
+    return "weak" if floor and (sureness is None or sureness < floor - FLOOR_SLACK) else "pass"

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.traces import key_list
 from closecall.store.engine.spool import Frame
@@ -85,7 +86,7 @@ def training_split(
             FROM results r JOIN current_labels today ON today.id = r.choice
             WHERE r.version = $teacher GROUP BY r.trace
             HAVING min(today.current_id) = max(today.current_id)
-               AND min(coalesce({sureness_column(teacher)}, -1)) >= $floor
+               AND min(coalesce({sureness_column(teacher)}, -1)) >= $floor - {FLOOR_SLACK}
         """
     values = {
         "question": student.question,

@@ -9,6 +9,7 @@ from closecall.model.errors import NotFoundError
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter, metadata_pointer
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.model.scopes import Graded
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.samples.order import Values, answers, exact, placed
@@ -164,7 +165,7 @@ def _low_confidence(version: Version, override: float | None) -> str:
     floor = f"'{tagging.floor!r}'::DOUBLE"
     if tagging.source == "uncalibrated":
         floor = f"coalesce(nullif(r.min_confidence, 0), {floor})"
-    return f"r.confidence < {floor}"
+    return f"r.confidence < {floor} - {FLOOR_SLACK}"
 
 
 def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
@@ -174,8 +175,8 @@ def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
         "labels": "r.choice IN (SELECT id FROM current_labels WHERE list_contains($labels, name))",
         "outcomes": "list_contains($outcomes, r.outcome)",
         "low_confidence": selection.low_confidence,
-        "confidence_from": f"{sureness} >= $confidence_from",
-        "confidence_to": f"{sureness} <= $confidence_to",
+        "confidence_from": f"{sureness} >= $confidence_from - {FLOOR_SLACK}",
+        "confidence_to": f"{sureness} <= $confidence_to + {FLOOR_SLACK}",
         "confidence_bin": f"{bin_of(sureness)} = $confidence_bin",
         "no_confidence": f"{sureness} IS NULL AND r.error IS NULL",
         "score_from": "r.score >= $score_from",

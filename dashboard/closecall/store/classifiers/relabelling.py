@@ -10,6 +10,7 @@ from closecall.model.definitions import (
     listed,
 )
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.taxonomy import LabelUse
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
 from closecall.store.classifiers.labels import ids_today
@@ -126,7 +127,7 @@ def _regrade(sql: Sql, version: Version, label: int, name: str) -> None:
             outcome = CASE
                 WHEN outcome <> 'disagreement' THEN outcome
                 WHEN NOT coalesce({chose} AND {wanted} AND choice <> expected, false) THEN outcome
-                WHEN coalesce(confidence, 0) < min_confidence THEN 'weak'
+                WHEN coalesce(confidence, 0) < min_confidence - {FLOOR_SLACK} THEN 'weak'
                 ELSE 'pass' END
         WHERE version = $version AND ({chose} OR {wanted})
         """,

@@ -19,6 +19,7 @@ from closecall.model.definitions import NOUL_LABELS, Kind, listed
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import Finding, Loaded, Origin
 from closecall.model.limits import MAX_LABELS
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.sides import SIDES
 from closecall.store.classifiers.catalog import ensure_classifier
 from closecall.store.classifiers.labels import label_ids
@@ -286,11 +287,11 @@ _SCORES: dict[Kind, str] = {
         choice - 1
     ) / nullif($width - 1, 0)""",
 }
-_OUTCOME = """CASE
+_OUTCOME = f"""CASE
     WHEN error IS NOT NULL THEN 'error'
     WHEN expected IS NULL THEN 'classified'
     WHEN choice IS DISTINCT FROM expected THEN 'disagreement'
-    WHEN min_confidence > 0 AND coalesce({sureness} < min_confidence, true) THEN 'weak'
+    WHEN min_confidence > 0 AND coalesce({{sureness}} < min_confidence - {FLOOR_SLACK}, true) THEN 'weak'
     ELSE 'pass' END"""
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.palette import NEUTRAL
 from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest
 from closecall.model.scopes import Bounds, Scope
@@ -134,7 +135,7 @@ def _least_sure(sql: Sql, queue: Queue, version: Version) -> Members:
     if queue.kind == "low_confidence" and version.kind == "noul":
         # A noul is never tagged, but its floor fills the queue. Without one, every answer is listed.
         floor = version.classifier.floor
-        source += f" AND {sureness} < $floor" if floor else f" AND {sureness} IS NOT NULL"
+        source += f" AND {sureness} < $floor - {FLOOR_SLACK}" if floor else f" AND {sureness} IS NOT NULL"
         values = values | {"floor": floor and floor.value}
     # Grouping millions of rows is most of the work, and is needed only with trials.
     if sql.value("SELECT min(trial) < max(trial) FROM results WHERE version = $id", id=version.id):

@@ -6,7 +6,7 @@ from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
 from closecall.model.errors import InputError
 from closecall.model.explain import unread_turns
 from closecall.model.filters import TraceFilter
-from closecall.model.numbers import counted, decimal, dollars
+from closecall.model.numbers import counted, decimal, dollars, rounded_down
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import error_markdown, showing_errors
@@ -112,7 +112,7 @@ def _show_one(definition: Definition, tried: Tried, number: int) -> None:
         st.markdown(f"{_BADGES['error']} {plain(answer.error)}")
         return
     facts = [f"**{plain(shorten(answer.choice))}**" if answer.choice else "No label fits"]
-    facts += [f"confidence {decimal(answer.confidence)}"] if answer.confidence is not None else []
+    facts += [f"confidence {rounded_down(answer.confidence)}"] if answer.confidence is not None else []
     facts += [f"score {decimal(tried.score)}"] if tried.score is not None else []
     facts += filter(None, [unread_turns(answer)])
     st.markdown(f"{_BADGES[tried.outcome]} {' · '.join(facts)}")

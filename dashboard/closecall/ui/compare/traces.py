@@ -9,7 +9,7 @@ from streamlit.errors import StreamlitAPIException
 from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
 from closecall.model.explain import unread_turns
-from closecall.model.numbers import decimal
+from closecall.model.numbers import rounded_down
 from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
 from closecall.model.results import StoredResult
 from closecall.model.scopes import Bounds, Scope
@@ -184,7 +184,7 @@ def _answer(key: str, name: str, result: StoredResult, gold: list[str], mapping:
     st.text(result.choice or "Skipped: no label fits")
     details = [
         f"Read as {code(read_as)}" if read_as != result.choice else "",
-        f"Confidence {decimal(result.confidence)}" if result.confidence is not None else "",
+        f"Confidence {rounded_down(result.confidence)}" if result.confidence is not None else "",
         "" if result.probabilities or result.choice is None else "No probabilities reported",
         unread_turns(result),
     ]

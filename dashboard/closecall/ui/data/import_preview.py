@@ -8,7 +8,7 @@ import streamlit as st
 from closecall.importers.tables.rows import Rows
 from closecall.model.errors import Wording
 from closecall.model.imports import ImportReport
-from closecall.model.numbers import MISSING, counted, decimal
+from closecall.model.numbers import MISSING, counted, decimal, rounded_down
 from closecall.ui.shared.text import message, plain, shorten
 from closecall.workflows.data.importing import Preview, refusal
 
@@ -55,7 +55,7 @@ def _first_rows(sample: Rows) -> list[dict[str, Any]]:
             **_text(traces.get(row["trace_id"], {}), ("input",)),
             "Classifier": row["classifier"] if several else None,
             "Choice": row["choice"],
-            "Confidence": None if row["confidence"] is None else decimal(row["confidence"]),
+            "Confidence": None if row["confidence"] is None else rounded_down(row["confidence"]),
             "Score": None if row["score"] is None else decimal(row["score"]),
             "Gold": labels.get((row["trace_id"], row["classifier"])),
             "Probabilities": _leading(row["labels"] or [], row["probabilities"] or []),

@@ -5,7 +5,7 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.explain import sentence, unread_turns
 from closecall.model.filters import ResultFilter
-from closecall.model.numbers import MISSING, decimal, dollars, duration
+from closecall.model.numbers import MISSING, decimal, dollars, duration, floor_text, rounded_down
 from closecall.model.results import StoredResult
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.data.traces import get_traces
@@ -102,7 +102,7 @@ def _distribution(version: Version, result: StoredResult) -> None:
 
 def _facts(version: Version, result: StoredResult) -> None:
     facts = {
-        "Confidence": decimal(result.confidence) + (" (low)" if result.low_confidence else ""),
+        "Confidence": rounded_down(result.confidence) + (" (low)" if result.low_confidence else ""),
         "Floor": _floor(version, result),
         "Expected": result.expected,
         "Gold": result.gold,
@@ -124,8 +124,10 @@ def _floor(version: Version, result: StoredResult) -> str | None:
     """The floor that tags the result now, and the one that fixed its outcome if that was another."""
     tagging = version.tagging(recorded=result.min_confidence)
     if tagging is None:
-        return decimal(version.classifier.floor.value if version.classifier.floor else result.min_confidence)
+        return floor_text(
+            version.classifier.floor.value if version.classifier.floor else result.min_confidence
+        )
     if tagging.source == "uncalibrated":
-        return f"{decimal(tagging.floor)} (not calibrated)"
+        return f"{floor_text(tagging.floor)} (not calibrated)"
     changed = result.expected is not None and (result.min_confidence or 0) != tagging.floor
-    return decimal(tagging.floor) + (f" (then {decimal(result.min_confidence or 0)})" if changed else "")
+    return decimal(tagging.floor) + (f" (then {floor_text(result.min_confidence or 0)})" if changed else "")

@@ -7,7 +7,7 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.explain import unread_turns
-from closecall.model.numbers import decimal
+from closecall.model.numbers import decimal, rounded_down
 from closecall.model.results import StoredResult, sureness_of
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import PAGE_SIZE, Browsed
@@ -70,7 +70,7 @@ def _row(result: StoredResult, colors: dict[str, str]) -> dict[str, Any]:
         "place": {"trace": result.trace_id, "dataset": result.dataset, "trial": result.trial},
         "time": f"{result.timestamp:%Y-%m-%d %H:%M}",
         "color": colors.get(result.choice or ""),
-        "sureness": decimal(sureness_of(result.kind, result)),
+        "sureness": rounded_down(sureness_of(result.kind, result)),
         "score": decimal(result.score),
         "parts": distribution_data(result, colors, 6, result.kind),
         "unread": unread_turns(result),

@@ -58,7 +58,7 @@ function drawAnswer(answer, colors) {
     el("span", "muted", `${answer.classifier}@${answer.version}`),
     el("strong", "", answer.choice ?? verdictWithoutLabel(answer)),
     answer.expected !== null && el("span", "tag", `expected: ${answer.expected}`),
-    answer.confidence !== null && el("span", "sureness muted", `confidence ${answer.confidence.toFixed(2)}`),
+    answer.confidence !== null && el("span", "sureness muted", `confidence ${roundedDown(answer.confidence)}`),
   )
   const words = answer.error ?? answer.reason
   const unread = [

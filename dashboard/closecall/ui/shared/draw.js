@@ -12,6 +12,11 @@ function percent(p) {
   return p < 1 && p >= 0.995 ? ">99%" : `${Math.round(p * 100)}%`;
 }
 
+// As numbers.rounded_down.
+function roundedDown(confidence) {
+  return (Math.floor((confidence + 1e-9) * 100) / 100).toFixed(2);
+}
+
 function swatch(color) {
   const node = el("span", "swatch");
   node.style.background = color;

@@ -1,5 +1,6 @@
 """Uploading on the Data page, in a real browser."""
 
+import pandas as pd
 from playwright.sync_api import expect
 
 from support.serving import settle, visit
@@ -41,6 +42,28 @@ def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
     labels = {"name": "gold.csv", "mimeType": "text/csv", "buffer": b"id,gold\na,\n"}
     page.locator("input[type=file]").first.set_input_files(labels)
     expect(page.get_by_text("Its columns are: id, gold (empty).")).to_be_visible()
+
+
+def test_each_file_has_its_mapping_and_each_remedy_is_at_hand(page, serve, closecall, tmp_path):
+    with pd.ExcelWriter(tmp_path / "desk.xlsx") as book:
+        pd.DataFrame({"id": ["old"], "pred": ["x"]}).to_excel(book, sheet_name="April", index=False)
+        rows = {"id": ["a"], "date": ["01/02/2026"], "bags_score": [0.8], "seats_score": [0.2]}
+        pd.DataFrame(rows).to_excel(book, sheet_name="May", index=False)
+    (tmp_path / "truth.csv").write_text("ref,right\na,seats\n")
+    visit(page, serve(), "/data")
+    page.locator("input[type=file]").first.set_input_files([tmp_path / "desk.xlsx", tmp_path / "truth.csv"])
+    expect(page.get_by_text("truth.csv: No column looks like")).to_be_visible()
+    settle(page)
+    steps = [("Id", "ref"), ("Gold label", "right"), ("Sheet of file 1", "May"), ("Of the file", "desk.xlsx")]
+    for field, column in [*steps, ("Probabilities", "bags_score"), ("Probabilities", "seats_score")]:
+        choose(page, field, column)
+    page.keyboard.press("Escape")
+    page.get_by_text("Day first", exact=True).click()
+    settle(page)
+    page.get_by_test_id("stBaseButton-primary").click()
+    expect(page.get_by_text("1 result and 1 gold label.")).to_be_visible()
+    (result,) = closecall("results", "desk", "--format", "jsonl").rows
+    assert (result["choice"], result["gold"], result["timestamp"][:10]) == ("bags", "seats", "2026-02-01")
 
 
 def test_a_mapping_is_remembered_and_a_replacement_is_counted_and_undone(page, serve, closecall, tmp_path):

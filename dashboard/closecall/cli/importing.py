@@ -87,7 +87,7 @@ def import_(
     from closecall.model.imports import ImportOptions
     from closecall.workflows.data.importing import import_files, refusal
 
-    given = {name: context.params[name] for name in ImportOptions.model_fields}
+    given = {name: context.params[name] for name in ImportOptions.model_fields if name != "per_file"}
     options = ImportOptions.parse(given | {"mapping": _mapping(mapping or [])})
     with progress_bar("Importing") as advance:
         report = import_files(open_store(db), files, options, advance)

@@ -13,6 +13,9 @@ class Findings:
     notes: list[Finding] = field(default_factory=list)
     problems: list[Finding] = field(default_factory=list)
     rejected: int = 0
+    # By option, `sheet` or `rows`: the parts that the file has, and the one that was read.
+    choices: dict[str, list[str]] = field(default_factory=dict)
+    taken: dict[str, str] = field(default_factory=dict)
 
     def note(self, text: str, *remedies: Remedy) -> None:
         if (note := Finding(text, remedies)) not in self.notes:

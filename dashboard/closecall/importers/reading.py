@@ -89,8 +89,10 @@ class Reader:
         is_json = self.file.format in ("JSON", "JSONL")
         mapped = {column.partition(".")[0] for column in self._options.mapping.values() if "." in column}
         is_whole = is_json and len(first) == 1 and not mapped & first[0].keys()
+        if len(paths := nested.lists_in(first[0]) if is_whole else []) > 1:
+            self._findings.choices["rows"] = list(paths)
         rows = nested.unwrapped(first[0]) if is_whole else None
-        if rows and len(paths := nested.lists_in(first[0])) > 1:
+        if rows and len(paths) > 1:
             remedy = Remedy("To read another", option="rows", value="PATH")
             self._findings.note(f"Read one list of {counted(len(rows), 'row')}, of: {listed(paths)}.", remedy)
         return rows

@@ -42,7 +42,8 @@ def sentence(result: Result) -> str:
     if result.outcome == "weak":
         if sureness is None:
             return f"A weak win: {won}, as expected, but it has no {scale} to meet {floor}."
-        return f"A weak win: {won}, as expected, but its {scale} of {float(rounded_down(sureness, 4)):g} is below {floor}."
+        shown = float(rounded_down(sureness, 4))
+        return f"A weak win: {won}, as expected, but its {scale} of {shown:g} is below {floor}."
     if result.min_confidence and sureness is not None:
         return f"A pass: {won}, as expected, and its {scale} of {sureness:.4g} meets {floor}."
     return f"A pass: {won}, as expected."

@@ -42,6 +42,14 @@ FIELDS = {
 }
 
 
+class FileOptions(Model):
+    """The options that may differ between the files of one upload."""
+
+    mapping: dict[str, str] = {}
+    sheet: str | None = None
+    rows: str | None = None
+
+
 class ImportOptions(Model):
     classifier: str | None = None  # Default: a column's value, or the file's name.
     question: str | None = None
@@ -60,6 +68,11 @@ class ImportOptions(Model):
     sheet: str | None = None
     rows: str | None = None  # A dotted path to the list of rows inside a JSON document.
     label_order: list[str] | None = None  # What numbered labels and unnamed probabilities stand for.
+    per_file: list[FileOptions] = []  # In the files' order.
+
+    def for_file(self, position: int) -> Self:
+        own = dict(self.per_file[position]) if position < len(self.per_file) else {}
+        return self.model_copy(update=own | {"per_file": []})
 
     @field_validator("mapping")
     @classmethod

@@ -24,6 +24,8 @@ from closecall.model.sides import side_of
 
 _EXPORT_FIELDS = {"trace_id": "id", "timestamp": "time", "label": "gold"}
 _ESSENTIALS = {"choice": "the answer", "input": "the text", "gold": "the gold label"}
+_PROBABILITY_WORD = "(p|probs?|proba|probability|scores?|conf|confidence)"
+_SAYS_PROBABILITY = re.compile(f"^{_PROBABILITY_WORD}[_. :-]+(?=.)|(?<=.)[_. :-]+{_PROBABILITY_WORD}$", re.I)
 
 _MODELS_OWN = ("jev", "model", "reported", "native", "api", "typesafe", "stated", "self")
 _CONTAINERS = {"result", "response", "answer", "prediction", "output", "usage", "classification", "request"}
@@ -95,7 +97,11 @@ def _several_columns(table: Table, pattern: str) -> dict[str, Place]:
     if pattern in table.columns or not (star or "," in pattern):
         return {}
     if not star:
-        return {label.strip(): _find(table, label.strip()) for label in pattern.split(",")}
+        names = [name.strip() for name in pattern.split(",")]
+        labels = [_SAYS_PROBABILITY.sub("", name, 1) for name in names]
+        if len(set(labels) - set(names)) < len(names):  # Unless each has such a word, it is part of a label.
+            labels = names
+        return {label: _find(table, name) for label, name in zip(labels, names, strict=True)}
     matches = (re.fullmatch(f"{re.escape(start)}(.+){re.escape(end)}", name) for name in table.columns)
     return {match[1]: (match[0],) for match in matches if match}
 
@@ -193,22 +199,16 @@ def _check_usable(table: Table, layout: Layout, options: ImportOptions) -> None:
         raise NotRecognisedError(
             f"No column looks like text, an answer or a gold label. Its columns are: {_listed(table)}.",
             *(map_remedy(f"For {what}", field) for field, what in _ESSENTIALS.items()),
-            columns=table.columns,
         )
     if not layout.has("id"):
         raise NotRecognisedError(
             f"It has gold labels, but no id or text to join them on. Its columns are: {_listed(table)}.",
             map_remedy("To name the id", "id"),
-            columns=table.columns,
         )
 
 
 class NotRecognisedError(InputError):
     """The file was read, but a person must say what its columns mean."""
-
-    def __init__(self, message: str, *remedies: Remedy, columns: list[str] | None = None) -> None:
-        super().__init__(message, *remedies)
-        self.columns = columns or []
 
 
 @dataclass

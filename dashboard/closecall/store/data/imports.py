@@ -34,8 +34,9 @@ def find_import(sql: Sql, import_id: int) -> PastImport:
 
 @reads
 def imports_with_columns(sql: Sql, columns: list[str]) -> list[PastImport]:
-    """The latest that still stand and whose first file had these columns, in any order."""
-    same = "list_sort((account -> '$.files[0].columns')::TEXT[]) = list_sort($columns::TEXT[])"
+    """The latest that still stand and had a file with these columns, in any order."""
+    each = "list_transform(json_extract(account, '$.files[*].columns'), lambda own: list_sort(own::TEXT[]))"
+    same = f"list_contains({each}, list_sort($columns::TEXT[]))"
     return _imports(sql, f"undone_at IS NULL AND {same} ORDER BY id DESC LIMIT 100", columns=columns)
 
 

@@ -4,7 +4,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, islice
 from operator import attrgetter
@@ -87,12 +87,33 @@ class Preview:
     is_partial: bool  # Only the start of a large file was read.
 
 
+@dataclass
+class SeenFile:
+    """What a form can offer for a file, even one that was refused."""
+
+    name: str
+    columns: list[str] = field(default_factory=list)
+    mapping: dict[str, str] = field(default_factory=dict)
+    choices: dict[str, list[str]] = field(default_factory=dict)
+    taken: dict[str, str] = field(default_factory=dict)
+    failed: bool = False
+
+
 def preview_files(
-    store: Store, paths: Iterable[FilePath], options: ImportOptions, wording: Wording
+    store: Store, paths: Iterable[Path], options: ImportOptions, wording: Wording, seen: list[SeenFile]
 ) -> Preview:
-    """A dry run. `NotRecognisedError` carries the columns, for a form to offer."""
+    """A dry run. Every file is added to `seen` before the first error is raised."""
     with _staging(options.model_copy(update={"dry_run": True}), None) as staged:
-        staged.add_files(paths, most_chunks=1)
+        errors = []
+        for position, path in enumerate(paths):
+            try:
+                staged.add_file(path, position, lambda _share: None, most_chunks=1)
+            except InputError as error:
+                error.at(path.name)
+                errors.append(error)
+        seen += staged.seen
+        if errors:
+            raise errors[0]
         return Preview(staged.finish(store, wording), Rows(*staged.samples), staged.is_partial)
 
 
@@ -104,10 +125,16 @@ class Remembered:
 
 def recall(store: Store, name: str, columns: list[str]) -> Remembered | None:
     """The latest import of a file with these columns, and of this name if there is one."""
-    alike = imports_with_columns(store, columns) if columns else []
-    named = [one for one in alike if stem_of(one.files[0].name) == stem_of(name)]
-    for earlier in named or alike:
-        return Remembered(earlier, ImportOptions(**earlier.options.model_dump(exclude=_ASKED_EACH_TIME)))
+    alike = [
+        (earlier, at)
+        for earlier in (imports_with_columns(store, columns) if columns else [])
+        for at, file in enumerate(earlier.files)
+        if sorted(file.columns) == sorted(columns)
+    ]
+    named = [(earlier, at) for earlier, at in alike if stem_of(earlier.files[at].name) == stem_of(name)]
+    for earlier, at in named or alike:
+        options = earlier.options.for_file(at).model_dump(exclude=_ASKED_EACH_TIME)
+        return Remembered(earlier, ImportOptions(**options))
     return None
 
 
@@ -147,6 +174,7 @@ class _Staged:
     def __init__(self, spools: list[Spool], options: ImportOptions, progress: Progress) -> None:
         self.options = options
         self.is_partial = False
+        self.seen: list[SeenFile] = []
         self.samples = [spool.schema.empty_table() for spool in spools]
         self._spools, self._progress = spools, progress
         self._files: list[ImportedFile] = []
@@ -156,13 +184,13 @@ class _Staged:
         self._rejected = 0
         self._numberings: dict[str, dict[str, str]] = {}
 
-    def add_files(self, paths: Iterable[FilePath], most_chunks: int | None = None) -> None:
+    def add_files(self, paths: Iterable[FilePath]) -> None:
         listed: list[tuple[Path, bool]] = []
         for path in (Path(path).expanduser() for path in paths):
             listed += [(file, True) for file in files_in(path)] if path.is_dir() else [(path, False)]
         for position, (path, in_folder) in enumerate(listed):
             try:
-                self._add_file(path, partial(self._tell_read, position, len(listed)), most_chunks)
+                self.add_file(path, position, partial(self._tell_read, position, len(listed)))
             except InputError as error:
                 if not (in_folder and isinstance(error, NotRecognisedError)):
                     error.at(path.name)
@@ -175,11 +203,15 @@ class _Staged:
     def _tell_read(self, files_done: int, files: int, share: float) -> None:
         self._progress(round(100 * (files_done + min(share, 1)) / files), 100)
 
-    def _add_file(self, path: Path, tell: Callable[[float], None], most_chunks: int | None) -> None:
-        findings = Findings()
+    def add_file(
+        self, path: Path, place: int, tell: Callable[[float], None], most_chunks: int | None = None
+    ) -> None:
+        findings, options = Findings(), self.options.for_file(place)
+        seen = SeenFile(path.name, choices=findings.choices, taken=findings.taken, failed=True)
+        self.seen.append(seen)
         with open_bytes(path) as stream:
             size = max(os.fstat(stream.fileno()).st_size, 1)
-            container, chunks = read_source(stream, self.options, findings)
+            container, chunks = read_source(stream, options, findings)
 
             def watched() -> Iterator[Chunk]:
                 yield from islice(chunks, 1)
@@ -190,7 +222,12 @@ class _Staged:
                     tell(0.5 * stream.tell() / size)
                     yield chunk
 
-            self.add(Reader(path.name, container, watched(), self.options, findings), findings, tell)
+            reader = Reader(path.name, container, watched(), options, findings)
+            try:
+                self.add(reader, findings, tell)
+            finally:
+                seen.columns, seen.mapping = reader.file.columns, reader.file.mapping
+        seen.failed = False
 
     def add(self, reader: Reader, findings: Findings, tell: Callable[[float], None] | None = None) -> None:
         start = end = self._ends[-1]

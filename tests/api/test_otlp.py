@@ -180,7 +180,7 @@ def test_a_request_with_too_much_to_build_is_refused_unbuilt(api, store, monkeyp
     def status(body, media_type="application/json"):
         headers = {"Content-Type": media_type, "Content-Encoding": "gzip"}
         reply = api.post("/v1/traces", content=gzip.compress(body, 1), headers=headers)
-        assert reply.status_code != 413 or "Send fewer spans" in reply.json()["message"]
+        assert reply.status_code != 413 or b"Send fewer spans" in reply.content
         return reply.status_code
 
     def of_spans(spans, **batch):

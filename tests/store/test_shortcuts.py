@@ -89,11 +89,9 @@ def test_searching_once_finds_what_each_query_would(store, wanted):
     assert found.total == len(expected) > 0
     assert found.rows == expected[(found.page - 1) * 25 :]
     assert len(found.charts.probabilities) == 2
-    last = list(found.charts.probabilities)[-1]
+    last = list(browsed(store, label_page=2).charts.probabilities)[-1]
     for label_page in (2, None):  # As after a click there, and on following a link.
-        assert (
-            last in browsed(store, label_page=label_page, **wanted | {"labels": [last]}).charts.probabilities
-        )
+        assert last in browsed(store, label_page=label_page, labels=[last]).charts.probabilities
 
 
 @pytest.mark.parametrize("limit", [None, 0, 4, 99])

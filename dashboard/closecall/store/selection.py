@@ -8,8 +8,8 @@ from closecall.model.catalog import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter, metadata_pointer
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
-from closecall.model.scopes import Graded
 from closecall.model.numbers import FLOOR_SLACK
+from closecall.model.scopes import Graded
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.samples.order import Values, answers, exact, placed

@@ -9,6 +9,7 @@ from closecall.model.grading import (
     ResultCounts,
     ResultTally,
 )
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.sql import Sql, reads
@@ -66,7 +67,7 @@ def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds,
 def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through: float) -> Kept:
     """At any floor, on the grid or not. Labels are read up to the place `through`."""
     units = Units(sql, subject, bounds)
-    keeps = f"sureness >= {exact(floor)} - 1e-9"
+    keeps = f"sureness >= {exact(floor)} - {FLOOR_SLACK}"
     ((labelled, wrong),) = sql.rows(
         f"SELECT count(*), count(*) FILTER (choice <> gold) {_graded(units, through)} AND {keeps}",
         **units.values,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.floors import OnLabelled
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.samples import StoredSample
 from closecall.model.scopes import Bounds, Draw, Subject
 from closecall.store.data.traces import key_list
@@ -211,7 +212,7 @@ def period_labels(sql: Sql, subject: Subject, samples: list[StoredSample], floor
     parts = [
         f"""
         SELECT {sample.id:d} AS sample, trace, trace_time AS time,
-               coalesce(sureness >= {exact(floor)} - 1e-9, false) AS kept,
+               coalesce(sureness >= {exact(floor)} - {FLOOR_SLACK}, false) AS kept,
                coalesce(choice <> gold, false) AS wrong, gold IS NULL AS hole
         FROM ({placed("SELECT * EXCLUDE (place) FROM given", sample.bounds)}) r
         WHERE {inside(sample.bounds, subject.version, units.values)}

@@ -17,7 +17,7 @@ from closecall.workflows.data.importing import Preview, Remembered, SeenFile, pr
 
 DATE_ORDERS = {"Detect": None, "Day first": True, "Month first": False}
 _TYPED = ("classifier", "question", "dataset")
-_PICKED = ("kind", "skip_bad", "replace", "not_random", "expected_as_gold")
+_PICKED = ("kind", "skip_bad", "replace", "random", "not_random", "expected_as_gold")
 
 
 class Draft:

@@ -58,6 +58,8 @@ def test_a_neens_classifier_is_created_run_and_skips_what_fits_no_label(http, pr
         (None, "skipped", None),
     ]
     assert "questions" in provider.requests[-1]  # `typesafe/` picked the decisions engine.
+    bills = http.get("/api/spending", params={"since": "1h"}).json()
+    assert [bill["calls"] for bill in bills if bill["purpose"] == "run"] == [2]
     again = http.post("/api/judges", json=judge())
     assert (again.status_code, "already taken" in again.json()["error"]["message"]) == (422, True)
 

@@ -100,3 +100,9 @@ def test_unsaved_work_outlives_suggest_and_other_peoples_saves(serve, page, proj
     press(page, "Save")
     wait_for(lambda: find_classifier(project_store, "desk").definition.prompt == "My prompt?")
     assert find_classifier(project_store, "desk").name == "Theirs"
+
+    press(page, "All classifiers", role="link")
+    press(page, "Load a file")
+    file = {"name": "desk.json", "mimeType": "application/json", "buffer": DESK.model_dump_json().encode()}
+    page.locator("input[type=file]").set_input_files(file)
+    expect(page.get_by_text("- prompt: My prompt?")).to_be_visible()

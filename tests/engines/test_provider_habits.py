@@ -5,6 +5,7 @@ import pytest
 from closecall.model.connections import AccessError
 from support.engine_helpers import DESK, RUDE, ask, changed, conversation
 
+PAID = {"input_price": 1}
 FILLER = "Let me look into that for you, it will only take a moment. " * 20
 
 
@@ -14,8 +15,8 @@ def chat(provider, definition=DESK, **settings):
 
 @pytest.mark.parametrize(
     ("context", "turns", "settings"),
-    [(4096, 60, {}), (4096, 15, {}), (3000, 30, {}), (5000, 18, {"input_price": 0})],
-    ids=["far over", "just over", "an odd context", "just over an odd context, where asking is free"],
+    [(4096, 60, PAID), (4096, 15, PAID), (3000, 30, PAID), (5000, 18, {})],
+    ids=["far over", "just over", "an odd context", "just over an odd context, on this machine"],
 )
 def test_a_chat_server_that_cuts_the_start_is_found_out(provider, context, turns, settings):
     provider.truncates, provider.context_tokens = True, context

@@ -35,7 +35,7 @@ def test_a_dropped_connection_is_retried(provider):
     [
         ("unknown_model", "HTTP 400: Unknown model"),
         ("too_many_options", "HTTP 400: A question has too many options or levels."),
-        ("guardrail", "HTTP 403: Request blocked: a pattern matched"),
+        ("guardrail", "HTTP 403: Request blocked: it holds an access key"),
         ("moderated", "HTTP 403: The input was flagged by moderation"),
         ("not_found", "HTTP 404: Not Found. Check the URL, model and engine of connection fake."),
         ("invalid", "HTTP 422: body.state: Not valid"),

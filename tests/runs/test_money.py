@@ -92,7 +92,8 @@ def test_cancelling_finishes_a_long_trace_that_is_partly_paid_for(store, prepare
     cancel_run(store, run.id)
     wait_for(lambda: find_run(store, run.id).waiting)
     provider.gate.set()
-    assert (ended(store, run).answered, len(provider.charges)) == (1, 3)
+    run = ended(store, run)
+    assert (run.answered, run.resumable, len(provider.charges)) == (1, False, 3)
 
 
 def test_calls_that_time_out_count_against_the_cap(store, prepare, provider):
@@ -105,20 +106,23 @@ def test_calls_that_time_out_count_against_the_cap(store, prepare, provider):
     assert 0 < provider.bill <= run.may_be_billed <= 0.05
 
 
-def test_pausing_live_work_stops_its_pass(store, prepare, add_traces, provider):
+@pytest.mark.parametrize("halt", [live.pause, live.stop])
+def test_pausing_or_ending_live_work_stops_its_pass(store, prepare, add_traces, provider, halt):
     prepare(store, traces=0, requests_per_minute=600)
     live.deploy(store, "desk", LiveSettings())
     add_traces(store, range(80))
     working = threading.Thread(target=live.classify_new_traces, args=[store])
     working.start()
     wait_for(lambda: provider.charges)
-    live.pause(store, "desk")
-    paused_at = time.monotonic()
+    halt(store, "desk")
+    halted_at = time.monotonic()
     working.join()
-    deployment = find_deployment(store, "desk")
-    assert not sent_since(provider, paused_at + 1.2)
-    assert deployment.scored_today == len(provider.charges) < 80
-    assert (deployment.problem, deployment.spent_today) == (None, pytest.approx(provider.bill))
+    assert not sent_since(provider, halted_at + 1.2)
+    assert stored(store) == len(provider.charges) < 80
+    if halt is live.pause:
+        shown = find_deployment(store, "desk")
+        assert (shown.state, shown.scored_today) == ("paused", stored(store))
+        assert shown.spent_today == pytest.approx(provider.bill)
 
 
 def test_deleted_traces_are_not_sent_or_counted(store, prepare, add_traces, provider):
@@ -236,6 +240,7 @@ def test_tests_and_suites_are_in_the_ledger_too(store, prepare, db, closecall):
     assert package.open(db).check(package.Suite(name="desks", cases=[case]))
     bills = closecall("spending", "--since", "1h", "--json").json
     assert [(bill["purpose"], bill["calls"]) for bill in bills] == [("suite", 1), ("test", 3)]
+    assert [bill.model_dump() for bill in package.open(db).spending(since="1h")] == bills
     assert not list(db.parent.glob("*.calls-*"))
 
 
@@ -246,5 +251,13 @@ def test_asking_about_given_traces_stays_within_them_when_resumed(store, prepare
     run = answer_traces(store, "desk", keys, max_cost=1)
     assert (run.answered, run.errors, run.versions) == (3, 1, ["desk@1"])
     assert execute_run(store, plan_resume(store, run.id)).answered == 1
-    assert answer_traces(store, "desk@1", keys).calls == 0
+    assert answer_traces(store, "desk@1", keys).calls == answer_traces(store, "desk", []).calls == 0
     assert stored(store) == 4
+
+
+def test_asking_about_given_traces_stops_at_its_cap(store, prepare, provider):
+    prepare(store, input_price=30)
+    provider.prices = (30, 0)
+    run = answer_traces(store, "desk@1", trace_keys(store, TraceFilter()), max_cost=0.05)
+    assert (run.status, run.answered) == ("capped", stored(store))
+    assert 0 < provider.bill <= 0.05

@@ -6,7 +6,7 @@ import pytest
 
 from closecall.model.connections import Connection
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.results import Answer, outcome_of, score_of
 from closecall.model.runs import LiveSettings, RunRequest
 from closecall.store.classifiers.catalog import list_versions
@@ -15,7 +15,7 @@ from closecall.store.results.stored import list_results
 from closecall.store.runs.deployments import find_deployment
 from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.compare.comparing import compare
-from closecall.workflows.runs.asking import try_connection
+from closecall.workflows.runs.asking import try_connection, try_definition
 from closecall.workflows.runs.backfills import execute_run, plan_run
 from closecall.workflows.runs.connections import changed_connection, find_connection
 from closecall.workflows.runs.live import classify_new_traces, deploy
@@ -181,3 +181,10 @@ def test_changing_what_is_expected_regrades_at_no_cost(store, prepare, provider,
             )
             assert result.score == pytest.approx(score_of(now, answer, now.expect))
     assert len(provider.requests) == asked
+
+
+def test_bad_input_names_its_own_cause(store, prepare, closecall):
+    prepare(store, traces=1)
+    with pytest.raises(InputError, match="No trace with text matches"):
+        try_definition(store, DESK, wanted=TraceFilter(search="nowhere"))
+    assert "would score no trace" in closecall("live", "deploy", "desk", "--sample-rate", 0, code=2).err

@@ -7,7 +7,7 @@ from support.engine_helpers import DESK
 from support.serving import settle, visit, wait_for
 
 
-def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider, serve, page):
+def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider, serve, page, closecall):
     add_traces(project_store, range(6))
     save_definition(project_store, DESK)
     server = serve()
@@ -34,6 +34,12 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
 
     provider.fail("hang", times=None)
     visit(page, server, "/classifiers?classifier=desk&tab=run")
+    page.get_by_role("textbox", name="Containing").fill("Done")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**run_search=Done*")
+    page.reload()
+    expect(page.get_by_role("textbox", name="Containing")).to_have_value("Done")
+    settle(page)
     click("Start run")
     expect(page.get_by_text("These traces are being answered")).to_be_visible()
     click("Cancel")
@@ -56,6 +62,7 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     add_traces(project_store, [6])
     wait_for(lambda: count_results(project_store, ResultFilter(outcomes=["classified"])) == 7)
     expect(page.get_by_text("Today: 1 trace")).to_be_visible()
+    assert closecall("live", "--json").json[0]["state"] == "live"  # Through the server.
     assert provider.key not in page.content() + server.log
 
     visit(page, server, "/settings")

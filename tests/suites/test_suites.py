@@ -14,17 +14,19 @@ from closecall.model.suites import Case, Suite, Task
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.results.stored import list_results
 from closecall.workflows.suites import check
+from support.bills import assert_bills_agree
 from support.fake_provider import FakeProvider
 
 DESK = {"name": "desk", "prompt": "Which desk?", "options": ["seating", "baggage"], "expect": "baggage"}
 
 
 @pytest.fixture
-def provider(monkeypatch):
+def provider(monkeypatch, project_store):
     with FakeProvider() as fake:
         for name, value in fake.env.items():
             monkeypatch.setenv(name, value)
         yield fake
+    assert_bills_agree(project_store, fake)
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ HTTP_FAULTS = {
             }
         },
     ),
-    "guardrail": _routed(403, "Request blocked: a pattern matched"),
+    "guardrail": _routed(403, "Request blocked: it holds an access key"),
     "no_credit": _routed(402, "Insufficient credits"),
     "no_quota": (429, {"error": {"message": "You exceeded your quota", "code": "insufficient_quota"}}),
     "denied": _routed(403, "This key may not use the model"),

@@ -6,8 +6,10 @@ from fastapi import APIRouter, Path, Query
 
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
+from closecall.model.calls import Spending
 from closecall.model.runs import Run, RunRequest
 from closecall.workflows.runs import backfills
+from closecall.workflows.runs.asking import spending
 
 router = APIRouter(route_class=JsonRoute, tags=["runs"])
 
@@ -37,3 +39,9 @@ def get_run(run_id: RunId, store: CurrentStore) -> Run:
 def cancel_run(run_id: RunId, store: CurrentStore) -> Run:
     """Calls under way finish and are kept, unless it is cancelled a second time."""
     return backfills.cancel_run(store, run_id)
+
+
+@router.get("/api/spending")
+def get_spending(store: CurrentStore, since: str | None = None) -> list[Spending]:
+    """The calls that went through each connection, and what they cost."""
+    return spending(store, since or None)

@@ -129,11 +129,10 @@ def try_out(
 @commands.command()
 def spending(since: Since = None, as_json: AsJson = False, db: Db = None) -> None:
     """Show the calls that went through each connection, and what they cost."""
-    from closecall.model.times import parse_moment
     from closecall.reports.runs import describe_cost
     from closecall.workflows.runs.asking import spending
 
-    found = spending(open_store(db), None if since is None else parse_moment(since))
+    found = spending(open_store(db), since)
     if as_json:
         show_json(found)
     elif not found:

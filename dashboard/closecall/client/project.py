@@ -12,6 +12,7 @@ import pandas as pd
 from closecall.client.errors import as_python, worded_for_python
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
+from closecall.model.calls import Spending
 from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
 from closecall.model.definitions import Kind
@@ -53,6 +54,7 @@ from closecall.workflows.links.pulling import pull
 from closecall.workflows.links.pushing import push
 from closecall.workflows.links.saved import list_links, save_link
 from closecall.workflows.review.dealing import save_review
+from closecall.workflows.runs.asking import spending
 from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
 from closecall.workflows.runs.connections import connect
 from closecall.workflows.samples.sheets import next_to_label
@@ -376,6 +378,9 @@ class Project:
         traces = _fill(TraceFilter, locals())
         request = _fill(RunRequest, locals(), classifiers=keys, traces=traces)
         return execute_run(self._store, plan_run(self._store, request))
+
+    def spending(self, *, since: Moment = None) -> list[Spending]:
+        return spending(self._store, since)
 
     def check(
         self,

@@ -14,6 +14,7 @@ from closecall.engines.prices import Tokens
 from closecall.engines.remote import RemoteEngine, Reply, tokens_in, undeclared
 from closecall.engines.transport import Transport
 from closecall.engines.truncation import PADDING, TruncationWatch
+from closecall.model.connections import Connection
 from closecall.model.definitions import Definition
 from closecall.model.results import Answer
 
@@ -21,6 +22,7 @@ _LABEL_TOKENS = 20
 _REASON_TOKENS = 200
 _DRAFT_TOKENS = 600
 _TEMPLATE_TOKENS = 40
+_OLLAMA_PORT = 11434
 
 
 class ChatEngine(RemoteEngine):
@@ -28,7 +30,7 @@ class ChatEngine(RemoteEngine):
         super().__init__(transport)
         connection = transport.route.connection
         self._parameters = Parameters(given=frozenset(connection.extra))
-        self._watch = TruncationWatch(is_free=connection.input_price == 0)
+        self._watch = TruncationWatch(is_free=_looks_free(connection))
 
     def batches(self, definitions: Sequence[Definition]) -> list[list[int]]:
         # In a shared reply, each label would sway the probabilities of the next.
@@ -85,6 +87,13 @@ class ChatEngine(RemoteEngine):
                     raise
                 if self._parameters is parameters:  # Or another thread has learned this already.
                     self._parameters = simpler
+
+
+def _looks_free(connection: Connection) -> bool:
+    """People seldom give a price for a server of their own."""
+    if connection.input_price is not None:
+        return connection.input_price == 0
+    return connection.on_this_machine or f":{_OLLAMA_PORT}" in connection.url
 
 
 def _codes(definition: Definition) -> dict[str, str]:

@@ -26,7 +26,7 @@ _IN_FLIGHT_BUDGET = re.compile(r"in_flight_budget")
 # A 403 may be about the key, about one parameter, or about this one trace.
 _ABOUT_ACCESS = re.compile(r"\bkey\b|auth|permission|credential|access|region|country", re.IGNORECASE)
 _ABOUT_THE_TRACE = re.compile(
-    r"moderation|flagged|guardrail|content (filter|policy)|injection", re.IGNORECASE
+    r"request blocked|moderation|flagged|guardrail|content (filter|policy)|injection", re.IGNORECASE
 )
 _BAD_GEMINI_KEY = re.compile(r"API_KEY_INVALID|API key not valid")
 _LONGEST_WAIT_SECONDS = 7 * 86_400

@@ -42,9 +42,8 @@ class Pending(Model):
 class RunPlan(Model):
     request: RunRequest
     versions: list[Version]
-    superseded: list[
-        int
-    ] = []  # The ids of those that another model answered. Starting publishes their heirs.
+    # The ids of those that another model answered. Starting publishes their heirs.
+    superseded: list[int] = []
     chosen: list[int] | None = None  # The traces' keys, if they were given and not filtered.
     pending: Pending
     estimate: Estimate
@@ -78,7 +77,7 @@ class Run(Bill):
 
     @property
     def resumable(self) -> bool:
-        return self.status in ("cancelled", "interrupted", "failed")
+        return self.status in ("cancelled", "interrupted", "failed") and self.answered < self.total
 
     def covers(self, request: RunRequest, versions: list[str]) -> bool:
         """Whether it set out to answer all that this request asks of these versions."""

@@ -92,7 +92,7 @@ class Forwarder:
                 if isinstance(value, Spool):
                     files[name] = stack.enter_context(value.finish().open("rb"))
                 else:
-                    plain[name] = adapters(operation)[name].dump_python(value, mode="json")
+                    plain[name] = adapters(operation)[name].dump_python(value, mode="json", round_trip=True)
             files["_arguments"] = ("arguments.json", json.dumps(plain).encode())
             try:
                 return self._client.post(url, files=files)
@@ -122,7 +122,9 @@ def answer(
             for index in range(reader.num_record_batches):
                 spool.append(pa.table(reader.get_batch(index)))
             arguments[key] = spool
-        return types["return"].dump_json(database.execute(operation, arguments, cancellation))
+        return types["return"].dump_json(
+            database.execute(operation, arguments, cancellation), round_trip=True
+        )
 
 
 def encoded(error: ClosecallError) -> tuple[str, bytes]:

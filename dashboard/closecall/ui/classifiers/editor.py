@@ -46,7 +46,7 @@ def edit(classifier: Classifier, versions: list[Version]) -> None:
         fields = listed(sorted(field.replace("_", " ") for field in sitting.clashes))
         st.warning(
             f"Someone else saved this classifier while you were editing, and you both changed: {plain(fields)}. "
-            "The form keeps yours. Save to replace theirs, or discard your changes. They changed:",
+            "The form keeps yours. Save to replace theirs, or discard your changes. Theirs are below.",
             icon=":material/call_merge:",
         )
     elif sitting.theirs:

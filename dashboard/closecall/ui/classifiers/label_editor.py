@@ -52,7 +52,8 @@ def _table(uses: list[LabelUse], modes: dict[str, FailureMode]) -> None:
         "Formerly": [", ".join(use.former_names) for use in uses],
     }
     # Not a data frame, which cuts a long definition off and pushes the counts out of sight.
-    with st.container(height="content" if len(uses) <= _ROWS_IN_VIEW else 560, border=False):
+    scrolls = len(uses) > _ROWS_IN_VIEW
+    with st.container(height=560 if scrolls else "content", border=scrolls):
         st.table(
             {title: list(map(plain, cells)) for title, cells in columns.items() if any(cells)}
             | {"Results": [f"{use.results:,}" for use in uses], "Gold": [f"{use.gold:,}" for use in uses]},

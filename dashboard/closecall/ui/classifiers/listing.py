@@ -71,7 +71,7 @@ def _upload() -> None:
         saved_now = {classifier.key: classifier.definition for classifier in list_classifiers(store())}
         for one in definitions:
             if (before := saved_now.get(one.key)) is None:
-                st.text(f"{one.key}: {shorten(one.prompt, 70)}")
+                st.markdown(f"{code(one.key)} is new: {plain(shorten(one.prompt, 70))}")
             elif diff := diff_saved(before, one):
                 outcome = " and publishes a new version" if diff_definitions(before, one) else ""
                 st.markdown(f"{code(one.key)} exists. Saving changes it{outcome}:")

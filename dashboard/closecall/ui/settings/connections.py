@@ -8,7 +8,6 @@ from closecall.model.calls import Purpose, Spending
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
 from closecall.model.numbers import counted
-from closecall.model.times import parse_moment
 from closecall.reports.runs import describe_cost
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
@@ -53,7 +52,7 @@ def show() -> None:
         )
         with empty_state("cable", "No connections yet", advice):
             _add_button(primary=True)
-    bills = spending(store(), parse_moment("30d"))
+    bills = spending(store(), "30d")
     for connection in connections:
         with st.container(border=True), showing_errors():
             _row(connection, [bill for bill in bills if bill.connection == connection.name])

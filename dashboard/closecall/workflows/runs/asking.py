@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime
+from datetime import date
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from closecall.engines.chat import ChatEngine
@@ -271,11 +271,11 @@ def ask_for_json(
             return ChatEngine(transport).ask_for_json(instructions, text, schema, tab)
 
 
-def spending(store: Store, since: datetime | None = None) -> list[Spending]:
+def spending(store: Store, since: str | date | None = None) -> list[Spending]:
     """What was sent through each connection, and what for."""
     with store.hold():
         recover_calls(store)
-        return spending_since(store, since)
+        return spending_since(store, TraceFilter.parse({"since": since}).since)
 
 
 def _open_ledger(

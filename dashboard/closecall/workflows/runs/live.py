@@ -115,10 +115,8 @@ def _classify(store: Store, keys: tuple[str, ...], traces: list[int]) -> None:
     problem: str | None
     try:
         run = _run(store, deployments, traces)
-        if run and run.status in (
-            "finished",
-            "cancelled",
-        ):  # The next pass takes up those that were not paused.
+        # After a pause, the next pass takes up the others.
+        if run and run.status in ("finished", "cancelled"):
             return
         capped, problem = run is None or run.status == "capped", run.message if run else None
     except ClosecallError as error:

@@ -50,7 +50,7 @@ def measure_busy(workspace: Workspace) -> Iterator[Figure]:
     file = workspace.results_file(workspace.scaled(MILLION), "jsonl")
     project = workspace.copy("1M")
     rate_limit.define_classifiers(project)
-    traces = max(round(rate_limit.LIMIT * workspace.scale), 20)
+    traces = max(round(60 * rate_limit.REQUESTS_PER_SECOND * workspace.scale), 20)
     commands = {
         "an import of 1M": ["import", str(file), "--classifier", "late"],
         "a run": ["run", *rate_limit.KEYS, "--limit", str(traces), "--yes"],

@@ -226,7 +226,17 @@ def test_python_and_http_mirror_the_commands(tool, store, db):
     assert [one["name"] for one in http.get("/api/links").json()] == ["prod", "py"]
 
 
-@one_tool
+def test_annotations_are_not_taken_for_a_random_draw(tool, pull, closecall):
+    tool.page_size = 100
+    for number in range(1, 41):
+        tool.add_trace(number, ago(hours=1), call=False)
+        tool.add_score(number, "desk", "bags")
+        tool.add_score(number, "desk", "bags", person="kim")
+    assert pull() == (40, 40, 40)
+    report = closecall("report", "desk", "--json").json
+    assert (report["accuracy"], report["on_labelled"]) == (None, {"labelled": 40, "right": 40})
+
+
 def test_a_pull_is_an_import_that_can_be_undone(tool, closecall, db):
     tool.add_trace(1, ago(hours=1))
     tool.add_score(1, "desk", "bags")
@@ -234,4 +244,6 @@ def test_a_pull_is_an_import_that_can_be_undone(tool, closecall, db):
     first, second = (closecall("pull", "prod", "--json").json["import_id"] for _ in range(2))
     assert second is None and "Pull from prod" in closecall("imports").out
     closecall("imports", "undo", first, "--yes")
-    assert traces(db).empty
+    assert traces(db).empty and not closecall("labels", "--format", "jsonl").rows
+    again = closecall("pull", "prod", "--since", "1d", "--json").json
+    assert (again["traces"], again["results"], again["labels"]) == (1, 1, 1)

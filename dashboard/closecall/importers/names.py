@@ -35,6 +35,8 @@ _NAMES = {
     "score": "score y_score",
     "gold": "gold gold_label y_true human_label true_label ground_truth truth actual actual_label"
     " correct_label true_class true_intent gold_intent gold_index gold_idx target",
+    "reviewer": "reviewer annotator labeler labeller rater reviewer_name annotator_name reviewer_id annotator_id"
+    " rater_id labeler_id labeled_by labelled_by annotated_by reviewed_by completed_by",
     "expected": "expected expected_label expect",
     "min_confidence": "min_confidence floor",
     "trial": "trial trial_index repeat repetition rep",

@@ -32,6 +32,7 @@ FIELDS = {
     "options": "The labels, in the order of a list of probabilities",
     "score": "A score from 0 to 1",
     "gold": "The true label",
+    "reviewer": "Who gave the gold label, when a file holds several people's",
     "expected": "The label that a good agent should have earned",
     "min_confidence": "The floor in force when the result was made",
     "trial": "The number of a repeated attempt",

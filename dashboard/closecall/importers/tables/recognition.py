@@ -16,6 +16,7 @@ from closecall.importers.tables.columns import Columns, Conventions, given
 from closecall.importers.tables.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
 from closecall.importers.tables.leftovers import settle_leftovers
 from closecall.importers.tables.probabilities import TRUE_SIDE_NAMES, read_probabilities
+from closecall.importers.tables.reviewers import leave_out_what_is_theirs, settle_reviewer
 from closecall.importers.tables.table import Place, Table, spelled
 from closecall.importers.tables.trace_columns import holds_json
 from closecall.model.errors import InputError, Remedy
@@ -62,6 +63,7 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
     if not layout.has_results:
         kept = {*chosen, "duration_ms", *(["expected"] if options.expected_as_gold else [])}
         layout.places = {k: v for k, v in layout.places.items() if k not in _RESULT_ONLY or k in kept}
+    settle_reviewer(table, layout, "reviewer" in chosen)
     _check_usable(table, layout, options)
     layout.json_text = frozenset(
         f for f in ("input", "output") if layout.has(f) and holds_json(table.sample(layout.places[f]))
@@ -71,6 +73,7 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
         findings.note(f"Ids are text, so {ids[0]} will not join with {ids[0][:-2]} in another file.")
     Checks(table, layout, options, findings).settle()
     settle_leftovers(table, layout, findings)
+    leave_out_what_is_theirs(table, layout, findings)
     return layout
 
 

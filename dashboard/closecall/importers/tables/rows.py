@@ -78,7 +78,9 @@ class RowReader:
             answers.present | given(columns.text("outcome")) if result else np.zeros(len(columns), bool)
         )
         gold = pc.coalesce(answers.gold, answers.expected) if options.expected_as_gold else answers.gold
-        labelled = given(gold) | given(columns.text("reviewer"))  # A review with no label withdraws one.
+        labelled = given(gold)
+        if layout.export:  # A review with no label withdraws one.
+            labelled = labelled | given(columns.text("reviewer"))
 
         if layout.export == "sheet":  # Its text is only for reading, and an empty label is still to come.
             has_text, labelled = np.zeros(len(columns), bool), given(gold)
@@ -164,7 +166,7 @@ class RowReader:
         gold: pa.Array,
     ) -> pa.Array:
         """Rows with the same text are one trace. Without text, only a record's own answers are."""
-        series = joined([*answerer, columns.text("model"), columns.text("trial")])
+        series = joined([*answerer, *map(columns.text, ("model", "trial", "reviewer"))])
         said = joined([text["input"], text["output"]])
         messages = text.get("messages", columns.text("messages"))
         if has_text.all():
@@ -178,6 +180,8 @@ class RowReader:
         if self._layout.export == "results":
             return {"source": pa.repeat("export", len(columns))}
         text = {name: columns.text(name) for name in ("reviewer", "source", "note", "draw")}
+        if not self._layout.export:
+            text["reviewer"] = columns.label("reviewer")
         if self._layout.export == "sheet":
             return text | {"sample": columns.count("sample").cast(pa.int64()), "text": columns.text("input")}
         return text | {

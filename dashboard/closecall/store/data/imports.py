@@ -14,6 +14,7 @@ from closecall.store.loading.journal import ABOUT_TEXT
 from closecall.store.loading.load import attach_waiting_labels
 
 _REPLACED = [f"replaced_{table}" for table in ABOUT_TEXT]
+_LABELS = ("imported_labels", "replaced_imported_labels", "reviews", "replaced_reviews")
 _TOUCHED = "trace IN (FROM touched)"
 # A row is restored only where no other has taken its place.
 _PLACES = {"results": "version, trace, trial", "imported_labels": "trace, question", "reviews": "id"}
@@ -108,8 +109,7 @@ def _remove_rows(sql: Sql, import_id: int) -> Amounts:
     own = f"import_id = {import_id:d}"
     # A label that came without a question was copied, with its time, to each classifier that took it.
     waiting = " UNION ALL ".join(
-        f"SELECT trace, created_at FROM {table} WHERE {own} AND question = ''"
-        for table in ("imported_labels", "replaced_imported_labels")
+        f"SELECT trace, created_at FROM {table} WHERE {own} AND question = ''" for table in _LABELS
     )
     sql.run(f"CREATE TEMP TABLE waiting AS {waiting}")
     labels = sql.value(
@@ -120,10 +120,18 @@ def _remove_rows(sql: Sql, import_id: int) -> Amounts:
         WHERE {own} AND NOT superseded
         """
     )
+    reviews = sql.value(
+        f"""
+        SELECT count(*) FROM reviews given
+        ANTI JOIN (FROM reviews WHERE question = '') original
+            ON given.question <> '' AND given.trace = original.trace AND given.created_at = original.created_at
+        WHERE {own}
+        """
+    )
     deleted = {table: sql.value(f"DELETE FROM {table} WHERE {own}") for table in (*ABOUT_TEXT, *_REPLACED)}
-    for table in ("imported_labels", "replaced_imported_labels"):
+    for table in _LABELS:
         sql.run(f"DELETE FROM {table} WHERE (trace, created_at) IN (SELECT trace, created_at FROM waiting)")
-    return Amounts(results=deleted["results"], labels=labels + deleted["reviews"], reviews=deleted["reviews"])
+    return Amounts(results=deleted["results"], labels=labels + reviews, reviews=reviews)
 
 
 def _reinstate_labels(sql: Sql) -> int:

@@ -17,14 +17,15 @@ def settle_draws(sql: Sql, random: bool | None) -> list[Finding]:
         "SELECT question, bool_or(plain) FROM file_labels GROUP BY ALL ORDER BY ALL"
     ):
         if random is not None:
-            sql.run(
-                f"""
-                UPDATE imported_labels SET picked = $picked
-                WHERE $question IN (question, '') AND picked <> $picked AND trace IN ({_MEMBERS})
-                """,
-                question=question,
-                picked=not random,
-            )
+            for table, imported in {"imported_labels": "true", "reviews": "source = 'import'"}.items():
+                sql.run(
+                    f"""
+                    UPDATE {table} SET picked = $picked
+                    WHERE {imported} AND $question IN (question, '') AND picked <> $picked AND trace IN ({_MEMBERS})
+                    """,
+                    question=question,
+                    picked=not random,
+                )
         if random is False:
             draws.take_back_draws(sql, question, _MEMBERS, question=question)
         elif random:

@@ -88,6 +88,22 @@ def _pairs(sql: Sql, given: str, question: str, numbers: dict[int, str]) -> numb
     return Counter({(numbers[label], chosen): count for label, chosen, count in rows})
 
 
+def differences(sql: Sql) -> list[Finding]:
+    """What became of the traces on which the file's reviewers differ."""
+    differing = """(
+        SELECT trace, question FROM label_lines WHERE reviewer IS NOT NULL GROUP BY ALL
+        HAVING min(label) <> max(label) AND min(lower(reviewer)) <> max(lower(reviewer))
+    )"""
+    if not (count := sql.value(f"SELECT count(*) FROM {differing}")):
+        return []
+    tied = sql.value(f"SELECT count(*) FROM {differing} SEMI JOIN disputes USING (trace, question)")
+    parts = [f"a majority stands on {count - tied:,}"] * (count > tied)
+    parts += [f"{tied:,} {'is a conflict' if tied == 1 else 'are conflicts'} to settle in Review"] * bool(
+        tied
+    )
+    return [Finding(f"Reviewers differ on {counted(count, 'trace')}: {', and '.join(parts)}.")]
+
+
 def lookalikes(sql: Sql, questions: list[str]) -> list[Finding]:
     notes = []
     for question in sorted(questions):
@@ -157,7 +173,7 @@ def unused(sql: Sql, given: str) -> list[Finding]:
     if waiting := sql.value(
         f"""
         SELECT count(DISTINCT trace) FROM {given} SEMI JOIN results USING (trace)
-        ANTI JOIN (FROM imported_labels WHERE question <> '') USING (trace) WHERE question = ''
+        ANTI JOIN (FROM {given} WHERE question <> '') USING (trace) WHERE question = ''
         """
     ):
         summary = f"The gold labels of {counted(waiting, 'trace')} grade nothing"

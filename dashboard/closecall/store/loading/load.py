@@ -33,7 +33,10 @@ from closecall.store.loading.sheets import with_sheets_matched
 
 _EXAMPLES = 50
 _NEW_LABEL_MAP = "CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)"
-_STORED_LABELS = "(FROM imported_labels WHERE NOT superseded)"
+_STORED_LABELS = """(
+    SELECT trace, question, label FROM imported_labels WHERE NOT superseded
+    UNION ALL SELECT trace, question, label FROM reviews WHERE source = 'import' AND label IS NOT NULL
+)"""
 # In a column of gold labels these mean "no label", unless the question has a label of that name.
 _NO_LABEL = "('na', 'n/a', 'null', 'none')"
 # Where a classifier has found that no label fits, `none` says that it was right.
@@ -560,6 +563,7 @@ def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, in
         )
     imported, conflicting = _load_imported(sql, replace)
     added = imported + _load_reviews(sql)
+    notes += gold.differences(sql)
     return added, max(0, sql.value("SELECT count(*) FROM label_lines") + echoes - added - conflicting)
 
 
@@ -620,12 +624,15 @@ def _load_reviews(sql: Sql) -> int:
             FROM kept_reviews reviews LEFT JOIN current_labels ON current_labels.id = label GROUP BY ALL
         )
         SELECT trace, question, label, reviewer, coalesce(source, 'import') AS source, blind, note, sample,
+               picked AND coalesce(source = 'import', true) AS picked,
                coalesce(created_at::TIMESTAMP, $now) AS created_at
-        FROM (SELECT * REPLACE (coalesce(blind, true) AS blind), lower(reviewer) AS who FROM label_lines) label_lines
+        FROM (
+            SELECT * REPLACE (coalesce(blind, true) AS blind), lower(reviewer) AS who FROM label_lines
+            WHERE reviewer IS NOT NULL
+            QUALIFY position = max(position) OVER (PARTITION BY trace, question, who, blind, created_at)
+        ) label_lines
         LEFT JOIN latest USING (trace, question, who, blind)
-        WHERE reviewer IS NOT NULL AND (
-            stored_at IS NULL OR coalesce(label_lines.created_at > stored_at, label IS DISTINCT FROM stored_label)
-        )
+        WHERE stored_at IS NULL OR coalesce(label_lines.created_at > stored_at, label IS DISTINCT FROM stored_label)
         ORDER BY label_lines.created_at, position
         """,
         now=now(),
@@ -649,11 +656,14 @@ def _attach(sql: Sql) -> None:
         f"""
         CREATE OR REPLACE TEMP TABLE attached AS
         WITH waiting AS (
-            SELECT trace, name, picked, created_at
+            SELECT trace, name, picked, created_at, NULL AS reviewer
             FROM imported_labels JOIN labels ON id = label WHERE labels.question = '' AND NOT superseded
+            UNION ALL
+            SELECT trace, name, picked, review.created_at, reviewer
+            FROM (FROM standing_reviews(false) WHERE question = '') review JOIN labels ON labels.id = label
         ),
         spelled AS (
-            SELECT DISTINCT trace, question, kind, picked, waiting.created_at, waiting.name AS written,
+            SELECT DISTINCT trace, question, kind, picked, reviewer, waiting.created_at, waiting.name AS written,
                    if(kind = 'noul', {_side("waiting.name")}, waiting.name) AS name
             FROM waiting JOIN results USING (trace)
             JOIN versions ON versions.id = results.version JOIN classifiers ON key = versions.classifier
@@ -670,9 +680,15 @@ def _attach(sql: Sql) -> None:
             FROM spelled LEFT JOIN labels known USING (question, name)
             WHERE known.id IS NOT NULL OR lower(written) NOT IN {_NO_LABEL}
         )
-        SELECT DISTINCT trace, question, name AS label, picked, created_at
-        FROM (FROM offered QUALIFY is_known OR (kind = 'choice' AND bool_or(is_known) OVER (PARTITION BY question)))
-        ANTI JOIN imported_labels USING (trace, question)
+        SELECT DISTINCT trace, question, name AS label, picked, reviewer, created_at
+        FROM (
+            FROM offered QUALIFY is_known OR (kind = 'choice' AND bool_or(is_known) OVER (PARTITION BY question))
+        ) given
+        ANTI JOIN (
+            SELECT trace, question, NULL AS who, 'infinity'::TIMESTAMP AS until FROM imported_labels
+            UNION ALL SELECT trace, question, lower(reviewer), created_at FROM reviews
+        ) taken ON taken.trace = given.trace AND taken.question = given.question
+            AND who IS NOT DISTINCT FROM lower(reviewer) AND until >= given.created_at
         """
     )
     _map_labels(sql, "attached", in_order="label")
@@ -680,7 +696,14 @@ def _attach(sql: Sql) -> None:
         """
         INSERT INTO imported_labels (trace, question, label, picked, superseded, created_at)
         SELECT trace, question, label_id, picked, false, created_at
-        FROM attached JOIN label_map USING (question, label)
+        FROM attached JOIN label_map USING (question, label) WHERE reviewer IS NULL
+        """
+    )
+    sql.run(
+        """
+        INSERT INTO reviews (trace, question, label, reviewer, source, blind, picked, created_at)
+        SELECT trace, question, label_id, reviewer, 'import', true, picked, created_at
+        FROM attached JOIN label_map USING (question, label) WHERE reviewer IS NOT NULL
         """
     )
 
@@ -704,7 +727,7 @@ def _label_notes(sql: Sql, classifiers: list[str], mapped: list[str], with_label
     given = f"(FROM {_STORED_LABELS} WHERE trace IN (SELECT key FROM trace_keys))"
     if with_labels:
         return notes + gold.never_offered(sql, given) + gold.unused(sql, given)
-    if not classifiers or not sql.value("SELECT count(*) FROM imported_labels"):
+    if not classifiers or not sql.value(f"SELECT count(*) FROM {_STORED_LABELS}"):
         return notes
     # Labels that came first have had their chance only once a classifier's first results are in.
     is_first = sql.value("SELECT (SELECT count(*) FROM results) <= (SELECT count(*) FROM new_results)")

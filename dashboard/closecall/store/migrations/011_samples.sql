@@ -112,6 +112,7 @@ DROP TABLE imported_labels;
 ALTER TABLE given_labels RENAME TO imported_labels;
 
 ALTER TABLE reviews DROP COLUMN representative;
+ALTER TABLE reviews ADD COLUMN picked BOOLEAN DEFAULT false;
 UPDATE reviews SET blind = true WHERE source = 'settled';
 
 DROP VIEW representative_gold;
@@ -138,11 +139,20 @@ ANTI JOIN given later ON later.trace = review.trace AND later.question = review.
     AND (later.created_at, later.id) > (review.created_at, review.id)
 JOIN current_labels today ON today.id = review.label;
 
+-- Among imported reviewers a strict majority stands. A review made here is never outvoted.
 CREATE MACRO reviewed_labels(only_blind) AS TABLE
-SELECT trace, question, min(label) AS label, min(label) = max(label) AS agreed, min(created_at) AS given_at,
-       arg_min(reviewer, created_at) AS reviewer, max(sample) AS sample
-FROM standing_reviews(only_blind)
-GROUP BY ALL;
+WITH by_label AS (
+    SELECT trace, question, label, count(*) FILTER (source = 'import') AS votes, count(*) > votes AS given_here,
+           min(created_at) AS given_at, arg_min(reviewer, created_at) AS reviewer, max(sample) AS sample,
+           bool_and(picked) AS picked
+    FROM standing_reviews(only_blind) GROUP BY trace, question, label
+)
+SELECT trace, question, arg_max(label, votes) AS label,
+       count(*) = 1 OR (2 * max(votes) > sum(votes) AND coalesce(min(votes) FILTER (given_here) = max(votes), true))
+           AS agreed,
+       min(given_at) AS given_at, arg_min(reviewer, given_at) AS reviewer, max(sample) AS sample,
+       bool_and(picked) AS picked
+FROM by_label GROUP BY trace, question;
 
 CREATE VIEW disputes AS
 SELECT trace, question, max(given_at) AS given_at, max(sample) AS sample

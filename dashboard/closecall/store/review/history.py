@@ -78,7 +78,7 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
     rows = sql.records(
         f"""
         WITH given AS (
-            SELECT trace, question, label, reviewer, source, blind, false AS picked, note, created_at, id,
+            SELECT trace, question, label, reviewer, source, blind, picked, note, created_at, id,
                    id IN ({standing}) AS stands
             FROM reviews WHERE {these} AND source != 'undo'
             -- A save and its retry may both get in when they race.

@@ -7,6 +7,7 @@ from closecall.model.catalog import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.samples import Sample
 from closecall.store.review.queues import count_conflicts
+from closecall.ui.review.agreement import show_agreement
 from closecall.ui.review.history import show_history
 from closecall.ui.review.queues import show_conflicts, show_disagreements, show_filtered, show_low_confidence
 from closecall.ui.review.sample import show_sample
@@ -23,6 +24,7 @@ _VIEWS = {
     "disagreements": "Disagreements",
     "filtered": "Filtered",
     "conflicts": "Conflicts",
+    "agreement": "Agreement",
     "history": "History",
 }
 
@@ -52,6 +54,8 @@ def show() -> None:
         show_filtered(controls, version)
     elif view == "conflicts":
         show_conflicts(version, dataset)
+    elif view == "agreement":
+        show_agreement(version.question, dataset)
     elif view == "history":
         show_history(controls, version, dataset)
     else:

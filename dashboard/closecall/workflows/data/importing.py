@@ -47,6 +47,7 @@ _CONFLICT_REMEDIES = (
     _NEW_DATASET,
     Remedy("If they are another classifier's answers", option="classifier", value="KEY"),
     map_remedy("If they are repeated attempts", "trial"),
+    map_remedy("If they are several people's labels", "reviewer"),
 )
 
 

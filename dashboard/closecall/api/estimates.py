@@ -10,6 +10,7 @@ from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
+from closecall.model.rates import Rates
 from closecall.model.scopes import Scope
 from closecall.model.shares import TypedShare
 from closecall.model.times import TypedTime
@@ -32,12 +33,19 @@ class ReportQuery(ScopeQuery):
     classifier: str
     floor: TypedShare | None = None
     sample: int | None = None
+    by: str | None = Field(default=None, description="A metadata field to split it by.")
+
+
+class RatesQuery(ScopeQuery):
+    classifier: str
+    sample: int | None = None
 
 
 class ComparisonQuery(ScopeQuery):
     a: str
     b: str
     sample: int | None = None
+    by: str | None = Field(default=None, description="A metadata field to split it by.")
 
 
 class RecheckQuery(ScopeQuery):
@@ -49,6 +57,11 @@ class CalibrationRequest(Scope):
     classifier: str
     max_error: TypedShare | None = None
     review_budget: TypedShare | None = Field(default=None, description="The share of results to review.")
+    per_label: bool = Field(default=False, description="A floor for each label. They hold together.")
+    label: str | None = Field(
+        default=None, description="With `min_recall`: the label that must not be missed."
+    )
+    min_recall: TypedShare | None = None
     sample: int | None = None
     not_fitted: bool = Field(default=False, description="Record that no label shaped this version's edit.")
     apply: bool = False
@@ -64,7 +77,15 @@ def get_report(query: Annotated[ReportQuery, Query()], store: CurrentStore) -> R
     """Accuracy and calibration figures, and which results they speak for."""
     from closecall.workflows.floors.report import report
 
-    return report(store, query.classifier, query.scope, query.floor, sample=query.sample)
+    return report(store, query.classifier, query.scope, query.floor, sample=query.sample, by=query.by)
+
+
+@router.get("/api/rates")
+def get_rates(query: Annotated[RatesQuery, Query()], store: CurrentStore) -> Rates:
+    """How often each label really happens, corrected for the classifier's mistakes."""
+    from closecall.workflows.rates.estimating import rates
+
+    return rates(store, query.classifier, query.scope, sample=query.sample)
 
 
 @router.get("/api/compare")
@@ -72,7 +93,7 @@ def get_comparison(query: Annotated[ComparisonQuery, Query()], store: CurrentSto
     """Two classifiers or versions, paired by trace."""
     from closecall.workflows.compare.comparing import compare
 
-    return compare(store, query.a, query.b, query.scope, sample=query.sample)
+    return compare(store, query.a, query.b, query.scope, sample=query.sample, by=query.by)
 
 
 @router.post("/api/calibrate")

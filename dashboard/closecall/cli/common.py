@@ -29,6 +29,12 @@ Until = Annotated[str | None, typer.Option(help="Before this time.")]
 Metadata = Annotated[
     list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Only traces with this metadata.")
 ]
+ResolvedModel = Annotated[
+    str | None, typer.Option("--model", help="The resolved model. Default: the one that answered last.")
+]
+SliceField = Annotated[
+    str | None, typer.Option("--by", metavar="FIELD", help="Also split it by this metadata field.")
+]
 SampleId = Annotated[
     int | None, typer.Option("--sample", metavar="ID", help="Use this sample's labels, and its scope.")
 ]

@@ -13,6 +13,7 @@ from closecall.cli.common import (
     NotFitted,
     SampleId,
     Since,
+    SliceField,
     Until,
     open_store,
     read_scope,
@@ -39,6 +40,7 @@ def compare(
     until: Until = None,
     metadata: Metadata = None,
     sample: SampleId = None,
+    by: SliceField = None,
     not_fitted: NotFitted = False,
     map_label: Annotated[
         list[str] | None,
@@ -63,7 +65,7 @@ def compare(
         edit_label_map(store, a, b, map_label or [], clear=clear_label_map)
         say("Saved the label map for this pair." if map_label else "Cleared the label map of this pair.")
     found = compare_classifiers(
-        store, a, b, read_scope(dataset, since, until, metadata), sample=sample, not_fitted=not_fitted
+        store, a, b, read_scope(dataset, since, until, metadata), sample=sample, not_fitted=not_fitted, by=by
     )
     for warning in found.warnings:
         say(f"Warning: {warning}")
@@ -99,6 +101,9 @@ def _print(found: "Comparison") -> None:
         show(f"{noise} {wording.TRIAL_RULE}")
     show("")
     show_table(["", a.name, b.name], wording.side_rows(found))
+    if found.slices:
+        show("")
+        show_table(*wording.slice_table(found))
     if clashes := [cell for cell in found.confusion if cell.a != cell.b][:_TABLE_ROWS]:
         show("\nThe commonest disagreements:")
         rows = [(cell.a or "(skipped)", cell.b or "(skipped)", f"{cell.traces:,}") for cell in clashes]

@@ -12,8 +12,10 @@ from closecall.cli.common import (
     Key,
     Metadata,
     NotFitted,
+    ResolvedModel,
     SampleId,
     Since,
+    SliceField,
     Until,
     open_store,
     read_scope,
@@ -28,10 +30,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-ResolvedModel = Annotated[
-    str | None, typer.Option("--model", help="The resolved model. Default: the one that answered last.")
-]
-
 
 @commands.command()
 def report(
@@ -40,6 +38,7 @@ def report(
         str | None,
         typer.Option(metavar="SHARE", help="Count what this floor keeps. Default: the stored floor."),
     ] = None,
+    by: SliceField = None,
     dataset: DatasetName = None,
     since: Since = None,
     until: Until = None,
@@ -52,7 +51,7 @@ def report(
     """Show accuracy, calibration, and precision and recall for each label."""
     from closecall.workflows.floors.report import report
 
-    found = report(open_store(db), key, read_scope(dataset, since, until, metadata), floor, model, sample)
+    found = report(open_store(db), key, read_scope(dataset, since, until, metadata), floor, model, sample, by)
     if as_json:
         show_json(found)
     else:
@@ -74,6 +73,13 @@ def calibrate(
         str | None,
         typer.Option(metavar="AMOUNT", help="Instead, how much may go to review: 10%, 0.1 or 500/week."),
     ] = None,
+    per_label: Annotated[bool, typer.Option("--per-label", help="A floor for each label.")] = False,
+    label: Annotated[
+        str | None, typer.Option(help="With --min-recall: the label that must not be missed.")
+    ] = None,
+    min_recall: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Instead, a threshold that catches this much of it.")
+    ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Store the floor with its evidence.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")] = None,
     not_fitted: NotFitted = False,
@@ -92,7 +98,7 @@ def calibrate(
     from closecall.workflows.floors.goal import read_goal
 
     store = open_store(db)
-    goal = read_goal(max_error, review_budget)
+    goal = read_goal(max_error, review_budget, per_label, label, min_recall)
     if not_fitted:
         vouch_for_edits(store, key)
     found = recommend(
@@ -113,6 +119,7 @@ def calibrate(
         show_json(calibration)
     else:
         show("\n".join([calibration.summary, "", *calibration.notes]))
+        _show_by_label(calibration.by_label if calibration.floor is not None else {})
     for message in filter(None, [calibration.stale, _next_step(calibration, apply)]):
         say(message)
 
@@ -172,7 +179,19 @@ def floor(
                 f"This takes the place of a proven floor of {before.floor:g}. "
                 f"`closecall calibrate {key} --apply` brings it back."
             )
-    show_json(found) if as_json else show(found.summary)
+    if as_json:
+        show_json(found)
+    else:
+        show(found.summary)
+        _show_by_label(found.by_label)
+
+
+def _show_by_label(floors: dict[str, float | None]) -> None:
+    from closecall.workflows.floors.wording import label_floor
+
+    if floors:
+        show("")
+        show_table(["Label", "Floor"], [(label, label_floor(floor)) for label, floor in floors.items()])
 
 
 def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:
@@ -188,13 +207,15 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:
     if calibration.floor is None and calibration.labels_needed:
         goal = (
             f"--max-error {calibration.max_error:g}"
-            if calibration.max_error
+            if calibration.max_error and not calibration.by_label
             else f"--size {calibration.labels_needed}"
         )
         word = " If no label shaped the edit, add --not-fitted." if calibration.no_floor == "fitted" else ""
         return f"{unchanged}To label until it is proven, run `closecall sample {key} {goal}`.{word}"
     if calibration.floor is None:
         return unchanged.strip()
+    if calibration.by_label:
+        return "Applied." if calibration.applied else "Add --apply to store these floors."
     line = definition_line(calibration.floor)
     return (
         f"Applied. For a definition file: {line}"
@@ -204,7 +225,9 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:
 
 
 def _show_report(found: "Report") -> None:
+    from closecall.model.catalog import floor_name
     from closecall.model.numbers import counted, percent
+    from closecall.workflows.compare.wording import span
     from closecall.workflows.floors import wording
 
     show(wording.scope_of(found.classifier, found.version, found.model, found.dataset))
@@ -217,7 +240,8 @@ def _show_report(found: "Report") -> None:
     show(f"\n{wording.figures_source(found)}")
     if found.floor is not None and found.graded:
         show(
-            f"A floor of {found.floor:g} keeps {found.kept:,} ({percent(found.kept / found.graded)}). "
+            f"A {floor_name(found.floor, found.floor_is_by_label)} keeps {found.kept:,} "
+            f"({percent(found.kept / found.graded)}). "
             f"Wrong: {found.wrong:,} of {found.kept_labelled:,} labelled, "
             f"{wording.rate_with_interval(found.wrong, found.kept_labelled)}."
         )
@@ -225,6 +249,20 @@ def _show_report(found: "Report") -> None:
         show(f"No floor keeps the {counted(found.no_confidence, 'result')} with no confidence.")
     if found.left_out:
         show(f"Left out: {'; '.join(found.left_out)}.")
+    if found.slices:
+        show("")
+        rows = [
+            [
+                one.name,
+                f"{one.results:,}",
+                f"{one.labelled:,}",
+                percent(one.accuracy),
+                span(one.accuracy_interval),
+                "worse" * one.worse,
+            ]
+            for one in found.slices
+        ]
+        show_table(["Slice", "Results", "Labelled", "Accuracy", "95% interval", "Than the rest"], rows)
     if not found.labelled:
         say(f"To fill in these figures, run `closecall sample {found.classifier} --size 200`.")
         return

@@ -22,6 +22,7 @@ from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
 from closecall.model.past_imports import PastImport, Undo
+from closecall.model.rates import Rates
 from closecall.model.review import NewReview
 from closecall.model.runs import Run, RunRequest
 from closecall.model.samples import Sample, SampleRequest, SheetRow
@@ -53,6 +54,7 @@ from closecall.workflows.floors.report import report
 from closecall.workflows.links.pulling import pull
 from closecall.workflows.links.pushing import push
 from closecall.workflows.links.saved import list_links, save_link
+from closecall.workflows.rates.estimating import rates
 from closecall.workflows.review.dealing import save_review
 from closecall.workflows.runs.asking import spending
 from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
@@ -179,13 +181,27 @@ class Project:
         key: str,
         *,
         floor: Share = None,
+        by: str | None = None,
         sample: int | None = None,
         dataset: str | None = None,
         since: Moment = None,
         until: Moment = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Report:
-        return report(self._store, key, _fill(Scope, locals()), floor, sample=sample)
+        return report(self._store, key, _fill(Scope, locals()), floor, sample=sample, by=by)
+
+    def rates(
+        self,
+        key: str,
+        *,
+        sample: int | None = None,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Rates:
+        """How often each label really happens, corrected for the classifier's mistakes."""
+        return rates(self._store, key, _fill(Scope, locals()), sample=sample)
 
     def builtin(
         self,
@@ -207,6 +223,7 @@ class Project:
         a: str,
         b: str,
         *,
+        by: str | None = None,
         sample: int | None = None,
         not_fitted: bool = False,
         dataset: str | None = None,
@@ -214,7 +231,7 @@ class Project:
         until: Moment = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Comparison:
-        return compare(self._store, a, b, _fill(Scope, locals()), sample=sample, not_fitted=not_fitted)
+        return compare(self._store, a, b, _fill(Scope, locals()), sample=sample, not_fitted=not_fitted, by=by)
 
     def calibrate(
         self,
@@ -222,6 +239,9 @@ class Project:
         max_error: Share = None,
         *,
         review_budget: Share = None,
+        per_label: bool = False,
+        label: str | None = None,
+        min_recall: Share = None,
         apply: bool = False,
         sample: int | None = None,
         not_fitted: bool = False,
@@ -232,7 +252,17 @@ class Project:
     ) -> Calibration:
         scope = _fill(Scope, locals())
         return calibrate(
-            self._store, key, max_error, review_budget, scope, apply, sample=sample, not_fitted=not_fitted
+            self._store,
+            key,
+            max_error,
+            review_budget,
+            scope,
+            apply,
+            sample=sample,
+            not_fitted=not_fitted,
+            per_label=per_label,
+            label=label,
+            min_recall=min_recall,
         )
 
     def recheck(

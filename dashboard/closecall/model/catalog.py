@@ -1,5 +1,6 @@
 """Stored classifiers, their versions and their floors."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 from closecall.model.base import Model, UtcTime
@@ -10,23 +11,42 @@ from closecall.model.errors import InputError
 # Tags results as low_confidence until a floor is chosen.
 UNCALIBRATED_FLOOR = 0.7
 
+# The floor of a label that always goes to review. No confidence meets it.
+OUT_OF_REACH = math.nextafter(1, 2)
+
 FloorSource = Literal["calibrated", "definition", "manual"]
 
 
+def floor_name(value: float, by_label: bool) -> str:
+    """It reads well after "the" or "a"."""
+    return "floor for each label" if by_label else f"floor of {value:g}"
+
+
 class Floor(Model):
-    value: float
+    value: float  # With `by_label`, the highest of those.
+    by_label: dict[str, float | None] = {}  # By today's names. None, or no entry, sends a label to review.
+    label_ids: dict[int, str] = {}  # Every id that goes by one of those names.
     source: FloorSource
     version: int | None = None  # The number of the version that it was chosen on.
     model: str | None = None  # The resolved model that it was chosen on.
     evidence: dict[str, Any] = {}
     created_at: UtcTime
 
+    def at(self, label: str | None) -> float:
+        """The least confidence with which an answer of this label is accepted."""
+        own = self.by_label.get(label or "") if self.by_label else self.value
+        return OUT_OF_REACH if own is None else own
+
+    @property
+    def name(self) -> str:
+        return floor_name(self.value, bool(self.by_label))
+
 
 class Tagging(NamedTuple):
     """The confidence below which a result is tagged low_confidence, and where that number comes from."""
 
     floor: float
-    source: Literal["asked", "stored", "recorded", "uncalibrated"]
+    source: Literal["asked", "stored", "by_label", "recorded", "uncalibrated"]
 
 
 class Classifier(Model):
@@ -83,14 +103,22 @@ class Version(Model):
     def distinct_labels(self) -> list[str]:
         return list(dict.fromkeys(self.labels))
 
-    def tagging(self, asked: float | None = None, recorded: float | None = None) -> Tagging | None:
+    def floor_for(self, choice: str | None) -> float | None:
+        """The floor in force for a fresh answer, whose label is as the definition spells it."""
+        today = dict(zip(self.definition.labels, self.labels, strict=False)) if self.definition else {}
+        floor = self.classifier.floor
+        return floor.at(today.get(choice or "", choice)) if floor else None
+
+    def tagging(
+        self, asked: float | None = None, recorded: float | None = None, label: str | None = None
+    ) -> Tagging | None:
         """`recorded` is the floor on the result itself. A noul has no confidence, and is never tagged."""
         if self.kind == "noul":
             return None
         if asked is not None:
             return Tagging(asked, "asked")
-        if self.classifier.floor:
-            return Tagging(self.classifier.floor.value, "stored")
+        if floor := self.classifier.floor:
+            return Tagging(floor.at(label), "by_label" if floor.by_label else "stored")
         return Tagging(recorded, "recorded") if recorded else Tagging(UNCALIBRATED_FLOOR, "uncalibrated")
 
 

@@ -53,6 +53,19 @@ class LabelChange(Model):
     only_b_right: int
 
 
+class PairSlice(Model):
+    """The paired traces that have one value of a metadata field."""
+
+    field: str
+    value: str | None  # None: the traces that lack the field.
+    results: int
+    agreement: float
+    labelled: int  # Of its disagreements.
+    difference: float | None  # A's accuracy minus B's.
+    interval: Interval | None
+    better: Literal["a", "b"] | None
+
+
 class OpenSample(Model):
     id: int
     classifier: str  # The KEY@2 on whose question it is reviewed.
@@ -96,6 +109,7 @@ class Comparison(Model):
     b: Side
     by_label: list[LabelChange]
     confusion: list[ConfusionCell]
+    slices: list[PairSlice] = []
 
     @property
     def disagree(self) -> int:

@@ -14,8 +14,10 @@ FloorStatus = Literal["proven", "by_hand", "stale", "broken"]
 RecheckStatus = Literal["holds", "broken", "undecided"]
 
 
-def floor_in_words(floor: float | None, status: FloorStatus | None) -> str:
-    return MISSING if floor is None or status is None else f"{floor:g}, {status.replace('_', ' ')}"
+def floor_in_words(floor: float | None, status: FloorStatus | None, by_label: bool) -> str:
+    if floor is None or status is None:
+        return MISSING
+    return f"{'by label' if by_label else f'{floor:g}'}, {status.replace('_', ' ')}"
 
 
 class ReliabilityBin(Model):
@@ -36,6 +38,24 @@ class LabelFigures(Model):
     gold: int  # Answers whose gold label this is.
     precision: float | None
     recall: float | None
+
+
+class Slice(Model):
+    """The results whose traces have one value of a metadata field."""
+
+    field: str
+    value: str | None  # None: the traces that lack the field.
+    results: int
+    labelled: int = 0
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    rest_accuracy: float | None = None
+    worse: bool = False  # Than the rest, by more than chance, allowing for how many slices were tried.
+    sample: int | None = None  # The slice's own sample, if its figures come from that.
+
+    @property
+    def name(self) -> str:
+        return f"no {self.field}" if self.value is None else f"{self.field} = {self.value}"
 
 
 class OnLabelled(Model):
@@ -76,6 +96,7 @@ class Report(Model):
     auroc: float | None
 
     floor: float | None  # With none, every answer is kept.
+    floor_is_by_label: bool
     stale: str | None  # Why the stored floor is stale, if it is.
     kept: int
     kept_labelled: int
@@ -83,6 +104,7 @@ class Report(Model):
 
     labels: list[LabelFigures]
     reliability: list[ReliabilityBin]
+    slices: list[Slice] = []
 
 
 class Calibration(Model):
@@ -95,7 +117,10 @@ class Calibration(Model):
     summary: str
     scope: Covered | None  # What the labels speak for.
     uncovered: int
-    floor: float | None = None  # None when nothing can be promised.
+    floor: float | None = None  # None when nothing can be promised. With `by_label`, the highest of those.
+    by_label: dict[str, float | None] = {}  # None: every result with that label goes to review.
+    threshold: float | None = None  # For recall: the least probability of the label that is flagged.
+    flagged: float | None = None  # The share of results that meet it.
     max_error: float | None  # The target, or the bound that a review budget reaches.
     confidence: float
     coverage: float | None = None
@@ -144,6 +169,10 @@ class FloorInForce(Model):
     max_error: float | None = None
     confidence: float | None = None
     set_at: UtcTime | None = None
+
+    @property
+    def written(self) -> str:
+        return MISSING if self.floor is None else "By label" if self.by_label else f"{self.floor:g}"
 
 
 class Proof(Model):

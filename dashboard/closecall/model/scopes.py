@@ -74,6 +74,13 @@ class Subject(Model):
     model: str | None = None
     other: Version | None = None
     mapping: dict[str, str] | None = None  # Stands in for the pair's stored label map.
+    # For floors by label: what they accept counts as sure, and the rest as having no confidence.
+    accepted_only: bool = False
+
+    def judged(self) -> Self:
+        """So that one floor selects what the floor in force accepts."""
+        floor = self.version and self.version.classifier.floor
+        return self.model_copy(update={"accepted_only": bool(floor and floor.by_label)})
 
     @property
     def versions(self) -> list[Version]:

@@ -23,20 +23,37 @@ def at_or_above(per_step: Counts) -> Counts:
     return np.cumsum(per_step[..., ::-1], axis=-1)[..., ::-1]
 
 
-def start_levels(results: Counts, level: float) -> Reals:
+def start_levels(results: Counts, level: float, highest: tuple[int, int] = (100, 100)) -> Reals:
     """The level that each floor starts with. It comes from confidences alone, never from labels."""
     levels = np.zeros(len(GRID))
-    for share in START_SHARES:
-        levels[np.flatnonzero(results >= round(share * int(results[0]), 9))[-1]] += level / len(START_SHARES)
+    for share, limit in zip(START_SHARES, highest, strict=True):
+        start = np.flatnonzero(results >= round(share * int(results[0]), 9))[-1]
+        levels[min(start, limit)] += level / len(START_SHARES)
     return levels
 
 
-def proven_step(results: Counts, labelled: Counts, wrong: Counts, target: float, level: float) -> int | None:
+def proven_step(
+    results: Counts, labelled: Counts, wrong: Counts, target: float, level: float, few: bool = False
+) -> int | None:
     """The index of the lowest floor that passes. A pass hands its level down; a failure loses it.
 
-    With several rows of `labelled` and `wrong`, a floor must pass on each.
+    With several rows of `labelled` and `wrong`, a floor must pass on each. With `few` labels, a start moves
+    down until it has enough of them to pass, the first with none wrong and the second with one.
     """
-    starts = start_levels(results, level).tolist()
+    fewest = np.atleast_2d(labelled).min(axis=0)
+    first, second = (
+        max(
+            int(
+                (
+                    (fewest > room) & (chance_of_at_most(room, np.maximum(fewest, 1), target) <= level / 2)
+                ).sum()
+            )
+            - 1,
+            0,
+        )
+        for room in (0, 1)
+    )
+    starts = (start_levels(results, level, (first, second)) if few else start_levels(results, level)).tolist()
     p_values = np.atleast_2d(chance_of_at_most(wrong, labelled, target)).max(axis=0).tolist()
     lowest, in_hand = None, 0.0
     for step in reversed(range(len(GRID))):

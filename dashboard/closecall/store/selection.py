@@ -12,7 +12,7 @@ from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Graded
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.samples.order import Values, answers, exact, placed
+from closecall.store.samples.order import Values, answers, exact, floor_of, placed
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 
@@ -162,7 +162,7 @@ def _low_confidence(version: Version, override: float | None) -> str:
     tagging = version.tagging(override)
     if tagging is None:
         return "false"
-    floor = f"'{tagging.floor!r}'::DOUBLE"
+    floor = floor_of(version) if tagging.source == "by_label" else exact(tagging.floor)
     if tagging.source == "uncalibrated":
         floor = f"coalesce(nullif(r.min_confidence, 0), {floor})"
     return f"r.confidence < {floor} - {FLOOR_SLACK}"

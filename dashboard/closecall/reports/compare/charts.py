@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 
 from closecall.model.compare import Comparison, Side
 from closecall.model.numbers import counted, percent
+from closecall.reports.text import chart_text
 from closecall.workflows.compare.confusion import Matrix
 from closecall.workflows.compare.wording import best_step, points
 
@@ -111,7 +112,7 @@ def _compact(count: int) -> str:
 
 
 def _tick(text: str) -> str:
-    return html.escape(text if len(text) <= 24 else f"{text[:23]}…", quote=False)
+    return chart_text(text, 24)
 
 
 def label_change_figure(found: Comparison) -> go.Figure:

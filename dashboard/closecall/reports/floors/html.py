@@ -17,17 +17,20 @@ _METHOD = (
     "2110.01052). Others get a running test that holds whenever one stops. For a review budget the floor comes "
     "from confidences alone. Other intervals are 95% Wilson intervals.",
     "The promise holds for this version and resolved model, on traffic like the results that it names, and takes "
-    "the gold labels as true. It covers accepted results together, not each label.",
+    "the gold labels as true. One floor covers the accepted results together, not each label.",
 )
 
 
 def calibration_html(store: Store, found: Recommendation) -> str:
     calibration, floors, evidence = found.calibration, found.floors, found.floors.evidence
     with store.hold():
-        report = report_on(store, evidence, calibration.floor)
+        report = report_on(store, evidence)
         overlaps = overlapping_labels(store, evidence)
-    step = None if calibration.floor is None else round(calibration.floor * 100)
+    step = None if calibration.floor is None or calibration.by_label else round(calibration.floor * 100)
     sections = [Section("What this rests on", calibration.notes)]
+    if calibration.by_label and calibration.floor is not None:
+        rows = [[label, wording.label_floor(floor)] for label, floor in calibration.by_label.items()]
+        sections.append(Section("A floor for each label", table=Table(["Label", "Floor"], rows)))
     if calibration.labels_used:
         figure = charts.error_against_coverage(floors, step, calibration.max_error)
         sections.append(Section("Error against coverage", figure=figure))

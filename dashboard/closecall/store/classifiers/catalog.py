@@ -9,16 +9,29 @@ from closecall.model.catalog import Classifier, Floor, FloorSource, Version
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.references import parse_reference
-from closecall.store.classifiers.labels import label_ids
+from closecall.store.classifiers.labels import label_ids, label_names
 from closecall.store.classifiers.regrading import regrade
 from closecall.store.engine.sql import Sql, reads, writes
+
+
+def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
+    """Floors by label are stored by id, so they follow a rename. Labels that were merged take the stricter."""
+    evidence = json.loads(row["evidence"] or "{}")
+    by_label: dict[str, float | None] = {}
+    names = label_names(sql) if evidence.get("by_label_id") else {}
+    for label, floor in evidence.get("by_label_id", {}).items():
+        if name := names.get(int(label)):
+            other = by_label.get(name, 0)
+            by_label[name] = None if floor is None or other is None else max(floor, other)
+    ids = {label: name for label, name in names.items() if name in by_label}
+    return Floor(**row | {"evidence": evidence, "by_label": by_label, "label_ids": ids})
 
 
 @reads
 def list_classifiers(sql: Sql) -> list[Classifier]:
     """Oldest first."""
     floors = {
-        row.pop("classifier"): Floor(**row | {"evidence": json.loads(row["evidence"] or "{}")})
+        row.pop("classifier"): _floor(sql, row)
         for row in sql.records("SELECT * EXCLUDE (id) FROM current_floors")
     }
     return [

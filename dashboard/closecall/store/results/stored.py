@@ -128,7 +128,7 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
     classifier = find_classifier(sql, version.key)
     saved = classifier.definition or version.asked
     definition = version.asked.model_copy(update={"threshold": saved.threshold})
-    floor = classifier.floor.value if classifier.floor else None
+    in_force = version.model_copy(update={"classifier": classifier})
     order = sql.value("SELECT label_ids FROM versions WHERE id = $id", id=version.id)
     ids = dict(zip(definition.labels, order, strict=False))
     rows = []
@@ -136,6 +136,7 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
         expected = expectation if expectation is not None else saved.expect
         expected = expected if expected in ids else None
         chosen = None if answer.skipped or answer.error is not None else answer.choice
+        floor = in_force.floor_for(chosen)
         rows.append(
             answer.model_dump(exclude={"skipped"})
             | {
@@ -148,6 +149,7 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
                 if answer.probabilities
                 else None,
                 "score": score_of(definition, answer, expected),
+                "min_confidence": floor,
                 "outcome": outcome_of(definition, answer, expected, floor),
                 "details": json.dumps(answer.details) if answer.details else None,
             }
@@ -165,14 +167,12 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
         stored: int = sql.value(
             f"""
             INSERT INTO results BY NAME
-            SELECT answers.*, t.* EXCLUDE (trace), $version AS version, $floor::DOUBLE AS min_confidence,
-                   $run::INTEGER AS run, $now AS created_at
+            SELECT answers.*, t.* EXCLUDE (trace), $version AS version, $run::INTEGER AS run, $now AS created_at
             FROM answers
             JOIN (FROM trace_copies WHERE trace BETWEEN {min(keys)} AND {max(keys)}) t USING (trace)
             ANTI JOIN (FROM results WHERE {these}) USING (trace, trial)
             """,
             version=version.id,
-            floor=floor,
             run=run,
             now=now(),
         )

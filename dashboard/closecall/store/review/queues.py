@@ -4,7 +4,6 @@ from typing import Any
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
-from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.palette import NEUTRAL
 from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest
 from closecall.model.scopes import Bounds, Scope
@@ -12,6 +11,7 @@ from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads
+from closecall.store.samples.order import floor_of
 from closecall.store.selection import select_results, sureness_column
 
 # A query for (trace, place) with one row for each trace, lowest place first, and its values.
@@ -134,9 +134,11 @@ def _least_sure(sql: Sql, queue: Queue, version: Version) -> Members:
     sureness, source, values = sureness_column(version), selection.source(), selection.values
     if queue.kind == "low_confidence" and version.kind == "noul":
         # A noul is never tagged, but its floor fills the queue. Without one, every answer is listed.
-        floor = version.classifier.floor
-        source += f" AND {sureness} < $floor - {FLOOR_SLACK}" if floor else f" AND {sureness} IS NOT NULL"
-        values = values | {"floor": floor and floor.value}
+        source += (
+            f" AND {sureness} < {floor_of(version)}"
+            if version.classifier.floor
+            else f" AND {sureness} IS NOT NULL"
+        )
     # Grouping millions of rows is most of the work, and is needed only with trials.
     if sql.value("SELECT min(trial) < max(trial) FROM results WHERE version = $id", id=version.id):
         return f"SELECT r.trace, min({sureness}) AS place {source} GROUP BY r.trace", values

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from closecall.model.catalog import Version
+from closecall.model.catalog import OUT_OF_REACH, Version
 from closecall.model.filters import metadata_pointer
 from closecall.model.scopes import Bounds, Parts
 from closecall.store.engine.sql import Sql
@@ -90,3 +90,15 @@ def placed(rows: str, bounds: Bounds) -> str:
         )
         joins += f" LEFT JOIN (FROM draw_traces WHERE sample = {sample:d}) draw_{number} USING (trace)"
     return f"SELECT r.*, {place} AS place FROM ({rows}) r {joins}"
+
+
+def floor_of(version: Version) -> str:
+    """The floor in force for result `r`, which may depend on its label."""
+    floor = version.classifier.floor
+    assert floor
+    if not floor.by_label:
+        return exact(floor.value)
+    cases = " ".join(
+        f"WHEN {label:d} THEN {exact(floor.at(name))}" for label, name in floor.label_ids.items()
+    )
+    return f"CASE r.choice {cases} ELSE {exact(OUT_OF_REACH)} END"

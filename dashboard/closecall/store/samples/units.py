@@ -5,7 +5,7 @@ from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
 from closecall.store.engine.sql import Sql
-from closecall.store.samples.order import Values, answers, inside, placed
+from closecall.store.samples.order import Values, answers, floor_of, inside, placed
 from closecall.store.selection import step_of, sureness_column
 
 _TRACE = "trace, trace_dataset, trace_time, trace_is_timed, trace_added, trace_place, created_at"
@@ -31,9 +31,12 @@ class Units:
         self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
         self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM blind_labels WHERE question = $question"
         if version:
+            sureness = sureness_column(version)
+            if subject.accepted_only:
+                sureness = f"if({sureness} >= {floor_of(version)}, 1.0, NULL)"
             rows = f"""
-                SELECT {_TRACE}, today.current_id AS choice, coalesce({step_of(sureness_column(version))}, -1) AS step,
-                       {alone}, {sureness_column(version)} AS sureness, probabilities, top_probability
+                SELECT {_TRACE}, today.current_id AS choice, coalesce({step_of(sureness)}, -1) AS step,
+                       {alone}, {sureness} AS sureness, probabilities, top_probability
                 FROM ({answers(sql, version, subject.model, bounds, self.values)}) r
                 JOIN current_labels today ON today.id = r.choice
             """

@@ -31,7 +31,7 @@ def show(evidence: Evidence) -> None:
         return
     with st.container(border=True, gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**Floor in force: {floor.floor:g}** &nbsp; {_BADGES[floor.status]}")
+            st.markdown(f"**Floor in force: {floor.written.lower()}** &nbsp; {_BADGES[floor.status]}")
             rechecking = floor.max_error and st.button(
                 "Recheck", type="tertiary", icon=":material/fact_check:", help="Test it on the traffic since."
             )
@@ -86,5 +86,5 @@ def _confirm(floor: FloorInForce, action: str, replace: Callable[[], object]) ->
         if st.button(action, type="primary"):
             replace()
             st.rerun()
-        if st.button(f"Keep {floor.floor:g}"):
+        if st.button("Keep it"):
             st.rerun()

@@ -5,11 +5,12 @@ import streamlit as st
 from closecall.model.floors import Overlap
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.model.numbers import counted, percent
+from closecall.reports.text import shorten
 from closecall.store.floors.overlap import list_splits
 from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.workflows.floors.evidence import Evidence, Floors
 from closecall.workflows.floors.overlap import overlapping_labels
 

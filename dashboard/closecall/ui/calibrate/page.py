@@ -59,7 +59,8 @@ def _pick_model(version: Version, scope: Scope) -> str | None:
 @st.fragment
 def _choose_floor(evidence: Evidence) -> None:
     with showing_errors():
-        slider.show(advice.show(evidence))
+        if found := advice.show(evidence):
+            slider.show(found)
 
 
 def _explain_no_floor(evidence: Evidence) -> None:

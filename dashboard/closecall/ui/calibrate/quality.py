@@ -4,6 +4,7 @@ import streamlit as st
 
 from closecall.model.floors import Report
 from closecall.reports.floors.charts import reliability_diagram
+from closecall.ui.calibrate import weak_spots
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.filter_url import open_results
@@ -45,6 +46,7 @@ def show(evidence: Evidence) -> None:
             figure_tile(
                 floors, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
+    weak_spots.show(floors)
     with st.grid(2, min_column_width=380):
         if report.reliability:
             with st.card("Reliability", caption=figures_source(report)):
@@ -89,3 +91,4 @@ def _show_labels(floors: Floors, report: Report) -> None:
         return cells.get(column, {"labels": [name]})
 
     linked_table(floors, rows, columns, "label_quality", behind)
+

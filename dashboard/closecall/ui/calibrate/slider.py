@@ -49,7 +49,7 @@ def show(found: Recommendation) -> None:
 
 def _ask_step(floors: Floors, calibration: Calibration) -> int:
     stored = floors.evidence.version.classifier.floor
-    in_force = stored.value if stored else None
+    in_force = stored.value if stored and not stored.by_label else None
     start = next(floor for floor in (calibration.floor, in_force, UNCALIBRATED_FLOOR) if floor is not None)
     step = _STEPS.get(st.query_params.get("floor", ""), round(start * 100))
 

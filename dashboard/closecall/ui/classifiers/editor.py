@@ -10,7 +10,6 @@ from closecall.model.catalog import Classifier, Version
 from closecall.model.definition_warnings import warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, NOUL_LABELS, Definition, Kind, listed
 from closecall.model.errors import InputError
-from closecall.model.numbers import decimal
 from closecall.ui.classifiers import trial
 from closecall.ui.classifiers.form import Fields, Form, show_modes
 from closecall.ui.classifiers.versions import show_text
@@ -60,7 +59,7 @@ def edit(classifier: Classifier, versions: list[Version]) -> None:
         st.caption("These results were imported. Write the prompt to run this classifier on new traces too.")
     elif classifier.floor and classifier.floor.value != saved.min_confidence:
         st.caption(
-            f"The floor in force is {decimal(classifier.floor.value)}, set outside this definition. "
+            f"The {classifier.floor.name} is in force, set outside this definition. "
             "It stays unless you change the minimum confidence here."
         )
     show(sitting.form, classifier.kind, saved, newest=versions[-1] if versions else None)

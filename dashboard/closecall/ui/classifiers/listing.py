@@ -5,6 +5,7 @@ import streamlit as st
 from closecall.importers.definitions.classifiers import parse_definitions
 from closecall.model.definitions import ISSUE_CLASS_KEY
 from closecall.model.numbers import counted
+from closecall.reports.text import shorten
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.runs.deployments import list_deployments
 from closecall.ui.classifiers.live_panel import LIVE_BADGES
@@ -14,7 +15,7 @@ from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
     diff_definitions,

@@ -5,7 +5,7 @@ import streamlit as st
 from closecall.model.catalog import Classifier
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import NotFoundError
-from closecall.model.numbers import counted, decimal
+from closecall.model.numbers import counted
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.ui.classifiers import editor, label_editor, listing, live_panel, new, run_panel, versions
@@ -84,7 +84,7 @@ def _show_one(key: str) -> None:
 
 def _facts(classifier: Classifier, results: int) -> str:
     facts = [code(classifier.key), classifier.kind, counted(results, "result")]
-    facts.append(f"floor {decimal(classifier.floor.value)}" if classifier.floor else "no floor yet")
+    facts.append(classifier.floor.name if classifier.floor else "no floor yet")
     if classifier.question != classifier.key:
         facts.append(f"shares the human labels of {code(classifier.question)}")
     return " · ".join(facts)

@@ -7,12 +7,13 @@ from closecall.model.errors import InputError
 from closecall.model.explain import unread_turns
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import counted, decimal, dollars, rounded_down
+from closecall.reports.text import shorten
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.workflows.runs.asking import Tried, try_definition
 from closecall.workflows.runs.connections import NoConnectionError
 

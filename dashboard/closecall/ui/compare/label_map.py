@@ -6,11 +6,12 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
+from closecall.reports.text import shorten
 from closecall.store.classifiers.labels import question_labels
 from closecall.ui.compare.traces import forget_selection
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.text import plain
 from closecall.workflows.compare.label_maps import replace_label_map
 
 _SUGGESTED = 6

@@ -5,11 +5,12 @@ from functools import partial
 import streamlit as st
 
 from closecall.model.catalog import Version
-from closecall.model.compare import Comparison
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.model.scopes import Scope
 from closecall.store.classifiers.catalog import default_versions
+from closecall.store.data.traces import metadata_keys
 from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, training_panel
+from closecall.ui.compare.slices import show_slices
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
 from closecall.ui.compare.tradeoffs import show_cascade, show_label_changes, show_sides
 from closecall.ui.compare.verdict import show_metrics, show_verdict
@@ -44,7 +45,7 @@ def show() -> None:
         _no_rival(a)
         _offer_unrelated(versions, a)
     else:
-        _comparison(compare(store(), a.ref, b.ref, scope), a, b, scope)
+        _comparison(a, b, scope)
         _offers(versions, a, b)
 
 
@@ -119,7 +120,10 @@ def _issue_class_link() -> None:
     link("classifiers", "Run Issue Classification", {"classifier": ISSUE_CLASS_KEY}, ":material/play_arrow:")
 
 
-def _comparison(found: Comparison, a: Version, b: Version, scope: Scope) -> None:
+def _comparison(a: Version, b: Version, scope: Scope) -> None:
+    fields = [field for field in metadata_keys(store()) if field not in scope.metadata]
+    by = next((field for field in fields if field == st.query_params.get("by")), None)
+    found = compare(store(), a.ref, b.ref, scope, by=by)
     if not found.paired:
         with empty_state("compare_arrows", "No traces in common", plain(found.verdict)):
             link("data", "See the datasets", icon=":material/database:")
@@ -132,6 +136,8 @@ def _comparison(found: Comparison, a: Version, b: Version, scope: Scope) -> None
         show_sides(found)
     with right:
         show_label_changes(found)
+    if fields:
+        show_slices(found, fields, by)
     if found.disagree:
         show_cascade(found)
 

@@ -14,6 +14,7 @@ from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
 from closecall.model.results import StoredResult
 from closecall.model.scopes import Bounds, Scope
 from closecall.reports.compare.charts import matrix_figure
+from closecall.reports.text import shorten
 from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.traces import get_traces
 from closecall.store.results.stored import results_for_traces
@@ -21,7 +22,7 @@ from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.compare.confusion import Group, Matrix, confusion_matrix, label_group
 

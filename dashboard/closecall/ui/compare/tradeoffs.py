@@ -5,8 +5,9 @@ import streamlit as st
 
 from closecall.model.compare import Comparison
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
+from closecall.reports.text import shorten
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.compare.confusion import label_group
 from closecall.workflows.compare.wording import TRIAL_RULE, cascade_sentence, side_rows

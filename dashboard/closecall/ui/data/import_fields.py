@@ -5,8 +5,8 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall.model.imports import FIELDS
+from closecall.reports.text import shorten
 from closecall.ui.data.draft import DATE_ORDERS, Draft
-from closecall.ui.shared.text import shorten
 
 LEFT_OUT = "(none)"
 _USUAL_FIELDS = ("id", "input", "choice", "confidence", "probabilities", "gold")

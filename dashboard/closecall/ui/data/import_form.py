@@ -7,11 +7,12 @@ from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.model.errors import Remedy
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.numbers import counted
+from closecall.reports.text import shorten
 from closecall.ui.data import import_fields, import_preview
 from closecall.ui.data.draft import Draft, id_of
 from closecall.ui.shared.errors import on_page, showing_errors
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, message, plain, shorten
+from closecall.ui.shared.text import code, message, plain
 from closecall.workflows.data.importing import (
     Preview,
     import_files,

@@ -6,6 +6,7 @@ import streamlit as st
 from closecall.model.catalog import Dataset, Version
 from closecall.model.imports import ImportReport
 from closecall.model.numbers import counted
+from closecall.reports.text import shorten
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import list_datasets
@@ -14,7 +15,7 @@ from closecall.ui.shared.layout import header
 from closecall.ui.shared.notices import show_notices
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.text import plain
 
 _NUMBER = st.column_config.NumberColumn(format="localized", alignment="left")
 _EXAMPLES = [

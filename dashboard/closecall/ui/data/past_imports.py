@@ -4,12 +4,13 @@ import streamlit as st
 
 from closecall.model.definitions import listed
 from closecall.model.past_imports import PastImport, Undo
+from closecall.reports.text import shorten
 from closecall.store.data.imports import list_imports
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, whole_number
 from closecall.workflows.data.deleting import undo_import
 

@@ -66,9 +66,9 @@ def show_headline(scope: ResultFilter, summary: Summary, floor: FloorInForce, la
                 "review",
             )
         )
-        value = MISSING if floor.floor is None else f"{floor.floor:g}"
         tiles.insert(
-            min(len(tiles), _MOST_TILES - 1), _Tile("Floor", value, _state(floor), own, page="calibrate")
+            min(len(tiles), _MOST_TILES - 1),
+            _Tile("Floor", floor.written, _state(floor), own, page="calibrate"),
         )
     tiles = tiles[:_MOST_TILES]
     for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
@@ -86,7 +86,11 @@ def _figure_tile(figure: Figure, mean: Mean, wanted: ResultFilter, version: Vers
         detail = f"{mean.total:,.0f} of {mean.over:,}"
     if figure.metric == "low_confidence":
         floor = version.classifier.floor
-        detail += f" below {floor.value:g}" if floor else ", not calibrated"
+        detail += (
+            (" below its floor" if floor.by_label else f" below {floor.value:g}")
+            if floor
+            else ", not calibrated"
+        )
         meaning = (
             "Of the results that have a confidence, those below the floor. Until there is a floor, "
             f"those below the one recorded on the result, or else {UNCALIBRATED_FLOOR}."
@@ -145,4 +149,4 @@ def show_all_classifiers(
 
 def _floor_cell(version: Version) -> str:
     floor = floor_in_force(store(), version.key)
-    return MISSING if floor.floor is None else f"{floor.floor:g}, {_state(floor).lower()}"
+    return MISSING if floor.floor is None else f"{floor.written}, {_state(floor).lower()}"

@@ -1,4 +1,4 @@
-"""The Overview page's chart of which labels were chosen."""
+"""The Overview page's chart of which labels were chosen over time."""
 
 from datetime import timedelta
 from typing import Any
@@ -10,17 +10,17 @@ from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted, percent
 from closecall.model.palette import NEUTRAL
+from closecall.reports.text import chart_text
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.overview.trend_charts import (
     HOVER,
     LEGEND,
-    name_axis,
     opened_by,
     opening,
     period_name,
     time_axis,
 )
-from closecall.ui.shared.charts import chart_text, show_chart
+from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
@@ -35,26 +35,21 @@ _HATCHINGS = ("", "/", ".", "x")
 def show(scope: ResultFilter, version: Version, bucket: Bucket | None) -> None:
     mix = label_mix(store(), scope, version, bucket)
     labels = list(mix.counts)
-    if not labels:
-        with st.card("Labels chosen"):
-            st.caption("None of these results has a label." + " They are bare scores." * (not version.labels))
+    if not labels or not bucket:
         return
     palette = label_colors(store())
-    caption = f"Version {version.number} chose {counted(len(labels), 'label')}."
     top, rest = labels[:_MOST_LABELS], labels[_MOST_LABELS:]
     if version.kind == "score" and not rest:
         top = [level for level in version.distinct_labels if level in top] or top
     colors = [palette.get(label, NEUTRAL) for label in top]
     ranking = [mix.overall(label) for label in top]
     # A stack would be mostly "other" if the labels are many and evenly spread.
-    if bucket and sum(line.overall.value or 0 for line in ranking) >= 0.5:
-        lines = [mix.over_time(label, [label]) for label in top]
-        lines += [mix.over_time(counted(len(rest), "other label"), rest)] if rest else []
-        chart = _stack(lines, [*colors, NEUTRAL], bucket)
-    else:
-        caption += f" These are the {len(top)} commonest." if rest else ""
-        chart = _ranking(ranking, colors)
-    with st.card("Labels chosen", caption=caption):
+    if sum(line.overall.value or 0 for line in ranking) < 0.5:
+        return
+    lines = [mix.over_time(label, [label]) for label in top]
+    lines += [mix.over_time(counted(len(rest), "other label"), rest)] if rest else []
+    chart = _stack(lines, [*colors, NEUTRAL], bucket)
+    with st.card("Labels chosen", caption=f"What version {version.number} said, over time."):
         alt = "; ".join(f"{line.name}: {percent(line.overall.value)}" for line in ranking)
         if clicked := show_chart(
             chart, "label_mix", plain(f"Share of each label. {alt}"), _HEIGHT, clickable=True
@@ -91,24 +86,4 @@ def _stack(lines: list[Line], colors: list[str], bucket: Bucket) -> Any:
         xaxis=time_axis(lines, bucket),
         yaxis={"range": [0, 1], "tickformat": ".0%", "dtick": 0.25},
     )
-    return chart
-
-
-def _ranking(lines: list[Line], colors: list[str]) -> Any:
-    shares = [line.overall.value or 0 for line in lines]
-    chart = go.Figure(
-        go.Bar(
-            orientation="h",
-            y=list(range(len(lines))),
-            x=shares,
-            width=min(0.66, 0.14 * len(lines)),
-            marker={"color": colors, "cornerradius": 3},
-            text=[f"{percent(line.overall.value)} · {line.overall.total:,.0f}" for line in lines],
-            textposition="outside",
-            hovertext=[_hover(line, line.points[0], None) for line in lines],
-            hovertemplate=HOVER,
-            customdata=[opening(line.points[0].behind) for line in lines],
-        )
-    )
-    chart.update_layout(xaxis={"range": [0, max(shares) * 1.15], "visible": False}, yaxis=name_axis(lines))
     return chart

@@ -9,13 +9,13 @@ from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import dataset_names
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.monitoring.trends import extent
-from closecall.ui.overview import figures, labels, steps, trend, watch
+from closecall.ui.overview import figures, labels, rates, steps, trend, watch
 from closecall.ui.overview.alerts import show_firing, show_rules
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.in_force import floor_in_force
+from closecall.workflows.floors.evidence import load_evidence
 
 _MOST_VERSIONS = 6
 
@@ -25,16 +25,17 @@ def show() -> None:
     has_traces = bool(versions or dataset_names(store()))
     with header("Overview", "Is anything wrong?" if has_traces else "Welcome to Closecall."):
         version = pick_version(versions, on_change=trend.forget_figure) if versions else None
-        scope = ResultFilter(**pick_scope(lambda: remember(step=None)).model_dump()) if has_traces else None
-    if scope is None:
+        asked = pick_scope(lambda: remember(step=None)) if has_traces else None
+    if asked is None:
         steps.show_first_launch()
         return
-    alerts = list_alerts(store())
-    floor = floor_in_force(store(), version.key) if version else None
+    scope, alerts = ResultFilter(**asked.model_dump()), list_alerts(store())
+    evidence = load_evidence(store(), version.ref, asked) if version else None
+    floor = evidence.standing.floor if evidence else None
     show_firing(watch.show_trouble(floor, alerts) if floor else alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
-    if version is None or floor is None:
+    if version is None or evidence is None or floor is None:
         _traces_only(scope, span)
         return
     if span is None:
@@ -50,10 +51,12 @@ def show() -> None:
     figures.show_headline(scope, summary, floor, labelled.get(version.question, 0))
     charts, side = st.columns([5, 2])
     with charts:
+        rates.show(evidence)
         watch.show_periods(version, floor, scope.dataset)
         bucket = trend.show(scope, span, drawn, summary, alerts)
         labels.show(scope, version, bucket)
     with side:
+        rates.show_changes(evidence)
         steps.show(scope, summary, floor, versions, labelled.get(version.question, 0), alerts)
         show_rules(alerts)
     figures.show_all_classifiers(summaries, labelled, alerts)

@@ -9,12 +9,13 @@ from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
 from closecall.model.trends import BANDS, METRIC_NAMES, TRACE_METRICS, Extent, Figure, Grouping, Metric
+from closecall.reports.text import shorten
 from closecall.store.data.traces import metadata_keys, tool_names
 from closecall.ui.overview.trend_charts import bars_chart, lines_chart, opened_by
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.monitoring.trends import Bucket, Summary, Trend, fitting_buckets, trend, usual_bucket
 

@@ -10,7 +10,7 @@ from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
 from closecall.model.palette import ACCENT, BAD, LABEL_COLORS, NEUTRAL
 from closecall.model.trends import SHARES, Figure
-from closecall.ui.shared.charts import chart_text
+from closecall.reports.text import chart_text
 from closecall.workflows.monitoring.trends import Bucket, Line, Point, Trend
 
 HOVER = "%{hovertext}<extra></extra>"

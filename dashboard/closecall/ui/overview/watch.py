@@ -74,7 +74,7 @@ def show_periods(version: Version, floor: FloorInForce, dataset: str | None) -> 
         columns = st.columns(2 if errors else 1)
         if errors:
             with columns[0]:
-                _show(f"Wrong among accepted, at a floor of {floor.floor:g}", errors, floor.max_error)
+                _show("Wrong among those that the floor accepts", errors, floor.max_error)
         with columns[-1]:
             _show("Accuracy of all results", accuracies)
 

@@ -9,11 +9,12 @@ import streamlit as st
 from closecall.model.catalog import Version
 from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
 from closecall.model.palette import ACCENT, NEUTRAL, WARNING
+from closecall.reports.text import chart_text
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import LABELS_CHARTED, Charts
 from closecall.store.results.counts import ResultCounts
 from closecall.ui.results.filters import bin_range, scale_name
-from closecall.ui.shared.charts import chart_text, show_chart
+from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.session import store
 from closecall.ui.shared.trace_filters import narrow
 
@@ -156,6 +157,8 @@ def _floor(version: Version, wanted: ResultFilter, found: ResultCounts) -> tuple
     tagging = version.tagging(wanted.floor, max(found.recorded_floors, default=None))
     if tagging is None:
         return None, "A noul has no confidence, and is never tagged"
+    if tagging.source == "by_label":
+        return None, "Low below its own label’s floor"
     if tagging.source == "recorded" and len(found.recorded_floors) > 1:
         return None, "Low below the floor recorded on each result"
     origins = {

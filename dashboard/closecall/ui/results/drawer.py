@@ -8,12 +8,13 @@ from closecall.model.filters import ResultFilter
 from closecall.model.numbers import MISSING, decimal, dollars, duration, floor_text, rounded_down
 from closecall.model.results import StoredResult
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.reports.text import shorten
 from closecall.store.data.traces import get_traces
 from closecall.store.results.stored import list_results
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember, whole_number
 
 _BARS = 8
@@ -122,11 +123,13 @@ def _facts(version: Version, result: StoredResult) -> None:
 
 def _floor(version: Version, result: StoredResult) -> str | None:
     """The floor that tags the result now, and the one that fixed its outcome if that was another."""
-    tagging = version.tagging(recorded=result.min_confidence)
+    tagging = version.tagging(recorded=result.min_confidence, label=result.choice)
     if tagging is None:
         return floor_text(
-            version.classifier.floor.value if version.classifier.floor else result.min_confidence
+            version.classifier.floor.at(result.choice) if version.classifier.floor else result.min_confidence
         )
+    if tagging.floor > 1:
+        return "This label always goes to review"
     if tagging.source == "uncalibrated":
         return f"{floor_text(tagging.floor)} (not calibrated)"
     changed = result.expected is not None and (result.min_confidence or 0) != tagging.floor

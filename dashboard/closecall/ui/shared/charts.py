@@ -1,16 +1,8 @@
 """How every Plotly chart is framed and clicked."""
 
-import html
 from typing import Any
 
 import streamlit as st
-
-from closecall.ui.shared.text import shorten
-
-
-def chart_text(text: str, length: int = 32) -> str:
-    """Plotly renders some HTML in ticks, legends and hovers. Pass it as data, never inside a template."""
-    return html.escape(shorten(text, length), quote=False)
 
 
 def show_chart(figure: Any, key: str, alt: str, height: int = 260, clickable: bool = False) -> Any:

@@ -9,11 +9,12 @@ from closecall.model.filters import ResultFilter
 from closecall.model.references import parse_reference
 from closecall.model.scopes import Scope
 from closecall.model.times import parse_moment
+from closecall.reports.text import shorten
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.filter_url import METADATA
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember, synced
 
 _PERIODS = {"24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days"}

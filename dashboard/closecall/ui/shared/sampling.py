@@ -14,12 +14,20 @@ from closecall.workflows.samples.starting import start_sample
 
 
 def sample_button(
-    label: str, scope: Scope, under_way: int | None = None, primary: bool = True, **request: Any
+    label: str,
+    scope: Scope,
+    under_way: int | None = None,
+    primary: bool = True,
+    key: str = "",
+    **request: Any,
 ) -> None:
     """Goes on with the sample that is under way, or starts one. `request` holds fields of a `SampleRequest`."""
     text = "Continue labelling" if under_way and primary else label
     if st.button(
-        text, f"sample_{label}", type="primary" if primary else "secondary", icon=":material/rate_review:"
+        text,
+        f"sample_{key or label}",
+        type="primary" if primary else "secondary",
+        icon=":material/rate_review:",
     ):
         with showing_errors({"calibrate": "choose “The labels played no part”"}):
             sample = under_way or start_sample(store(), SampleRequest(**scope.model_dump(), **request)).id

@@ -27,7 +27,3 @@ def message(text: str) -> str:
     """As `plain`, but what stands between backticks is set as code."""
     parts = re.split(r"`([^`\n]+)`", text)
     return " ".join(code(part) if index % 2 else plain(part) for index, part in enumerate(parts))
-
-
-def shorten(text: str, length: int = 40) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -8,10 +8,11 @@ from typing import Any
 import streamlit as st
 
 from closecall.model.filters import TraceFilter
+from closecall.reports.text import shorten
 from closecall.store.data.traces import metadata_keys, metadata_values, tool_names
 from closecall.ui.shared.filter_url import COUNTABLES, METADATA
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import plain, shorten
+from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 
 Chip = tuple[str, list[str]]  # A filter in words, and the URL parameters that hold it.

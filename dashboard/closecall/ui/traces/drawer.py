@@ -10,13 +10,14 @@ from closecall.model.explain import sentence
 from closecall.model.results import StoredResult
 from closecall.model.review import GivenLabel, NewReview
 from closecall.model.traces import DEFAULT_DATASET, StoredTrace
+from closecall.reports.text import shorten
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, TracePage, open_trace
 from closecall.ui.shared.components import component
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.notices import notify
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code, plain, shorten
+from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.review.reading import label_trace, offered_labels
 

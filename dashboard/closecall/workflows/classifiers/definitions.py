@@ -63,11 +63,12 @@ class ClassifierSummary(Model):
     versions: int
     results: int
     floor: float | None
+    by_label: dict[str, float | None]
     floor_status: FloorStatus | None
 
     @property
     def floor_in_words(self) -> str:
-        return floor_in_words(self.floor, self.floor_status)
+        return floor_in_words(self.floor, self.floor_status, bool(self.by_label))
 
 
 def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
@@ -87,6 +88,7 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
             versions=sum(version.key == classifier.key for version in versions),
             results=sum(version.results for version in versions if version.key == classifier.key),
             floor=classifier.floor.value if classifier.floor else None,
+            by_label=classifier.floor.by_label if classifier.floor else {},
             floor_status=statuses.get(classifier.key),
         )
         for classifier in sorted(classifiers, key=lambda classifier: classifier.key == ISSUE_CLASS_KEY)

@@ -15,6 +15,7 @@ from closecall.stats.running import Flags
 from closecall.store.compare.counts import count_pairs
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import on_labelled
+from closecall.workflows.compare.slices import pair_slices
 from closecall.workflows.compare.verdict import SideName, Weighed, disagreement_start, weigh
 from closecall.workflows.compare.wording import verdict_sentence, warnings_about
 from closecall.workflows.floors.calibrate import vouch_for_edits
@@ -34,6 +35,7 @@ def compare(
     mapping: Mapping[str, str] | None = None,
     sample: int | None = None,
     not_fitted: bool = False,
+    by: str | None = None,
 ) -> Comparison:
     """`a` and `b` are KEY or KEY@2. A `mapping` of labels stands in for the stored one, for this call only."""
     with store.hold():
@@ -44,7 +46,7 @@ def compare(
         first, second = subject.versions
         counts = count_pairs(store, first, second, grounds.asked, subject.mapping)
         choice = grounds.choose(disagreement_start, most=_GROUNDS_TRIED, proof=True)
-        figures = _figures(grounds, scope or Scope(), counts, choice)
+        figures = _figures(grounds, scope or Scope(), counts, choice, by)
         part = weigh(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
     fitted = fitted_reason(grounds) if figures.no_verdict == "fitted" else None
     wording = {
@@ -66,7 +68,9 @@ def _strongest(grounds: list[Ground]) -> Weighed | None:
     return newest
 
 
-def _figures(grounds: Grounds, scope: Scope, counts: PairCounts, choice: Choice) -> Comparison:
+def _figures(
+    grounds: Grounds, scope: Scope, counts: PairCounts, choice: Choice, by: str | None
+) -> Comparison:
     cells = {(cell.a, cell.b): cell.traces for cell in counts.cells}
     paired, agree = sum(cells.values()), agreeing(cells)
     weighed = _strongest(choice.grounds)
@@ -123,6 +127,7 @@ def _figures(grounds: Grounds, scope: Scope, counts: PairCounts, choice: Choice)
         a=_side("a", a, a.key == b.key, counts, grounds.whole, weighed),
         b=_side("b", b, a.key == b.key, counts, grounds.whole, weighed),
         by_label=_by_label(weighed.ground) if weighed else _by_label(choice.fitted) if choice.fitted else [],
+        slices=[] if by is None else pair_slices(grounds.whole, weighed, by),
         confusion=[
             ConfusionCell(a=cell.a, b=cell.b, traces=cell.traces)
             for cell in sorted(counts.cells, key=lambda cell: (-cell.traces, cell.a or "", cell.b or ""))

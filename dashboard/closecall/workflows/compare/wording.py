@@ -253,3 +253,21 @@ def cascade_sentence(first: Side, second: Side) -> str:
         f"{second.name} and gains {points(step.gain)} points{reaches}{costs}. That is the best floor on "
         "these labels, so expect less on new traffic."
     )
+
+
+def slice_table(found: Comparison) -> tuple[list[str], list[list[str]]]:
+    """Its headings and its rows."""
+    names = {"a": found.a.name, "b": found.b.name, None: ""}
+    rows = [
+        [
+            "(none)" if one.value is None else one.value,
+            f"{one.results:,}",
+            percent(one.agreement),
+            MISSING if one.difference is None else points(one.difference, signed=True),
+            " to ".join(points(end, signed=True) for end in one.interval or ()) or MISSING,
+            names[one.better],
+        ]
+        for one in found.slices
+    ]
+    lead = f"Lead of {found.a.name}, points"
+    return [found.slices[0].field, "Traces", "Agree", lead, "Interval", "Proven better"], rows

@@ -16,14 +16,27 @@ from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
 from closecall.workflows.floors import proof
 from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, load_evidence
-from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR, ErrorTarget, Goal, ReviewBudget, read_goal
+from closecall.workflows.floors.goal import (
+    DEFAULT_MAX_ERROR,
+    ErrorTarget,
+    Goal,
+    RecallTarget,
+    ReviewBudget,
+    is_one_floor,
+    read_goal,
+)
+from closecall.workflows.floors.per_label import per_label_finding
+from closecall.workflows.floors.recall import check_label, recall_finding
 from closecall.workflows.floors.wording import about, exact_percent
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.samples.choosing import FEWEST_LABELS
+from closecall.workflows.samples.ground import Ground, by_label
 from closecall.workflows.samples.progress import sample_to_continue
 from closecall.workflows.samples.wording import fitted_reason, holes_note, scope_sentence
 
 # Fields of a `Calibration`: those that depend on the goal.
 Finding = dict[str, Any]
+
+OneFloor = ErrorTarget | ReviewBudget
 
 _GROUNDS_TRIED = 3
 
@@ -44,9 +57,12 @@ def calibrate(
     model: str | None = None,
     sample: int | None = None,
     not_fitted: bool = False,
+    per_label: bool = False,
+    label: str | None = None,
+    min_recall: float | str | None = None,
 ) -> Calibration:
-    """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week")."""
-    goal = read_goal(max_error, review_budget)
+    """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week"), or a recall."""
+    goal = read_goal(max_error, review_budget, per_label, label, min_recall)
     with store.hold():
         if not_fitted:
             vouch_for_edits(store, ref)
@@ -61,18 +77,16 @@ def vouch_for_edits(store: Store, *refs: str) -> None:
 
 
 def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
-    ground, finding = (
-        _find(evidence, goal) if evidence.with_confidence else (None, _nothing_to_rank(evidence))
-    )
+    ground, finding = _finding(evidence, goal)
     floors = Floors(evidence, ground)
     step = None if finding.get("floor") is None else round(finding["floor"] * 100)
     covered = ground.covered(_labels_used(ground, step)) if ground else None
     uncovered = evidence.grounds.uncovered(ground)
-    if covered and step is not None:
+    if covered and (step is not None or finding.get("threshold") is not None):
         finding["summary"] += f" {scope_sentence(covered, uncovered)}"
     target = goal.max_error if isinstance(goal, ErrorTarget) else None
     labels_used = covered.labels if covered else 0
-    under_way = sample_to_continue(evidence.grounds, target)
+    under_way = sample_to_continue(evidence.grounds, target if is_one_floor(goal) else None)
     calibration = Calibration(
         classifier=evidence.version.key,
         version=evidence.version.number,
@@ -83,7 +97,7 @@ def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
         open_sample=under_way and under_way.id,
         labels_used=labels_used,
         labels_left_out=max(evidence.on_labelled.labelled - labels_used, 0),
-        notes=_notes(floors, step, target, labels_used),
+        notes=_notes(floors, step, goal, labels_used),
         stale=evidence.stale,
         **{"max_error": target, "scope": covered, "uncovered": uncovered} | finding,
     )
@@ -93,6 +107,10 @@ def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
 def apply_floor(store: Store, found: Recommendation) -> Calibration:
     """Store the floor with what it takes to prove it again."""
     calibration, ground = found.calibration, found.floors.ground
+    if calibration.threshold is not None:
+        raise InputError(
+            "A threshold for recall is not a floor, so it is not stored. Use it in your own code."
+        )
     if calibration.floor is None:
         return calibration
     evidence = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale"})
@@ -100,6 +118,9 @@ def apply_floor(store: Store, found: Recommendation) -> Calibration:
         bounds=ground.bounds, test=ground.planned, through=ground.through, population=ground.population
     )
     evidence["proof"] = frozen.model_dump(mode="json")
+    if calibration.by_label:
+        parts = by_label(ground)
+        evidence["by_label_id"] = {part.choice: calibration.by_label[label] for label, part in parts.items()}
     set_floor(
         store,
         calibration.classifier,
@@ -127,14 +148,45 @@ def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
             for_a_floor=True,
         )
         found = recommend(evidence, goal)
-        if found.calibration.floor != shown.calibration.floor:
+        if any(
+            getattr(found.calibration, key) != getattr(shown.calibration, key)
+            for key in ("floor", "by_label")
+        ):
             raise ConflictError(
                 "Results or labels have changed since that was shown, so nothing was applied."
             )
         apply_floor(store, found)
 
 
-def _find(evidence: Evidence, goal: Goal) -> tuple[Ground | None, Finding]:
+def _finding(evidence: Evidence, goal: Goal) -> tuple[Ground | None, Finding]:
+    if isinstance(goal, RecallTarget):
+        check_label(evidence, goal.label)
+    if not (evidence.graded if isinstance(goal, RecallTarget) else evidence.with_confidence):
+        return None, _nothing_to_rank(evidence)
+    if isinstance(goal, ReviewBudget) or (isinstance(goal, ErrorTarget) and not goal.per_label):
+        return _find(evidence, goal)
+    # These need labels on every kind of answer, which a sample with a goal does not have.
+    choice = evidence.grounds.choose(Ground.start, FEWEST_LABELS, proof=True)
+    ground = next(iter(choice.grounds), None)
+    if isinstance(goal, RecallTarget):
+        finding = recall_finding(evidence, ground, goal)
+    else:
+        finding = per_label_finding(evidence, ground, goal.max_error)
+    if ground is None and choice.fitted:
+        finding |= {
+            "no_floor": "fitted",
+            "summary": f"{finding['summary']} {fitted_reason(evidence.grounds)}",
+        }
+    elif ground is None and choice.partial:
+        only = choice.partial.covered(choice.partial.start()).text
+        finding |= {
+            "no_floor": "not_covered",
+            "summary": f"{finding['summary']} The labels speak only for {only}.",
+        }
+    return ground, finding
+
+
+def _find(evidence: Evidence, goal: OneFloor) -> tuple[Ground | None, Finding]:
     choice = evidence.grounds.choose(proof.surest_start, most=_GROUNDS_TRIED, proof=True)
     best: tuple[Ground, int, float] | None = None
     for ground in choice.grounds:
@@ -172,7 +224,7 @@ def _find(evidence: Evidence, goal: Goal) -> tuple[Ground | None, Finding]:
     return None, finding
 
 
-def _proven(evidence: Evidence, ground: Ground, goal: Goal) -> tuple[int, float] | None:
+def _proven(evidence: Evidence, ground: Ground, goal: OneFloor) -> tuple[int, float] | None:
     """A floor in hundredths, and its bound."""
     if isinstance(goal, ErrorTarget):
         step = proof.proven_step(ground, goal.max_error)
@@ -212,7 +264,7 @@ def _nothing_to_rank(evidence: Evidence) -> Finding:
     return {"no_floor": "no_confidence", "summary": summary}
 
 
-def _not_yet(evidence: Evidence, ground: Ground | None, goal: Goal) -> Finding:
+def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Finding:
     target = goal.max_error if isinstance(goal, ErrorTarget) else DEFAULT_MAX_ERROR
     aim = f"a target of {exact_percent(target)}"
     if isinstance(goal, ReviewBudget):
@@ -281,8 +333,15 @@ def _promise(floors: Floors, step: int, max_error: float) -> Finding:
     }
 
 
-def _notes(floors: Floors, step: int | None, target: float | None, labels_used: int) -> list[str]:
+def _notes(floors: Floors, step: int | None, goal: Goal, labels_used: int) -> list[str]:
     evidence, ground = floors.evidence, floors.chosen
+    if isinstance(goal, RecallTarget):
+        left_out = (
+            [f"Left out, and never flagged: {'; '.join(evidence.left_out)}."] if evidence.left_out else []
+        )
+        holes = ground and ground.rows.count(ground.start() & ground.rows.hole)
+        return ([holes_note(holes, "flag less")] if holes else []) + left_out
+    target = goal.max_error if isinstance(goal, ErrorTarget) and not goal.per_label else None
     notes = [f"The floor applies to {SCALES[evidence.version.kind]}."]
     if evidence.version.kind == "noul":
         notes.append("A noul's floor fills the review queue, and never tags a result as low confidence.")

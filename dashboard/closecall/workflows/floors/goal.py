@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, Remedy
 from closecall.model.shares import parse_share, read_number
 
 DEFAULT_MAX_ERROR = 0.05
@@ -12,6 +12,13 @@ _SMALLEST_TARGET = 1e-6
 @dataclass(frozen=True)
 class ErrorTarget:
     max_error: float
+    per_label: bool = False
+
+
+@dataclass(frozen=True)
+class RecallTarget:
+    label: str
+    min_recall: float
 
 
 @dataclass(frozen=True)
@@ -20,12 +27,28 @@ class ReviewBudget:
     weekly: bool = False
 
 
-Goal = ErrorTarget | ReviewBudget
+Goal = ErrorTarget | ReviewBudget | RecallTarget
 
 
-def read_goal(max_error: float | str | None, review_budget: float | str | None) -> Goal:
+def is_one_floor(goal: Goal) -> bool:
+    return isinstance(goal, ReviewBudget) or (isinstance(goal, ErrorTarget) and not goal.per_label)
+
+
+def read_goal(
+    max_error: float | str | None = None,
+    review_budget: float | str | None = None,
+    per_label: bool = False,
+    label: str | None = None,
+    min_recall: float | str | None = None,
+) -> Goal:
+    if label is not None or min_recall is not None:
+        if (max_error, review_budget, per_label) != (None, None, False):
+            raise InputError("A threshold for recall is a goal of its own. Ask for a floor separately.")
+        return _read_recall(label, min_recall)
     if review_budget is None:
-        return ErrorTarget(DEFAULT_MAX_ERROR if max_error is None else read_max_error(max_error))
+        return ErrorTarget(DEFAULT_MAX_ERROR if max_error is None else read_max_error(max_error), per_label)
+    if per_label:
+        raise InputError("Floors for each label come from a target error, not from a review budget.")
     if max_error is not None:
         raise InputError("Give a target error or a review budget, not both: each one decides the other.")
     amount, _, period = str(review_budget).partition("/")
@@ -37,6 +60,21 @@ def read_goal(max_error: float | str | None, review_budget: float | str | None) 
             "or a number of reviews, such as 500/week."
         )
     return ReviewBudget(number, weekly)
+
+
+def _read_recall(label: str | None, written: float | str | None) -> RecallTarget:
+    if label is None or written is None:
+        raise InputError(
+            "A threshold for recall needs both a label and the share of it to catch.",
+            Remedy("To name the label", option="label", value="LABEL"),
+            Remedy("To say how much to catch", option="min_recall", value="0.95"),
+        )
+    recall = read_number(written)
+    if recall is None or not 0 < recall <= 1 - _SMALLEST_TARGET:
+        raise InputError(
+            f"{written} is not a recall to prove. Give a share above 0 and below 1, such as 0.95 or 95%."
+        )
+    return RecallTarget(label, recall)
 
 
 def read_max_error(written: float | str) -> float:

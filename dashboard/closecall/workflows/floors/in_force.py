@@ -19,7 +19,7 @@ from closecall.workflows.floors.goal import read_floor
 from closecall.workflows.floors.traffic import Judgement, judge
 from closecall.workflows.floors.wording import exact_percent
 from closecall.workflows.samples.choosing import Grounds, graded_subject
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.samples.ground import Ground, by_label
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _standing_of_proof(store: Store, subject: Subject, floor: Floor) -> Standing
             return Standing(_told(version.key, floor, "stale", replaced, covered), proven_by)
         doubt = (
             None
-            if _proves(ground, step, target)
+            if _proves_again(ground, floor, target)
             else "labels or results are gone, and the rest do not prove it"
         )
     else:
@@ -110,21 +110,22 @@ def _standing_of_proof(store: Store, subject: Subject, floor: Floor) -> Standing
     own = None
     if ground and ground.population:
         # Corrections and later labels can break a floor on its own results too.
-        everything = Ground(store, subject, ground.bounds, "added") if ground.through < 1 else ground
+        is_all = ground.through == 1 and not floor.by_label
+        everything = ground if is_all else Ground(store, subject.judged(), ground.bounds, "added")
         own = proof.seen(everything, everything.above(step))
     newer = None
     if freeze(store, subject, Bounds()).stored_by.get(version.id, proven_by) > proven_by:
         newer = judge(store, subject, Bounds(stored_after=proven_by), floor.value, target)
     if newer and newer.status == "broken":
         return Standing(
-            _told(version.key, floor, "broken", newer.sentence(floor.value, target), covered),
+            _told(version.key, floor, "broken", newer.sentence(floor, target), covered),
             proven_by,
             newer,
         )
     if own and covered and own.is_clearly_above(target, LEVEL):
         broken = Judgement("broken", own, "the results that it was proven on", covered.results, covered)
         return Standing(
-            _told(version.key, floor, "broken", broken.sentence(floor.value, target), covered), None, broken
+            _told(version.key, floor, "broken", broken.sentence(floor, target), covered), None, broken
         )
     if doubt:
         return Standing(_told(version.key, floor, "stale", _stale(floor, doubt), covered), proven_by, newer)
@@ -145,6 +146,17 @@ def _proves(ground: Ground, step: int, target: float) -> bool:
     return bool(ground.population) and proof.passes_at(ground, step, target)
 
 
+def _proves_again(ground: Ground, floor: Floor, target: float) -> bool:
+    if not floor.by_label:
+        return _proves(ground, step_at(floor.value), target)
+    parts = by_label(ground)
+    return all(
+        label in parts and _proves(parts[label], step_at(own), target)
+        for label, own in floor.by_label.items()
+        if own is not None
+    )
+
+
 def _old_ground(store: Store, subject: Subject, floor: Floor) -> Ground | None:
     """A floor from format 10 stored no scope. It stands if the traces that were there then prove it today."""
     asked = Bounds.of(Scope(dataset=floor.evidence.get("dataset"))).but(
@@ -158,7 +170,7 @@ def _old_ground(store: Store, subject: Subject, floor: Floor) -> Ground | None:
 
 
 def _stale(floor: Floor, why: str) -> str:
-    return f"The floor of {floor.value:g} is stale: {why}. Calibrate again."
+    return f"The {floor.name} is stale: {why}. Calibrate again."
 
 
 def _told(
@@ -170,7 +182,7 @@ def _told(
     unproven: list[str] | None = None,
 ) -> FloorInForce:
     evidence = floor.evidence if floor.source == "calibrated" else {}
-    opening = f"{key} has a floor of {floor.value:g}"
+    opening = f"{key} has a {floor.name}"
     if status == "proven" and covered:
         summary = (
             f"{opening}, proven on {floor.created_at:%Y-%m-%d}: at most {exact_percent(evidence['max_error'])} wrong "
@@ -185,6 +197,7 @@ def _told(
     return FloorInForce(
         classifier=key,
         floor=floor.value,
+        by_label=floor.by_label,
         status=status,
         summary=f"{summary} {reason}" if reason else summary,
         reason=reason,

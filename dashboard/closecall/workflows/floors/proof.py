@@ -9,7 +9,7 @@ import numpy as np
 from closecall.stats import floors
 from closecall.stats.intervals import lower_bound, upper_bound
 from closecall.stats.running import Flags, Ladder
-from closecall.workflows.samples.ground import Ground, by_floor
+from closecall.workflows.samples.ground import Ground, OneLabel, by_floor
 
 _STEPS = 1000  # A bound is rounded up to a tenth of a point.
 
@@ -58,7 +58,9 @@ def proven_step(ground: Ground, target: float, holes_right: bool = False) -> int
         )
         for which in (True, failing)
     )
-    return floors.proven_step(ground.results, labelled, wrong, target, ground.level)
+    return floors.proven_step(
+        ground.results, labelled, wrong, target, ground.level, few=isinstance(ground, OneLabel)
+    )
 
 
 def passes_at(ground: Ground, step: int, target: float) -> bool:

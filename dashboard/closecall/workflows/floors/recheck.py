@@ -41,9 +41,9 @@ def recheck(
         found = found or judge(store, subject, traffic, floor.value, target)
         start_due_periods(store)
         overdue = overdue_samples(store, version.key)
-    summary = found.sentence(floor.value, target)
+    summary = found.sentence(floor, target)
     if not found.results:
-        summary = f"No results have come since the floor of {floor.value:g} was applied, so there is nothing to judge."
+        summary = f"No results have come since the {floor.name} was applied, so there is nothing to judge."
     elif found.status == "broken":
         summary += " Calibrate again."
     elif not found.seen.labelled:

@@ -15,6 +15,7 @@ from closecall.store.floors.counts import count_grades, count_kept, score_distri
 from closecall.workflows.floors.evidence import Evidence, Floors, load_evidence
 from closecall.workflows.floors.goal import read_floor
 from closecall.workflows.floors.proof import seen
+from closecall.workflows.floors.slices import slices_by
 from closecall.workflows.samples.wording import holes_note, scope_sentence
 
 
@@ -25,14 +26,16 @@ def report(
     floor: float | str | None = None,
     model: str | None = None,
     sample: int | None = None,
+    by: str | None = None,
 ) -> Report:
-    """`kept` and `wrong` are counted at `floor`, or else at the stored floor."""
+    """`kept` and `wrong` are counted at `floor`, or else at the stored floor. `by` is a metadata field."""
     value = read_floor(floor)
     with store.hold():
         evidence = load_evidence(store, ref, scope, model, sample)
         graded = accuracy_floors(evidence).graded()
         scores = score_distributions(store, evidence.subject, graded.bounds, graded.through)
-        return report_on(store, evidence, value).model_copy(update=scores.model_dump())
+        slices = [] if by is None else slices_by(accuracy_floors(evidence), by)
+        return report_on(store, evidence, value).model_copy(update=scores.model_dump() | {"slices": slices})
 
 
 def accuracy_floors(evidence: Evidence) -> Floors:
@@ -45,12 +48,13 @@ def report_on(store: Store, evidence: Evidence, floor: float | None = None) -> R
     ground, graded = floors.ground, floors.graded()
     start = ground.start() & (floors.chosen is not None)
     labelled, wrong, holes = seen(ground, start)
+    subject = evidence.subject
     if floor is None and version.classifier.floor:
-        floor = version.classifier.floor.value
+        floor, subject = version.classifier.floor.value, subject.judged()
     kept = Kept(results=evidence.graded, labelled=labelled, wrong=wrong)
     if floor is not None:
-        everything = count_kept(store, evidence.subject, evidence.grounds.asked, floor, 0)
-        kept = count_kept(store, evidence.subject, graded.bounds, floor, graded.through)
+        everything = count_kept(store, subject, evidence.grounds.asked, floor, 0)
+        kept = count_kept(store, subject, graded.bounds, floor, graded.through)
         kept = kept.model_copy(update={"results": everything.results})
     grades = count_grades(store, evidence.subject, graded.bounds, graded.through)
     claims = sum(count for _, count, _, _ in grades.by_probability)
@@ -90,6 +94,7 @@ def report_on(store: Store, evidence: Evidence, floor: float | None = None) -> R
         brier=_share(grades.squared_error, claims),
         auroc=auroc(by_confidence[:, 0], by_confidence[:, 1]),
         floor=floor,
+        floor_is_by_label=subject.accepted_only,
         stale=evidence.stale,
         kept=kept.results,
         kept_labelled=kept.labelled,

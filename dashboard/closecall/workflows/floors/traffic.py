@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from closecall.model.catalog import Floor
 from closecall.model.floors import RecheckStatus
 from closecall.model.numbers import counted, percent
 from closecall.model.scopes import Bounds, Covered, Subject
@@ -33,27 +34,25 @@ class Judgement(NamedTuple):
     def interval(self) -> tuple[float, float] | None:
         return share_interval(self.seen.wrong, self.seen.labelled, self.seen.holes)
 
-    def sentence(self, floor: float, target: float) -> str:
+    def sentence(self, floor: Floor, target: float) -> str:
         labelled, wrong, holes = self.seen
         if not labelled or self.interval is None:
-            return (
-                f"No sample covers the {counted(self.results, 'result')} that {floor:g} would be judged on."
-            )
+            return f"No sample covers the {counted(self.results, 'result')} that the {floor.name} would be judged on."
         limit, (low, high) = exact_percent(target), self.interval
         found = f"{wrong:,} of {labelled:,} accepted results are wrong ({percent(wrong / labelled)})"
         if self.status == "broken":
-            return f"The floor of {floor:g} is broken: {found}, clearly above {limit}. This is for {self.by}."
+            return f"The {floor.name} is broken: {found}, clearly above {limit}. This is for {self.by}."
         if self.status == "holds":
-            return f"The floor of {floor:g} holds: {found}, clearly within {limit}. This is for {self.by}."
+            return f"The {floor.name} holds: {found}, clearly within {limit}. This is for {self.by}."
         open_ = f", with {holes:,} skipped or in dispute" if holes else ""
         return (
-            f"No break found in the floor of {floor:g}, which is no proof: {found}{open_}. The true error could be "
+            f"No break found in the {floor.name}, which is no proof: {found}{open_}. The true error could be "
             f"from {percent(low)} to {percent(high)}, against a target of {limit}. This is for {self.by}."
         )
 
 
 def judge(store: Store, subject: Subject, traffic: Bounds, floor: float, target: float) -> Judgement:
-    grounds, step = Grounds(store, subject, traffic), step_at(floor)
+    grounds, step = Grounds(store, subject.judged(), traffic), step_at(floor)
     results = grounds.whole.population
     if grounds.whole.rows.open.all():
         return Judgement("undecided", Seen(0, 0, 0), "", results)

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
-from closecall.model.floors import Report
+from closecall.model.floors import Report, Slice
 from closecall.model.numbers import MISSING, counted, decimal, percent
 from closecall.stats.intervals import LEVEL, upper_bound, wilson
 
@@ -125,3 +125,15 @@ def effect_figures(floors: "Floors", step: int) -> list[Figure]:
 def about(estimate: float) -> int:
     """Two significant digits."""
     return math.ceil(float(f"{estimate:.2g}"))
+
+
+def label_floor(floor: float | None) -> str:
+    return "Always to review" if floor is None else f"{floor:g}" if floor else "0, accepts all"
+
+
+def slice_accuracy(one: Slice) -> str:
+    low, high = one.accuracy_interval or (0, 1)
+    return (
+        f"Right on {percent(one.accuracy)} ({percent(low)} to {percent(high)}) by {counted(one.labelled, 'label')}, "
+        f"against {percent(one.rest_accuracy)} elsewhere."
+    )

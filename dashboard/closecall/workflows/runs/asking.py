@@ -200,16 +200,19 @@ def try_definition(
         finally:
             asker.stop()
     (asked,) = asker.definitions
-    floor = asked.min_confidence
-    if isinstance(definition, Version):
-        floor = definition.classifier.floor.value if definition.classifier.floor else None
+
+    def floor(answer: Answer) -> float | None:
+        return (
+            definition.floor_for(answer.choice) if isinstance(definition, Version) else asked.min_confidence
+        )
+
     return [
         Tried(
             classifier=asked.key,
             trace=trace,
             answer=answer,
             score=score_of(asked, answer, asked.expect),
-            outcome=outcome_of(asked, answer, asked.expect, floor),
+            outcome=outcome_of(asked, answer, asked.expect, floor(answer)),
         )
         for trace, answer in zip(traces, answers, strict=True)
     ]

@@ -80,6 +80,7 @@ class Ground:
     through: float = 1  # Where the labels end that were fixed in advance.
     sample: StoredSample | None = None
     ahead: int = 1
+    share: float = 1  # Of the level, where several claims must hold together.
 
     @cached_property
     def survey(self) -> Survey:
@@ -122,7 +123,7 @@ class Ground:
 
     @property
     def level(self) -> float:
-        return LEVELS[self.test]
+        return LEVELS[self.test] * self.share
 
     @property
     def confidence(self) -> float:
@@ -200,6 +201,36 @@ class Ground:
             if self.sample.kind == "draw"
             else f" (sample {self.sample.id})"
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OneLabel(Ground):
+    """The answers of a ground that chose one label. An open unit may be of any, so it ends the start of each."""
+
+    whole: Ground
+    choice: int
+
+    @cached_property
+    def survey(self) -> Survey:
+        found, rows = self.whole.survey, self.whole.rows
+        own = {
+            "cells": found.cells.filter(self.whole.cells.choice == self.choice),
+            "rows": found.rows.filter((rows.choice == self.choice) | rows.open),
+        }
+        return found.model_copy(update=own)
+
+    @cached_property
+    def test(self) -> Test:
+        return self.whole.test
+
+
+def by_label(ground: Ground, share: float = 1) -> dict[str, OneLabel]:
+    """For each label that was chosen with a confidence."""
+    fields = ground.store, ground.subject, ground.bounds, ground.planned, ground.through, ground.sample
+    return {
+        str(ground.survey.names[choice]): OneLabel(*fields, share=share, whole=ground, choice=choice)
+        for choice in np.unique(ground.cells.choice[ground.cells.step >= 0]).tolist()
+    }
 
 
 def period(first: datetime, last: datetime) -> str:

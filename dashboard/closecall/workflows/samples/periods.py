@@ -1,6 +1,8 @@
 """The labels of sized samples, period by period."""
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,14 @@ from numpy.typing import NDArray
 
 from closecall.model.catalog import Version
 from closecall.model.samples import Period, StoredSample
-from closecall.model.scopes import Bounds, Subject
+from closecall.model.scopes import Bounds, Scope, Subject
 from closecall.stats.intervals import Counts, share_interval
 from closecall.stats.running import Flags
 from closecall.store.engine.sql import Store
 from closecall.store.samples.stored import list_samples
 from closecall.store.samples.surveys import period_labels
-from closecall.workflows.samples.choosing import graded_subject
+from closecall.workflows.samples.choosing import Grounds, graded_subject
+from closecall.workflows.samples.ground import Ground
 
 _MOST_PERIODS = 104
 
@@ -55,6 +58,29 @@ def _is_plain(sample: StoredSample, asked: Bounds) -> bool:
     return sample.kind == "sized" and sample.other is None and not sliced
 
 
+def watched_ground(grounds: Grounds) -> Ground | None:
+    """The latest finished periods of a watch that follow one another, as one scope in one order."""
+    store, subject, asked = grounds.store, grounds.subject, grounds.asked
+    periods = [one for one in list_samples(store, [subject.question]) if one.watch and _is_plain(one, asked)]
+    periods = [one for one in periods if one.watch == periods[-1].watch][-_MOST_PERIODS:]
+    if not periods:
+        return None
+    labelled = Counter(period_labels(store, subject, periods, 0)["sample"].to_pylist())
+    runs = groupby(reversed(periods), lambda one: labelled[one.id] >= (one.reach or 0))
+    finished = next((list(run) for is_finished, run in runs if is_finished), None)
+    if not finished:
+        return None
+    windows = [one.bounds.filters[-1] for one in finished]
+    span = Scope(
+        since=min(w.since for w in windows if w.since), until=max(w.until for w in windows if w.until)
+    )
+    bounds = finished[0].bounds.but(
+        filters=[*finished[-1].bounds.filters[:-1], span], stored_after=finished[-1].bounds.stored_after
+    )
+    ground = Ground(store, subject, bounds.within(asked), "added")
+    return ground if ground.population else None
+
+
 def watched_periods(store: Store, version: Version, dataset: str | None = None) -> list[Period]:
     """What each finished period of this version's watches found, oldest first."""
     with store.hold():
@@ -68,7 +94,7 @@ def watched_periods(store: Store, version: Version, dataset: str | None = None) 
             return []
         subject, _ = graded_subject(store, version.ref, Bounds())
         floor = version.classifier.floor
-        table = period_labels(store, subject, samples, floor.value if floor else 0)
+        table = period_labels(store, subject.judged(), samples, floor.value if floor else 0)
     labels = Labels(**{name: table[name].to_numpy() for name in table.schema.names})
     found = [(sample, labels.where(labels.sample == sample.id)) for sample in samples]
     return [

@@ -1,0 +1,97 @@
+"""Each label's true share, beside the classifier's own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from closecall.model.numbers import percent
+from closecall.model.palette import NEUTRAL
+from closecall.model.rates import LabelRate
+from closecall.reports.text import chart_text
+
+
+def rates_chart(rates: Sequence[LabelRate], classifier: str, palette: Mapping[str, str]) -> Any:
+    """A pale bar for what the classifier says. With a sample, a solid one for the truth, with its interval."""
+    estimated = [
+        (rate, rate.estimate, rate.interval) for rate in rates if rate.estimate is not None and rate.interval
+    ]
+    says, colors = f"{chart_text(classifier)} says", [palette.get(rate.label, NEUTRAL) for rate in rates]
+    shared = {
+        "orientation": "h",
+        "y": list(range(len(rates))),
+        "hovertext": [_hover(rate, says) for rate in rates],
+        "hovertemplate": "%{hovertext}<extra></extra>",
+        "customdata": [[rate.label] for rate in rates],
+        "showlegend": False,
+    }
+    chart = go.Figure()
+    if estimated:
+        chart.add_bar(
+            **shared,
+            x=[share for _, share, _ in estimated],
+            width=0.42,
+            offset=-0.36,
+            marker={"color": colors, "cornerradius": 2},
+            error_x={
+                "array": [high - share for _, share, (_, high) in estimated],
+                "arrayminus": [share - low for _, share, (low, _) in estimated],
+                "color": NEUTRAL,
+                "thickness": 1.5,
+                "width": 3,
+            },
+        )
+    chart.add_bar(
+        **shared,
+        x=[rate.shown for rate in rates],
+        width=0.22 if estimated else 0.55,
+        offset=0.11 if estimated else -0.275,
+        marker={"color": colors, "opacity": 0.4, "cornerradius": 2},
+    )
+    for name, opacity in [*([("Truly, with its likely range", 1)] if estimated else []), (says, 0.4)]:
+        chart.add_bar(x=[None], y=[None], name=name, marker={"color": NEUTRAL, "opacity": opacity})
+    ends = [max(rate.shown, rate.interval[1] if rate.interval else 0) for rate in rates]
+    chart.add_scatter(
+        x=[end + max(ends) * 0.012 for end in ends],
+        y=list(range(len(rates))),
+        mode="text",
+        text=[
+            percent(rate.shown)
+            if rate.estimate is None
+            else f"<b>{percent(rate.estimate)}</b>, says {percent(rate.shown)}"
+            for rate in rates
+        ],
+        textposition="middle right",
+        hoverinfo="skip",
+        showlegend=False,
+    )
+    chart.update_layout(
+        barmode="overlay",
+        showlegend=True,
+        legend={
+            "orientation": "h",
+            "x": 0,
+            "y": 1,
+            "yanchor": "bottom",
+            "itemclick": False,
+            "itemdoubleclick": False,
+        },
+        xaxis={"range": [0, max(ends) * 1.25], "visible": False},
+        yaxis={
+            "tickvals": list(range(len(rates))),
+            "ticktext": [chart_text(rate.label) for rate in rates],
+            "range": [len(rates) - 0.5, -0.5],
+            "showgrid": False,
+            "zeroline": False,
+            "automargin": True,
+        },
+    )
+    return chart
+
+
+def _hover(rate: LabelRate, says: str) -> str:
+    lines = [f"<b>{chart_text(rate.label, 60)}</b>"]
+    if rate.interval:
+        low, high = rate.interval
+        lines.append(f"Truly <b>{percent(rate.estimate)}</b>, likely {percent(low)} to {percent(high)}")
+    return "<br>".join([*lines, f"{says} {percent(rate.shown)}"])

@@ -1,0 +1,92 @@
+"""The controls that say what is asked of a floor. The goal lives in the URL."""
+
+import streamlit as st
+
+from closecall.model.errors import InputError
+from closecall.ui.shared.errors import error_markdown
+from closecall.ui.shared.url_state import remember, synced
+from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.goal import (
+    DEFAULT_MAX_ERROR,
+    ErrorTarget,
+    Goal,
+    RecallTarget,
+    ReviewBudget,
+    read_goal,
+)
+from closecall.workflows.floors.wording import about
+
+_TARGET, _SHARE, _WEEKLY, _RECALL = "Target error", "Review budget", "Reviews a week", "Catch one label"
+_PARAMETERS = ("max_error", "review_budget", "per_label", "label", "min_recall")
+_DEFAULT_BUDGET = 0.1
+_DEFAULT_RECALL = 0.95
+
+
+def ask_goal(evidence: Evidence) -> Goal:
+    goal, labels = _from_url(evidence), evidence.version.distinct_labels
+    defaults = {_TARGET: DEFAULT_MAX_ERROR * 100, _SHARE: _DEFAULT_BUDGET * 100}
+    if evidence.weekly_traces:
+        defaults[_WEEKLY] = about(evidence.weekly_traces * _DEFAULT_BUDGET)
+    defaults[_RECALL] = _DEFAULT_RECALL * 100
+    if isinstance(goal, ErrorTarget):
+        mode, label, amount = _TARGET, "Wrong at most, %", goal.max_error * 100
+    elif isinstance(goal, RecallTarget):
+        mode, label, amount = _RECALL, "Caught at least, %", goal.min_recall * 100
+    elif goal.weekly:
+        mode, label, amount = _WEEKLY, "Reviews at most", goal.amount
+    else:
+        mode, label, amount = _SHARE, "Reviewed at most, %", goal.amount * 100
+    choice = synced("goal", mode, lambda chosen: _save(chosen, defaults[chosen], labels[0]))
+    st.segmented_control("Start from", list(defaults), required=True, size="large", **choice)
+    st.number_input(
+        label,
+        min_value=min(amount, 0.01) if mode in (_TARGET, _RECALL) else 0.0,
+        max_value=None if mode == _WEEKLY else max(amount, 99.9),
+        step=10.0 if mode == _WEEKLY else 1.0,
+        format="%g",
+        width=150,
+        **synced(mode, round(float(amount), 6), lambda typed: _save(mode, typed, labels[0])),
+    )
+    if isinstance(goal, RecallTarget):
+        st.selectbox("Of", labels, width=170, **synced("label", goal.label))
+    elif isinstance(goal, ErrorTarget) and len(labels) > 1:
+        meaning = "One floor bounds the error of all accepted results together. These bound each label's."
+        with st.container(width="content", height=40, border=False, vertical_alignment="center"):
+            st.toggle("For each label", help=meaning, **synced("per_label", goal.per_label))
+    return goal
+
+
+def save_target(max_error: float) -> None:
+    _save(_TARGET, max_error * 100, None)
+
+
+def _from_url(evidence: Evidence) -> Goal:
+    written = {name: st.query_params.get(name) for name in _PARAMETERS}
+    # The goal waits for someone who leaves to review a sample or to look at results.
+    if not any(written.values()) and "url_goal" not in st.session_state:
+        written = st.session_state.get("calibration_goal", written)
+        remember(**written)
+    max_error, review_budget, per_label, label, min_recall = written.values()
+    try:
+        goal = read_goal(max_error, review_budget, bool(per_label), label, min_recall)
+    except InputError as error:
+        st.toast(error_markdown(error))
+        remember(**dict.fromkeys(_PARAMETERS))
+        return ErrorTarget(DEFAULT_MAX_ERROR)
+    st.session_state["calibration_goal"] = written
+    # A goal follows the user to another classifier, which may lack its label, or times on its traces.
+    if isinstance(goal, RecallTarget) and goal.label not in evidence.version.labels:
+        return RecallTarget(evidence.version.labels[0], goal.min_recall)
+    unknown_rate = isinstance(goal, ReviewBudget) and goal.weekly and not evidence.weekly_traces
+    return ReviewBudget(_DEFAULT_BUDGET) if unknown_rate else goal
+
+
+def _save(mode: str, amount: float | None, first_label: str | None) -> None:
+    if amount is None:  # The field was emptied.
+        return
+    written = f"{amount:.0f}/week" if mode == _WEEKLY else f"{amount / 100:.6g}"
+    kept = {
+        _TARGET: {"max_error": written, "per_label": st.query_params.get("per_label")},
+        _RECALL: {"min_recall": written, "label": st.query_params.get("label", first_label)},
+    }.get(mode, {"review_budget": written})
+    remember(**dict.fromkeys(_PARAMETERS) | kept, floor=None)

@@ -1,0 +1,86 @@
+"""How often each label really happens, beside how often the classifier says so, and what has changed."""
+
+from typing import Any
+
+import streamlit as st
+
+from closecall.model.filters import ResultFilter
+from closecall.model.numbers import counted, percent
+from closecall.reports.rates.charts import rates_chart
+from closecall.reports.text import shorten
+from closecall.store.classifiers.labels import label_colors
+from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.filter_url import open_results
+from closecall.ui.shared.sampling import sample_button
+from closecall.ui.shared.session import store
+from closecall.ui.shared.text import plain
+from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.rates.changes import changes_in
+from closecall.workflows.rates.estimating import rates_on
+from closecall.workflows.samples.ground import period
+from closecall.workflows.samples.progress import sample_to_continue
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
+
+_MOST_LABELS = 8
+_MOST_SHIFTS = 4
+_ROW_HEIGHT = 36
+
+
+def show(evidence: Evidence) -> None:
+    found, version = rates_on(evidence), evidence.version
+    if not found.labels:
+        return
+    top, is_estimated = found.labels[:_MOST_LABELS], found.labels[0].estimate is not None
+    caption = found.summary
+    if len(found.labels) > len(top):
+        caption += f" These are the {len(top)} commonest of {counted(len(found.labels), 'label')}."
+    with st.card("How often each label happens", caption=plain(caption), height="content"):
+        chart = rates_chart(top, version.key, label_colors(store()))
+        alt = "; ".join(f"{one.label}: {percent(one.estimate if is_estimated else one.shown)}" for one in top)
+        height = _ROW_HEIGHT * len(top) + 40
+        if clicked := show_chart(
+            chart, "rates", plain(f"Share of each label. {alt}"), height, clickable=True
+        ):
+            open_results(_results(evidence, labels=[clicked[0]]))
+        if not is_estimated and evidence.grounds.whole.rows.open.any():
+            under_way = sample_to_continue(evidence.grounds)
+            sample_button(
+                "Go on with the sample"
+                if under_way
+                else f"Label {DEFAULT_SAMPLE_SIZE} to see the true rates",
+                evidence.scope,
+                under_way.id if under_way else None,
+                primary=False,
+                classifier=version.ref,
+                size=DEFAULT_SAMPLE_SIZE,
+                model=found.model,
+            )
+
+
+def show_changes(evidence: Evidence) -> None:
+    changes = changes_in(evidence)
+    if not changes or not changes.shifts:
+        return
+    caption = (
+        f"What {evidence.version.key} said {period(changes.since, changes.until)}, against the period before."
+    )
+    with st.card("What changed", caption=plain(caption), height="content"):
+        for index, shift in enumerate(changes.shifts[:_MOST_SHIFTS]):
+            with st.container(horizontal=True, wrap=False, gap="xsmall"):
+                icon = "trending_up" if shift.after > shift.before else "trending_down"
+                st.markdown(f":primary[:material/{icon}:]", width="content")
+                with st.container(gap=None):
+                    if st.button(
+                        f"**{plain(shorten(shift.label, 28))}**",
+                        f"shift_{index}",
+                        type="tertiary",
+                        size="small",
+                    ):
+                        open_results(
+                            _results(evidence, labels=[shift.label], since=changes.since, until=changes.until)
+                        )
+                    st.caption(f"From {percent(shift.before)} to {percent(shift.after)} of results.")
+
+
+def _results(evidence: Evidence, **narrowing: Any) -> ResultFilter:
+    return ResultFilter(classifier=evidence.version.ref, **evidence.scope.model_dump() | narrowing)

@@ -37,6 +37,8 @@ class Undo(Model):
     kept_traces: int
     kept_reviews: int
     changed_classifiers: list[str]  # All that lose or regain results.
+    closed_samples: list[int]
+    took_back_draw: bool  # What it said of whether gold labels were a random draw.
 
     @property
     def sentences(self) -> list[str]:
@@ -50,6 +52,12 @@ class Undo(Model):
             else ""
         )
         said = [f"{removes} {self.removed.summary}{gone}."]
+        if self.took_back_draw:
+            word = f"{'Took' if self.undone else 'Takes'} back what it said of whether gold labels are a random draw."
+            said = [*said, word] if self.removed else [word]
+        if samples := self.closed_samples:
+            closes = "Closed" if self.undone else "Closes"
+            said.append(f"{closes} sample{'s' * (len(samples) > 1)} {listed(map(str, samples))}.")
         if self.restored:
             said.append(f"{restores} what it replaced: {self.restored.summary}.")
         if self.kept_reviews:

@@ -49,7 +49,9 @@ def label_colors(sql: Sql) -> dict[str, str]:
 
 @reads
 def known_questions(sql: Sql) -> list[str]:
-    return sql.column("SELECT DISTINCT question FROM labels ORDER BY ALL")
+    return sql.column(
+        "SELECT question FROM labels UNION SELECT question FROM samples WHERE question <> '' ORDER BY ALL"
+    )
 
 
 @reads

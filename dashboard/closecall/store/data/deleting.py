@@ -21,8 +21,18 @@ BY_TRACE = (
     "replaced_results",
     "replaced_imported_labels",
     "replaced_reviews",
+    "replaced_draw_traces",
+    "repicked_labels",
 )
-BY_VERSION = ("results", "replaced_results", "learned_texts", "unfitted_versions", "run_claims", "samples")
+BY_VERSION = (
+    "results",
+    "replaced_results",
+    "learned_texts",
+    "unfitted_versions",
+    "run_claims",
+    "samples",
+    "replaced_samples",
+)
 _BY_QUESTION = ("imported_labels", "reviews", "replaced_imported_labels", "replaced_reviews", "labels")
 # What an import has replaced counts, since its undo needs the version and the labels.
 _ALL_RESULTS = "(FROM results UNION ALL BY NAME FROM replaced_results)"
@@ -160,14 +170,15 @@ def delete_classifier(sql: Sql, key: str) -> Deletion:
     deletion = count_classifier_to_delete(sql, key)
     question = _own_question(sql, key)
     _drop_classifier(sql, key)
-    for table in _BY_QUESTION:
+    for table in (*_BY_QUESTION, "samples", "replaced_samples", "repicked_labels"):
         sql.run(f"DELETE FROM {table} WHERE question = $question", question=question)
+    for twin in ("", "replaced_"):
+        sql.run(f"DELETE FROM {twin}draw_traces WHERE sample NOT IN (SELECT id FROM {twin}samples)")
     _drop_unused_labels(sql)
     return deletion
 
 
 def _drop_classifier(sql: Sql, key: str) -> None:
-    sql.run("DELETE FROM samples WHERE question = $question", question=_own_question(sql, key))
     _drop_versions(sql, "SELECT id FROM versions WHERE classifier = $key", key=key)
     for table in ("floors", "deployments"):
         sql.run(f"DELETE FROM {table} WHERE classifier = $key", key=key)

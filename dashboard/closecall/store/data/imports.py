@@ -12,6 +12,7 @@ from closecall.store.data.traces import replace_traces
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.journal import ABOUT_TEXT
 from closecall.store.loading.load import attach_waiting_labels
+from closecall.store.samples import withdrawing
 
 _REPLACED = [f"replaced_{table}" for table in ABOUT_TEXT]
 _LABELS = ("imported_labels", "replaced_imported_labels", "reviews", "replaced_reviews")
@@ -78,6 +79,9 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
     with_text = "SELECT count(*) FROM traces WHERE has_text AND key IN (FROM touched)"
     texts_before = sql.value(with_text)
 
+    closed_samples = withdrawing.close_samples(sql, import_id)
+    withdrawing.mark_proofs(sql, import_id)
+    took_back_word = withdrawing.take_back_word(sql, import_id)
     removed = _remove_rows(sql, import_id)
     restored = Counter(labels=_reinstate_labels(sql))
     # What an earlier undo had to leave, because this import needed it, can now go too.
@@ -102,6 +106,8 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
         kept_reviews=sql.value(f"SELECT count(DISTINCT (trace, question)) FROM kept_reviews WHERE {_TOUCHED}")
         - restored["reviews"],
         changed_classifiers=sorted(set(versions.values())),
+        closed_samples=sorted(set(closed_samples) & set(sql.column("SELECT id FROM samples"))),
+        took_back_draw=took_back_word,
     )
 
 

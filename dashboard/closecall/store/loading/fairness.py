@@ -5,6 +5,7 @@ from closecall.model.imports import Finding
 from closecall.model.numbers import counted
 from closecall.model.samples import COMPLETE_SHARE
 from closecall.store.engine.sql import Sql
+from closecall.store.loading import journal
 from closecall.store.samples import draws
 
 _MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
@@ -17,15 +18,8 @@ def settle_draws(sql: Sql, random: bool | None) -> list[Finding]:
         "SELECT question, bool_or(plain) FROM file_labels GROUP BY ALL ORDER BY ALL"
     ):
         if random is not None:
-            for table, imported in {"imported_labels": "true", "reviews": "source = 'import'"}.items():
-                sql.run(
-                    f"""
-                    UPDATE {table} SET picked = $picked
-                    WHERE {imported} AND $question IN (question, '') AND picked <> $picked AND trace IN ({_MEMBERS})
-                    """,
-                    question=question,
-                    picked=not random,
-                )
+            these = f"$question IN (question, '') AND trace IN ({_MEMBERS})"
+            journal.repick(sql, not random, these, question=question)
         if random is False:
             draws.take_back_draws(sql, question, _MEMBERS, question=question)
         elif random:

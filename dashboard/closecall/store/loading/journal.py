@@ -25,6 +25,23 @@ def take_out(sql: Sql, table: str, condition: str) -> int:
     return deleted
 
 
+def repick(sql: Sql, picked: bool, condition: str, **values: object) -> None:
+    """Say whether someone chose these labels' traces, keeping what was said before for an undo."""
+    for table, imported, review in (
+        ("imported_labels", "true", "NULL"),
+        ("reviews", "source = 'import'", "id"),
+    ):
+        changing = f"{imported} AND picked <> {picked} AND {condition}"
+        sql.run(
+            f"""
+            INSERT INTO repicked_labels SELECT trace, question, created_at, {review}, picked, {_THIS} FROM {table}
+            WHERE {changing} AND coalesce(import_id, 0) <> {_THIS}
+            """,
+            **values,
+        )
+        sql.run(f"UPDATE {table} SET picked = {picked} WHERE {changing}", **values)
+
+
 def before_rewriting(sql: Sql, staged: str, other_text: str) -> None:
     """Keep the traces that `staged` will replace. Where it brings another text, their answers and labels go too.
 
@@ -48,9 +65,10 @@ def finish(sql: Sql, origin: Origin, loaded: Loaded) -> Loaded:
     number = sql.value(f"SELECT {_THIS}")
     replaced = _replaced(sql) if loaded.replaced else Amounts()
     added = Amounts(traces=loaded.traces, results=loaded.results, labels=loaded.labels)
+    marks = dict.fromkeys(("traces", *ABOUT_TEXT, "samples"), "import_id")
+    marks |= dict.fromkeys(("replaced_samples", "repicked_labels"), "replaced_by")
     changed = added or any(
-        sql.rows(f"SELECT 1 FROM {table} WHERE import_id = {number:d} LIMIT 1")
-        for table in ("traces", *ABOUT_TEXT)
+        sql.rows(f"SELECT 1 FROM {table} WHERE {mark} = {number:d} LIMIT 1") for table, mark in marks.items()
     )
     if not (changed and loaded.stored):
         return loaded.model_copy(update={"overwritten": replaced})

@@ -7,7 +7,7 @@ from closecall.model.definitions import listed
 from closecall.model.errors import InputError, NotFoundError
 from closecall.model.review import NewReview, RejectedReview, SavedReviews
 from closecall.model.traces import DEFAULT_DATASET
-from closecall.store.classifiers.labels import label_ids, question_labels
+from closecall.store.classifiers.labels import known_questions, label_ids
 from closecall.store.engine.sql import Sql, appends, reads, writes
 from closecall.store.samples.stored import held_by
 
@@ -28,7 +28,7 @@ def append_reviews(sql: Sql, reviews: list[NewReview]) -> SavedReviews:
 def may_add_labels(sql: Sql, question: str) -> bool:
     """The sides of a noul and the levels of a score are fixed."""
     kinds = sql.column("SELECT kind FROM classifiers WHERE question = $question", question=question)
-    return "choice" in kinds if kinds else bool(question_labels(sql, question))
+    return "choice" in kinds if kinds else question in known_questions(sql)
 
 
 @writes

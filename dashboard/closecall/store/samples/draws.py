@@ -12,6 +12,7 @@ from closecall.stats.draws import chance_of_such_a_gap
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.loading.journal import take_out
 from closecall.store.samples.stored import add_sample, list_samples
 from closecall.store.selection import step_of, sureness_column
 
@@ -138,8 +139,8 @@ def take_back_draws(sql: Sql, question: str, members: str, /, **values: object) 
 
 @writes
 def remove_draw(sql: Sql, sample: int) -> None:
-    sql.run("DELETE FROM draw_traces WHERE sample = $id", id=sample)
-    sql.run("DELETE FROM samples WHERE id = $id", id=sample)
+    take_out(sql, "draw_traces", f"sample = {sample:d}")
+    take_out(sql, "samples", f"id = {sample:d}")
 
 
 @reads

@@ -35,7 +35,7 @@ def show() -> None:
 def _row(past: PastImport) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
-            effect = f"added {past.added.summary}" if past.added else "filled in stored rows"
+            effect = f"added {past.added.summary}" if past.added else "amended stored rows"
             if past.replaced:
                 effect = (f"{effect}; " if past.added else "") + f"replaced {past.replaced.summary}"
             st.markdown(f"**{plain(shorten(past.source, 60))}** {plain(effect)}")

@@ -84,16 +84,31 @@ def _show(found: OpenTrace, question: str, before: Neighbour | None, after: Neig
                 _go_to(after)
         show_conversation(trace, "trace_conversation")
         if trace.metadata:
-            with st.expander("Metadata"):
+            with st.expander(
+                "Metadata", key=f"metadata_{trace.key}", on_change=_saw_metadata, args=(trace.key,)
+            ):
                 st.json(trace.metadata)
     with side:
         with st.container(border=True), showing_errors():
-            _show_form(trace, question, after)
+            _show_form(trace, question, after, _is_blind(found))
         _show_labels(found.labels)
         _show_answers(found.answers)
 
 
-def _show_form(trace: StoredTrace, question: str, after: Neighbour | None) -> None:
+def _saw_metadata(key: int) -> None:
+    st.session_state[f"saw_metadata_{key}"] = True
+
+
+def _is_blind(found: OpenTrace) -> bool:
+    """Metadata may hold a copy of a model's answer, and an earlier label may have accepted one."""
+    own = st.session_state.get(_REVIEWER, "").lower()
+    swaying = any(
+        given.label and not (given.blind and (given.reviewer or "").lower() == own) for given in found.labels
+    )
+    return not (found.answers or swaying or st.session_state.get(f"saw_metadata_{found.trace.key}"))
+
+
+def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind: bool) -> None:
     offered, is_mode = offered_labels(store(), question), question == FAILURE_MODE_QUESTION
     key = f"{trace.key}_{st.session_state.get('saved_reviews', 0)}"
     note = st.text_area("Note", key=f"note_{key}", placeholder="What do you notice?", height=80)
@@ -122,7 +137,7 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None) -> No
             "Write a note or choose a label." if reviewer else "Give your name. It is saved with each label."
         )
     given = {"question": question, "label": label, "note": note.strip() or None, "reviewer": reviewer}
-    place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces"}
+    place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces", "blind": blind}
     label_trace(store(), NewReview.parse(given | place), definition)
     st.session_state.update(
         {_REVIEWER: reviewer, "saved_reviews": st.session_state.get("saved_reviews", 0) + 1}

@@ -21,7 +21,7 @@ from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_dataset
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import synced, whole_number
-from closecall.ui.traces import drawer
+from closecall.ui.traces import drawer, sample
 
 _SHOWN = {"all": None, "unlabelled": False, "labelled": True}
 
@@ -53,6 +53,8 @@ def show() -> None:
         with st.popover("More filters", icon=":material/filter_list:"), st.container(width=440):
             trace_filters.trace_controls(wanted)
         _pick_shown(shown, found)
+        st.space("stretch")
+        sample.offer(question, wanted)
     trace_filters.show_chips(trace_filters.trace_chips(wanted))
     if found.total:
         st.markdown(f"**{counted(found.total, 'trace')}**")

@@ -93,6 +93,9 @@ def _standing_of_proof(store: Store, subject: Subject, floor: Floor) -> Standing
         proven_by = stored.bounds.stored_by.get(version.id, floor.created_at)
         covered: Covered | None = Covered(**floor.evidence["scope"])
         assert ground
+        if undone := floor.evidence.get("withdrawn_by"):
+            withdrawn = _stale(floor, f"answers that it was proven on went when import {undone} was undone")
+            return Standing(_told(version.key, floor, "stale", withdrawn, covered), proven_by)
         if _has_new_answers(ground, stored):
             replaced = _stale(floor, "answers that it was proven on have been replaced")
             return Standing(_told(version.key, floor, "stale", replaced, covered), proven_by)

@@ -5,7 +5,7 @@ import math
 from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.model.references import parse_reference
 from closecall.model.samples import MAX_SAMPLE_SIZE, Plan, Sample, SampleRequest, StoredSample, Test
-from closecall.model.scopes import Bounds, Parts, Subject
+from closecall.model.scopes import Bounds, Parts, Scope, Subject
 from closecall.model.times import parse_duration
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.classifiers.labels import known_questions
@@ -40,6 +40,15 @@ def start_sample(store: Store, request: SampleRequest) -> Sample:
         if request.every:
             start_due_periods(store)
         return describe(store, stored)
+
+
+def start_question_sample(store: Store, question: str, scope: Scope, size: int) -> Sample:
+    """Of every trace with text, answered or not. The question may be new, with no labels yet."""
+    _check(SampleRequest(classifier=question, size=size))
+    with store.hold():
+        grounds = Grounds(store, Subject(question=question), Bounds.of(scope))
+        _check_results(grounds, None)
+        return describe(store, add_sample(store, _plan(grounds, size, None), []))
 
 
 def describe(store: Store, stored: StoredSample) -> Sample:

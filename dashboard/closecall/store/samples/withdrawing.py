@@ -1,0 +1,123 @@
+"""What undoing an import does to samples, draws and proofs."""
+
+import json
+
+from closecall.model.floors import Proof
+from closecall.model.samples import StoredSample
+from closecall.model.scopes import Bounds
+from closecall.store.classifiers.catalog import list_classifiers, list_versions
+from closecall.store.engine.sql import Sql
+from closecall.store.samples.order import Values, exact, inside, placed
+from closecall.store.samples.stored import list_samples, mark_closed
+
+
+def close_samples(sql: Sql, import_id: int) -> list[int]:
+    """Before its rows go: closes the samples that lose an answer, a label, a trace or their order."""
+    draws = sql.column(
+        "SELECT id FROM samples WHERE import_id = $id UNION SELECT id FROM replaced_samples WHERE replaced_by = $id",
+        id=import_id,
+    )
+    versions = {version.ref: version.id for version in list_versions(sql)}
+    closed = []
+    for sample in list_samples(sql):
+        if sample.closed_at or sample.kind in ("draw", "watch"):
+            continue
+        own = [versions[ref] for ref in (sample.classifier, sample.other) if ref]
+        if (
+            any(draw.sample in draws for draw in sample.bounds.draws)
+            or any(_loses_answers(sql, import_id, version, sample.bounds) for version in own)
+            or _loses_labels_or_traces(sql, import_id, sample)
+        ):
+            mark_closed(sql, sample.id)
+            closed.append(sample.id)
+    return closed
+
+
+def mark_proofs(sql: Sql, import_id: int) -> None:
+    """Before its rows go. Answers that come back in their place would pass for those that a floor was proven on."""
+    for classifier in list_classifiers(sql):
+        if not ((floor := classifier.floor) and "proof" in floor.evidence):
+            continue
+        bounds = Proof(**floor.evidence["proof"]).bounds
+        if any(_loses_answers(sql, import_id, version, bounds) for version in bounds.stored_by):
+            sql.run(
+                "UPDATE floors SET evidence = $evidence "
+                "WHERE id = (SELECT id FROM current_floors WHERE classifier = $key)",
+                evidence=json.dumps(floor.evidence | {"withdrawn_by": import_id}),
+                key=classifier.key,
+            )
+
+
+def _loses_answers(sql: Sql, import_id: int, version: int, bounds: Bounds) -> bool:
+    values = Values(stored_by=bounds.stored_by.get(version))
+    found = f"""
+        SELECT 1 FROM results r WHERE import_id = {import_id:d} AND version = {version:d}
+        AND coalesce(created_at <= $stored_by, true) AND {inside(bounds, None, values)} LIMIT 1
+    """
+    return bool(sql.rows(found, **values))
+
+
+def _loses_labels_or_traces(sql: Sql, import_id: int, sample: StoredSample) -> bool:
+    values, bounds = Values(question=sample.question), sample.bounds.but(stored_after=None)
+    own = f"import_id = {import_id:d}"
+    lost = [
+        f"SELECT trace FROM {table} WHERE {own} AND question IN ($question, '')"
+        for table in ("imported_labels", "reviews")
+    ]
+    if sample.classifier is None:
+        lost.append(f"SELECT key FROM traces WHERE {own}")
+    rows = f"FROM trace_copies r WHERE trace IN ({' UNION '.join(lost)}) AND {inside(bounds, None, values)}"
+    return bool(
+        sql.rows(
+            f"SELECT 1 FROM ({placed(rows, bounds)}) WHERE place < {exact(sample.through)} LIMIT 1", **values
+        )
+    )
+
+
+def take_back_word(sql: Sql, import_id: int) -> bool:
+    """Undoes what an import said of whether labels were a random draw. False if it said nothing that stands."""
+    own, by_it = f"import_id = {import_id:d}", f"replaced_by = {import_id:d}"
+    changed = 0
+    for twin in ("", "replaced_"):
+        sql.run(f"DELETE FROM {twin}draw_traces WHERE sample IN (SELECT id FROM {twin}samples WHERE {own})")
+        changed += sql.value(f"DELETE FROM {twin}samples WHERE {own}")
+    # A draw that was vouched for again since is not brought back beside itself.
+    again = f"""
+        SELECT old.sample FROM replaced_draw_traces old JOIN draw_traces new USING (trace)
+        JOIN replaced_samples was ON was.id = old.sample JOIN samples now ON now.id = new.sample
+        WHERE old.drawn AND new.drawn AND was.question = now.question AND now.import_id > {import_id:d}
+    """
+    sql.run(f"DELETE FROM replaced_samples WHERE {by_it} AND id IN ({again})")
+    sql.run(
+        f"DELETE FROM replaced_draw_traces WHERE {by_it} AND sample NOT IN (SELECT id FROM replaced_samples)"
+    )
+    for table in ("samples", "draw_traces"):
+        sql.run(
+            f"INSERT INTO {table} BY NAME SELECT * EXCLUDE (replaced_by) FROM replaced_{table} WHERE {by_it}"
+        )
+        changed += sql.value(f"DELETE FROM replaced_{table} WHERE {by_it}")
+    sql.run(
+        f"""
+        CREATE OR REPLACE TEMP TABLE unpicking AS FROM (
+            SELECT *, lead(replaced_by) OVER (
+                PARTITION BY trace, question, created_at, review ORDER BY replaced_by
+            ) AS later
+            FROM repicked_labels
+        ) WHERE {by_it}
+        """
+    )
+    # Where a later import has spoken, its word stands, and its own undo goes back to what stood before both.
+    for table, turn in {
+        "imported_labels": "later IS NULL AND review IS NULL",
+        "replaced_imported_labels": "later IS NULL AND review IS NULL",
+        "reviews": "later IS NULL AND review = given.id",
+        "replaced_reviews": "later IS NULL AND review = given.id",
+        "repicked_labels": "later = given.replaced_by AND was.review IS NOT DISTINCT FROM given.review",
+    }.items():
+        sql.run(
+            f"""
+            UPDATE {table} given SET picked = was.picked FROM unpicking was
+            WHERE {turn} AND (given.trace, given.question, given.created_at) = (was.trace, was.question, was.created_at)
+            """
+        )
+    return bool(changed + sql.value(f"DELETE FROM repicked_labels WHERE {by_it}"))

@@ -168,3 +168,9 @@ def test_errors_are_typed(http):
         "too_large": http.post("/api/traces", content=b" " * (MAX_REQUEST_BYTES + 1)),
     }
     assert {name: reply.json()["error"]["type"] for name, reply in replies.items()} == {n: n for n in replies}
+
+
+def test_a_judge_takes_the_failure_modes_unless_it_has_labels(http):
+    for definition, source in [({}, "failure_modes"), ({"labels": LABELS}, "inline")]:
+        reply = http.post("/api/judges", json={"name": f"Default {source}", "definition": definition})
+        assert (reply.status_code, reply.json()["definition"]["taxonomy_source"]) == (201, source)

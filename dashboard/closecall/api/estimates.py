@@ -32,6 +32,7 @@ class ScopeQuery(Model):
 class ReportQuery(ScopeQuery):
     classifier: str
     floor: TypedShare | None = None
+    min_accuracy: TypedShare | None = Field(default=None, description="Adds a `gate` to the reply.")
     sample: int | None = None
     by: str | None = Field(default=None, description="A metadata field to split it by.")
 
@@ -44,6 +45,7 @@ class RatesQuery(ScopeQuery):
 class ComparisonQuery(ScopeQuery):
     a: str
     b: str
+    fail_if_worse: bool = Field(default=False, description="Adds a `gate` on whether `b` is worse than `a`.")
     sample: int | None = None
     by: str | None = Field(default=None, description="A metadata field to split it by.")
 
@@ -77,7 +79,15 @@ def get_report(query: Annotated[ReportQuery, Query()], store: CurrentStore) -> R
     """Accuracy and calibration figures, and which results they speak for."""
     from closecall.workflows.floors.report import report
 
-    return report(store, query.classifier, query.scope, query.floor, sample=query.sample, by=query.by)
+    return report(
+        store,
+        query.classifier,
+        query.scope,
+        query.floor,
+        sample=query.sample,
+        by=query.by,
+        min_accuracy=query.min_accuracy,
+    )
 
 
 @router.get("/api/rates")
@@ -93,7 +103,15 @@ def get_comparison(query: Annotated[ComparisonQuery, Query()], store: CurrentSto
     """Two classifiers or versions, paired by trace."""
     from closecall.workflows.compare.comparing import compare
 
-    return compare(store, query.a, query.b, query.scope, sample=query.sample, by=query.by)
+    return compare(
+        store,
+        query.a,
+        query.b,
+        query.scope,
+        sample=query.sample,
+        by=query.by,
+        fail_if_worse=query.fail_if_worse,
+    )
 
 
 @router.post("/api/calibrate")

@@ -40,7 +40,9 @@ class InlineLabel(BaseModel):
 class JudgeDefinition(BaseModel):
     method: Literal["classification"] = "classification"
     target_type: str = "trace"
-    taxonomy_source: Literal["failure_modes", "inline"]
+    taxonomy_source: Literal["failure_modes", "inline"] = Field(
+        default="failure_modes", description="Default: `inline` if there are `labels`, else `failure_modes`."
+    )
     metric_key: str | None = Field(default=None, description="The classifier's key. Default: from the name.")
     engine: Literal["llm", "decisions"] | None = Field(default=None, description="Leave it out for auto.")
     required_data: list[Evidence] | None = None
@@ -48,6 +50,8 @@ class JudgeDefinition(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.labels and "taxonomy_source" not in self.model_fields_set:
+            self.taxonomy_source = "inline"
         if self.metric_key == ISSUE_CLASS_KEY:
             raise ValueError(
                 f"metric_key {ISSUE_CLASS_KEY} is reserved for the built-in classifier; choose another"

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from closecall.model.gates import Gate
     from closecall.model.scopes import Scope
     from closecall.store.engine.sql import Store
 
@@ -107,6 +108,13 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def exit_by(gate: "Gate | None") -> None:
+    """With no estimate a check neither passes nor fails, which the code for bad input says."""
+    if gate is not None:
+        say(gate.summary)
+        raise typer.Exit({True: 0, False: 1, None: 2}[gate.passed])
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -15,6 +15,7 @@ from closecall.cli.common import (
     Since,
     SliceField,
     Until,
+    exit_by,
     open_store,
     read_scope,
     say,
@@ -42,6 +43,12 @@ def compare(
     sample: SampleId = None,
     by: SliceField = None,
     not_fitted: NotFitted = False,
+    fail_if_worse: Annotated[
+        bool,
+        typer.Option(
+            "--fail-if-worse", help="Exit 1 if the labels show that B is worse, or 2 with no estimate."
+        ),
+    ] = False,
     map_label: Annotated[
         list[str] | None,
         typer.Option(metavar="LABEL=OTHER", help="Read one label as another. Remembered for this pair."),
@@ -65,7 +72,14 @@ def compare(
         edit_label_map(store, a, b, map_label or [], clear=clear_label_map)
         say("Saved the label map for this pair." if map_label else "Cleared the label map of this pair.")
     found = compare_classifiers(
-        store, a, b, read_scope(dataset, since, until, metadata), sample=sample, not_fitted=not_fitted, by=by
+        store,
+        a,
+        b,
+        read_scope(dataset, since, until, metadata),
+        sample=sample,
+        not_fitted=not_fitted,
+        by=by,
+        fail_if_worse=fail_if_worse,
     )
     for warning in found.warnings:
         say(f"Warning: {warning}")
@@ -78,6 +92,7 @@ def compare(
         show_json(found)
     else:
         _print(found)
+    exit_by(found.gate)
 
 
 def _print(found: "Comparison") -> None:

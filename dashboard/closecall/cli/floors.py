@@ -17,6 +17,7 @@ from closecall.cli.common import (
     Since,
     SliceField,
     Until,
+    exit_by,
     open_store,
     read_scope,
     say,
@@ -39,6 +40,12 @@ def report(
         typer.Option(metavar="SHARE", help="Count what this floor keeps. Default: the stored floor."),
     ] = None,
     by: SliceField = None,
+    min_accuracy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE", help="Exit 1 unless the labels show this accuracy, or 2 with no estimate."
+        ),
+    ] = None,
     dataset: DatasetName = None,
     since: Since = None,
     until: Until = None,
@@ -51,13 +58,15 @@ def report(
     """Show accuracy, calibration, and precision and recall for each label."""
     from closecall.workflows.floors.report import report
 
-    found = report(open_store(db), key, read_scope(dataset, since, until, metadata), floor, model, sample, by)
+    scope = read_scope(dataset, since, until, metadata)
+    found = report(open_store(db), key, scope, floor, model, sample, by, min_accuracy)
     if as_json:
         show_json(found)
     else:
         _show_report(found)
     if found.stale:
         say(found.stale)
+    exit_by(found.gate)
 
 
 @commands.command()
@@ -81,6 +90,10 @@ def calibrate(
         str | None, typer.Option(metavar="SHARE", help="Instead, a threshold that catches this much of it.")
     ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Store the floor with its evidence.")] = False,
+    write: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --apply: set minConfidence in this definition file."),
+    ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")] = None,
     not_fitted: NotFitted = False,
     dataset: DatasetName = None,
@@ -94,11 +107,13 @@ def calibrate(
 ) -> None:
     """Recommend a confidence floor with a proven error bound."""
     from closecall.workflows.floors.calibrate import apply_floor, recommend, vouch_for_edits
+    from closecall.workflows.floors.definition_file import DefinitionFile
     from closecall.workflows.floors.evidence import load_evidence
     from closecall.workflows.floors.goal import read_goal
 
     store = open_store(db)
     goal = read_goal(max_error, review_budget, per_label, label, min_recall)
+    file = None if write is None else DefinitionFile(store, write, key, goal, apply)
     if not_fitted:
         vouch_for_edits(store, key)
     found = recommend(
@@ -112,15 +127,15 @@ def calibrate(
         from closecall.reports.floors.html import calibration_html
         from closecall.workflows.data.writing import write_text
 
-        write_text(store, html, calibration_html(store, found))
+        write_text(store, html, calibration_html(store, found), [write] if write else [])
         say(f"Wrote {html}.")
-    calibration = apply_floor(store, found) if apply else found.calibration
+    calibration = apply_floor(store, found, file) if apply else found.calibration
     if as_json:
         show_json(calibration)
     else:
         show("\n".join([calibration.summary, "", *calibration.notes]))
         _show_by_label(calibration.by_label if calibration.floor is not None else {})
-    for message in filter(None, [calibration.stale, _next_step(calibration, apply)]):
+    for message in filter(None, [calibration.stale, _next_step(calibration, apply, write)]):
         say(message)
 
 
@@ -194,10 +209,10 @@ def _show_by_label(floors: dict[str, float | None]) -> None:
         show_table(["Label", "Floor"], [(label, label_floor(floor)) for label, floor in floors.items()])
 
 
-def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:
+def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | None) -> str | None:
     from closecall.workflows.floors.wording import definition_line
 
-    unchanged = "Nothing was applied. " if asked_to_apply else ""
+    unchanged = f"Nothing was applied{' or written' if file else ''}. " if asked_to_apply else ""
     key = calibration.classifier
     if calibration.floor is None and calibration.open_sample:
         return (
@@ -217,6 +232,8 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool) -> str | None:
     if calibration.by_label:
         return "Applied." if calibration.applied else "Add --apply to store these floors."
     line = definition_line(calibration.floor)
+    if file:
+        return f"Applied, and {file} has {line}"
     return (
         f"Applied. For a definition file: {line}"
         if calibration.applied

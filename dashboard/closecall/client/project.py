@@ -182,13 +182,16 @@ class Project:
         *,
         floor: Share = None,
         by: str | None = None,
+        min_accuracy: Share = None,
         sample: int | None = None,
         dataset: str | None = None,
         since: Moment = None,
         until: Moment = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Report:
-        return report(self._store, key, _fill(Scope, locals()), floor, sample=sample, by=by)
+        return report(
+            self._store, key, _fill(Scope, locals()), floor, sample=sample, by=by, min_accuracy=min_accuracy
+        )
 
     def rates(
         self,
@@ -223,6 +226,7 @@ class Project:
         a: str,
         b: str,
         *,
+        fail_if_worse: bool = False,
         by: str | None = None,
         sample: int | None = None,
         not_fitted: bool = False,
@@ -231,7 +235,16 @@ class Project:
         until: Moment = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Comparison:
-        return compare(self._store, a, b, _fill(Scope, locals()), sample=sample, not_fitted=not_fitted, by=by)
+        return compare(
+            self._store,
+            a,
+            b,
+            _fill(Scope, locals()),
+            sample=sample,
+            not_fitted=not_fitted,
+            by=by,
+            fail_if_worse=fail_if_worse,
+        )
 
     def calibrate(
         self,
@@ -243,6 +256,7 @@ class Project:
         label: str | None = None,
         min_recall: Share = None,
         apply: bool = False,
+        write: FilePath | None = None,
         sample: int | None = None,
         not_fitted: bool = False,
         dataset: str | None = None,
@@ -263,6 +277,7 @@ class Project:
             per_label=per_label,
             label=label,
             min_recall=min_recall,
+            write=_path(write),
         )
 
     def recheck(

@@ -1,18 +1,18 @@
 """Stored classifiers, their versions and their floors."""
 
-import math
 from typing import Any, Literal, NamedTuple
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.connections import Answerer
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import InputError
+from closecall.model.numbers import FLOOR_SLACK
 
 # Tags results as low_confidence until a floor is chosen.
 UNCALIBRATED_FLOOR = 0.7
 
 # The floor of a label that always goes to review. No confidence meets it.
-OUT_OF_REACH = math.nextafter(1, 2)
+OUT_OF_REACH = 1 + 2 * FLOOR_SLACK
 
 FloorSource = Literal["calibrated", "definition", "manual"]
 

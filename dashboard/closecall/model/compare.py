@@ -3,6 +3,7 @@
 from typing import Literal
 
 from closecall.model.base import Model
+from closecall.model.gates import Gate
 from closecall.model.pairs import Repeats
 from closecall.model.scopes import Covered
 
@@ -110,6 +111,7 @@ class Comparison(Model):
     by_label: list[LabelChange]
     confusion: list[ConfusionCell]
     slices: list[PairSlice] = []
+    gate: Gate | None = None  # With `fail_if_worse`.
 
     @property
     def disagree(self) -> int:

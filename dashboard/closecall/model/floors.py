@@ -4,6 +4,7 @@ from typing import Literal
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.definitions import Kind
+from closecall.model.gates import Gate
 from closecall.model.numbers import MISSING
 from closecall.model.samples import Test
 from closecall.model.scopes import Bounds, Covered
@@ -105,6 +106,7 @@ class Report(Model):
     labels: list[LabelFigures]
     reliability: list[ReliabilityBin]
     slices: list[Slice] = []
+    gate: Gate | None = None  # With `min_accuracy`.
 
 
 class Calibration(Model):

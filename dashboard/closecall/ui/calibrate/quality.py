@@ -91,4 +91,3 @@ def _show_labels(floors: Floors, report: Report) -> None:
         return cells.get(column, {"labels": [name]})
 
     linked_table(floors, rows, columns, "label_quality", behind)
-

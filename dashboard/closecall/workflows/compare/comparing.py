@@ -15,6 +15,7 @@ from closecall.stats.running import Flags
 from closecall.store.compare.counts import count_pairs
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import on_labelled
+from closecall.workflows.compare.gate import switch_gate
 from closecall.workflows.compare.slices import pair_slices
 from closecall.workflows.compare.verdict import SideName, Weighed, disagreement_start, weigh
 from closecall.workflows.compare.wording import verdict_sentence, warnings_about
@@ -36,6 +37,7 @@ def compare(
     sample: int | None = None,
     not_fitted: bool = False,
     by: str | None = None,
+    fail_if_worse: bool = False,
 ) -> Comparison:
     """`a` and `b` are KEY or KEY@2. A `mapping` of labels stands in for the stored one, for this call only."""
     with store.hold():
@@ -53,7 +55,7 @@ def compare(
         "verdict": verdict_sentence(figures, part, fitted),
         "warnings": warnings_about(figures, first, second),
     }
-    return figures.model_copy(update=wording)
+    return figures.model_copy(update={**wording, "gate": switch_gate(figures) if fail_if_worse else None})
 
 
 def _strongest(grounds: list[Ground]) -> Weighed | None:

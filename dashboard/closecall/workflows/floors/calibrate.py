@@ -1,6 +1,8 @@
 """Recommends a floor with a proven error bound, or says why none can be promised."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from closecall.model.definitions import listed
@@ -15,6 +17,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
 from closecall.workflows.floors import proof
+from closecall.workflows.floors.definition_file import DefinitionFile
 from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, load_evidence
 from closecall.workflows.floors.goal import (
     DEFAULT_MAX_ERROR,
@@ -60,14 +63,16 @@ def calibrate(
     per_label: bool = False,
     label: str | None = None,
     min_recall: float | str | None = None,
+    write: Path | None = None,
 ) -> Calibration:
     """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week"), or a recall."""
     goal = read_goal(max_error, review_budget, per_label, label, min_recall)
     with store.hold():
+        file = None if write is None else DefinitionFile(store, write, ref, goal, apply)
         if not_fitted:
             vouch_for_edits(store, ref)
         found = recommend(load_evidence(store, ref, scope, model, sample, for_a_floor=True), goal)
-        return apply_floor(store, found) if apply else found.calibration
+        return apply_floor(store, found, file) if apply else found.calibration
 
 
 def vouch_for_edits(store: Store, *refs: str) -> None:
@@ -104,7 +109,7 @@ def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
     return Recommendation(calibration, floors)
 
 
-def apply_floor(store: Store, found: Recommendation) -> Calibration:
+def apply_floor(store: Store, found: Recommendation, file: DefinitionFile | None = None) -> Calibration:
     """Store the floor with what it takes to prove it again."""
     calibration, ground = found.calibration, found.floors.ground
     if calibration.threshold is not None:
@@ -121,15 +126,16 @@ def apply_floor(store: Store, found: Recommendation) -> Calibration:
     if calibration.by_label:
         parts = by_label(ground)
         evidence["by_label_id"] = {part.choice: calibration.by_label[label] for label, part in parts.items()}
-    set_floor(
-        store,
-        calibration.classifier,
-        calibration.floor,
-        "calibrated",
-        calibration.version,
-        calibration.model,
-        evidence,
-    )
+    with file.taking(calibration.floor) if file else nullcontext():
+        set_floor(
+            store,
+            calibration.classifier,
+            calibration.floor,
+            "calibrated",
+            calibration.version,
+            calibration.model,
+            evidence,
+        )
     return calibration.model_copy(update={"applied": True, "stale": None})
 
 

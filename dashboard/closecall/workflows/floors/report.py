@@ -8,11 +8,13 @@ from closecall.model.floors import LabelFigures, ReliabilityBin, Report
 from closecall.model.grading import FINE_BINS, GradeCounts, Kept
 from closecall.model.numbers import counted, percent
 from closecall.model.scopes import Covered, Scope
+from closecall.model.shares import parse_share
 from closecall.stats.calibration import auroc, expected_calibration_error
 from closecall.stats.intervals import Counts, Reals, share_interval
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_grades, count_kept, score_distributions
 from closecall.workflows.floors.evidence import Evidence, Floors, load_evidence
+from closecall.workflows.floors.gate import accuracy_gate
 from closecall.workflows.floors.goal import read_floor
 from closecall.workflows.floors.proof import seen
 from closecall.workflows.floors.slices import slices_by
@@ -27,15 +29,22 @@ def report(
     model: str | None = None,
     sample: int | None = None,
     by: str | None = None,
+    min_accuracy: float | str | None = None,
 ) -> Report:
     """`kept` and `wrong` are counted at `floor`, or else at the stored floor. `by` is a metadata field."""
     value = read_floor(floor)
+    least = None if min_accuracy is None else parse_share(min_accuracy, "an accuracy", "0.95 or 95%")
     with store.hold():
         evidence = load_evidence(store, ref, scope, model, sample)
         graded = accuracy_floors(evidence).graded()
         scores = score_distributions(store, evidence.subject, graded.bounds, graded.through)
         slices = [] if by is None else slices_by(accuracy_floors(evidence), by)
-        return report_on(store, evidence, value).model_copy(update=scores.model_dump() | {"slices": slices})
+        found = report_on(store, evidence, value).model_copy(update=scores.model_dump() | {"slices": slices})
+        if least is None:
+            return found
+        ground = accuracy_floors(evidence).chosen
+        is_fitted = ground is not None and evidence.grounds.is_fitted(ground, ground.start())
+        return found.model_copy(update={"gate": accuracy_gate(found, least, is_fitted)})
 
 
 def accuracy_floors(evidence: Evidence) -> Floors:

@@ -16,7 +16,7 @@ from support.seeding import seed
 # Jev's limits, each counted over any one second.
 REQUESTS_PER_SECOND = 80
 TOKENS_PER_SECOND = 100_000
-SECONDS = 30
+SECONDS = 60
 KEYS = [f"question_{number}" for number in range(5)]
 
 

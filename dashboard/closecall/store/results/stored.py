@@ -123,8 +123,20 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
 
     An answer replaces a stored error, and never a stored answer.
     """
-    if not answers:
-        return 0
+    return add_each_versions_answers(sql, [(version, answers)], run)[0]
+
+
+def add_each_versions_answers(
+    sql: Sql, batches: list[tuple[Version, list[Answered]]], run: int | None
+) -> list[int]:
+    """Labels are attached once for them all, since that takes as long as storing a batch."""
+    stored = [_insert_answers(sql, version, answers, run) if answers else 0 for version, answers in batches]
+    if any(stored):
+        attach_waiting_labels(sql)
+    return stored
+
+
+def _insert_answers(sql: Sql, version: Version, answers: list[Answered], run: int | None) -> int:
     classifier = find_classifier(sql, version.key)
     saved = classifier.definition or version.asked
     definition = version.asked.model_copy(update={"threshold": saved.threshold})
@@ -176,5 +188,4 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
             run=run,
             now=now(),
         )
-    attach_waiting_labels(sql)
     return stored

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from closecall.model.base import Model
 from closecall.model.calls import Call
 from closecall.model.catalog import Version
@@ -9,7 +11,7 @@ from closecall.model.filters import TraceFilter
 from closecall.model.runs import Pending, Run, RunRequest, RunStatus
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.results.stored import Answered, add_answers
+from closecall.store.results.stored import Answered, add_each_versions_answers
 from closecall.store.runs.calls import add_calls
 from closecall.store.runs.history import close_dead_runs, stored_run
 from closecall.store.selection import TRACE_TIME, trace_conditions
@@ -117,9 +119,15 @@ def claim(
     questions = open_questions(
         sql, request, versions, [key for key in keys if key in there and key not in busy]
     )
-    rows = [f"({run:d}, {v:d}, {trace:d}, {trial:d})" for trace, trial, lacking in questions for v in lacking]
+    rows = [
+        {"run": run, "version": version, "trace": trace, "trial": trial}
+        for trace, trial, lacking in questions
+        for version in lacking
+    ]
     if rows:
-        sql.run(f"INSERT INTO run_claims VALUES {', '.join(rows)}")
+        # Arrow loads pandas on first use. Here that is before any call, so no answer waits for it.
+        with sql.using(claimed=pa.Table.from_pylist(rows)):
+            sql.run("INSERT INTO run_claims BY NAME FROM claimed")
     return questions, busy, len(keys) - len(there)
 
 
@@ -151,19 +159,21 @@ def record_answers(sql: Sql, run: int, progress: Progress) -> Orders:
         return Orders(run=None, claimed=[], halt=("failed", _CLASSIFIER_DELETED))
     live, cancels, ids = found[0]
     keys = dict(sql.rows(f"SELECT id, classifier FROM versions WHERE {key_list('id', ids)}"))
-    stored = {False: 0, True: 0}
-    for version, answers in progress.answers:
-        for failed in stored if version.id in keys else ():
-            part = [answered for answered in answers if (answered.answer.error is not None) == failed]
-            stored[failed] += add_answers(sql, version, part, LIVE_RUN if live else run)
+    batches = [
+        (version, [answered for answered in answers if (answered.answer.error is not None) == failed])
+        for version, answers in progress.answers
+        if version.id in keys
+        for failed in (False, True)
+    ]
+    stored = add_each_versions_answers(sql, batches, LIVE_RUN if live else run)
     sql.run(
         """
         UPDATE runs SET answered = answered + $answered, errors = errors + $errors, waiting = $waiting
         WHERE id = $run
         """,
         run=run,
-        answered=stored[False],
-        errors=stored[True],
+        answered=sum(stored[::2]),
+        errors=sum(stored[1::2]),
         waiting=progress.waiting,
     )
     if progress.settled:

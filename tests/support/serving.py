@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-PATIENCE = 90  # Seconds. Long, since a loaded machine is slow and a passing wait ends early.
+# Seconds. Long, since a loaded machine is slow and a passing wait ends early.
+PATIENCE = int(os.environ.get("PATIENCE", "90"))
 
 
 def wait_for(condition, what="the condition"):

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse
 from pydantic import Field
 
 from closecall.api.bodies import JsonRoute
@@ -37,8 +38,11 @@ class ReportQuery(ScopeQuery):
     by: str | None = Field(default=None, description="A metadata field to split it by.")
 
 
-class RatesQuery(ScopeQuery):
+class WeeklyQuery(ScopeQuery):
     classifier: str
+
+
+class RatesQuery(WeeklyQuery):
     sample: int | None = None
 
 
@@ -96,6 +100,16 @@ def get_rates(query: Annotated[RatesQuery, Query()], store: CurrentStore) -> Rat
     from closecall.workflows.rates.estimating import rates
 
     return rates(store, query.classifier, query.scope, sample=query.sample)
+
+
+@router.get("/api/weekly", response_class=HTMLResponse)
+def get_weekly(query: Annotated[WeeklyQuery, Query()], store: CurrentStore) -> HTMLResponse:
+    """The weekly report, as one self-contained file."""
+    from closecall.reports.rates.weekly import weekly_html
+    from closecall.workflows.rates.weekly import week_of
+
+    report = weekly_html(week_of(store, query.classifier, query.scope))
+    return HTMLResponse(report, headers={"Content-Disposition": 'attachment; filename="weekly.html"'})
 
 
 @router.get("/api/compare")

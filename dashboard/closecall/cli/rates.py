@@ -1,4 +1,7 @@
-"""`rates`."""
+"""`rates` and `weekly`."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -64,3 +67,23 @@ def rates(
         )
     if found.labels[0].estimate is None:
         say(f"To fill in the true shares, run `closecall sample {found.classifier} --size 200`.")
+
+
+@commands.command()
+def weekly(
+    key: Key,
+    file: Annotated[Path, typer.Argument(help="The HTML file to write.")],
+    dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
+    db: Db = None,
+) -> None:
+    """Write a report on the last week of traffic, to send to people who do not use Closecall."""
+    from closecall.reports.rates.weekly import weekly_html
+    from closecall.workflows.data.writing import write_text
+    from closecall.workflows.rates.weekly import week_of
+
+    store = open_store(db)
+    write_text(store, file, weekly_html(week_of(store, key, read_scope(dataset, since, until, metadata))))
+    say(f"Wrote {file}.")

@@ -30,6 +30,7 @@ from closecall.model.scopes import Scope
 from closecall.model.suite_reports import SuiteReport
 from closecall.model.suites import Suite
 from closecall.model.traces import Trace
+from closecall.reports.rates.weekly import weekly_html
 from closecall.store.data.imports import list_imports
 from closecall.store.data.traces import dataset_names
 from closecall.store.engine.location import database_path
@@ -47,6 +48,7 @@ from closecall.workflows.data.backups import back_up
 from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.data.export import RESULT_SCHEMA, each_trace, result_rows, result_tables
 from closecall.workflows.data.importing import import_files, import_records, refusal
+from closecall.workflows.data.writing import write_text
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
 from closecall.workflows.floors.recheck import recheck
@@ -55,6 +57,7 @@ from closecall.workflows.links.pulling import pull
 from closecall.workflows.links.pushing import push
 from closecall.workflows.links.saved import list_links, save_link
 from closecall.workflows.rates.estimating import rates
+from closecall.workflows.rates.weekly import week_of
 from closecall.workflows.review.dealing import save_review
 from closecall.workflows.runs.asking import spending
 from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
@@ -205,6 +208,20 @@ class Project:
     ) -> Rates:
         """How often each label really happens, corrected for the classifier's mistakes."""
         return rates(self._store, key, _fill(Scope, locals()), sample=sample)
+
+    def weekly(
+        self,
+        key: str,
+        path: FilePath,
+        *,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Path:
+        """Write the weekly report, one HTML file."""
+        write_text(self._store, Path(path), weekly_html(week_of(self._store, key, _fill(Scope, locals()))))
+        return Path(path)
 
     def builtin(
         self,

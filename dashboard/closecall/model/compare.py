@@ -3,6 +3,7 @@
 from typing import Literal
 
 from closecall.model.base import Model
+from closecall.model.display import Displayed, Rows
 from closecall.model.gates import Gate
 from closecall.model.pairs import Repeats
 from closecall.model.scopes import Covered
@@ -74,7 +75,7 @@ class OpenSample(Model):
     labelled: int
 
 
-class Comparison(Model):
+class Comparison(Displayed):
     verdict: str
     better: Literal["a", "b"] | None
     no_verdict: Literal["not_covered", "fitted"] | None  # Why there are labels, and none can decide it.
@@ -116,3 +117,12 @@ class Comparison(Model):
     @property
     def disagree(self) -> int:
         return self.paired - self.agree
+
+    def _sentence(self) -> str:
+        return " ".join([self.verdict, *self.warnings])
+
+    def _rows(self) -> Rows:
+        shown = {"name", "answered", "errors", "accuracy", "accuracy_interval", "cost_per_1000"}
+        return [one.model_dump() for one in self.slices] or [
+            side.model_dump(include=shown) for side in (self.a, self.b)
+        ]

@@ -1,5 +1,6 @@
 """Words for a result, built from its numbers alone. A decision model gives no reason, and we invent none."""
 
+from closecall.model.catalog import OUT_OF_REACH
 from closecall.model.numbers import counted, decimal, floor_text, percent, rounded_down
 from closecall.model.results import Answer, Result, sureness_of
 
@@ -40,6 +41,8 @@ def sentence(result: Result) -> str:
     scale = "probability" if result.kind == "noul" else "confidence"
     floor = f"the floor of {floor_text(result.min_confidence)}"
     if result.outcome == "weak":
+        if result.min_confidence == OUT_OF_REACH:
+            return f"A weak win: {won}, as expected, but that label always goes to review."
         if sureness is None:
             return f"A weak win: {won}, as expected, but it has no {scale} to meet {floor}."
         shown = float(rounded_down(sureness, 4))

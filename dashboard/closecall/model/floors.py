@@ -4,6 +4,7 @@ from typing import Literal
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.definitions import Kind
+from closecall.model.display import Displayed, Rows
 from closecall.model.gates import Gate
 from closecall.model.numbers import MISSING
 from closecall.model.samples import Test
@@ -19,6 +20,10 @@ def floor_in_words(floor: float | None, status: FloorStatus | None, by_label: bo
     if floor is None or status is None:
         return MISSING
     return f"{'by label' if by_label else f'{floor:g}'}, {status.replace('_', ' ')}"
+
+
+def _label_rows(floors: dict[str, float | None]) -> Rows:
+    return [{"label": label, "floor": floor} for label, floor in floors.items()]
 
 
 class ReliabilityBin(Model):
@@ -66,7 +71,7 @@ class OnLabelled(Model):
     right: int
 
 
-class Report(Model):
+class Report(Displayed):
     classifier: str
     version: int
     kind: Kind
@@ -108,8 +113,11 @@ class Report(Model):
     slices: list[Slice] = []
     gate: Gate | None = None  # With `min_accuracy`.
 
+    def _rows(self) -> Rows:
+        return [one.model_dump() for one in self.slices or self.labels]
 
-class Calibration(Model):
+
+class Calibration(Displayed):
     classifier: str
     version: int
     model: str | None
@@ -142,8 +150,12 @@ class Calibration(Model):
     stale: str | None  # Why the floor in force is stale, if it is.
     applied: bool = False
 
+    def _rows(self) -> Rows:
+        answer = ("floor", "max_error", "coverage") if self.threshold is None else ("threshold", "flagged")
+        return _label_rows(self.by_label) or self._fields(*answer, "confidence", "labels_used", "applied")
 
-class Recheck(Model):
+
+class Recheck(Displayed):
     classifier: str
     version: int
     model: str | None
@@ -159,8 +171,11 @@ class Recheck(Model):
     wrong: int
     interval: Interval | None  # Of the error at or above the floor.
 
+    def _rows(self) -> Rows:
+        return self._fields("status", "floor", "max_error", "kept_labelled", "wrong", "interval")
 
-class FloorInForce(Model):
+
+class FloorInForce(Displayed):
     classifier: str
     floor: float | None = None
     status: FloorStatus | None = None
@@ -175,6 +190,9 @@ class FloorInForce(Model):
     @property
     def written(self) -> str:
         return MISSING if self.floor is None else "By label" if self.by_label else f"{self.floor:g}"
+
+    def _rows(self) -> Rows:
+        return _label_rows(self.by_label) or self._fields("floor", "status", "max_error", "confidence")
 
 
 class Proof(Model):

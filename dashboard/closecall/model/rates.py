@@ -1,6 +1,7 @@
 """What `rates` answers. Its field names are public."""
 
 from closecall.model.base import Model, UtcTime
+from closecall.model.display import Displayed, Rows
 from closecall.model.scopes import Covered
 
 
@@ -27,7 +28,7 @@ class Changes(Model):
     shifts: list[Shift]  # Those too large for chance, the largest first.
 
 
-class Rates(Model):
+class Rates(Displayed):
     classifier: str
     version: int
     model: str | None
@@ -38,3 +39,6 @@ class Rates(Model):
     left_out: list[str]
     labels: list[LabelRate]  # The commonest first.
     changes: Changes | None = None  # None without results in both periods.
+
+    def _rows(self) -> Rows:
+        return [one.model_dump() for one in self.labels]

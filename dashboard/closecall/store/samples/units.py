@@ -1,6 +1,7 @@
 """What a sample is made of, whether it is of one version's answers, of two versions' pairs or of bare traces."""
 
 from closecall.model.definitions import NO_MATCH
+from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
@@ -33,7 +34,7 @@ class Units:
         if version:
             sureness = sureness_column(version)
             if subject.accepted_only:
-                sureness = f"if({sureness} >= {floor_of(version)}, 1.0, NULL)"
+                sureness = f"if({sureness} >= {floor_of(version)} - {FLOOR_SLACK}, 1.0, NULL)"
             rows = f"""
                 SELECT {_TRACE}, today.current_id AS choice, coalesce({step_of(sureness)}, -1) AS step,
                        {alone}, {sureness} AS sureness, probabilities, top_probability

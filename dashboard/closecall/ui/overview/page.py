@@ -4,6 +4,7 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
+from closecall.model.scopes import Scope
 from closecall.model.trends import Extent
 from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import dataset_names
@@ -26,6 +27,8 @@ def show() -> None:
     with header("Overview", "Is anything wrong?" if has_traces else "Welcome to Closecall."):
         version = pick_version(versions, on_change=trend.forget_figure) if versions else None
         asked = pick_scope(lambda: remember(step=None)) if has_traces else None
+        if version and version.labels:
+            rates.offer_report(version.ref, asked or Scope())
     if asked is None:
         steps.show_first_launch()
         return

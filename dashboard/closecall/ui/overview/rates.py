@@ -4,9 +4,13 @@ from typing import Any
 
 import streamlit as st
 
+from closecall.model.base import now
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted, percent
+from closecall.model.references import parse_reference
+from closecall.model.scopes import Scope
 from closecall.reports.rates.charts import rates_chart
+from closecall.reports.rates.weekly import weekly_html
 from closecall.reports.text import shorten
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.shared.charts import show_chart
@@ -17,6 +21,7 @@ from closecall.ui.shared.text import plain
 from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.rates.changes import changes_in
 from closecall.workflows.rates.estimating import rates_on
+from closecall.workflows.rates.weekly import week_of
 from closecall.workflows.samples.ground import period
 from closecall.workflows.samples.progress import sample_to_continue
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
@@ -80,6 +85,18 @@ def show_changes(evidence: Evidence) -> None:
                             _results(evidence, labels=[shift.label], since=changes.since, until=changes.until)
                         )
                     st.caption(f"From {percent(shift.before)} to {percent(shift.after)} of results.")
+
+
+def offer_report(ref: str, scope: Scope) -> None:
+    st.download_button(
+        "Weekly report",
+        lambda: weekly_html(week_of(store(), ref, scope)),
+        f"{parse_reference(ref).key}-{now():%Y-%m-%d}.html",
+        "text/html",
+        help="One HTML file on this period, or on the last week of traffic. It holds no trace text.",
+        icon=":material/download:",
+        on_click="ignore",
+    )
 
 
 def _results(evidence: Evidence, **narrowing: Any) -> ResultFilter:

@@ -28,13 +28,18 @@ def latest_period(evidence: Evidence) -> tuple[datetime, datetime] | None:
     return (last - min(_WEEK, (last - found.since) / 2), last) if found.timed else None
 
 
+def period_before(since: datetime, until: datetime) -> tuple[datetime, datetime] | None:
+    """As long, unless that would start before the calendar does."""
+    length = until - since
+    return None if length > since.replace(tzinfo=None) - datetime.min else (since - length, since)
+
+
 def changes_in(evidence: Evidence) -> Changes | None:
-    if (period := latest_period(evidence)) is None:
+    period = latest_period(evidence)
+    if period is None or (earlier := period_before(*period)) is None:
         return None
     since, until = period
-    if until - since > since.replace(tzinfo=None) - datetime.min:
-        return None
-    before, after = _chosen(evidence, since - (until - since), since), _chosen(evidence, since, until)
+    before, after = _chosen(evidence, *earlier), _chosen(evidence, *period)
     if not before or not after:
         return None
     labels = sorted(before | after)

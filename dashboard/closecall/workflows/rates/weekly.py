@@ -1,0 +1,64 @@
+"""All that the weekly report tells, for one classifier and period."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from closecall.model.catalog import Version
+from closecall.model.floors import FloorInForce, Report, Slice
+from closecall.model.rates import Changes, Rates
+from closecall.model.scopes import Scope
+from closecall.store.classifiers.labels import label_colors
+from closecall.store.engine.sql import Store
+from closecall.workflows.floors.evidence import Evidence, load_evidence
+from closecall.workflows.floors.recheck import recheck
+from closecall.workflows.floors.report import accuracy_floors, report_on
+from closecall.workflows.floors.slices import weak_slices
+from closecall.workflows.rates.changes import changes_in, latest_period, period_before
+from closecall.workflows.rates.estimating import rates_on
+
+
+@dataclass(frozen=True)
+class Week:
+    version: Version
+    scope: Scope
+    period: tuple[datetime, datetime] | None  # None: the traces have no times, so it covers them all.
+    results: int
+    rates: Rates
+    rates_before: Rates | None
+    changes: Changes | None
+    floor: FloorInForce
+    since_applied: str | None  # What the traffic since then says of the floor.
+    accuracy: Report  # Of the period if its labels allow, and else of all up to its end.
+    weak: list[Slice]
+    colors: dict[str, str]
+
+
+def week_of(store: Store, ref: str, scope: Scope | None = None) -> Week:
+    """The period of the scope. With no start, the last week of traffic."""
+    with store.hold():
+        whole = load_evidence(store, ref, scope)
+        period = latest_period(whole)
+        evidence = _during(whole, *period) if period else whole
+        earlier = period and period_before(*period)
+        before = _during(whole, *earlier) if earlier else None
+        graded = evidence if evidence.for_accuracy.grounds else _during(whole, None, whole.scope.until)
+        floor = whole.standing.floor
+        return Week(
+            version=whole.version,
+            scope=whole.scope,
+            period=period,
+            results=evidence.graded,
+            rates=rates_on(evidence),
+            rates_before=rates_on(before) if before and before.graded else None,
+            changes=changes_in(whole),
+            floor=floor,
+            since_applied=recheck(store, whole.version.ref).summary if floor.status == "proven" else None,
+            accuracy=report_on(store, graded),
+            weak=weak_slices(accuracy_floors(graded)),
+            colors=label_colors(store),
+        )
+
+
+def _during(whole: Evidence, since: datetime | None, until: datetime | None) -> Evidence:
+    scope = whole.scope.model_copy(update={"since": since, "until": until})
+    return load_evidence(whole.store, whole.version.ref, scope)

@@ -52,7 +52,7 @@ def test_traces_without_results_need_a_label_file(closecall, project_store, labe
     seed(project_store, TRACES, labels=[{"trace_id": "3", "label": "baggage"}])
     assert "--labels" in closecall("builtin", "desk", code=2).err
     assert closecall("builtin", "desk", "--labels", labels, "--json").json["classified"] == 3
-    assert closecall("report", "desk_builtin", "--json").json["labelled"] == 1
+    assert closecall("report", "desk_builtin", "--json").json["on_labelled"]["labelled"] == 1
 
 
 def test_an_interrupted_run_keeps_its_answers_and_resumes(store):

@@ -47,7 +47,8 @@ def test_every_shape_gives_the_same_labels(tmp_path, encoding):
     for suffix, text, labels in SHAPES:
         path = tmp_path / f"labels.{suffix}"
         path.write_text(text, encoding, newline="\n" if encoding == "utf-8" else "\r\n")
-        assert list(read_label_list(path).items()) == list(labels.items()), text
+        stated = encoding if encoding == "cp1252" else None  # A dozen bytes fit many code pages.
+        assert list(read_label_list(path, stated).items()) == list(labels.items()), text
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def test_the_whole_loop(db, serve, tmp_path, monkeypatch, served):
         serve()
     file = tmp_path / "results.csv"
     lines = [
-        f"{n},{'My baggage' if n % 2 else 'My seating'},baggage,baggage,{0.5 if n < 3 else 0.9}"
+        f"{n},{'My baggage' if n % 2 else 'My seating'} {n},baggage,baggage,{0.5 if n < 3 else 0.9}"
         for n in range(150)
     ]
     file.write_text("\n".join(["id,text,choice,gold,sure", *lines]))

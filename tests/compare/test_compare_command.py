@@ -112,11 +112,12 @@ def test_bad_input_names_its_cause_and_changes_nothing(closecall, two_vocabulari
 
 
 def test_labels_stay_text_in_the_terminal_and_the_report(closecall, two_vocabularies, store, tmp_path):
-    seed(store, labels=[{"trace_id": "2", "classifier": "fine", "label": "<b>bags</b>\x1b[2J"}])
+    gold = ["refund", "a=b", "<b>bags</b>\x1b[2J"]
+    seed(store, labels=[{"trace_id": str(n), "classifier": "fine", "label": gold[n]} for n in range(3)])
     output = closecall("compare", "fine", "coarse", "--html", tmp_path / "report.html")
     assert "<b>bags</b>" in output.out
     assert "\x1b" not in output.out
     report = (tmp_path / "report.html").read_text()
-    assert "No verdict yet" in report
+    assert "Too close to call" in report
     assert "&lt;b&gt;bags" in report
     assert "<b>bags" not in report

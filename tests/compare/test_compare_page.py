@@ -69,11 +69,10 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
         page.get_by_role("button", name="Download report").click()
     assert "new against old" in Path(download.value.path()).read_text()
 
-    page.get_by_role("button", name="Review a random sample").click()
-    page.get_by_role("button", name="Draw and start").click()
+    page.get_by_role("button", name="Label until one is proven better").click()
     page.wait_for_url("**/review?*sample=*")
-    expect(page.get_by_role("radio", name="Random sample")).to_be_checked()
-    assert compare(project_store, "old", "new").open_sample.size == 3
+    expect(page.get_by_text("No verdict yet. It takes 3 more labels at best")).to_be_visible()
+    assert compare(project_store, "old", "new").open_sample
 
 
 def test_an_unrelated_classifier_is_compared_only_on_request(project_store, serve, page):

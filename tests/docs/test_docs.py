@@ -73,7 +73,7 @@ def follow(closecall, db, tmp_path, monkeypatch):
             Path(arguments[-1]).write_bytes(closecall(*arguments[:-2]).raw)
             return
         code = 1 if "--from" in arguments else 0  # A second training has nothing left to learn.
-        assert closecall(*arguments, code=code).out.startswith(expected)
+        assert closecall(*arguments, code=code).out.startswith(expected.strip())
 
     def start(command, *flags):
         path = Path(os.environ["CLOSECALL_DB"]).absolute()
@@ -151,7 +151,7 @@ def test_samples(follow, closecall):
 def test_monitoring(follow, closecall, project_store):
     add_answers(closecall, "topic")
     follow("docs/monitoring.md")
-    assert not list_alerts(project_store)
+    assert len(list_alerts(project_store)) == 1  # Two were added, and one removed.
 
 
 def test_running_it_for_a_team(follow, closecall):

@@ -24,7 +24,7 @@ def project(store, db):
     rows = [
         {
             "id": f"t{n:03}",
-            "text": "My baggage" if n % 2 else "My seating",
+            "text": f"My baggage {n}" if n % 2 else f"My seating {n}",
             "timestamp": (now() - timedelta(days=n, hours=12)).isoformat(),
             "choice": "baggage",
             "gold": "seating" if n < 10 else "baggage",

@@ -173,11 +173,10 @@ def test_a_migration(child, db, tmp_path):
             )
     shutil.copy(old, db)
     seconds = float(child(mishaps.killed_migrating, None).wait_to_say(r"migrated in (\S+)\n")[1])
-    with opened(tmp_path / "new.duckdb"):
+    with opened(shutil.copy(old, tmp_path / "new.duckdb")):
         pass
-    before = contents(old)
-    after = [*contents(tmp_path / "new.duckdb")[:2], before[2]]
-    assert before != after
+    before, after = contents(old), contents(tmp_path / "new.duckdb")
+    assert (before != after, len(after[2])) == (True, 100)
 
     landed = 0
     while landed < KILLS:

@@ -46,7 +46,7 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     page.wait_for_url("**floor=0.4")
     settle(page)
     page.get_by_role("button", name="40 of 200; up to 25.2%").click()
-    expect(page.get_by_role("button", name="Representative labels only")).to_be_visible()
+    expect(page.get_by_role("button", name="Behind the estimate")).to_be_visible()
     expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
     page.go_back()
     expect(main).to_contain_text("40 of 200; up to 25.2%")
@@ -56,17 +56,30 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
         page.get_by_role("slider").press("ArrowLeft")
     expect(main).to_contain_text("Each label at 0.37")
     page.get_by_role("button", name="Set 0.37 by hand").click()
+    page.get_by_role("dialog").get_by_role("button", name="Keep it").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert find_classifier(project_store, "jev").floor.value == 0.41
+    settle(page)
+    page.get_by_role("button", name="Set 0.37 by hand").click()
+    page.get_by_role("dialog").get_by_role("button", name="Set 0.37 by hand").click()
     expect(main).to_contain_text("Floor in force: 0.37")
     expect(page.get_by_role("button", name="Set 0.37 by hand")).to_be_disabled()
 
+    # The page is left open while new traffic outnumbers what the labels speak for.
+    settle(page)
+    seed(project_store, results=[{"trace_id": f"n{n}", "choice": "a", "confidence": 0.9} for n in range(300)])
+    page.get_by_role("button", name="Apply 0.41").click()
+    expect(page.get_by_text("have changed since that was shown")).to_be_visible()
+    assert find_classifier(project_store, "jev").floor.value == 0.37
+
     visit(page, server, "/calibrate?classifier=fresh&max_error=0.1")
-    expect(main).to_contain_text("there are no representative labels")
-    page.get_by_role("button", name="Draw a random sample").click()
+    expect(main).to_contain_text("takes a sample of about")
+    page.get_by_role("button", name="Label until it is proven").click()
     page.wait_for_url("**/review?*")
-    assert "queue=sample" in url_query(page)
+    assert "sample=" in url_query(page)
     settle(page)
     page.get_by_role("link", name="Calibrate").first.click()
-    expect(page.get_by_role("button", name="Continue the sample")).to_be_visible()
+    expect(page.get_by_role("button", name="Continue labelling")).to_be_visible()
     expect(page.get_by_role("spinbutton", name="Wrong at most")).to_have_value("10")
 
     page.goto((tmp_path / "report.html").as_uri())

@@ -57,7 +57,7 @@ def test_requests_past_a_limit_are_refused_clearly(http):
     def refusal(path, content, status, **headers):
         reply = http.post(path, content=content, headers=JSON | headers)
         assert (reply.status_code, len(reply.text) < 3000) == (status, True), reply.text[:500]
-        return reply.json()["error"]["message"]
+        return (reply.json() if path == "/v1/traces" else reply.json()["error"])["message"]
 
     for path in ("/api/traces", "/v1/traces"):
         undeclared = (b" " * MB for _ in range(limits.MAX_REQUEST_BYTES // MB + 1))

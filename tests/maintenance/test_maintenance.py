@@ -50,11 +50,9 @@ def test_deleting_traces_asks_first_and_takes_what_is_theirs(store, closecall):
     assert rows_in(store, "traces") == 12
     closecall("delete", "--dataset", "old", "--yes")
     closecall("delete", "--before", "2026-12-01T02:00Z", "--yes")
-    counts = {
-        table: rows_in(store, table)
-        for table in ("traces", "results", "imported_labels", "reviews", "samples")
-    }
-    assert counts == {"traces": 4, "results": 8, "imported_labels": 2, "reviews": 0, "samples": 0}
+    counts = {table: rows_in(store, table) for table in ("traces", "results", "imported_labels", "reviews")}
+    assert counts == {"traces": 4, "results": 8, "imported_labels": 2, "reviews": 0}
+    assert [sample["state"] for sample in closecall("samples", "--json").json] == ["closed"]
     seed(store, [{"id": "new", "input": "Hello"}])
     assert rows_in(store, "traces WHERE id = 'new' AND key > 12") == 1
 

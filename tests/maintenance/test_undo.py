@@ -127,7 +127,7 @@ def test_replace_counts_what_it_takes_out_and_a_new_text_that_was_reviewed_stays
     review(store, "0", "bags")
     report = add(store, [*rows("meals", [0]), *rows("seats", [0, 1])], classifier="nano", replace=True)
     assert report.overwritten.model_dump() == {"traces": 2, "results": 2, "labels": 2, "reviews": 1}
-    assert "1 of them a person's review" in report.notes[-1]
+    assert "1 of them a person's review" in " ".join(report.notes)
     review(store, "1", "seats", "nano")
     undo = undo_import(store, report.import_id)
     assert (undo.restored.traces, undo.restored.reviews, undo.kept_traces) == (1, 1, 1)

@@ -33,6 +33,9 @@ def test_charts_work_without_a_mouse(project_store, serve, page):
 
     tab_to(charts.first)
     press("End")
+    expect(spoken).to_contain_text("says")
+    tab_to(charts.nth(1))
+    press("End")
     expect(spoken).to_contain_text("33.3%, 1 of 3")
     press("Enter")
     expect(rows).to_have_count(1)

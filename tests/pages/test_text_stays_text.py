@@ -159,5 +159,5 @@ def test_pages_reports_and_exports(project, serve, page, closecall, tmp_path):
         cells = [
             cell for row in csv.reader(io.StringIO(closecall(command, "--format", "csv").out)) for cell in row
         ]
-        assert f"'{LABELS[4]}" in cells
+        assert "'=planted()\"';'--" in cells
         assert not [cell for cell in cells if cell.startswith("=")]

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows.review.label_export import each_label
 from support.seeding import seed
-from support.serving import Server, visit, wait_for, watched_page
+from support.serving import settle, Server, visit, wait_for, watched_page
 
 LABELS = ["bags", "meals", "seats"]
 TEXT = "$5 or $10 <rules> ![x](http://127.0.0.1:9/x.png)\n**next line**"
@@ -204,7 +204,9 @@ def test_a_sample_is_drawn_labelled_blind_settled_and_leads_to_calibrate(site, b
     with watched_page(browser) as page:
         page.add_init_script("localStorage.setItem('closecall.reviewer', 'Ada')")
         visit(page, site, "/review?classifier=sampled&queue=sample")
-        page.get_by_role("button", name="Draw sample").click()
+        page.get_by_role("radio", name="Measure accuracy").click()
+        settle(page)
+        page.get_by_role("button", name="Start the sample").click()
         expect(page.locator("#progress-text")).to_have_text("0 of 3 labelled")
         first = page.locator("#trace-id").inner_text()
         sample = int(wait_for(lambda: page.evaluate("new URLSearchParams(location.search).get('sample')")))
@@ -218,14 +220,14 @@ def test_a_sample_is_drawn_labelled_blind_settled_and_leads_to_calibrate(site, b
         assert site.http.post("/api/reviews", json={"reviews": [rival]}).json()["saved"] == 1
 
         press(page, "Enter", "1", "1", "ArrowRight")  # There is no answer for Enter to accept.
-        expect(page.locator("#ending")).to_contain_text("incomplete")
+        expect(page.locator("#ending")).to_contain_text("2 traces were skipped or in dispute")
         page.get_by_role("button", name="Go through the skipped").click()
         page.get_by_role("option", name="bags").click()
         page.get_by_role("button", name="Settle conflicts").click()
         expect(page.locator("#context")).to_contain_text("Ben (blind): meals")
         press(page, "3")
         page.get_by_role("button", name="Go to the random sample").click()
-        page.get_by_role("button", name="Choose a floor").click()
+        page.get_by_role("button", name="See the floor").click()
         page.wait_for_url("**/calibrate?classifier=sampled*")
     labels = list(each_label(site.store, "sampled"))
     assert sorted((given.label, given.source, given.blind) for given in labels) == [

@@ -107,7 +107,9 @@ def test_an_export_in_batches_holds_what_the_pages_do(store, monkeypatch, limit)
     merge_labels(store, "jev", "c", "a")
     exported = list(export.result_rows(export.result_tables(store, ResultFilter(), limit)))
     listed = list_results(store, ResultFilter(), 99)[:limit]
-    assert exported == [result.model_dump(include=set(Result.model_fields)) for result in listed]
+    assert [{name: row[name] for name in Result.model_fields} for row in exported] == [
+        result.model_dump(include=set(Result.model_fields)) for result in listed
+    ]
     if limit is None:
         labelled = [row for row in exported if (row["trace_id"], row["trial"]) == ("1", 0)]
         assert [(row["probabilities"], row["gold"]) for row in labelled] == [

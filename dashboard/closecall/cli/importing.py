@@ -14,8 +14,8 @@ commands = typer.Typer()
 
 _FIELDS = (
     "id, time, input, output, messages, metadata, dataset, classifier, question, model, kind, choice, "
-    "confidence, top_probability, probabilities, options, score, gold, expected, min_confidence, trial, "
-    "reason, error, duration_ms, cost"
+    "confidence, top_probability, probabilities, options, score, gold, reviewer, expected, "
+    "min_confidence, trial, reason, error, duration_ms, cost"
 )
 
 

@@ -175,7 +175,11 @@ class ImportReport(ImportCounts):
 
     @property
     def listed_problems(self) -> list[str]:
-        lines = [f"{one.file}, line {one.line}: {one.reason}" for one in self.problems[:20]]
+        unfiled = {file.name for file in self.files if file.format == "records"}
+        lines = [
+            f"{'row' if one.file in unfiled else f'{one.file}, line'} {one.line}: {one.reason}"
+            for one in self.problems[:20]
+        ]
         return [*lines, f"... and {more:,} more."] if (more := self.rejected - len(lines)) else lines
 
     @property

@@ -79,8 +79,8 @@ def note_traces(sql: Sql, link: str, dataset: str, spans: Spans) -> None:
     with sql.using(pulled=pa.table(columns, ["id", "spans"])):
         sql.run(
             """
-            DELETE FROM link_traces WHERE trace NOT IN (SELECT key FROM traces)
-            OR (link = $link AND trace IN (SELECT key FROM traces SEMI JOIN pulled USING (id) WHERE dataset = $dataset))
+            DELETE FROM link_traces
+            WHERE link = $link AND trace IN (SELECT key FROM traces SEMI JOIN pulled USING (id) WHERE dataset = $dataset)
             """,
             link=link,
             dataset=dataset,

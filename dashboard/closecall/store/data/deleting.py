@@ -23,6 +23,7 @@ BY_TRACE = (
     "replaced_reviews",
     "replaced_draw_traces",
     "repicked_labels",
+    "link_traces",
 )
 BY_VERSION = (
     "results",

@@ -5,7 +5,7 @@ CREATE TABLE links (
     state TEXT NOT NULL             -- JSON: how far it has pulled, and how the last pull went.
 );
 
--- The traces that a link's tool is known to have. Rows of deleted traces go at the next pull.
+-- The traces that a link's tool is known to have.
 CREATE TABLE link_traces (link TEXT NOT NULL, trace BIGINT NOT NULL, spans TEXT[] NOT NULL);
 
 -- What was last sent under each id.

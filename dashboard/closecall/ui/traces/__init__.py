@@ -1,1 +1,1 @@
-"""Traces: what happened?"""
+"""Traces: what happened in each run?"""

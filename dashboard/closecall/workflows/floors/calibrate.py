@@ -284,7 +284,9 @@ def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Findi
             return {"no_floor": "out_of_reach", "summary": summary}
         summary = f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels."
         return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
-    labelled, wrong, _ = proof.seen(ground, proof.surest_start(ground))
+    used = _labels_used(ground, None)
+    labels, texts = ground.rows.count(used), ground.rows.count(used & ground.rows.first)
+    labelled, wrong, _ = proof.seen(ground, proof.surest_start(ground) & ground.rows.first)
     lowest = proof.lowest_error(ground)
     supported = f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest else ""
     # More labels would add to these, so the plan is for the stricter test.
@@ -295,10 +297,10 @@ def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Findi
         summary = f"No floor: {aim} is out of reach. {_obstacle(ground, target)}{supported}"
         return {"no_floor": "out_of_reach", "lowest_error": lowest, "summary": summary}
     needed = about(max(needed, 10))
-    summary = (
-        f"No floor yet. {counted(ground.rows.count(_labels_used(ground, None)), 'label')} cannot prove {aim}. "
-        f"About {needed:,} more should be enough.{supported}"
-    )
+    more = f"About {needed:,} more should be enough."
+    if 2 * texts < labels:
+        more = f"They repeat {counted(texts, 'text')}, and each counts once. It takes about {needed:,} other texts."
+    summary = f"No floor yet. {counted(labels, 'label')} cannot prove {aim}. {more}{supported}"
     return {"no_floor": "too_few_labels", "labels_needed": needed, "lowest_error": lowest, "summary": summary}
 
 

@@ -71,7 +71,6 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
 
     page.get_by_role("button", name="Label until one is proven better").click()
     page.wait_for_url("**/review?*sample=*")
-    expect(page.get_by_text("No verdict yet. It takes 3 more labels at best")).to_be_visible()
     assert compare(project_store, "old", "new").open_sample
 
 

@@ -49,7 +49,7 @@ def rates_chart(rates: Sequence[LabelRate], classifier: str, palette: Mapping[st
         marker={"color": colors, "opacity": 0.4, "cornerradius": 2},
     )
     for name, opacity in [*([("Truly, with its likely range", 1)] if estimated else []), (says, 0.4)]:
-        chart.add_bar(x=[None], y=[None], name=name, marker={"color": NEUTRAL, "opacity": opacity})
+        chart.add_bar(x=[None], y=[None], name=name, marker_color=NEUTRAL, opacity=opacity)
     ends = [max(rate.shown, rate.interval[1] if rate.interval else 0) for rate in rates]
     chart.add_scatter(
         x=[end + max(ends) * 0.012 for end in ends],

@@ -11,6 +11,7 @@ class Sitting {
   cards = [] // The first is on screen.
   steps = [] // {card, review}, oldest first. A skip has `skipped` set, and a review only if it is stored.
   batch = null // The server's last answer.
+  sawAllSaved = false // No label was on its way when that was asked for.
   waiting = 0
   failure = null
   #undone = new WeakSet()
@@ -85,10 +86,11 @@ class Sitting {
     clearTimeout(this.#timer)
     this.loading = true
     const askedAt = performance.now()
-    const [held, passed] = [[...this.cards], this.#passed()]
+    const [held, passed, allSaved] = [[...this.cards], this.#passed(), !this.outbox.pending.length]
     try {
       const request = { queue: this.setup.queue, reviewer: this.reviewer, passed: [...passed], revisit: this.#revisit }
       this.#take(await postJson(QUEUE_URL, { ...request, held: held.map(card => card.key) }), held, passed)
+      this.sawAllSaved = allSaved
       this.failure = null
     } catch (error) {
       this.failure = error.message

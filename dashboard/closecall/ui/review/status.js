@@ -53,7 +53,7 @@ function endingOf(sitting, outbox, setup) {
   const skipped = skippedIn(sitting)
   if (!batch || sitting.waiting) return { title: "Loading traces…" }
   if (outbox.pending.length) return { title: "Saving your labels…" }
-  if (sitting.loading) return { title: "Checking for more traces…" }
+  if (sitting.loading || (batch.sample?.state === "open" && !sitting.sawAllSaved)) return { title: "Checking for more traces…" }
   const own = setup.queue.include_labelled && !steps.length && batch.count.total ? "Go through your own labels" : null
   const revisit = skipped ? "Go through the skipped traces" : own
   const ending = (title, text, onward) => ({ title, text, onward, revisit, final: true })

@@ -217,7 +217,8 @@ def _find(evidence: Evidence, goal: OneFloor) -> tuple[Ground | None, Finding]:
             "summary": f"No floor yet. {fitted_reason(evidence.grounds)}",
         }
     if part := choice.partial:
-        proven, covered = _proven(evidence, part, goal), part.covered(proof.surest_start(part))
+        proven = _proven(evidence, part, goal)
+        covered = part.covered(_labels_used(part, proven[0] if proven else None))
         rest = evidence.grounds.uncovered(part)
         what = "The labels speak only"
         if proven:
@@ -278,12 +279,7 @@ def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Findi
         summary = f"No floor yet. {GRID[step]:g} fits the budget, but it takes a sample to bound its error."
         return {"no_floor": "too_few_labels", "labels_needed": 200, "summary": summary}
     if ground is None:
-        needed = Ladder(evidence.grounds.whole.results, target, 0.05).likely_labels(0, 0)
-        if needed is None:
-            summary = f"No floor. Proving {aim} would take more than {MOST_LABELS:,} labels."
-            return {"no_floor": "out_of_reach", "summary": summary}
-        summary = f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels."
-        return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
+        return _before_a_sample(evidence.grounds.whole, target, aim)
     used = _labels_used(ground, None)
     labels, texts = ground.rows.count(used), ground.rows.count(used & ground.rows.first)
     labelled, wrong, _ = proof.seen(ground, proof.surest_start(ground) & ground.rows.first)
@@ -302,6 +298,19 @@ def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Findi
         more = f"They repeat {counted(texts, 'text')}, and each counts once. It takes about {needed:,} other texts."
     summary = f"No floor yet. {counted(labels, 'label')} cannot prove {aim}. {more}{supported}"
     return {"no_floor": "too_few_labels", "labels_needed": needed, "lowest_error": lowest, "summary": summary}
+
+
+def _before_a_sample(whole: Ground, target: float, aim: str) -> Finding:
+    ladder = Ladder(whole.results, target, 0.05)
+    if (needed := ladder.likely_labels(0, 0)) is None:
+        summary = f"No floor. Proving {aim} would take more than {MOST_LABELS:,} labels."
+        return {"no_floor": "out_of_reach", "summary": summary}
+    # A watch's few labels prove no floor, but can show that a sample would be wasted.
+    seen = proof.seen(whole, proof.surest_start(whole) & whole.rows.first)
+    if seen.labelled >= FEWEST_LABELS / 2 and seen.is_clearly_above(target, ladder.level):
+        return {"no_floor": "out_of_reach", "summary": f"No floor: {aim} is out of reach. {_obstacle(whole, target)}"}
+    summary = f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels, if all goes well."
+    return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
 
 
 def _obstacle(ground: Ground, target: float) -> str:

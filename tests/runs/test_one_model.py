@@ -18,6 +18,7 @@ from closecall.workflows.compare.comparing import compare
 from closecall.workflows.runs.asking import try_connection, try_definition
 from closecall.workflows.runs.backfills import execute_run, plan_run
 from closecall.workflows.runs.connections import changed_connection, find_connection
+from closecall.workflows.runs.connections import connect as connect_by_name
 from closecall.workflows.runs.live import classify_new_traces, deploy
 from support.engine_helpers import DESK, MET, RUDE, changed
 
@@ -122,6 +123,40 @@ def test_one_definition_runs_on_all_three_decision_formats(store, prepare, conne
         assert (found.paired, found.agree) == (10, 10)
 
 
+@pytest.mark.parametrize(
+    ("name", "path", "model", "route"),
+    [
+        ("openai-decisions", "/v1", None, "/v1/decisions"),
+        ("gemini", "", None, "/v1beta/decisions"),
+        ("vllm", "/v1/decisions", "any", "/v1/decisions"),
+        ("gateway", "/v1/systemone", "gemini-decision-1", "/v1/systemone"),
+    ],
+)
+def test_a_preset_or_a_whole_route_needs_no_test_behind_another_url(
+    store, prepare, provider, monkeypatch, name, path, model, route
+):
+    prepare(store, traces=1)
+    assert connect_by_name(store, name, url=provider.url + path, model=model).key_env is None
+    monkeypatch.setenv("PROXY_KEY", provider.key)
+    connect_by_name(store, name, url=provider.url + path, model=model, key_env="PROXY_KEY", input_price=0.042)
+    assert (run(store, connection=name).answered, provider.paths) == (1, [route])
+
+
+def test_going_back_to_a_model_points_to_the_answers_that_are_paid_for(store, prepare, connect):
+    prepare(store, traces=1)
+    connect(store, "chat", model="chatty")
+    run(store), run(store, connection="chat")
+    (warning,) = plan_run(store, RunRequest(classifiers=["desk"])).warnings
+    assert "desk@1 already has this model's answers" in warning
+
+
+def test_a_run_on_the_wrong_route_says_how_to_find_the_right_one(store, prepare, provider):
+    prepare(store, traces=1, model="kev-4b")
+    provider.routes = []
+    assert run(store).notes == ["Test connection fake, which finds the route that its model answers on."]
+    assert try_connection(store, "fake")[1].endswith("No other route answered either.")
+
+
 def test_the_route_that_was_found_is_kept_until_the_model_changes(store, connect, provider):
     provider.routes = ["/v1/systemone"]
     connect(store, model="kev-4b")
@@ -133,6 +168,7 @@ def test_the_route_that_was_found_is_kept_until_the_model_changes(store, connect
 @pytest.mark.parametrize(
     ("pasted", "model"),
     [
+        ("acme.openai.azure.com", "given"),
         ("https://acme.openai.azure.com/", "given"),
         ("https://acme.openai.azure.com/openai/v1/", "given"),
         ("https://acme.openai.azure.com/openai/responses?api-version=2026-04-01-preview", "given"),

@@ -31,6 +31,7 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     settle(page)
     click("Test")
     expect(page.get_by_text("jev-1.13.0 answered")).to_be_visible()
+    expect(page.get_by_text("Tests, last 30 days: 1 call")).to_be_visible()
 
     provider.fail("hang", times=None)
     visit(page, server, "/classifiers?classifier=desk&tab=run")

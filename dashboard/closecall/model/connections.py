@@ -37,6 +37,7 @@ _OUR_FIELDS = {"model", "messages", "state", "input", "questions", "stream"}
 _LONGEST_EXTRA = 4_000
 _MOVING = re.compile(r"^~|[-:](latest|preview)$|(^|/)jev$", re.IGNORECASE)
 _ROUTE = re.compile(r"/(systemone|decisions|chat/completions)$")
+_OWN_ROUTES: dict[str, Api] = {"/v1/decisions": "openai", "/v1beta/decisions": "gemini"}
 _API_VERSION = re.compile(r"/v\d+[a-z0-9]*(/openai)?$")
 
 
@@ -56,7 +57,8 @@ def is_decision_model(model: str) -> bool:
 def azure_fields(url: str) -> dict[str, str]:
     """Azure's portal shows a bare host, or a deployment's URL with `?api-version=`. Both answer at /openai/v1."""
     try:
-        parts = urlsplit(url.strip())
+        url = url.strip()
+        parts = urlsplit(url if "://" in url else f"https://{url}")
         asked = parse_qs(parts.query).keys()
         if not (asked == {"api-version"} or (not asked and _AZURE.search(parts.hostname or ""))):
             return {}
@@ -122,14 +124,19 @@ class Connection(Endpoint):
             return "llm" if self.api == "chat" else "decisions"
         return self.fixed_engine or ("decisions" if is_decision_model(model or self.model) else "llm")
 
-    def api_for(self, engine: RemoteEngine) -> Api:
+    def api_for(self, engine: RemoteEngine, model: str | None = None) -> Api:
+        """What a test found, or else a guess from the URL, or else from a vendor's own id for its model."""
         if engine == "llm":
             return "chat"
         if self.api and self.api != "chat":
             return self.api
-        if self.host == "api.openai.com" or _AZURE.search(self.host):
+        if self.url.endswith(("/systemone", "/decisions")):
+            return next((api for end, api in _OWN_ROUTES.items() if self.url.endswith(end)), "systemone")
+        model = model or self.model
+        if self.host == "api.openai.com" or _AZURE.search(self.host) or model.startswith("gpt-"):
             return "openai"
-        return "gemini" if self.host == "generativelanguage.googleapis.com" else "systemone"
+        is_gemini = self.host == "generativelanguage.googleapis.com" or model.startswith("gemini-")
+        return "gemini" if is_gemini else "systemone"
 
     def endpoint(self, api: Api) -> str:
         """The base may come with or without its version, or be a whole route."""

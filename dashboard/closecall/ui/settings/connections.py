@@ -84,7 +84,10 @@ def _row(connection: Connection, bills: list[Spending]) -> None:
         st.caption(f":orange[:material/warning:] {plain(warning)}")
     if testing:
         with st.spinner("Asking one small question…"):
-            works, verdict = try_connection(store(), name)
+            st.session_state[f"tested_{name}"] = try_connection(store(), name)
+        st.rerun()  # The test may have found another engine, and it adds to the bill.
+    if tested := st.session_state.pop(f"tested_{name}", None):
+        works, verdict = tested
         if works:
             st.success(message(verdict), icon=":material/check_circle:")
         else:

@@ -50,7 +50,7 @@ _PROBE = Definition(
     key="connection_test", prompt="What is the message about?", options={"weather": None, "cooking": None}
 )
 _PROBE_TRACE = Trace(id="test", input="Will the weather be dry tomorrow?")
-_WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
+WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
 
 
 class _Request(NamedTuple):
@@ -249,9 +249,10 @@ def try_connection(store: Store, name: str) -> tuple[bool, str]:
                 took = duration(answer.duration_ms)
                 return True, f"{answer.model} answered in {took} on {API_NAMES[api]}, {gives}."
             first_error = first_error or answer.error
-            if api == expected and not _WRONG_ROUTE.match(answer.error):
-                break
-    return False, str(first_error)
+            if api == expected and not WRONG_ROUTE.match(answer.error):
+                return False, answer.error
+    others = " No other route answered either." if len(allowed) > 1 else ""
+    return False, f"{first_error}".rstrip(".") + f".{others}"
 
 
 def ask_for_json(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from closecall.engines.prices import Tokens, cost_of
 from closecall.model.catalog import Version
-from closecall.model.connections import Estimate, alias_warning
+from closecall.model.connections import Estimate, Route, alias_warning
 from closecall.model.definitions import Definition
 from closecall.model.errors import ClosecallError, InputError, Remedy
 from closecall.model.filters import TraceFilter
@@ -16,7 +16,7 @@ from closecall.model.numbers import counted, dollars
 from closecall.model.references import parse_reference
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
 from closecall.store.classifiers.answerers import bind, may_answer
-from closecall.store.classifiers.catalog import find_classifier
+from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
@@ -32,7 +32,12 @@ from closecall.store.runs.history import (
 )
 from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import open_questions, pending_traces
-from closecall.workflows.classifiers.definitions import Written, definitions_in, runnable_version
+from closecall.workflows.classifiers.definitions import (
+    Written,
+    definitions_in,
+    diff_definitions,
+    runnable_version,
+)
 from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_definition
 from closecall.workflows.runs.connections import list_connections, route_for
 from closecall.workflows.runs.runner import Runner
@@ -93,7 +98,7 @@ def plan_for(
         )
     warnings: list[str | None] = [
         f"{version.ref} was answered by {version.answerer or 'another model'}. This run asks {route.answerer}, "
-        "so it publishes a new version, which starts with no answers."
+        f"so it publishes a new version, which starts with no answers.{_cheaper_way(store, version, route)}"
         for version, route in zip(versions, asker.routes, strict=True)
         if route and version.id in superseded
     ]
@@ -111,6 +116,15 @@ def plan_for(
         models=[f"{r.model} on {r.connection.name}" if r else "the built-in engine" for r in routes],
         warnings=list(dict.fromkeys(filter(None, warnings))),
     )
+
+
+def _cheaper_way(store: Store, version: Version, route: Route) -> str:
+    """Going back to an earlier model would pay for its answers again."""
+    for earlier in reversed(list_versions(store, version.key)):
+        same_model = earlier.results and earlier.answerer and earlier.answerer.is_same(route.answerer)
+        if same_model and not diff_definitions(earlier.asked, version.asked):
+            return f" {earlier.ref} already has this model's answers: run that to pay only for the rest."
+    return ""
 
 
 def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan:

@@ -56,6 +56,8 @@ def connect(store: Store, name: str, **options: Any) -> Connection:
     """Add or replace a connection. Options that are None come from the preset of that name, if there is one."""
     preset = PRESETS.get(name.lower(), PRESETS["custom"])
     given = {option: value for option, value in options.items() if value is not None}
+    if preset.model and given.get("model", preset.model) == preset.model:  # Also behind a proxy's URL.
+        given = {"model": preset.model, "engine": preset.engine} | given
     return save_connection(store, changed_connection(preset.draft(name), given))
 
 
@@ -127,7 +129,7 @@ def route_for(store: Store, definition: Definition, connection: str | None = Non
     if chosen is None:
         raise NoConnectionError(_what_is_needed(definition, name), ADD_CONNECTION)
     model = definition.model or chosen.model
-    return Route(chosen, chosen.api_for(_fixed_engine(definition) or chosen.engine_for(model)), model)
+    return Route(chosen, chosen.api_for(_fixed_engine(definition) or chosen.engine_for(model), model), model)
 
 
 def _needs_chat(definition: Definition) -> bool:

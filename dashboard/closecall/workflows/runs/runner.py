@@ -23,7 +23,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered
 from closecall.store.runs.history import end_run, latest_model
 from closecall.store.runs.work import Progress, claim, record_answers
-from closecall.workflows.runs.asking import Asker
+from closecall.workflows.runs.asking import WRONG_ROUTE, Asker
 from closecall.workflows.runs.connections import ENVIRONMENT
 
 # Enough work is queued that the workers never wait for the database.
@@ -245,6 +245,12 @@ class Runner:
             "probabilities. No floor can accept those. Use a decision model, or a chat model that gives logprobs."
             for place, count in self._without_confidence.items()
         ]
+        if self._errors and not self._run.answered and all(map(WRONG_ROUTE.match, self._errors)):
+            untested = {r.connection.name for r in self._asker.routes if r and not r.connection.api}
+            notes += [
+                f"Test connection {name}, which finds the route that its model answers on."
+                for name in sorted(untested - {ENVIRONMENT})
+            ]
         if deleted := len(self._deleted) + self._deleted_unclaimed:
             notes.append(f"Deleted during the run, and left out: {counted(deleted, 'trace')}.")
         return notes

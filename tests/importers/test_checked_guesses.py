@@ -132,6 +132,12 @@ def test_whole_numbers_lose_the_decimal_that_pandas_gave_them(saved, tmp_path):
     )
 
 
+@pytest.mark.parametrize("form", [".2f", ".6f", ".18e", ".2E"])
+def test_whole_numbers_are_read_as_numpy_and_spreadsheets_format_them(tmp_path, form):
+    found = read(tmp_path, "id,y_true,y_pred\n" + "".join(f"t{n},{n:{form}},{n}\n" for n in (0, 1, 12)))
+    assert found.gold == ["0", "1", "12"]
+
+
 @pytest.mark.parametrize("flags", [[], ["--classifier", "desk"]], ids=["waiting", "named"])
 @pytest.mark.parametrize("gold_first", [False, True])
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ PHOENIX_DIR ?= $(HOME)/.cache/closecall-phoenix
 
 .PHONY: test-phoenix
 test-phoenix: $(VENV)/installed-dev $(PHOENIX_DIR)/bin/phoenix
-	REAL_PHOENIX="$(PHOENIX_DIR)/bin/phoenix" $(BIN)/pytest -m phoenix tests/links
+	REAL_PHOENIX="$(PHOENIX_DIR)/bin/python" $(BIN)/pytest -m phoenix tests/links
 
 $(PHOENIX_DIR)/bin/phoenix:
 	$(PYTHON) -m venv "$(PHOENIX_DIR)"

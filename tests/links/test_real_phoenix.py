@@ -12,7 +12,17 @@ from closecall.model.review import NewReview
 from closecall.workflows.review.dealing import save_reviews
 from support.serving import wait_for
 
-pytestmark = pytest.mark.phoenix
+pytestmark = [pytest.mark.phoenix, pytest.mark.timeout(900)]
+
+# Phoenix's gRPC collector listens on every interface whatever PHOENIX_HOST says, and has no switch.
+WITHOUT_GRPC = """
+from unittest.mock import AsyncMock
+from phoenix.server.grpc_server import GrpcServer
+from phoenix.server.main import main
+
+GrpcServer.__aenter__ = AsyncMock()
+main()
+"""
 
 
 def free_port():
@@ -23,11 +33,11 @@ def free_port():
 @pytest.fixture
 def phoenix(tmp_path):
     port = free_port()
-    settings = {"HOST": "127.0.0.1", "PORT": port, "GRPC_PORT": free_port(), "WORKING_DIR": str(tmp_path)}
+    settings = {"HOST": "127.0.0.1", "PORT": port, "WORKING_DIR": str(tmp_path)}
     settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
     environment = os.environ | {f"PHOENIX_{name}": value for name, value in settings.items()}
     with (
-        subprocess.Popen([os.environ["REAL_PHOENIX"], "serve"], env=environment) as server,
+        subprocess.Popen([os.environ["REAL_PHOENIX"], "-c", WITHOUT_GRPC, "serve"], env=environment) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http,
     ):
 
@@ -37,7 +47,7 @@ def phoenix(tmp_path):
                 return http.get("/healthz").is_success
 
         try:
-            wait_for(is_up, "Phoenix")
+            wait_for(is_up, "Phoenix", patience=400)
             yield http
         finally:
             server.terminate()

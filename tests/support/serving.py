@@ -18,8 +18,8 @@ import httpx
 PATIENCE = int(os.environ.get("PATIENCE", "90"))
 
 
-def wait_for(condition, what="the condition"):
-    deadline = time.monotonic() + PATIENCE
+def wait_for(condition, what="the condition", patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)

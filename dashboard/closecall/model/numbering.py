@@ -16,8 +16,10 @@ _LEAD_OF_GOLD = 5
 
 
 def whole(label: str) -> str | None:
-    """`1` for `1` and `1.0`. `007` is text."""
-    found = re.fullmatch(r"(0|-?[1-9]\d{0,8})([.,]0)?", label)
+    """`1` for `1`, `1.0` and NumPy's `1.000e+00`. `007` is text, and `1.000` may be a thousand."""
+    if re.fullmatch(r"-?\d[.,]\d+[eE]\+0[0-8]", label):
+        label = str(float(label.replace(",", ".")))
+    found = re.fullmatch(r"(0|-?[1-9]\d{0,8})([.,](?!000$)0+)?", label)
     return found[1] if found else None
 
 

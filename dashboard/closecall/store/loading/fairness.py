@@ -9,7 +9,7 @@ from closecall.store.loading import journal
 from closecall.store.samples import draws
 
 _MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
-_VOUCH = Remedy("If chance chose which traces to label, repeat the import", option="random")
+_VOUCH = Remedy("Repeat the import if chance chose those traces. To say so", option="random")
 
 
 def settle_draws(sql: Sql, random: bool | None) -> list[Finding]:

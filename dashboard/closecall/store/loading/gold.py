@@ -45,7 +45,7 @@ def resolve_numbers(sql: Sql, given: str) -> list[Finding]:
     for question, label, name in sql.rows(
         f"""
         SELECT question, id, name FROM labels ANTI JOIN {_OFFERED} offered USING (id)
-        WHERE merged_into IS NULL AND regexp_full_match(name, '-?[0-9.,]+')
+        WHERE merged_into IS NULL AND regexp_full_match(name, '-?[0-9.,eE+]+')
           AND question IN (SELECT question FROM {_OFFERED})
         """
     ):

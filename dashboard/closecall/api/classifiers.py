@@ -15,6 +15,7 @@ from closecall.workflows.classifiers.definitions import (
     save_definition,
     summarise_classifiers,
 )
+from closecall.workflows.suites.exporting import ExportedCases, export_cases
 
 router = APIRouter(route_class=JsonRoute, tags=["classifiers"])
 
@@ -30,3 +31,11 @@ def save_classifier(
 ) -> SavedClassifier:
     """What `closecall add` does: a change to what is asked publishes a new version."""
     return save_definition(store, definition)
+
+
+@router.get("/api/cases")
+def get_cases(
+    classifier: str, store: CurrentStore, dataset: str | None = None, wrong: bool = False, limit: int = 200
+) -> ExportedCases:
+    """Labelled traces as a suite, each expecting its gold label. Save `yaml` as a file for `closecall check`."""
+    return export_cases(store, classifier, dataset, wrong, limit)

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from closecall.cli.common import AsJson, Db, Encoding, open_store, printable, progress_bar, say, show_json
+from closecall.cli.common import (
+    AsJson,
+    DatasetName,
+    Db,
+    Encoding,
+    Key,
+    open_store,
+    printable,
+    progress_bar,
+    say,
+    show_json,
+)
 
 if TYPE_CHECKING:
     from closecall.model.suite_reports import SuiteReport
@@ -33,6 +44,13 @@ def check(
     save_baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write this check as a baseline.")
     ] = None,
+    only_regressions: Annotated[
+        bool, typer.Option("--only-regressions", help="Fail only on cases that passed in the baseline.")
+    ] = False,
+    min_pass_rate: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Pass when this share of cases does. Default: the suite's."),
+    ] = None,
     case: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this case. Repeatable.")
     ] = None,
@@ -41,7 +59,7 @@ def check(
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Run a suite. Exits 1 unless every case passes."""
+    """Run a suite. Exits 1 if it fails, which by default is when any case does."""
     from closecall.workflows import suites
 
     # What a task's function prints must not mix with the report.
@@ -53,6 +71,8 @@ def check(
             baseline=baseline,
             save_baseline=save_baseline,
             junit=junit,
+            min_pass_rate=min_pass_rate,
+            only_regressions=only_regressions,
             encoding=encoding,
             progress=progress,
         )
@@ -62,6 +82,22 @@ def check(
         _draw(report, verbose)
     say(f"The answers are in the dashboard, in the dataset {report.dataset}.")
     raise typer.Exit(0 if report.passed else 1)
+
+
+@commands.command()
+def cases(
+    key: Key,
+    dataset: DatasetName = None,
+    wrong: Annotated[bool, typer.Option("--wrong", help="Only traces that it got wrong.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="At most this many, the latest labelled first.")] = 200,
+    db: Db = None,
+) -> None:
+    """Print a suite whose cases are labelled traces, each expecting its gold label."""
+    from closecall.workflows.suites.exporting import export_cases
+
+    exported = export_cases(open_store(db), key, dataset, wrong, limit)
+    sys.stdout.buffer.write(exported.yaml.encode())
+    say(exported.summary)
 
 
 def _draw(report: "SuiteReport", verbose: bool) -> None:
@@ -97,5 +133,7 @@ def _draw(report: "SuiteReport", verbose: bool) -> None:
             write()
     if not details:
         write()
+    for floor in report.floors:
+        write((floor.summary, "dim"))
     for line in report.summary():
         write((line, "bold"))

@@ -64,6 +64,7 @@ from closecall.workflows.runs.backfills import execute_run, plan_run, try_classi
 from closecall.workflows.runs.connections import connect
 from closecall.workflows.samples.sheets import next_to_label
 from closecall.workflows.samples.starting import all_samples, close_sample, start_sample
+from closecall.workflows.suites.exporting import ExportedCases, export_cases
 
 FilePath = str | os.PathLike[str]
 Moment = str | datetime | None
@@ -452,8 +453,10 @@ class Project:
         junit: FilePath | None = None,
         baseline: FilePath | None = None,
         save_baseline: FilePath | None = None,
+        min_pass_rate: Share = None,
+        only_regressions: bool = False,
     ) -> SuiteReport:
-        """The report is true when every case passed, and prints as the failures: `assert report, report`."""
+        """The report is true when the suite passed, and prints as the failures: `assert report, report`."""
         return suites.check(
             self._store,
             suite if isinstance(suite, Suite) else Path(suite),
@@ -461,7 +464,15 @@ class Project:
             junit=_path(junit),
             baseline=_path(baseline),
             save_baseline=_path(save_baseline),
+            min_pass_rate=min_pass_rate,
+            only_regressions=only_regressions,
         )
+
+    def cases(
+        self, key: str, *, dataset: str | None = None, wrong: bool = False, limit: int = 200
+    ) -> ExportedCases:
+        """Labelled traces as a suite. Its `yaml` is a file for `check`."""
+        return export_cases(self._store, key, dataset, wrong, limit)
 
     def backup(self, path: FilePath | None = None) -> Path:
         return back_up(self._store, _path(path))

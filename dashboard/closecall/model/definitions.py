@@ -51,6 +51,12 @@ class Definition(Model):
     model: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     connection: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     reason: bool = False  # A judge: a chat model that also writes a reason.
+    function: str | None = (
+        None  # checks.py:is_short or package.module:is_short, which answers in a model's place.
+    )
+    code_digest: str | None = (
+        None  # Of that function's file. It is filled in when the definition is saved or run.
+    )
 
     expect: str | None = None
     threshold: Probability | None = None  # A judge passes at or above this score.
@@ -66,6 +72,7 @@ class Definition(Model):
     def _check_what_was_written(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
             refuse_credentials(data)
+            data = _function_defaults(data) | dict(data) if data.get("function") else data
             if not str(data.get("prompt") or "").strip():
                 raise ValueError("prompt: write the one question that this classifier answers")
         return data
@@ -86,6 +93,7 @@ class Definition(Model):
             or shape[self.kind]()
             or self._labels_fault()
             or self._passing_fault()
+            or self._function_fault()
             or self._engine_fault()
         )
         if fault:
@@ -163,6 +171,17 @@ class Definition(Model):
             return "threshold: a choice has a score only when a label is expected; add expect, or remove it"
         return None
 
+    def _function_fault(self) -> str | None:
+        if self.function is None:
+            return None
+        source, _, name = self.function.rpartition(":")
+        if not source or not name.isidentifier():
+            return "function: name a file or module and a function in it, such as checks.py:is_short"
+        for field in ("engine", "model", "connection", "reason", "taxonomy"):
+            if getattr(self, field) != Definition.model_fields[field].default:
+                return f"{field}: a function asks no model, and knows its own labels; remove one of the two"
+        return None
+
     def _engine_fault(self) -> str | None:
         if not 1 <= self.timeout_ms <= MAX_TIMEOUT_MS:
             return f"timeoutMs: use 1 to {MAX_TIMEOUT_MS} milliseconds; the default is {DEFAULT_TIMEOUT_MS}"
@@ -184,6 +203,16 @@ class Definition(Model):
         return self.options
 
     @property
+    def is_remote(self) -> bool:
+        """It is asked through a connection."""
+        return self.engine != "local" and self.function is None
+
+    @property
+    def function_name(self) -> str | None:
+        """Without its folder, which differs from one machine to the next."""
+        return self.function and re.split(r"[/\\]", self.function)[-1]
+
+    @property
     def question_key(self) -> str:
         return self.question or (FAILURE_MODE_QUESTION if self.taxonomy else self.key)
 
@@ -198,7 +227,20 @@ class Definition(Model):
         """Changes exactly when an edit makes a new version."""
         parts: list[Any] = [self.kind, self.prompt, list(self.labels.items()), self.allow_no_match]
         parts += [sorted(self.evidence_used), self.engine, self.model, self.reason]
+        parts += [self.function_name, self.code_digest] if self.function else []
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _function_defaults(written: Mapping[str, Any]) -> dict[str, Any]:
+    """A function reads no prompt and no descriptions, so none need be written."""
+    kind = written.get("kind") or (
+        "choice" if "options" in written else "score" if "levels" in written else "noul"
+    )
+    name = str(written["function"]).rpartition(":")[2]
+    defaults: dict[str, Any] = {"kind": kind, "prompt": f"What does {name} say of this trace?"}
+    if kind == "noul":
+        defaults["criteria"] = {"true": f"{name} holds", "false": f"{name} does not hold"}
+    return defaults | ({"levels": ["low", "middle", "high"]} if kind == "score" else {})
 
 
 def label_fault(label: str, description: str | None) -> str | None:

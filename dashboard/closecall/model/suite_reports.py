@@ -6,11 +6,14 @@ from typing import Literal
 from pydantic import computed_field
 
 from closecall.model.base import Model
+from closecall.model.catalog import OUT_OF_REACH
 from closecall.model.definitions import Kind
+from closecall.model.floors import FloorStatus
 from closecall.model.numbers import counted, decimal
 from closecall.model.results import Answer, Outcome, sureness_of
 
 CaseStatus = Literal["pass", "task_error", "error", "disagreement", "weak"]
+FloorFrom = Literal["suite", "stored"]
 Change = Literal["regressed", "fixed", "new", "unchanged"]
 
 # When a case fails in several ways, the first of these names it.
@@ -31,6 +34,7 @@ class Judgement(Model):
     outcome: Outcome
     expected: str | None
     min_confidence: float | None
+    floor_source: FloorFrom | None
     threshold: float | None
     score: float | None
     answer: Answer
@@ -53,6 +57,8 @@ class Judgement(Model):
                 f"the score {_beside(self.score, self.threshold)} {reached} the threshold {self.threshold:g}"
             )
         sure = "with no confidence" if sureness is None else f"at {_beside(sureness, self.min_confidence)}"
+        if self.outcome == "weak" and self.min_confidence == OUT_OF_REACH:
+            return f"{answer.choice} won {sure}, but the stored floors send every {answer.choice} to review"
         if self.outcome == "weak":
             return f"{answer.choice} won {sure}, below the floor of {self.min_confidence:g}"
         if self.outcome == "pass":
@@ -126,18 +132,52 @@ class CaseResult(Model):
         ]
 
 
+class FloorUsed(Model):
+    classifier: str  # Its name in the cases.
+    source: FloorFrom | None  # None: it has no floor.
+    floor: float | None
+    by_label: dict[str, float | None] = {}
+    status: FloorStatus | None = None  # Of a stored floor.
+    summary: str
+
+
 class SuiteReport(Model):
-    """True when every case passed. As text, it explains each failure."""
+    """True when the suite passed. As text, it explains each failure."""
 
     suite: str
     dataset: str  # Where its traces are in the dashboard.
     cases: list[CaseResult]
     removed: list[str] = []  # In the baseline, and no longer in the suite.
+    floors: list[FloorUsed] = []
+    min_pass_rate: float | None = None
+    only_regressions: bool = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def pass_rate(self) -> float:
+        return sum(case.passed for case in self.cases) / len(self.cases)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        return all(case.passed for case in self.cases)
+        """Every case passed, unless the suite is held to a pass rate, to its baseline, or to both."""
+        return all(met for met, _ in self._conditions) if self._conditions else not self.failures
+
+    @property
+    def _conditions(self) -> list[tuple[bool, str]]:
+        conditions = []
+        if self.min_pass_rate is not None:
+            met = self.pass_rate >= self.min_pass_rate
+            rate = f"the pass rate, {sum(case.passed for case in self.cases)} of {len(self.cases)},"
+            conditions.append(
+                (met, f"{rate} {'reaches' if met else 'is below'} {self.min_pass_rate * 100:.6g}%")
+            )
+        if self.only_regressions:
+            regressed = sum(case.change == "regressed" for case in self.cases)
+            conditions.append(
+                (not regressed, f"{counted(regressed, 'case') if regressed else 'no case'} regressed")
+            )
+        return conditions
 
     @property
     def failures(self) -> list[CaseResult]:
@@ -156,13 +196,15 @@ class SuiteReport(Model):
                 f"Against the baseline: {changes['regressed']} regressed, {changes['fixed']} fixed, "
                 f"{changes['new']} new" + (f", {len(self.removed)} removed" if self.removed else "")
             )
+        if reasons := [words for met, words in self._conditions if met == self.passed]:
+            lines.append(f"{'Passed' if self.passed else 'Failed'}: {' and '.join(reasons)}")
         return lines
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
-        lines = self.summary()
+        lines = [*self.summary(), *(floor.summary for floor in self.floors)]
         for case in self.failures:
             lines += ["", f"{case.case} [{case.task}]", *(f"  {line}" for line in case.details())]
         return "\n".join(lines)
@@ -182,7 +224,7 @@ def _trial_lines(trial: Trial, with_passes: bool) -> list[str]:
             lines += [f"  reason: {_shortened(one.answer.reason, 400)}"] if one.answer.reason else []
             if unread := one.answer.turns_omitted + one.answer.turns_cut:
                 lines.append(f"  {counted(unread, 'turn')} left out or cut")
-    return [f"answer: {_shortened(trial.answer or '', 200)}", *lines] if lines else []
+    return [f"answer: {_shortened(trial.answer, 200)}", *lines] if lines and trial.answer else lines
 
 
 def _shortened(text: str, width: int) -> str:

@@ -12,6 +12,7 @@ from pydantic import AliasChoices, ConfigDict, Field, model_validator
 from closecall.model.base import Model
 from closecall.model.definitions import MAX_NAME_LENGTH, Definition, first_repeat, listed
 from closecall.model.limits import MAX_CASE_PROMPT_LENGTH
+from closecall.model.shares import TypedShare
 
 MAX_TRIALS = 100
 MAX_CONCURRENCY = 64
@@ -53,6 +54,11 @@ class Case(_Named):
             if set(definition.evidence or ()) - {"input", "output"}:
                 raise ValueError(f"{place}: a suite shows only the prompt and the answer; remove evidence")
         return self
+
+    @property
+    def reads_answer(self) -> bool:
+        """False when the prompt alone is judged, as in routing."""
+        return any(one.evidence != ["input"] for one in self.classifiers)
 
     @property
     def rendered_prompt(self) -> str:
@@ -101,6 +107,9 @@ class Suite(_Named):
     tasks: list[Task] = Field(default_factory=lambda: [Task(name="recorded")], min_length=1)
     trials: int = Field(default=1, ge=1, le=MAX_TRIALS)
     concurrency: int = Field(default=1, ge=1, le=MAX_CONCURRENCY)
+    min_pass_rate: TypedShare | None = Field(
+        default=None, validation_alias=AliasChoices("min_pass_rate", "minPassRate")
+    )
     folder: Path | None = None  # Where commands run. Default: the current folder.
     files: list[Path] = []  # Those that it was read from or may run, which no report may replace.
 
@@ -116,7 +125,9 @@ class Suite(_Named):
                 raise ValueError(
                     f"task {task.name!r}: no case is called {listed(unknown)}; check the spelling"
                 )
-            unanswered = [case.name for case in self.cases if task.recorded_answer(case) is None]
+            unanswered = [
+                case.name for case in self.cases if case.reads_answer and task.recorded_answer(case) is None
+            ]
             if task.is_recorded and unanswered:
                 raise ValueError(
                     f"task {task.name!r}: no answer is recorded for {listed(unanswered)}; "

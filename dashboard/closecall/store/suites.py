@@ -14,9 +14,10 @@ from closecall.store.classifiers.answerers import bind
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.classifiers.definitions import publish_all
 from closecall.store.engine.spool import Spool
-from closecall.store.engine.sql import Sql, writes
+from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.load import load
 from closecall.store.results.stored import Answered, add_answers
+from closecall.store.selection import check_dataset
 
 
 class Judged(Model):
@@ -75,3 +76,26 @@ def _publish(sql: Sql, definition: Definition) -> Version:
             digest = hashlib.sha256(f"{definition.kind} {definition.question_key}".encode()).hexdigest()[:6]
             definition = definition.model_copy(update={"key": f"{definition.key}_{digest}"})
     return publish_all(sql, [definition])[0][1]
+
+
+@reads
+def labelled_traces(sql: Sql, version: Version, dataset: str | None, wrong: bool) -> list[tuple[int, str]]:
+    """Keys and gold labels: reviewed traces before imported labels, and the latest first."""
+    if dataset is not None:
+        check_dataset(sql, dataset)
+    mistaken = f"""
+        SELECT trace, current_id AS chosen FROM results JOIN current_labels ON id = choice WHERE version = {version.id:d}
+    """
+    return sql.rows(
+        f"""
+        SELECT trace, name FROM (FROM gold WHERE question = $question) gold JOIN labels ON labels.id = label
+        SEMI JOIN (FROM traces WHERE has_text AND dataset = coalesce($dataset, dataset)) t ON t.key = trace
+        {f"SEMI JOIN ({mistaken}) r ON r.trace = gold.trace AND chosen <> label" if wrong else ""}
+        LEFT JOIN (
+            SELECT trace, max(created_at) AS reviewed_at FROM kept_reviews WHERE question = $question GROUP BY ALL
+        ) USING (trace)
+        ORDER BY reviewed_at DESC NULLS LAST, trace DESC
+        """,
+        question=version.question,
+        dataset=dataset,
+    )

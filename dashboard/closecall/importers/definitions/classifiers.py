@@ -1,5 +1,6 @@
 """Classifier files to definitions, and back."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -31,7 +32,17 @@ _WRITTEN_AS = {"min_confidence": "minConfidence", "timeout_ms": "timeoutMs"}
 def read_definitions(path: Path | str, encoding: str | None = None) -> list[Definition]:
     """Every definition in a YAML or JSON file."""
     with faults_in(str(path)):
-        return _definitions_in(read_documents(Path(path), encoding))
+        definitions = _definitions_in(read_documents(Path(path), encoding))
+    return [anchored(definition, Path(path).parent) for definition in definitions]
+
+
+def anchored(definition: Definition, folder: Path) -> Definition:
+    """With its function's file as a full path. A module that is not a file in the folder stays as it is."""
+    source, _, name = (definition.function or "").rpartition(":")
+    file = folder / (source if source.endswith(".py") else f"{source}.py")
+    if not source.endswith(".py") and not (source and os.path.isfile(file)):
+        return definition
+    return definition.model_copy(update={"function": f"{os.path.abspath(file)}:{name}"})
 
 
 def parse_definitions(content: bytes | str, name: str = "the file") -> list[Definition]:
@@ -49,7 +60,18 @@ def definition_from(written: Any) -> Definition:
     except ValueError as error:
         raise InputError(str(error)) from None
     fields = with_field_names(written, SPELLINGS)
-    for field in ("key", "name", "kind", "prompt", "question", "engine", "model", "connection", "expect"):
+    for field in (
+        "key",
+        "name",
+        "kind",
+        "prompt",
+        "question",
+        "engine",
+        "model",
+        "connection",
+        "expect",
+        "function",
+    ):
         if field in fields:
             fields[field] = _text(fields[field], field)
     fields = {field: value for field, value in fields.items() if value != ""}
@@ -69,10 +91,16 @@ def definition_from(written: Any) -> Definition:
 
 def to_yaml(definition: Definition) -> str:
     """A file that reads back as the same definition."""
-    fields = definition.model_dump(
-        exclude_defaults=True, exclude={"options"} if definition.taxonomy else None
-    )
-    written = {_WRITTEN_AS.get(field, field): value for field, value in fields.items()}
+    return as_yaml(as_written(definition))
+
+
+def as_written(definition: Definition) -> dict[str, Any]:
+    filled_in = {"code_digest", *(["options"] if definition.taxonomy else [])}
+    fields = definition.model_dump(exclude_defaults=True, exclude=filled_in)
+    return {_WRITTEN_AS.get(field, field): value for field, value in fields.items()}
+
+
+def as_yaml(written: Any) -> str:
     # Written raw, these rare line breaks, and a no-break space that starts a line, would be read back as spaces.
     readable = not re.search(r"\\x85|\\u202[89]|(?:\W|\\n)\\xa0", repr(written))
     return yaml.safe_dump(written, sort_keys=False, allow_unicode=readable, width=100)
@@ -133,7 +161,9 @@ def _read_question(fields: dict[str, Any]) -> None:
         criteria = fields.get("criteria")
         sides = isinstance(criteria, Mapping) and {str(key).lower() for key in criteria} <= _NOUL_CRITERIA
         shapes = {"choice": "options" in fields, "score": "levels" in fields, "noul": sides}
-        kind = next((kind for kind, fits in shapes.items() if fits), "choice")
+        kind = next(
+            (kind for kind, fits in shapes.items() if fits), "noul" if "function" in fields else "choice"
+        )
     fields["kind"] = kind
     # The wire format calls the labels of every kind `criteria`.
     own_field = {"choice": "options", "score": "levels"}.get(kind)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from closecall.importers.definitions.classifiers import (
     SPELLINGS,
+    anchored,
     definition_from,
     faults_in,
     milliseconds,
@@ -22,7 +23,16 @@ from closecall.model.suites import Case, Suite, Task
 
 T = TypeVar("T")
 
-_SUITE_FIELDS = ("name", "cases", "tasks", "trials", "concurrency", "classifiers", "variables")
+_SUITE_FIELDS = (
+    "name",
+    "cases",
+    "tasks",
+    "trials",
+    "concurrency",
+    "min_pass_rate",
+    "classifiers",
+    "variables",
+)
 _SHELL_OPERATORS = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
@@ -81,7 +91,7 @@ def _named_files(written: Any, field: str = "") -> Iterator[str]:
     elif isinstance(written, list):
         for value in written:
             yield from _named_files(value, field)
-    elif isinstance(written, str) and field in ("file", "command", "call", "python"):
+    elif isinstance(written, str) and field in ("file", "command", "call", "python", "function"):
         source = written.partition(":")[0]
         yield from (source, source.replace(".", "/") + ".py", *written.replace('"', " ").split())
 
@@ -123,9 +133,9 @@ def _case(written: Any, shared: dict[str, dict[str, Any]], variables: dict[str, 
     def definition(entry: Any) -> Definition:
         own = _classifier({"name": entry} if isinstance(entry, str) else entry, folder)
         inherited = shared.get(folded(str(own.get("name") or own.get("key"))), {})
-        if shared and not inherited and "prompt" not in own:
+        if shared and not inherited and not {"prompt", "function"} & set(own):
             raise InputError(f"give it a prompt, or the name of a shared classifier: {', '.join(shared)}")
-        return definition_from(inherited | own)
+        return anchored(definition_from(inherited | own), folder)
 
     fields["classifiers"] = _each(fields.get("classifiers", []), "classifier", definition)
     return Case.parse(fields)

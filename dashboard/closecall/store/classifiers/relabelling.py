@@ -140,7 +140,8 @@ def _republish(sql: Sql, question: str, old: str, new: str) -> list[Version]:
     for classifier in list_classifiers(sql):
         saved = classifier.definition
         # The built-in engine's versions hold what they learned, and are rebuilt when it next runs.
-        if classifier.question != question or saved is None or saved.engine == "local":
+        # A function goes on returning the old name, which still means the label.
+        if classifier.question != question or saved is None or not saved.is_remote:
             continue
         if old in saved.options:
             published.append(publish(sql, _relabelled(saved, old, new)))

@@ -40,6 +40,12 @@ def drop_secret(store: Store, name: str) -> None:
             secrets.pop(name, None)
 
 
+def drop_secrets(store: Store, kind: str) -> None:
+    for name in _read(secrets_path(store)):
+        if name.startswith(kind):
+            drop_secret(store, name)
+
+
 def _read(path: Path) -> Secrets:
     try:
         saved = json.loads(path.read_bytes())

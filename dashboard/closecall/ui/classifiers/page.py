@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from closecall.importers.definitions.classifiers import to_yaml
 from closecall.model.catalog import Classifier
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import NotFoundError
@@ -63,13 +64,20 @@ def _show_one(key: str) -> None:
             link("results", "Results", {"classifier": key}, ":material/table_rows:")
             link("calibrate", "Calibrate", {"classifier": key}, ":material/tune:")
     tabs = {"definition": "Definition", "run": "Run", "versions": "Versions", "labels": "Labels"}
-    if classifier.definition is None:
+    saved = classifier.definition
+    if saved is None or saved.function:
         del tabs["run"]
     if classifier.kind != "choice":
         del tabs["labels"]
     tab = _pick_tab(tabs)
     show_notices()
-    if tab == "definition":
+    if tab == "definition" and saved and saved.function:
+        st.caption(
+            "This classifier is a Python function, and the dashboard runs nobody's code. Edit its file, then use "
+            f"{code('closecall add FILE')} and {code(f'closecall run {key}')}."
+        )
+        versions.show_text(to_yaml(saved), "yaml")
+    elif tab == "definition":
         editor.edit(classifier, published)
     elif tab == "versions":
         versions.show(published)

@@ -10,10 +10,12 @@ from streamlit.delta_generator import DeltaGenerator
 from closecall.model.catalog import Version
 from closecall.model.review import GivenLabel
 from closecall.store.review.history import latest_labels
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import code
+from closecall.ui.shared.text import code, plain
 from closecall.workflows.review.label_export import each_label, write_labels
+from closecall.workflows.suites.exporting import export_cases
 
 _ROWS = 500
 
@@ -31,6 +33,10 @@ def show_history(controls: DeltaGenerator, version: Version, dataset: str | None
             on_click="ignore",
             icon=":material/download:",
         )
+    if controls.button(
+        "Suite", help="Labelled traces as a suite's cases, for CI.", icon=":material/checklist:"
+    ):
+        _show_suite(version.key, dataset)
     trace_id = typed.strip() or None
     labels = latest_labels(store(), question, dataset, trace_id, _ROWS)
     if not labels:
@@ -48,6 +54,25 @@ def show_history(controls: DeltaGenerator, version: Version, dataset: str | None
     )
     shown = f"The latest {_ROWS} labels" if len(labels) == _ROWS else "Labels"
     st.caption(f"{shown} for the question {code(question)}, newest first.")
+
+
+@st.dialog("Export as a suite")
+def _show_suite(key: str, dataset: str | None) -> None:
+    st.write(
+        f"Each labelled trace becomes a case that expects its label. Run the file with {code('closecall check')}."
+    )
+    wrong = st.toggle("Only traces that it got wrong")
+    with showing_errors():
+        exported = export_cases(store(), key, dataset, wrong)
+        st.caption(plain(exported.summary))
+        st.download_button(
+            "Download",
+            exported.yaml,
+            f"{key}_cases.yaml",
+            type="primary",
+            on_click="ignore",
+            icon=":material/download:",
+        )
 
 
 def _row(given: GivenLabel) -> dict[str, object]:

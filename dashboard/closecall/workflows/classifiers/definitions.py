@@ -27,6 +27,7 @@ from closecall.store.classifiers.definitions import (
 )
 from closecall.store.classifiers.relabelling import todays_names
 from closecall.store.engine.sql import Store
+from closecall.workflows.classifiers.functions import allow_function, check_allowed, with_todays_code
 from closecall.workflows.runs.connections import route_for
 
 Written = Definition | Mapping[str, Any] | str | os.PathLike[str]
@@ -128,6 +129,7 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
         earlier = {one.key: one.definition for one in list_classifiers(store)}
         outcomes = []
         for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True):
+            allow_function(store, definition)
             was = earlier.get(definition.key)
             if was and (answerer := new_answerer(store, after, was, definition)):
                 after = bind(store, after, answerer)
@@ -148,7 +150,7 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
 
 def new_answerer(store: Store, version: Version, saved: Definition, draft: Definition) -> Answerer | None:
     """What the draft's change of connection sends its questions to, if that takes a new version."""
-    if draft.connection == saved.connection or draft.engine == "local":
+    if draft.connection == saved.connection or not draft.is_remote:
         return None
     try:
         answerer = route_for(store, draft).answerer
@@ -160,11 +162,15 @@ def new_answerer(store: Store, version: Version, saved: Definition, draft: Defin
 def runnable_version(store: Store, key: str) -> Version:
     """The version to run now. Its `definition` has every option and today's settings.
 
-    A classifier on the taxonomy reads it afresh, and gets a new version if it has changed.
+    A classifier on the taxonomy reads it afresh, and gets a new version if it has changed. So does
+    a function whose file has.
     `KEY@2` runs that version as it was.
     """
     if not parse_reference(key).is_pinned:
-        return current_version(store, key) or publish_current(store, key)
+        version = current_version(store, key) or publish_current(store, key)
+        check_allowed(store, version.asked)
+        today = with_todays_code(store, version.asked)
+        return version if today == version.asked else publish_all(store, [today])[0][1]
     version = find_version(store, key)
     asked = version.asked
     timeout = (version.classifier.definition or asked).timeout_ms
@@ -206,6 +212,8 @@ def diff_definitions(before: Definition, after: Definition) -> str:
 def _source(definition: Definition | None) -> str:
     if definition is None:
         return "imported results"
+    if definition.function_name:
+        return definition.function_name
     if definition.engine == "local":
         return "built-in engine"
     needs_chat = definition.reason or definition.engine == "llm"
@@ -240,7 +248,7 @@ def _checked(store: Store, definition: Definition) -> Definition:
                 f"The key {ISSUE_CLASS_KEY} is reserved for the built-in Issue Classification. "
                 "Use another key; with `taxonomy: true` it gets the same failure modes."
             )
-    return definition
+    return with_todays_code(store, definition)
 
 
 def _former_names(store: Store, definition: Definition, question: str) -> list[str]:
@@ -266,13 +274,20 @@ def _version_lines(version: Version) -> list[str]:
 
 def _asked_lines(definition: Definition) -> list[str]:
     heading = {"choice": "options", "noul": "criteria", "score": "levels"}[definition.kind]
+    model = [
+        f"evidence: {', '.join(sorted(definition.evidence_used))}",
+        f"engine: {definition.engine}",
+        f"model: {definition.model or '(from the connection)'}",
+    ]
     entries = [
         f"prompt: {definition.prompt}",
         f"{heading}:",
         *(f"  {label}: {text}" if text else f"  {label}" for label, text in definition.labels.items()),
-        f"evidence: {', '.join(sorted(definition.evidence_used))}",
-        f"engine: {definition.engine}",
-        f"model: {definition.model or '(from the connection)'}",
+        *(
+            [f"function: {definition.function_name}, code {definition.code_digest}"]
+            if definition.function
+            else model
+        ),
         *(f"{flag}: true" for flag in ("allow_no_match", "reason") if getattr(definition, flag)),
     ]
     return [line for entry in entries for line in entry.replace("\n", "\n    ").split("\n")]

@@ -18,6 +18,7 @@ from closecall.store.links import put_link, stored_links
 from closecall.store.monitoring.alerts import list_alerts, set_alert_paused
 from closecall.store.runs.connections import stored_connections
 from closecall.store.runs.deployments import list_deployments, set_paused
+from closecall.workflows.classifiers.functions import forget_functions
 from closecall.workflows.data.writing import writing
 
 
@@ -84,6 +85,7 @@ def restore(store: Store, backup: Path) -> Restored:
         if log_of(copy).exists():  # The pauses did not reach the file.
             raise StorageError(f"Could not finish writing in {copy.parent}. Check that the disk has room.")
         kept = _move_aside(store.path)
+        forget_functions(store)
     return Restored(
         kept=kept, connections=connections, links=links, paused_classifiers=live, paused_alerts=alerts
     )

@@ -54,7 +54,10 @@ def _place_of(version: Version, definitions: list[Definition]) -> int:
     written = definitions[place]
     if asked:
         options = asked.options if written.taxonomy else written.options
-        is_same = written.model_copy(update={"options": options}).fingerprint == asked.fingerprint
+        is_same = (
+            written.model_copy(update={"options": options, "code_digest": asked.code_digest}).fingerprint
+            == asked.fingerprint
+        )
     else:
         is_same = written.kind == version.kind and (
             written.taxonomy or set(version.labels) <= set(written.labels)

@@ -12,6 +12,7 @@ from closecall.engines.chat import ChatEngine
 from closecall.engines.decisions import DecisionsEngine
 from closecall.engines.evidence import Evidence, evidence_of
 from closecall.engines.failures import StoppedError
+from closecall.engines.function import FunctionClassifier
 from closecall.engines.ledger import Ledger
 from closecall.engines.remote import RemoteEngine
 from closecall.engines.transport import Transport
@@ -32,6 +33,7 @@ from closecall.store.runs.calls import spending_since
 from closecall.store.runs.connections import remember_api
 from closecall.store.runs.journal import Journal, recover_calls
 from closecall.store.runs.work import recent_trace_keys
+from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
@@ -72,16 +74,18 @@ class Asker:
         stack: ExitStack,
     ) -> None:
         self.definitions = [one.asked if isinstance(one, Version) else resolve(store, one) for one in asked]
-        # None for the local engine.
+        # None for the local engine, and for a function.
         self.routes = [
-            None if definition.engine == "local" else route_for(store, definition, connection)
+            route_for(store, definition, connection) if definition.is_remote else None
             for definition in self.definitions
         ]
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
         }
-        self._local = {
-            place: _local_classifier(store, item, self.definitions[place])
+        self._local: dict[int, FunctionClassifier | LocalClassifier] = {
+            place: function_classifier(store, item)
+            if self.definitions[place].function
+            else _local_classifier(store, item, self.definitions[place])
             for place, item in enumerate(asked)
             if self.routes[place] is None
         }

@@ -113,7 +113,14 @@ def plan_for(
         superseded=list(superseded),
         pending=pending,
         estimate=estimate,
-        models=[f"{r.model} on {r.connection.name}" if r else "the built-in engine" for r in routes],
+        models=list(
+            dict.fromkeys(
+                f"{route.model} on {route.connection.name}"
+                if route
+                else asked.function_name or "the built-in engine"
+                for asked, route in zip(asker.definitions, asker.routes, strict=True)
+            )
+        ),
         warnings=list(dict.fromkeys(filter(None, warnings))),
     )
 
@@ -237,7 +244,7 @@ def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> l
     """The ids of the versions that another model has answered."""
     pinned = {parse_reference(ref) for ref in request.classifiers}
     superseded = []
-    for version in (version for version in versions if version.asked.engine != "local"):
+    for version in (version for version in versions if version.asked.is_remote):
         answerer = route_for(store, version.asked, request.connection).answerer
         if may_answer(store, version.id, answerer):
             continue

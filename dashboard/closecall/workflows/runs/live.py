@@ -54,6 +54,10 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
 
 def _connection_for(store: Store, version: Version, asked: str | None) -> str | None:
     """Named once and for all, so that traces never follow a change of default to another provider."""
+    if version.asked.function:
+        raise InputError(
+            f"{version.key} is a Python function. Live work is the server's, which runs nobody's code."
+        )
     if version.asked.engine == "local":
         return None
     named = version.classifier.definition and version.classifier.definition.connection

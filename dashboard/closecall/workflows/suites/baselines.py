@@ -7,7 +7,7 @@ from closecall.importers.definitions.documents import read_documents
 from closecall.model.base import Model
 from closecall.model.errors import InputError, Remedy
 from closecall.model.suite_reports import CaseResult, Change
-from closecall.model.suites import Suite
+from closecall.model.suites import Case, Suite
 
 _SAVE_ONE = Remedy("To write one", option="save_baseline", value="FILE")
 
@@ -49,6 +49,21 @@ def read_baseline(path: Path, suite: Suite) -> Baseline:
         if baseline.suite != suite.name:
             raise InputError(f"this is the baseline of the suite {baseline.suite}, not of {suite.name}")
     return baseline
+
+
+def check_comparable(baseline: Baseline | None, suite: Suite, cases: list[Case]) -> None:
+    """Where no case can regress, a check for regressions would pass whatever the answers were."""
+    if baseline is None:
+        raise InputError(
+            "Regressions are found against a baseline.", Remedy("To name it", option="baseline", value="FILE")
+        )
+    passed = {(one.case, one.task, one.identity) for one in baseline.cases if one.passed}
+    if not any((case.name, task.name, case.identity) in passed for case in cases for task in suite.tasks):
+        raise InputError(
+            "None of these cases passed in the baseline as it is now written, so none could regress. "
+            "Check without it, and save a new one.",
+            _SAVE_ONE,
+        )
 
 
 def baseline_json(suite: Suite, results: list[CaseResult]) -> str:

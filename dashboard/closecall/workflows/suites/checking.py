@@ -12,15 +12,18 @@ from closecall.model.connections import AccessError
 from closecall.model.definitions import Definition, listed
 from closecall.model.errors import InputError, NotFoundError
 from closecall.model.results import Answer, outcome_of, score_of
+from closecall.model.shares import parse_share
 from closecall.model.suite_reports import CaseResult, Judgement, SuiteReport, Trial
 from closecall.model.suites import Case, Suite, classifier_name
 from closecall.model.traces import Trace
 from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.engine.sql import Store
 from closecall.workflows.classifiers.definitions import refuse_known_keys
+from closecall.workflows.classifiers.functions import with_todays_code
 from closecall.workflows.data.writing import check_target, write_text
 from closecall.workflows.runs.asking import Asker, open_asker
-from closecall.workflows.suites.baselines import baseline_json, read_baseline
+from closecall.workflows.suites.baselines import baseline_json, check_comparable, read_baseline
+from closecall.workflows.suites.floors import Floors
 from closecall.workflows.suites.junit import junit_xml
 from closecall.workflows.suites.recording import Recorder
 from closecall.workflows.suites.tasks import Agent, TaskError
@@ -36,6 +39,8 @@ def check(
     baseline: Path | str | None = None,
     save_baseline: Path | str | None = None,
     junit: Path | str | None = None,
+    min_pass_rate: float | str | None = None,
+    only_regressions: bool = False,
     encoding: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> SuiteReport:
@@ -44,22 +49,26 @@ def check(
     A fault in the suite raises `InputError` before any task or model is called.
     """
     suite = suite if isinstance(suite, Suite) else read_suite(suite, encoding)
+    suite = _with_todays_code(store, suite)
     chosen = [_ready(store, case) for case in _chosen(suite, cases)]
     if save_baseline and len(chosen) < len(suite.cases):
         raise InputError("A baseline covers the whole suite. Save it without picking cases.")
     before = read_baseline(Path(baseline), suite) if baseline else None
+    least = suite.min_pass_rate if min_pass_rate is None else parse_share(min_pass_rate, "a pass rate")
+    if only_regressions:
+        check_comparable(before, suite, chosen)
     if junit:
         check_target(store, Path(junit), map(Path, filter(None, [*suite.files, baseline, save_baseline])))
     if save_baseline:  # It may replace the baseline that was just read.
         check_target(store, Path(save_baseline), suite.files)
-    recorder = Recorder(store, suite)
+    recorder, floors = Recorder(store, suite), Floors(store, chosen)
 
     with open_asker(store, recorder.definitions, purpose="suite") as asker:
         recorder.answerers = [route and route.answerer for route in asker.routes]
         agents = [Agent(task, suite.folder or Path.cwd()) for task in suite.tasks]
         attempts = [(case, agent) for case in chosen for agent in agents for _ in range(suite.trials)]
         trials: dict[tuple[str, str], list[Trial]] = {}
-        examiner = _Examiner(asker, recorder)
+        examiner = _Examiner(asker, recorder, floors)
         # Answers that were paid for are stored even after Ctrl-C.
         with closing(recorder), closing(examiner):
             finished = examiner.run(attempts, suite.concurrency)
@@ -83,12 +92,28 @@ def check(
     if before:
         results = [result.model_copy(update={"change": before.change_of(result)}) for result in results]
     removed = before.removed_from(suite) if before else []
-    report = SuiteReport(suite=suite.name, dataset=recorder.dataset, cases=results, removed=removed)
+    report = SuiteReport(
+        suite=suite.name,
+        dataset=recorder.dataset,
+        cases=results,
+        removed=removed,
+        floors=floors.used(),
+        min_pass_rate=least,
+        only_regressions=only_regressions,
+    )
     if junit:
         write_text(store, Path(junit), junit_xml(report))
     if save_baseline:
         write_text(store, Path(save_baseline), baseline_json(suite, results))
     return report
+
+
+def _with_todays_code(store: Store, suite: Suite) -> Suite:
+    cases = [
+        case.model_copy(update={"classifiers": [with_todays_code(store, one) for one in case.classifiers]})
+        for case in suite.cases
+    ]
+    return suite.model_copy(update={"cases": cases})
 
 
 def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:
@@ -108,7 +133,8 @@ def _ready(store: Store, case: Case) -> Case:
 
 
 class _Examiner:
-    def __init__(self, asker: Asker, recorder: Recorder) -> None:
+    def __init__(self, asker: Asker, recorder: Recorder, floors: Floors) -> None:
+        self._floors = floors
         self._asker = asker
         self._recorder = recorder
         self._pool: ThreadPoolExecutor | None = None
@@ -139,14 +165,16 @@ class _Examiner:
             return Trial(answer=None, error=str(error), duration_ms=_since(started))
         answers = zip(case.classifiers, self._answers(case, text), strict=True)
         return Trial(
-            answer=text, judgements=[_judged(*pair) for pair in answers], duration_ms=_since(started)
+            answer=text,
+            judgements=[_judged(*pair, self._floors) for pair in answers],
+            duration_ms=_since(started),
         )
 
     def _answers(self, case: Case, text: str | None) -> list[Answer]:
         """After a refused key or spent credit, nothing more is asked of the agent or the provider."""
         if self._refusal is None:
             try:
-                trace = Trace(id="case", input=case.rendered_prompt, output=text)
+                trace = Trace(id="case", input=case.rendered_prompt, output=text or None)
                 return self._asker.ask(trace, self._recorder.places(case))
             except AccessError as error:
                 self._refusal = Answer(error="not asked, since a connection was refused earlier")
@@ -154,13 +182,15 @@ class _Examiner:
         return [self._refusal] * len(case.classifiers)
 
 
-def _judged(definition: Definition, answer: Answer) -> Judgement:
+def _judged(definition: Definition, answer: Answer, floors: Floors) -> Judgement:
+    floor, source = floors.of(definition, answer.choice)
     return Judgement(
         classifier=classifier_name(definition),
         kind=definition.kind,
-        outcome=outcome_of(definition, answer, definition.expect, definition.min_confidence),
+        outcome=outcome_of(definition, answer, definition.expect, floor),
         expected=definition.expect,
-        min_confidence=definition.min_confidence,
+        min_confidence=floor,
+        floor_source=source,
         threshold=definition.threshold,
         score=score_of(definition, answer, definition.expect),
         answer=answer,

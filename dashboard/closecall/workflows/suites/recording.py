@@ -50,7 +50,7 @@ class Recorder:
                 dataset=self.dataset,
                 timestamp=now(),
                 input=case.rendered_prompt,
-                output=trial.answer,
+                output=trial.answer or None,
                 metadata={
                     "suite": self._suite.name,
                     "case": case.name,

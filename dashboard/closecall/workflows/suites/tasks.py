@@ -1,23 +1,18 @@
 """Getting an answer from a task: a recording, a Python function or a command."""
 
-import asyncio
-import importlib
-import inspect
 import os
-import runpy
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from closecall.engines.failures import scrub
+from closecall.engines.user_code import called, described, imported, scrubbed
 from closecall.importers.definitions.suites import NamedFunction
 from closecall.model.errors import InputError
 from closecall.model.numbers import duration
@@ -41,7 +36,7 @@ class Agent:
         self._call = task.call
         try:
             if isinstance(task.call, NamedFunction):
-                self._call = _imported(task.call.reference, folder)
+                self._call = imported(task.call.reference, folder)
             self._command = task.command and [_program(task.command[0], folder), *task.command[1:]]
         except InputError as error:
             raise error.at(f"task {task.name!r}") from None
@@ -53,7 +48,7 @@ class Agent:
             answer = _called(self._call, case.rendered_prompt)
         else:
             answer = self.task.recorded_answer(case) or ""
-        if not answer.strip():
+        if not answer.strip() and (case.reads_answer or not self.task.is_recorded):
             raise TaskError("its answer is empty")
         return answer.strip().encode(errors="replace").decode().replace("\r\n", "\n")
 
@@ -80,7 +75,7 @@ class Agent:
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
-                raise TaskError(f"the command could not start: {_scrubbed(str(error))}") from None
+                raise TaskError(f"the command could not start: {scrubbed(str(error))}") from None
             self._wait(process, stdout)
             if process.returncode:
                 raise TaskError(f"the command exited with {process.returncode}{_last_line(stderr)}")
@@ -123,62 +118,23 @@ def _program(name: str, folder: Path) -> str:
     found = shutil.which(folder / name if Path(name).name != name else name)
     if found is None:
         raise InputError(
-            f"there is no program {_scrubbed(name)!r} to run. Give each word of the command as its own list item, "
+            f"there is no program {scrubbed(name)!r} to run. Give each word of the command as its own list item, "
             "and a script as ./path from the suite's folder, with permission to execute"
         )
     return str(Path(found).absolute())
 
 
-def _imported(reference: str, folder: Path) -> Callable[[str], Any]:
-    source, _, name = reference.rpartition(":")
-    home = (folder / source).parent if source.endswith(".py") else folder
-    # It stays on the path, since the function may import its neighbours when it is called.
-    if str(home) not in sys.path:
-        sys.path.insert(0, str(home))
-    try:
-        if source.endswith(".py"):
-            names = runpy.run_path(str(folder / source), run_name=Path(source).stem)
-        else:
-            names = vars(importlib.import_module(source))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{source} could not be imported: {_described(error)}") from None
-    function: Callable[[str], Any] | None = names.get(name)
-    if not callable(function):
-        raise InputError(f"{source} has no function called {name}")
-    return function
-
-
 def _called(function: Callable[[str], Any], prompt: str) -> str:
     try:
-        answer = function(prompt)
-        if inspect.isawaitable(answer):
-            # In its own thread, as a notebook or an async test already has a loop in this one.
-            with ThreadPoolExecutor(1) as thread:
-                answer = thread.submit(asyncio.run, _awaited(answer)).result()
+        answer = called(function, prompt)
     except (Exception, SystemExit) as error:
-        raise TaskError(_described(error)) from None
+        raise TaskError(described(error)) from None
     if not isinstance(answer, str):
         raise TaskError(f"the function returned {type(answer).__name__}; return the final answer as a str")
     return answer
 
 
-async def _awaited(answer: Awaitable[Any]) -> Any:
-    return await answer
-
-
 def _last_line(stderr: IO[bytes]) -> str:
     stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _STDERR_SHOWN))
     lines = stderr.read().decode(errors="replace").strip().splitlines()
-    return f": {_scrubbed(lines[-1])}" if lines else ""
-
-
-def _described(error: BaseException) -> str:
-    return _scrubbed(f"{type(error).__name__}: {error}")
-
-
-def _scrubbed(text: str) -> str:
-    """An agent's failure may quote its own key, and reports end up in CI logs."""
-    for name, value in os.environ.items():
-        if name.endswith(("KEY", "TOKEN", "SECRET", "PASSWORD")) and len(value) >= 8:
-            text = text.replace(value, "[key]")
-    return scrub(text)
+    return f": {scrubbed(lines[-1])}" if lines else ""

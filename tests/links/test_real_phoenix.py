@@ -37,7 +37,9 @@ def phoenix(tmp_path):
     settings |= {"TELEMETRY_ENABLED": "false", "ALLOW_EXTERNAL_RESOURCES": "false"}
     environment = os.environ | {f"PHOENIX_{name}": value for name, value in settings.items()}
     with (
-        subprocess.Popen([os.environ["REAL_PHOENIX"], "-c", WITHOUT_GRPC, "serve"], env=environment) as server,
+        subprocess.Popen(
+            [os.environ["REAL_PHOENIX"], "-c", WITHOUT_GRPC, "serve"], env=environment
+        ) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as http,
     ):
 

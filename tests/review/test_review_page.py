@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows.review.label_export import each_label
 from support.seeding import seed
-from support.serving import settle, Server, visit, wait_for, watched_page
+from support.serving import Server, settle, visit, wait_for, watched_page
 
 LABELS = ["bags", "meals", "seats"]
 TEXT = "$5 or $10 <rules> ![x](http://127.0.0.1:9/x.png)\n**next line**"

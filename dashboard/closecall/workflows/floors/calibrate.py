@@ -308,8 +308,13 @@ def _before_a_sample(whole: Ground, target: float, aim: str) -> Finding:
     # A watch's few labels prove no floor, but can show that a sample would be wasted.
     seen = proof.seen(whole, proof.surest_start(whole) & whole.rows.first)
     if seen.labelled >= FEWEST_LABELS / 2 and seen.is_clearly_above(target, ladder.level):
-        return {"no_floor": "out_of_reach", "summary": f"No floor: {aim} is out of reach. {_obstacle(whole, target)}"}
-    summary = f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels, if all goes well."
+        return {
+            "no_floor": "out_of_reach",
+            "summary": f"No floor: {aim} is out of reach. {_obstacle(whole, target)}",
+        }
+    summary = (
+        f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels, if all goes well."
+    )
     return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks import browser, files, queries, rate_limit, starting
+from benchmarks import browser, deciding, files, queries, rate_limit, starting
 from benchmarks.figures import HEADER, yardstick_ms
 from benchmarks.workspace import Workspace
 
@@ -21,6 +21,7 @@ PARTS = {
     "analysis": queries.measure_analysis,
     "browser": browser.measure_idle,
     "busy": browser.measure_busy,
+    "decide": deciding.measure,
     "rate": rate_limit.measure,
 }
 

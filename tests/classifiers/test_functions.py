@@ -76,7 +76,8 @@ def test_changed_code_is_a_new_version(closecall, store, folder):
 def test_a_suite_needs_no_model_for_one(closecall, store, folder):
     (folder / "suite.yaml").write_text(
         "classifiers: [{name: short, function: 'checks.py:is_short', expect: true}]\n"
-        "cases: [{prompt: A, answer: ok, classifiers: [short]}, {prompt: B, answer: Far too long, classifiers: [short]}]"
+        "cases: [{prompt: A, answer: ok, classifiers: [short]}, {prompt: B, answer: Far too long, "
+        "classifiers: [short]}]"
     )
     report = closecall("check", folder / "suite.yaml", "--json", code=1).json
     assert [case["status"] for case in report["cases"]] == ["pass", "disagreement"]

@@ -121,3 +121,20 @@ def test_labels_stay_text_in_the_terminal_and_the_report(closecall, two_vocabula
     assert "Too close to call" in report
     assert "&lt;b&gt;bags" in report
     assert "<b>bags" not in report
+
+
+def test_two_versions_say_whether_an_edit_did_its_job_with_no_gold(closecall, store):
+    torn = {"choice": "a", "confidence": 0.3, "probabilities": {"a": 0.5, "b": 0.45, "c": 0.05}}
+    sure = {"choice": "a", "confidence": 0.9, "probabilities": {"a": 0.94, "b": 0.03, "c": 0.03}}
+    for model, unsure in (("before", 4), ("after", 1)):
+        seed(
+            store,
+            results=[
+                {"trace_id": str(n), "model": model} | (torn if n < unsure else sure) for n in range(10)
+            ],
+        )
+    seed(store, results=[{"trace_id": "unpaired", "model": "after"} | torn])
+    edit = closecall("compare", "jev@2", "jev@1", "--json").json["edit"]
+    assert (edit["above_before"], edit["above_after"]) == (0.6, 0.9)
+    assert edit["overlaps"] == [{"labels": ["a", "b"], "before": 0.4, "after": 0.1}]
+    assert "went from 60.0% to 90.0%" in closecall("compare", "jev@1", "jev@2").out

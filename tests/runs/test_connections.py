@@ -121,7 +121,7 @@ def test_issue_classification_needs_a_chat_connection(store, connect):
 def test_only_classifiers_that_see_the_same_thing_share_a_request(store, connect, provider):
     connect(store)
     with open_asker(store, [DESK, changed(RUDE, evidence=["input"]), MET, DESK]) as asker:
-        estimate, answers = asker.estimate(TRACE), asker.ask(TRACE)
+        estimate, answers = asker.estimate([(TRACE, range(len(asker.definitions)), {})]), asker.ask(TRACE)
     assert [answer.choice for answer in answers] == ["baggage", "false", "fully", "baggage"]
     assert estimate.calls == len(provider.requests) == 2
     assert estimate.cost >= sum(answer.cost for answer in answers)

@@ -16,9 +16,12 @@ def test_kappa_is_undefined_without_variety(counts):
 
 
 def test_a_cascade_passes_on_what_is_below_each_floor():
-    steps = cascade({30: 2, 80: 3, 100: 5}, {30: 2, 80: -1, 100: 1}, weight=1)
-    assert steps == [Step(0, 0, 0), Step(0.31, 0.2, 0.2), Step(0.81, 0.5, 0.1)]
+    steps = cascade({30: 2, 80: 3, 100: 5}, {30: 2, 100: 1}, {80: 1}, weight=1)
+    assert steps == [Step(0, 0, 0, 0, 0), Step(0.31, 0.2, 0.2, 2, 0), Step(0.81, 0.5, 0.1, 2, 1)]
 
 
 def test_a_cascade_without_labels_has_shares_but_no_gain():
-    assert cascade({50: 1, 100: 1}, {}, weight=None) == [Step(0, 0, None), Step(0.51, 0.5, None)]
+    assert cascade({50: 1, 100: 1}, {}, {}, weight=None) == [
+        Step(0, 0, None, 0, 0),
+        Step(0.51, 0.5, None, 0, 0),
+    ]

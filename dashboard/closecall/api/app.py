@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from closecall.api import (
     batches,
     classifiers,
+    decide,
     estimates,
     imports,
     judges,
@@ -52,6 +53,7 @@ def create_api() -> FastAPI:
         results,
         estimates,
         samples,
+        decide,
         classifiers,
         judges,
         runs,

@@ -12,6 +12,7 @@ from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
 from closecall.model.rates import Rates
+from closecall.model.runs import Dollars
 from closecall.model.scopes import Scope
 from closecall.model.shares import TypedShare
 from closecall.model.times import TypedTime
@@ -68,6 +69,11 @@ class CalibrationRequest(Scope):
         default=None, description="With `min_recall`: the label that must not be missed."
     )
     min_recall: TypedShare | None = None
+    agree_with: str | None = Field(
+        default=None, description="Bound how often it differs from this classifier."
+    )
+    max_cost: Dollars | None = Field(default=None, description="For the calls that `agree_with` makes.")
+    dry_run: bool = Field(default=False, description="Make no call, and say in `notes` what they would cost.")
     sample: int | None = None
     not_fitted: bool = Field(default=False, description="Record that no label shaped this version's edit.")
     apply: bool = False
@@ -133,8 +139,10 @@ def post_calibration(request: CalibrationRequest, store: CurrentStore) -> Calibr
     """The floor that can be promised, or why there is none. It is stored only with `apply`."""
     from closecall.workflows.floors.calibrate import calibrate
 
-    options = request.model_dump(exclude={"classifier", *Scope.model_fields})
-    return calibrate(store, request.classifier, scope=request.scope, **options)
+    options = request.model_dump(exclude={"classifier", "dry_run", *Scope.model_fields})
+    return calibrate(
+        store, request.classifier, scope=request.scope, may_ask=lambda _: not request.dry_run, **options
+    )
 
 
 @router.get("/api/recheck")

@@ -116,6 +116,10 @@ def _print(found: "Comparison") -> None:
         show(f"{noise} {wording.TRIAL_RULE}")
     show("")
     show_table(["", a.name, b.name], wording.side_rows(found))
+    if found.edit:
+        show(f"\n{found.edit.summary}")
+        if found.edit.overlaps:
+            show_table(*wording.overlap_table(found.edit))
     if found.slices:
         show("")
         show_table(*wording.slice_table(found))

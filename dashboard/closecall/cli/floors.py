@@ -1,5 +1,6 @@
 """`report`, `calibrate`, `recheck` and `floor`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,7 @@ from closecall.cli.common import (
     Since,
     SliceField,
     Until,
+    confirm,
     exit_by,
     open_store,
     read_scope,
@@ -28,6 +30,7 @@ from closecall.cli.common import (
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, Report
+    from closecall.workflows.floors.evidence import Recommendation
 
 commands = typer.Typer()
 
@@ -89,6 +92,16 @@ def calibrate(
     min_recall: Annotated[
         str | None, typer.Option(metavar="SHARE", help="Instead, a threshold that catches this much of it.")
     ] = None,
+    agree_with: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OTHER", help="Bound how often it differs from this classifier, with no gold labels."
+        ),
+    ] = None,
+    max_cost: Annotated[
+        float | None, typer.Option(metavar="USD", help="With --agree-with: the most to spend on calls.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Make those calls without asking.")] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Store the floor with its evidence.")] = False,
     write: Annotated[
         Path | None,
@@ -106,30 +119,41 @@ def calibrate(
     db: Db = None,
 ) -> None:
     """Recommend a confidence floor with a proven error bound."""
-    from closecall.workflows.floors.calibrate import apply_floor, recommend, vouch_for_edits
-    from closecall.workflows.floors.definition_file import DefinitionFile
-    from closecall.workflows.floors.evidence import load_evidence
-    from closecall.workflows.floors.goal import read_goal
+    from closecall.workflows.floors.calibrate import calibrate
 
     store = open_store(db)
-    goal = read_goal(max_error, review_budget, per_label, label, min_recall)
-    file = None if write is None else DefinitionFile(store, write, key, goal, apply)
-    if not_fitted:
-        vouch_for_edits(store, key)
-    found = recommend(
-        load_evidence(
-            store, key, read_scope(dataset, since, until, metadata), model, sample, for_a_floor=True
-        ),
-        goal,
-    )
-    # Before applying, so that a path that cannot be written changes nothing.
-    if html is not None:
+
+    def may_ask(cost: str) -> bool:
+        say(cost)
+        confirm("Go ahead?", yes)
+        return True
+
+    def write_report(path: Path, found: "Recommendation") -> None:
         from closecall.reports.floors.html import calibration_html
         from closecall.workflows.data.writing import write_text
 
-        write_text(store, html, calibration_html(store, found), [write] if write else [])
-        say(f"Wrote {html}.")
-    calibration = apply_floor(store, found, file) if apply else found.calibration
+        write_text(store, path, calibration_html(store, found), [write] if write else [])
+        say(f"Wrote {path}.")
+
+    calibration = calibrate(
+        store,
+        key,
+        max_error,
+        review_budget,
+        read_scope(dataset, since, until, metadata),
+        apply,
+        model,
+        sample,
+        not_fitted,
+        per_label,
+        label,
+        min_recall,
+        write,
+        agree_with,
+        max_cost,
+        may_ask,
+        partial(write_report, html) if html else None,
+    )
     if as_json:
         show_json(calibration)
     else:
@@ -219,7 +243,7 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
             f"{unchanged}Go on with sample {calibration.open_sample}: "
             f"`closecall samples next {calibration.open_sample}`."
         )
-    if calibration.floor is None and calibration.labels_needed:
+    if calibration.floor is None and calibration.labels_needed and not calibration.agrees_with:
         goal = (
             f"--max-error {calibration.max_error:g}"
             if calibration.max_error and not calibration.by_label

@@ -15,6 +15,7 @@ from closecall.model.base import Model
 from closecall.model.calls import Spending
 from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
+from closecall.model.decide import Decision, DecisionRequest
 from closecall.model.definitions import Kind
 from closecall.model.errors import InputError
 from closecall.model.filters import ResultFilter, TraceFilter
@@ -49,6 +50,7 @@ from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.data.export import RESULT_SCHEMA, each_trace, result_rows, result_tables
 from closecall.workflows.data.importing import import_files, import_records, refusal
 from closecall.workflows.data.writing import write_text
+from closecall.workflows.decide.deciding import Decider
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
 from closecall.workflows.floors.recheck import recheck
@@ -83,6 +85,7 @@ class Project:
 
     def __init__(self, path: FilePath | None = None) -> None:
         self._store = ProjectStore(database_path(path))
+        self._decider = Decider(self._store)
         dataset_names(self._store)  # A file that cannot be used fails here, not at some later call.
 
     def __enter__(self) -> Self:
@@ -95,7 +98,9 @@ class Project:
         return f"closecall.open({str(self._store.path)!r})"
 
     def close(self) -> None:
-        """Optional, since nothing stays open between calls."""
+        """Optional. Only `decide` keeps anything open between calls."""
+        self._decider.close()
+        self._store.release()
 
     def import_file(
         self,
@@ -273,6 +278,9 @@ class Project:
         per_label: bool = False,
         label: str | None = None,
         min_recall: Share = None,
+        agree_with: str | None = None,
+        max_cost: float | None = None,
+        dry_run: bool = False,
         apply: bool = False,
         write: FilePath | None = None,
         sample: int | None = None,
@@ -296,7 +304,29 @@ class Project:
             label=label,
             min_recall=min_recall,
             write=_path(write),
+            agree_with=agree_with,
+            max_cost=max_cost,
+            may_ask=lambda _: not dry_run,
         )
+
+    def decide(
+        self,
+        key: str,
+        *,
+        input: str | None = None,
+        output: str | None = None,
+        messages: Sequence[Mapping[str, Any]] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        trace_id: str | None = None,
+        dataset: str | None = None,
+        timestamp: Moment = None,
+        answer: Mapping[str, Any] | None = None,
+    ) -> Decision:
+        """Classify one trace, or take its `answer`, and store both. `action` is "accept" or "review"."""
+        given = {name: value for name, value in locals().items() if value is not None}
+        request = _fill(DecisionRequest, given, classifier=key)
+        self._store.linger()
+        return self._decider.decide(request)
 
     def recheck(
         self,

@@ -65,12 +65,16 @@ class RemoteEngine(ABC):
         definitions: Sequence[Definition],
         ledger: Ledger,
         is_wanted: Callable[[], bool] = lambda: True,
+        payer: str | None = None,
     ) -> list[Answer]:
-        """An answer for each definition of one batch. A failed call is an answer with an error."""
+        """An answer for each definition of one batch. A failed call is an answer with an error.
+
+        The definitions share the cost, unless it is a `payer`'s, as that of a cascade.
+        """
         readings: list[_Reading] = []
         error = None
         excerpts = excerpts_of(evidence, self._room(definitions))
-        keys = [definition.key for definition in definitions]
+        keys = [payer] if payer else [definition.key for definition in definitions]
         with ledger.tab(keys, self._estimate(excerpts, definitions).cost, is_wanted) as tab:
             tab.timeout_ms = max(definition.timeout_ms for definition in definitions)
             try:

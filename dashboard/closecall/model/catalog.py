@@ -22,6 +22,11 @@ def floor_name(value: float, by_label: bool) -> str:
     return "floor for each label" if by_label else f"floor of {value:g}"
 
 
+def floor_at(value: float, by_label: dict[str, float | None], label: str | None) -> float:
+    own = by_label.get(label or "") if by_label else value
+    return OUT_OF_REACH if own is None else own
+
+
 class Floor(Model):
     value: float  # With `by_label`, the highest of those.
     by_label: dict[str, float | None] = {}  # By today's names. None, or no entry, sends a label to review.
@@ -34,8 +39,16 @@ class Floor(Model):
 
     def at(self, label: str | None) -> float:
         """The least confidence with which an answer of this label is accepted."""
-        own = self.by_label.get(label or "") if self.by_label else self.value
-        return OUT_OF_REACH if own is None else own
+        return floor_at(self.value, self.by_label, label)
+
+    @property
+    def agrees_with(self) -> str | None:
+        """The KEY@2 that it was proven against, if not against gold labels."""
+        return self.evidence.get("agrees_with")
+
+    @property
+    def max_error(self) -> float | None:
+        return None if self.agrees_with else self.evidence.get("max_error")
 
     @property
     def name(self) -> str:
@@ -65,6 +78,7 @@ class Version(Model):
     definition: Definition | None  # As published, with the options that it read.
     model: str | None  # As requested or imported; each result has the resolved one.
     labels: list[str]  # Today's names in the stored order. Merged labels repeat a name.
+    label_ids: list[int]
     descriptions: dict[str, str]
     labels_inferred: bool  # The list comes from results, so it may lack options that never won.
     details: dict[str, Any]  # Engine-specific state, such as what a trained version learned.
@@ -96,6 +110,14 @@ class Version(Model):
         return self.definition
 
     @property
+    def outline(self) -> Definition:
+        """Its definition or, for imported results, enough of one to grade an answer by."""
+        labels: dict[str, Any] = {"options": dict.fromkeys(self.labels), "levels": self.labels}
+        return self.definition or Definition.model_construct(
+            key=self.key, kind=self.kind, prompt="", **labels
+        )
+
+    @property
     def is_trained(self) -> bool:
         return bool(self.details.get("learned_from"))
 
@@ -103,11 +125,15 @@ class Version(Model):
     def distinct_labels(self) -> list[str]:
         return list(dict.fromkeys(self.labels))
 
+    @property
+    def todays_names(self) -> dict[str, str]:
+        """A fresh answer's labels are as the definition spells them, and may have been renamed since."""
+        return dict(zip(self.definition.labels, self.labels, strict=False)) if self.definition else {}
+
     def floor_for(self, choice: str | None) -> float | None:
-        """The floor in force for a fresh answer, whose label is as the definition spells it."""
-        today = dict(zip(self.definition.labels, self.labels, strict=False)) if self.definition else {}
+        """The floor in force for a fresh answer."""
         floor = self.classifier.floor
-        return floor.at(today.get(choice or "", choice)) if floor else None
+        return floor.at(self.todays_names.get(choice or "", choice)) if floor else None
 
     def tagging(
         self, asked: float | None = None, recorded: float | None = None, label: str | None = None

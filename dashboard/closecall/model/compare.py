@@ -19,6 +19,7 @@ class CascadeStep(Model):
     gain: float | None  # Accuracy over this side's alone. It needs only the disagreements labelled.
     accuracy: float | None
     cost_per_1000: float | None
+    marked: bool  # The cheapest step that is not measurably worse than the most accurate.
 
 
 class Side(Model):
@@ -68,6 +69,22 @@ class PairSlice(Model):
     better: Literal["a", "b"] | None
 
 
+class SplitChange(Model):
+    labels: tuple[str, str]
+    before: float  # The share of results that are torn between the two.
+    after: float
+
+
+class EditEffect(Model):
+    """From the earlier of two versions to the later, with no gold labels."""
+
+    summary: str
+    floor: float
+    above_before: float  # Of the paired traces.
+    above_after: float
+    overlaps: list[SplitChange]
+
+
 class OpenSample(Model):
     id: int
     classifier: str  # The KEY@2 on whose question it is reviewed.
@@ -112,6 +129,7 @@ class Comparison(Displayed):
     by_label: list[LabelChange]
     confusion: list[ConfusionCell]
     slices: list[PairSlice] = []
+    edit: EditEffect | None = None  # When both are versions of one classifier.
     gate: Gate | None = None  # With `fail_if_worse`.
 
     @property

@@ -23,11 +23,22 @@ NO_MATCH = "none"
 FAILURE_MODE_QUESTION = "failure_mode"
 ISSUE_CLASS_KEY = "issue_class"
 
+_CASCADE_PROMPT = "Each classifier passes on what is below its floor."
+
 MIN_LEVELS, MAX_LEVELS = 3, 5
+MAX_STAGES = 5
 MAX_PROMPT_LENGTH = 32_000
 MAX_DESCRIPTION_LENGTH = 2_000
 MAX_NAME_LENGTH = 200
 DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS = 30_000, 300_000
+
+
+class Stage(Model):
+    """One classifier of a cascade, as it stood when that version of the cascade was published."""
+
+    ref: str  # KEY@2.
+    floor: float | None = None  # None for the last, which passes nothing on.
+    by_label: dict[str, float | None] = {}
 
 
 class Definition(Model):
@@ -51,12 +62,11 @@ class Definition(Model):
     model: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     connection: str | None = Field(default=None, max_length=MAX_NAME_LENGTH)
     reason: bool = False  # A judge: a chat model that also writes a reason.
-    function: str | None = (
-        None  # checks.py:is_short or package.module:is_short, which answers in a model's place.
-    )
-    code_digest: str | None = (
-        None  # Of that function's file. It is filled in when the definition is saved or run.
-    )
+    # checks.py:is_short or package.module:is_short, which answers in a model's place.
+    function: str | None = None
+    code_digest: str | None = None  # Of that function's file, filled in when it is saved or run.
+    cascade: list[str] = []  # Classifiers to ask in turn, until one meets its floor.
+    stages: list[Stage] = []  # Those, filled in with their labels when it is saved or run.
 
     expect: str | None = None
     threshold: Probability | None = None  # A judge passes at or above this score.
@@ -73,6 +83,7 @@ class Definition(Model):
         if isinstance(data, Mapping):
             refuse_credentials(data)
             data = _function_defaults(data) | dict(data) if data.get("function") else data
+            data = {"prompt": _CASCADE_PROMPT, **data} if data.get("cascade") else data
             if not str(data.get("prompt") or "").strip():
                 raise ValueError("prompt: write the one question that this classifier answers")
         return data
@@ -90,7 +101,7 @@ class Definition(Model):
         fault = (
             self._naming_fault()
             or self._stray_field_fault()
-            or shape[self.kind]()
+            or (self._cascade_fault() if self.cascade else shape[self.kind]())
             or self._labels_fault()
             or self._passing_fault()
             or self._function_fault()
@@ -182,6 +193,15 @@ class Definition(Model):
                 return f"{field}: a function asks no model, and knows its own labels; remove one of the two"
         return None
 
+    def _cascade_fault(self) -> str | None:
+        if not 2 <= len(self.cascade) <= MAX_STAGES or first_repeat(self.cascade):
+            return f"cascade: name 2 to {MAX_STAGES} different classifiers, the cheapest first, such as [jev, terra]"
+        own = ["function", "engine", "model", "connection", "reason", "taxonomy", "allow_no_match"]
+        for field in own + ([] if self.stages else ["options", "levels", "criteria"]):
+            if getattr(self, field) != Definition.model_fields[field].default:
+                return f"{field}: in a cascade, each of its classifiers has its own; remove it"
+        return None
+
     def _engine_fault(self) -> str | None:
         if not 1 <= self.timeout_ms <= MAX_TIMEOUT_MS:
             return f"timeoutMs: use 1 to {MAX_TIMEOUT_MS} milliseconds; the default is {DEFAULT_TIMEOUT_MS}"
@@ -205,7 +225,7 @@ class Definition(Model):
     @property
     def is_remote(self) -> bool:
         """It is asked through a connection."""
-        return self.engine != "local" and self.function is None
+        return self.engine != "local" and self.function is None and not self.cascade
 
     @property
     def function_name(self) -> str | None:
@@ -228,6 +248,7 @@ class Definition(Model):
         parts: list[Any] = [self.kind, self.prompt, list(self.labels.items()), self.allow_no_match]
         parts += [sorted(self.evidence_used), self.engine, self.model, self.reason]
         parts += [self.function_name, self.code_digest] if self.function else []
+        parts += [stage.model_dump() for stage in self.stages]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

@@ -24,6 +24,10 @@ def unread_turns(answer: Result | Answer) -> str:
 
 
 def sentence(result: Result) -> str:
+    return _outcome(result) + (f" This answer is from {result.answered_by}." if result.answered_by else "")
+
+
+def _outcome(result: Result) -> str:
     if result.outcome == "error":
         return "The classifier gave no answer, and an error never passes."
     if result.outcome == "skipped":

@@ -139,6 +139,12 @@ class Calibration(Displayed):
     kept_labelled: int | None = None
     wrong: int | None = None
 
+    # Against another classifier, whose answers are the labels. `wrong` then counts where the two differ.
+    agrees_with: str | None = None
+    calls: int | None = None  # Those made to it just now.
+    cost: float | None = None  # Of those calls, in US dollars.
+    saved_per_1000: float | None = None  # By passing on only the rest, against asking it about every trace.
+
     no_floor: NoFloor | None = None
     labels_needed: int | None = None  # How many more.
     open_sample: int | None = None  # A sample that is under way, and would go on with this.
@@ -184,6 +190,7 @@ class FloorInForce(Displayed):
     scope: Covered | None = None  # What it was proven for.
     by_label: dict[str, float | None] = {}
     max_error: float | None = None
+    agrees_with: str | None = None  # Then its bound is on differing from that one, and `max_error` is None.
     confidence: float | None = None
     set_at: UtcTime | None = None
 

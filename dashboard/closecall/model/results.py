@@ -12,6 +12,7 @@ ProbabilitySource = Literal["native", "logprobs", "similarity", "imported"]
 
 # In the details of an error whose call may have cost money, so that nothing retries it unasked.
 MAY_BE_BILLED = "may_be_billed"
+ANSWERED_BY = "answered_by"
 
 
 class Answer(Model):
@@ -33,6 +34,15 @@ class Answer(Model):
     turns_omitted: int = 0
     turns_cut: int = 0
     details: dict[str, Any] = {}
+
+    def renamed(self, names: Mapping[str, str]) -> "Answer":
+        """Labels that get one name add up."""
+        probabilities: dict[str, float] = {}
+        for label, share in self.probabilities.items():
+            name = names.get(label, label)
+            probabilities[name] = probabilities.get(name, 0.0) + share
+        choice = self.choice and names.get(self.choice, self.choice)
+        return self.model_copy(update={"choice": choice, "probabilities": probabilities})
 
 
 class Result(Model):
@@ -62,6 +72,13 @@ class Result(Model):
     turns_omitted: int
     turns_cut: int
     gold: str | None
+    answered_by: str | None = None  # In a cascade, the KEY@2 whose answer this is.
+
+    @property
+    def answer(self) -> Answer:
+        shared = self.model_dump(include=set(Answer.model_fields) - {"probability_source"})
+        details = {ANSWERED_BY: self.answered_by} if self.answered_by else {}
+        return Answer(**shared, skipped=self.outcome == "skipped", details=details)
 
 
 class StoredResult(Result):
@@ -95,6 +112,13 @@ def sureness_of(kind: Kind, answer: Answer | Result) -> float | None:
     if kind == "noul":
         return max(answer.probabilities.values(), default=None)
     return answer.confidence
+
+
+def meets(kind: Kind, answer: Answer, floor: float) -> bool:
+    """Whether a floor accepts it. None accepts an error, a skip or an answer with no confidence."""
+    sureness = sureness_of(kind, answer)
+    given = answer.error is None and not answer.skipped and answer.choice is not None
+    return given and sureness is not None and sureness >= floor - FLOOR_SLACK
 
 
 def outcome_of(definition: Definition, answer: Answer, expected: str | None, floor: float | None) -> Outcome:

@@ -73,6 +73,7 @@ class Subject(Model):
     version: Version | None = None
     model: str | None = None
     other: Version | None = None
+    referee: Version | None = None  # Its answers stand in for gold labels.
     mapping: dict[str, str] | None = None  # Stands in for the pair's stored label map.
     # For floors by label: what they accept counts as sure, and the rest as having no confidence.
     accepted_only: bool = False

@@ -24,6 +24,7 @@ _FIRST_RUNG = 30  # Per cent of results kept.
 _ROOM_FOR_MISTAKES = 2  # In a small scope, the first rung keeps enough results to be proven despite these.
 _HOPELESS_LEVEL = 0.005  # Strict, since it is asked after every label.
 _PATIENCE = 25  # A rung is given up when it needs this many times 1 / target further right answers.
+_RUNGS_AHEAD = 10  # One mistake holds up a rung for long, and the labels that pass it serve those below too.
 MOST_LABELS = 20_000
 
 
@@ -156,6 +157,17 @@ class Ladder:
         return (
             lower_bound(int(wrong.sum()), len(start), _HOPELESS_LEVEL) > self.target
             or self._shortfall(wrong) > _PATIENCE / self.target
+        )
+
+    def is_worth_labelling(self, order: Order, climb: Climb) -> bool:
+        """Where a label costs what accepting a result saves: whether the next rung takes fewer than ten would save."""
+        if climb.working is None or self.is_hopeless(order.with_holes_wrong(), climb.working):
+            return False
+        if climb.proven is None:
+            return True
+        ahead = [rung for rung in self.rungs if rung <= climb.working][:_RUNGS_AHEAD]
+        return self.fewest_labels(order, climb.working) < int(
+            self.results[ahead[-1]] - self.results[climb.proven]
         )
 
     def likely_labels(self, wrong: int, labelled: int) -> int | None:

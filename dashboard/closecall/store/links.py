@@ -80,7 +80,8 @@ def note_traces(sql: Sql, link: str, dataset: str, spans: Spans) -> None:
         sql.run(
             """
             DELETE FROM link_traces
-            WHERE link = $link AND trace IN (SELECT key FROM traces SEMI JOIN pulled USING (id) WHERE dataset = $dataset)
+            WHERE link = $link
+              AND trace IN (SELECT key FROM traces SEMI JOIN pulled USING (id) WHERE dataset = $dataset)
             """,
             link=link,
             dataset=dataset,

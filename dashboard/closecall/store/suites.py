@@ -84,7 +84,8 @@ def labelled_traces(sql: Sql, version: Version, dataset: str | None, wrong: bool
     if dataset is not None:
         check_dataset(sql, dataset)
     mistaken = f"""
-        SELECT trace, current_id AS chosen FROM results JOIN current_labels ON id = choice WHERE version = {version.id:d}
+        SELECT trace, current_id AS chosen FROM results JOIN current_labels ON id = choice
+        WHERE version = {version.id:d}
     """
     return sql.rows(
         f"""

@@ -40,9 +40,9 @@ def anchored(definition: Definition, folder: Path) -> Definition:
     """With its function's file as a full path. A module that is not a file in the folder stays as it is."""
     source, _, name = (definition.function or "").rpartition(":")
     file = folder / (source if source.endswith(".py") else f"{source}.py")
-    if not source.endswith(".py") and not (source and os.path.isfile(file)):
+    if not source.endswith(".py") and not (source and os.path.isfile(file)):  # noqa: PTH113 A name too long is no file.
         return definition
-    return definition.model_copy(update={"function": f"{os.path.abspath(file)}:{name}"})
+    return definition.model_copy(update={"function": f"{file.absolute()}:{name}"})
 
 
 def parse_definitions(content: bytes | str, name: str = "the file") -> list[Definition]:
@@ -77,6 +77,8 @@ def definition_from(written: Any) -> Definition:
     fields = {field: value for field, value in fields.items() if value != ""}
     if "key" not in fields and "name" not in fields:
         raise InputError("key: give the classifier a short name, such as key: refund_topic")
+    if isinstance(fields.get("cascade"), str):
+        fields["cascade"] = fields["cascade"].replace(",", " ").split()
     _read_question(fields)
     _read_settings(fields)
     definition = Definition.parse({"key": key_from(fields.get("name", ""))} | fields)
@@ -96,6 +98,9 @@ def to_yaml(definition: Definition) -> str:
 
 def as_written(definition: Definition) -> dict[str, Any]:
     filled_in = {"code_digest", *(["options"] if definition.taxonomy else [])}
+    filled_in |= (
+        {"stages", "kind", "prompt", "options", "criteria", "levels"} if definition.cascade else set()
+    )
     fields = definition.model_dump(exclude_defaults=True, exclude=filled_in)
     return {_WRITTEN_AS.get(field, field): value for field, value in fields.items()}
 

@@ -133,7 +133,7 @@ def _case(written: Any, shared: dict[str, dict[str, Any]], variables: dict[str, 
     def definition(entry: Any) -> Definition:
         own = _classifier({"name": entry} if isinstance(entry, str) else entry, folder)
         inherited = shared.get(folded(str(own.get("name") or own.get("key"))), {})
-        if shared and not inherited and not {"prompt", "function"} & set(own):
+        if shared and not inherited and not {"prompt", "function", "cascade"} & set(own):
             raise InputError(f"give it a prompt, or the name of a shared classifier: {', '.join(shared)}")
         return anchored(definition_from(inherited | own), folder)
 

@@ -17,7 +17,7 @@ EXPORTS: dict[Export, tuple[str, str]] = {
     "results": (
         "trace_id classifier version outcome low_confidence",
         "dataset timestamp kind trial model choice expected probabilities probability_source confidence"
-        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold",
+        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold answered_by",
     ),
     "labels": (
         "trace_id question label reviewer source blind",

@@ -54,6 +54,9 @@ def _sections(found: Comparison) -> list[Section]:
             figure=matrix_figure(matrix, found),
         ),
     ]
+    if edit := found.edit:
+        table = Table(*wording.overlap_table(edit)) if edit.overlaps else None
+        sections.append(Section("Did the edit do its job?", paragraphs=[edit.summary], table=table))
     if found.by_label:
         rows = [[row.label, f"{row.only_a_right:,}", f"{row.only_b_right:,}"] for row in found.by_label]
         table = Table(["Gold label", f"Only {a.name} right", f"Only {b.name} right"], rows)

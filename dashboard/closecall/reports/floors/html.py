@@ -6,8 +6,7 @@ from closecall.reports.floors import charts
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.store.engine.sql import Store
 from closecall.workflows.floors import wording
-from closecall.workflows.floors.calibrate import Recommendation
-from closecall.workflows.floors.evidence import Floors
+from closecall.workflows.floors.evidence import Floors, Recommendation
 from closecall.workflows.floors.overlap import overlapping_labels
 from closecall.workflows.floors.report import report_on
 

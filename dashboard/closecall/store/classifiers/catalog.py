@@ -230,6 +230,7 @@ def _version(
         definition=definition,
         model=row["model"],
         labels=names,
+        label_ids=row["label_ids"],
         descriptions={name: text for name, text in descriptions.items() if text},
         labels_inferred=row["labels_inferred"],
         details=json.loads(row["details"] or "{}"),

@@ -3,9 +3,18 @@
 from closecall.model.catalog import Version
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError, Remedy
+from closecall.store.classifiers.cascades import with_stages
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions, publish
-from closecall.store.classifiers.taxonomy import resolve
+from closecall.store.classifiers.taxonomy import with_failure_modes
 from closecall.store.engine.sql import Sql, reads, writes
+
+
+@reads
+def resolve(sql: Sql, definition: Definition) -> Definition:
+    """With what it reads afresh for each run filled in."""
+    if definition.cascade:
+        return with_stages(sql, definition)
+    return with_failure_modes(sql, definition) if definition.taxonomy else definition
 
 
 @writes
@@ -35,6 +44,8 @@ def _publish(sql: Sql, definition: Definition, known: bool) -> tuple[Version | N
     versions = list_versions(sql, definition.key) if known else []
     before = versions[-1] if versions else None
     asked = resolve(sql, definition)
+    if definition.cascade:
+        definition = definition.model_copy(update={"kind": asked.kind, "question": asked.question})
     # Changing a trained version's name or timeout must not drop what it learned.
     if before and before.definition and before.definition.fingerprint == asked.fingerprint:
         return before, publish(sql, definition, asked, before.details)

@@ -21,11 +21,8 @@ def list_modes(sql: Sql, with_retired: bool = False) -> list[FailureMode]:
     return [FailureMode(**row) for row in rows]
 
 
-@reads
-def resolve(sql: Sql, definition: Definition) -> Definition:
-    """The definition with today's failure modes and `none` as its options, if it is on the taxonomy."""
-    if not definition.taxonomy:
-        return definition
+def with_failure_modes(sql: Sql, definition: Definition) -> Definition:
+    """With today's failure modes and `none` as its options."""
     options = {mode.name: mode.definition for mode in list_modes(sql)} | {NO_MATCH: HEALTHY}
     return Definition.parse(definition.model_dump() | {"options": options})
 

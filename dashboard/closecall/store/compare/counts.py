@@ -5,6 +5,7 @@ from closecall.model.pairs import Answers, Cell, PairCounts, Repeats
 from closecall.model.scopes import Bounds
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
 from closecall.store.engine.sql import Sql, reads
+from closecall.store.floors.overlap import splits_among
 
 
 @reads
@@ -89,3 +90,13 @@ def _repeats(sql: Sql, pairing: Pairing, side: SideName) -> Repeats | None:
         **pairing.values,
     )
     return Repeats(trials=trials, changed=changed) if trials else None
+
+
+@reads
+def count_paired_splits(
+    sql: Sql, version: Version, other: Version, bounds: Bounds
+) -> list[tuple[str, str, int]]:
+    """As `count_splits`, on the traces that both answered."""
+    pairing = Pairing(sql, version, other, bounds)
+    paired = f"{pairing.results('a')} AND (trace, trial) IN (SELECT (trace, a_trial) FROM ({pairing.pairs}))"
+    return splits_among(sql, version, f"{paired} AND choice IS NOT NULL", pairing.values)

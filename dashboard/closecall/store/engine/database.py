@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -50,6 +51,8 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.users = 0
+        # It changes with every write but plain traffic, so what was worked out under it still holds.
+        self._mark = uuid.uuid4().hex
         self._connection = _connect(path)
         self._turn = threading.Lock()
         self._cursors: set[duckdb.DuckDBPyConnection] = set()
@@ -67,12 +70,14 @@ class Database:
         turn = self._turn if operation.access == "writes" else nullcontext()
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
+                sql = Sql(cursor, self.path, self._mark)
                 cursor.begin()
-                sql = Sql(cursor, self.path)
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:
                     with cancellation.committing():
                         self._commit(cursor)
+                    if operation.access != "reads" and not sql.is_only_traffic:
+                        self._mark = uuid.uuid4().hex
                 return result
         except duckdb.Error as error:
             self._in_doubt = True

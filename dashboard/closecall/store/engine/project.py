@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +20,7 @@ R = TypeVar("R")
 
 _log = logging.getLogger(__name__)
 _QUIET_WAIT_SECONDS = 5
+_LINGER_SECONDS = 2
 
 
 class ProjectStore:
@@ -27,6 +29,8 @@ class ProjectStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._forwarder: Forwarder | None = None
+        self._lingering: threading.Thread | None = None
+        self._linger_until = 0.0
 
     def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
         for _ in attempts(self.path):
@@ -36,6 +40,7 @@ class ProjectStore:
             if forwarder := self._find_server():
                 with suppress(ConnectionRefusedError):
                     return forwarder.execute(operation, arguments)
+            self._forwarder = None
         raise AssertionError("attempts() never ends")
 
     @contextmanager
@@ -44,7 +49,35 @@ class ProjectStore:
             self._open(stack)
             yield
 
+    def linger(self) -> None:
+        """Keep the file open a moment, for calls in quick succession. Another program gets it on asking."""
+        self._linger_until = time.monotonic() + _LINGER_SECONDS
+        if (
+            (self._lingering and self._lingering.is_alive())
+            or read_address(self.path)
+            or _is_wanted(self.path)
+        ):
+            return
+        stack = ExitStack()
+        if self._open(stack):
+            self._lingering = threading.Thread(target=self._let_go, args=(stack,), name="closecall-linger")
+            self._lingering.start()
+
+    def release(self) -> None:
+        self._linger_until = 0
+        if self._lingering:
+            self._lingering.join()
+
+    def _let_go(self, held: ExitStack) -> None:
+        with held:
+            while time.monotonic() < self._linger_until and threading.main_thread().is_alive():
+                if _is_wanted(self.path):
+                    return
+                time.sleep(0.02)
+
     def _open(self, stack: ExitStack) -> Database | None:
+        if self._forwarder and self._forwarder.address == read_address(self.path):
+            return None  # That server still has it, and finding the file locked takes longer than a step.
         try:
             return stack.enter_context(opened(self.path))
         except LockedError:
@@ -64,9 +97,28 @@ class ProjectStore:
 def attempts(path: Path) -> Iterator[None]:
     """Paces tries at a file that another command holds, and says so if that takes a while."""
     speak_at = time.monotonic() + _QUIET_WAIT_SECONDS
-    while True:
-        yield
-        if time.monotonic() > speak_at:
-            _log.warning("Waiting for another program to finish with %s. Ctrl-C stops waiting.", path)
-            speak_at = float("inf")
-        time.sleep(random.uniform(0.02, 0.1))
+    yield
+    try:
+        while True:
+            with suppress(OSError):
+                _wanted_file(path).touch()
+            if time.monotonic() > speak_at:
+                _log.warning("Waiting for another program to finish with %s. Ctrl-C stops waiting.", path)
+                speak_at = float("inf")
+            time.sleep(random.uniform(0.02, 0.1))
+            yield
+    finally:
+        with suppress(OSError):
+            _wanted_file(path).unlink()
+
+
+def _wanted_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wanted")
+
+
+def _is_wanted(path: Path) -> bool:
+    """An old file was left by a program that was killed while it waited."""
+    try:
+        return time.time() - _wanted_file(path).stat().st_mtime < _LINGER_SECONDS
+    except OSError:
+        return False

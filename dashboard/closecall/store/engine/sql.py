@@ -35,8 +35,12 @@ class Sql:
     Values go in as `$name` parameters. Names that a query does not use are ignored.
     """
 
-    def __init__(self, cursor: "duckdb.DuckDBPyConnection", path: Path) -> None:
+    def __init__(self, cursor: "duckdb.DuckDBPyConnection", path: Path, mark: str = "") -> None:
         self.path = path
+        self.mark = mark  # The database's, from before this began.
+        self.is_only_traffic = (
+            False  # Set by a write that adds new, unlabelled traces and changes nothing else.
+        )
         self.discarded = False
         self._cursor = cursor
 

@@ -142,3 +142,11 @@ def _results(version: Version, bounds: Bounds, values: Values) -> str:
 def _graded(units: Units, through: float) -> str:
     reached = f"place >= {exact(units.bounds.after)} AND place < {exact(through)}"
     return f"FROM ({units.labelled}) WHERE gold IS NOT NULL AND {reached}"
+
+
+@reads
+def mean_cost(sql: Sql, version: Version) -> float | None:
+    cost: float | None = sql.value(
+        f"SELECT avg(cost) FROM results WHERE version = {version.id:d} AND outcome <> 'error'"
+    )
+    return cost

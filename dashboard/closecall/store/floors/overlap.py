@@ -14,12 +14,16 @@ from closecall.store.selection import probability_at, split_between
 def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) -> list[tuple[str, str, int]]:
     """The chosen label, another, and how many answers they split. It may pair a label with itself."""
     values = Values()
+    return splits_among(sql, version, answers(sql, version, model, bounds, values), values)
+
+
+def splits_among(sql: Sql, version: Version, results: str, values: Values) -> list[tuple[str, str, int]]:
     rows = sql.rows(
         f"""
         SELECT choice, place, count(*) FROM (
             SELECT choice, top_probability, unnest(probabilities) AS probability,
                    unnest({list(range(1, len(version.labels) + 1))}) AS place
-            FROM ({answers(sql, version, model, bounds, values)}) r
+            FROM ({results}) r
             -- The upper end is only a shortcut, with room for sums a little over 1.
             WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
         )

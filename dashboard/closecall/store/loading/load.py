@@ -324,7 +324,7 @@ def _load_results(sql: Sql, spool: Spool, replace: bool) -> tuple[int, int, list
 
 
 def _load_version(sql: Sql, spool: Spool, group: dict[str, Any], replace: bool) -> tuple[int, int]:
-    version, order = _find_or_add_version(sql, group)
+    version, order = find_or_add_version(sql, group)
     wanted = _rows_of(sql, group, version)
     mentioned = [*(NOUL_LABELS if group["kind"] == "noul" else ()), *mentioned_labels(rows_at(spool, wanted))]
     names = _extend_order(sql, order, label_ids(sql, group["question"], mentioned))
@@ -389,7 +389,7 @@ def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:
     )
 
 
-def _find_or_add_version(sql: Sql, group: dict[str, Any]) -> tuple[int, list[int]]:
+def find_or_add_version(sql: Sql, group: dict[str, Any]) -> tuple[int, list[int]]:
     found = sql.rows(
         """
         SELECT id, label_ids FROM versions WHERE classifier = $key

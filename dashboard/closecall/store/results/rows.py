@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter
+from closecall.model.results import ANSWERED_BY
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, reads
 from closecall.store.selection import Selection, by_version, probability_at, select_results
@@ -36,7 +37,8 @@ def shown_results(
                r.trial, r.model, chosen.name AS choice, wanted.name AS expected,
                {by_version(versions, _distribution)} AS probabilities, r.probability_source, r.confidence,
                r.min_confidence, r.score, r.reason, r.duration_ms, r.cost, r.error, r.outcome,
-               {selection.low_confidence} AS low_confidence, r.turns_omitted, r.turns_cut, truth.name AS gold {also}
+               {selection.low_confidence} AS low_confidence, r.turns_omitted, r.turns_cut, truth.name AS gold,
+               {by_version(versions, _answerer)} AS answered_by {also}
         FROM {results} r JOIN {traces} t ON t.key = r.trace
         LEFT JOIN {gold} g ON g.trace = r.trace AND g.question = {each("question")}
         LEFT JOIN current_labels chosen ON chosen.id = r.choice
@@ -44,6 +46,11 @@ def shown_results(
         LEFT JOIN labels truth ON truth.id = g.label
     """
     return query, values
+
+
+def _answerer(version: Version) -> str:
+    is_cascade = version.definition and version.definition.cascade
+    return f"(r.details ->> '{ANSWERED_BY}')" if is_cascade else "NULL::TEXT"
 
 
 def _distribution(version: Version) -> str:

@@ -1,7 +1,7 @@
 """Reading results a page at a time, and storing an engine's answers."""
 
 import json
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -136,36 +136,35 @@ def add_each_versions_answers(
     return stored
 
 
+def result_row(version: Version, answered: Answered) -> dict[str, Any]:
+    """Graded by the floor and the expectation that `version.classifier` has."""
+    trace, answer, trial, expectation = answered
+    spelled = list(version.definition.labels) if version.definition else version.labels
+    ids, shares = dict(zip(spelled, version.label_ids, strict=False)), dict(answer.probabilities)
+    saved = version.classifier.definition or version.outline
+    definition = version.outline.model_copy(update={"threshold": saved.threshold})
+    expected = expectation if expectation is not None else saved.expect
+    expected = expected if expected in ids else None
+    chosen = None if answer.skipped or answer.error is not None else answer.choice
+    floor = version.floor_for(chosen)
+    return answer.model_dump(exclude={"skipped"}) | {
+        "trace": trace,
+        "trial": trial,
+        "choice": ids.get(chosen) if chosen is not None else None,
+        "expected": ids.get(expected) if expected is not None else None,
+        "top_probability": answer.probabilities.get(chosen) if chosen is not None else None,
+        # Merged labels of an imported version repeat a name, whose share goes in its first place.
+        "probabilities": [shares.pop(label, None) for label in spelled] if shares else None,
+        "score": score_of(definition, answer, expected),
+        "min_confidence": floor,
+        "outcome": outcome_of(definition, answer, expected, floor),
+        "details": json.dumps(answer.details) if answer.details else None,
+    }
+
+
 def _insert_answers(sql: Sql, version: Version, answers: list[Answered], run: int | None) -> int:
-    classifier = find_classifier(sql, version.key)
-    saved = classifier.definition or version.asked
-    definition = version.asked.model_copy(update={"threshold": saved.threshold})
-    in_force = version.model_copy(update={"classifier": classifier})
-    order = sql.value("SELECT label_ids FROM versions WHERE id = $id", id=version.id)
-    ids = dict(zip(definition.labels, order, strict=False))
-    rows = []
-    for trace, answer, trial, expectation in {(a.trace_key, a.trial): a for a in answers}.values():
-        expected = expectation if expectation is not None else saved.expect
-        expected = expected if expected in ids else None
-        chosen = None if answer.skipped or answer.error is not None else answer.choice
-        floor = in_force.floor_for(chosen)
-        rows.append(
-            answer.model_dump(exclude={"skipped"})
-            | {
-                "trace": trace,
-                "trial": trial,
-                "choice": ids.get(chosen) if chosen is not None else None,
-                "expected": ids.get(expected) if expected is not None else None,
-                "top_probability": answer.probabilities.get(chosen) if chosen is not None else None,
-                "probabilities": [answer.probabilities.get(label) for label in ids]
-                if answer.probabilities
-                else None,
-                "score": score_of(definition, answer, expected),
-                "min_confidence": floor,
-                "outcome": outcome_of(definition, answer, expected, floor),
-                "details": json.dumps(answer.details) if answer.details else None,
-            }
-        )
+    in_force = version.model_copy(update={"classifier": find_classifier(sql, version.key)})
+    rows = [result_row(in_force, one) for one in {(a.trace_key, a.trial): a for a in answers}.values()]
     keys = [answered.trace_key for answered in answers]
     these = f"version = $version AND trace BETWEEN {min(keys)} AND {max(keys)}"
     with sql.using(answers=pa.Table.from_pylist(rows)):

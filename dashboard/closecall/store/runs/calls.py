@@ -1,11 +1,13 @@
 """The ledger of calls, and the bills that are summed from it."""
 
+import json
 from datetime import datetime
-
-import pyarrow as pa
 
 from closecall.model.calls import Call, Spending
 from closecall.store.engine.sql import Sql, appends, reads, writes
+
+# As JSON, since for the one call of a `decide` an Arrow table takes twice as long.
+_COLUMNS = dict.fromkeys(Call.model_fields, "TEXT") | {"id": "UUID", "classifiers": "TEXT[]"}
 
 
 def bill_columns(cost: str = "cost") -> str:
@@ -22,16 +24,16 @@ def bill_columns(cost: str = "cost") -> str:
 @appends
 def add_calls(sql: Sql, calls: list[Call]) -> None:
     """One that is there already is skipped. One that is still `sent` will never be answered now."""
-    kept = [call.model_dump() for call in calls if call.state != "refused"]
-    if not kept:
-        return
-    with sql.using(made=pa.Table.from_pylist(kept)):
+    kept = [call.model_dump(mode="json") for call in calls if call.state != "refused"]
+    if kept:
         sql.run(
-            """
+            f"""
             INSERT INTO calls BY NAME
-            SELECT * REPLACE (if(state = 'sent', 'unanswered', state) AS state) FROM made
-            WHERE id::UUID NOT IN (SELECT id FROM calls WHERE sent_at >= $first)
+            SELECT * REPLACE (if(state = 'sent', 'unanswered', state) AS state)
+            FROM (SELECT unnest(from_json($made, '[{json.dumps(_COLUMNS)}]'), max_depth := 2))
+            WHERE id NOT IN (SELECT id FROM calls WHERE sent_at >= $first)
             """,
+            made=json.dumps(kept),
             first=min(call.sent_at for call in calls),
         )
 

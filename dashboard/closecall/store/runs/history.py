@@ -70,7 +70,10 @@ def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: l
     sql.run(
         """
         UPDATE runs SET answered = kept.answered
-        FROM (SELECT count(*) AS answered FROM results WHERE run = $run AND outcome <> 'error') kept
+        FROM (
+            SELECT count(*) AS answered FROM results
+            WHERE run = $run AND outcome <> 'error' AND version IN (SELECT unnest(versions) FROM runs WHERE id = $run)
+        ) kept
         WHERE id = $run AND NOT live
         """,
         run=run,

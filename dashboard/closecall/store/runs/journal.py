@@ -54,7 +54,7 @@ class Journal:
             return
         with self._lock, suppress(OSError):  # A line too many does no harm.
             for call in ended:
-                del self._calls[call.id]
+                self._calls.pop(call.id, None)  # Another thread may have handed it over too.
             draft = self._path.with_name(f"{self._path.name}.new")
             draft.unlink(missing_ok=True)
             _append(draft, list(self._calls.values()))

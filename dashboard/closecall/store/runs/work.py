@@ -108,12 +108,16 @@ def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: lis
 
 @writes
 def claim(
-    sql: Sql, run: int, request: RunRequest, versions: list[int], keys: list[int]
+    sql: Sql, run: int, request: RunRequest, versions: list[int], keys: list[int], members: list[int]
 ) -> tuple[list[Question], list[int], int]:
-    """The questions that are now this run's to ask, the traces that another run is busy with, and how many are gone."""
+    """The questions that are now this run's to ask, the traces that another run is busy with, and how many are gone.
+
+    `members` are the versions that its cascades may pass on to.
+    """
     close_dead_runs(sql)
     busy = sql.column(
-        f"SELECT DISTINCT trace FROM run_claims WHERE {key_list('version', versions)} AND {key_list('trace', keys)}"
+        f"SELECT DISTINCT trace FROM run_claims WHERE {key_list('version', versions + members)} "
+        f"AND {key_list('trace', keys)}"
     )
     there = set(sql.column(f"SELECT key FROM traces WHERE {key_list('key', keys)}"))
     questions = open_questions(
@@ -122,7 +126,7 @@ def claim(
     rows = [
         {"run": run, "version": version, "trace": trace, "trial": trial}
         for trace, trial, lacking in questions
-        for version in lacking
+        for version in lacking + members
     ]
     if rows:
         # Arrow loads pandas on first use. Here that is before any call, so no answer waits for it.
@@ -158,14 +162,17 @@ def record_answers(sql: Sql, run: int, progress: Progress) -> Orders:
     if not found:
         return Orders(run=None, claimed=[], halt=("failed", _CLASSIFIER_DELETED))
     live, cancels, ids = found[0]
-    keys = dict(sql.rows(f"SELECT id, classifier FROM versions WHERE {key_list('id', ids)}"))
+    there = dict(sql.rows("SELECT id, classifier FROM versions"))
+    keys = {version: there[version] for version in ids if version in there}
     batches = [
         (version, [answered for answered in answers if (answered.answer.error is not None) == failed])
         for version, answers in progress.answers
-        if version.id in keys
+        if version.id in there
         for failed in (False, True)
     ]
-    stored = add_each_versions_answers(sql, batches, LIVE_RUN if live else run)
+    counts = add_each_versions_answers(sql, batches, LIVE_RUN if live else run)
+    # The answers of a cascade's members are kept, and are no part of its progress.
+    stored = [count * (version.id in keys) for count, (version, _) in zip(counts, batches, strict=True)]
     sql.run(
         """
         UPDATE runs SET answered = answered + $answered, errors = errors + $errors, waiting = $waiting

@@ -1,5 +1,6 @@
 """What a sample is made of, whether it is of one version's answers, of two versions' pairs or of bare traces."""
 
+from closecall.model.catalog import Version
 from closecall.model.definitions import NO_MATCH
 from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
@@ -32,6 +33,7 @@ class Units:
         self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
         self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM blind_labels WHERE question = $question"
         if version:
+            codes = self._refereed(sql, version, subject.referee) if subject.referee else "current_labels"
             sureness = sureness_column(version)
             if subject.accepted_only:
                 sureness = f"if({sureness} >= {floor_of(version)} - {FLOOR_SLACK}, 1.0, NULL)"
@@ -39,7 +41,7 @@ class Units:
                 SELECT {_TRACE}, today.current_id AS choice, coalesce({step_of(sureness)}, -1) AS step,
                        {alone}, {sureness} AS sureness, probabilities, top_probability
                 FROM ({answers(sql, version, subject.model, bounds, self.values)}) r
-                JOIN current_labels today ON today.id = r.choice
+                JOIN {codes} today ON today.id = r.choice
             """
         else:
             readable = "true" if bounds.pool else "trace IN (SELECT key FROM traces WHERE has_text)"
@@ -49,6 +51,19 @@ class Units:
                 WHERE {readable} AND {inside(bounds, None, self.values)}
             """
         self.all = placed(rows, bounds)
+
+    def _refereed(self, sql: Sql, version: Version, referee: Version) -> str:
+        """Takes the referee's answers for labels, and its errors for holes. Returns the table that pairs them."""
+        pairing = Pairing(sql, version, referee, Bounds())
+        self.values, self.names = pairing.values, dict(enumerate(pairing.names))
+        self.gold = f"SELECT trace, label AS gold, created_at FROM ({pairing.answers('b')})"
+        self.labels = f"""
+            SELECT trace, min(gold) AS gold, max(created_at) AS given_at, {self.values.bind(referee.ref)} AS reviewer,
+                   NULL::INTEGER AS sample, false AS picked
+            FROM ({self.gold} UNION ALL SELECT trace, NULL, created_at {pairing.results("b")} AND outcome = 'error')
+            GROUP BY trace
+        """
+        return f"(SELECT id, code AS current_id FROM {pairing.codes_table})"
 
     def _pair(self, pairing: Pairing) -> None:
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))

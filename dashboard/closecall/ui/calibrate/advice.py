@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from closecall.model.errors import InputError
+from closecall.model.floors import Calibration
 from closecall.model.numbers import counted
 from closecall.reports.floors.html import calibration_html
 from closecall.store.samples.draws import count_unvouched
@@ -17,9 +18,10 @@ from closecall.ui.shared.sampling import not_fitted_button, sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.calibrate import Recommendation, apply_if_unchanged, recommend
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibrate import agreement_on, apply_if_unchanged, recommend
+from closecall.workflows.floors.evidence import Evidence, Recommendation
 from closecall.workflows.floors.goal import (
+    AgreementTarget,
     ErrorTarget,
     Goal,
     is_one_floor,
@@ -33,20 +35,56 @@ def show(evidence: Evidence) -> Recommendation | None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             goal = ask_goal(evidence)
-            found = recommend(evidence, goal)
-            st.space("stretch")
+            controls = st.container(horizontal=True, horizontal_alignment="right")
+        if isinstance(goal, AgreementTarget):
+            _show_agreement(evidence, goal)
+            return None
+        found = recommend(evidence, goal)
+        with controls:
             _offer_report(found)
         calibration = found.calibration
-        answer, stop, reasons = calibration.summary.partition(". ")
-        st.header(plain(answer + stop), anchor=False)
-        if reasons:
-            st.markdown(plain(reasons))
-        st.caption(plain(" ".join(calibration.notes)))
+        _say(calibration)
         if calibration.by_label and calibration.floor is not None:
             _show_floors(found)
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next_step(found, goal)
     return found if is_one_floor(goal) else None
+
+
+def _say(calibration: Calibration) -> None:
+    answer, stop, reasons = calibration.summary.partition(". ")
+    st.header(plain(answer + stop), anchor=False)
+    if reasons:
+        st.markdown(plain(reasons))
+    st.caption(plain(" ".join(calibration.notes)))
+
+
+def _show_agreement(evidence: Evidence, goal: AgreementTarget) -> None:
+    with showing_errors():
+        agreement = agreement_on(evidence, goal)
+        found = agreement.found()
+        _say(found.calibration)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            if found.calibration.floor is not None:
+                _offer_apply(found, goal, found.calibration.floor)
+            elif lowest := found.calibration.lowest_error:
+                st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
+        if not (plan := agreement.plan()):
+            return
+        st.markdown(plain(agreement.describe(plan)))
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            cap = st.number_input(
+                "Spend at most, $", 0.001, None, None, 1.0, "%g", placeholder="No cap", width=170
+            )
+            asking = st.button(
+                f"Ask {plain(goal.other)}", type="secondary" if found.calibration.floor else "primary"
+            )
+        if asking:
+            # Nothing is drawn meanwhile, so leaving the page does not cut it short.
+            with st.spinner("Asking. To stop it, cancel its run on Classifiers.", show_time=True):
+                agreement.ask(cap)
+            notify(" ".join(agreement.found().calibration.notes[1:]))
+            st.rerun()
 
 
 def _show_floors(found: Recommendation) -> None:
@@ -122,7 +160,12 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     in_force = found.floors.evidence.standing.floor
     applied = in_force.status == "proven" and all(
         getattr(in_force, field) == getattr(found.calibration, field)
-        for field in ("floor", "by_label", "max_error", "scope")
+        for field in (
+            "floor",
+            "by_label",
+            "scope",
+            "agrees_with" if found.calibration.agrees_with else "max_error",
+        )
     )
 
     # The click is judged against what was on screen, which a full rerun would have brought up to date.

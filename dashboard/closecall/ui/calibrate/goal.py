@@ -2,12 +2,16 @@
 
 import streamlit as st
 
+from closecall.model.catalog import Version
 from closecall.model.errors import InputError
+from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.ui.shared.errors import error_markdown
+from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.goal import (
     DEFAULT_MAX_ERROR,
+    AgreementTarget,
     ErrorTarget,
     Goal,
     RecallTarget,
@@ -17,18 +21,27 @@ from closecall.workflows.floors.goal import (
 from closecall.workflows.floors.wording import about
 
 _TARGET, _SHARE, _WEEKLY, _RECALL = "Target error", "Review budget", "Reviews a week", "Catch one label"
-_PARAMETERS = ("max_error", "review_budget", "per_label", "label", "min_recall")
+_AGREE = "Replace a judge"
+_PARAMETERS = ("max_error", "review_budget", "per_label", "label", "min_recall", "agree_with")
 _DEFAULT_BUDGET = 0.1
 _DEFAULT_RECALL = 0.95
 
 
 def ask_goal(evidence: Evidence) -> Goal:
-    goal, labels = _from_url(evidence), evidence.version.distinct_labels
+    labels, judges = evidence.version.distinct_labels, _judges(evidence.version)
+    goal = _from_url(evidence)
+    if isinstance(goal, AgreementTarget) and goal.other not in judges:
+        goal = ErrorTarget(goal.max_error)
     defaults = {_TARGET: DEFAULT_MAX_ERROR * 100, _SHARE: _DEFAULT_BUDGET * 100}
     if evidence.weekly_traces:
         defaults[_WEEKLY] = about(evidence.weekly_traces * _DEFAULT_BUDGET)
     defaults[_RECALL] = _DEFAULT_RECALL * 100
-    if isinstance(goal, ErrorTarget):
+    if judges:
+        defaults[_AGREE] = DEFAULT_MAX_ERROR * 100
+    first = {"label": labels[0], "agree_with": next(iter(judges), "")}
+    if isinstance(goal, AgreementTarget):
+        mode, label, amount = _AGREE, "Differ at most, %", goal.max_error * 100
+    elif isinstance(goal, ErrorTarget):
         mode, label, amount = _TARGET, "Wrong at most, %", goal.max_error * 100
     elif isinstance(goal, RecallTarget):
         mode, label, amount = _RECALL, "Caught at least, %", goal.min_recall * 100
@@ -36,19 +49,21 @@ def ask_goal(evidence: Evidence) -> Goal:
         mode, label, amount = _WEEKLY, "Reviews at most", goal.amount
     else:
         mode, label, amount = _SHARE, "Reviewed at most, %", goal.amount * 100
-    choice = synced("goal", mode, lambda chosen: _save(chosen, defaults[chosen], labels[0]))
+    choice = synced("goal", mode, lambda chosen: _save(chosen, defaults[chosen], first))
     st.segmented_control("Start from", list(defaults), required=True, size="large", **choice)
     st.number_input(
         label,
-        min_value=min(amount, 0.01) if mode in (_TARGET, _RECALL) else 0.0,
+        min_value=min(amount, 0.01) if mode in (_TARGET, _RECALL, _AGREE) else 0.0,
         max_value=None if mode == _WEEKLY else max(amount, 99.9),
         step=10.0 if mode == _WEEKLY else 1.0,
         format="%g",
         width=150,
-        **synced(mode, round(float(amount), 6), lambda typed: _save(mode, typed, labels[0])),
+        **synced(mode, round(float(amount), 6), lambda typed: _save(mode, typed, first)),
     )
     if isinstance(goal, RecallTarget):
         st.selectbox("Of", labels, width=170, **synced("label", goal.label))
+    elif isinstance(goal, AgreementTarget):
+        st.selectbox("From", judges, width=170, **synced("agree_with", goal.other))
     elif isinstance(goal, ErrorTarget) and len(labels) > 1:
         meaning = "One floor bounds the error of all accepted results together. These bound each label's."
         with st.container(width="content", height=40, border=False, vertical_alignment="center"):
@@ -57,7 +72,17 @@ def ask_goal(evidence: Evidence) -> Goal:
 
 
 def save_target(max_error: float) -> None:
-    _save(_TARGET, max_error * 100, None)
+    remember(max_error=f"{max_error:.6g}", floor=None)
+
+
+def _judges(version: Version) -> list[str]:
+    """Other classifiers that give such answers."""
+    return [
+        other.key
+        for other in default_versions(list_versions(store()))
+        if (other.key != version.key and other.kind == version.kind and not other.outline.cascade)
+        and len(set(other.labels) & set(version.labels)) > 1
+    ]
 
 
 def _from_url(evidence: Evidence) -> Goal:
@@ -66,9 +91,9 @@ def _from_url(evidence: Evidence) -> Goal:
     if not any(written.values()) and "url_goal" not in st.session_state:
         written = st.session_state.get("calibration_goal", written)
         remember(**written)
-    max_error, review_budget, per_label, label, min_recall = written.values()
+    max_error, review_budget, per_label, label, min_recall, agree_with = written.values()
     try:
-        goal = read_goal(max_error, review_budget, bool(per_label), label, min_recall)
+        goal = read_goal(max_error, review_budget, bool(per_label), label, min_recall, agree_with)
     except InputError as error:
         st.toast(error_markdown(error))
         remember(**dict.fromkeys(_PARAMETERS))
@@ -81,12 +106,14 @@ def _from_url(evidence: Evidence) -> Goal:
     return ReviewBudget(_DEFAULT_BUDGET) if unknown_rate else goal
 
 
-def _save(mode: str, amount: float | None, first_label: str | None) -> None:
+def _save(mode: str, amount: float | None, first: dict[str, str]) -> None:
     if amount is None:  # The field was emptied.
         return
     written = f"{amount:.0f}/week" if mode == _WEEKLY else f"{amount / 100:.6g}"
-    kept = {
+    modes: dict[str, dict[str, str | None]] = {
         _TARGET: {"max_error": written, "per_label": st.query_params.get("per_label")},
-        _RECALL: {"min_recall": written, "label": st.query_params.get("label", first_label)},
-    }.get(mode, {"review_budget": written})
+        _RECALL: {"min_recall": written, "label": st.query_params.get("label", first["label"])},
+        _AGREE: {"max_error": written, "agree_with": st.query_params.get("agree_with", first["agree_with"])},
+    }
+    kept = modes.get(mode, {"review_budget": written})
     remember(**dict.fromkeys(_PARAMETERS) | kept, floor=None)

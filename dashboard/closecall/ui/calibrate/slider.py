@@ -17,8 +17,7 @@ from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.calibrate import Recommendation
-from closecall.workflows.floors.evidence import Floors
+from closecall.workflows.floors.evidence import Floors, Recommendation
 from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval
 

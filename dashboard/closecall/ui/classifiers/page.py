@@ -77,6 +77,12 @@ def _show_one(key: str) -> None:
             f"{code('closecall add FILE')} and {code(f'closecall run {key}')}."
         )
         versions.show_text(to_yaml(saved), "yaml")
+    elif tab == "definition" and saved and saved.cascade:
+        st.caption(
+            "A cascade asks these in turn, and stops at the first answer that meets its classifier's floor. "
+            "Editing one of them, or moving a floor, publishes a new version of it."
+        )
+        versions.show_text(to_yaml(saved), "yaml")
     elif tab == "definition":
         editor.edit(classifier, published)
     elif tab == "versions":

@@ -12,7 +12,7 @@ from closecall.store.data.traces import metadata_keys
 from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, training_panel
 from closecall.ui.compare.slices import show_slices
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
-from closecall.ui.compare.tradeoffs import show_cascade, show_label_changes, show_sides
+from closecall.ui.compare.tradeoffs import show_cascade, show_edit, show_label_changes, show_sides
 from closecall.ui.compare.verdict import show_metrics, show_verdict
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
@@ -130,6 +130,8 @@ def _comparison(a: Version, b: Version, scope: Scope) -> None:
         return
     show_verdict(found, a, b, scope)
     show_metrics(found)
+    if found.edit:
+        show_edit(found.edit)
     show_matrix_and_traces(found, a, b, scope)
     left, right = st.columns(2)
     with left:

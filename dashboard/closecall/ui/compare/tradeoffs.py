@@ -3,14 +3,25 @@
 import pandas as pd
 import streamlit as st
 
-from closecall.model.compare import Comparison
+from closecall.model.compare import Comparison, EditEffect
+from closecall.model.definitions import Definition
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
 from closecall.reports.text import shorten
 from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.pages import go
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
+from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.compare.confusion import label_group
-from closecall.workflows.compare.wording import TRIAL_RULE, cascade_sentence, side_rows
+from closecall.workflows.compare.wording import (
+    TRIAL_RULE,
+    best_step,
+    cascade_sentence,
+    overlap_table,
+    side_rows,
+)
 
 
 def show_sides(found: Comparison) -> None:
@@ -20,6 +31,14 @@ def show_sides(found: Comparison) -> None:
         st.table(pd.DataFrame(rows, columns=headers), border="horizontal", hide_index=True)
         if found.labels_used and found.a.accuracy is None:
             st.caption("Each side's own accuracy needs random labels on both agreements and disagreements.")
+
+
+def show_edit(edit: EditEffect) -> None:
+    with st.card("Did the edit do its job?", caption=edit.summary, height="content"):
+        headers, rows = overlap_table(edit)
+        if rows:
+            table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
+            st.container(width=640).table(table, border="horizontal", hide_index=True)
 
 
 def show_label_changes(found: Comparison) -> None:
@@ -69,3 +88,13 @@ def show_cascade(found: Comparison) -> None:
         st.markdown(plain(sentence))
         if found.disagreements_labelled and len(first.cascade) > 1:
             show_chart(cascade_figure(found, first, second), "cascade", sentence, height=300)
+        if best_step(first) and first.classifier != second.classifier:
+            _offer_to_run(first.classifier, second.classifier)
+
+
+def _offer_to_run(first: str, second: str) -> None:
+    meaning = f"A classifier that passes on whatever is below the floor in force for {plain(first)}."
+    if st.button("Save it as a classifier", icon=":material/alt_route:", help=meaning):
+        with showing_errors({"calibrate": "set one on Calibrate"}):
+            cascade = Definition.parse({"key": f"{first}_then_{second}", "cascade": [first, second]})
+            go("classifiers", {"classifier": save_definition(store(), cascade).key, "tab": "run"})

@@ -57,6 +57,7 @@ function drawAnswer(answer, colors) {
     "said",
     el("span", "muted", `${answer.classifier}@${answer.version}`),
     el("strong", "", answer.choice ?? verdictWithoutLabel(answer)),
+    answer.answered_by && el("span", "tag", `answered by ${answer.answered_by}`),
     answer.expected !== null && el("span", "tag", `expected: ${answer.expected}`),
     answer.confidence !== null && el("span", "sureness muted", `confidence ${roundedDown(answer.confidence)}`),
   )

@@ -163,10 +163,14 @@ def runnable_version(store: Store, key: str) -> Version:
     """The version to run now. Its `definition` has every option and today's settings.
 
     A classifier on the taxonomy reads it afresh, and gets a new version if it has changed. So does
-    a function whose file has.
+    a function whose file has, and a cascade whose classifiers or floors have.
     `KEY@2` runs that version as it was.
     """
     if not parse_reference(key).is_pinned:
+        for member in stored_definition(store, key).cascade:
+            saved = find_classifier(store, parse_reference(member).key).definition
+            if saved and not saved.cascade and not parse_reference(member).is_pinned:
+                runnable_version(store, member)
         version = current_version(store, key) or publish_current(store, key)
         check_allowed(store, version.asked)
         today = with_todays_code(store, version.asked)
@@ -212,6 +216,8 @@ def diff_definitions(before: Definition, after: Definition) -> str:
 def _source(definition: Definition | None) -> str:
     if definition is None:
         return "imported results"
+    if definition.cascade:
+        return ", then ".join(definition.cascade)
     if definition.function_name:
         return definition.function_name
     if definition.engine == "local":
@@ -273,6 +279,13 @@ def _version_lines(version: Version) -> list[str]:
 
 
 def _asked_lines(definition: Definition) -> list[str]:
+    if definition.stages:
+        return [
+            f"{one.ref} answers the rest"
+            if one.floor is None
+            else f"{one.ref} answers from {one.by_label or one.floor}"
+            for one in definition.stages
+        ]
     heading = {"choice": "options", "noul": "criteria", "score": "levels"}[definition.kind]
     model = [
         f"evidence: {', '.join(sorted(definition.evidence_used))}",

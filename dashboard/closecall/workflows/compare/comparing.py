@@ -9,12 +9,13 @@ from closecall.model.pairs import Answers, PairCounts
 from closecall.model.scopes import Bounds, Scope
 from closecall.stats import verdict
 from closecall.stats.agreement import agreeing, cohens_kappa
-from closecall.stats.cascade import cascade
+from closecall.stats.cascade import cascade, cheapest_of_the_best
 from closecall.stats.intervals import LEVEL, wilson
 from closecall.stats.running import Flags
 from closecall.store.compare.counts import count_pairs
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import on_labelled
+from closecall.workflows.compare.edits import edit_effect
 from closecall.workflows.compare.gate import switch_gate
 from closecall.workflows.compare.slices import pair_slices
 from closecall.workflows.compare.verdict import SideName, Weighed, disagreement_start, weigh
@@ -130,6 +131,7 @@ def _figures(
         b=_side("b", b, a.key == b.key, counts, grounds.whole, weighed),
         by_label=_by_label(weighed.ground) if weighed else _by_label(choice.fitted) if choice.fitted else [],
         slices=[] if by is None else pair_slices(grounds.whole, weighed, by),
+        edit=edit_effect(grounds.whole),
         confusion=[
             ConfusionCell(a=cell.a, b=cell.b, traces=cell.traces)
             for cell in sorted(counts.cells, key=lambda cell: (-cell.traces, cell.a or "", cell.b or ""))
@@ -220,7 +222,8 @@ def _cascade(
     ground = weighed.ground if weighed else whole
     cells, rows = ground.cells, ground.rows
     traces: Counter[int] = Counter()
-    net_fixes: Counter[int] = Counter()
+    fixes: Counter[int] = Counter()
+    breaks: Counter[int] = Counter()
     for step, count in zip(
         (cells.step if side == "a" else cells.other_step).tolist(), cells.results.tolist(), strict=True
     ):
@@ -228,16 +231,18 @@ def _cascade(
     weight = None
     if weighed and weighed.counted.labelled:
         weight, start = weighed.counted.disagreements / weighed.counted.labelled, disagreement_start(ground)
-        fixes = rows.weight * (rows.wrong.astype(int) - rows.other_wrong) * (1 if side == "a" else -1)
+        net = rows.weight * (rows.wrong.astype(int) - rows.other_wrong) * (1 if side == "a" else -1)
         steps = rows.step if side == "a" else rows.other_step
-        for step, count in zip(steps[start].tolist(), fixes[start].tolist(), strict=True):
-            net_fixes[max(step, 0)] += count
+        for step, count in zip(steps[start].tolist(), net[start].tolist(), strict=True):
+            (fixes if count > 0 else breaks)[max(step, 0)] += abs(count)
 
     def cost(passed_on: float) -> float | None:
         if own.mean_cost is None or other.mean_cost is None:
             return None
         return 1000 * (own.mean_cost + passed_on * other.mean_cost)
 
+    curve = cascade(traces, fixes, breaks, weight)
+    marked = cheapest_of_the_best(curve)
     return [
         CascadeStep(
             floor=step.floor,
@@ -245,6 +250,7 @@ def _cascade(
             gain=step.gain,
             accuracy=None if accuracy is None or step.gain is None else round(accuracy + step.gain, 12),
             cost_per_1000=cost(step.passed_on),
+            marked=step is marked,
         )
-        for step in cascade(traces, net_fixes, weight)
+        for step in curve
     ]

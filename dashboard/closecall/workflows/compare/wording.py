@@ -1,7 +1,7 @@
 """A comparison in words. The page, the command and the report all say it the same way."""
 
 from closecall.model.catalog import Version
-from closecall.model.compare import CascadeStep, Comparison, Interval, Side
+from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Side
 from closecall.model.numbers import MISSING, counted, decimal, dollars, duration, percent
 from closecall.workflows.compare.verdict import Weighed
 from closecall.workflows.samples.wording import holes_note, scope_sentence
@@ -233,9 +233,7 @@ def repeat_noise(found: Comparison) -> str | None:
 
 
 def best_step(first: Side) -> CascadeStep | None:
-    """The lowest floor at which the cascade is at its most accurate, if that beats the first side alone."""
-    gains = [step for step in first.cascade if step.gain is not None and step.gain > 0]
-    return max(gains, key=lambda step: step.gain or 0, default=None)
+    return next((step for step in first.cascade if step.marked), None)
 
 
 def cascade_sentence(first: Side, second: Side) -> str:
@@ -250,8 +248,8 @@ def cascade_sentence(first: Side, second: Side) -> str:
     costs = "" if step.cost_per_1000 is None else f" for {dollars(step.cost_per_1000)} per 1,000 traces"
     return (
         f"With a floor of {decimal(step.floor)}, {first.name} passes {percent(step.passed_on)} of traces to "
-        f"{second.name} and gains {points(step.gain)} points{reaches}{costs}. That is the best floor on "
-        "these labels, so expect less on new traffic."
+        f"{second.name} and gains {points(step.gain)} points{reaches}{costs}. Passing on more is not "
+        "measurably better. This floor was picked on these labels, so expect less on new traffic."
     )
 
 
@@ -271,3 +269,8 @@ def slice_table(found: Comparison) -> tuple[list[str], list[list[str]]]:
     ]
     lead = f"Lead of {found.a.name}, points"
     return [found.slices[0].field, "Traces", "Agree", lead, "Interval", "Proven better"], rows
+
+
+def overlap_table(edit: EditEffect) -> tuple[list[str], list[list[str]]]:
+    rows = [[" and ".join(one.labels), percent(one.before), percent(one.after)] for one in edit.overlaps]
+    return ["Results torn between", "Before", "After"], rows

@@ -1,9 +1,9 @@
 """Recommends a floor with a proven error bound, or says why none can be promised."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from closecall.model.definitions import listed
 from closecall.model.errors import ConflictError, InputError
@@ -18,9 +18,10 @@ from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
 from closecall.workflows.floors import proof
 from closecall.workflows.floors.definition_file import DefinitionFile
-from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, load_evidence
+from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, Recommendation, load_evidence
 from closecall.workflows.floors.goal import (
     DEFAULT_MAX_ERROR,
+    AgreementTarget,
     ErrorTarget,
     Goal,
     RecallTarget,
@@ -36,18 +37,15 @@ from closecall.workflows.samples.ground import Ground, by_label
 from closecall.workflows.samples.progress import sample_to_continue
 from closecall.workflows.samples.wording import fitted_reason, holes_note, scope_sentence
 
+if TYPE_CHECKING:
+    from closecall.workflows.floors.agreement import Agreement
+
 # Fields of a `Calibration`: those that depend on the goal.
 Finding = dict[str, Any]
 
 OneFloor = ErrorTarget | ReviewBudget
 
 _GROUNDS_TRIED = 3
-
-
-@dataclass(frozen=True)
-class Recommendation:
-    calibration: Calibration
-    floors: Floors
 
 
 def calibrate(
@@ -64,15 +62,54 @@ def calibrate(
     label: str | None = None,
     min_recall: float | str | None = None,
     write: Path | None = None,
+    agree_with: str | None = None,
+    max_cost: float | None = None,
+    may_ask: Callable[[str], bool] = lambda _: True,
+    report: Callable[[Recommendation], None] | None = None,
 ) -> Calibration:
-    """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week"), or a recall."""
-    goal = read_goal(max_error, review_budget, per_label, label, min_recall)
-    with store.hold():
+    """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week"), or a recall.
+
+    With `agree_with`, `may_ask` is told the cost before any call. `report` comes before anything is applied.
+    """
+    goal = read_goal(max_error, review_budget, per_label, label, min_recall, agree_with)
+    if max_cost is not None and not agree_with:
+        raise InputError("Only a floor against another classifier makes calls, so only that takes a cap.")
+    if report and agree_with:
+        raise InputError(
+            "A report is on errors against gold labels, so a floor against a classifier has none."
+        )
+    with nullcontext() if agree_with else store.hold():
         file = None if write is None else DefinitionFile(store, write, ref, goal, apply)
         if not_fitted:
             vouch_for_edits(store, ref)
-        found = recommend(load_evidence(store, ref, scope, model, sample, for_a_floor=True), goal)
+        evidence = load_evidence(store, ref, scope, model, sample, for_a_floor=True)
+        found = (
+            _agree(evidence, goal, max_cost, may_ask)
+            if isinstance(goal, AgreementTarget)
+            else recommend(evidence, goal)
+        )
+        if report:
+            report(found)
         return apply_floor(store, found, file) if apply else found.calibration
+
+
+def agreement_on(evidence: Evidence, goal: AgreementTarget) -> "Agreement":
+    from closecall.workflows.floors.agreement import Agreement  # It loads the engines.
+
+    return Agreement(evidence, goal.other, goal.max_error)
+
+
+def _agree(
+    evidence: Evidence, goal: AgreementTarget, max_cost: float | None, may_ask: Callable[[str], bool]
+) -> Recommendation:
+    agreement = agreement_on(evidence, goal)
+    plan = agreement.plan(max_cost)
+    if plan and not may_ask(cost := agreement.describe(plan)):
+        found = agreement.found()
+        found.calibration.notes.append(cost)
+        return found
+    agreement.ask(max_cost)
+    return agreement.found()
 
 
 def vouch_for_edits(store: Store, *refs: str) -> None:
@@ -82,6 +119,9 @@ def vouch_for_edits(store: Store, *refs: str) -> None:
 
 
 def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
+    """From the labels and answers that are stored."""
+    if isinstance(goal, AgreementTarget):
+        return agreement_on(evidence, goal).found()
     ground, finding = _finding(evidence, goal)
     floors = Floors(evidence, ground)
     step = None if finding.get("floor") is None else round(finding["floor"] * 100)
@@ -164,7 +204,7 @@ def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
         apply_floor(store, found)
 
 
-def _finding(evidence: Evidence, goal: Goal) -> tuple[Ground | None, Finding]:
+def _finding(evidence: Evidence, goal: OneFloor | RecallTarget) -> tuple[Ground | None, Finding]:
     if isinstance(goal, RecallTarget):
         check_label(evidence, goal.label)
     if not (evidence.graded if isinstance(goal, RecallTarget) else evidence.with_confidence):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from closecall.model.catalog import Version
-from closecall.model.floors import OnLabelled
+from closecall.model.floors import Calibration, OnLabelled
 from closecall.model.grading import Kept, ResultCounts
 from closecall.model.numbers import counted, percent
 from closecall.model.scopes import Bounds, Graded, Scope, Subject
@@ -217,6 +217,12 @@ class Floors:
             f"A floor of {floor:g} is above this model's usual confidence, about {usual:.2f}. "
             f"It would fail {percent(1 - kept / results[0])} of results."
         )
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    calibration: Calibration
+    floors: Floors
 
 
 def _kept(results: int, labelled: int, wrong: int) -> Kept:

@@ -27,11 +27,19 @@ class ReviewBudget:
     weekly: bool = False
 
 
-Goal = ErrorTarget | ReviewBudget | RecallTarget
+@dataclass(frozen=True)
+class AgreementTarget:
+    other: str
+    max_error: float  # The most that may differ from it.
+
+
+Goal = ErrorTarget | ReviewBudget | RecallTarget | AgreementTarget
 
 
 def is_one_floor(goal: Goal) -> bool:
-    return isinstance(goal, ReviewBudget) or (isinstance(goal, ErrorTarget) and not goal.per_label)
+    return isinstance(goal, ReviewBudget | AgreementTarget) or (
+        isinstance(goal, ErrorTarget) and not goal.per_label
+    )
 
 
 def read_goal(
@@ -40,7 +48,14 @@ def read_goal(
     per_label: bool = False,
     label: str | None = None,
     min_recall: float | str | None = None,
+    agree_with: str | None = None,
 ) -> Goal:
+    if agree_with:
+        if (review_budget, per_label, label, min_recall) != (None, False, None, None):
+            raise InputError("A floor against another classifier takes a target, and no other goal.")
+        return AgreementTarget(
+            agree_with, DEFAULT_MAX_ERROR if max_error is None else read_max_error(max_error)
+        )
     if label is not None or min_recall is not None:
         if (max_error, review_budget, per_label) != (None, None, False):
             raise InputError("A threshold for recall is a goal of its own. Ask for a floor separately.")

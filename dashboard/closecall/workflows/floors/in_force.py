@@ -16,7 +16,7 @@ from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.surveys import count_units, freeze, last_key_at
 from closecall.workflows.floors import proof
 from closecall.workflows.floors.goal import read_floor
-from closecall.workflows.floors.traffic import Judgement, judge
+from closecall.workflows.floors.traffic import STRICT_LEVEL, Judgement, judge
 from closecall.workflows.floors.wording import exact_percent
 from closecall.workflows.samples.choosing import Grounds, graded_subject
 from closecall.workflows.samples.ground import Ground, by_label
@@ -82,7 +82,27 @@ def standing_of(store: Store, key: str) -> Standing:
             return Standing(_told(key, floor, "stale", changed))
         if subject is None or floor.source != "calibrated":
             return Standing(_told(key, floor, "by_hand"))
+        if floor.agrees_with:
+            return Standing(_standing_of_agreement(store, subject, floor))
         return _standing_of_proof(store, subject, floor)
+
+
+def _standing_of_agreement(store: Store, subject: Subject, floor: Floor) -> FloorInForce:
+    key, target, step = subject.versions[0].key, floor.evidence["max_error"], step_at(floor.value)
+    stored, covered = Proof(**floor.evidence["proof"]), Covered(**floor.evidence["scope"])
+    referee = next((one for one in list_versions(store) if one.ref == floor.agrees_with), None)
+    subject = subject.model_copy(update={"referee": referee})
+    if not (referee and _proves(Ground(store, subject, stored.bounds, stored.test), step, target)):
+        return _told(key, floor, "stale", _stale(floor, "answers that it was proven on are gone"), covered)
+    newer = Ground(store, subject, Bounds(stored_after=max(stored.bounds.stored_by.values())), "added")
+    seen = proof.seen(newer, newer.above(step))
+    if not seen.is_clearly_above(target, STRICT_LEVEL):
+        return _told(key, floor, "proven", None, covered)
+    reason = (
+        f"The {floor.name} is broken: since it was proven, {seen.wrong:,} of {seen.labelled:,} accepted results "
+        f"differ from {floor.agrees_with}, clearly above {exact_percent(target)}."
+    )
+    return _told(key, floor, "broken", reason, covered)
 
 
 def _standing_of_proof(store: Store, subject: Subject, floor: Floor) -> Standing:
@@ -187,8 +207,10 @@ def _told(
     evidence = floor.evidence if floor.source == "calibrated" else {}
     opening = f"{key} has a {floor.name}"
     if status == "proven" and covered:
+        fault = f"differ from {floor.agrees_with}" if floor.agrees_with else "wrong"
         summary = (
-            f"{opening}, proven on {floor.created_at:%Y-%m-%d}: at most {exact_percent(evidence['max_error'])} wrong "
+            f"{opening}, proven on {floor.created_at:%Y-%m-%d}: "
+            f"at most {exact_percent(evidence['max_error'])} {fault} "
             f"({exact_percent(evidence['confidence'])} confidence) for {covered.text}."
         )
         summary += f" It also governs {listed(unproven, 3)}, where it is not proven." if unproven else ""
@@ -205,7 +227,8 @@ def _told(
         summary=f"{summary} {reason}" if reason else summary,
         reason=reason,
         scope=covered,
-        max_error=evidence.get("max_error"),
+        max_error=floor.max_error,
+        agrees_with=floor.agrees_with,
         confidence=evidence.get("confidence"),
         set_at=floor.created_at,
     )

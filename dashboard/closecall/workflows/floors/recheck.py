@@ -25,7 +25,15 @@ def recheck(
                 f"{version.key} has no floor to recheck.",
                 Remedy("To choose one", command="calibrate", argument=version.key, option="apply"),
             )
-        promised = floor.evidence.get("max_error") if max_error is None else max_error
+        promised = floor.max_error if max_error is None else max_error
+        if promised is None and floor.agrees_with:
+            raise InputError(
+                f"The floor of {version.key} was proven against {floor.agrees_with}, so gold labels cannot recheck it.",
+                Remedy(
+                    "To prove it on new traffic", "calibrate", version.key, "agree_with", floor.agrees_with
+                ),
+                Remedy("To test how often it is wrong", option="max_error", value="0.05"),
+            )
         if promised is None:
             raise InputError(
                 f"The floor of {version.key} was not calibrated, so it promises nothing.",

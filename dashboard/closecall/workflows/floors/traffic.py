@@ -18,7 +18,7 @@ from closecall.workflows.samples.choosing import Grounds
 from closecall.workflows.samples.periods import labels_by_period
 
 # For labels that are still growing, and so are looked at again and again.
-_STRICT_LEVEL = 0.005
+STRICT_LEVEL = 0.005
 _GROUNDS_TRIED = 4
 
 
@@ -70,7 +70,7 @@ def judge(store: Store, subject: Subject, traffic: Bounds, floor: float, target:
         seen, covered = proof.seen(ground, start), ground.covered(start)
         status: RecheckStatus = "undecided"
         if seen.is_clearly_above(
-            target, LEVEL if ground.test == "exact" and len(found) == 1 else _STRICT_LEVEL
+            target, LEVEL if ground.test == "exact" and len(found) == 1 else STRICT_LEVEL
         ):
             return Judgement("broken", seen, covered.text, results, covered)
         if proof.passes_at(ground, step, target):

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date
@@ -25,16 +26,19 @@ from closecall.model.errors import InputError, Remedy
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import duration
 from closecall.model.results import Answer, Outcome, outcome_of, score_of
-from closecall.model.traces import Trace
-from closecall.store.classifiers.taxonomy import resolve
+from closecall.model.traces import StoredTrace, Trace
+from closecall.store.classifiers.answerers import bind, may_answer
+from closecall.store.classifiers.definitions import resolve
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
+from closecall.store.results.stored import results_for_traces
 from closecall.store.runs.calls import spending_since
 from closecall.store.runs.connections import remember_api
 from closecall.store.runs.journal import Journal, recover_calls
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
+from closecall.workflows.runs.cascades import combined, member_of, settles, share_passed_on
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
     NoConnectionError,
@@ -42,6 +46,7 @@ from closecall.workflows.runs.connections import (
     find_connection,
     route_for,
 )
+from closecall.workflows.runs.versions import other_model
 
 if TYPE_CHECKING:
     from closecall.engines.local import LocalClassifier
@@ -55,6 +60,10 @@ _PROBE_TRACE = Trace(id="test", input="Will the weather be dry tomorrow?")
 WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
 
 
+Known = dict[int, Answer]  # By place.
+_NOT_STORED = Answer(error="It has no stored answer for this trace, and no definition to run.")
+
+
 class _Request(NamedTuple):
     engine: RemoteEngine
     evidence: Evidence
@@ -62,7 +71,10 @@ class _Request(NamedTuple):
 
 
 class Asker:
-    """Made by `open_asker`, and safe to share between threads. `only` picks definitions by position."""
+    """Made by `open_asker`, and safe to share between threads. `only` picks definitions by position.
+
+    The classifiers that cascades pass on to are its `members`. Their places follow those of the ones given.
+    """
 
     def __init__(
         self,
@@ -74,11 +86,17 @@ class Asker:
         stack: ExitStack,
     ) -> None:
         self.definitions = [one.asked if isinstance(one, Version) else resolve(store, one) for one in asked]
-        # None for the local engine, and for a function.
+        # None where no provider is asked.
         self.routes = [
             route_for(store, definition, connection) if definition.is_remote else None
             for definition in self.definitions
         ]
+        self._store, self._asked, self._given = store, list(asked), range(len(asked))
+        self._stages = {
+            place: [self._place_of(member_of(store, stage)) for stage in self.definitions[place].stages]
+            for place in self._given
+            if self.definitions[place].cascade
+        }
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
         }
@@ -86,10 +104,32 @@ class Asker:
             place: function_classifier(store, item)
             if self.definitions[place].function
             else _local_classifier(store, item, self.definitions[place])
-            for place, item in enumerate(asked)
-            if self.routes[place] is None
+            for place, item in enumerate(self._asked)
+            if self.definitions[place].function or self.definitions[place].engine == "local"
         }
         self.journal, self.ledger = _open_ledger(store, purpose, cap, stack)
+
+    @property
+    def members(self) -> list[Version]:
+        return [self._version(place) for place in range(len(self._given), len(self._asked))]
+
+    def bound(self, versions: list[Version]) -> list[Version]:
+        """For each place, the version under which to store its answers."""
+        return [
+            bind(self._store, version, route.answerer)
+            if route and version.answerer != route.answerer
+            else version
+            for version, route in zip([*versions, *self.members], self.routes, strict=True)
+        ]
+
+    def stored_answers(self, keys: list[int]) -> dict[tuple[int, int], Known]:
+        """What cascades need not pay for again, by trace and trial."""
+        found: dict[tuple[int, int], Known] = {}
+        for place in {place for places in self._stages.values() for place in places}:
+            for result in results_for_traces(self._store, self._version(place), keys):
+                if result.outcome != "error":
+                    found.setdefault((result.trace_key, result.trial), {})[place] = result.answer
+        return found
 
     @property
     def concurrency(self) -> int:
@@ -101,38 +141,100 @@ class Asker:
         """Why a provider is being sent nothing just now."""
         return next(filter(None, (engine.transport.waiting for engine in self._engines.values())), None)
 
-    def ask(self, trace: Trace, only: Sequence[int] | None = None) -> list[Answer]:
+    def ask(
+        self, trace: Trace, only: Sequence[int] | None = None, known: Known | None = None
+    ) -> list[Answer]:
         """An answer for each definition. A failed call is an answer with an `error`.
 
         Raises `AccessError` for a bad key or spent credit, and `StoppedError` at the cap or after `stop`.
         """
-        places = range(len(self.definitions)) if only is None else only
-        answers = dict(self.each_answer(trace, places))
+        places = self._given if only is None else only
+        answers = dict(self.each_answer(trace, places, known=known))
         return [answers[place] for place in places]
 
     def each_answer(
-        self, trace: Trace, places: Sequence[int], is_wanted: Callable[[], bool] = lambda: True
+        self,
+        trace: Trace,
+        places: Sequence[int],
+        is_wanted: Callable[[], bool] = lambda: True,
+        known: Known | None = None,
     ) -> Iterator[tuple[int, Answer]]:
-        """As they come, so that those which are paid for can be kept if a later request is stopped."""
+        """As they come, members' too, so that those which are paid for can be kept if a later request is stopped."""
         if self.ledger.is_stopped or not is_wanted():
             raise StoppedError("Stopped before the model was asked.")
+        fresh: Known = {}
+        for place, answer in self._ask_models(trace, [p for p in places if p not in self._stages], is_wanted):
+            fresh[place] = answer
+            yield place, answer
+        for place in filter(self._stages.__contains__, places):
+            cascade, heard = self.definitions[place], []
+            for stage, member in zip(cascade.stages, self._stages[place], strict=True):
+                version = self._version(member)
+                if version.definition and member not in fresh and member not in (known or {}):
+                    ((_, fresh[member]),) = self._ask_models(trace, [member], is_wanted, cascade.key)
+                    yield member, fresh[member]
+                stored = (known or {}).get(member, _NOT_STORED)
+                heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
+                if settles(cascade, stage, heard[-1]):
+                    break
+            yield place, combined(cascade, heard)
+
+    def estimate(self, questions: Iterable[tuple[Trace, Sequence[int], Known]]) -> Estimate:
+        """Each is a trace, the places to answer, and what is known of it."""
+        by_chance: dict[float, Estimate] = defaultdict(Estimate)
+        for trace, places, known in questions:
+            by_chance[1] += self._estimate(trace, [place for place in places if place not in self._stages])
+            for place in filter(self._stages.__contains__, places):
+                cascade, chance = self.definitions[place], 1.0
+                for stage, member in zip(cascade.stages, self._stages[place], strict=True):
+                    if member in known and settles(cascade, stage, known[member]):
+                        break
+                    if member not in known:
+                        by_chance[chance] += self._estimate(trace, [] if member in places else [member])
+                        chance *= share_passed_on(self._version(member))
+        return sum((estimate.times(chance) for chance, estimate in by_chance.items()), Estimate())
+
+    def stop(self) -> None:
+        """Requests that are under way finish, and `ask` raises `StoppedError` instead of sending another."""
+        self.ledger.stop()
+
+    def _version(self, place: int) -> Version:
+        version = self._asked[place]
+        assert isinstance(version, Version)
+        return version
+
+    def _place_of(self, member: Version) -> int:
+        """One that is asked anyway, on the same route, is asked once."""
+        definition = member.outline
+        route = route_for(self._store, definition) if member.definition and definition.is_remote else None
+        for place, other in enumerate(self._asked):
+            if isinstance(other, Version) and (other.id, self.routes[place]) == (member.id, route):
+                return place
+        if route and not may_answer(self._store, member.id, route.answerer):
+            raise other_model(member, route.answerer)
+        self._asked.append(member)
+        self.definitions.append(definition)
+        self.routes.append(route)
+        return len(self._asked) - 1
+
+    def _ask_models(
+        self, trace: Trace, places: Sequence[int], is_wanted: Callable[[], bool], payer: str | None = None
+    ) -> Iterator[tuple[int, Answer]]:
         requests = list(self._requests(trace, places))
         for place in set(places).difference(*(request.places for request in requests)):
             local = self._local.get(place)
             yield place, local.classify(trace) if local else _no_evidence(self.definitions[place])
         for engine, evidence, batch in requests:
             definitions = [self.definitions[place] for place in batch]
-            yield from zip(batch, engine.ask(evidence, definitions, self.ledger, is_wanted), strict=True)
+            yield from zip(
+                batch, engine.ask(evidence, definitions, self.ledger, is_wanted, payer), strict=True
+            )
 
-    def estimate(self, trace: Trace, only: Sequence[int] | None = None) -> Estimate:
-        total, places = Estimate(), range(len(self.routes)) if only is None else only
+    def _estimate(self, trace: Trace, places: Sequence[int]) -> Estimate:
+        total = Estimate()
         for engine, evidence, batch in self._requests(trace, places):
             total += engine.estimate(evidence, [self.definitions[place] for place in batch])
         return total
-
-    def stop(self) -> None:
-        """Requests that are under way finish, and `ask` raises `StoppedError` instead of sending another."""
-        self.ledger.stop()
 
     def _requests(self, trace: Trace, places: Sequence[int]) -> Iterator[_Request]:
         """Definitions share a request when they share an engine and would be shown the same thing."""
@@ -200,10 +302,14 @@ def try_definition(
             )
     with open_asker(store, [definition], connection) as asker, ThreadPoolExecutor(asker.concurrency) as pool:
         try:
-            answers = [answer for (answer,) in pool.map(asker.ask, traces)]
+            keys = [trace.key if isinstance(trace, StoredTrace) else 0 for trace in traces]
+            stored = asker.stored_answers(keys)
+            answers = list(
+                pool.map(lambda one, key: asker.ask(one, None, stored.get((key, 0)))[0], traces, keys)
+            )
         finally:
             asker.stop()
-    (asked,) = asker.definitions
+    asked = asker.definitions[0]
 
     def floor(answer: Answer) -> float | None:
         return (

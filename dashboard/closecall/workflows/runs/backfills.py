@@ -15,12 +15,11 @@ from closecall.model.filters import TraceFilter
 from closecall.model.numbers import counted, dollars
 from closecall.model.references import parse_reference
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
-from closecall.store.classifiers.answerers import bind, may_answer
+from closecall.store.classifiers.answerers import may_answer
 from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
-from closecall.store.runs.deployments import find_deployment
 from closecall.store.runs.history import (
     add_run,
     close_dead_runs,
@@ -36,11 +35,12 @@ from closecall.workflows.classifiers.definitions import (
     Written,
     definitions_in,
     diff_definitions,
-    runnable_version,
 )
 from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_definition
-from closecall.workflows.runs.connections import list_connections, route_for
+from closecall.workflows.runs.cascades import floor_warnings
+from closecall.workflows.runs.connections import route_for
 from closecall.workflows.runs.runner import Runner
+from closecall.workflows.runs.versions import other_model, versions_to_run
 
 _log = logging.getLogger(__name__)
 _ESTIMATE_FROM = 200  # Traces; the rest are taken to be like them.
@@ -99,9 +99,10 @@ def plan_for(
     warnings: list[str | None] = [
         f"{version.ref} was answered by {version.answerer or 'another model'}. This run asks {route.answerer}, "
         f"so it publishes a new version, which starts with no answers.{_cheaper_way(store, version, route)}"
-        for version, route in zip(versions, asker.routes, strict=True)
+        for version, route in zip(versions, asker.routes, strict=False)
         if route and version.id in superseded
     ]
+    warnings += [warning for version in versions for warning in floor_warnings(store, version.asked)]
     warnings += [alias_warning(route.model) for route in routes if route]
     if pending.without_text:
         warnings.append(f"Left out, with no text to read: {counted(pending.without_text, 'trace')}.")
@@ -113,16 +114,17 @@ def plan_for(
         superseded=list(superseded),
         pending=pending,
         estimate=estimate,
-        models=list(
-            dict.fromkeys(
-                f"{route.model} on {route.connection.name}"
-                if route
-                else asked.function_name or "the built-in engine"
-                for asked, route in zip(asker.definitions, asker.routes, strict=True)
-            )
-        ),
+        models=list(dict.fromkeys(filter(None, map(_answerer_name, asker.definitions, asker.routes)))),
         warnings=list(dict.fromkeys(filter(None, warnings))),
     )
+
+
+def _answerer_name(asked: Definition, route: Route | None) -> str | None:
+    if route:
+        return f"{route.model} on {route.connection.name}"
+    if asked.engine == "local":
+        return "the built-in engine"
+    return None if asked.cascade else asked.function_name or f"the stored answers of {asked.key}"
 
 
 def _cheaper_way(store: Store, version: Version, route: Route) -> str:
@@ -194,16 +196,6 @@ def cancel_run(store: Store, run_id: int) -> Run:
     return find_run(store, run_id)
 
 
-def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
-    """Each definition names the connection that it runs on, unless that is the default."""
-    versions = {}
-    for ref in refs:
-        version = runnable_version(store, ref)
-        definition = version.asked.model_copy(update={"connection": _own_connection(store, ref, version)})
-        versions[version.id] = version.model_copy(update={"definition": definition})
-    return list(versions.values())
-
-
 def try_classifier(
     store: Store,
     written: Written,
@@ -222,22 +214,7 @@ def try_classifier(
 def _saved_to_try(store: Store, ref: str) -> Definition | Version:
     """As a run would ask it, but without publishing a version for a changed taxonomy."""
     saved = None if parse_reference(ref).is_pinned else find_classifier(store, ref).definition
-    return saved if saved and saved.taxonomy else versions_to_run(store, [ref])[0]
-
-
-def _own_connection(store: Store, ref: str, version: Version) -> str | None:
-    """`KEY@2` goes to what answered it, and a live classifier to where its live work goes."""
-    bound = version.answerer
-    if (
-        bound
-        and parse_reference(ref).is_pinned
-        and any(c.name == bound.connection for c in list_connections(store))
-    ):
-        return bound.connection
-    if named := (version.classifier.definition or version.asked).connection:
-        return named
-    deployment = find_deployment(store, version.key)
-    return deployment.connection if deployment else None
+    return saved if saved and (saved.taxonomy or saved.cascade) else versions_to_run(store, [ref])[0]
 
 
 def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:
@@ -249,11 +226,7 @@ def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> l
         if may_answer(store, version.id, answerer):
             continue
         if (version.key, version.number) in pinned:
-            raise InputError(
-                f"{version.ref} was answered by {version.answerer or 'another model'}, and would now be asked of "
-                f"{answerer}. One version holds one model's answers.",
-                Remedy("To start a new version", "run", version.key),
-            )
+            raise other_model(version, answerer)
         superseded.append(version.id)
     return superseded
 
@@ -274,11 +247,8 @@ def _begin(
     stack.callback(lease.release)
     with store.hold():
         _notice_dead_runs(store)
-        versions = [
-            bind(store, version, route.answerer) if route else version
-            for version, route in zip(plan.versions, asker.routes, strict=True)
-        ]
-        plan = plan.model_copy(update={"versions": versions, "superseded": []})
+        versions = asker.bound(plan.versions)
+        plan = plan.model_copy(update={"versions": versions[: len(plan.versions)], "superseded": []})
         run = add_run(store, plan, lease.name, live)
         return run, Runner(store, asker, plan, run, on_progress)
 
@@ -306,9 +276,11 @@ def _estimate(store: Store, asker: Asker, request: RunRequest, ids: list[int], p
     with store.hold():
         questions = open_questions(store, request, ids, keys)
         traces = {trace.key: trace for trace in get_traces(store, keys)}
-    total, answers = Estimate(), 0
-    for key, _, lacking in questions:
-        if key in traces:
-            total += asker.estimate(traces[key], sorted(map(ids.index, lacking)))
-            answers += len(lacking)
-    return total.times(pending.answers / answers) if answers else total
+        stored = asker.stored_answers(keys)
+    asked = [
+        (traces[key], sorted(map(ids.index, lacking)), stored.get((key, trial), {}))
+        for key, trial, lacking in questions
+        if key in traces
+    ]
+    answers = sum(len(places) for _, places, _ in asked)
+    return asker.estimate(asked).times(pending.answers / (answers or 1))

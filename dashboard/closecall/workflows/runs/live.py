@@ -25,8 +25,9 @@ from closecall.store.runs.deployments import (
 from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.runs.asking import try_definition
-from closecall.workflows.runs.backfills import execute_run, plan_for, versions_to_run
+from closecall.workflows.runs.backfills import execute_run, plan_for
 from closecall.workflows.runs.connections import list_connections, route_for
+from closecall.workflows.runs.versions import versions_to_run
 
 # Each pass is short, so that an edit soon takes effect.
 _TRACES_A_PASS = 200
@@ -58,7 +59,7 @@ def _connection_for(store: Store, version: Version, asked: str | None) -> str | 
         raise InputError(
             f"{version.key} is a Python function. Live work is the server's, which runs nobody's code."
         )
-    if version.asked.engine == "local":
+    if not version.asked.is_remote:  # A cascade's classifiers stay with what first answered them.
         return None
     named = version.classifier.definition and version.classifier.definition.connection
     if asked and named and asked != named:
@@ -104,7 +105,7 @@ def _has_lost_its_connection(store: Store, deployment: Deployment) -> bool:
     if name is None or any(connection.name == name for connection in list_connections(store)):
         return False
     saved = find_classifier(store, deployment.classifier).definition
-    if saved and saved.engine == "local":
+    if saved and not saved.is_remote:
         return False
     problem = f"Its connection {name} is gone. Add it again, or deploy on another. It then catches up."
     if deployment.problem != problem:

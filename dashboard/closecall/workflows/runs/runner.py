@@ -23,7 +23,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered
 from closecall.store.runs.history import end_run, latest_model
 from closecall.store.runs.work import Progress, claim, record_answers
-from closecall.workflows.runs.asking import WRONG_ROUTE, Asker
+from closecall.workflows.runs.asking import WRONG_ROUTE, Asker, Known
 from closecall.workflows.runs.connections import ENVIRONMENT
 
 # Enough work is queued that the workers never wait for the database.
@@ -37,6 +37,7 @@ class _Task(NamedTuple):
     trace: StoredTrace
     trial: int
     places: list[int]  # Positions in the plan's versions.
+    known: Known
 
 
 class _Reply(NamedTuple):
@@ -63,11 +64,13 @@ class Runner:
         self._save_at = 0.0
         self._failures_in_a_row = 0
         self._errors: Counter[str] = Counter()
+        self._failed: Counter[int] = Counter()  # By place.
         self._without_confidence: Counter[int] = Counter()
         self._ending: tuple[RunStatus, str | None] | None = None
         self._error: BaseException | None = None
         self._leaving_calls = False
-        self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in plan.versions]
+        self._versions = [*plan.versions, *asker.members]
+        self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in self._versions]
 
     def work(self, interrupt: threading.Event | None = None) -> Run:
         """Whatever ends it, the calls under way finish and are stored. Errors that end it are raised again."""
@@ -101,7 +104,7 @@ class Runner:
         answers = {}
         try:
             for place, answer in self._asker.each_answer(
-                task.trace, task.places, lambda: task.trace.key not in self._deleted
+                task.trace, task.places, lambda: task.trace.key not in self._deleted, task.known
             ):
                 answers[place] = answer
         except Exception as error:
@@ -133,8 +136,10 @@ class Runner:
     def _claim(self) -> None:
         request, ids = self._plan.request, [version.id for version in self._plan.versions]
         keys = [self._keys.popleft() for _ in range(min(len(self._keys), max(_BACKLOG // request.trials, 1)))]
-        questions, busy, gone = claim(self._store, self._run.id, request, ids, keys)
+        members = [member.id for member in self._asker.members]
+        questions, busy, gone = claim(self._store, self._run.id, request, ids, keys, members)
         traces = {t.key: t for t in get_traces(self._store, list({q.trace for q in questions}))}
+        stored = self._asker.stored_answers(list(traces))
         self._deleted_unclaimed += gone
         # They come round again, in case the other run never answers them.
         self._keys.extend(busy)
@@ -142,7 +147,9 @@ class Runner:
         for key, trial, versions in questions:
             if key in traces:
                 self._tasks_left[key] += 1
-                self._queue.put(_Task(traces[key], trial, sorted(map(ids.index, versions))))
+                self._queue.put(
+                    _Task(traces[key], trial, sorted(map(ids.index, versions)), stored.get((key, trial), {}))
+                )
 
     def _collect(self, seconds: float = 0) -> None:
         with suppress(Empty):
@@ -159,7 +166,8 @@ class Runner:
                 self._models[place][answer.model] = None
             if answer.error is not None:
                 self._errors[answer.error] += 1
-            elif not answer.skipped and sureness_of(self._plan.versions[place].kind, answer) is None:
+                self._failed[place] += 1
+            elif not answer.skipped and sureness_of(self._versions[place].kind, answer) is None:
                 self._without_confidence[place] += 1
         # An answer with a model came from one, and one without a duration never called it.
         if any(answer.model for answer in answers):
@@ -181,7 +189,7 @@ class Runner:
         with self._asker.journal.handing_over() as calls:
             progress = Progress(
                 calls=calls,
-                answers=[(self._plan.versions[place], answers) for place, answers in self._unsaved.items()],
+                answers=[(self._versions[place], answers) for place, answers in self._unsaved.items()],
                 settled=[key for key, left in self._tasks_left.items() if not left],
                 connections=list({route.connection.name for route in routes} - {ENVIRONMENT}),
                 waiting=self._why_waiting(),
@@ -233,7 +241,7 @@ class Runner:
                 raise NotFoundError("The run stopped, since its classifier was deleted.") from None
 
     def _notes(self) -> list[str]:
-        versions = self._plan.versions
+        versions = self._versions
         notes = [
             f"The model behind {version.ref} changed from {' to '.join(models)}. "
             "A floor chosen on the earlier model may not hold."
@@ -244,6 +252,11 @@ class Runner:
             f"{versions[place].ref} got no confidence for {counted(count, 'answer')}, since the model gave no "
             "probabilities. No floor can accept those. Use a decision model, or a chat model that gives logprobs."
             for place, count in self._without_confidence.items()
+        ]
+        notes += [
+            f"{member.ref} failed on {counted(self._failed[place], 'trace')} of the cascade. Its results say why."
+            for place, member in enumerate(self._asker.members, len(self._plan.versions))
+            if self._failed[place]
         ]
         if self._errors and not self._run.answered and all(map(WRONG_ROUTE.match, self._errors)):
             untested = {r.connection.name for r in self._asker.routes if r and not r.connection.api}

@@ -84,7 +84,8 @@ class Ground:
 
     @cached_property
     def survey(self) -> Survey:
-        by_step = self.ahead == 1 or (self.sample is not None and self.sample.kind == "floor")
+        climbs = self.subject.referee is not None or (self.sample is not None and self.sample.kind == "floor")
+        by_step = self.ahead == 1 or climbs
         return survey(self.store, self.subject, self.bounds, self.ahead, by_step)
 
     @cached_property

@@ -16,7 +16,7 @@ from closecall.model.shares import parse_share
 from closecall.model.suite_reports import CaseResult, Judgement, SuiteReport, Trial
 from closecall.model.suites import Case, Suite, classifier_name
 from closecall.model.traces import Trace
-from closecall.store.classifiers.taxonomy import resolve
+from closecall.store.classifiers.definitions import resolve
 from closecall.store.engine.sql import Store
 from closecall.workflows.classifiers.definitions import refuse_known_keys
 from closecall.workflows.classifiers.functions import with_todays_code
@@ -49,7 +49,7 @@ def check(
     A fault in the suite raises `InputError` before any task or model is called.
     """
     suite = suite if isinstance(suite, Suite) else read_suite(suite, encoding)
-    suite = _with_todays_code(store, suite)
+    suite = _as_of_today(store, suite)
     chosen = [_ready(store, case) for case in _chosen(suite, cases)]
     if save_baseline and len(chosen) < len(suite.cases):
         raise InputError("A baseline covers the whole suite. Save it without picking cases.")
@@ -108,10 +108,14 @@ def check(
     return report
 
 
-def _with_todays_code(store: Store, suite: Suite) -> Suite:
+def _as_of_today(store: Store, suite: Suite) -> Suite:
+    """With each function's code, and each cascade's stages."""
+
+    def today(definition: Definition) -> Definition:
+        return resolve(store, definition) if definition.cascade else with_todays_code(store, definition)
+
     cases = [
-        case.model_copy(update={"classifiers": [with_todays_code(store, one) for one in case.classifiers]})
-        for case in suite.cases
+        case.model_copy(update={"classifiers": list(map(today, case.classifiers))}) for case in suite.cases
     ]
     return suite.model_copy(update={"cases": cases})
 

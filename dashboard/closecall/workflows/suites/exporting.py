@@ -16,8 +16,8 @@ from closecall.model.numbers import counted
 from closecall.model.references import parse_reference
 from closecall.model.traces import Trace
 from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.definitions import resolve
 from closecall.store.classifiers.relabelling import todays_names
-from closecall.store.classifiers.taxonomy import resolve
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.suites import labelled_traces

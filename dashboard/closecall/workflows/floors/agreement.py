@@ -1,0 +1,212 @@
+"""A floor above which a classifier differs little from a dearer one, whose answers stand in for gold labels."""
+
+import math
+from dataclasses import dataclass, field
+
+from closecall.model.catalog import Version
+from closecall.model.errors import InputError, Remedy
+from closecall.model.floors import Calibration
+from closecall.model.numbers import counted, dollars, percent
+from closecall.model.references import parse_reference
+from closecall.model.runs import Run, RunPlan
+from closecall.model.scopes import Bounds
+from closecall.stats.floors import GRID
+from closecall.store.classifiers.catalog import find_classifier, find_version
+from closecall.store.floors.counts import mean_cost
+from closecall.store.samples.stored import edited_at
+from closecall.workflows.floors import proof
+from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, Recommendation
+from closecall.workflows.floors.wording import exact_percent
+from closecall.workflows.runs.backfills import answer_traces, plan_traces
+from closecall.workflows.runs.versions import versions_to_run
+from closecall.workflows.samples.ground import Ground
+from closecall.workflows.samples.wording import scope_sentence
+
+_SMALLEST_BATCH, _LARGEST_BATCH = 20, 400
+
+
+@dataclass
+class Agreement:
+    """Reads the answers that are stored. `ask` pays for more."""
+
+    evidence: Evidence
+    other: str
+    target: float
+    runs: list[Run] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._store = self.evidence.store
+        self._referee = self._find_referee()
+        if not self.evidence.with_confidence:
+            raise InputError(
+                f"{self.evidence.version.ref} has no result with a confidence here, so it takes no floor."
+            )
+        self._read(self._past_fitted_answers())
+        self._asked: set[int] = set()
+
+    def plan(self, max_cost: float | None = None) -> RunPlan | None:
+        """The first calls, or None if none would help or can be made."""
+        if self._referee.definition is None or not (keys := self._wanted()):
+            return None
+        plan = plan_traces(self._store, self._referee.ref, keys, max_cost)
+        return plan if plan.pending.keys else None
+
+    def describe(self, plan: RunPlan) -> str:
+        """What it would cost, before anything is sent."""
+        fewest = max(self._fewest_calls(), len(plan.pending.keys))
+        each = None if plan.estimate.cost is None else plan.estimate.cost / len(plan.pending.keys)
+        price = "at an unknown price" if each is None else f"for about {dollars(each * fewest)}"
+        rate = "" if each is None else f" Each 100 more cost about {dollars(each * 100)}."
+        return (
+            f"This asks {self._referee.ref} about at least {counted(fewest, 'trace')}, {price}, and goes on "
+            f"while a lower floor saves more calls than it takes.{rate}"
+        )
+
+    def ask(self, max_cost: float | None = None) -> None:
+        while self.plan(max_cost):
+            left = max_cost and max_cost - sum(run.at_most for run in self.runs)
+            if left is not None and left <= 0:
+                return
+            keys = self._wanted()
+            self._asked.update(keys)
+            self.runs.append(answer_traces(self._store, self._referee.ref, keys, left))
+            self._read(self._ground.bounds)
+            if self.runs[-1].status != "finished":
+                return
+
+    def found(self) -> Recommendation:
+        evidence, ground = self.evidence, self._ground
+        step = proof.proven_step(ground, self.target)
+        used = ground.above(self._ladder.rungs[0] if step is None else step)
+        covered, seen = ground.covered(used), proof.seen(ground, used)
+        costs = [run.cost for run in self.runs if run.cost is not None]
+        calibration = Calibration(
+            classifier=evidence.version.key,
+            version=evidence.version.number,
+            model=evidence.subject.model,
+            dataset=evidence.scope.dataset,
+            scale=SCALES[evidence.version.kind],
+            scope=covered,
+            uncovered=0,
+            max_error=self.target,
+            confidence=ground.confidence,
+            kept_labelled=seen.labelled,
+            wrong=seen.wrong,
+            agrees_with=self._referee.ref,
+            calls=sum(run.calls + run.unanswered for run in self.runs),
+            cost=sum(costs) if costs else None,
+            labels_used=covered.labels,
+            labels_left_out=0,
+            notes=self._notes(seen.holes),
+            stale=evidence.stale,
+            summary="",
+        )
+        finding = self._no_floor(seen) if step is None else self._promise(step)
+        if step is not None:
+            finding["summary"] = f"{finding['summary']} {scope_sentence(covered, 0)}"
+        return Recommendation(calibration.model_copy(update=finding), Floors(evidence, ground))
+
+    def _find_referee(self) -> Version:
+        version, (key, number) = self.evidence.version, parse_reference(self.other)
+        runs = number is None and find_classifier(self._store, key).definition
+        referee = versions_to_run(self._store, [key])[0] if runs else find_version(self._store, self.other)
+        if referee.id == version.id or referee.outline.cascade:
+            raise InputError(
+                f"Name the classifier that {version.key} would replace, not itself or a cascade."
+            )
+        if referee.kind != version.kind or not referee.labels:
+            raise InputError(f"{version.key} and {key} do not give the same kind of answer.")
+        return referee
+
+    def _read(self, bounds: Bounds) -> None:
+        subject = self.evidence.subject.model_copy(update={"referee": self._referee})
+        self._ground = Ground(self._store, subject, bounds, "running", ahead=_LARGEST_BATCH)
+        self._ladder = proof.ladder_of(self._ground, self.target)
+
+    def _past_fitted_answers(self) -> Bounds:
+        """An edit may have been fitted to the other's answers that came before it."""
+        bounds, edit = self.evidence.grounds.asked, edited_at(self._store, self.evidence.version)
+        if edit is None:
+            return bounds
+        self._read(bounds)
+        rows = self._ground.rows
+        seen = self._ground.above(self._ladder.rungs[0]) & (rows.given_at < edit.timestamp())
+        if seen.any() and not rows.open.any():
+            raise InputError(
+                f"{self.evidence.version.ref} was edited after {self._referee.key} answered these traces, and may "
+                "have been fitted to its answers. Use newer traffic.",
+                Remedy("If they played no part in the edit", option="not_fitted"),
+            )
+        return bounds.but(after=math.nextafter(rows.place[seen].max(), 1)) if seen.any() else bounds
+
+    def _fewest_calls(self) -> int:
+        order = self._ground.order
+        working = self._ladder.climb(order).working
+        return 0 if working is None else self._ladder.fewest_labels(order, working)
+
+    def _wanted(self) -> list[int]:
+        """Traces on which the other failed are tried once more."""
+        ground, ladder, order = self._ground, self._ladder, self._ground.order
+        keys = ground.rows.trace[ground.rows.hole & (ground.rows.trace > 0)].tolist()
+        if ladder.is_worth_labelling(order, ladder.climb(order)):
+            size = min(max(self._fewest_calls(), _SMALLEST_BATCH), _LARGEST_BATCH)
+            keys += ground.rows.trace[ladder.next_to_label(order, size)].tolist()
+        return [key for key in keys if key not in self._asked]
+
+    def _promise(self, step: int) -> dict[str, object]:
+        ground, name, other = self._ground, self.evidence.version.key, self._referee.key
+        kept = int(ground.results[step])
+        coverage = kept / ground.population
+        own, theirs = (mean_cost(self._store, one) for one in (self.evidence.version, self._referee))
+        saved = None if theirs is None or own is None else 1000 * (coverage * theirs - own)
+        if saved is None or theirs is None:
+            saving = f"saves {percent(coverage)} of the calls to it"
+        elif saved > 0:
+            saving = f"saves {dollars(saved)} of its {dollars(1000 * theirs)} for 1,000 traces"
+        else:
+            saving = f"costs {dollars(-saved)} more for 1,000 traces than asking it alone"
+        summary = (
+            f"Set minConfidence to {GRID[step]:g}: {name} answers {percent(coverage)} of results, and at most "
+            f"{exact_percent(self.target)} of those differ from {other} ({exact_percent(ground.confidence)} "
+            f"confidence). Passing only the rest to {other} {saving}."
+        )
+        figures = {"coverage": coverage, "to_review": ground.population - kept, "saved_per_1000": saved}
+        return {"summary": summary, "floor": GRID[step], **figures}
+
+    def _no_floor(self, seen: proof.Seen) -> dict[str, object]:
+        other, order, aim = self._referee.key, self._ground.order, exact_percent(self.target)
+        climb = self._ladder.climb(order)
+        if self._ladder.is_worth_labelling(order, climb) and self._ladder.next_to_label(order, 1):
+            needed = self._fewest_calls()
+            summary = (
+                f"No floor yet. Proving that at most {aim} differ from {other} takes its answers on at least "
+                f"{counted(needed, 'more trace')}."
+            )
+            if self._referee.definition is None:
+                summary += " It was imported, so add its definition to ask it."
+            elif self._wanted() and not self.plan():
+                summary += " Those traces have no text to ask it about."
+            return {"summary": summary, "no_floor": "too_few_labels", "labels_needed": needed}
+        lowest = proof.lowest_error(self._ground)
+        summary = (
+            f"No floor: {aim} cannot be proven here. Among the surest results, {seen.wrong:,} of {seen.labelled:,} "
+            f"differ from {other}."
+        )
+        summary += f" The least that its answers prove is {exact_percent(lowest)}." if lowest else ""
+        return {"summary": summary, "no_floor": "out_of_reach", "lowest_error": lowest}
+
+    def _notes(self, holes: int) -> list[str]:
+        other = self._referee.key
+        notes = [f"This says nothing of accuracy: where {other} is mistaken, agreeing with it is too."]
+        if self.runs:
+            spent = [run.cost for run in self.runs if run.cost is not None]
+            calls = counted(sum(run.calls + run.unanswered for run in self.runs), "call")
+            notes.append(f"It took {calls} to {other}{f', for {dollars(sum(spent))}' if spent else ''}.")
+            if (last := self.runs[-1]).status != "finished":
+                why = "It reached its cap" if last.status == "capped" else last.message or "It was stopped"
+                notes.append(f"{why.rstrip('.')}. Asking again goes on from here.")
+        if holes:
+            notes.append(
+                f"{other} failed on {counted(holes, 'trace')}, which count as differing until it answers."
+            )
+        return notes

@@ -1,0 +1,57 @@
+"""A cascade asks its classifiers in turn, and stops at the first whose answer meets its floor."""
+
+from collections.abc import Sequence
+
+from closecall.model.catalog import Version, floor_at
+from closecall.model.definitions import Definition, Stage
+from closecall.model.results import ANSWERED_BY, Answer, meets
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.engine.sql import Store
+from closecall.workflows.runs.versions import versions_to_run
+
+
+def member_of(store: Store, stage: Stage) -> Version:
+    """An imported one cannot be asked, so only its stored answers serve."""
+    version = find_version(store, stage.ref)
+    return versions_to_run(store, [stage.ref])[0] if version.definition else version
+
+
+def settles(cascade: Definition, stage: Stage, answer: Answer) -> bool:
+    return stage.floor is None or meets(
+        cascade.kind, answer, floor_at(stage.floor, stage.by_label, answer.choice)
+    )
+
+
+def share_passed_on(member: Version) -> float:
+    """As far as its floor's proof tells. Otherwise all, so that an estimate is not too low."""
+    floor = member.classifier.floor
+    return 1.0 - ((floor and floor.evidence.get("coverage")) or 0.0)
+
+
+def combined(cascade: Definition, answers: Sequence[Answer]) -> Answer:
+    """The last answer, with what all of them take. Its model is the whole chain, so that no figure splits it."""
+    last, ref = answers[-1], cascade.stages[len(answers) - 1].ref
+    if last.choice is not None and last.choice not in cascade.labels:
+        last = Answer(error=f"Its label {last.choice} is newer than this version of the cascade.")
+    costs = [answer.cost for answer in answers if answer.error is None]
+    durations = [answer.duration_ms for answer in answers if answer.duration_ms is not None]
+    return last.model_copy(
+        update={
+            "error": last.error and f"{ref}: {last.error}",
+            "model": None if last.error else " then ".join(stage.ref for stage in cascade.stages),
+            "cost": None if None in costs or not costs else sum(filter(None, costs)),
+            "duration_ms": sum(durations) if durations else None,
+            "details": last.details | {ANSWERED_BY: ref},
+        }
+    )
+
+
+def floor_warnings(store: Store, cascade: Definition) -> list[str]:
+    if not cascade.stages:
+        return []
+    from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
+
+    floors = (floor_in_force(store, stage.ref) for stage in cascade.stages[:-1])
+    return [
+        f"{cascade.key} rests on the floor of {one.classifier}. {one.reason}" for one in floors if one.reason
+    ]

@@ -205,6 +205,23 @@ def test_comparing(follow, closecall, shared_data):
     follow("docs/comparing.md")
 
 
+def test_true_rates(follow, closecall, shared_data):
+    closecall("import", shared_data / "jev-tickets/jev_synth.jsonl", "--classifier", "tickets")
+    follow("docs/rates.md")
+
+
+def test_production(follow, closecall, shared_data):
+    closecall("import", *(shared_data / "jev-vs-llms-clinc150").glob("*.jsonl"))
+    follow("docs/production.md")
+    Path("cascade.yaml").write_text(blocks("docs/production.md", "yaml")[0])
+    closecall("add", "cascade.yaml")
+    assert closecall("run", "routed_cheaply", "--json").json["answered"] == 200
+    closecall("add", "routed.yaml", "--db", "evals.duckdb")
+    names = {}
+    exec(blocks("docs/production.md", "python")[0], names)
+    assert names["decision"].choice == "baggage"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -40,7 +40,8 @@ def seed_traffic(store, gold=True, size=1200):
 
 
 def test_the_largest_ticket_category_is_no_longer_drawn_as_the_smallest(closecall, shared_data):
-    closecall("import", shared_data / "jev-tickets" / "jev_synth.jsonl", "--classifier", "tickets")
+    imported = closecall("import", shared_data / "jev-tickets" / "jev_synth.jsonl", "--classifier", "tickets")
+    assert "--random" not in imported.err  # Each question has a label on every trace that it was asked of.
     found = closecall("rates", "tickets_choice", "--json").json
     rates = {one["label"]: (round(one["shown"], 3), round(one["estimate"], 3)) for one in found["labels"]}
     assert (rates["shipping"], rates["general"]) == ((0.313, 0.24), (0.203, 0.277))

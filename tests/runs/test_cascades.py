@@ -75,7 +75,7 @@ def test_a_floor_is_proven_on_the_few_calls_that_it_takes(project, store, add_tr
 def test_recorded_answers_need_no_call(closecall, shared_data, store):
     closecall("import", *(shared_data / "jev-vs-llms-clinc150").glob("*.jsonl"))
     found = closecall(
-        "calibrate", "jev", "--agree-with", "terra", "--max-error", "10%", "--apply", "--json"
+        "calibrate", "jev", "--agree-with", "terra", "--max-error", "6%", "--apply", "--json"
     ).json
     assert (found["calls"], found["coverage"] > 0.7) == (0, True)
     with Project(store.path) as project:

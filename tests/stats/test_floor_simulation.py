@@ -133,6 +133,37 @@ def test_a_goal_is_valid_at_every_look_on_recorded_jev_answers(shared_data):
     simulate_running("clinc150", recorded(shared_data / "jev-clinc150" / "decisions.csv"), 0.025, 0.65)
 
 
+def ask_while_it_pays(population, target, rng, size):
+    """As `--agree-with` does: the floor, and the calls that it took."""
+    share, wrong = population
+    cells = rng.choice(202, size, p=np.concatenate([share - wrong, wrong]).clip(0) / share.sum())
+    step, differs, asked, nowhere = cells % 101, cells > 100, np.zeros(size, bool), np.zeros(size, bool)
+    ladder = Ladder(floors.at_or_above(np.bincount(step, minlength=101)), target, 0.05)
+    while True:
+        order = Order(step, ~asked, differs & asked, nowhere, ~nowhere)
+        climb = ladder.climb(order)
+        batch = ladder.is_worth_labelling(order, climb) and ladder.next_to_label(order, 40)
+        if not batch:
+            return climb.proven, asked.sum()
+        asked[batch] = True
+
+
+@pytest.mark.parametrize(
+    ("name", "population", "least_kept"), [("Jev-like", jev_like(), 0.65), ("Flat", flat(0.0505), 0)]
+)
+def test_stopping_when_calls_no_longer_pay_keeps_the_promise(name, population, least_kept):
+    rng = np.random.default_rng(8)
+    steps, calls = zip(
+        *(ask_while_it_pays(population, 0.05, rng, 3_000) for _ in range(RUNNING_DRAWS)), strict=True
+    )
+    invalid, kept = judge(population, steps, 0.05)
+    print(
+        f"\n{name}, of 3,000: invalid {invalid.mean():.1%}, keeps {kept:.2f} after {np.median(calls):.0f} calls"
+    )
+    assert invalid.sum() <= binom.ppf(0.999, RUNNING_DRAWS, 0.05)
+    assert kept >= least_kept
+
+
 @pytest.mark.parametrize(("error", "least", "most"), [(0.03, 0, 0.02), (0.1, 0.99, 1), (0.25, 1, 1)])
 def test_the_watch_raises_an_alarm_within_1000_labels_only_for_a_real_break(error, least, most):
     rng = np.random.default_rng(7)

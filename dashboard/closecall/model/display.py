@@ -1,4 +1,4 @@
-"""How a finding shows itself in a notebook or a shell: its sentence and a short table."""
+"""How a finding shows itself in little room, as in a notebook: its sentence and a short table."""
 
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 Rows = list[dict[str, Any]]
 
 _MOST_ROWS = 12
+
+
+def shorten(text: str, length: int = 40) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
 
 
 class Displayed(Model):

@@ -8,6 +8,7 @@ from pydantic import computed_field
 from closecall.model.base import Model
 from closecall.model.catalog import OUT_OF_REACH
 from closecall.model.definitions import Kind
+from closecall.model.display import Displayed, Rows, shorten
 from closecall.model.floors import FloorStatus
 from closecall.model.numbers import counted, decimal
 from closecall.model.results import Answer, Outcome, sureness_of
@@ -77,7 +78,7 @@ class Judgement(Model):
         for label in shown:
             bar = "█" * round(probabilities[label] * _BAR_WIDTH)
             note = "  expected" if label == self.expected else ""
-            name = _shortened(label, width)
+            name = _one_line(label, width)
             lines.append(f"{name:<{width}} {bar:·<{_BAR_WIDTH}} {decimal(probabilities[label])}{note}")
         return lines + ([f"and {len(ranked) - len(shown)} more"] if len(ranked) > len(shown) else [])
 
@@ -141,7 +142,7 @@ class FloorUsed(Model):
     summary: str
 
 
-class SuiteReport(Model):
+class SuiteReport(Displayed):
     """True when the suite passed. As text, it explains each failure."""
 
     suite: str
@@ -209,8 +210,12 @@ class SuiteReport(Model):
             lines += ["", f"{case.case} [{case.task}]", *(f"  {line}" for line in case.details())]
         return "\n".join(lines)
 
-    def __repr__(self) -> str:
-        return f"<SuiteReport {self.summary()[0]}>"
+    def _sentence(self) -> str:
+        return self.summary()[0]
+
+    def _rows(self) -> Rows:
+        failures_first = sorted(self.cases, key=lambda case: case.passed)
+        return [case.model_dump(include={"case", "task", "status", "change"}) for case in failures_first]
 
 
 def _trial_lines(trial: Trial, with_passes: bool) -> list[str]:
@@ -221,15 +226,14 @@ def _trial_lines(trial: Trial, with_passes: bool) -> list[str]:
         if with_passes or one.status != "pass":
             lines.append(f"{one.classifier}: {FAILURES.get(one.status, 'pass')}: {one.summary}")
             lines += [f"  {line}" for line in one.distribution()]
-            lines += [f"  reason: {_shortened(one.answer.reason, 400)}"] if one.answer.reason else []
+            lines += [f"  reason: {_one_line(one.answer.reason, 400)}"] if one.answer.reason else []
             if unread := one.answer.turns_omitted + one.answer.turns_cut:
                 lines.append(f"  {counted(unread, 'turn')} left out or cut")
-    return [f"answer: {_shortened(trial.answer, 200)}", *lines] if lines and trial.answer else lines
+    return [f"answer: {_one_line(trial.answer, 200)}", *lines] if lines and trial.answer else lines
 
 
-def _shortened(text: str, width: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= width else text[: width - 1] + "…"
+def _one_line(text: str, width: int) -> str:
+    return shorten(" ".join(text.split()), width)
 
 
 def _beside(value: float, limit: float | None) -> str:

@@ -1,10 +1,8 @@
-"""Users' text, made to fit a page or a chart."""
+"""Users' text, made to fit a chart."""
 
 import html
 
-
-def shorten(text: str, length: int = 40) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+from closecall.model.display import shorten
 
 
 def chart_text(text: str, length: int = 32) -> str:

@@ -64,6 +64,7 @@ def _offer(sql: Sql, question: str) -> list[Finding]:
         or drawn == pool
         or draws.is_drawn(sql, question)
         or draws.labelled_in_pool(sql, question) >= COMPLETE_SHARE * pool
+        or _covers_its_answers(sql, question)
     ):
         return []
     partial = (
@@ -71,3 +72,17 @@ def _offer(sql: Sql, question: str) -> list[Finding]:
         "reaches them."
     )
     return [Finding(partial, (_VOUCH,))]
+
+
+def _covers_its_answers(sql: Sql, question: str) -> bool:
+    """As in a file with several questions, each asked of other traces."""
+    share = sql.value(
+        """
+        SELECT avg(drawn::INTEGER) FROM new_draw WHERE trace IN (
+            SELECT trace FROM results JOIN versions ON id = version JOIN classifiers ON key = classifier
+            WHERE question = $question
+        )
+        """,
+        question=question,
+    )
+    return bool(share and share >= COMPLETE_SHARE)

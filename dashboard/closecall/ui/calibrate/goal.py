@@ -76,10 +76,10 @@ def save_target(max_error: float) -> None:
 
 
 def _judges(version: Version) -> list[str]:
-    """Other classifiers that give such answers."""
+    """Other classifiers that give such answers. Those that can be asked come first."""
     return [
         other.key
-        for other in default_versions(list_versions(store()))
+        for other in sorted(default_versions(list_versions(store())), key=lambda one: one.definition is None)
         if (other.key != version.key and other.kind == version.kind and not other.outline.cascade)
         and len(set(other.labels) & set(version.labels)) > 1
     ]

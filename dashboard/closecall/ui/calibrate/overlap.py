@@ -2,10 +2,10 @@
 
 import streamlit as st
 
+from closecall.model.display import shorten
 from closecall.model.floors import Overlap
 from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.model.numbers import counted, percent
-from closecall.reports.text import shorten
 from closecall.store.floors.overlap import list_splits
 from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link

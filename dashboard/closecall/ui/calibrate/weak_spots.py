@@ -2,10 +2,10 @@
 
 import streamlit as st
 
+from closecall.model.display import shorten
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
 from closecall.model.scopes import Scope
-from closecall.reports.text import shorten
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.text import plain

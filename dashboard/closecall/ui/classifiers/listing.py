@@ -4,8 +4,8 @@ import streamlit as st
 
 from closecall.importers.definitions.classifiers import parse_definitions
 from closecall.model.definitions import ISSUE_CLASS_KEY
+from closecall.model.display import shorten
 from closecall.model.numbers import counted
-from closecall.reports.text import shorten
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.runs.deployments import list_deployments
 from closecall.ui.classifiers.live_panel import LIVE_BADGES

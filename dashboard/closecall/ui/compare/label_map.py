@@ -6,7 +6,7 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
-from closecall.reports.text import shorten
+from closecall.model.display import shorten
 from closecall.store.classifiers.labels import question_labels
 from closecall.ui.compare.traces import forget_selection
 from closecall.ui.shared.errors import showing_errors

@@ -8,13 +8,13 @@ from streamlit.errors import StreamlitAPIException
 
 from closecall.model.catalog import Version
 from closecall.model.compare import Comparison
+from closecall.model.display import shorten
 from closecall.model.explain import unread_turns
 from closecall.model.numbers import rounded_down
 from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
 from closecall.model.results import StoredResult
 from closecall.model.scopes import Bounds, Scope
 from closecall.reports.compare.charts import matrix_figure
-from closecall.reports.text import shorten
 from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.traces import get_traces
 from closecall.store.results.stored import results_for_traces

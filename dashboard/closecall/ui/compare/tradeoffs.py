@@ -5,8 +5,8 @@ import streamlit as st
 
 from closecall.model.compare import Comparison, EditEffect
 from closecall.model.definitions import Definition
+from closecall.model.display import shorten
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
-from closecall.reports.text import shorten
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go

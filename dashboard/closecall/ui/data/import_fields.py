@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from closecall.model.display import shorten
 from closecall.model.imports import FIELDS
-from closecall.reports.text import shorten
 from closecall.ui.data.draft import DATE_ORDERS, Draft
 
 LEFT_OUT = "(none)"

@@ -4,9 +4,9 @@ import pandas as pd
 import streamlit as st
 
 from closecall.model.catalog import Dataset, Version
+from closecall.model.display import shorten
 from closecall.model.imports import ImportReport
 from closecall.model.numbers import counted
-from closecall.reports.text import shorten
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import list_datasets

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from closecall.model.definitions import listed
+from closecall.model.display import shorten
 from closecall.model.past_imports import PastImport, Undo
-from closecall.reports.text import shorten
 from closecall.store.data.imports import list_imports
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import showing_errors

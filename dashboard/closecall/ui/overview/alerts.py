@@ -7,7 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from closecall.model.alerts import Alert
-from closecall.reports.text import shorten
+from closecall.model.display import shorten
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.text import plain
 

@@ -5,13 +5,13 @@ from typing import Any
 import streamlit as st
 
 from closecall.model.base import now
+from closecall.model.display import shorten
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted, percent
 from closecall.model.references import parse_reference
 from closecall.model.scopes import Scope
 from closecall.reports.rates.charts import rates_chart
 from closecall.reports.rates.weekly import weekly_html
-from closecall.reports.text import shorten
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.filter_url import open_results

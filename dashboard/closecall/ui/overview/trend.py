@@ -6,10 +6,10 @@ import streamlit as st
 
 from closecall.model.alerts import Alert, Rule
 from closecall.model.catalog import Version
+from closecall.model.display import shorten
 from closecall.model.filters import ResultFilter
 from closecall.model.numbers import counted
 from closecall.model.trends import BANDS, METRIC_NAMES, TRACE_METRICS, Extent, Figure, Grouping, Metric
-from closecall.reports.text import shorten
 from closecall.store.data.traces import metadata_keys, tool_names
 from closecall.ui.overview.trend_charts import bars_chart, lines_chart, opened_by
 from closecall.ui.shared.charts import show_chart

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall.model.catalog import Version
+from closecall.model.display import shorten
 from closecall.model.filters import ResultFilter
 from closecall.model.references import parse_reference
 from closecall.model.scopes import Scope
 from closecall.model.times import parse_moment
-from closecall.reports.text import shorten
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.filter_url import METADATA

@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
+from closecall.model.display import shorten
 from closecall.model.filters import TraceFilter
-from closecall.reports.text import shorten
 from closecall.store.data.traces import metadata_keys, metadata_values, tool_names
 from closecall.ui.shared.filter_url import COUNTABLES, METADATA
 from closecall.ui.shared.session import store

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall.model.definitions import FAILURE_MODE_QUESTION
+from closecall.model.display import shorten
 from closecall.model.errors import InputError
 from closecall.model.explain import sentence
 from closecall.model.results import StoredResult
 from closecall.model.review import GivenLabel, NewReview
 from closecall.model.traces import DEFAULT_DATASET, StoredTrace
-from closecall.reports.text import shorten
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, TracePage, open_trace
 from closecall.ui.shared.components import component
 from closecall.ui.shared.drawing import show_conversation, show_distribution

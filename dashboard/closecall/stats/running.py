@@ -166,9 +166,11 @@ class Ladder:
         if climb.proven is None:
             return True
         ahead = [rung for rung in self.rungs if rung <= climb.working][:_RUNGS_AHEAD]
-        return self.fewest_labels(order, climb.working) < int(
-            self.results[ahead[-1]] - self.results[climb.proven]
-        )
+        saved = int(self.results[ahead[-1]] - self.results[climb.proven])
+        # The labels that a rung takes grow with the inverse square of its distance from the target.
+        wrong = order.wrong[order.start(climb.working)]
+        room = max(1 - int(wrong.sum()) / max(len(wrong), 1) / self.target, 0)
+        return self.fewest_labels(order, climb.working) < saved * room**2
 
     def likely_labels(self, wrong: int, labelled: int) -> int | None:
         """About how many more labels the first rung takes, or None if it looks out of reach."""

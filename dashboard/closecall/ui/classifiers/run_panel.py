@@ -142,7 +142,7 @@ def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:
         starting = st.button(
             "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
         )
-        st.caption(plain(f"Runs {refs[0]} with {plan.models[0]}. Answered traces are skipped."))
+        st.caption(plain(f"Runs {refs[0]} with {' and '.join(plan.models)}. Answered traces are skipped."))
     if starting:
         start_run(store(), plan)
         st.rerun()

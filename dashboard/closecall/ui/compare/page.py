@@ -32,7 +32,7 @@ _ISSUE_CLASS_OFFER = (
 
 def show() -> None:
     versions = versions_with_results()
-    with header("Compare", "Should I switch? Two classifiers, paired trace by trace."):
+    with header("Compare", "Should I switch?"):
         a = pick_version(versions, on_change=partial(_changed_a, versions)) if versions else None
         b = _pick_other(versions, a) if a else None
         scope = pick_scope() if b else Scope()

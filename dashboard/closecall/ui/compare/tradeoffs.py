@@ -95,6 +95,6 @@ def show_cascade(found: Comparison) -> None:
 def _offer_to_run(first: str, second: str) -> None:
     meaning = f"A classifier that passes on whatever is below the floor in force for {plain(first)}."
     if st.button("Save it as a classifier", icon=":material/alt_route:", help=meaning):
-        with showing_errors({"calibrate": "set one on Calibrate"}):
+        with showing_errors({"calibrate": "go to Calibrate"}):
             cascade = Definition.parse({"key": f"{first}_then_{second}", "cascade": [first, second]})
             go("classifiers", {"classifier": save_definition(store(), cascade).key, "tab": "run"})

@@ -59,7 +59,7 @@ class Agreement:
         rate = "" if each is None else f" Each 100 more cost about {dollars(each * 100)}."
         return (
             f"This asks {self._referee.ref} about at least {counted(fewest, 'trace')}, {price}, and goes on "
-            f"while a lower floor saves more calls than it takes.{rate}"
+            f"while a lower floor saves more calls than it takes, which is often for several times as many.{rate}"
         )
 
     def ask(self, max_cost: float | None = None) -> None:

@@ -11,7 +11,7 @@ from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.labels import label_ids, label_names
 from closecall.store.classifiers.regrading import regrade
-from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.engine.sql import Sql, reads, remembered, writes
 
 
 def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
@@ -27,7 +27,7 @@ def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
     return Floor(**row | {"evidence": evidence, "by_label": by_label, "label_ids": ids})
 
 
-@reads
+@remembered
 def list_classifiers(sql: Sql) -> list[Classifier]:
     """Oldest first."""
     floors = {
@@ -50,7 +50,7 @@ def find_classifier(sql: Sql, key: str) -> Classifier:
     raise NotFoundError(f"There is no classifier called {key}.", Remedy("To list them", "classifiers"))
 
 
-@reads
+@remembered
 def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     """Grouped by classifier, oldest first."""
     classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]

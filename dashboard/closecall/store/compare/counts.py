@@ -4,11 +4,11 @@ from closecall.model.catalog import Version
 from closecall.model.pairs import Answers, Cell, PairCounts, Repeats
 from closecall.model.scopes import Bounds
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.floors.overlap import splits_among
 
 
-@reads
+@remembered
 def count_pairs(
     sql: Sql, a: Version, b: Version, bounds: Bounds, mapping: dict[str, str] | None
 ) -> PairCounts:
@@ -30,7 +30,7 @@ def count_pairs(
     )
 
 
-@reads
+@remembered
 def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: Bounds) -> tuple[int, int]:
     """For each side, the traces on which it only failed and the other answered."""
     pairing = Pairing(sql, a, b, bounds)
@@ -92,7 +92,7 @@ def _repeats(sql: Sql, pairing: Pairing, side: SideName) -> Repeats | None:
     return Repeats(trials=trials, changed=changed) if trials else None
 
 
-@reads
+@remembered
 def count_paired_splits(
     sql: Sql, version: Version, other: Version, bounds: Bounds
 ) -> list[tuple[str, str, int]]:

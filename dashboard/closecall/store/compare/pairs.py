@@ -7,7 +7,7 @@ from closecall.model.catalog import Version
 from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
 from closecall.model.scopes import Bounds
 from closecall.store.compare.label_maps import checked_label_map, label_map
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import Values, inside, unlearned
 from closecall.store.selection import sureness_column
 
@@ -129,7 +129,7 @@ class Pairing:
         return f"{column} {'NOT IN' if wanted.rest else 'IN'} ({codes})"
 
 
-@reads
+@remembered
 def paired_traces(
     sql: Sql, a: Version, b: Version, bounds: Bounds, wanted: PairFilter, limit: int, offset: int = 0
 ) -> list[PairedTrace]:

@@ -7,7 +7,7 @@ from typing import Any
 from closecall.model.catalog import Dataset
 from closecall.model.filters import TraceFilter, metadata_pointer
 from closecall.model.traces import StoredTrace
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, reads, remembered
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
 PREVIEW = "left(coalesce(input, output), 240)"
@@ -81,7 +81,7 @@ def trace_keys(
     return sql.column(query if limit is None else f"{query} LIMIT {limit:d}", after=after, **values)
 
 
-@reads
+@remembered
 def list_datasets(sql: Sql) -> list[Dataset]:
     rows = sql.records(
         f"""
@@ -93,12 +93,12 @@ def list_datasets(sql: Sql) -> list[Dataset]:
     return [Dataset(**row) for row in rows]
 
 
-@reads
+@remembered
 def dataset_names(sql: Sql) -> list[str]:
     return sql.column("SELECT DISTINCT dataset FROM traces ORDER BY 1")
 
 
-@reads
+@remembered
 def metadata_keys(sql: Sql) -> list[str]:
     """The commonest top-level keys of recent traces."""
     return sql.column(
@@ -109,7 +109,7 @@ def metadata_keys(sql: Sql) -> list[str]:
     )
 
 
-@reads
+@remembered
 def metadata_values(sql: Sql, key: str) -> list[str]:
     """The commonest values of a key in recent traces."""
     return sql.column(
@@ -121,7 +121,7 @@ def metadata_values(sql: Sql, key: str) -> list[str]:
     )
 
 
-@reads
+@remembered
 def tool_names(sql: Sql) -> list[str]:
     return sql.column(f"SELECT DISTINCT unnest(tools) AS name FROM {_RECENT} ORDER BY name LIMIT 200")
 

@@ -3,7 +3,6 @@
 import random
 import threading
 import time
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from closecall.store.engine.failures import (
     passing_ctrl_c,
 )
 from closecall.store.engine.location import remove_stale_address
+from closecall.store.engine.memory import Memory
 from closecall.store.engine.schema import applied_migrations, migrate
 from closecall.store.engine.scratch import log_of, remove_leftovers, scratch_database
 from closecall.store.engine.sql import Operation, Sql
@@ -51,8 +51,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.users = 0
-        # It changes with every write but plain traffic, so what was worked out under it still holds.
-        self._mark = uuid.uuid4().hex
+        self._memory = Memory()
         self._connection = _connect(path)
         self._turn = threading.Lock()
         self._cursors: set[duckdb.DuckDBPyConnection] = set()
@@ -70,14 +69,15 @@ class Database:
         turn = self._turn if operation.access == "writes" else nullcontext()
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
-                sql = Sql(cursor, self.path, self._mark)
+                sql = Sql(cursor, self.path, self._memory, operation.access)
                 cursor.begin()
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:
-                    with cancellation.committing():
-                        self._commit(cursor)
-                    if operation.access != "reads" and not sql.is_only_traffic:
-                        self._mark = uuid.uuid4().hex
+                    try:
+                        with cancellation.committing():
+                            self._commit(cursor)
+                    finally:
+                        self._memory.note(sql.written, sql.is_only_traffic)
                 return result
         except duckdb.Error as error:
             self._in_doubt = True
@@ -127,6 +127,7 @@ class Database:
             while not self._closing:
                 try:
                     self._connection = _connect(self.path)
+                    self._memory = Memory()  # Another process may have had the file meanwhile.
                     break
                 except LockedError:  # A command took the file in between.
                     time.sleep(0.05)

@@ -1,5 +1,6 @@
 """Operations: named units of database work that run here or in the server that owns the file."""
 
+import pickle
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -7,7 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar
 
+from pydantic_core import to_json
+
 from closecall.model.base import as_utc
+from closecall.store.engine.memory import Memory, names_in, tables_written
 
 if TYPE_CHECKING:
     import duckdb
@@ -35,17 +39,36 @@ class Sql:
     Values go in as `$name` parameters. Names that a query does not use are ignored.
     """
 
-    def __init__(self, cursor: "duckdb.DuckDBPyConnection", path: Path, mark: str = "") -> None:
+    def __init__(
+        self, cursor: "duckdb.DuckDBPyConnection", path: Path, memory: Memory, access: Access
+    ) -> None:
+        """Made before the transaction begins, so that what it knows of `memory` is never newer than its data."""
         self.path = path
-        self.mark = mark  # The database's, from before this began.
+        self.mark = memory.mark
+        self.written: set[str] = set()
         self.is_only_traffic = (
             False  # Set by a write that adds new, unlabelled traces and changes nothing else.
         )
         self.discarded = False
         self._cursor = cursor
+        self._memory, self._writes = memory if access == "reads" else None, memory.writes
+        self._names: set[str] = set()  # Those that the innermost remembered operation has read so far.
 
     def execute(self, operation: "Operation[Any, R]", arguments: Mapping[str, Any]) -> R:
-        return operation.body(self, **arguments)
+        if self._memory is None or not operation.is_remembered:
+            return operation.body(self, **arguments)
+        key = to_json([operation.name, arguments], round_trip=True)
+        if kept := self._memory.recall(key, self._writes):
+            self._names |= kept.names
+            recalled: R = pickle.loads(kept.pickled)
+            return recalled
+        outer, self._names = self._names, set()
+        try:
+            result = operation.body(self, **arguments)
+            self._memory.keep(key, self._writes, frozenset(self._names), result)
+            return result
+        finally:
+            self._names |= outer
 
     def hold(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -55,10 +78,14 @@ class Sql:
         self.discarded = True
 
     def run(self, query: str, /, **values: Any) -> None:
-        self._query(query, values).fetchall()
+        self.rows(query, **values)
 
     def rows(self, query: str, /, **values: Any) -> list[tuple[Any, ...]]:
-        return self._query(query, values).fetchall()
+        before = set(self.written)
+        rows = self._query(query, values).fetchall()
+        if rows == [(0,)] and "RETURNING" not in query and ";" not in query:  # It changed no row.
+            self.written = before
+        return rows
 
     def records(self, query: str, /, **values: Any) -> list[dict[str, Any]]:
         cursor = self._query(query, values)
@@ -74,6 +101,7 @@ class Sql:
         return rows[0][0] if rows else None
 
     def table(self, query: str, /, **values: Any) -> "pa.Table":
+        self._note(query)
         return self._cursor.sql(query, params=_used(query, values) or None).to_arrow_table()
 
     @contextmanager
@@ -86,7 +114,18 @@ class Sql:
         for name in tables:
             self._cursor.unregister(name)
 
+    def lend(self, name: str, table: "pa.Table") -> None:
+        """As `using`, for the rest of the transaction."""
+        self._cursor.register(name, table)
+
+    def _note(self, query: str) -> None:
+        if self._memory:
+            self._names |= names_in(query)
+        else:
+            self.written.update(tables_written(query))
+
     def _query(self, query: str, values: Mapping[str, Any]) -> "duckdb.DuckDBPyConnection":
+        self._note(query)
         used = _used(query, values)
         return self._cursor.execute(query, used) if used else self._cursor.execute(query)
 
@@ -102,9 +141,12 @@ def _bindable(value: Any) -> Any:
 class Operation(Generic[P, R]):
     """A function of `(sql, ...)` that is called with `(store, ...)`."""
 
-    def __init__(self, body: Callable[Concatenate[Sql, P], R], access: Access) -> None:
+    def __init__(
+        self, body: Callable[Concatenate[Sql, P], R], access: Access, is_remembered: bool = False
+    ) -> None:
         self.body: Callable[..., R] = body
         self.access = access
+        self.is_remembered = is_remembered
         self.name = f"{body.__module__.removeprefix('closecall.store.')}.{body.__name__}"
         self.__doc__ = body.__doc__
         self._parameters = body.__code__.co_varnames[1 : body.__code__.co_argcount]
@@ -116,6 +158,11 @@ class Operation(Generic[P, R]):
 def reads(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
     """Sees one snapshot of the database and waits for nobody."""
     return Operation(body, "reads")
+
+
+def remembered(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
+    """A read that depends on its arguments and the tables alone, and so is kept until one of those is written."""
+    return Operation(body, "reads", is_remembered=True)
 
 
 def appends(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:

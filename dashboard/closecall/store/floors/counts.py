@@ -12,13 +12,13 @@ from closecall.model.grading import (
 from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import ANSWERED, Values, exact, has_trials, inside, unlearned
 from closecall.store.samples.units import Units
 from closecall.store.selection import claim_bin_of
 
 
-@reads
+@remembered
 def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | None]:
     """The models that answered for this version, the one that answered last first."""
     values = Values()
@@ -31,12 +31,12 @@ def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | No
     )
 
 
-@reads
+@remembered
 def answered_datasets(sql: Sql, version: Version) -> list[str]:
     return sql.column(f"SELECT DISTINCT trace_dataset FROM results WHERE version = {version.id:d} ORDER BY 1")
 
 
-@reads
+@remembered
 def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds, graded: int) -> ResultCounts:
     values = Values(model=model)
     results = _results(version, bounds, values)
@@ -63,7 +63,7 @@ def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds,
     return ResultCounts(tally=ResultTally(**fates | totals), per_day=dict(days))
 
 
-@reads
+@remembered
 def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through: float) -> Kept:
     """At any floor, on the grid or not. Labels are read up to the place `through`."""
     units = Units(sql, subject, bounds)
@@ -76,7 +76,7 @@ def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through
     return Kept(results=results, labelled=labelled, wrong=wrong)
 
 
-@reads
+@remembered
 def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> GradeCounts:
     units = Units(sql, subject, bounds)
     rows = sql.records(
@@ -105,7 +105,7 @@ def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> 
     )
 
 
-@reads
+@remembered
 def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> DistributionScores:
     """Undefined unless every labelled answer has its whole distribution, over labels that are not merged."""
     order = sql.column(
@@ -144,7 +144,7 @@ def _graded(units: Units, through: float) -> str:
     return f"FROM ({units.labelled}) WHERE gold IS NOT NULL AND {reached}"
 
 
-@reads
+@remembered
 def mean_cost(sql: Sql, version: Version) -> float | None:
     cost: float | None = sql.value(
         f"SELECT avg(cost) FROM results WHERE version = {version.id:d} AND outcome <> 'error'"

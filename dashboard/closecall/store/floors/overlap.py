@@ -5,12 +5,12 @@ from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER, SplitAnswer
 from closecall.model.scopes import Bounds
 from closecall.store.classifiers.labels import label_names
 from closecall.store.data.traces import PREVIEW, keyed_rows
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import Values, answers
 from closecall.store.selection import probability_at, split_between
 
 
-@reads
+@remembered
 def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) -> list[tuple[str, str, int]]:
     """The chosen label, another, and how many answers they split. It may pair a label with itself."""
     values = Values()
@@ -36,7 +36,7 @@ def splits_among(sql: Sql, version: Version, results: str, values: Values) -> li
     return [(names[choice], version.labels[place - 1], count) for choice, place, count in rows]
 
 
-@reads
+@remembered
 def list_splits(
     sql: Sql, version: Version, model: str | None, bounds: Bounds, pair: tuple[str, str], limit: int
 ) -> list[SplitAnswer]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from closecall.model.scopes import Bounds, Subject
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import exact
 from closecall.store.samples.units import Units
 from closecall.store.selection import probability_at
@@ -20,7 +20,7 @@ def _probability(subject: Subject, label: str) -> str:
     return f"coalesce({probability_at(subject.versions[0], label)}, 0)"
 
 
-@reads
+@remembered
 def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label: str) -> list[Case]:
     """The results placed before `through` that truly are this label, or are holes. The least probable first."""
     units = Units(sql, subject, bounds)
@@ -38,7 +38,7 @@ def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label
     return [Case(*row) for row in rows]
 
 
-@reads
+@remembered
 def count_flagged(
     sql: Sql, subject: Subject, bounds: Bounds, label: str, threshold: float
 ) -> tuple[int, int]:

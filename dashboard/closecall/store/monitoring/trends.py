@@ -7,7 +7,7 @@ from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter, metadata_pointer
 from closecall.model.trends import BANDS, TRACE_METRICS, Extent, Figure, Grouping, LabelCount, Mean, TrendCell
 from closecall.store.classifiers.labels import label_names
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.selection import TRACE_TIME, select_results, trace_conditions
 
 _JUDGED = "r.outcome IN ('pass', 'disagreement', 'weak')"
@@ -24,7 +24,7 @@ class _Source:
         return f"time_bucket(INTERVAL {seconds:d} SECOND, {self.time})" if seconds else "NULL"
 
 
-@reads
+@remembered
 def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
     """With no versions, this and `measure` are about traces alone."""
     source = _source(sql, wanted, versions)
@@ -35,7 +35,7 @@ def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | 
     return None if first is None else Extent(first=first, last=last, results=results, is_timed=is_timed)
 
 
-@reads
+@remembered
 def measure(
     sql: Sql,
     wanted: ResultFilter,
@@ -71,7 +71,7 @@ def measure(
     ]
 
 
-@reads
+@remembered
 def label_counts(
     sql: Sql, wanted: ResultFilter, version: Version, bucket_seconds: int | None = None
 ) -> list[LabelCount]:

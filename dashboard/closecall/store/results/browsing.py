@@ -6,7 +6,7 @@ from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.results import StoredResult
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.results import counts as result_counts
 from closecall.store.results.counts import ResultCounts
 from closecall.store.results.stored import Order, page_of
@@ -34,7 +34,7 @@ class Browsed(Model):
     rows: list[StoredResult] = []
 
 
-@reads
+@remembered
 def browse(
     sql: Sql, version: Version, wanted: ResultFilter, order: Order, page: int, label_page: int | None
 ) -> Browsed:

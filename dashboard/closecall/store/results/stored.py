@@ -11,7 +11,7 @@ from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer, StoredResult, outcome_of, score_of
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
-from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.engine.sql import Sql, reads, remembered, writes
 from closecall.store.loading.load import attach_waiting_labels
 from closecall.store.results.rows import shown_results
 from closecall.store.selection import Selection, select_results, sureness_column
@@ -34,14 +34,14 @@ class Answered(NamedTuple):
     expected: str | None = None  # Overrides the definition's `expect` for this trace.
 
 
-@reads
+@remembered
 def count_results(sql: Sql, wanted: ResultFilter) -> int:
     selection = select_results(sql, wanted)
     count: int = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)
     return count
 
 
-@reads
+@remembered
 def list_results(
     sql: Sql, wanted: ResultFilter, limit: int, offset: int = 0, order: Order = "stored"
 ) -> list[StoredResult]:

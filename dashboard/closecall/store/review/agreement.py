@@ -1,7 +1,7 @@
 """How often reviewers gave the same label to the same trace."""
 
 from closecall.model.base import Model
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 
 _MOST_PAIRS = 200
 
@@ -18,7 +18,7 @@ class Agreement(Model):
     pairs: list[ReviewerPair]  # Those who share the most come first.
 
 
-@reads
+@remembered
 def reviewer_agreement(sql: Sql, question: str, dataset: str | None) -> Agreement:
     """Each one's latest label, whether or not it was outvoted. A settlement is no opinion of its own."""
     in_dataset = "" if dataset is None else "AND trace IN (SELECT key FROM traces WHERE dataset = $dataset)"

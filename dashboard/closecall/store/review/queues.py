@@ -10,7 +10,7 @@ from closecall.model.scopes import Bounds, Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, reads, remembered
 from closecall.store.samples.order import floor_of
 from closecall.store.selection import select_results, sureness_column
 
@@ -37,14 +37,14 @@ def waiting_traces(
     return front or [], QueueCount(total=total, waiting=waiting)
 
 
-@reads
+@remembered
 def count_conflicts(sql: Sql, question: str, dataset: str | None) -> int:
     members, values = _conflicts(dataset)
     count: int = sql.value(f"SELECT count(*) FROM ({members})", question=question, **values)
     return count
 
 
-@reads
+@remembered
 def label_options(sql: Sql, question: str, versions: list[Version]) -> list[LabelOption]:
     """The versions' labels and then the question's others, in an order that no answer influences."""
     # The rest are typos that were undone, or were left by a classifier that is gone.

@@ -7,7 +7,7 @@ from closecall.model.errors import NotFoundError
 from closecall.model.filters import metadata_pointer
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.data.traces import metadata_keys
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import exact
 from closecall.store.samples.units import Units
 
@@ -32,7 +32,7 @@ class SliceLabels(NamedTuple):
     hole_texts: int
 
 
-@reads
+@remembered
 def slice_sizes(sql: Sql, subject: Subject, bounds: Bounds, field: str, most: int) -> dict[str | None, Size]:
     """The largest first. None is for traces that lack the field."""
     units = Units(sql, subject, bounds.but(draws=[]))
@@ -51,7 +51,7 @@ def slice_sizes(sql: Sql, subject: Subject, bounds: Bounds, field: str, most: in
     return {value: Size(*counts) for value, *counts in rows}
 
 
-@reads
+@remembered
 def slice_labels(
     sql: Sql, subject: Subject, bounds: Bounds, through: float, field: str | None = None
 ) -> list[SliceLabels]:

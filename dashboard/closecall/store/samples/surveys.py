@@ -10,7 +10,7 @@ from closecall.model.samples import StoredSample
 from closecall.model.scopes import Bounds, Draw, Subject
 from closecall.store.data.traces import key_list
 from closecall.store.engine.spool import Frame
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import exact, inside, placed
 from closecall.store.samples.stored import list_samples
 from closecall.store.samples.units import Units
@@ -63,7 +63,7 @@ class Reach(NamedTuple):
     units: int
 
 
-@reads
+@remembered
 def freeze(sql: Sql, subject: Subject, bounds: Bounds) -> Bounds:
     """These bounds as they are now, with the order that holds now."""
     for scope in bounds.filters:
@@ -76,7 +76,7 @@ def freeze(sql: Sql, subject: Subject, bounds: Bounds) -> Bounds:
     return bounds.within(present).but(draws=draws)
 
 
-@reads
+@remembered
 def survey(sql: Sql, subject: Subject, bounds: Bounds, ahead: int = 1, by_step: bool = True) -> Survey:
     """`ahead` is how many open units to list for each step, or else in all."""
     units = Units(sql, subject, bounds)
@@ -138,7 +138,7 @@ def survey(sql: Sql, subject: Subject, bounds: Bounds, ahead: int = 1, by_step: 
     )
 
 
-@reads
+@remembered
 def labelled_batches(sql: Sql, subject: Subject, bounds: Bounds) -> list[Batch]:
     units = Units(sql, subject, bounds)
     rows = sql.rows(
@@ -157,7 +157,7 @@ def labelled_batches(sql: Sql, subject: Subject, bounds: Bounds) -> list[Batch]:
     return [Batch(**dict(zip(Batch.model_fields, row, strict=True))) for row in rows]
 
 
-@reads
+@remembered
 def reach(sql: Sql, subject: Subject, bounds: Bounds, size: int) -> Reach:
     """The start that holds this many open units, or all that there are."""
     units = Units(sql, subject, bounds)
@@ -170,7 +170,7 @@ def reach(sql: Sql, subject: Subject, bounds: Bounds, size: int) -> Reach:
     return Reach(through, *sql.rows(query, **units.values)[0])
 
 
-@reads
+@remembered
 def count_units(
     sql: Sql,
     subject: Subject,
@@ -191,7 +191,7 @@ def count_units(
     return count
 
 
-@reads
+@remembered
 def on_labelled(sql: Sql, subject: Subject, bounds: Bounds) -> tuple[OnLabelled, int]:
     """With how many traces have different gold labels under a pair's two questions."""
     units = Units(sql, subject, bounds.but(draws=[]))
@@ -205,7 +205,7 @@ def on_labelled(sql: Sql, subject: Subject, bounds: Bounds) -> tuple[OnLabelled,
     return OnLabelled(labelled=labelled, right=right), differing
 
 
-@reads
+@remembered
 def period_labels(sql: Sql, subject: Subject, samples: list[StoredSample], floor: float) -> Frame:
     """The labels within these sized samples, in time order: `sample`, `trace`, `time`, `kept`, `wrong`, `hole`."""
     units = Units(sql, subject, Bounds())
@@ -224,7 +224,7 @@ def period_labels(sql: Sql, subject: Subject, samples: list[StoredSample], floor
     return sql.table(query, **units.values)
 
 
-@reads
+@remembered
 def last_key_at(sql: Sql, moment: UtcTime) -> int:
     key: int = sql.value("SELECT coalesce(max(key), 0) FROM traces WHERE added_at <= $moment", moment=moment)
     return key

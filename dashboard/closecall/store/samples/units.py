@@ -6,12 +6,34 @@ from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
-from closecall.store.engine.sql import Sql
+from closecall.store.engine.spool import Frame
+from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import Values, answers, floor_of, inside, placed
 from closecall.store.selection import step_of, sureness_column
 
 _TRACE = "trace, trace_dataset, trace_time, trace_is_timed, trace_added, trace_place, created_at"
+_FEW_LABELS = 200_000
 _LABEL = "given_at, reviewer, sample, picked"
+
+
+@remembered
+def few_blind_labels(sql: Sql, questions: list[str]) -> Frame | None:
+    if (
+        sql.value("SELECT (SELECT count(*) FROM imported_labels) + (SELECT count(*) FROM reviews)")
+        > _FEW_LABELS
+    ):
+        return None
+    return sql.table(
+        "FROM blind_labels WHERE question IN (SELECT unnest($questions::TEXT[]))", questions=questions
+    )
+
+
+def _blind(sql: Sql, subject: Subject) -> str:
+    """The view takes long to plan however few labels there are, and a page reads it many times."""
+    if (table := few_blind_labels(sql, subject.questions)) is None:
+        return "blind_labels"
+    sql.lend("own_labels", table)
+    return "own_labels"
 
 
 class Units:
@@ -26,12 +48,14 @@ class Units:
         self.names: dict[int, str | None]
         version, alone = subject.version, "-1 AS other, -1 AS other_step, true AS needed"
         if version and subject.other:
-            self._pair(Pairing(sql, version, subject.other, bounds, subject.mapping))
+            self._pair(Pairing(sql, version, subject.other, bounds, subject.mapping), _blind(sql, subject))
             return
         self.values = Values(question=subject.question)
         self.names = dict(label_names(sql))
         self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
-        self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM blind_labels WHERE question = $question"
+        self.labels = (
+            f"SELECT trace, label AS gold, {_LABEL} FROM {_blind(sql, subject)} WHERE question = $question"
+        )
         if version:
             codes = self._refereed(sql, version, subject.referee) if subject.referee else "current_labels"
             sureness = sureness_column(version)
@@ -65,7 +89,7 @@ class Units:
         """
         return f"(SELECT id, code AS current_id FROM {pairing.codes_table})"
 
-    def _pair(self, pairing: Pairing) -> None:
+    def _pair(self, pairing: Pairing, blind: str) -> None:
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))
         # To skip a trace is right when its gold label says that nothing fits.
         nothing = pairing.codes.get(pairing.mapping.get(NO_MATCH, NO_MATCH), -2)
@@ -88,7 +112,7 @@ class Units:
         self.labels = f"""
             SELECT {agreed}, min(given_at) AS given_at, min(reviewer) AS reviewer, max(sample) AS sample,
                    bool_and(picked) AS picked
-            FROM blind_labels {coded}
+            FROM {blind} {coded}
         """
 
     @property

@@ -145,7 +145,7 @@ def test_the_command_words_notes_problems_and_a_refusal_as_flags(closecall, stor
 def test_python_words_them_as_keywords(db):
     project = client.open(db)
     with pytest.raises(
-        InputError, match=r"(?s)line 2: .*day_first=False.*stored. To import the rest, pass skip_bad=True"
+        InputError, match=r"(?s)row 2: .*day_first=False.*stored. To import the rest, pass skip_bad=True"
     ):
         project.import_rows(ROWS)
     assert any(note.endswith('pass map={"gold": "label"}.') for note in project.import_rows(ROWS[:1]).notes)

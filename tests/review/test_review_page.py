@@ -226,7 +226,7 @@ def test_a_sample_is_drawn_labelled_blind_settled_and_leads_to_calibrate(site, b
         page.get_by_role("button", name="Settle conflicts").click()
         expect(page.locator("#context")).to_contain_text("Ben (blind): meals")
         press(page, "3")
-        page.get_by_role("button", name="Go to the random sample").click()
+        page.get_by_role("button", name="Go to the samples").click()
         page.get_by_role("button", name="See the floor").click()
         page.wait_for_url("**/calibrate?classifier=sampled*")
     labels = list(each_label(site.store, "sampled"))

@@ -6,7 +6,6 @@ import yaml
 from closecall.importers.definitions.suites import read_suite
 from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.classifiers.labels import label_names
-from closecall.store.engine.sql import reads
 from support.seeding import seed
 
 ROUTE = "key: route\nprompt: Which desk?\noptions: [seating, baggage]\n"
@@ -45,7 +44,7 @@ def test_the_stored_floor_applies_where_the_suite_states_none(closecall, suite):
 
 def test_floors_by_label_apply_too(closecall, store, suite):
     closecall("add", "route.yaml")
-    ids = {name: label for label, name in reads(label_names)(store).items()}
+    ids = {name: label for label, name in label_names(store).items()}
     for own, code, words in [
         (0.5, 0, "floor for each label"),
         (0.9, 1, "floor of 0.9"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks import browser, deciding, files, queries, rate_limit, starting
+from benchmarks import browser, deciding, files, ingesting, queries, rate_limit, starting
 from benchmarks.figures import HEADER, yardstick_ms
 from benchmarks.workspace import Workspace
 
@@ -17,6 +17,7 @@ PARTS = {
     "start": starting.measure,
     "import": files.measure_imports,
     "export": files.measure_exports,
+    "ingest": ingesting.measure,
     "pages": queries.measure_pages,
     "analysis": queries.measure_analysis,
     "browser": browser.measure_idle,

@@ -1,33 +1,25 @@
-"""Getting rows in and out: the commands, each in a process of its own, and the API."""
+"""Getting rows in and out: the commands, each in a process of its own."""
 
-import json
 from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
 
-from benchmarks.figures import Figure, Usage, closecall, python, seconds
+from benchmarks.figures import Figure, Usage, closecall, python
 from benchmarks.seeded import label_names
 from benchmarks.workspace import MILLION, Workspace
-from support.serving import Server
 
 _FORMS = {"jsonl": "JSONL", "csv": "CSV", "parquet": "Parquet"}
 _BARE = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2]).close()"
-_BATCH = 1_000
 
 
 def measure_imports(workspace: Workspace) -> Iterator[Figure]:
     rows = workspace.scaled(MILLION)
-    took = {}
     for form, name in _FORMS.items():
         own, bare = _import_results(workspace, rows, form)
-        took[form] = own.seconds
         work = f"Import 1M results, {name}"
-        yield Figure(work, rows / own.seconds, "/s", least=50_000, bare=rows / bare.seconds, within=5)
+        yield Figure(work, rows / own.seconds, "/s", bare=rows / bare.seconds, within=4)
         yield Figure("  peak memory", own.peak_mb, "MB", most=1_500, bare=bare.peak_mb)
 
     tenfold, bare = _import_results(workspace, 10 * rows, "parquet")
-    yield Figure("Import 10M results, Parquet", tenfold.seconds, "s", bare=bare.seconds)
-    yield Figure("  against 1M", tenfold.seconds / took["parquet"], "x", most=12)
+    yield Figure("Import 10M results, Parquet", tenfold.seconds, "s", bare=bare.seconds, within=6)
     yield Figure("  peak memory", tenfold.peak_mb, "MB", bare=bare.peak_mb)
 
     wide, bare = _import_results(workspace, workspace.scaled(200_000), "parquet", labels=255)
@@ -42,20 +34,21 @@ def measure_imports(workspace: Workspace) -> Iterator[Figure]:
     work = "Import 200,000 traces of 1 KB, JSONL"
     yield Figure(work, traces / own.seconds, "/s", least=10_000, bare=traces / bare.seconds)
     yield Figure("  peak memory", own.peak_mb, "MB", bare=bare.peak_mb)
-    rate = _post_traces(workspace, file, workspace.scaled(50_000))
-    yield Figure("Post 50,000 traces to the 10M project, 1,000 at a time", rate, "/s", least=2_000)
 
 
 def measure_exports(workspace: Workspace) -> Iterator[Figure]:
     project, rows = workspace.project("1M"), workspace.scaled(500_000)
     query = f"""
-        SELECT t.id, t.dataset, t.timestamp, r.* EXCLUDE (trace) FROM results r JOIN traces t ON key = trace
+        SELECT t.id, t.dataset, t.timestamp, t.input, t.output, t.metadata, r.* EXCLUDE (trace)
+        FROM results r JOIN traces t ON key = trace
         WHERE version = (SELECT min(id) FROM versions) AND trace <= {rows} ORDER BY trace
     """
     for form, name in _FORMS.items():
         own = closecall("results", "topic", "--format", form, "--limit", rows, "--db", project)
         bare = python("-c", _BARE, project, f"COPY ({query}) TO '{workspace.empty()}.{form}'")
-        yield Figure(f"Export 500,000 results, {name}", rows / own.seconds, "/s", bare=rows / bare.seconds)
+        work, within = f"Export 500,000 results, {name}", None if form == "parquet" else 3
+        yield Figure(work, rows / own.seconds, "/s", bare=rows / bare.seconds, within=within)
+        yield Figure("  peak memory", own.peak_mb, "MB", bare=bare.peak_mb)
 
 
 def _import_results(workspace: Workspace, rows: int, form: str, labels: int = 8) -> tuple[Usage, Usage]:
@@ -75,17 +68,3 @@ def _import_results(workspace: Workspace, rows: int, form: str, labels: int = 8)
 
 def _bare_load(workspace: Workspace, query: str) -> Usage:
     return python("-c", _BARE, workspace.empty(), f"CREATE TABLE loaded AS {query}")
-
-
-def _post_traces(workspace: Workspace, file: Path, count: int) -> float:
-    with file.open() as lines:
-        traces = [trace | {"id": trace["id"][::-1]} for trace in map(json.loads, islice(lines, count))]
-    bodies = [json.dumps(traces[at : at + _BATCH]) for at in range(0, len(traces), _BATCH)]
-    with Server(workspace.copy("10M")) as server:
-
-        def post() -> None:
-            headers = {"Content-Type": "application/json"}
-            replies = [server.http.post("/api/traces", content=body, headers=headers) for body in bodies]
-            assert sum(reply.raise_for_status().json()["traces"] for reply in replies) == len(traces)
-
-        return len(traces) / seconds(post)

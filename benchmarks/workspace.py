@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import duckdb
+
 from benchmarks import seeded
 from benchmarks.seeded import Shape
 
 MILLION = 1_000_000
 PROJECTS = {
+    "1,000": Shape(1_000, classifiers=2, text=False),
     "1M": Shape(MILLION, classifiers=2),  # A million results for each classifier.
     "1M all gold": Shape(MILLION, classifiers=2, text=False, gold_every=1),
     "10M": Shape(2_500_000, classifiers=4),  # A year at 50,000 traces a week.
@@ -36,6 +39,13 @@ class Workspace:
 
     def copy(self, name: str) -> Path:
         return shutil.copyfile(self.project(name), self.empty())
+
+    def imported_copy(self, name: str) -> Path:
+        """With its versions as an import makes them, so that posted results join them."""
+        with duckdb.connect(path := self.copy(name)) as connection:
+            connection.execute("UPDATE versions SET definition = NULL, model = ?", [seeded.MODEL])
+            connection.execute("UPDATE classifiers SET definition = NULL")
+        return path
 
     def empty(self) -> Path:
         """The path of a database that does not exist yet. It takes the last one's place."""

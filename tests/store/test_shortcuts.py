@@ -16,7 +16,7 @@ from closecall.store.classifiers.relabelling import merge_labels
 from closecall.store.data.spans import NewSpan, save_spans
 from closecall.store.data.traces import keyed_rows
 from closecall.store.monitoring.trends import extent
-from closecall.store.results import rows as result_rows
+from closecall.store.results import exporting
 from closecall.store.results.browsing import browse
 from closecall.store.results.stored import count_results, list_results
 from closecall.workflows.data import export
@@ -96,7 +96,7 @@ def test_searching_once_finds_what_each_query_would(store, wanted):
 
 @pytest.mark.parametrize("limit", [None, 0, 4, 99])
 def test_an_export_in_batches_holds_what_the_pages_do(store, monkeypatch, limit):
-    monkeypatch.setattr(result_rows, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(exporting, "_CELLS_AT_ONCE", 100)
     answers = [
         {"classifier": key, "trace_id": str(n), "trial": trial, "choice": "a", "probabilities": given}
         for key, given in (("jev", {"a": 0.5, "b": 0.25, "c": 0.125}), ("other", None))

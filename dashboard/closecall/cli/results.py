@@ -54,7 +54,7 @@ def results(
     from closecall.model.filters import ResultFilter
     from closecall.model.numbers import rounded_down
     from closecall.store.results.stored import count_results, list_results
-    from closecall.workflows.data.export import result_tables, write_results
+    from closecall.workflows.data.export import write_results
 
     store = open_store(db)
     wanted = ResultFilter.parse(
@@ -78,7 +78,7 @@ def results(
     if form != "table":
         file, total = sys.stdout.buffer, min(total, total if limit is None else limit)
         with progress_bar("Exporting", hidden=file.isatty()) as progress:
-            write_results(result_tables(store, wanted, limit, lambda done: progress(done, total)), form, file)
+            write_results(store, wanted, form, file, limit, lambda done: progress(done, total))
         return
     if not total:
         say("No results match. `closecall import FILE` adds some.")

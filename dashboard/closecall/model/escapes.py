@@ -8,8 +8,8 @@ _ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f]..)", re
 _CELL_START = r"(^|[;\t\r\n])"
 # The apostrophe is here so that importing can take exactly one off again.
 _FORMULA = "([ \"\v\f\xa0\u3000\ufeff]*[-=+@－＝＋＠'])"
-_FORMULA_START = re.compile(_CELL_START + _FORMULA)
-# Patterns and replacements that undo `as_spreadsheet_text`, in order.
+# Patterns and replacements, in order, that keep a cell text, and those that undo them. Python and DuckDB read both.
+SPREADSHEET_GUARDS = [(_CELL_START + _FORMULA, r"\1'\2"), (r"^([\t\r\n])", r"'\1")]
 SPREADSHEET_ESCAPES = [(r"^'([\t\r\n])", r"\1"), (f"{_CELL_START}'{_FORMULA}", r"\1\2")]
 
 
@@ -21,5 +21,6 @@ def without_half_characters(json_text: str) -> str:
 
 
 def as_spreadsheet_text(text: str) -> str:
-    guarded = _FORMULA_START.sub(r"\1'\2", text)
-    return "'" + guarded if guarded.startswith(("\t", "\r", "\n")) else guarded
+    for pattern, replacement in SPREADSHEET_GUARDS:
+        text = re.sub(pattern, replacement, text)
+    return text

@@ -13,6 +13,7 @@ from closecall.model.results import Answer
 from closecall.model.traces import Trace
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import label_ids
+from closecall.store.engine.parts import last_key
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.load import find_or_add_version
 from closecall.store.results.stored import Answered, add_answers, result_row
@@ -62,23 +63,28 @@ def add_decided(
 ) -> None:
     """`is_usual`: the answers are from the versions and models that answered last, so no floor's status moves."""
     add_calls(sql, calls)
-    copied = None if before.key else _insert_trace(sql, trace)
+    key = last_key(sql) + 1
+    with sql.touching([key]):
+        copied = None if before.key else _insert_trace(sql, trace, key)
     if copied and sql.mark == before.mark:
         for version, answer in answers:
             row = result_row(version, Answered(copied["trace"], answer))
-            _insert(
-                sql, "results", row | copied | {"version": version.id, "created_at": copied["trace_added"]}
-            )
+            with sql.touching([key]):
+                _insert(
+                    sql,
+                    "results",
+                    row | copied | {"version": version.id, "created_at": copied["trace_added"]},
+                )
         sql.is_only_traffic = is_usual
         return
     # Without a key, the same request came twice at once, and the other is stored.
-    if key := copied["trace"] if copied else before.key:
+    if stored := key if copied else before.key:
         for version, answer in answers:
             if sql.value("SELECT count(*) FROM versions WHERE id = $id", id=version.id):
-                add_answers(sql, version, [Answered(key, answer)])
+                add_answers(sql, version, [Answered(stored, answer)])
 
 
-def _insert_trace(sql: Sql, trace: Trace) -> dict[str, Any] | None:
+def _insert_trace(sql: Sql, trace: Trace, key: int) -> dict[str, Any] | None:
     """Returns what each result copies from it, unless it was there already."""
     counts = {
         "turns": bool(trace.input) + bool(trace.output),
@@ -86,16 +92,13 @@ def _insert_trace(sql: Sql, trace: Trace) -> dict[str, Any] | None:
         "tool_errors": 0,
         "messages": None,
     }
-    row = counts | trace_row(0, trace) | {"added_at": now(), "has_text": bool(trace.conversation)}
+    row = counts | trace_row(0, trace) | {"key": key, "added_at": now(), "has_text": bool(trace.conversation)}
     del row["line"]
     worked_out = {
-        "key": "last_trace_key() + 1",
         "place": "place_of($id)",
         "text_hash": "text_hash_of($input::TEXT, $output::TEXT, $messages::TEXT)",
     }
-    for key, place in _insert(
-        sql, "traces", row, worked_out, f"WHERE NOT EXISTS ({_KEY}) RETURNING key, place"
-    ):
+    for (place,) in _insert(sql, "traces", row, worked_out, f"WHERE NOT EXISTS ({_KEY}) RETURNING place"):
         return {
             "trace": key,
             "trace_dataset": trace.dataset,

@@ -1,6 +1,7 @@
 """What a column's first values look like."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from closecall.importers.names import names_for
@@ -24,8 +25,8 @@ _TAKES_STRUCTURE |= {"input", "output"}
 
 def mostly(values: list[str], test: Callable[[str], object]) -> bool:
     """Most, not all, so that a bad cell is reported as one and does not change its column's meaning."""
-    passed = [bool(test(value)) for value in values[:_JUDGED] if not cells.is_nothing(value)]
-    return sum(passed) * 2 >= max(len(passed), 1)
+    filled = {value: n for value, n in Counter(values[:_JUDGED]).items() if not cells.is_nothing(value)}
+    return 2 * sum(n for value, n in filled.items() if test(value)) >= max(sum(filled.values()), 1)
 
 
 def as_number(text: str | None) -> float | None:

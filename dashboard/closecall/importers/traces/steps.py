@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from closecall.importers.traces.messages import is_message, read_messages, text_of
-from closecall.importers.traces.values import as_flag, as_list, as_text, decoded, fields_of
+from closecall.importers.traces.values import as_flag, as_list, as_text, decoded, fields_of, structure
 from closecall.model.base import Model, UtcTime
 from closecall.model.traces import Message
 
@@ -144,6 +144,8 @@ def _main_text(value: Any, names: tuple[str, ...]) -> str | None:
 
 def _messages_in(value: Any) -> list[Message]:
     value = decoded(value)
+    if not isinstance(structure(value), list | Mapping):
+        return []
     items = value if isinstance(value, list) else [value]
     if len(items) == 1 and isinstance(items[0], list):  # LangChain sends a batch of one.
         items = items[0]

@@ -17,6 +17,7 @@ from closecall.workflows.floors.wording import exact_percent, rate_with_interval
 _BAND = "rgba(59, 111, 224, 0.2)"
 _FAINT = "rgba(154, 161, 174, 0.3)"
 _GUIDE = {"color": NEUTRAL, "width": 1.5, "dash": "dash"}
+_FLOOR = {"name": "Floor", "showlegend": True}  # A shape, which Plotly moves without drawing the rest again.
 _FRAME: dict[str, Any] = {
     "margin": {"l": 0, "r": 8, "t": 30, "b": 0},
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
@@ -63,21 +64,26 @@ def error_against_coverage(floors: Floors, step: int | None, target: float | Non
     if target is not None:
         name = f"Target {exact_percent(target)}"
         figure.add_scatter(x=[0, 1], y=[target] * 2, name=name, mode="lines", line=_GUIDE, hoverinfo="skip")
-    if step is not None and labelled[step]:
-        figure.add_scatter(
-            x=[results[step] / floors.ground.population],
-            y=[wrong[step] / labelled[step]],
-            name=f"Floor {GRID[step]:g}",
-            mode="markers",
-            marker={"color": WARNING, "size": 12},
-            hoverinfo="skip",
-        )
+    if step is not None:
+        dot = {"x0": -6, "x1": 6, "y0": -6, "y1": 6, "xsizemode": "pixel", "ysizemode": "pixel"}
+        style = {"type": "circle", "fillcolor": WARNING, "line": {"width": 0}}
+        figure.add_shape(_FLOOR | dot | style | place_on_curve(floors, step))
     # The band is widest where almost nothing is kept, and must not flatten the rest.
     top = 1.15 * max(*highs[:1], *errors, 1.5 * (target or 0), 0.01)
     return figure.update_layout(
         xaxis={"title": "Results accepted", "tickformat": ".0%", "range": [0, 1.02]},
         yaxis={"title": "Wrong among them", "tickformat": "~%", "range": [0, min(top, 1.02)]},
     )
+
+
+def place_on_curve(floors: Floors, step: int) -> dict[str, float]:
+    """Out of sight, if nothing that the floor keeps has a label."""
+    results, labelled, wrong = (int(curve[step]) for curve in floors.curves)
+    return {"xanchor": results / floors.ground.population, "yanchor": wrong / labelled if labelled else -1}
+
+
+def place_on_scale(step: int) -> dict[str, float]:
+    return dict.fromkeys(("x0", "x1"), float(GRID[step]))
 
 
 def right_against_wrong(floors: Floors, step: int | None) -> go.Figure:
@@ -102,8 +108,8 @@ def right_against_wrong(floors: Floors, step: int | None) -> go.Figure:
             showlegend=True,
         )
     if step is not None:
-        line = {"type": "line", "x0": GRID[step], "x1": GRID[step], "y0": 0, "y1": 1, "yref": "paper"}
-        figure.add_shape(line | {"line": _GUIDE, "name": f"Floor {GRID[step]:g}", "showlegend": True})
+        line = {"type": "line", "y0": 0, "y1": 1, "yref": "paper", "line": _GUIDE}
+        figure.add_shape(_FLOOR | line | place_on_scale(step))
     scale = "Probability of the likelier side" if floors.evidence.version.kind == "noul" else "Confidence"
     return figure.update_layout(
         barmode="group",

@@ -11,6 +11,7 @@ from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.references import parse_reference
 from closecall.store.classifiers.labels import label_ids, label_names
 from closecall.store.classifiers.regrading import regrade
+from closecall.store.engine.parts import counts_by
 from closecall.store.engine.sql import Sql, reads, remembered, writes
 
 
@@ -55,9 +56,7 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     """Grouped by classifier, oldest first."""
     classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]
     rows = sql.records("FROM versions WHERE $key IS NULL OR classifier = $key ORDER BY number", key=key)
-    ids = ", ".join(str(row["id"]) for row in rows) or "NULL"
-    these = "true" if key is None else f"version IN ({ids})"
-    counts = dict(sql.rows(f"SELECT version, count(*) FROM results WHERE {these} GROUP BY ALL"))
+    counts = _results_by_version(sql)
     labels = {row["id"]: row for row in sql.records("SELECT id, name, description FROM current_labels")}
     return [
         _version(row, classifier, labels, counts.get(row["id"], 0))
@@ -65,6 +64,11 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
         for row in rows
         if row["classifier"] == classifier.key
     ]
+
+
+@remembered
+def _results_by_version(sql: Sql) -> dict[int, int]:
+    return dict(counts_by(sql, "version", "FROM results"))
 
 
 @reads

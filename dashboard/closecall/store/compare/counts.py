@@ -4,6 +4,7 @@ from closecall.model.catalog import Version
 from closecall.model.pairs import Answers, Cell, PairCounts, Repeats
 from closecall.model.scopes import Bounds
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
+from closecall.store.engine.parts import count_of, counts_by, in_parts
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.floors.overlap import splits_among
 
@@ -13,13 +14,11 @@ def count_pairs(
     sql: Sql, a: Version, b: Version, bounds: Bounds, mapping: dict[str, str] | None
 ) -> PairCounts:
     pairing = Pairing(sql, a, b, bounds, mapping)
-    rows = sql.rows(
-        f"SELECT a_label, b_label, count(*) FROM ({pairing.pairs}) GROUP BY ALL", **pairing.values
-    )
+    rows = counts_by(sql, "a_label, b_label", f"FROM ({pairing.pairs})", **pairing.values)
     cells = [Cell(pairing.names[first], pairing.names[second], traces) for first, second, traces in rows]
     trained_on = 0
     if a.is_trained or b.is_trained:
-        both = sql.value(f"SELECT count(*) FROM ({pairing.both})", **pairing.values)
+        both = count_of(sql, f"FROM ({pairing.both})", **pairing.values)
         trained_on = both - sum(cell.traces for cell in cells)
     return PairCounts(
         a=_answers(sql, pairing, "a"),
@@ -36,14 +35,11 @@ def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: Bounds) -> tuple
     pairing = Pairing(sql, a, b, bounds)
 
     def failed(side: SideName, other: SideName) -> int:
-        count: int = sql.value(
-            f"""
-            SELECT count(DISTINCT trace) FROM (SELECT trace {pairing.results(side)} AND outcome = 'error')
+        alone = f"""
+            FROM (SELECT DISTINCT trace {pairing.results(side)} AND outcome = 'error')
             ANTI JOIN ({pairing.trials(side)}) USING (trace) SEMI JOIN ({pairing.trials(other)}) USING (trace)
-            """,
-            **pairing.values,
-        )
-        return count
+        """
+        return count_of(sql, alone, **pairing.values)
 
     return failed("a", "b"), failed("b", "a")
 
@@ -55,41 +51,34 @@ def _answers(sql: Sql, pairing: Pairing, side: SideName) -> Answers:
         traces = f"""
             SELECT bool_or({IS_ANSWER}) AS answered, bool_and(outcome = 'error') AS failed {results} GROUP BY trace
         """
-    (counts,) = sql.records(
-        f"""
-        SELECT count(*) FILTER (answered) AS answered, count(*) FILTER (failed) AS errors,
-               count(*) FILTER (NOT answered AND NOT failed) AS scores_only
-        FROM ({traces})
-        """,
-        **pairing.values,
-    )
+    fate = "CASE WHEN answered THEN 'answered' WHEN failed THEN 'errors' ELSE 'scores_only' END AS fate"
+    counts = dict.fromkeys(("answered", "errors", "scores_only"), 0)
+    counts |= dict(counts_by(sql, fate, f"FROM ({traces})", **pairing.values))
+    sums = f"""
+        SELECT model, fsum(cost) AS cost, count(cost) AS costed,
+               fsum(duration_ms) AS duration, count(duration_ms) AS timed
+        {results} AND {IS_ANSWER} GROUP BY model
+    """
     (usage,) = sql.records(
         f"""
         SELECT coalesce(list_sort(list(DISTINCT model) FILTER (model IS NOT NULL)), []) AS models,
                sum(cost) / sum(costed) AS mean_cost, sum(duration) / sum(timed) AS mean_duration_ms
-        FROM (
-            SELECT model, fsum(cost) AS cost, count(cost) AS costed,
-                   fsum(duration_ms) AS duration, count(duration_ms) AS timed
-            {results} AND {IS_ANSWER} GROUP BY model
-        )
+        FROM {in_parts(sql, sums, **pairing.values)}
         """,
         **pairing.values,
     )
-    return Answers(**counts, **usage, repeats=_repeats(sql, pairing, side))
+    return Answers(**counts | usage, repeats=_repeats(sql, pairing, side))
 
 
 def _repeats(sql: Sql, pairing: Pairing, side: SideName) -> Repeats | None:
     if not pairing.has_trials(side):
         return None
-    ((trials, changed),) = sql.rows(
-        f"""
-        SELECT count(*), count(*) FILTER (later.label != earliest.label)
+    repeats = f"""
         FROM ({pairing.trials(side)}) later JOIN ({pairing.answers(side)}) earliest USING (trace)
         WHERE later.trial != earliest.trial
-        """,
-        **pairing.values,
-    )
-    return Repeats(trials=trials, changed=changed) if trials else None
+    """
+    counts = dict(counts_by(sql, "later.label != earliest.label AS changed", repeats, **pairing.values))
+    return Repeats(trials=sum(counts.values()), changed=counts.get(True, 0)) if counts else None
 
 
 @remembered

@@ -7,17 +7,15 @@ from closecall.model.catalog import Version
 from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
 from closecall.model.scopes import Bounds
 from closecall.store.compare.label_maps import checked_label_map, label_map
+from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, remembered
-from closecall.store.samples.order import Values, inside, unlearned
+from closecall.store.samples.order import Values, inside, unlearned, versions_with_trials
 from closecall.store.selection import sureness_column
 
 SideName = Literal["a", "b"]
 
 SKIPPED = 0  # A code that no label has.
 IS_ANSWER = "(r.outcome = 'skipped' OR (r.outcome != 'error' AND r.choice IS NOT NULL))"
-
-# Over this few keys DuckDB joins by position instead of by hash, which is twice as fast.
-_SLICE, _MOST_SLICES = 1_000_000, 30
 
 # A clash is as confident as its less sure side.
 _CLASH_ORDER = "least(a_sure, b_sure) DESC NULLS LAST, greatest(a_sure, b_sure) DESC NULLS LAST, trace"
@@ -48,16 +46,7 @@ class Pairing:
         )
         self._inside = {side: inside(bounds, version, self.values) for side, version in self.versions.items()}
         self._unlearned = f"{unlearned(a, self.values)} AND {unlearned(b, self.values)}"
-        ((low, high),) = sql.rows(
-            f"SELECT coalesce(min(trace), 0), coalesce(max(trace), 0) FROM results WHERE version = {a.id:d}"
-        )
-        self._keys = range(low, high + 1, max(_SLICE, (high - low) // _MOST_SLICES))
-        self._repeated = sql.column(
-            f"""
-            SELECT version FROM results WHERE version IN ({a.id:d}, {b.id:d})
-            GROUP BY version HAVING min(trial) < max(trial)
-            """
-        )
+        self._repeated = versions_with_trials(sql)
 
     def has_trials(self, side: SideName) -> bool:
         return self.versions[side].id in self._repeated
@@ -93,14 +82,11 @@ class Pairing:
     @property
     def both(self) -> str:
         """A query for the traces that both answered."""
-        joined = f"""
+        return f"""
             SELECT a.* EXCLUDE (label, sure, trial), a.label AS a_label, b.label AS b_label, a.sure AS a_sure,
                    b.sure AS b_sure, a.trial AS a_trial, b.trial AS b_trial
             FROM ({self.answers("a")}) a JOIN ({self.answers("b")}) b USING (trace)
         """
-        return " UNION ALL ".join(
-            f"{joined} WHERE trace >= {key} AND trace < {key + self._keys.step}" for key in self._keys
-        )
 
     @property
     def pairs(self) -> str:
@@ -135,12 +121,8 @@ def paired_traces(
 ) -> list[PairedTrace]:
     """Disagreements before agreements, and the most confident first."""
     pairing = Pairing(sql, a, b, bounds)
-    rows = sql.rows(
-        f"""
-        WITH matching AS MATERIALIZED ({pairing.matching(wanted)})
-        SELECT trace, a_trial, b_trial, (SELECT count(*) FROM matching) FROM matching
-        ORDER BY a_label = b_label, {_CLASH_ORDER} LIMIT {limit:d} OFFSET {offset:d}
-        """,
-        **pairing.values,
-    )
-    return [PairedTrace(*row) for row in rows]
+    matching = pairing.matching(wanted)
+    listed = f"SELECT trace, a_trial, b_trial, a_label = b_label AS agree, a_sure, b_sure {matching}"
+    rows = first_rows(sql, listed, f"agree, {_CLASH_ORDER}", limit, offset, pairing.values)
+    total = count_of(sql, matching, **pairing.values)
+    return [PairedTrace(trace, a_trial, b_trial, total) for trace, a_trial, b_trial, *_ in rows]

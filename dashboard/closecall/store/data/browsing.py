@@ -9,6 +9,7 @@ from closecall.model.review import GivenLabel
 from closecall.model.traces import StoredTrace
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import PREVIEW, get_traces, key_list, keyed_rows
+from closecall.store.engine.parts import counts_by, first_rows
 from closecall.store.engine.sql import Sql, reads, remembered
 from closecall.store.results.stored import results_for_traces
 from closecall.store.review.history import label_history
@@ -51,25 +52,21 @@ def browse_traces(
 ) -> TracePage:
     """Newest first. A page past the end is the last."""
     conditions, values = trace_conditions(sql, wanted)
-    sql.run(
-        f"""
-        CREATE OR REPLACE TEMP TABLE found AS
+    values |= {"question": question, "wanted": is_labelled}
+    found = f"""
         SELECT key, {TRACE_TIME} AS time, key IN (SELECT trace FROM gold WHERE question = $question) AS is_labelled
         FROM traces t WHERE {" AND ".join(conditions) or "true"}
-        """,
-        question=question,
-        **values,
-    )
-    counts = defaultdict(int, sql.rows("SELECT is_labelled, count(*) FROM found GROUP BY ALL"))
+    """
+    if wanted.search:  # Too slow to do twice.
+        sql.run(f"CREATE OR REPLACE TEMP TABLE found AS {found}", **values)
+        found = "FROM found"
+    counts = defaultdict(int, counts_by(sql, "is_labelled", f"FROM ({found})", **values))
     total = sum(counts.values()) if is_labelled is None else counts[is_labelled]
     page = max(1, min(page, -(-total // PAGE_SIZE)))
-    keys = sql.column(
-        f"""
-        SELECT key FROM found WHERE is_labelled = coalesce($wanted, is_labelled)
-        ORDER BY time DESC, key LIMIT {PAGE_SIZE} OFFSET {(page - 1) * PAGE_SIZE:d}
-        """,
-        wanted=is_labelled,
-    )
+    listed = f"SELECT key, time FROM ({found}) WHERE is_labelled = coalesce($wanted, is_labelled)"
+    keys = [
+        row[0] for row in first_rows(sql, listed, "time DESC, key", PAGE_SIZE, (page - 1) * PAGE_SIZE, values)
+    ]
     rows = _listed(sql, keys, question)
     return TracePage(total=total, labelled=counts[True], unlabelled=counts[False], page=page, rows=rows)
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from closecall.model.base import now
-from closecall.store.data.traces import key_list, replace_traces
+from closecall.store.data.traces import key_list, replace_traces, traces_like
+from closecall.store.engine.parts import last_key
 from closecall.store.engine.sql import Sql, reads, writes
 
 
@@ -24,8 +25,9 @@ class Earlier(NamedTuple):
 @reads
 def earlier_spans(sql: Sql, dataset: str, trace_ids: list[str]) -> Earlier:
     with sql.using(wanted=pa.table({"id": pa.array(trace_ids, pa.string())})):
+        stored = traces_like(sql, "FROM wanted", len(trace_ids))
         traces = sql.rows(
-            "SELECT key, id, has_text FROM traces SEMI JOIN wanted USING (id) WHERE dataset = $dataset",
+            f"SELECT key, id, has_text FROM {stored} SEMI JOIN wanted USING (id) WHERE dataset = $dataset",
             dataset=dataset,
         )
     ids = {key: trace_id for key, trace_id, _ in traces}
@@ -43,25 +45,27 @@ def earlier_spans(sql: Sql, dataset: str, trace_ids: list[str]) -> Earlier:
 def save_spans(sql: Sql, spans: list[NewSpan], traces: pa.Table) -> None:
     """Add spans, and put each rebuilt trace in its old one's place. `traces` has TRACE_ROWS, of one dataset."""
     with sql.using(rebuilt=traces, arrived=pa.Table.from_pylist([span._asdict() for span in spans])):
+        stored = traces_like(sql, "SELECT id FROM rebuilt", len(traces))
         sql.run(
-            """
+            f"""
             CREATE OR REPLACE TEMP TABLE rebuilt_traces AS
             SELECT rebuilt.* EXCLUDE (line) REPLACE (
                        coalesce(rebuilt.turns, 0) AS turns,
                        coalesce(rebuilt.tool_calls, 0) AS tool_calls,
                        coalesce(rebuilt.tool_errors, 0) AS tool_errors,
-                       json_merge_patch(coalesce(stored.metadata, '{}'), coalesce(rebuilt.metadata, '{}'))::TEXT
+                       json_merge_patch(coalesce(stored.metadata, '{{}}'), coalesce(rebuilt.metadata, '{{}}'))::TEXT
                            AS metadata
                    ),
                    coalesce(stored.key, $last + row_number() OVER (ORDER BY stored.key IS NOT NULL, line)) AS key,
                    coalesce(stored.added_at, $now) AS added_at,
                    rebuilt.messages IS NOT NULL AS has_text
-            FROM rebuilt LEFT JOIN traces stored USING (dataset, id)
+            FROM rebuilt LEFT JOIN {stored} stored USING (dataset, id)
             """,
-            last=sql.value("SELECT last_trace_key()"),
+            last=last_key(sql),
             now=now(),
         )
-        replace_traces(sql, "rebuilt_traces", "FROM rebuilt_traces")
+        with sql.touching(sql.column("SELECT key FROM rebuilt_traces")):
+            replace_traces(sql, "rebuilt_traces", "FROM rebuilt_traces")
         sql.run(
             """
             INSERT INTO spans SELECT key, arrived.id, is_root, step, $now

@@ -7,6 +7,7 @@ from typing import Any
 from closecall.model.catalog import Dataset
 from closecall.model.filters import TraceFilter, metadata_pointer
 from closecall.model.traces import StoredTrace
+from closecall.store.engine.parts import in_parts
 from closecall.store.engine.sql import Sql, reads, remembered
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
@@ -16,6 +17,7 @@ PREVIEW = "left(coalesce(input, output), 240)"
 _RECENT = "(FROM traces WHERE key > (SELECT max(key) - 20000 FROM traces))"
 # Keys this close are read in one scan, and a query makes no more scans than this.
 _NEAR, _MOST_SCANS = 500, 200
+_FEW_IDS = 5_000
 
 
 def key_list(column: str, keys: list[int]) -> str:
@@ -38,6 +40,17 @@ def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
     return (
         f"({' UNION ALL '.join(f'SELECT {columns} FROM {table} WHERE {c}' for c in conditions or ['false'])})"
     )
+
+
+def traces_like(sql: Sql, ids: str, count: int) -> str:
+    """A subquery for the stored traces that have one of these `count` ids, and perhaps some others.
+
+    A trace's place is a hash of its id, and numbers are twenty times as quick to scan.
+    """
+    if count > _FEW_IDS:
+        return "traces"
+    keys = sql.column(f"SELECT key FROM traces WHERE place IN (SELECT place_of(id) FROM ({ids}))")
+    return keyed_rows("*", "traces", "key", keys)
 
 
 def with_hashes(rows: str) -> str:
@@ -83,11 +96,15 @@ def trace_keys(
 
 @remembered
 def list_datasets(sql: Sql) -> list[Dataset]:
+    counts = f"""
+        SELECT dataset AS name, count(*) AS n, count(*) FILTER (has_text) AS with_text,
+               min({TRACE_TIME}) AS first, max({TRACE_TIME}) AS last
+        FROM traces t GROUP BY ALL
+    """
     rows = sql.records(
         f"""
-        SELECT dataset AS name, count(*) AS traces, count(*) FILTER (has_text) AS with_text,
-               min({TRACE_TIME}) AS first, max({TRACE_TIME}) AS last
-        FROM traces t GROUP BY ALL ORDER BY name
+        SELECT name, sum(n) AS traces, sum(with_text) AS with_text, min(first) AS first, max(last) AS last
+        FROM {in_parts(sql, counts)} GROUP BY ALL ORDER BY name
         """
     )
     return [Dataset(**row) for row in rows]
@@ -95,7 +112,8 @@ def list_datasets(sql: Sql) -> list[Dataset]:
 
 @remembered
 def dataset_names(sql: Sql) -> list[str]:
-    return sql.column("SELECT DISTINCT dataset FROM traces ORDER BY 1")
+    names = in_parts(sql, "SELECT DISTINCT dataset FROM traces")
+    return sql.column(f"SELECT DISTINCT dataset FROM {names} ORDER BY 1")
 
 
 @remembered

@@ -13,13 +13,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_MOST_BYTES = 64 * 2**20
+BLOCK = 2**16  # Trace keys. A write to these tables may say which blocks it touched.
+_BY_TRACE = {"traces", "results", "imported_labels", "reviews"}
+_MOST_BYTES = 128 * 2**20
 _LARGEST = _MOST_BYTES // 4
-_WORD = re.compile(r"[a-z_]+")
+_WORD = re.compile(r"[a-z_][a-z_0-9]*")
 _DEFINED = re.compile(r"CREATE (?:OR REPLACE )?(?:VIEW|MACRO) (\w+)([^;]*)")
 _WRITTEN = re.compile(
     r"\b(?:INTO|UPDATE|DELETE\s+FROM|TRUNCATE|(?:ALTER|DROP)\s+TABLE)\s+(\w+)", re.IGNORECASE
 )
+_TEMPORARY = re.compile(r"TEMP TABLE (\w+)")
 _CLOCK = {"now", "current_date", "current_timestamp", "random", "uuid"}
 
 Writes = Mapping[str, int]  # How often each table has been written.
@@ -31,13 +34,36 @@ class Kept(NamedTuple):
     pickled: bytes  # So that no caller can change it for the next.
 
 
+def block_of(key: int) -> int:
+    return key // BLOCK
+
+
+def words_in(query: str) -> set[str]:
+    return set(_WORD.findall(query))
+
+
 def names_in(query: str) -> set[str]:
-    words = set(_WORD.findall(query))
+    words = words_in(query)
     return words.union(*(_definitions()[word] for word in words & _definitions().keys()))
 
 
-def tables_written(query: str) -> list[str]:
-    return _WRITTEN.findall(query)
+def temporary_tables(query: str) -> list[str]:
+    return _TEMPORARY.findall(query)
+
+
+def names_written(query: str, blocks: Iterable[int] | None) -> set[str]:
+    """Its tables, and which of their blocks. None is any."""
+    tables = set(_WRITTEN.findall(query))
+    return tables | _of_blocks(tables, [None] if blocks is None else blocks)
+
+
+def narrowed_to(names: set[str], blocks: Iterable[int]) -> set[str]:
+    """For a read of these blocks alone."""
+    return names - _BY_TRACE | _of_blocks(names, [None, *blocks])
+
+
+def _of_blocks(names: set[str], blocks: Iterable[int | None]) -> set[str]:
+    return {f"{table} {block}" for block in blocks for table in names & _BY_TRACE}
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from pydantic_core import to_json
 
 from closecall.model.base import as_utc
-from closecall.store.engine.memory import Memory, names_in, tables_written
+from closecall.store.engine.memory import (
+    Memory,
+    block_of,
+    names_in,
+    names_written,
+    narrowed_to,
+    temporary_tables,
+)
 
 if TYPE_CHECKING:
     import duckdb
@@ -46,29 +53,52 @@ class Sql:
         self.path = path
         self.mark = memory.mark
         self.written: set[str] = set()
-        self.is_only_traffic = (
-            False  # Set by a write that adds new, unlabelled traces and changes nothing else.
-        )
+        # Set by a write that adds new, unlabelled traces and changes nothing else.
+        self.is_only_traffic = False
         self.discarded = False
         self._cursor = cursor
         self._memory, self._writes = memory if access == "reads" else None, memory.writes
         self._names: set[str] = set()  # Those that the innermost remembered operation has read so far.
+        self._passing: set[str] = set()  # Tables of this transaction's own, which no write is counted for.
+        self._blocks: set[int] | None = None
 
     def execute(self, operation: "Operation[Any, R]", arguments: Mapping[str, Any]) -> R:
         if self._memory is None or not operation.is_remembered:
             return operation.body(self, **arguments)
-        key = to_json([operation.name, arguments], round_trip=True)
+        return self._remembered([operation.name, arguments], lambda: operation.body(self, **arguments))
+
+    def can_remember(self, query: str) -> bool:
+        return self._memory is not None and self._passing.isdisjoint(names_in(query))
+
+    def remembered_part(self, query: str, values: Mapping[str, Any], blocks: range) -> "pa.Table":
+        """For a query that reads no trace outside these blocks."""
+        self._note(query)
+        return self._remembered([query, _used(query, values)], lambda: self.table(query, **values), blocks)
+
+    def _remembered(self, question: Any, read: Callable[[], R], blocks: range | None = None) -> R:
+        assert self._memory
+        key = to_json(question, round_trip=True)
         if kept := self._memory.recall(key, self._writes):
-            self._names |= kept.names
+            self._names |= set() if blocks else kept.names
             recalled: R = pickle.loads(kept.pickled)
             return recalled
         outer, self._names = self._names, set()
         try:
-            result = operation.body(self, **arguments)
-            self._memory.keep(key, self._writes, frozenset(self._names), result)
+            result = read()
+            names = narrowed_to(self._names, blocks) if blocks else self._names
+            self._memory.keep(key, self._writes, frozenset(names), result)
             return result
         finally:
             self._names |= outer
+
+    @contextmanager
+    def touching(self, keys: Iterable[int]) -> Iterator[None]:
+        """A promise that the writes inside are about traces in these keys' blocks, and no others."""
+        outer, self._blocks = self._blocks, set(map(block_of, keys))
+        try:
+            yield
+        finally:
+            self._blocks = outer
 
     def hold(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -107,6 +137,7 @@ class Sql:
     @contextmanager
     def using(self, **tables: Any) -> Iterator[None]:
         """Let queries read these Arrow tables or datasets by name."""
+        self._passing.update(tables)
         for name, table in tables.items():
             self._cursor.register(name, table)
         yield
@@ -114,15 +145,22 @@ class Sql:
         for name in tables:
             self._cursor.unregister(name)
 
-    def lend(self, name: str, table: "pa.Table") -> None:
-        """As `using`, for the rest of the transaction."""
+    def lend(self, table: "pa.Table", standing_for: str | None = None) -> str:
+        """As `using`, for the rest of the transaction. Returns its name.
+
+        One that stands for a view must give every query the rows that the view would.
+        """
+        name = f"lent_{standing_for or len(self._passing)}"
+        self._passing |= set() if standing_for else {name}
         self._cursor.register(name, table)
+        return name
 
     def _note(self, query: str) -> None:
         if self._memory:
-            self._names |= names_in(query)
+            self._names |= names_in(query.replace("lent_", ""))
+            self._passing.update(temporary_tables(query))
         else:
-            self.written.update(tables_written(query))
+            self.written |= names_written(query, self._blocks)
 
     def _query(self, query: str, values: Mapping[str, Any]) -> "duckdb.DuckDBPyConnection":
         self._note(query)

@@ -12,6 +12,7 @@ from closecall.model.grading import (
 from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
+from closecall.store.engine.parts import count_of, counts_by, in_parts
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import ANSWERED, Values, exact, has_trials, inside, unlearned
 from closecall.store.samples.units import Units
@@ -22,9 +23,13 @@ from closecall.store.selection import claim_bin_of
 def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | None]:
     """The models that answered for this version, the one that answered last first."""
     values = Values()
+    latest = f"""
+        SELECT model, max(created_at) AS created_at, max(trace) AS trace
+        FROM {_results(version, bounds, values)} AND {ANSWERED} GROUP BY model
+    """
     return sql.column(
         f"""
-        SELECT model FROM {_results(version, bounds, values)} AND {ANSWERED}
+        SELECT model FROM {in_parts(sql, latest, **values)}
         GROUP BY model ORDER BY max(created_at) DESC, max(trace) DESC
         """,
         **values,
@@ -33,33 +38,26 @@ def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | No
 
 @remembered
 def answered_datasets(sql: Sql, version: Version) -> list[str]:
-    return sql.column(f"SELECT DISTINCT trace_dataset FROM results WHERE version = {version.id:d} ORDER BY 1")
+    counts = counts_by(sql, "trace_dataset", f"FROM results WHERE version = {version.id:d}")
+    return sorted(dataset for dataset, _ in counts)
 
 
 @remembered
 def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds, graded: int) -> ResultCounts:
     values = Values(model=model)
     results = _results(version, bounds, values)
-    fates = dict(
-        sql.rows(
-            f"""
-            SELECT CASE
-                WHEN outcome = 'error' THEN 'errors'
-                WHEN outcome = 'skipped' THEN 'skipped'
-                WHEN choice IS NULL THEN 'scores_only'
-                WHEN model IS DISTINCT FROM $model THEN 'other_models'
-                WHEN NOT {unlearned(version, values)} THEN 'trained_on'
-                ELSE 'repeats' END, count(*)
-            FROM {results} GROUP BY ALL
-            """,
-            **values,
-        )
-    )
+    fate = f"""CASE
+        WHEN outcome = 'error' THEN 'errors'
+        WHEN outcome = 'skipped' THEN 'skipped'
+        WHEN choice IS NULL THEN 'scores_only'
+        WHEN model IS DISTINCT FROM $model THEN 'other_models'
+        WHEN NOT {unlearned(version, values)} THEN 'trained_on'
+        ELSE 'repeats' END"""
+    fates = dict(counts_by(sql, f"{fate} AS fate", f"FROM {results}", **values))
     totals = {"results": sum(fates.values()), "graded": graded, "repeats": fates.get("repeats", 0) - graded}
-    traces = "count(DISTINCT trace)" if has_trials(sql, version) else "count(*)"
-    days = sql.rows(
-        f"SELECT trace_time::DATE, {traces} FROM {results} AND trace_is_timed GROUP BY ALL", **values
-    )
+    once = "DISTINCT" if has_trials(sql, version) else ""
+    timed = f"FROM (SELECT {once} trace, trace_time FROM {results} AND trace_is_timed)"
+    days = counts_by(sql, "trace_time::DATE AS day", timed, **values)
     return ResultCounts(tally=ResultTally(**fates | totals), per_day=dict(days))
 
 
@@ -68,19 +66,17 @@ def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through
     """At any floor, on the grid or not. Labels are read up to the place `through`."""
     units = Units(sql, subject, bounds)
     keeps = f"sureness >= {exact(floor)} - {FLOOR_SLACK}"
-    ((labelled, wrong),) = sql.rows(
-        f"SELECT count(*), count(*) FILTER (choice <> gold) {_graded(units, through)} AND {keeps}",
-        **units.values,
+    graded = dict(
+        counts_by(sql, "choice <> gold AS wrong", f"{_graded(units, through)} AND {keeps}", **units.values)
     )
-    results = sql.value(f"SELECT count(*) FROM ({units.all}) WHERE {keeps}", **units.values)
-    return Kept(results=results, labelled=labelled, wrong=wrong)
+    results = count_of(sql, f"FROM ({units.all}) WHERE {keeps}", **units.values)
+    return Kept(results=results, labelled=sum(graded.values()), wrong=graded.get(True, 0))
 
 
 @remembered
 def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> GradeCounts:
     units = Units(sql, subject, bounds)
-    rows = sql.records(
-        f"""
+    grades = f"""
         SELECT bin, rank, gold, count(*) AS answers, count_if(is_right)::BIGINT AS hits, sum(claim) AS claimed,
                sum((claim - is_right::INTEGER) ** 2) AS squared, count(*) FILTER (top_probability IS NULL) AS bare
         FROM (
@@ -90,7 +86,12 @@ def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> 
                    round(sureness * 10000)::INTEGER AS rank
             {_graded(units, through)}
         )
-        GROUP BY GROUPING SETS (bin, rank, gold) ORDER BY bin, rank
+        GROUP BY GROUPING SETS (bin, rank, gold)
+    """
+    rows = sql.records(
+        f"""
+        SELECT bin, rank, gold, sum(COLUMNS(* EXCLUDE (bin, rank, gold)))
+        FROM {in_parts(sql, grades, **units.values)} GROUP BY ALL ORDER BY bin, rank
         """,
         **units.values,
     )
@@ -118,17 +119,18 @@ def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: flo
         version=subject.versions[0].id,
     )
     units = Units(sql, subject, bounds)
-    ((whole, brier, log_loss),) = sql.rows(
-        f"""
-        SELECT bool_and(coalesce(list_sum(probabilities), 0) >= 0.98),
-               avg(list_sum(list_transform(probabilities, lambda p: p * p)) - 2 * of_gold + 1),
-               avg(-ln(greatest(of_gold, 1e-6)))
+    units.values["order"] = order
+    sums = f"""
+        SELECT bool_and(coalesce(list_sum(probabilities), 0) >= 0.98) AS whole, count(*) AS n,
+               sum(list_sum(list_transform(probabilities, lambda p: p * p)) - 2 * of_gold + 1) AS brier,
+               sum(-ln(greatest(of_gold, 1e-6))) AS loss
         FROM (
             SELECT probabilities, coalesce(probabilities[list_position($order::INTEGER[], gold)], 0) AS of_gold
             {_graded(units, through)}
         )
-        """,
-        order=order,
+    """
+    ((whole, brier, log_loss),) = sql.rows(
+        f"SELECT bool_and(whole), sum(brier) / sum(n), sum(loss) / sum(n) FROM {in_parts(sql, sums, **units.values)}",
         **units.values,
     )
     defined = whole and len(set(order)) == len(order)

@@ -5,6 +5,7 @@ from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER, SplitAnswer
 from closecall.model.scopes import Bounds
 from closecall.store.classifiers.labels import label_names
 from closecall.store.data.traces import PREVIEW, keyed_rows
+from closecall.store.engine.parts import counts_by, first_rows
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import Values, answers
 from closecall.store.selection import probability_at, split_between
@@ -18,9 +19,8 @@ def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) 
 
 
 def splits_among(sql: Sql, version: Version, results: str, values: Values) -> list[tuple[str, str, int]]:
-    rows = sql.rows(
-        f"""
-        SELECT choice, place, count(*) FROM (
+    splits = f"""
+        FROM (
             SELECT choice, top_probability, unnest(probabilities) AS probability,
                    unnest({list(range(1, len(version.labels) + 1))}) AS place
             FROM ({results}) r
@@ -28,10 +28,8 @@ def splits_among(sql: Sql, version: Version, results: str, values: Values) -> li
             WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
         )
         WHERE probability >= {SPLIT_RUNNER_UP} AND top_probability + probability >= {SPLIT_TOGETHER}
-        GROUP BY ALL
-        """,
-        **values,
-    )
+    """
+    rows = counts_by(sql, "choice, place", splits, **values)
     names = label_names(sql)
     return [(names[choice], version.labels[place - 1], count) for choice, place, count in rows]
 
@@ -43,13 +41,11 @@ def list_splits(
     """The most evenly split first."""
     first, second = (probability_at(version, label) for label in pair)
     values = Values()
-    rows = sql.rows(
-        f"""
+    splits = f"""
         SELECT trace, {first} AS first, {second} AS second FROM ({answers(sql, version, model, bounds, values)}) r
-        WHERE {split_between(version, pair)} ORDER BY least(first, second) DESC, trace LIMIT {limit:d}
-        """,
-        **values,
-    )
+        WHERE {split_between(version, pair)}
+    """
+    rows = first_rows(sql, splits, "least(first, second) DESC, trace", limit, 0, values)
     columns = f"key, id AS trace_id, dataset, {PREVIEW} AS preview"
     found = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', [row[0] for row in rows])}")
     traces = {row.pop("key"): row for row in found}

@@ -19,11 +19,13 @@ from closecall.model.definitions import NOUL_LABELS, Kind, listed
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import Finding, Loaded, Origin
 from closecall.model.limits import MAX_LABELS
+from closecall.model.numbering import whole
 from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.sides import SIDES
+from closecall.model.sides import SIDES, side_of
 from closecall.store.classifiers.catalog import ensure_classifier
 from closecall.store.classifiers.labels import label_ids
-from closecall.store.data.traces import replace_traces
+from closecall.store.data.traces import replace_traces, traces_like
+from closecall.store.engine import memory
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, writes
 from closecall.store.loading import gold, journal
@@ -32,7 +34,6 @@ from closecall.store.loading.fairness import settle_draws
 from closecall.store.loading.sheets import with_sheets_matched
 
 _EXAMPLES = 50
-_NEW_LABEL_MAP = "CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)"
 _STORED_LABELS = """(
     SELECT trace, question, label FROM imported_labels WHERE NOT superseded
     UNION ALL SELECT trace, question, label FROM reviews WHERE source = 'import' AND label IS NOT NULL
@@ -70,24 +71,28 @@ def load(
     given = with_sheets_matched(sql, labels.dataset()) if labels.rows else labels.dataset()
     with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=given):
         sql.run("CREATE OR REPLACE TEMP TABLE mismatched_lines (line BIGINT, key BIGINT)")
-        sql.run(_NEW_LABEL_MAP)
-        _number_traces(sql)
-        added_traces, repeated = _load_traces(sql, replace)
+        keys = _number_traces(sql, traces.rows + results.rows + labels.rows)
+        with sql.touching(keys):
+            added_traces, repeated = _load_traces(sql, replace) if traces.rows else (0, 0)
+            if results.rows or labels.rows:
+                _insert_mentioned(sql, bool(traces.rows))
         added_results = added_labels = 0
         classifiers: list[str] = []
         notes: list[Finding] = []
         if results.rows:
-            added_results, repeated_results, classifiers = _load_results(sql, results, replace)
+            with sql.touching(keys):
+                added_results, repeated_results, classifiers = _load_results(sql, results, replace)
             repeated = repeated_results + _not_counted_yet(sql, repeated, _WITH_TEXT, "new_results")
             gold.keep_numberings(sql, numberings or {})
         if labels.rows:
             added_labels, repeated_labels = _load_labels(sql, replace, notes)
-            repeated += _not_counted_yet(sql, repeated_labels, "new_labels", "new_results", _WITH_TEXT)
-        mapped = sql.column("SELECT DISTINCT question FROM label_map")
+            counted = ["new_results", *[_WITH_TEXT] * bool(traces.rows)]
+            repeated += _not_counted_yet(sql, repeated_labels, "new_labels", *counted)
+        mapped = sql.column("SELECT DISTINCT question FROM label_map") if labels.rows else []
         notes += attach_waiting_labels(sql)
         if labels.rows:
             notes += settle_draws(sql, random)
-        notes += _label_notes(sql, classifiers, mapped, with_labels=bool(labels.rows))
+        notes += _label_notes(sql, classifiers, mapped, results.rows, with_labels=bool(labels.rows))
 
     conflicts = sql.value("SELECT count(DISTINCT line) FROM conflicts")
     examples = sql.rows(
@@ -120,10 +125,12 @@ def _not_counted_yet(sql: Sql, repeats: int, rows: str, *counted: str) -> int:
     return max(0, repeats - shared)
 
 
-def _number_traces(sql: Sql) -> None:
-    """Give each trace that any row mentions its key. New keys follow the order of the file."""
+def _number_traces(sql: Sql, rows: int) -> list[int]:
+    """Give each trace that any row mentions its key, in the order of the file. Returns one from each block."""
+    ids = """SELECT id FROM new_traces
+        UNION ALL SELECT trace_id FROM new_results UNION ALL SELECT trace_id FROM new_labels"""
     sql.run(
-        """
+        f"""
         CREATE OR REPLACE TEMP TABLE trace_keys AS
         WITH mentioned AS (
             SELECT dataset, id, min(place) AS first
@@ -136,10 +143,11 @@ def _number_traces(sql: Sql) -> None:
         )
         SELECT dataset, id, stored.key IS NULL AS is_new, coalesce(stored.has_text, false) AS had_text,
                coalesce(stored.key, $last + row_number() OVER (ORDER BY stored.key IS NOT NULL, first)) AS key
-        FROM mentioned LEFT JOIN traces stored USING (dataset, id)
+        FROM mentioned LEFT JOIN {traces_like(sql, ids, rows)} stored USING (dataset, id)
         """,
         last=sql.value("SELECT last_trace_key()"),
     )
+    return sql.column(f"SELECT min(key) FROM trace_keys GROUP BY key // {memory.BLOCK}")
 
 
 # Traces. Only their text can conflict; other fields fill gaps.
@@ -196,12 +204,16 @@ def _insert_new(sql: Sql) -> None:
         """,
         now=now(),
     )
+
+
+def _insert_mentioned(sql: Sql, with_lines: bool) -> None:
+    """The traces that only results or labels name."""
     sql.run(
-        """
+        f"""
         INSERT INTO traces BY NAME
         SELECT key, dataset, id, $now AS added_at, false AS has_text, 0 AS turns, 0 AS tool_calls, 0 AS tool_errors,
                place_of(id) AS place
-        FROM trace_keys ANTI JOIN trace_lines USING (key) WHERE is_new ORDER BY key
+        FROM trace_keys {"ANTI JOIN trace_lines USING (key)" if with_lines else ""} WHERE is_new ORDER BY key
         """,
         now=now(),
     )
@@ -378,7 +390,8 @@ def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:
         ),
         shared AS (
             SELECT trace, trial, count(*) AS answers
-            FROM (SELECT trace, trial FROM given UNION ALL SELECT trace, trial FROM results WHERE version = $stored)
+            FROM (SELECT trace, trial FROM given UNION ALL SELECT trace, trial FROM results
+                  WHERE version = $stored AND trace IN (SELECT key FROM trace_keys WHERE NOT is_new))
             GROUP BY ALL HAVING count(*) > 1
         )
         SELECT position, trace, trace_time, trace_is_timed, trace_place, trace_added, answers IS NOT NULL AS contested
@@ -485,7 +498,7 @@ def _side(label: str) -> str:
 
 def _map_labels(sql: Sql, table: str, in_order: str) -> None:
     """Makes `label_map`, with the id of each label that `table` gives to a question."""
-    sql.run(_NEW_LABEL_MAP)
+    sql.run("CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)")
     for question, names in sql.rows(
         f"""
         SELECT question, list(label ORDER BY first)
@@ -645,10 +658,12 @@ def attach_waiting_labels(sql: Sql) -> list[Finding]:
 
     A classifier takes them only if it knows some of the same labels, and only a choice takes new ones.
     """
-    _merge_side_words(sql)
-    if sql.value("SELECT count(*) FROM labels WHERE question = ''"):
+    labels = sql.rows("SELECT question, name FROM labels")  # Most batches need none of the three steps.
+    if any(side_of(name) not in (None, name) for _, name in labels):
+        _merge_side_words(sql)
+    if any(not question for question, _ in labels):
         _attach(sql)
-    return gold.resolve_numbers(sql, _STORED_LABELS)
+    return gold.resolve_numbers(sql, _STORED_LABELS) if any(whole(name) for _, name in labels) else []
 
 
 def _attach(sql: Sql) -> None:
@@ -720,15 +735,20 @@ def _merge_side_words(sql: Sql) -> None:
     )
 
 
-def _label_notes(sql: Sql, classifiers: list[str], mapped: list[str], with_labels: bool) -> list[Finding]:
+def _label_notes(
+    sql: Sql, classifiers: list[str], mapped: list[str], results: int, with_labels: bool
+) -> list[Finding]:
     """Warnings about labels that were stored as written, but look like a slip."""
     asked = "SELECT question FROM classifiers WHERE list_contains($keys::TEXT[], key)"
     notes = gold.lookalikes(sql, list({*mapped, *sql.column(asked, keys=classifiers)}))
     given = f"(FROM {_STORED_LABELS} WHERE trace IN (SELECT key FROM trace_keys))"
     if with_labels:
         return notes + gold.never_offered(sql, given) + gold.unused(sql, given)
-    if not classifiers or not sql.value(f"SELECT count(*) FROM {_STORED_LABELS}"):
+    if not classifiers:
         return notes
     # Labels that came first have had their chance only once a classifier's first results are in.
-    is_first = sql.value("SELECT (SELECT count(*) FROM results) <= (SELECT count(*) FROM new_results)")
-    return notes + gold.never_offered(sql, given) + gold.unused(sql, _STORED_LABELS if is_first else given)
+    is_first = not sql.rows(f"SELECT 1 FROM results LIMIT 1 OFFSET {results:d}")
+    graded = _STORED_LABELS if is_first else given
+    if not sql.rows(f"SELECT 1 FROM {graded} LIMIT 1"):
+        return notes
+    return notes + gold.never_offered(sql, given) + gold.unused(sql, graded)

@@ -1,8 +1,8 @@
--- One random order. MD5, since DuckDB's own hash may change between its versions.
-CREATE MACRO place_of(id) AS (md5_number(id) % 4294967296)::UINTEGER;
--- The modulus is a multiple of 3, for the third of all texts that training holds out.
+-- One random order. MD5, since DuckDB's own hash may change between its versions. A mask, since `%` on
+-- 128 bits takes 25 times as long.
+CREATE MACRO place_of(id) AS (md5_number(id) & 4294967295::UHUGEINT)::UINTEGER;
 CREATE MACRO text_hash_of(input, output, messages) AS
-(md5_number(nullif(concat(input, output, messages), '')) % 6917529027641081856)::BIGINT;
+(md5_number(nullif(concat(input, output, messages), '')) & 9223372036854775807::UHUGEINT)::BIGINT;
 
 ALTER TABLE traces ADD COLUMN place UINTEGER;
 ALTER TABLE traces ADD COLUMN text_hash BIGINT;

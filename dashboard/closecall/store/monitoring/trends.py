@@ -1,12 +1,14 @@
 """Sums over results and traces, by version, time and group."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter, metadata_pointer
 from closecall.model.trends import BANDS, TRACE_METRICS, Extent, Figure, Grouping, LabelCount, Mean, TrendCell
 from closecall.store.classifiers.labels import label_names
+from closecall.store.engine.parts import counts_by, in_parts
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.selection import TRACE_TIME, select_results, trace_conditions
 
@@ -28,9 +30,16 @@ class _Source:
 def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
     """With no versions, this and `measure` are about traces alone."""
     source = _source(sql, wanted, versions)
-    each = "count(*) // greatest(count(DISTINCT r.version), 1)" if len(versions) > 1 else "count(*)"
     timed = "max(r.trace_is_timed)" if versions else "count(t.timestamp) > 0"
-    query = f"SELECT min({source.time}), max({source.time}), {each}, {timed} {source.text}"
+    spans = f"""
+        SELECT {"r.version" if versions else "0"} AS version, min({source.time}) AS first, max({source.time}) AS last,
+               count(*) AS n, {timed} AS timed
+        {source.text} GROUP BY ALL
+    """
+    query = f"""
+        SELECT min(first), max(last), sum(n) // count(DISTINCT version), max(timed)
+        FROM {in_parts(sql, spans, **source.values)}
+    """
     first, last, results, is_timed = sql.rows(query, **source.values)[0]
     return None if first is None else Extent(first=first, last=last, results=results, is_timed=is_timed)
 
@@ -49,12 +58,18 @@ def measure(
     needs_traces = bool(grouping) or any(f.metric in TRACE_METRICS for f in figures)
     source = _source(sql, wanted, versions, traces=needs_traces)
     sums = [_sums(sql, figure, f"subject_{i}", source, versions) for i, figure in enumerate(figures)]
+    terms = [f"coalesce({term}, 0)::DOUBLE AS term_{at}" for at, term in enumerate(chain(*sums))]
+    cells = f"""
+        SELECT {"r.version" if versions else "NULL"} AS version,
+               {"r.model" if versions and bucket_seconds else "NULL"} AS model,
+               {_group(sql, grouping, source, most_groups)} AS grouped, {source.bucket(bucket_seconds)} AS start,
+               {f"min({source.time})" if bucket_seconds else "0"} AS first, count(*) AS n, {", ".join(terms)}
+        {source.text} GROUP BY ALL
+    """
     rows = sql.rows(
         f"""
-        SELECT {"r.version" if versions else "NULL"}, {"r.model" if versions and bucket_seconds else "NULL"},
-               {_group(sql, grouping, source, most_groups)}, {source.bucket(bucket_seconds)}, count(*),
-               {", ".join(f"coalesce({total}, 0), coalesce({over}, 0)" for total, over in sums)}
-        {source.text} GROUP BY ALL ORDER BY 4, {f"min({source.time})" if bucket_seconds else "1"}
+        SELECT version, model, grouped, start, sum(n), sum(COLUMNS('^term_'))
+        FROM {in_parts(sql, cells, **source.values)} GROUP BY ALL ORDER BY start, min(first), version
         """,
         **source.values,
     )
@@ -65,7 +80,7 @@ def measure(
             group=group,
             start=start,
             results=results,
-            means=list(map(Mean, numbers[::2], numbers[1::2])),
+            means=list(map(Mean, numbers[::2], map(int, numbers[1::2]))),
         )
         for version, model, group, start, results, *numbers in rows
     ]
@@ -77,12 +92,11 @@ def label_counts(
 ) -> list[LabelCount]:
     """Merged labels may give several rows with one name."""
     source = _source(sql, wanted, [version])
-    bucket = source.bucket(bucket_seconds)
-    query = f"SELECT {bucket}, r.choice, count(*) {source.text} AND r.choice IS NOT NULL GROUP BY ALL"
+    groups = f"{source.bucket(bucket_seconds)} AS start, r.choice"
+    counts = counts_by(sql, groups, f"{source.text} AND r.choice IS NOT NULL", **source.values)
     names = label_names(sql)
     return [
-        LabelCount(start=start, label=names[choice], results=results)
-        for start, choice, results in sql.rows(query, **source.values)
+        LabelCount(start=start, label=names[choice], results=results) for start, choice, results in counts
     ]
 
 
@@ -129,13 +143,10 @@ def _sums(
 
 
 def _expecting(sql: Sql, versions: list[Version]) -> list[int]:
-    # Asked apart, each is mostly settled by the blocks' statistics.
-    def has(version: Version, condition: str) -> bool:
-        return bool(
-            sql.rows(f"SELECT 1 FROM results r WHERE version = {version.id:d} AND {condition} LIMIT 1")
-        )
-
-    return [v.id for v in versions if has(v, "expected IS NOT NULL") or has(v, _JUDGED)]
+    expecting = in_parts(
+        sql, f"SELECT DISTINCT version FROM results r WHERE expected IS NOT NULL OR {_JUDGED}"
+    )
+    return sorted({version.id for version in versions}.intersection(sql.column(f"FROM {expecting}")))
 
 
 def _group(sql: Sql, grouping: Grouping | None, source: _Source, most_groups: int) -> str:

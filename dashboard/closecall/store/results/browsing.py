@@ -6,6 +6,7 @@ from closecall.model.base import Model
 from closecall.model.catalog import Version
 from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.results import StoredResult
+from closecall.store.engine.parts import count_of
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.results import counts as result_counts
 from closecall.store.results.counts import ResultCounts
@@ -50,7 +51,7 @@ def browse(
     shortcuts = result_counts.count_by_kind(sql, select(wider))
     total = shortcuts.results
     if wider != wanted:
-        total = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)
+        total = count_of(sql, selection.source(), **selection.values)
     if not total:
         return Browsed(shortcuts=shortcuts, total=0)
     charts, scores = None, []

@@ -1,21 +1,10 @@
 """Results as pages and exports show them: with names for ids, and a label on each probability."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
 from closecall.model.results import ANSWERED_BY
-from closecall.store.engine.spool import Frame
-from closecall.store.engine.sql import Sql, reads
-from closecall.store.selection import Selection, by_version, probability_at, select_results
-
-_CELLS_AT_ONCE = 1_500_000
-_COLUMNS = 75  # Each row's text weighs as much as many numbers.
-
-
-class Batch(NamedTuple):
-    rows: Frame
-    after: int | None  # Where the next starts, if there may be one.
+from closecall.store.selection import Selection, by_version, probability_at
 
 
 def shown_results(
@@ -60,30 +49,3 @@ def _distribution(version: Version) -> str:
         pooled = f"[{', '.join(probability_at(version, label) for label in version.distinct_labels)}]"
     pairs = f"list_zip($names_{version.id}::TEXT[], {pooled}, true)::STRUCT(key TEXT, value DOUBLE)[]"
     return f"list_filter({pairs}, lambda pair: pair.value IS NOT NULL)"
-
-
-@reads
-def result_batch(sql: Sql, wanted: ResultFilter, after: int, most: int | None) -> Batch:
-    """In the stored order, from the traces past the key `after`. It ends with a whole trace, so may pass `most`."""
-    selection = select_results(sql, wanted)
-    size = _CELLS_AT_ONCE // (_COLUMNS + max((len(v.labels) for v in selection.versions), default=0))
-    size = min(size, most or size)
-    ((first, last, count),) = sql.rows(
-        f"""
-        SELECT min(trace), max(trace), count(*)
-        FROM (SELECT r.trace {selection.source()} AND r.trace > {after:d} ORDER BY 1 LIMIT {size:d})
-        """,
-        **selection.values,
-    )
-    if not count:
-        return Batch(sql.table("SELECT 1 WHERE false"), None)
-    these = f"BETWEEN {first:d} AND {last:d}"
-    query, values = shown_results(
-        selection,
-        f"(SELECT r.* {selection.source()} AND r.trace {these})",
-        f"(SELECT key, id, input, output, metadata FROM traces WHERE key {these})",
-        f"(FROM gold WHERE trace {these})",
-        also=", t.input, t.output, coalesce(t.metadata, '{}') AS metadata",
-    )
-    rows = sql.table(f"{query} ORDER BY r.trace, r.version, r.trial", **values)
-    return Batch(rows, last if count == size else None)

@@ -11,6 +11,7 @@ from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer, StoredResult, outcome_of, score_of
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
+from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, reads, remembered, writes
 from closecall.store.loading.load import attach_waiting_labels
 from closecall.store.results.rows import shown_results
@@ -37,8 +38,7 @@ class Answered(NamedTuple):
 @remembered
 def count_results(sql: Sql, wanted: ResultFilter) -> int:
     selection = select_results(sql, wanted)
-    count: int = sql.value(f"SELECT count(*) {selection.source()}", **selection.values)
-    return count
+    return count_of(sql, selection.source(), **selection.values)
 
 
 @remembered
@@ -50,20 +50,17 @@ def list_results(
 
 def page_of(sql: Sql, selection: Selection, limit: int, offset: int, order: Order) -> list[StoredResult]:
     sureness = sureness_column(selection.versions[0]) if len(selection.versions) == 1 else "r.confidence"
-    ordering = {
-        "stored": "",
-        "newest": "r.trace_time DESC,",
-        "least_sure": f"{sureness} NULLS LAST,",
-        "most_sure": f"{sureness} DESC NULLS LAST,",
+    by, direction = {
+        "stored": ("r.trace", ""),
+        "newest": ("r.trace_time", "DESC"),
+        "least_sure": (sureness, "NULLS LAST"),
+        "most_sure": (sureness, "DESC NULLS LAST"),
     }[order]
-    places = sql.rows(
-        f"""
-        SELECT r.trace, r.version, r.trial {selection.source()}
-        ORDER BY {ordering} r.trace, r.version, r.trial LIMIT {limit:d} OFFSET {offset:d}
-        """,
-        **selection.values,
+    places = f"SELECT r.trace, r.version, r.trial, {by} AS rank {selection.source()}"
+    rows = first_rows(
+        sql, places, f"rank {direction}, trace, version, trial", limit, offset, selection.values
     )
-    return _fetch(sql, selection, [Cursor(*place) for place in places])
+    return _fetch(sql, selection, [Cursor(*row[:3]) for row in rows])
 
 
 @reads
@@ -167,7 +164,7 @@ def _insert_answers(sql: Sql, version: Version, answers: list[Answered], run: in
     rows = [result_row(in_force, one) for one in {(a.trace_key, a.trial): a for a in answers}.values()]
     keys = [answered.trace_key for answered in answers]
     these = f"version = $version AND trace BETWEEN {min(keys)} AND {max(keys)}"
-    with sql.using(answers=pa.Table.from_pylist(rows)):
+    with sql.using(answers=pa.Table.from_pylist(rows)), sql.touching(keys):
         sql.run(
             f"""
             DELETE FROM results

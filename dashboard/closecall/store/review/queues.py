@@ -11,7 +11,7 @@ from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, remembered
-from closecall.store.samples.order import floor_of
+from closecall.store.samples.order import floor_of, has_trials
 from closecall.store.selection import select_results, sureness_column
 
 # A query for (trace, place) with one row for each trace, lowest place first, and its values.
@@ -140,6 +140,6 @@ def _least_sure(sql: Sql, queue: Queue, version: Version) -> Members:
             else f" AND {sureness} IS NOT NULL"
         )
     # Grouping millions of rows is most of the work, and is needed only with trials.
-    if sql.value("SELECT min(trial) < max(trial) FROM results WHERE version = $id", id=version.id):
+    if has_trials(sql, version):
         return f"SELECT r.trace, min({sureness}) AS place {source} GROUP BY r.trace", values
     return f"SELECT r.trace, {sureness} AS place {source}", values

@@ -56,13 +56,14 @@ def _append(sql: Sql, review: NewReview) -> bool:
         else:
             from_sample = review.sample is not None and review.source != "settled"
             row |= {"label": _label_id(sql, review), "source": "sample" if from_sample else review.source}
-    sql.run(
-        """
-        INSERT INTO reviews (trace, question, label, reviewer, source, blind, sample, note, request_id, created_at)
-        VALUES ($trace, $question, $label, $reviewer, $source, $blind, $sample, $note, $request_id, $now)
-        """,
-        **row,
-    )
+    with sql.touching([row["trace"]]):
+        sql.run(
+            """
+            INSERT INTO reviews (trace, question, label, reviewer, source, blind, sample, note, request_id, created_at)
+            VALUES ($trace, $question, $label, $reviewer, $source, $blind, $sample, $note, $request_id, $now)
+            """,
+            **row,
+        )
     return True
 
 

@@ -5,7 +5,8 @@ from typing import Any
 from closecall.model.catalog import OUT_OF_REACH, Version
 from closecall.model.filters import metadata_pointer
 from closecall.model.scopes import Bounds, Parts
-from closecall.store.engine.sql import Sql
+from closecall.store.engine.parts import LAST_KEY, STORED_BY, in_parts
+from closecall.store.engine.sql import Sql, remembered
 
 ANSWERED = "r.choice IS NOT NULL AND r.outcome NOT IN ('error', 'skipped')"
 # A third of all texts, the same third for every version, is never learned from.
@@ -15,8 +16,8 @@ HELD_OUT = "text_hash % 3 = 0"
 class Values(dict[str, Any]):
     """A query's parameters."""
 
-    def bind(self, value: Any) -> str:
-        self[name := f"bound_{len(self)}"] = value
+    def bind(self, value: Any, role: str = "bound") -> str:
+        self[name := f"{role}_{len(self)}"] = value
         return f"${name}"
 
 
@@ -35,9 +36,9 @@ def inside(bounds: Bounds, version: Version | None, values: Values) -> str:
             matches = f"(metadata ->> {values.bind(metadata_pointer(key))}::TEXT) = {values.bind(value)}"
             conditions.append(f"r.trace IN (SELECT key FROM traces WHERE {matches})")
     if bounds.last_key is not None:
-        conditions.append(f"r.trace <= {bounds.last_key:d}")
+        conditions.append(f"r.trace <= {values.bind(bounds.last_key, LAST_KEY)}")
     if version and version.id in bounds.stored_by:
-        conditions.append(f"r.created_at <= {values.bind(bounds.stored_by[version.id])}")
+        conditions.append(f"r.created_at <= {values.bind(bounds.stored_by[version.id], STORED_BY)}")
     if bounds.stored_after:
         conditions.append(f"r.created_at > {values.bind(bounds.stored_after)}")
     if bounds.only:
@@ -65,8 +66,14 @@ def unlearned(version: Version, values: Values) -> str:
     )"""
 
 
+@remembered
+def versions_with_trials(sql: Sql) -> list[int]:
+    ends = in_parts(sql, "SELECT version, min(trial) AS low, max(trial) AS high FROM results GROUP BY ALL")
+    return sql.column(f"SELECT version FROM {ends} GROUP BY ALL HAVING min(low) < max(high)")
+
+
 def has_trials(sql: Sql, version: Version) -> bool:
-    return bool(sql.value(f"SELECT min(trial) < max(trial) FROM results WHERE version = {version.id:d}"))
+    return version.id in versions_with_trials(sql)
 
 
 def answers(sql: Sql, version: Version, model: str | None, bounds: Bounds, values: Values) -> str:

@@ -7,6 +7,7 @@ from closecall.model.errors import NotFoundError
 from closecall.model.filters import metadata_pointer
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.data.traces import metadata_keys
+from closecall.store.engine.parts import in_parts
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import exact
 from closecall.store.samples.units import Units
@@ -58,13 +59,18 @@ def slice_labels(
     """Of the needed units placed before `through`. Without `field`, for every field that they have."""
     units = Units(sql, subject, bounds)
     fields = "unnest(json_keys(metadata))" if field is None else f"{units.values.bind(field)}::TEXT"
+    reached = f"""
+        SELECT choice <> gold AS wrong, other <> gold AS other_wrong, metadata, text_hash, u.place
+        FROM ({units.labelled}) u JOIN (SELECT key, metadata, text_hash FROM traces) ON key = trace
+        WHERE needed AND u.place >= {exact(bounds.after)} AND u.place < {exact(through)}
+    """
+    # With every trace labelled there may be too many to keep.
+    reached = in_parts(sql, reached, **units.values) if through < 1 else f"({reached})"
     rows = sql.rows(
         f"""
         WITH given AS (
-            SELECT choice <> gold AS wrong, other <> gold AS other_wrong, metadata,
-                   text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY u.place) = 1 AS first
-            FROM ({units.labelled}) u JOIN (SELECT key, metadata, text_hash FROM traces) ON key = trace
-            WHERE needed AND u.place >= {exact(bounds.after)} AND u.place < {exact(through)}
+            SELECT *, text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY place) = 1 AS first
+            FROM {reached}
         )
         SELECT field, metadata ->> ('/' || replace(replace(field, '~', '~0'), '/', '~1')) AS value,
                count(wrong), count(*) FILTER (wrong), count(*) - count(wrong),

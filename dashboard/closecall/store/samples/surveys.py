@@ -1,5 +1,6 @@
 """Reads a scope along its order: what it holds, which labels lie where, and which traces come next."""
 
+from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from closecall.model.floors import OnLabelled
 from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.samples import StoredSample
 from closecall.model.scopes import Bounds, Draw, Subject
-from closecall.store.data.traces import key_list
+from closecall.store.engine.parts import count_of, counts_by, in_parts, last_key
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import exact, inside, placed
@@ -69,10 +70,11 @@ def freeze(sql: Sql, subject: Subject, bounds: Bounds) -> Bounds:
     for scope in bounds.filters:
         if scope.dataset is not None:
             check_dataset(sql, scope.dataset)
-    ids = key_list("version", [version.id for version in subject.versions])
-    stored_by = dict(sql.rows(f"SELECT version, max(created_at) FROM results WHERE {ids} GROUP BY ALL"))
+    newest = in_parts(sql, "SELECT version, max(created_at) AS latest FROM results GROUP BY ALL")
+    latest = dict(sql.rows(f"SELECT version, max(latest) FROM {newest} GROUP BY ALL"))
+    stored_by = {version.id: latest[version.id] for version in subject.versions if version.id in latest}
     draws = [Draw(one.id, one.through) for one in list_samples(sql, subject.questions) if one.shared]
-    present = Bounds(last_key=sql.value("SELECT last_trace_key()"), stored_by=stored_by)
+    present = Bounds(last_key=last_key(sql), stored_by=stored_by)
     return bounds.within(present).but(draws=draws)
 
 
@@ -82,14 +84,15 @@ def survey(sql: Sql, subject: Subject, bounds: Bounds, ahead: int = 1, by_step: 
     units = Units(sql, subject, bounds)
     counted = f"place >= {exact(bounds.after)}"
     lane = "step" if by_step and not subject.other else "-1"
-    sql.run(
-        f"""
-        CREATE OR REPLACE TEMP TABLE surveyed AS
+    counts = f"""
         SELECT trace_dataset, {"-1" if subject.other else "choice"} AS choice, step, other_step, needed,
-               count(*) AS results, count_if(NOT open) AS labelled, min(place) FILTER (open AND {counted}) AS gap,
+               count(*) AS results, count(*) FILTER (NOT open) AS labelled,
+               min(place) FILTER (open AND {counted}) AS gap,
                min(trace_time) AS since, max(trace_time) AS until, bool_and(trace_is_timed) AS timed
         FROM ({units.with_labels}) GROUP BY ALL
-        """,
+    """
+    sql.run(
+        f"CREATE OR REPLACE TEMP TABLE surveyed AS FROM {in_parts(sql, counts, **units.values)}",
         **units.values,
     )
     (whole,) = sql.records(
@@ -102,24 +105,30 @@ def survey(sql: Sql, subject: Subject, bounds: Bounds, ahead: int = 1, by_step: 
     count, gap, cut = whole.pop("labelled"), whole.pop("gap"), 1.0
     labelled = f"FROM ({units.labelled}) WHERE {counted if count else 'false'}"
     if count > _ONE_BY_ONE:
-        last = f"SELECT place {labelled} ORDER BY place LIMIT 1 OFFSET {_ONE_BY_ONE}"
-        cut = sql.value(last, **units.values) or cut
+        cut = _place_at(sql, labelled, _ONE_BY_ONE, units) or cut
     waiting = (
         f"SELECT -1 AS trace, {lane} AS step, needed, min(gap) AS place FROM surveyed WHERE gap IS NOT NULL "
         "GROUP BY ALL"
     )
     if ahead > 1 and gap < 1:
-        waiting = f"""
-            SELECT unnest(min_by({{'trace': trace, 'place': place}}, place, {ahead:d}), recursive := true),
-                   {lane} AS step, needed
-            FROM ({units.with_labels}) WHERE open AND {counted} GROUP BY {lane if lane == "step" else "()"}, needed
-        """
+        lanes = f"GROUP BY {lane if lane == 'step' else '()'}, needed"
+        first = f"unnest(min_by({{'trace': trace, 'place': place}}, place, {ahead:d}), recursive := true)"
+        waiting = f"SELECT {first}, {lane} AS step, needed FROM ({units.with_labels}) WHERE open AND {counted} {lanes}"
+        waiting = (
+            f"SELECT {first}, {lane} AS step, needed FROM {in_parts(sql, waiting, **units.values)} {lanes}"
+        )
+    given = f"""
+        SELECT trace, given.place, choice, step, other, other_step, needed, open, gold, reviewer, given_at, sample,
+               picked, text_hash
+        FROM ({labelled} AND place < {exact(max(cut, gap))}) given
+        JOIN (SELECT key, text_hash FROM traces) ON key = trace
+    """
+    # Past the cut there may be too many to keep.
+    given = in_parts(sql, given, **units.values) if gap <= cut else f"({given})"
     rows = sql.table(
         f"""
         WITH texts AS (
-            SELECT given.*, text_hash IS NULL OR given.place = min(given.place) OVER (PARTITION BY text_hash) AS first
-            FROM ({labelled} AND place < {exact(max(cut, gap))}) given
-            JOIN (SELECT key, text_hash FROM traces) ON key = trace
+            SELECT *, text_hash IS NULL OR place = min(place) OVER (PARTITION BY text_hash) AS first FROM {given}
         )
         SELECT if(place < {exact(cut)}, trace, -1) AS trace, least(place, {exact(cut)}) AS place, {_GRADES},
                coalesce(first, true) AS first, count(*) AS weight
@@ -138,18 +147,28 @@ def survey(sql: Sql, subject: Subject, bounds: Bounds, ahead: int = 1, by_step: 
     )
 
 
+def _place_at(sql: Sql, source: str, rank: int, units: Units) -> float | None:
+    firsts = in_parts(sql, f"SELECT place {source} ORDER BY place LIMIT {rank + 1:d}", **units.values)
+    place: float | None = sql.value(f"FROM {firsts} ORDER BY place LIMIT 1 OFFSET {rank:d}", **units.values)
+    return place
+
+
 @remembered
 def labelled_batches(sql: Sql, subject: Subject, bounds: Bounds) -> list[Batch]:
     units = Units(sql, subject, bounds)
+    counts = f"""
+        SELECT trace_dataset, trace_added, count(*) AS units, count(*) FILTER (needed) AS needed,
+               count(*) FILTER (needed AND NOT open) AS labelled, count(*) FILTER (needed AND picked) AS picked,
+               max(given_at) FILTER (needed) AS given_at
+        FROM ({units.with_labels}) GROUP BY ALL
+    """
     rows = sql.rows(
         f"""
-        SELECT trace_dataset, if(labelled > 0, trace_added, NULL), sum(units), sum(needed), sum(labelled),
+        SELECT trace_dataset, if(is_begun, trace_added, NULL), sum(units), sum(needed), sum(labelled),
                sum(picked), max(given_at)
         FROM (
-            SELECT trace_dataset, trace_added, count(*) AS units, count_if(needed) AS needed,
-                   count_if(needed AND NOT open) AS labelled, count(*) FILTER (needed AND picked) AS picked,
-                   max(given_at) FILTER (needed) AS given_at
-            FROM ({units.with_labels}) GROUP BY ALL
+            SELECT *, max(labelled) OVER (PARTITION BY trace_dataset, trace_added) > 0 AS is_begun
+            FROM {in_parts(sql, counts, **units.values)}
         ) GROUP BY ALL ORDER BY ALL
         """,
         **units.values,
@@ -162,12 +181,10 @@ def reach(sql: Sql, subject: Subject, bounds: Bounds, size: int) -> Reach:
     """The start that holds this many open units, or all that there are."""
     units = Units(sql, subject, bounds)
     counted = f"FROM ({units.with_labels}) WHERE needed AND place >= {exact(bounds.after)}"
-    beyond = sql.value(
-        f"SELECT place {counted} AND open ORDER BY place LIMIT 1 OFFSET {size:d}", **units.values
-    )
+    beyond = _place_at(sql, f"{counted} AND open", size, units)
     through = 1.0 if beyond is None else beyond
-    query = f"SELECT count(*) FILTER (open), count(*) {counted} AND place < {exact(through)}"
-    return Reach(through, *sql.rows(query, **units.values)[0])
+    counts = dict(counts_by(sql, "open", f"{counted} AND place < {exact(through)}", **units.values))
+    return Reach(through, counts.get(True, 0), sum(counts.values()))
 
 
 @remembered
@@ -187,22 +204,16 @@ def count_units(
         "created_at <=": stored_by,
     }
     tests = " OR ".join(f"({test} {units.values.bind(limit)})" for test, limit in limits.items() if limit)
-    count: int = sql.value(f"SELECT count(*) FROM ({units.all}) WHERE {tests or 'true'}", **units.values)
-    return count
+    return count_of(sql, f"FROM ({units.all}) WHERE {tests or 'true'}", **units.values)
 
 
 @remembered
 def on_labelled(sql: Sql, subject: Subject, bounds: Bounds) -> tuple[OnLabelled, int]:
     """With how many traces have different gold labels under a pair's two questions."""
     units = Units(sql, subject, bounds.but(draws=[]))
-    ((labelled, right, differing),) = sql.rows(
-        f"""
-        SELECT count(gold), count(*) FILTER (choice = gold), count(*) - count(gold)
-        FROM ({units.all}) JOIN ({units.gold}) USING (trace)
-        """,
-        **units.values,
-    )
-    return OnLabelled(labelled=labelled, right=right), differing
+    graded = f"FROM ({units.all}) JOIN ({units.gold}) USING (trace)"
+    counts = Counter(dict(counts_by(sql, "choice = gold AS is_right", graded, **units.values)))
+    return OnLabelled(labelled=counts[True] + counts[False], right=counts[True]), counts[None]
 
 
 @remembered
@@ -220,8 +231,8 @@ def period_labels(sql: Sql, subject: Subject, samples: list[StoredSample], floor
         """
         for sample in samples
     ]
-    query = f"WITH given AS MATERIALIZED ({units.labelled}) FROM ({' UNION ALL '.join(parts)}) ORDER BY time, trace"
-    return sql.table(query, **units.values)
+    query = f"WITH given AS MATERIALIZED ({units.labelled}) FROM ({' UNION ALL '.join(parts)})"
+    return sql.table(f"FROM {in_parts(sql, query, **units.values)} ORDER BY time, trace", **units.values)
 
 
 @remembered

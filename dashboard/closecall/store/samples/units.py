@@ -32,8 +32,7 @@ def _blind(sql: Sql, subject: Subject) -> str:
     """The view takes long to plan however few labels there are, and a page reads it many times."""
     if (table := few_blind_labels(sql, subject.questions)) is None:
         return "blind_labels"
-    sql.lend("own_labels", table)
-    return "own_labels"
+    return sql.lend(table, standing_for="blind_labels")
 
 
 class Units:

@@ -1,6 +1,14 @@
-// The floor slider and its figures. It holds those of every floor, so they follow a drag with no round trip.
+// The floor slider. It holds every floor's figures and marks, so they follow a drag with no round trip.
 
-const REST_MS = 100; // Key presses closer than this redraw the charts once.
+const REST_MS = 100; // Moves closer than this ask the server for the table once.
+
+// `marks` gives, by a chart's name, where its first shape goes.
+function moveMarks(marks) {
+  for (const chart of document.querySelectorAll(".js-plotly-plot")) {
+    const place = Object.entries(marks[chart.layout?.meta?.clicks] ?? {});
+    if (place.length) Plotly.relayout(chart, Object.fromEntries(place.map(([name, at]) => [`shapes[0].${name}`, at])));
+  }
+}
 
 function mount(root) {
   const part = (id) => root.querySelector(`#${id}`);
@@ -23,14 +31,16 @@ function mount(root) {
     part("store").disabled = Number(slider.value) === inForce;
     tiles.forEach((nodes, figure) => nodes.forEach((node, at) => (node.textContent = effects[step()][figure][at])));
   };
-  slider.oninput = root.draw;
+  slider.oninput = () => {
+    root.draw();
+    moveMarks(root.data.marks[step()]);
+  };
   slider.onchange = () => {
-    const byKey = slider.matches(":focus-visible");
     clearTimeout(root.resting);
     root.resting = setTimeout(() => {
       root.told.add(step());
       root.tell("step", step());
-    }, byKey ? REST_MS : 0);
+    }, REST_MS);
   };
   part("store").onclick = () => root.tell("store", step());
 }

@@ -59,6 +59,10 @@ def _ask_step(floors: Floors, calibration: Calibration) -> int:
         "inForce": in_force,
         "figures": [{"name": figure.name, "meaning": figure.meaning} for figure in effects[0]],
         "effects": [[(figure.value, figure.note) for figure in figures] for figures in effects],
+        "marks": [
+            {"error_curve": charts.place_on_curve(floors, each), "confidence": charts.place_on_scale(each)}
+            for each in range(len(GRID))
+        ],
     }
     told = component("calibrate/floor_slider")(
         key=_KEY,

@@ -27,7 +27,7 @@ def show_firing(alerts: list[Alert]) -> None:
 
 def banner(badge: str, icon: str, color: Literal["red", "orange"], what: str, detail: str) -> DeltaGenerator:
     """One line at the top of the page. Put its link inside."""
-    line = st.container(border=True, horizontal=True, vertical_alignment="center")
+    line = st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center")
     line.badge(badge, icon=f":material/{icon}:", color=color)
     line.markdown(f"**{plain(what)}** &ensp;:gray[{plain(detail)}]", width="stretch")
     return line

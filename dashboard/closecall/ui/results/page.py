@@ -19,7 +19,7 @@ from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_wit
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code
 from closecall.ui.shared.trace_filters import clear
-from closecall.workflows.data.export import Format, result_tables, write_results
+from closecall.workflows.data.export import Format, write_results
 
 # A download is built in memory; the command streams.
 _MAX_DOWNLOAD_ROWS = 200_000
@@ -86,5 +86,5 @@ def _export_menu(version: Version, wanted: ResultFilter, total: int) -> None:
 
 def _export(wanted: ResultFilter, form: Format) -> bytes:
     file = io.BytesIO()
-    write_results(result_tables(store(), wanted), form, file)
+    write_results(store(), wanted, form, file)
     return file.getvalue()

@@ -11,43 +11,50 @@ import pyarrow.compute as pc
 
 from closecall.model.escapes import as_spreadsheet_text
 from closecall.model.filters import ResultFilter, TraceFilter
-from closecall.model.results import Result
 from closecall.model.traces import StoredTrace
 from closecall.store.data.traces import get_traces, trace_keys
 from closecall.store.engine.sql import Store
-from closecall.store.results.rows import result_batch
+from closecall.store.results.exporting import COLUMNS, DOUBLES, INTEGERS, Lines, result_batch
 
 Format = Literal["csv", "jsonl", "parquet"]
 
 _PAGE = 5_000
 _as_json = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would build one for each call.
 
-_NUMBERS = ("confidence", "min_confidence", "score", "duration_ms", "cost")
 _RESULT_TYPES = {
     "timestamp": pa.timestamp("us", tz="UTC"),
     "probabilities": pa.map_(pa.string(), pa.float64()),
     "low_confidence": pa.bool_(),
-    **dict.fromkeys(_NUMBERS, pa.float64()),
-    **dict.fromkeys(("version", "trial", "turns_omitted", "turns_cut"), pa.int32()),
+    **dict.fromkeys(DOUBLES, pa.float64()),
+    **dict.fromkeys(INTEGERS, pa.int32()),
 }
-_RESULT_COLUMNS = [*Result.model_fields, "input", "output", "metadata"]  # Metadata is JSON text.
-RESULT_SCHEMA = pa.schema({name: _RESULT_TYPES.get(name, pa.string()) for name in _RESULT_COLUMNS})
+RESULT_SCHEMA = pa.schema({name: _RESULT_TYPES.get(name, pa.string()) for name in COLUMNS})
+
+
+Progress = Callable[[int], None]  # Told how many rows have been taken.
 
 
 def result_tables(
+    store: Store, wanted: ResultFilter, limit: int | None = None, progress: Progress | None = None
+) -> Iterator[pa.Table]:
+    """Batches with RESULT_SCHEMA."""
+    return map(_typed, _batches(store, wanted, limit, progress))
+
+
+def _batches(
     store: Store,
     wanted: ResultFilter,
-    limit: int | None = None,
-    progress: Callable[[int], None] | None = None,
+    limit: int | None,
+    progress: Progress | None,
+    lines: Lines | None = None,
 ) -> Iterator[pa.Table]:
-    """Batches with RESULT_SCHEMA. `progress` is told how many rows have been taken."""
     after: int | None = 0
     done = 0
     while after is not None and done != limit:
         left = None if limit is None else limit - done
-        rows, after = result_batch(store, wanted, after, left)
+        rows, after = result_batch(store, wanted, after, left, lines)
         if len(rows):
-            yield _typed(rows[:left])
+            yield rows[:left]
             done += len(rows[:left])
         if progress:
             progress(done)
@@ -79,21 +86,23 @@ def each_trace(store: Store, wanted: TraceFilter, with_text: bool = True) -> Ite
         after = keys[-1]
 
 
-def write_results(tables: Iterable[pa.Table], form: Format, file: IO[bytes]) -> None:
+def write_results(
+    store: Store,
+    wanted: ResultFilter,
+    form: Format,
+    file: IO[bytes],
+    limit: int | None = None,
+    progress: Progress | None = None,
+) -> None:
     if form == "parquet":
-        _write_parquet(tables, file)
+        _write_parquet(result_tables(store, wanted, limit, progress), file)
         return
-    rows = result_rows(map(_with_time_as_text, tables))
     if form == "csv":
-        write_csv(rows, RESULT_SCHEMA.names, file)
-    else:
-        write_jsonl(rows, file)
-
-
-def _with_time_as_text(table: pa.Table) -> pa.Table:
-    text = pc.strftime(table["timestamp"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
-    at = table.column_names.index("timestamp")
-    return table.set_column(at, "timestamp", pc.replace_substring(text, ".000000Z", "Z"))
+        write_csv([], COLUMNS, file)
+    for table in _batches(store, wanted, limit, progress, form):
+        for lines in table.column(0).chunks:
+            whole = pa.ListArray.from_arrays([0, len(lines)], lines.cast(pa.binary()))
+            file.write(pc.binary_join(whole, b"")[0].as_buffer())
 
 
 def write_jsonl(rows: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:

@@ -101,7 +101,7 @@ class Grounds:
                 partial = partial or ground
             elif proof and self.is_fitted(ground, start):
                 fitted = fitted or ground
-            else:
+            elif not (grounds and _is_overtaken(ground, start, grounds[0], start_of(grounds[0]))):
                 grounds.append(ground)
         return Choice(grounds, partial, fitted)
 
@@ -223,6 +223,11 @@ class Grounds:
             )
             for at, part in [*alone, (latest, self.complete_parts)]
         ]
+
+
+def _is_overtaken(older: Ground, start: Flags, newest: Ground, newest_start: Flags) -> bool:
+    """With as many labels on more of the traffic, the newest has the last word, even if that is no proof."""
+    return older.population < newest.population and older.rows.count(start) <= newest.rows.count(newest_start)
 
 
 def _is_complete(batches: list[Batch]) -> bool:

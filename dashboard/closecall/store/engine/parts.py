@@ -1,0 +1,84 @@
+"""A long query cut into runs of trace keys, each remembered apart, so that new traffic is all that is read again."""
+
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from closecall.store.engine import memory
+from closecall.store.engine.sql import Sql, remembered
+
+# Blocks in a whole part. Over so few keys, DuckDB also joins by position, which is twice as fast as by hash.
+_BLOCKS = 16
+_MOST_FIRST_ROWS = 10_000
+_KEYED_BY = {"traces": "key"} | dict.fromkeys(
+    ("results", "trace_copies", "gold", "blind_labels", "lent_blind_labels"), "trace"
+)
+# Parameters that freeze a scope. They move with every batch, and mean the same to a part that lies before them.
+LAST_KEY, STORED_BY = "last_key", "stored_by"
+
+
+@remembered
+def last_key(sql: Sql) -> int:
+    key: int = sql.value("SELECT last_trace_key()")
+    return key
+
+
+def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
+    """A subquery with the rows that `query` gives for each part. The caller adds them up, with the same values.
+
+    Each row must follow from its own part's traces alone. Cast sums to BIGINT: Arrow has no HUGEINT.
+    """
+    if not sql.can_remember(query) or len(parts := _parts(last_key(sql))) == 1:
+        return f"({query})"
+    tables = [_read(sql, query, _clamped(sql, values, blocks), blocks) for blocks in parts]
+    return sql.lend(pa.concat_tables(tables))
+
+
+def first_rows(
+    sql: Sql, query: str, order: str, limit: int, offset: int, values: dict[str, Any]
+) -> list[tuple[Any, ...]]:
+    """`order` names columns of the query, and leaves no ties."""
+    if limit + offset <= _MOST_FIRST_ROWS:
+        query = f"FROM {in_parts(sql, f'FROM ({query}) ORDER BY {order} LIMIT {limit + offset:d}', **values)}"
+    return sql.rows(f"FROM ({query}) ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **values)
+
+
+def counts_by(sql: Sql, groups: str, source: str, /, **values: Any) -> list[tuple[Any, ...]]:
+    """`SELECT groups, count(*) source GROUP BY ALL`."""
+    counts = in_parts(sql, f"SELECT {groups}, count(*) AS counted {source} GROUP BY ALL", **values)
+    return sql.rows(f"SELECT * EXCLUDE (counted), sum(counted) FROM {counts} GROUP BY ALL", **values)
+
+
+def count_of(sql: Sql, source: str, /, **values: Any) -> int:
+    counts = in_parts(sql, f"SELECT count(*) AS counted {source}", **values)
+    total: int = sql.value(f"SELECT sum(counted) FROM {counts}", **values)
+    return total
+
+
+def _parts(last: int) -> list[range]:
+    """The block that is being filled stands alone, so that it is soon read."""
+    filling = memory.block_of(last)
+    return [range(*ends) for ends in pairwise([*range(0, filling, _BLOCKS), filling, filling + 1])]
+
+
+def _read(sql: Sql, query: str, values: dict[str, Any], blocks: range) -> pa.Table:
+    low, high = blocks.start * memory.BLOCK, blocks.stop * memory.BLOCK
+    words = memory.words_in(query)
+    narrowed = ", ".join(
+        f"{table} AS NOT MATERIALIZED (FROM {table} WHERE {key} >= {low} AND {key} < {high})"
+        for table, key in _KEYED_BY.items()
+        if table in words
+    )
+    return sql.remembered_part(f"WITH {narrowed} FROM ({query})", values, blocks)
+
+
+def _clamped(sql: Sql, values: dict[str, Any], blocks: range) -> dict[str, Any]:
+    clamped = dict(values)
+    for name, value in values.items():
+        if name.startswith(LAST_KEY):
+            clamped[name] = min(value, blocks.stop * memory.BLOCK)
+        elif name.startswith(STORED_BY):
+            newest = _read(sql, "SELECT max(created_at) FROM results", {}, blocks)[0][0].as_py()
+            clamped[name] = newest and min(value, newest.replace(tzinfo=value.tzinfo))
+    return clamped

@@ -1,4 +1,4 @@
-"""Record facebook/bart-large-mnli's answers on the demo traces, as a stand-in decision model.
+"""Record facebook/bart-large-mnli's answers on the demo traces, for a noul and a score.
 
 Needs `torch`, `transformers` and `pyyaml`, which Closecall itself does not. Traces that a
 recording already holds are skipped, so the script can be stopped and started again.
@@ -9,7 +9,6 @@ recording already holds are skipped, so the script can be stopped and started ag
 import json
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +20,8 @@ DATA = Path(__file__).parent
 MODEL = "facebook/bart-large-mnli"
 REVISION = "d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 CONTRADICTION, ENTAILMENT = 0, 2
-
-
-@dataclass(frozen=True)
-class Recording:
-    """One classifier version: its file, the trace field it reads and the traces it covers."""
-
-    definition: str
-    field: str
-    before: str = "9999"
-
-
-RECORDINGS = {
-    "topic-v2": Recording("classifiers/topic.yaml", "input"),
-    "frustrated": Recording("classifiers/frustrated.yaml", "input"),
-    "resolution": Recording("classifiers/resolution.yaml", "output"),
-    "topic-v1": Recording("demo/topic-v1.yaml", "input", before="2026-11-23"),
-}
+# The trace field that each classifier reads.
+RECORDINGS = {"frustrated": "input", "resolution": "output"}
 
 
 class Bart:
@@ -57,26 +41,12 @@ class Bart:
 
     def answer(self, definition: dict[str, Any], text: str) -> dict[str, Any]:
         """Answer in the System One shape, with its formulas for confidence."""
-        kind = definition.get("kind", "choice")
+        kind = definition["kind"]
         if kind == "noul":
             logits = self.logits(text, [definition["criteria"][True]])[0]
             p_true = logits[[CONTRADICTION, ENTAILMENT]].softmax(0)[1].item()
             return {"type": kind, "noul": round(p_true, 4)}
-        if kind == "score":
-            return score_answer(self.distribution(text, definition["levels"]))
-        options = definition["options"]
-        hypotheses = [f"This is about {about or name}." for name, about in options.items()]
-        return choice_answer(list(options), self.distribution(text, hypotheses))
-
-
-def choice_answer(labels: list[str], p: list[float]) -> dict[str, Any]:
-    chance = 1 / len(p)
-    return {
-        "type": "choice",
-        "choice": labels[p.index(max(p))],
-        "confidence": round((max(p) - chance) / (1 - chance), 4),
-        "probabilities": {label: round(share, 4) for label, share in zip(labels, p, strict=True)},
-    }
+        return score_answer(self.distribution(text, definition["levels"]))
 
 
 def score_answer(p: list[float]) -> dict[str, Any]:
@@ -96,17 +66,16 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
 
 
 def record(bart: Bart, name: str) -> None:
-    recording = RECORDINGS[name]
-    definition = yaml.safe_load((DATA / recording.definition).read_text(encoding="utf-8"))
+    definition = yaml.safe_load((DATA / "classifiers" / f"{name}.yaml").read_text(encoding="utf-8"))
     path = DATA / "demo" / f"{name}.jsonl"
     with path.open("a", encoding="utf-8", buffering=1) as output:
         done = {row["trace_id"] for row in read_jsonl(path)}
         for trace in read_jsonl(DATA / "demo" / "traces.jsonl"):
-            if trace["id"] in done or trace["timestamp"] >= recording.before:
+            if trace["id"] in done:
                 continue
             # CPU time on one thread, so that other work on the machine does not count.
             started = time.process_time()
-            answer = bart.answer(definition, trace[recording.field])
+            answer = bart.answer(definition, trace[RECORDINGS[name]])
             duration_ms = round((time.process_time() - started) * 1000)
             row = {"trace_id": trace["id"], "model": MODEL, **answer, "duration_ms": duration_ms}
             output.write(json.dumps(row) + "\n")

@@ -1,10 +1,17 @@
+import shutil
+
+import pandas as pd
 import pytest
 
+from closecall.bundled import DATA
+from closecall.client.project import Project
 from closecall.engines.labels import confidence_of
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.filters import ResultFilter
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.data.traces import list_datasets
+from closecall.store.engine.database import opened
+from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.results.stored import list_results
 from closecall.workflows.builtin.running import local_classifier, run_builtin
 from closecall.workflows.classifiers.definitions import runnable_version
@@ -18,25 +25,45 @@ def results(store, ref):
     return list_results(store, ResultFilter(classifier=ref), 1000)
 
 
-def test_loads_offline_and_once(store, monkeypatch):
-    monkeypatch.setattr("closecall.engines.local_embedding._load", None)
-    load_demo(store)
-    load_demo(store)
-    assert {version.ref: version.results for version in list_versions(store)} == {
-        "topic_builtin@1": 608,
-        "topic_builtin@2": 608,
-        "topic@1": 205,
-        "topic@2": 608,
-        "frustrated@1": 608,
-        "resolution@1": 608,
-    }
-    assert sum(result.gold is not None for result in results(store, "topic")) == 400
+@pytest.fixture(scope="module")
+def loaded(blank_database, tmp_path_factory):
+    path = shutil.copy(blank_database, tmp_path_factory.mktemp("demo") / "demo.duckdb")
+    with opened(path) as store, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("closecall.engines.local_embedding._load", None)  # It must not need the model.
+        load_demo(store)
+    return path
+
+
+@pytest.fixture
+def demo(loaded, db):
+    with opened(shutil.copy(loaded, db)) as store:
+        yield store
+
+
+def test_loads_offline_and_once(demo):
+    load_demo(demo)
+    keys = [
+        "topic@1",
+        "topic_large@1",
+        "topic_old@1",
+        "topic_builtin@1",
+        "topic_builtin@2",
+        "frustrated@1",
+        "resolution@1",
+    ]
+    assert [(version.ref, version.results) for version in list_versions(demo)] == [(key, 728) for key in keys]
     with pytest.raises(InputError, match="no definition to run"):
-        runnable_version(store, "topic")
+        runnable_version(demo, "topic")
 
 
-def test_the_recordings_are_what_the_engines_give(store):
-    load_demo(store)
+def test_it_can_be_deleted_and_loaded_again(demo, closecall):
+    closecall("delete", "--dataset", "demo", "--yes")
+    load_demo(demo)
+    assert closecall("floor", "topic_old", "--json").json["status"] == "broken"
+
+
+def test_the_recordings_are_what_the_engines_give(demo):
+    store = demo
     traces = {trace.id: trace for trace in demo_traces()}
     for ref in ("topic_builtin@1", "topic_builtin@2"):
         classifier = local_classifier(store, find_version(store, ref))
@@ -44,27 +71,47 @@ def test_the_recordings_are_what_the_engines_give(store):
             # Quantised arithmetic differs a little between processors.
             fresh = classifier.classify(traces[result.trace_id])
             assert fresh.probabilities == pytest.approx(result.probabilities, abs=0.1)
-    for ref in ("topic", "resolution"):
+    for ref in ("topic", "topic_large", "topic_old", "resolution"):
         definition = find_version(store, ref).definition
         for result in results(store, ref):
             formula = confidence_of(definition, result.probabilities, result.choice)
             assert result.confidence == pytest.approx(formula, abs=0.001)
 
 
-def test_a_newcomer_finds_a_floor_and_the_overlapping_pair(closecall, project_store):
-    load_demo(project_store)
-    calibration = closecall("calibrate", "topic_builtin", "--max-error", "0.1", "--json").json
-    assert calibration["floor"] is not None
-    assert calibration["labels_used"] == 400
-    for key in ("topic", "topic_builtin"):
-        first = overlapping_labels(project_store, load_evidence(project_store, key))[0]
-        assert set(first.labels) == {"billing", "refund"}
+def test_a_newcomer_finds_a_floor_and_lowers_it_with_ten_labels(demo, db):
+    project, truth = Project(db), demo_labels("labels.csv")
+    first = project.calibrate("topic")
+    assert (first.floor, first.confidence, first.uncovered) == (0.94, 0.95, 0)
+    sample = project.samples()[-1].id
+    for row in project.next_to_label(sample, size=10).itertuples():
+        project.review(
+            row.trace_id, question="topic", label=truth[row.trace_id], reviewer="new", sample=sample
+        )
+    assert project.calibrate("topic").floor == 0.92
+    assert set(overlapping_labels(demo, load_evidence(demo, "topic"))[0].labels) == {"billing", "refund"}
 
 
-def test_no_exchange_repeats_and_no_gold_label_was_trained_on():
-    traces = demo_traces()
-    assert len({trace.input for trace in traces}) == len(traces)
-    assert not demo_labels("labels.csv").keys() & demo_labels("training.csv").keys()
+def test_the_last_week_shows_in_the_old_classifier(demo, db):
+    project = Project(db)
+    assert project.floor("topic_old").status == "broken"
+    assert [alert.firing for alert in list_alerts(demo)] == [True]
+    (account,) = (rate for rate in project.rates("topic_old").labels if rate.label == "account")
+    assert account.shown < account.interval[0]
+    assert [one.value for one in project.report("topic_old", by="channel").slices if one.worse] == ["sms"]
+
+
+def test_the_comparison_is_close_and_its_cascade_cheap(demo, db):
+    compared = Project(db).compare("topic", "topic_large")
+    (marked,) = (step for step in compared.a.cascade if step.marked)
+    # An older sample, from before the last week, would call the larger model better.
+    assert (compared.better, compared.uncovered) == (None, 0)
+    assert marked.passed_on < 0.25 and marked.gain > 0.03
+
+
+def test_no_exchange_repeats_or_was_tuned_on():
+    texts = [trace.input.lower() for trace in demo_traces()]
+    tuned = [text.lower() for file in DATA.glob("tuning*.csv") for text in pd.read_csv(file).text]
+    assert tuned and len({*texts, *tuned}) == len(texts) + len(tuned)
 
 
 def test_leaves_a_users_own_classifier_alone(store):
@@ -75,7 +122,6 @@ def test_leaves_a_users_own_classifier_alone(store):
     assert [dataset.name for dataset in list_datasets(store)] == ["default"]
 
 
-def test_running_the_built_in_classifier_again_keeps_its_training(store):
-    load_demo(store)
-    run = run_builtin(store, "topic")
+def test_running_the_built_in_classifier_again_keeps_its_training(demo):
+    run = run_builtin(demo, "topic")
     assert (run.ref, run.classified) == ("topic_builtin@2", 0)

@@ -1,17 +1,18 @@
 """`kill -9` in the middle of a write: nothing acknowledged is lost, and nothing is half written."""
 
+import gzip
 import itertools
 import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import httpx
 import pytest
 
 from closecall.model.connections import Connection
-from closecall.store.engine import schema
 from closecall.store.engine.database import opened
 from closecall.store.engine.sql import reads
 from closecall.workflows.classifiers.definitions import save_definition
@@ -20,6 +21,7 @@ from support import children, mishaps
 from support.bills import assert_bills_agree
 from support.engine_helpers import DESK
 from support.fake_provider import FakeProvider
+from support.fake_tools import PROJECT, FakePhoenix, ago
 from support.seeding import seed
 
 KILLS = 20
@@ -89,6 +91,36 @@ def test_an_import(child, project_store, tmp_path):
     assert list(tmp_path.glob("tmp/*")) == []
 
 
+def test_a_pull(child, project_store, closecall, monkeypatch):
+    """A pull stores in parts and then notes how far it came, so a kill may fall between the two."""
+    with FakePhoenix() as tool:
+        monkeypatch.setenv("TOOL_KEY", tool.key)
+        closecall(
+            "link",
+            "prod",
+            "--to",
+            "phoenix",
+            "--url",
+            tool.url,
+            "--project",
+            PROJECT,
+            "--key-env",
+            "TOOL_KEY",
+        )
+        for number in range(1, 25):
+            tool.add_trace(number, ago(days=number))
+            tool.add_score(number, "desk", "bags")
+            tool.add_score(number, "desk", "seats", person="qa")
+        steps = itertools.cycle(["load", "note_traces", "set_state"])
+        for moment in moments("body", "commit")[::3]:
+            assert_killed(child(mishaps.killed_during, next(steps), *moment, mishaps.pull_without_end))
+        closecall("pull", "prod")
+    stored = """SELECT count(*), count(DISTINCT id), count(results.trace), count(gold.trace), count(link_traces.trace)
+        FROM traces LEFT JOIN results ON results.trace = key LEFT JOIN gold ON gold.trace = key
+        LEFT JOIN link_traces ON link_traces.trace = key"""
+    assert rows(project_store, stored) == [(24,) * 5]
+
+
 def test_a_run(child, project_store, closecall):
     with FakeProvider(latency=0.02) as provider:
         with project_store.hold():
@@ -155,28 +187,26 @@ def contents(db):
         queries = (
             "SELECT table_name, column_name FROM duckdb_columns ORDER BY ALL",
             "SELECT number FROM closecall_migrations ORDER BY ALL",
-            "FROM traces",
+            *(
+                f"FROM {table} ORDER BY ALL"
+                for table in ("traces", "results", "reviews", "imported_labels", "samples")
+            ),
         )
         return [connection.execute(query).fetchall() for query in queries]
 
 
-def test_a_migration(child, db, tmp_path):
+def test_the_upgrade_from_format_10(child, db, tmp_path):
     old = tmp_path / "old.duckdb"
-    with pytest.MonkeyPatch.context() as patch:
-        first = {1: schema._migrations()[1]}
-        patch.setattr(schema, "_migrations", lambda: first)
-        with opened(old) as database:
-            rows(
-                database,
-                "INSERT INTO traces (key, dataset, id, added_at, has_text, turns, tool_calls, tool_errors) "
-                "SELECT n, 'default', n, now(), false, 0, 0, 0 FROM range(100) numbers(n)",
-            )
+    old.write_bytes(
+        gzip.decompress((Path(__file__).parents[1] / "promises/format-10.duckdb.gz").read_bytes())
+    )
     shutil.copy(old, db)
     seconds = float(child(mishaps.killed_migrating, None).wait_to_say(r"migrated in (\S+)\n")[1])
     with opened(shutil.copy(old, tmp_path / "new.duckdb")):
         pass
     before, after = contents(old), contents(tmp_path / "new.duckdb")
-    assert (before != after, len(after[2])) == (True, 100)
+    assert before != after
+    assert all(len(was) == len(now) > 0 for was, now in zip(before[2:], after[2:], strict=True))
 
     landed = 0
     while landed < KILLS:

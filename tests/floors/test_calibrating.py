@@ -253,9 +253,7 @@ def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(sto
 
 
 def test_finds_the_demos_overlapping_pair_without_gold_labels(store, closecall):
-    closecall(
-        "import", Path(__file__).parents[2] / "data" / "demo" / "topic-v2.jsonl", "--classifier", "topic"
-    )
+    closecall("import", Path(__file__).parents[2] / "data" / "demo" / "topic.jsonl", "--classifier", "topic")
     evidence = load_evidence(store, "topic")
     assert evidence.on_labelled.labelled == 0
     assert overlapping_labels(store, evidence)[0].labels == ("billing", "refund")

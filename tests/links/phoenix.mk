@@ -5,6 +5,6 @@ PHOENIX_DIR ?= $(HOME)/.cache/closecall-phoenix
 test-phoenix: $(VENV)/installed-dev $(PHOENIX_DIR)/bin/phoenix
 	REAL_PHOENIX="$(PHOENIX_DIR)/bin/python" $(BIN)/pytest -m phoenix tests/links
 
-$(PHOENIX_DIR)/bin/phoenix:
+$(PHOENIX_DIR)/bin/phoenix: | $(BIN)/uv
 	$(PYTHON) -m venv "$(PHOENIX_DIR)"
-	"$(PHOENIX_DIR)/bin/pip" install -q arize-phoenix==20.24 "opentelemetry-sdk<1.44"
+	$(BIN)/uv pip install --quiet --python "$(PHOENIX_DIR)" arize-phoenix==20.24 "opentelemetry-sdk<1.44"

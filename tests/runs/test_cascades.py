@@ -62,6 +62,9 @@ def test_a_floor_is_proven_on_the_few_calls_that_it_takes(project, store, add_tr
     assert (again.calls, again.floor) == (0, found["floor"])
     assert "gold labels cannot" in closecall("recheck", "cheap", code=2).err
 
+    project.add(BOTH)
+    assert project.decide("both", input="#1").answered_by == "cheap@1"
+
     # On newer traffic the two part ways.
     provider.decide = lambda _, asked, __: (
         {"seating": 0.98, "baggage": 0.02} if "Dearly" in asked else answer("#1", "", [])
@@ -70,6 +73,9 @@ def test_a_floor_is_proven_on_the_few_calls_that_it_takes(project, store, add_tr
     project.run("cheap")
     assert project.calibrate("cheap", 0.1, agree_with="dear", dataset="new").no_floor == "out_of_reach"
     assert project.floor("cheap").status == "broken"
+    assert project.decide("both", input="#1 again").answered_by == "dear@1"
+    project.run("both", dataset="new")
+    assert set(project.results("both", dataset="new").answered_by) == {"dear@1"}
 
 
 def test_recorded_answers_need_no_call(closecall, shared_data, store):

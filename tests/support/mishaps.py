@@ -22,6 +22,7 @@ from closecall.store.engine.scratch import ScratchFolder
 from closecall.store.engine.sql import Sql
 from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.data.importing import import_files
+from closecall.workflows.links import pulling
 from closecall.workflows.runs import backfills as runs
 from closecall.workflows.runs import runner
 from support.children import serve
@@ -121,6 +122,15 @@ def undo_without_end(folder, prefix):
             report = import_files(store, [file], options.model_copy(update={"replace": True}))
         undo_import(store, report.import_id)
         print(f"acknowledged {name}")
+
+
+def pull_without_end():
+    pulling._SPANS_AT_ONCE = 6
+    store = ProjectStore(database_path())
+    with store.hold():
+        pulling.pull(store, "prod")
+        while True:
+            pulling.pull(store, "prod", since="30d")
 
 
 def run_and_report(key):

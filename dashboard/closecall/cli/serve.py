@@ -35,11 +35,12 @@ def demo(
 ) -> None:
     """Start the dashboard on recorded example data."""
     from closecall.server.launch import launch
-    from closecall.store.engine.location import data_folder
+    from closecall.store.engine.location import data_folder, read_address
     from closecall.workflows.data.demo import load_demo
 
     # CLOSECALL_DB is ignored, so that example rows never land among real ones by accident.
     store = open_store(db or db_before_command.get() or data_folder() / "demo.duckdb")
     with store.hold():
-        load_demo(store)
+        if not read_address(store.path):  # Another server has it, as `launch` will say.
+            load_demo(store)
     launch(store.path, host, port, open_browser=not no_browser, say=say)

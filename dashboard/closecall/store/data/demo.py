@@ -1,4 +1,4 @@
-"""Stores the demo, whole or not at all."""
+"""Stores the demo's recorded classifiers and answers."""
 
 from typing import Any
 
@@ -9,9 +9,7 @@ from closecall.model.errors import ConflictError, Remedy
 from closecall.model.results import Answer
 from closecall.store.builtin import record_learned
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
-from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.loading.load import load
 from closecall.store.results.stored import Answered, add_answers
 
 DEMO_DATASET = "demo"
@@ -30,12 +28,8 @@ def has_demo(sql: Sql) -> bool:
 
 
 @writes
-def install_demo(
-    sql: Sql, traces: Spool, no_results: Spool, labels: Spool, recordings: list[Recording]
-) -> None:
+def publish_recordings(sql: Sql, recordings: list[Recording]) -> list[Version]:
     """The recordings of one key come oldest first."""
-    if has_demo(sql):
-        return
     taken = {classifier.key for classifier in list_classifiers(sql)}
     versions = [
         _left_behind(sql, recording)
@@ -43,19 +37,22 @@ def install_demo(
         else publish(sql, recording.definition, details=recording.details)
         for recording in recordings
     ]
-    load(sql, traces, no_results, labels, random=True)
-    keys = dict(sql.rows("SELECT id, key FROM traces WHERE dataset = $name", name=DEMO_DATASET))
-    for version, recording in zip(versions, recordings, strict=True):
-        add_answers(
-            sql, version, [Answered(keys[trace], answer) for trace, answer in recording.answers.items()]
-        )
-        record_learned(sql, version.id, [keys[trace] for trace in recording.learned_from])
     # Like imported results, these have nothing to run. Their versions still show what was asked.
     recorded = {r.definition.key for r in recordings if r.definition.engine != "local"} - taken
     sql.run(
         "UPDATE classifiers SET definition = NULL WHERE list_contains($keys::TEXT[], key)",
         keys=sorted(recorded),
     )
+    return versions
+
+
+@writes
+def add_recorded(sql: Sql, versions: list[Version], recordings: list[Recording], ids: list[str]) -> None:
+    """The answers about these traces, which are stored."""
+    stored = dict(sql.rows("SELECT id, key FROM traces WHERE dataset = $name", name=DEMO_DATASET))
+    for version, recording in zip(versions, recordings, strict=True):
+        add_answers(sql, version, [Answered(stored[trace], recording.answers[trace]) for trace in ids])
+        record_learned(sql, version.id, [stored[trace] for trace in set(recording.learned_from) & set(ids)])
 
 
 def _left_behind(sql: Sql, recording: Recording) -> Version:

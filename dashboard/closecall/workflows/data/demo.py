@@ -1,40 +1,107 @@
-"""Loads the demo: support exchanges, gold labels for some, and two real models' recorded answers."""
+"""Loads the demo: seven weeks of support exchanges, real models' recorded answers, and a team's work on them."""
 
 import csv
 import json
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from closecall.bundled import DATA
 from closecall.importers.definitions.classifiers import read_definitions
+from closecall.model.alerts import FloorRule
 from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
 from closecall.model.definitions import Definition
+from closecall.model.filters import ResultFilter
 from closecall.model.results import Answer
+from closecall.model.samples import SampleRequest
+from closecall.model.scopes import Scope
 from closecall.model.traces import Trace
-from closecall.store.data.demo import DEMO_DATASET, Recording, has_demo, install_demo
+from closecall.store.data.demo import DEMO_DATASET, Recording, add_recorded, has_demo, publish_recordings
 from closecall.store.engine.spool import Spool
-from closecall.store.engine.sql import Store
+from closecall.store.engine.sql import Sql, Store, writes
+from closecall.store.loading.load import load
+from closecall.store.results.stored import list_results
+from closecall.workflows.floors.calibrate import calibrate
+from closecall.workflows.monitoring.alerts import add_alert, evaluate_alerts
+from closecall.workflows.samples.sheets import next_to_label
+from closecall.workflows.samples.starting import close_sample, start_sample
 
 _FOLDER = DATA / "demo"
+_NAMES = {
+    "topic": "Topic, retrained after the scam",
+    "topic_large": "Topic, larger model",
+    "topic_old": "Topic, in production",
+}
+_REVIEWER = "a language model"
+_LAST_WEEK = datetime(2026, 12, 21, tzinfo=UTC)
+_TARGET = 0.05
+# How many labels each sample gets. The last stops a few short of its next step.
+_EACH_WEEK, _FOR_THE_OLD_FLOOR, _FOR_THE_NEW_FLOOR = 30, 50, 10
 
 
 def load_demo(store: Store) -> None:
     """Does nothing if the demo is there already, so reviews and floors made in it stay."""
-    if has_demo(store):
-        return
+    if not has_demo(store):
+        _replay(store)
+
+
+@writes
+def _replay(sql: Sql) -> None:
+    """The steps that a team would take, in one transaction, so that the demo is whole or absent."""
     recordings = [
-        _recording("topic_builtin-v1.jsonl", "classifiers/topic_builtin.yaml"),
-        _trained(_recording("topic_builtin-v2.jsonl", "classifiers/topic_builtin.yaml")),
-        _recording("topic-v1.jsonl", "demo/topic-v1.yaml"),
-        _recording("topic-v2.jsonl", "classifiers/topic.yaml"),
-        _recording("frustrated.jsonl", "classifiers/frustrated.yaml"),
-        _recording("resolution.jsonl", "classifiers/resolution.yaml"),
+        *(_recording(f"{key}.jsonl", "topic.yaml", key) for key in _NAMES),
+        _recording("topic_builtin-v1.jsonl", "topic_builtin.yaml"),
+        _trained(_recording("topic_builtin-v2.jsonl", "topic_builtin.yaml")),
+        _recording("frustrated.jsonl", "frustrated.yaml"),
+        _recording("resolution.jsonl", "resolution.yaml"),
     ]
-    with Spool(TRACE_ROWS) as traces, Spool(RESULT_ROWS) as no_results, Spool(LABEL_ROWS) as labels:
-        traces.append(trace_rows(enumerate(demo_traces(), 1)))
-        labels.append(_label_rows())
-        install_demo(store, traces, no_results, labels, recordings)
+    versions, traces = publish_recordings(sql, recordings), demo_traces()
+    earlier = [trace for trace in traces if trace.timestamp and trace.timestamp < _LAST_WEEK]
+
+    def arrive(batch: list[Trace]) -> None:
+        _load(sql, traces=trace_rows(enumerate(batch, 1)))
+        add_recorded(sql, versions, recordings, [trace.id for trace in batch])
+
+    def sample(key: str, **goal: Any) -> int:
+        return start_sample(sql, SampleRequest(classifier=key, dataset=DEMO_DATASET, **goal)).id
+
+    arrive(earlier)
+    watch = sample("topic_old", size=_EACH_WEEK, every="7d", since=earlier[0].timestamp)
+    _label(sql, watch)
+    _label(sql, old := sample("topic_old", max_error=_TARGET), _FOR_THE_OLD_FLOOR)
+    close_sample(sql, old)
+    floor = calibrate(sql, "topic_old", _TARGET, scope=Scope(dataset=DEMO_DATASET), apply=True).floor
+    add_alert(sql, FloorRule(classifier="topic_old", trouble="floor_broken"))
+
+    arrive(traces[len(earlier) :])
+    _label(sql, watch)
+    accepted = ResultFilter(
+        classifier="topic_old", dataset=DEMO_DATASET, since=_LAST_WEEK, confidence_from=floor
+    )
+    _give(sql, [result.trace_id for result in list_results(sql, accepted, len(traces)) if not result.gold])
+    evaluate_alerts(sql)
+    _label(sql, sample("topic", max_error=_TARGET), _FOR_THE_NEW_FLOOR)
+
+
+def _label(store: Store, sample: int, count: int | None = None) -> None:
+    _give(store, [row.trace_id for row in next_to_label(store, sample, count)], sample)
+
+
+def _give(store: Store, ids: list[str], sample: int | None = None) -> None:
+    """As a sheet that came back filled in."""
+    labels = demo_labels("labels.csv")
+    shared = {"dataset": DEMO_DATASET, "question": "topic", "sample": sample, "reviewer": _REVIEWER}
+    rows = [shared | {"line": line, "trace_id": name, "label": labels[name]} for line, name in enumerate(ids)]
+    _load(store, labels=pa.Table.from_pylist(rows, LABEL_ROWS))
+
+
+def _load(store: Store, traces: pa.Table | None = None, labels: pa.Table | None = None) -> None:
+    with Spool(TRACE_ROWS) as new_traces, Spool(RESULT_ROWS) as no_results, Spool(LABEL_ROWS) as new_labels:
+        for spool, rows in ((new_traces, traces), (new_labels, labels)):
+            if rows is not None:
+                spool.append(rows)
+        load(store, new_traces, no_results, new_labels)
 
 
 def demo_traces() -> list[Trace]:
@@ -50,17 +117,13 @@ def _rows(name: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (_FOLDER / name).read_bytes().splitlines()]
 
 
-def _label_rows() -> pa.Table:
-    shared = {"dataset": DEMO_DATASET, "question": "topic"}
-    rows = [
-        shared | {"line": line, "trace_id": trace_id, "label": label}
-        for line, (trace_id, label) in enumerate(demo_labels("labels.csv").items(), 2)
-    ]
-    return pa.Table.from_pylist(rows, schema=LABEL_ROWS)
-
-
-def _recording(answers_file: str, definition_file: str) -> Recording:
-    [definition] = read_definitions(DATA / definition_file)
+def _recording(answers_file: str, definition_file: str, key: str | None = None) -> Recording:
+    """With `key`, it is one of several classifiers that ask the definition's question."""
+    [definition] = read_definitions(DATA / "classifiers" / definition_file)
+    if key:
+        definition = definition.model_copy(
+            update={"key": key, "question": definition.key, "name": _NAMES[key]}
+        )
     rows = _rows(answers_file)
     if definition.engine != "local":
         recorded = {"name": f"{definition.name} (recorded)", "engine": "decisions", "model": rows[0]["model"]}

@@ -38,7 +38,7 @@ from closecall.store.runs.journal import Journal, recover_calls
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
-from closecall.workflows.runs.cascades import combined, member_of, settles, share_passed_on
+from closecall.workflows.runs.cascades import broken_stages, combined, member_of, settles, share_passed_on
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
     NoConnectionError,
@@ -96,6 +96,9 @@ class Asker:
             place: [self._place_of(member_of(store, stage)) for stage in self.definitions[place].stages]
             for place in self._given
             if self.definitions[place].cascade
+        }
+        self._broken = {
+            ref for place in self._stages for ref in broken_stages(store, self.definitions[place])
         }
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
@@ -175,7 +178,7 @@ class Asker:
                     yield member, fresh[member]
                 stored = (known or {}).get(member, _NOT_STORED)
                 heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
-                if settles(cascade, stage, heard[-1]):
+                if stage.ref not in self._broken and settles(cascade, stage, heard[-1]):
                     break
             yield place, combined(cascade, heard)
 
@@ -187,11 +190,12 @@ class Asker:
             for place in filter(self._stages.__contains__, places):
                 cascade, chance = self.definitions[place], 1.0
                 for stage, member in zip(cascade.stages, self._stages[place], strict=True):
-                    if member in known and settles(cascade, stage, known[member]):
+                    is_trusted = stage.ref not in self._broken
+                    if is_trusted and member in known and settles(cascade, stage, known[member]):
                         break
                     if member not in known:
                         by_chance[chance] += self._estimate(trace, [] if member in places else [member])
-                        chance *= share_passed_on(self._version(member))
+                        chance *= share_passed_on(self._version(member)) if is_trusted else 1
         return sum((estimate.times(chance) for chance, estimate in by_chance.items()), Estimate())
 
     def stop(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from closecall.model.catalog import Version, floor_at
 from closecall.model.definitions import Definition, Stage
+from closecall.model.floors import FloorInForce
 from closecall.model.results import ANSWERED_BY, Answer, meets
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.engine.sql import Store
@@ -46,12 +47,23 @@ def combined(cascade: Definition, answers: Sequence[Answer]) -> Answer:
     )
 
 
+def broken_stages(store: Store, cascade: Definition) -> set[str]:
+    """A broken floor accepts nothing, so these pass everything on."""
+    return {ref for ref, floor in _floors(store, cascade).items() if floor.status == "broken"}
+
+
 def floor_warnings(store: Store, cascade: Definition) -> list[str]:
+    return [
+        f"{cascade.key} rests on the floor of {one.classifier}. {one.reason}"
+        + " Until it has a new one, every trace is passed on." * (one.status == "broken")
+        for one in _floors(store, cascade).values()
+        if one.reason
+    ]
+
+
+def _floors(store: Store, cascade: Definition) -> dict[str, FloorInForce]:
     if not cascade.stages:
-        return []
+        return {}
     from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
 
-    floors = (floor_in_force(store, stage.ref) for stage in cascade.stages[:-1])
-    return [
-        f"{cascade.key} rests on the floor of {one.classifier}. {one.reason}" for one in floors if one.reason
-    ]
+    return {stage.ref: floor_in_force(store, stage.ref) for stage in cascade.stages[:-1]}

@@ -10,39 +10,54 @@ from statistics import median
 
 from playwright.sync_api import Page
 
-from benchmarks import rate_limit
+from benchmarks import ingesting, rate_limit
 from benchmarks.figures import Figure, peak_mb, typical
 from benchmarks.painting import go_to, open_page, seconds_to_paint
 from benchmarks.workspace import MILLION, Workspace
 from support.serving import Server, launch_browser, watched_page
 
-_PAGES = ["Results", "Review", "Compare", "Calibrate", "Classifiers", "Data", "Settings", "Overview"]
-_CLICK_TARGETS = {"1M": 1, "10M": 2, "10M each": None, "255 labels": None}
-_ROUNDS = 3
+_CHARTED = ["Results", "Compare", "Calibrate", "Overview"]
+_PAGES = ["Traces", "Review", "Classifiers", "Data", "Settings", *_CHARTED]
+_LARGEST = "10M each"
+_ROUNDS = 5
 _PRESSES = 40
 
 
 def measure_idle(workspace: Workspace) -> Iterator[Figure]:
-    for project, target in _CLICK_TARGETS.items():
+    small: dict[str, float] = {}
+    for project in ("1,000", "1M", _LARGEST, "255 labels"):
         with (
             launch_browser() as browser,
-            Server(workspace.copy(project)) as server,
+            Server(workspace.imported_copy(project)) as server,
             watched_page(browser) as page,
         ):
             open_page(page, server.url)
-            rounds = [{title: go_to(page, title) for title in _PAGES} for _ in range(1 + _ROUNDS)]
+            first = {title: go_to(page, title) for title in _PAGES}
+            again = _clicks(page, _PAGES)
+            small = small or again
             for title in _PAGES:
-                took = median(times[title] for times in rounds[1:])
-                yield Figure(f"Click at {project}: {title}", took, "s", most=target)
-            yield Figure("  slowest first visit", max(rounds[0].values()), "s")
-            yield Figure("  a filter on Results", _filter(page), "s", most=target)
-            figures, charts = _slide(page)
-            yield Figure("  floor slider: its figures", figures, "ms", most=200)
-            yield Figure("  floor slider: the charts and table below", charts, "ms", most=200)
+                yield Figure(f"Click at {project}: {title}", again[title], "s")
+                if project == _LARGEST and title in _CHARTED:
+                    yield Figure("  against 1,000", again[title] / small[title], "x", most=1.5)
+            yield Figure("  slowest first visit", max(first.values()), "s")
+            yield Figure("  a filter on Results", _filter(page), "s")
+            yield Figure("  floor slider: its figures and charts", _slide(page), "ms", most=50)
             advances, saves = _review(page)
             yield Figure("  review: key to next trace", median(advances), "ms", most=50)
             yield Figure("  review: save", median(saves), "ms", most=50)
-            yield Figure("  server's peak memory", peak_mb(server.process.pid), "MB", most=2_000)
+            if project == _LARGEST:
+                with ingesting.batch_each_second(server):
+                    for title in _CHARTED:  # The reviews above lie all over the data.
+                        go_to(page, title)
+                    for title, took in _clicks(page, _CHARTED).items():
+                        yield Figure(f"  with a batch each second: {title}", took, "s")
+                        yield Figure("    against 1,000", took / small[title], "x", most=2.5)
+            yield Figure("  server's peak memory", peak_mb(server.process.pid), "MB", most=1_100)
+
+
+def _clicks(page: Page, titles: list[str]) -> dict[str, float]:
+    rounds = [{title: go_to(page, title) for title in titles} for _ in range(_ROUNDS)]
+    return {title: median(times[title] for times in rounds) for title in titles}
 
 
 def measure_busy(workspace: Workspace) -> Iterator[Figure]:
@@ -80,9 +95,7 @@ def _use_during(page: Page, command: list[str], env: Mapping[str, str]) -> dict[
         [sys.executable, "-m", "closecall", *command], env={**os.environ, **env}, **quiet
     ) as job:
         while not times or job.poll() is None:
-            times["clicks"] += [
-                go_to(page, title) for title in ("Results", "Compare", "Calibrate", "Overview")
-            ]
+            times["clicks"] += [go_to(page, title) for title in _CHARTED]
             advances, saves = _review(page, presses=5)
             times["advances"] += advances
             times["saves"] += saves
@@ -97,18 +110,18 @@ def _filter(page: Page) -> float:
     return typical(lambda: max(seconds_to_paint(page, "Results", click) for _ in range(2)))
 
 
-def _slide(page: Page) -> tuple[float, float]:
-    """Milliseconds from pressing the track until its figures are painted, and until the charts are too."""
+def _slide(page: Page) -> float:
+    """Milliseconds from pressing the track until its figures and charts are painted."""
     go_to(page, "Calibrate")
-    page.evaluate("watchChanges('.tile .value')")
+    page.evaluate("watchRedraws()")
     box = page.get_by_role("slider").bounding_box()
     places = cycle((0.5, 0.6, 0.8, 0.55, 0.7))
 
     def move() -> None:
         page.mouse.click(box["x"] + box["width"] * next(places), box["y"] + box["height"] / 2)
 
-    charts = typical(lambda: seconds_to_paint(page, "Calibrate", move), 9)
-    return median(page.evaluate("delays")), charts * 1e3
+    typical(lambda: seconds_to_paint(page, "Calibrate", move), 9)
+    return median(page.evaluate("redraws"))
 
 
 def _review(page: Page, presses: int = _PRESSES) -> tuple[list[float], list[float]]:

@@ -1,8 +1,8 @@
-"""The time that the real pages spend in the store, and that `compare` and `calibrate` take."""
+"""The time that the real pages spend in the store, and that the estimates take, with nothing remembered."""
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,19 @@ from benchmarks.bare import SEARCH, bare_seconds
 from benchmarks.figures import Figure, seconds, typical
 from benchmarks.workspace import Workspace
 from closecall.model.review import Queue, QueueRequest
+from closecall.model.samples import SampleRequest
 from closecall.store.engine.database import Database, opened
+from closecall.store.engine.memory import Memory
 from closecall.store.engine.sql import Operation
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.floors.calibrate import calibrate
+from closecall.workflows.floors.evidence import Floors, load_evidence
+from closecall.workflows.floors.slices import weak_slices
+from closecall.workflows.rates.estimating import rates
 from closecall.workflows.review.claims import Claims
 from closecall.workflows.review.dealing import next_batch
+from closecall.workflows.samples.sheets import next_to_label
+from closecall.workflows.samples.starting import start_sample
 
 _SEARCHING = "Results, searching the text"
 _PAGES = ["Overview", "Results", "Review", "Compare", "Calibrate", "Data"]
@@ -40,37 +47,52 @@ class _TimedStore:
 
 
 def measure_pages(workspace: Workspace) -> Iterator[Figure]:
-    names = [*_PAGES, _SEARCHING]
-    usual, bare = _page_seconds(workspace.project("1M"), names), bare_seconds(workspace.project("1M"), names)
-    for name in names:
-        yield Figure(
-            f"Data at 1M: {name}", usual[name] * 1e3, "ms", most=300, bare=bare[name] * 1e3, within=3
-        )
-    for project in ("10M", "10M each", "255 labels"):
-        path = workspace.project(project)
-        own, bare = _page_seconds(path, _PAGES), bare_seconds(path, _PAGES)
-        for name in _PAGES:
-            yield Figure(f"Data at {project}: {name}", own[name] * 1e3, "ms", bare=bare[name] * 1e3)
-            if project == "10M each":
-                yield Figure("  against 1M", own[name] / usual[name], "x", most=12)
+    for project in ("1M", "10M each", "255 labels"):
+        path, names = workspace.project(project), [*_PAGES, *[_SEARCHING] * (project == "1M")]
+        own, bare = _page_seconds(path, names), bare_seconds(path, names)
+        for name in names:
+            yield Figure(
+                f"First visit's data at {project}: {name}", own[name] * 1e3, "ms", bare=bare[name] * 1e3
+            )
 
 
 def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
-    usual = {}
     for project in ("1M", "1M all gold", "10M each"):
-        path = workspace.project(project)
+        path = workspace.copy(project)
         with opened(path) as store:
-            works = {
+            works: dict[str, Callable[[], object]] = {
                 "compare": partial(compare, store, "topic", "rival"),
                 "calibrate": partial(calibrate, store, "topic", max_error=0.05),
+                "rates": partial(rates, store, "topic"),
+                "the worst slices": partial(_worst_slices, store),
             }
-            own = {name: typical(partial(seconds, work)) for name, work in works.items()}
-        usual = usual or own
-        for name, bare in bare_seconds(path, list(works)).items():
-            tenfold = project == "10M each"
-            yield Figure(f"{name} at {project}", own[name], "s", most=None if tenfold else 1, bare=bare)
-            if tenfold:
-                yield Figure("  against 1M", own[name] / usual[name], "x", most=12)
+            own = {name: typical(partial(_afresh, store, work)) for name, work in works.items()}
+            if project != "1M all gold":  # It has nothing to sample.
+                own |= _sample_seconds(store)
+        bare = bare_seconds(path, ["compare", "calibrate"])
+        for name, took in own.items():
+            yield Figure(f"{name} at {project}", took, "s", bare=bare.get(name))
+            if name not in bare:
+                yield Figure("  against calibrate", took / own["calibrate"], "x", most=2)
+
+
+def _afresh(database: Database, work: Callable[[], object]) -> float:
+    database._memory = (
+        Memory()
+    )  # Opening it again would also empty DuckDB's buffers, which the bare SQL keeps.
+    return seconds(work)
+
+
+def _worst_slices(store: Database) -> None:
+    evidence = load_evidence(store, "topic")
+    weak_slices(Floors(evidence, evidence.for_accuracy.grounds[0]))
+
+
+def _sample_seconds(store: Database) -> dict[str, float]:
+    request, started = SampleRequest(classifier="topic", max_error=0.02), []
+    starting = _afresh(store, lambda: started.append(start_sample(store, request)))
+    listing = typical(partial(_afresh, store, partial(next_to_label, store, started[0].id, 50)))
+    return {"starting a sample": starting, "the next traces to label": listing}
 
 
 def _page_seconds(project: Path, names: list[str]) -> dict[str, float]:
@@ -86,7 +108,7 @@ def _page_seconds(project: Path, names: list[str]) -> dict[str, float]:
         app = AppTest.from_function(_script, args=(name.partition(",")[0].lower(),), default_timeout=600)
         if name == _SEARCHING:
             app.query_params["search"] = SEARCH
-        app.run()
+        _afresh(database, app.run)
         assert not app.exception, app.exception
         assert not app.error, app.error
         if name == "Review":  # The page's component asks for its traces itself.

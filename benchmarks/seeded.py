@@ -14,6 +14,7 @@ KEYS = ["topic", "rival", "third", "fourth"]
 QUESTION = "topic"
 MODEL = "seeded"
 WEEK = 50_000  # Traces. The classifiers take turns a week at a time, so their results are interleaved.
+_RANDOM_LABELS = 500  # The start of the random order, so that every page has its estimates.
 _TIME = "TIMESTAMP '2026-01-01' + to_seconds(i * 12)"
 
 
@@ -155,7 +156,8 @@ def _add_gold(connection: duckdb.DuckDBPyConnection, shape: Shape, ids: list[int
     connection.execute(
         f"""
         INSERT INTO imported_labels BY NAME
-        SELECT *, false AS picked, false AS superseded FROM ({labelled}) WHERE trace % {shape.gold_every} = 0
+        SELECT *, false AS picked, false AS superseded FROM ({labelled})
+        WHERE trace % {shape.gold_every} = 0 OR trace IN (SELECT key FROM traces ORDER BY place LIMIT {_RANDOM_LABELS})
         """
     )
     connection.execute(

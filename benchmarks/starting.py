@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks.figures import Figure, closecall, typical
 from benchmarks.painting import open_page
@@ -20,7 +21,8 @@ def measure(workspace: Workspace) -> Iterator[Figure]:
                 with Server(path) as server:
                     return open_page(page, server.url) - start
 
-        yield Figure("Start to first page, empty", typical(lambda: first_page(None)), "s", most=4)
-        yield Figure(
-            "Start to first page, at 1M, with its charts", typical(lambda: first_page("1M")), "s", most=4
-        )
+        empty, small, large = (typical(partial(first_page, project)) for project in (None, "1,000", "1M"))
+    yield Figure("Start to first page, empty", empty, "s")
+    yield Figure("Start to first page, at 1,000, with its charts", small, "s")
+    yield Figure("Start to first page, at 1M, with its charts", large, "s")
+    yield Figure("  against empty", large / empty, "x", most=1.2)

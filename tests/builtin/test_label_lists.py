@@ -56,6 +56,7 @@ def test_every_shape_gives_the_same_labels(tmp_path, encoding):
     [
         ("a.txt", b"", "no labels"),
         ("a.json", b"{}", "no labels"),
+        ("a.json", b"null", "no list of labels"),
         ("a.txt", b"one\n", "at least 2"),
         ("a.txt", b"a\nb\na\n", "twice"),
         ("a.json", b'["a", "b"', "line 1"),

@@ -189,6 +189,17 @@ def test_a_file_that_cannot_be_used_says_why(tmp_path, content, message):
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize(("marker", "offset"), [(b"sheet1.xml", 10), (b"PK\1\2", 8), (b"PK\1\2", 10)])
+def test_a_workbook_with_damaged_data_a_lock_or_an_unknown_packing_says_so(tmp_path, marker, offset):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "choice"])
+    book.save(saved := io.BytesIO())
+    content = bytearray(saved.getvalue())
+    content[(content.rindex if marker.startswith(b"PK") else content.index)(marker) + offset] = 7
+    with pytest.raises(InputError, match="not an xlsx"):
+        read(tmp_path, bytes(content))
+
+
 @pytest.mark.parametrize(
     ("limit", "content", "message"),
     [

@@ -67,6 +67,8 @@ def _from_table(text: str) -> list[Any]:
 def _from_document(document: Any) -> list[Any]:
     if isinstance(document, list):
         return [entry for item in document for entry in _from_item(item)]
+    if not isinstance(document, Mapping):
+        raise InputError("it holds no list of labels")
     for name, value in document.items():
         holds_the_list = name.casefold() in ("labels", "options") or len(document) == 1
         if holds_the_list and isinstance(value, list | Mapping):

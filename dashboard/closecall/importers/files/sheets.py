@@ -2,6 +2,7 @@
 
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -18,6 +19,7 @@ from closecall.importers.names import is_known
 from closecall.model import limits
 from closecall.model.errors import InputError, Remedy
 
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)  # The last for a locked part.
 _EXCEL_ROWS = 2**20
 
 
@@ -66,7 +68,7 @@ def read_workbook(
             width = max(len(row) for _, row in top)
             names = grids.column_names((top[at][1] + [""] * width)[:width])
             yield from grids.grid_chunks(chain(top[at + 1 :], rows), names, findings)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError, TypeError):
+    except (*_ZIP_FAULTS, LookupError, SyntaxError, ValueError, TypeError):
         raise InputError(
             "It is not an xlsx workbook that can be read. Unzip it, or save it as CSV."
         ) from None

@@ -41,7 +41,7 @@ class _Line:
         weakref.finalize(self, stack.close)
         self.asker: Asker = stack.enter_context(open_asker(store, [version], purpose="decide"))
         keys = [key_of(store, route.connection) for route in filter(None, self.asker.routes)]
-        self.identity = (version.id, self.asker.definitions, self.asker.routes, keys)
+        self.identity = (version.id, self.asker.definitions, self.asker.routes, self.asker.broken, keys)
 
 
 @dataclass(frozen=True)

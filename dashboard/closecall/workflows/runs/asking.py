@@ -97,9 +97,7 @@ class Asker:
             for place in self._given
             if self.definitions[place].cascade
         }
-        self._broken = {
-            ref for place in self._stages for ref in broken_stages(store, self.definitions[place])
-        }
+        self.broken = {ref for place in self._stages for ref in broken_stages(store, self.definitions[place])}
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
         }
@@ -178,7 +176,7 @@ class Asker:
                     yield member, fresh[member]
                 stored = (known or {}).get(member, _NOT_STORED)
                 heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
-                if stage.ref not in self._broken and settles(cascade, stage, heard[-1]):
+                if stage.ref not in self.broken and settles(cascade, stage, heard[-1]):
                     break
             yield place, combined(cascade, heard)
 
@@ -190,7 +188,7 @@ class Asker:
             for place in filter(self._stages.__contains__, places):
                 cascade, chance = self.definitions[place], 1.0
                 for stage, member in zip(cascade.stages, self._stages[place], strict=True):
-                    is_trusted = stage.ref not in self._broken
+                    is_trusted = stage.ref not in self.broken
                     if is_trusted and member in known and settles(cascade, stage, known[member]):
                         break
                     if member not in known:

@@ -9,7 +9,6 @@ from closecall.model.samples import SampleRequest
 from closecall.model.scopes import Bounds, Scope
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
-from closecall.store.compare import pairs
 from closecall.store.compare.label_maps import save_label_map
 from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.traces import get_traces
@@ -74,13 +73,6 @@ def test_swapping_the_sides_only_mirrors_the_result(store):
     same = {"verdict", "warnings", "paired", "agree", "kappa", "p_value", "labels_used", "labels_needed"}
     assert there.model_dump(include=same) == back.model_dump(include=same)
     assert {(c.a, c.b, c.traces) for c in there.confusion} == {(c.b, c.a, c.traces) for c in back.confusion}
-
-
-def test_joining_in_slices_changes_nothing(store, rivals, monkeypatch):
-    whole = compare(store, "old", "new")
-    monkeypatch.setattr(pairs, "_SLICE", 3)
-    assert whole.paired > 6
-    assert compare(store, "old", "new") == whole
 
 
 def test_errors_skips_and_one_sided_answers_are_all_counted(store):

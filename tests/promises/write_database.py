@@ -45,13 +45,18 @@ CHANGES = [
     "alerts add desk low_confidence --below 50% --window 30d",
     "alerts check",
     "delete --dataset gone --yes",
+    "sample desk --size 2 --every 7d",
+    "import first.csv --classifier weekly --random",
+    "import second.csv --classifier weekly --replace",
+    "link prod --to phoenix --url http://127.0.0.1:6006 --project support",
 ]
 READINGS = [
     *(
         f"{command} --format jsonl"
         for command in ("traces --all", "results", "results desk_builtin@1", "labels")
     ),
-    *(f"{command} --json" for command in ("classifiers", "modes", "connections", "runs")),
+    *(f"{command} --json" for command in ("classifiers", "modes", "connections", "runs", "imports", "links")),
+    "floor desk --json",
     "report desk --json",
     "calibrate desk --max-error 10% --json",
     "compare desk routed --json",
@@ -83,11 +88,14 @@ def fill(store):
             for id, label, _ in rows
         ],
         [{"question": "desk", "trace_id": id, "label": label} for id, label, _ in rows[9:]],
+        random=True,
     )
     said = [("first", "red0", "red"), ("second", "red0", "blue"), ("first", "blue0", "blue")]
     reviews = [NewReview(question="desk", reviewer=who, trace_id=id, label=label) for who, id, label in said]
     save_reviews(store, reviews)
     receive_spans(store, envelope(*GEN_AI_SPANS), "spans")
+    for name, text in (("first", "Hello"), ("second", "Goodbye")):
+        Path(f"{name}.csv").write_text(f"id,text,choice,gold\nw1,{text},red,red\nw2,Thanks,blue,\n")
     Path("definitions.json").write_text(json.dumps(DEFINITIONS))
     with FakeProvider(key=None, resolved_model="fake") as provider:
         closecall(

@@ -226,8 +226,9 @@ class Grounds:
 
 
 def _is_overtaken(older: Ground, start: Flags, newest: Ground, newest_start: Flags) -> bool:
-    """With as many labels on more of the traffic, the newest has the last word, even if that is no proof."""
-    return older.population < newest.population and older.rows.count(start) <= newest.rows.count(newest_start)
+    """With more labels on more of the traffic, the newest has the last word. Only an exact test's proof stands."""
+    has_fewer = older.rows.count(start) < newest.rows.count(newest_start)
+    return older.test != "exact" and older.population < newest.population and has_fewer
 
 
 def _is_complete(batches: list[Batch]) -> bool:

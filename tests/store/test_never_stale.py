@@ -29,6 +29,7 @@ from closecall.store.engine.sql import Operation, Sql
 from closecall.store.monitoring.trends import extent, label_counts, measure
 from closecall.store.results.browsing import browse
 from closecall.store.results.stored import Answered, add_answers
+from closecall.store.samples import units
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.deleting import delete_traces, undo_import
 from closecall.workflows.data.importing import import_records
@@ -176,7 +177,8 @@ ACTS = [
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEQUENCES", "1"))))
-def test_each_figure_equals_a_fresh_computation(store, seed):
+def test_each_figure_equals_a_fresh_computation(store, seed, monkeypatch):
+    monkeypatch.setattr(units, "_FEW_LABELS", [135, 0, 10**6][seed % 3])  # Labels are read in two ways.
     team, done = Team(store, seed), []
     figures(store)
     for act in team.random.sample(ACTS, len(ACTS)):

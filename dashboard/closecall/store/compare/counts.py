@@ -35,11 +35,12 @@ def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: Bounds) -> tuple
     pairing = Pairing(sql, a, b, bounds)
 
     def failed(side: SideName, other: SideName) -> int:
+        errors = f"{pairing.results(side)} AND outcome = 'error'"
         alone = f"""
-            FROM (SELECT DISTINCT trace {pairing.results(side)} AND outcome = 'error')
+            FROM (SELECT DISTINCT trace {errors})
             ANTI JOIN ({pairing.trials(side)}) USING (trace) SEMI JOIN ({pairing.trials(other)}) USING (trace)
         """
-        return count_of(sql, alone, **pairing.values)
+        return count_of(sql, errors, **pairing.values) and count_of(sql, alone, **pairing.values)
 
     return failed("a", "b"), failed("b", "a")
 

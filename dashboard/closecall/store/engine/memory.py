@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 BLOCK = 2**16  # Trace keys. A write to these tables may say which blocks it touched.
 _BY_TRACE = {"traces", "results", "imported_labels", "reviews"}
-_MOST_BYTES = 128 * 2**20
+_MOST_BYTES = 96 * 2**20
 _LARGEST = _MOST_BYTES // 4
 _WORD = re.compile(r"[a-z_][a-z_0-9]*")
 _DEFINED = re.compile(r"CREATE (?:OR REPLACE )?(?:VIEW|MACRO) (\w+)([^;]*)")

@@ -11,6 +11,7 @@ from closecall.store.engine.sql import Sql, remembered
 # Blocks in a whole part. Over so few keys, DuckDB also joins by position, which is twice as fast as by hash.
 _BLOCKS = 16
 _MOST_FIRST_ROWS = 10_000
+_LABELS = "FROM blind_labels"
 _KEYED_BY = {"traces": "key"} | dict.fromkeys(
     ("results", "trace_copies", "gold", "blind_labels", "lent_blind_labels"), "trace"
 )
@@ -65,10 +66,14 @@ def _parts(last: int) -> list[range]:
 def _read(sql: Sql, query: str, values: dict[str, Any], blocks: range) -> pa.Table:
     low, high = blocks.start * memory.BLOCK, blocks.stop * memory.BLOCK
     words = memory.words_in(query)
+    sources = {table: table for table in _KEYED_BY if table in words}
+    # This view takes longer to plan than a block takes to read, and new traffic leaves its rows as they were.
+    if len(blocks) == 1 and "blind_labels" in sources and query != _LABELS:
+        sources["blind_labels"] = sql.lend(_read(sql, _LABELS, {}, blocks))
     narrowed = ", ".join(
-        f"{table} AS NOT MATERIALIZED (FROM {table} WHERE {key} >= {low} AND {key} < {high})"
+        f"{table} AS NOT MATERIALIZED (FROM {sources[table]} WHERE {key} >= {low} AND {key} < {high})"
         for table, key in _KEYED_BY.items()
-        if table in words
+        if table in sources
     )
     return sql.remembered_part(f"WITH {narrowed} FROM ({query})", values, blocks)
 

@@ -1,7 +1,9 @@
 import shutil
+from collections import Counter
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from closecall.bundled import DATA
 from closecall.client.project import Project
@@ -19,6 +21,7 @@ from closecall.workflows.data.demo import demo_labels, demo_traces, load_demo
 from closecall.workflows.floors.evidence import load_evidence
 from closecall.workflows.floors.overlap import overlapping_labels
 from support.seeding import seed
+from support.serving import visit
 
 
 def results(store, ref):
@@ -106,6 +109,35 @@ def test_the_comparison_is_close_and_its_cascade_cheap(demo, db):
     # An older sample, from before the last week, would call the larger model better.
     assert (compared.better, compared.uncovered) == (None, 0)
     assert marked.passed_on < 0.25 and marked.gain > 0.03
+
+
+def test_the_week_in_the_browser(loaded, db, serve, page, closecall):
+    shutil.copy(loaded, db)
+    server = serve()
+    visit(page, server, "/")
+    page.get_by_role("link", name="Choose a new floor").click()
+    expect(page.get_by_text("channel = sms")).to_be_visible()
+
+    visit(page, server, "/calibrate?classifier=topic")
+    marks = (
+        "[...document.querySelectorAll('.js-plotly-plot')].slice(0, 2).map(chart => chart.layout?.shapes[0])"
+    )
+    page.wait_for_function(f"{marks}[1]?.x0 === 0.94")
+    # In one turn of the browser's loop, so the server can have played no part.
+    move = f"slider => {{ slider.value = 0.6; slider.oninput(); return {marks} }}"
+    dot, line = page.get_by_role("slider").evaluate(move)
+    assert (dot["xanchor"], line["x0"]) == (pytest.approx(615 / 728), 0.6)
+
+    page.get_by_role("radio", name="Replace a judge").click()
+    page.get_by_role("button", name="Apply 0.88").click()
+    expect(page.get_by_text("Floor in force: 0.88")).to_be_visible()
+    visit(page, server, "/compare?classifier=topic&other=topic_large")
+    expect(page.get_by_text("It would use the floor of 0.88")).to_be_visible()
+    page.get_by_role("button", name="Save it as a classifier").click()
+    page.wait_for_url("**/classifiers?*")
+    closecall("run", "topic_then_topic_large", "--yes")
+    rows = closecall("results", "topic_then_topic_large", "--format", "jsonl").rows
+    assert Counter(row["answered_by"] for row in rows) == {"topic@1": 403, "topic_large@1": 325}
 
 
 def test_no_exchange_repeats_or_was_tuned_on():

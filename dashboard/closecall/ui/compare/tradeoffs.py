@@ -7,9 +7,10 @@ from closecall.model.compare import Comparison, EditEffect
 from closecall.model.definitions import Definition
 from closecall.model.display import shorten
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
+from closecall.store.classifiers.catalog import find_classifier
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.pages import go
+from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
@@ -88,13 +89,34 @@ def show_cascade(found: Comparison) -> None:
         st.markdown(plain(sentence))
         if found.disagreements_labelled and len(first.cascade) > 1:
             show_chart(cascade_figure(found, first, second), "cascade", sentence, height=300)
-        if best_step(first) and first.classifier != second.classifier:
-            _offer_to_run(first.classifier, second.classifier)
+        if (best := best_step(first)) and first.classifier != second.classifier:
+            _offer_to_run(first.classifier, second.classifier, best.floor)
 
 
-def _offer_to_run(first: str, second: str) -> None:
-    meaning = f"A classifier that passes on whatever is below the floor in force for {plain(first)}."
-    if st.button("Save it as a classifier", icon=":material/alt_route:", help=meaning):
+def _offer_to_run(first: str, second: str, marked: float) -> None:
+    """A cascade follows the floor in force, which need not be the one marked."""
+    floor, row = (
+        find_classifier(store(), first).floor,
+        st.container(horizontal=True, vertical_alignment="center"),
+    )
+    saves = row.button("Save it as a classifier", icon=":material/alt_route:", disabled=floor is None)
+    if floor is None or floor.by_label or floor.value != marked:
+        row.caption(
+            plain(
+                f"It would use the {floor.name} that {first} has now."
+                if floor
+                else f"First, {first} needs a floor."
+            ),
+            width="content",
+        )
+        with row:
+            link(
+                "calibrate",
+                f"Try {marked:g}",
+                {"classifier": first, "floor": f"{marked:g}"},
+                ":material/tune:",
+            )
+    if saves:
         with showing_errors({"calibrate": "go to Calibrate"}):
             cascade = Definition.parse({"key": f"{first}_then_{second}", "cascade": [first, second]})
             go("classifiers", {"classifier": save_definition(store(), cascade).key, "tab": "run"})

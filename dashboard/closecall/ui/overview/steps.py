@@ -90,8 +90,11 @@ def show_first_launch() -> None:
     results, traces, nothing = st.columns(3)
     with results.card("A file of results or traces", icon=":material/upload:"):
         st.markdown("CSV, JSONL, Excel, Parquet or a trace tool's export.")
-        if st.button("Import a file", type="primary"):
-            go("data")
+        with st.container(horizontal=True):
+            if st.button("Import a file", type="primary"):
+                go("data")
+            if st.button("Link a tool", help="Pull from Langfuse, Phoenix or LangSmith."):
+                go("settings")
     with traces.card("A running agent", icon=":material/sensors:"):
         st.markdown("Point its OpenTelemetry exporter at this server.")
         address = (st.context.url or "").rstrip("/")

@@ -29,7 +29,7 @@ from closecall.workflows.samples.starting import close_sample, start_sample
 
 _FOLDER = DATA / "demo"
 _NAMES = {
-    "topic": "Topic, retrained after the scam",
+    "topic": "Topic, retrained",
     "topic_large": "Topic, larger model",
     "topic_old": "Topic, in production",
 }

@@ -12,9 +12,11 @@ from closecall.workflows.runs.versions import versions_to_run
 
 
 def member_of(store: Store, stage: Stage) -> Version:
-    """An imported one cannot be asked, so only its stored answers serve."""
+    """An imported or recorded one cannot be asked, so only its stored answers serve."""
     version = find_version(store, stage.ref)
-    return versions_to_run(store, [stage.ref])[0] if version.definition else version
+    if version.definition and version.classifier.definition:
+        return versions_to_run(store, [stage.ref])[0]
+    return version.model_copy(update={"definition": None})
 
 
 def settles(cascade: Definition, stage: Stage, answer: Answer) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,7 @@ import pyarrow.feather as feather
 from closecall.importers.files.chunks import Chunk, check_width, evaluate, pointer
 from closecall.importers.names import squeezed
 from closecall.importers.traces.values import as_mapping
-from closecall.store.engine.scratch import ScratchFolder
+from closecall.store.engine.scratch import ScratchFolder, WriteBehind
 
 # A column's name, then the keys that lead into the JSON that it holds.
 Place = tuple[str, ...]
@@ -74,6 +75,7 @@ class Table:
         self._folder.cleanup()
 
     def extend(self, chunks: Iterable[Chunk]) -> None:
+        behind = WriteBehind()
         for chunk in filter(len, chunks):
             self.rows += len(chunk)
             self._take_samples(chunk.cells)
@@ -83,8 +85,11 @@ class Table:
             stored = {name: chunk.cells.column(name) for name in chunk.cells.column_names}
             stored |= {_LINES: chunk.lines} | ({} if chunk.records is None else {_RECORDS: chunk.records})
             path = self._folder.path / str(len(self._files))
-            feather.write_feather(pa.table(stored), path, compression="uncompressed", chunksize=len(chunk))
+            behind.start(
+                partial(feather.write_feather, pa.table(stored), path, "uncompressed", chunksize=len(chunk))
+            )
             self._files.append((path, chunk.cells.column_names))
+        behind.wait()
 
     def _take_samples(self, cells: pa.Table) -> None:
         self._columns |= dict.fromkeys(cells.column_names)

@@ -9,7 +9,8 @@ import tempfile
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -44,6 +45,23 @@ class ScratchFolder:
 
     def __exit__(self, *_: object) -> None:
         self.cleanup()
+
+
+class WriteBehind:
+    """Writes on another thread, one step behind its caller. A failure is raised by the next call."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[object] | None = None
+
+    def start(self, write: Callable[[], object]) -> None:
+        self.wait()
+        self._pending = self._thread.submit(write)
+
+    def wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
 
 
 def _take_lock(folder: Path, *, blocking: bool) -> BaseFileLock:

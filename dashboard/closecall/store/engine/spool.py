@@ -2,13 +2,14 @@
 
 import base64
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
 from pydantic import PlainSerializer, PlainValidator
 
-from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
+from closecall.store.engine.scratch import ScratchFolder, WriteBehind, explaining_no_room
 
 
 class Spool:
@@ -17,7 +18,7 @@ class Spool:
     def __init__(self, schema: pa.Schema) -> None:
         self.schema = schema
         self.rows = 0
-        self._folder = ScratchFolder()
+        self._folder, self._behind = ScratchFolder(), WriteBehind()
         self._path = self._folder.path / "rows.arrow"
         with explaining_no_room():
             self._writer = pa.ipc.new_file(str(self._path), schema.append(pa.field("position", pa.int64())))
@@ -44,11 +45,16 @@ class Spool:
         ]
         positions = pa.arange(self.rows, self.rows + count)
         numbered = pa.table(columns, schema=self.schema).append_column("position", positions)
-        self._writer.write_table(numbered, max_chunksize=20_000)
+        write = partial(self._writer.write_table, numbered, max_chunksize=20_000)
+        if self.rows:
+            self._behind.start(write)
+        else:  # Most spools get one table, and need no thread.
+            write()
         self.rows += count
 
     def finish(self) -> Path:
         """End appending, and give the Arrow file."""
+        self._behind.wait()
         if self._writer is not None:
             self._writer.close()
             self._writer = None

@@ -178,7 +178,8 @@ ACTS = [
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEQUENCES", "1"))))
 def test_each_figure_equals_a_fresh_computation(store, seed, monkeypatch):
-    monkeypatch.setattr(units, "_FEW_LABELS", [135, 0, 10**6][seed % 3])  # Labels are read in two ways.
+    monkeypatch.setattr(units, "_FEW_LABELS", [0, 135, 10**6][seed % 3])  # Labels are read in three ways.
+    monkeypatch.setattr(parts, "_are_sparse", lambda _: seed % 2 == 0)
     team, done = Team(store, seed), []
     figures(store)
     for act in team.random.sample(ACTS, len(ACTS)):
@@ -190,6 +191,8 @@ def test_each_figure_equals_a_fresh_computation(store, seed, monkeypatch):
 
 
 def test_only_the_parts_that_were_written_are_read_again(store, monkeypatch):
+    monkeypatch.setattr(units, "_FEW_LABELS", 0)
+    monkeypatch.setattr(parts, "_are_sparse", lambda _: True)
     team, read = Team(store, 0), []
     team.traffic()
     figures(store)

@@ -67,15 +67,25 @@ def _read(sql: Sql, query: str, values: dict[str, Any], blocks: range) -> pa.Tab
     low, high = blocks.start * memory.BLOCK, blocks.stop * memory.BLOCK
     words = memory.words_in(query)
     sources = {table: table for table in _KEYED_BY if table in words}
-    # This view takes longer to plan than a block takes to read, and new traffic leaves its rows as they were.
-    if len(blocks) == 1 and "blind_labels" in sources and query != _LABELS:
-        sources["blind_labels"] = sql.lend(_read(sql, _LABELS, {}, blocks))
+    # This view takes long to work out, many queries read it, and new traffic leaves its rows as they were.
+    if "blind_labels" in sources and query != _LABELS and (len(blocks) == 1 or _are_sparse(sql)):
+        sources["blind_labels"] = sql.lend(_read(sql, _LABELS, {}, blocks), standing_for="part_labels")
     narrowed = ", ".join(
         f"{table} AS NOT MATERIALIZED (FROM {sources[table]} WHERE {key} >= {low} AND {key} < {high})"
         for table, key in _KEYED_BY.items()
         if table in sources
     )
     return sql.remembered_part(f"WITH {narrowed} FROM ({query})", values, blocks)
+
+
+@remembered
+def label_rows(sql: Sql) -> int:
+    count: int = sql.value("SELECT (SELECT count(*) FROM imported_labels) + (SELECT count(*) FROM reviews)")
+    return count
+
+
+def _are_sparse(sql: Sql) -> bool:
+    return label_rows(sql) < last_key(sql) / 10
 
 
 def _clamped(sql: Sql, values: dict[str, Any], blocks: range) -> dict[str, Any]:

@@ -148,7 +148,8 @@ class Sql:
     def lend(self, table: "pa.Table", standing_for: str | None = None) -> str:
         """As `using`, for the rest of the transaction. Returns its name.
 
-        One that stands for a view must give every query the rows that the view would.
+        One that stands for a view has a fixed name, and queries on it can be remembered. So it must give each
+        the rows that the view would, and each must name the view.
         """
         name = f"lent_{standing_for or len(self._passing)}"
         self._passing |= set() if standing_for else {name}

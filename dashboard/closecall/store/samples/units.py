@@ -6,6 +6,7 @@ from closecall.model.numbers import FLOOR_SLACK
 from closecall.model.scopes import Bounds, Subject
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
+from closecall.store.engine.parts import label_rows
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import Values, answers, floor_of, inside, placed
@@ -18,10 +19,7 @@ _LABEL = "given_at, reviewer, sample, picked"
 
 @remembered
 def few_blind_labels(sql: Sql, questions: list[str]) -> Frame | None:
-    if (
-        sql.value("SELECT (SELECT count(*) FROM imported_labels) + (SELECT count(*) FROM reviews)")
-        > _FEW_LABELS
-    ):
+    if label_rows(sql) > _FEW_LABELS:
         return None
     return sql.table(
         "FROM blind_labels WHERE question IN (SELECT unnest($questions::TEXT[]))", questions=questions

@@ -45,19 +45,6 @@ window.watchChanges = selector => {
     delays.push((await afterFrame()) - from)
   }).observe(node, { childList: true })
 }
-
-// `redraws` gets the time from each input to the frame in which every chart has moved its mark.
-window.watchRedraws = () => {
-  const redraws = (window.redraws = [])
-  const relayout = Plotly.relayout
-  let latest
-  Plotly.relayout = async (...given) => {
-    const [from, mine] = [actedAt, (latest = {})]
-    await relayout(...given)
-    const at = await afterFrame()
-    if (mine === latest) redraws.push(at - from)
-  }
-}
 """
 # What a page's own component must have drawn, too.
 _PARTS = {"Results": "tbody tr", "Review": "#trace-id:not(:empty)", "Calibrate": ".tile"}

@@ -21,7 +21,7 @@ from closecall.workflows.data.demo import demo_labels, demo_traces, load_demo
 from closecall.workflows.floors.evidence import load_evidence
 from closecall.workflows.floors.overlap import overlapping_labels
 from support.seeding import seed
-from support.serving import visit
+from support.serving import settle, visit
 
 
 def results(store, ref):
@@ -119,14 +119,15 @@ def test_the_week_in_the_browser(loaded, db, serve, page, closecall):
     expect(page.get_by_text("channel = sms")).to_be_visible()
 
     visit(page, server, "/calibrate?classifier=topic")
-    marks = (
-        "[...document.querySelectorAll('.js-plotly-plot')].slice(0, 2).map(chart => chart.layout?.shapes[0])"
-    )
-    page.wait_for_function(f"{marks}[1]?.x0 === 0.94")
+    marks = """[...document.querySelectorAll('.shapelayer path[data-index="0"]')]
+        .flatMap(mark => [mark.getBoundingClientRect().x, mark.getBoundingClientRect().y])"""
+    page.wait_for_function(f"{marks}.length === 4")
     # In one turn of the browser's loop, so the server can have played no part.
-    move = f"slider => {{ slider.value = 0.6; slider.oninput(); return {marks} }}"
-    dot, line = page.get_by_role("slider").evaluate(move)
-    assert (dot["xanchor"], line["x0"]) == (pytest.approx(615 / 728), 0.6)
+    move = f"slider => {{ slider.value = 0.6; slider.oninput(); slider.onchange(); return {marks} }}"
+    before, slid = page.evaluate(marks), page.get_by_role("slider").evaluate(move)
+    expect(page.get_by_text("Each label at 0.6")).to_be_visible()
+    settle(page)
+    assert before != page.evaluate(marks) == pytest.approx(slid, abs=1)
 
     page.get_by_role("radio", name="Replace a judge").click()
     page.get_by_role("button", name="Apply 0.88").click()

@@ -17,7 +17,7 @@ from closecall.workflows.floors.wording import exact_percent, rate_with_interval
 _BAND = "rgba(59, 111, 224, 0.2)"
 _FAINT = "rgba(154, 161, 174, 0.3)"
 _GUIDE = {"color": NEUTRAL, "width": 1.5, "dash": "dash"}
-_FLOOR = {"name": "Floor", "showlegend": True}  # A shape, which Plotly moves without drawing the rest again.
+_FLOOR = {"name": "Floor", "showlegend": True}  # Each chart's first shape, which the slider moves.
 _FRAME: dict[str, Any] = {
     "margin": {"l": 0, "r": 8, "t": 30, "b": 0},
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},

@@ -2,11 +2,16 @@
 
 const REST_MS = 100; // Moves closer than this ask the server for the table once.
 
-// `marks` gives, by a chart's name, where its first shape goes.
+// `marks` gives, by a chart's name, where its first shape belongs. The shape is slid there until the server's
+// chart arrives, since Plotly.relayout draws a whole chart again, at 30 ms each.
 function moveMarks(marks) {
   for (const chart of document.querySelectorAll(".js-plotly-plot")) {
-    const place = Object.entries(marks[chart.layout?.meta?.clicks] ?? {});
-    if (place.length) Plotly.relayout(chart, Object.fromEntries(place.map(([name, at]) => [`shapes[0].${name}`, at])));
+    const place = marks[chart.layout?.meta?.clicks];
+    const shape = place && chart.querySelector('.shapelayer path[data-index="0"]');
+    if (!shape) continue;
+    const [drawn, { xaxis, yaxis }] = [chart.layout.shapes[0], chart._fullLayout];
+    const shift = (axis, name) => (name in place ? axis.l2p(place[name]) - axis.l2p(drawn[name]) : 0);
+    shape.setAttribute("transform", `translate(${shift(xaxis, "xanchor") + shift(xaxis, "x0")} ${shift(yaxis, "yanchor")})`);
   }
 }
 

@@ -6,7 +6,6 @@ import streamlit as st
 
 from closecall.model.catalog import Version
 from closecall.model.display import shorten
-from closecall.model.filters import ResultFilter
 from closecall.model.references import parse_reference
 from closecall.model.scopes import Scope
 from closecall.model.times import parse_moment
@@ -114,7 +113,3 @@ def pick_scope(on_change: Callable[[], None] | None = None) -> Scope:
     # Whole minutes keep a chart the same between drawing it and hearing its click.
     since = parse_moment(period).replace(second=0, microsecond=0) if period in _PERIODS else None
     return Scope(dataset=dataset, since=since, metadata=metadata)
-
-
-def scope_query(scope: Scope) -> dict[str, str | list[str]]:
-    return ResultFilter(**scope.model_dump()).as_query()

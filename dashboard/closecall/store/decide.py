@@ -66,17 +66,12 @@ def add_decided(
     key = last_key(sql) + 1
     with sql.touching([key]):
         copied = None if before.key else _insert_trace(sql, trace, key)
-    if copied and sql.mark == before.mark:
-        for version, answer in answers:
-            row = result_row(version, Answered(copied["trace"], answer))
-            with sql.touching([key]):
-                _insert(
-                    sql,
-                    "results",
-                    row | copied | {"version": version.id, "created_at": copied["trace_added"]},
-                )
-        sql.is_only_traffic = is_usual
-        return
+        if copied and sql.mark == before.mark:
+            for version, answer in answers:
+                row = result_row(version, Answered(key, answer)) | copied
+                _insert(sql, "results", row | {"version": version.id, "created_at": copied["trace_added"]})
+            sql.is_only_traffic = is_usual
+            return
     # Without a key, the same request came twice at once, and the other is stored.
     if stored := key if copied else before.key:
         for version, answer in answers:

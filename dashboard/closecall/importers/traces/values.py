@@ -51,8 +51,6 @@ class Fields(dict[str, Any]):
 
 def fields_of(value: Any) -> Fields:
     """An object's filled fields, named so that traceId, trace_id and "Trace ID" are all `traceid`."""
-    if value is None:
-        return Fields()
     return Fields({squeezed(key): item for key, item in as_mapping(value).items() if not is_blank(item)})
 
 

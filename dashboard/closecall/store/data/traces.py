@@ -45,7 +45,7 @@ def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
 def traces_like(sql: Sql, ids: str, count: int) -> str:
     """A subquery for the stored traces that have one of these `count` ids, and perhaps some others.
 
-    A trace's place is a hash of its id, and numbers are twenty times as quick to scan.
+    A trace's place is a hash of its id, and numbers are over ten times as quick to scan.
     """
     if count > _FEW_IDS:
         return "traces"

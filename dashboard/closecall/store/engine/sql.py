@@ -79,7 +79,8 @@ class Sql:
         assert self._memory
         key = to_json(question, round_trip=True)
         if kept := self._memory.recall(key, self._writes):
-            self._names |= set() if blocks else kept.names
+            if blocks is None:  # A part's caller has noted the whole tables instead.
+                self._names |= kept.names
             recalled: R = pickle.loads(kept.pickled)
             return recalled
         outer, self._names = self._names, set()
@@ -152,7 +153,8 @@ class Sql:
         the rows that the view would, and each must name the view.
         """
         name = f"lent_{standing_for or len(self._passing)}"
-        self._passing |= set() if standing_for else {name}
+        if standing_for is None:
+            self._passing.add(name)
         self._cursor.register(name, table)
         return name
 

@@ -77,9 +77,8 @@ def _csv_line(values: dict[str, Any]) -> str:
     def cell(name: str) -> str:
         if name in (*DOUBLES, *INTEGERS, "low_confidence", "timestamp"):
             return _AS_JSON.get(name, name)
-        if (
-            name in _AS_JSON
-        ):  # JSON has its own way to hide a semicolon, and already hides tabs and line ends.
+        # JSON has its own way to hide a semicolon, and already hides tabs and line ends.
+        if name in _AS_JSON:
             return quoted(rf"replace(json({_AS_JSON[name]})::TEXT, ';', '\u003b')")
         guarded = name
         for at in range(len(SPREADSHEET_GUARDS)):

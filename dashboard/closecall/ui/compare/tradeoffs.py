@@ -95,10 +95,8 @@ def show_cascade(found: Comparison) -> None:
 
 def _offer_to_run(first: str, second: str, marked: float) -> None:
     """A cascade follows the floor in force, which need not be the one marked."""
-    floor, row = (
-        find_classifier(store(), first).floor,
-        st.container(horizontal=True, vertical_alignment="center"),
-    )
+    floor = find_classifier(store(), first).floor
+    row = st.container(horizontal=True, vertical_alignment="center")
     saves = row.button("Save it as a classifier", icon=":material/alt_route:", disabled=floor is None)
     if floor is None or floor.by_label or floor.value != marked:
         row.caption(

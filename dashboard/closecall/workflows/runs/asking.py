@@ -21,7 +21,7 @@ from closecall.model.base import Model
 from closecall.model.calls import Purpose, Spending
 from closecall.model.catalog import Version
 from closecall.model.connections import API_NAMES, AccessError, Estimate, Route
-from closecall.model.definitions import Definition
+from closecall.model.definitions import Definition, Stage
 from closecall.model.errors import InputError, Remedy
 from closecall.model.filters import TraceFilter
 from closecall.model.numbers import duration
@@ -176,7 +176,7 @@ class Asker:
                     yield member, fresh[member]
                 stored = (known or {}).get(member, _NOT_STORED)
                 heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
-                if stage.ref not in self.broken and settles(cascade, stage, heard[-1]):
+                if self._settles(cascade, stage, heard[-1]):
                     break
             yield place, combined(cascade, heard)
 
@@ -188,17 +188,19 @@ class Asker:
             for place in filter(self._stages.__contains__, places):
                 cascade, chance = self.definitions[place], 1.0
                 for stage, member in zip(cascade.stages, self._stages[place], strict=True):
-                    is_trusted = stage.ref not in self.broken
-                    if is_trusted and member in known and settles(cascade, stage, known[member]):
+                    if member in known and self._settles(cascade, stage, known[member]):
                         break
                     if member not in known:
                         by_chance[chance] += self._estimate(trace, [] if member in places else [member])
-                        chance *= share_passed_on(self._version(member)) if is_trusted else 1
+                        chance *= 1 if stage.ref in self.broken else share_passed_on(self._version(member))
         return sum((estimate.times(chance) for chance, estimate in by_chance.items()), Estimate())
 
     def stop(self) -> None:
         """Requests that are under way finish, and `ask` raises `StoppedError` instead of sending another."""
         self.ledger.stop()
+
+    def _settles(self, cascade: Definition, stage: Stage, answer: Answer) -> bool:
+        return stage.ref not in self.broken and settles(cascade, stage, answer)
 
     def _version(self, place: int) -> Version:
         version = self._asked[place]

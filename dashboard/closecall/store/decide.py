@@ -15,7 +15,7 @@ from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import label_ids
 from closecall.store.engine.parts import last_key
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.loading.results import find_or_add_version
+from closecall.store.loading.load import find_or_add_version
 from closecall.store.results.stored import Answered, add_answers, result_row
 from closecall.store.runs.calls import add_calls
 

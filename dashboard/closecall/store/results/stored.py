@@ -13,7 +13,7 @@ from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
 from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, reads, remembered, writes
-from closecall.store.loading.waiting import attach_waiting_labels
+from closecall.store.loading.load import attach_waiting_labels
 from closecall.store.results.rows import shown_results
 from closecall.store.selection import Selection, select_results, sureness_column
 

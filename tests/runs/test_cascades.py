@@ -63,7 +63,8 @@ def test_a_floor_is_proven_on_the_few_calls_that_it_takes(project, store, add_tr
     assert "gold labels cannot" in closecall("recheck", "cheap", code=2).err
 
     project.add(BOTH)
-    assert project.decide("both", input="#1").answered_by == "cheap@1"
+    # `dear` never answers it, so early in the order it would cut the newer answers short. This id comes late.
+    assert project.decide("both", input="#1", trace_id="late73").answered_by == "cheap@1"
 
     # On newer traffic the two part ways.
     provider.decide = lambda _, asked, __: (

@@ -21,8 +21,7 @@ from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.evidence import Floors, load_evidence
 from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.rates.estimating import rates
-from closecall.workflows.review.claims import Claims
-from closecall.workflows.review.dealing import next_batch
+from closecall.workflows.review.dealing import Claims, next_batch
 from closecall.workflows.samples.sheets import next_to_label
 from closecall.workflows.samples.starting import start_sample
 
@@ -126,7 +125,7 @@ def _script(name):
 
     import streamlit as st
 
-    from closecall.ui.shared.components import component
+    from closecall.ui.shared.drawing import component
     from closecall.ui.shared.pages import PAGE_NAMES, page
 
     component.cache_clear()  # Each test app has a registry of its own.

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.figures import Figure, closecall
 from benchmarks.workspace import Workspace
 from closecall.model.definitions import Definition
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.engine.project import ProjectStore
 from closecall.store.results.stored import count_results
 from closecall.workflows.classifiers.definitions import save_definitions

@@ -7,9 +7,8 @@ import json
 import time
 from pathlib import Path
 
-from closecall.engines.local import LocalClassifier
+from closecall.engines.local import LocalClassifier, decode_examples, encode_examples
 from closecall.engines.local_embedding import Vector
-from closecall.engines.local_examples import decode_examples, encode_examples
 from closecall.importers.definitions.classifiers import read_definitions
 from closecall.workflows.data.demo import demo_labels, demo_traces
 

@@ -139,7 +139,7 @@ def shared_data():
 
 @pytest.fixture
 def provider():
-    from closecall.engines.pacing import shared_pacer
+    from closecall.engines.transport import shared_pacer
 
     with FakeProvider() as provider:
         yield provider

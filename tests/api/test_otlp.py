@@ -17,8 +17,8 @@ from opentelemetry.trace import StatusCode
 
 from closecall.api import otlp
 from closecall.api.app import create_api
-from closecall.model.filters import TraceFilter
 from closecall.model.limits import MAX_OTLP_VALUES, MAX_SPANS
+from closecall.model.results import TraceFilter
 from closecall.store.data.traces import get_traces, trace_keys
 from closecall.store.engine.sql import reads, writes
 from support.seeding import seed

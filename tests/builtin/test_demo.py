@@ -9,7 +9,7 @@ from closecall.bundled import DATA
 from closecall.client.project import Project
 from closecall.engines.labels import confidence_of
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.data.traces import list_datasets
 from closecall.store.engine.database import opened

@@ -1,7 +1,7 @@
 import pytest
 
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.engine.sql import reads
 from closecall.store.results.stored import list_results

@@ -1,9 +1,8 @@
 import pytest
 
 from closecall.model.connections import Connection
-from closecall.model.filters import TraceFilter
-from closecall.workflows.classifiers.advice import advise
-from closecall.workflows.classifiers.advice_rules import approach_for, filter_for
+from closecall.model.results import TraceFilter
+from closecall.workflows.classifiers.advice import advise, approach_for, filter_for
 from closecall.workflows.runs.connections import save_connection
 from support.fake_provider import FakeProvider
 

@@ -1,10 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from closecall.model.definition_warnings import close_labels, warnings_for
-from closecall.model.definitions import KEY_PATTERN, Definition
+from closecall.model.classifiers import close_labels, warnings_for
+from closecall.model.definitions import KEY_PATTERN, Definition, key_from
 from closecall.model.errors import InputError
-from closecall.model.keys import key_from
 
 CHOICE = {"key": "desk", "prompt": "Which desk?", "options": {"baggage": "Lost bags", "seating": None}}
 NOUL = {"key": "rude", "kind": "noul", "prompt": "Rude?", "criteria": {"true": "Hostile", "false": "Civil"}}

@@ -2,7 +2,7 @@ import pytest
 
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.classifiers.relabelling import label_uses
 from closecall.store.classifiers.taxonomy import list_modes

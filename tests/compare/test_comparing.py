@@ -2,11 +2,9 @@
 
 import pytest
 
-from closecall.model.compare import ConfusionCell
-from closecall.model.pairs import LabelSet, PairFilter
+from closecall.model.compare import ConfusionCell, LabelSet, PairFilter
 from closecall.model.review import NewReview
-from closecall.model.samples import SampleRequest
-from closecall.model.scopes import Bounds, Scope
+from closecall.model.samples import Bounds, SampleRequest, Scope
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
 from closecall.store.compare.label_maps import save_label_map

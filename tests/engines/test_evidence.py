@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from closecall.engines.combining import combine
 from closecall.engines.evidence import evidence_of
-from closecall.engines.excerpts import MAX_EXCERPTS, excerpts_of, size_of
+from closecall.engines.excerpts import MAX_EXCERPTS, combine, excerpts_of, size_of
 from closecall.model.results import Answer
 from closecall.model.traces import Message, ToolCall, Trace
 from support.engine_helpers import DESK, MET, RUDE, ask, changed, conversation

@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.results.stored import count_results
 from support import children, mishaps
 from support.seeding import seed

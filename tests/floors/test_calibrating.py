@@ -5,10 +5,9 @@ import pytest
 
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
-from closecall.model.results import Answer
+from closecall.model.results import Answer, ResultFilter
 from closecall.model.review import NewReview
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
 from closecall.store.classifiers.catalog import find_classifier, publish
 from closecall.store.classifiers.relabelling import merge_labels
 from closecall.store.engine.sql import writes

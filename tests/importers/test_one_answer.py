@@ -8,9 +8,9 @@ from closecall.api.app import create_api
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.importers.tables import cells
 from closecall.importers.traces.values import as_number
+from closecall.model.definitions import key_from
 from closecall.model.errors import InputError
-from closecall.model.keys import key_from
-from closecall.model.sides import FALSE_WORDS, TRUE_WORDS
+from closecall.model.values import FALSE_WORDS, TRUE_WORDS
 from closecall.store.classifiers.catalog import list_classifiers
 from support.reading import jsonl, read
 

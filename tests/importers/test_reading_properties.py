@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from closecall.importers.tables import cells
-from closecall.model.definitions import KEY_PATTERN
+from closecall.model.definitions import KEY_PATTERN, key_from
 from closecall.model.errors import InputError
 from closecall.model.imports import FIELDS
-from closecall.model.keys import key_from
 from support.reading import read
 
 characters = st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufeff")

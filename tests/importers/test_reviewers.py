@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from closecall.model.review import NewReview
-from closecall.store.review.agreement import reviewer_agreement
+from closecall.store.review.history import reviewer_agreement
 from closecall.store.review.queues import count_conflicts
 from closecall.workflows.review.dealing import save_reviews
 

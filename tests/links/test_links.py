@@ -11,7 +11,7 @@ from closecall.api.app import create_api
 from closecall.model.base import now
 from closecall.model.review import NewReview
 from closecall.store.engine.secrets import secrets_path
-from closecall.workflows.links import pulling, repeating
+from closecall.workflows.links import pulling
 from closecall.workflows.links.saved import find_link, save_link
 from closecall.workflows.review.dealing import save_reviews
 from support.fake_tools import PROJECT, FakeLangfuse, FakePhoenix, ago
@@ -189,15 +189,15 @@ def test_a_new_url_inherits_no_key(tool, store, closecall):
 @one_tool
 def test_the_server_repeats_a_pull_when_it_is_due(tool, store, closecall, db, monkeypatch, tmp_path):
     tool.add_trace(1, ago(minutes=20))
-    repeating.pull_due_links(store)
+    pulling.pull_due_links(store)
     assert not tool.requests
     closecall("link", "prod", "--every", "15min")
-    repeating.pull_due_links(store)
+    pulling.pull_due_links(store)
     tool.add_trace(2, ago(minutes=10))
-    repeating.pull_due_links(store)
+    pulling.pull_due_links(store)
     assert len(traces(db)) == 1
-    monkeypatch.setattr(repeating, "now", lambda: now() + timedelta(minutes=16))
-    repeating.pull_due_links(store)
+    monkeypatch.setattr(pulling, "now", lambda: now() + timedelta(minutes=16))
+    pulling.pull_due_links(store)
     assert len(traces(db)) == 2
 
     closecall("backup", tmp_path / "copy.duckdb")

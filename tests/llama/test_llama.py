@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from closecall.model.connections import AccessError, Connection
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.results.stored import list_results
 from closecall.workflows.classifiers.definitions import save_definitions
 from closecall.workflows.runs.asking import ask_for_json, try_definition

@@ -5,7 +5,7 @@ import pyarrow.parquet
 import pytest
 
 from closecall.model.base import now
-from closecall.model.times import parse_duration
+from closecall.model.values import parse_duration
 from closecall.store.data.deleting import BY_TRACE, BY_VERSION
 from closecall.store.engine.sql import reads
 from support.seeding import seed

@@ -2,16 +2,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from closecall.model import times
+from closecall.model import values
+from closecall.model.classifiers import parse_reference
 from closecall.model.errors import InputError
-from closecall.model.references import parse_reference
-from closecall.model.shares import parse_share
-from closecall.model.times import parse_cut_off, parse_duration, parse_moment
+from closecall.model.values import parse_cut_off, parse_duration, parse_moment, parse_share
 
 
 @pytest.fixture
 def new_years_eve(monkeypatch):
-    monkeypatch.setattr(times, "now", lambda: datetime(2026, 12, 31, 12, tzinfo=UTC))
+    monkeypatch.setattr(values, "now", lambda: datetime(2026, 12, 31, 12, tzinfo=UTC))
 
 
 @pytest.mark.parametrize("written", [0.029, "0.029", "0,029", "2.9%", "2,9 %", " .029 ", "2.9e-2"])

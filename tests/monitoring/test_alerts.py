@@ -7,12 +7,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from closecall.model.alerts import Rule
 from closecall.model.base import now
-from closecall.model.trends import Figure, Mean
+from closecall.model.monitoring import Figure, Mean, Rule
 from closecall.store.engine.secrets import secrets_path
 from closecall.store.monitoring.alerts import list_alerts
-from closecall.workflows.monitoring import alerts, webhooks
+from closecall.workflows.monitoring import alerts
 from closecall.workflows.monitoring.alerts import add_alert, change_webhook, check_alerts
 from closecall.workflows.samples import progress
 from support.fake_webhook import TOKEN, fake_webhook
@@ -153,7 +152,7 @@ def test_a_figure_at_the_threshold_is_fine():
 
 
 def test_a_label_stays_text_in_slack():
-    message = webhooks.slack_message("<!channel> & <http://127.0.0.1|x>\n*bold* @here")
+    message = alerts.slack_message("<!channel> & <http://127.0.0.1|x>\n*bold* @here")
     assert message["text"] == "&lt;!channel&gt; &amp; &lt;http://127.0.0.1|x&gt; *bold* @\N{WORD JOINER}here"
     assert (message["mrkdwn"], message["parse"]) == (False, "none")
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from closecall.model.filters import ResultFilter
-from closecall.model.trends import BANDS, Figure, Grouping
+from closecall.model.monitoring import BANDS, Figure, Grouping
+from closecall.model.results import ResultFilter
 from closecall.store.classifiers.catalog import list_versions, set_floor
 from closecall.store.monitoring.trends import extent
 from closecall.store.results.stored import count_results

@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from closecall.model.palette import LABEL_COLORS
+from closecall.model.classifiers import LABEL_COLORS
 
 # On linear RGB, at full severity: Machado, Oliveira and Fernandes (2009).
 VISION = {

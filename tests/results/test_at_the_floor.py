@@ -1,6 +1,6 @@
 """A confidence that is a rounding error under the floor passes it, and one that is really under never looks level."""
 
-from closecall.model.numbers import floor_text, rounded_down
+from closecall.model.values import floor_text, rounded_down
 
 FILE = "id,choice,expected,confidence,min_confidence\na,x,x,0.8099999999999999,0.81\nb,x,x,0.809,0.81\nc,y,,0.699,\n"
 

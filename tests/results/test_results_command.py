@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.results.stored import count_results
 from closecall.workflows.data import export
 from support.seeding import seed

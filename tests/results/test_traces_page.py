@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from closecall.model.errors import InputError
-from closecall.model.filters import TraceFilter
+from closecall.model.results import TraceFilter
 from closecall.model.review import NewReview
 from closecall.store.data.browsing import browse_traces
 from closecall.workflows.review.reading import label_trace

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from closecall.store.engine.project import ProjectStore
-from closecall.workflows.review.label_export import each_label
+from closecall.workflows.data.export import each_label
 from support.seeding import seed
 from support.serving import Server, settle, visit, wait_for, watched_page
 

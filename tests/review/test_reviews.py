@@ -8,15 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.model.review import NewReview, Queue, QueueRequest
 from closecall.model.samples import SampleRequest
 from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.engine.database import opened
 from closecall.store.engine.sql import reads, writes
 from closecall.store.review.history import latest_labels
-from closecall.workflows.review.claims import LEASE_SECONDS, Claims
-from closecall.workflows.review.dealing import next_batch, save_reviews
+from closecall.workflows.review.dealing import LEASE_SECONDS, Claims, next_batch, save_reviews
 from closecall.workflows.samples.starting import sample_by_id, start_sample
 from support.seeding import seed
 

@@ -4,7 +4,7 @@ import pytest
 
 from closecall.model.connections import AccessError, Connection, alias_warning
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.engine.secrets import secrets_path
 from closecall.store.results.stored import count_results
 from closecall.workflows.classifiers.definitions import runnable_version

@@ -4,7 +4,7 @@ import pytest
 
 from closecall.model.base import now
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.model.runs import LiveSettings
 from closecall.store.engine.sql import writes
 from closecall.store.results.stored import count_results

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from closecall.model.errors import NotFoundError
-from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.model.results import ResultFilter, TraceFilter
 from closecall.model.runs import LiveSettings, RunRequest
 from closecall.reports.runs import describe_progress
 from closecall.store.data.traces import trace_keys

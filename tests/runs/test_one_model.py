@@ -6,8 +6,7 @@ import pytest
 
 from closecall.model.connections import Connection
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter, TraceFilter
-from closecall.model.results import Answer, outcome_of, score_of
+from closecall.model.results import Answer, ResultFilter, TraceFilter, outcome_of, score_of
 from closecall.model.runs import LiveSettings, RunRequest
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.engine.sql import writes

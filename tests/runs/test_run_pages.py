@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.results.stored import count_results
 from closecall.workflows.classifiers.definitions import save_definition
 from support.engine_helpers import DESK

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.model.runs import RunRequest
 from closecall.store.results.stored import list_results
 from closecall.workflows.classifiers.definitions import save_definition

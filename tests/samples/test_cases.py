@@ -6,10 +6,9 @@ import pytest
 
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter, TraceFilter
-from closecall.model.results import Answer
+from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
 from closecall.store.builtin import publish_trained
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.deleting import delete_traces

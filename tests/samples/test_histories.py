@@ -14,8 +14,7 @@ from scipy.stats import binom
 
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
-from closecall.model.filters import TraceFilter
-from closecall.model.results import Answer
+from closecall.model.results import Answer, TraceFilter
 from closecall.store.builtin import publish_trained
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.traces import get_traces, trace_keys

@@ -2,10 +2,10 @@
 
 import pytest
 
-from closecall.model.filters import TraceFilter
 from closecall.model.imports import ImportOptions
+from closecall.model.results import TraceFilter
 from closecall.model.review import NewReview
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
 from closecall.workflows.data.deleting import delete_traces, undo_import
 from closecall.workflows.data.importing import import_records
 from closecall.workflows.floors.calibrate import calibrate

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import floor_in_force

@@ -7,7 +7,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from closecall.server.sessions import SESSION_SECONDS, Sessions
+from closecall.server.access import SESSION_SECONDS, Sessions
 from closecall.store.engine.location import read_address
 from support import children, mishaps
 

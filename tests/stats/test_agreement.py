@@ -1,7 +1,6 @@
 import pytest
 
-from closecall.stats.agreement import agreeing, cohens_kappa
-from closecall.stats.cascade import Step, cascade
+from closecall.stats.compare import Step, agreeing, cascade, cohens_kappa
 
 
 def test_kappa_of_a_worked_example():

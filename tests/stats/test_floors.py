@@ -3,9 +3,8 @@ import pytest
 from scipy.stats import binomtest, mannwhitneyu
 
 from closecall.stats import floors
-from closecall.stats.calibration import auroc, expected_calibration_error
+from closecall.stats.calibration import auroc, expected_calibration_error, rank_splits
 from closecall.stats.intervals import lower_bound, upper_bound, wilson
-from closecall.stats.overlap import rank_splits
 from closecall.stats.running import Ladder, labels_to_pass
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy.stats import binom
 
 from closecall.stats import floors
+from closecall.stats.floors import fewest_cases, most_missed
+from closecall.stats.intervals import holm, worse_p_value
 from closecall.stats.rates import Part, shift_p_values, true_rate
-from closecall.stats.recall import fewest_cases, most_missed
-from closecall.stats.slices import holm, worse_p_value
 
 DRAWS = int(os.environ.get("DRAWS", "200"))
 

@@ -9,9 +9,9 @@ import pytest
 
 import closecall.store
 from closecall.model.errors import StorageError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.store.data.traces import list_datasets
-from closecall.store.engine import schema
+from closecall.store.engine import database
 from closecall.store.engine.forwarding import adapters
 from closecall.store.engine.sql import Operation, writes
 from closecall.store.results.stored import count_results
@@ -100,9 +100,9 @@ def test_every_operation_can_be_forwarded():
 def test_files_with_one_number_are_one_format(db, tmp_path, monkeypatch):
     (tmp_path / "001_b.sql").write_text("ALTER TABLE one ADD b INT;")
     (tmp_path / "001_a.sql").write_text("CREATE TABLE one (a INT); -- No new line follows.")
-    monkeypatch.setattr(schema, "_FOLDER", tmp_path)
-    monkeypatch.setattr(schema, "_migrations", schema._migrations.__wrapped__)
+    monkeypatch.setattr(database, "_FOLDER", tmp_path)
+    monkeypatch.setattr(database, "_migrations", database._migrations.__wrapped__)
     with duckdb.connect(db) as connection:
-        schema.migrate(connection, db)
+        database.migrate(connection, db)
         assert connection.table("one").columns == ["a", "b"]
-        assert schema.applied_migrations(connection, db) == {1}
+        assert database.applied_migrations(connection, db) == {1}

@@ -6,8 +6,7 @@ from hypothesis import strategies as some
 
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError
-from closecall.model.filters import ResultFilter
-from closecall.model.results import Answer, outcome_of, score_of
+from closecall.model.results import Answer, ResultFilter, outcome_of, score_of
 from closecall.store.classifiers.catalog import find_version, list_versions, publish, set_floor
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import writes

@@ -8,15 +8,13 @@ from datetime import timedelta
 import pytest
 from pydantic_core import to_jsonable_python
 
+from closecall.model.compare import PairFilter
 from closecall.model.errors import ClosecallError
-from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.imports import ImportOptions
-from closecall.model.pairs import PairFilter
-from closecall.model.results import Answer
+from closecall.model.monitoring import Figure
+from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
-from closecall.model.samples import SampleRequest
-from closecall.model.scopes import Bounds
-from closecall.model.trends import Figure
+from closecall.model.samples import Bounds, SampleRequest
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.relabelling import merge_labels, rename_label

@@ -7,14 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from closecall.model.batches import trace_rows
-from closecall.model.filters import ResultFilter
-from closecall.model.results import Result
+from closecall.model.imports import trace_rows
+from closecall.model.results import Result, ResultFilter
 from closecall.model.traces import Trace
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.relabelling import merge_labels
-from closecall.store.data.spans import NewSpan, save_spans
-from closecall.store.data.traces import keyed_rows
+from closecall.store.data.traces import NewSpan, keyed_rows, save_spans
 from closecall.store.monitoring.trends import extent
 from closecall.store.results import exporting
 from closecall.store.results.browsing import browse

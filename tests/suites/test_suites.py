@@ -9,7 +9,7 @@ from closecall.bundled import DATA
 from closecall.importers.definitions.suites import read_suite
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.model.suites import Case, Suite, Task
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.results.stored import list_results

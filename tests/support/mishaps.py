@@ -15,7 +15,7 @@ import duckdb
 from closecall.model.imports import ImportOptions
 from closecall.model.runs import RunRequest
 from closecall.server import launch
-from closecall.store.engine import database, project, schema
+from closecall.store.engine import database, project
 from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
 from closecall.store.engine.scratch import ScratchFolder
@@ -149,7 +149,7 @@ def killed_migrating(seconds):
         started = time.perf_counter()
         if seconds is not None:
             kill_in(seconds)
-        schema.migrate(connection, path)
+        database.migrate(connection, path)
         print(f"migrated in {time.perf_counter() - started:f}")
 
     database.migrate = migrate

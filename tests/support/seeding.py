@@ -2,14 +2,14 @@
 
 import pyarrow as pa
 
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
+from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
 from closecall.model.traces import Trace
 from closecall.store.engine.spool import Spool
 from closecall.store.loading.load import load
 
 
 def seed(store, traces=(), results=(), labels=(), **options):
-    """Traces are `Trace` fields; results and labels are rows of `closecall.model.batches`.
+    """Traces are `Trace` fields; results and labels are rows of `closecall.model.imports`.
 
     A result's `probabilities` may be a dict. Its classifier defaults to "jev".
     """

@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
-from closecall.model.escapes import without_half_characters
 from closecall.model.limits import MAX_NESTING
+from closecall.model.values import without_half_characters
 
 
 def decoded(body: bytes) -> Any:

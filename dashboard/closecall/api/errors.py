@@ -10,10 +10,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from closecall.api.otlp_status import OTLP_ROUTE, status_reply
 from closecall.model.errors import (
     ClosecallError,
     ConflictError,
@@ -24,6 +24,30 @@ from closecall.model.errors import (
     TooLargeError,
     on_command_line,
 )
+
+OTLP_ROUTE = "/v1/traces"
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+
+_CODES = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 413: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
+_SHAPE = {"type": "object", "properties": {"code": {"type": "integer"}, "message": {"type": "string"}}}
+DOCUMENTED_STATUS = {"content": {JSON: {"schema": _SHAPE | {"required": ["message"]}}, PROTOBUF: {}}}
+
+
+def media_type_of(scope: Scope) -> str:
+    return Headers(scope=scope).get("content-type", "").partition(";")[0].strip().lower()
+
+
+def status_reply(scope: Scope, status: int, message: str, headers: dict[str, str] | None) -> Response:
+    from google.rpc import code_pb2, status_pb2
+
+    code = code_pb2.Code.Value(_CODES.get(status, "INVALID_ARGUMENT"))
+    text = message.encode(errors="replace").decode()
+    if media_type_of(scope) == PROTOBUF:
+        return Response(
+            status_pb2.Status(code=code, message=text).SerializeToString(), status, headers, PROTOBUF
+        )
+    return Response(json.dumps({"code": code, "message": text}), status, headers, JSON)
+
 
 # The most specific comes first.
 _STATUSES: list[tuple[type[ClosecallError], int]] = [

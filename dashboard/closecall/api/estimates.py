@@ -11,11 +11,10 @@ from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.compare import Comparison
 from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
-from closecall.model.rates import Rates
+from closecall.model.monitoring import Rates
 from closecall.model.runs import Dollars
-from closecall.model.scopes import Scope
-from closecall.model.shares import TypedShare
-from closecall.model.times import TypedTime
+from closecall.model.samples import Scope
+from closecall.model.values import TypedShare, TypedTime
 
 router = APIRouter(route_class=JsonRoute, tags=["results"])
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from closecall.api.dependencies import CurrentStore
-from closecall.model.past_imports import ImportList, Undo
+from closecall.model.imports import ImportList, Undo
 from closecall.store.data.imports import list_imports
 from closecall.workflows.data.deleting import undo_import
 

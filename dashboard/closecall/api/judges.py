@@ -14,11 +14,10 @@ from closecall.model.definitions import (
     Definition,
     Evidence,
     first_repeat,
+    key_from,
 )
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.filters import TraceFilter
-from closecall.model.keys import key_from
-from closecall.model.results import Outcome
+from closecall.model.results import Outcome, TraceFilter
 from closecall.workflows.classifiers.definitions import refuse_known_keys, save_definition
 from closecall.workflows.runs.asking import MAX_TRIED, try_definition
 

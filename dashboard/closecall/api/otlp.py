@@ -17,8 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from closecall.api import bodies
 from closecall.api.dependencies import CurrentStore
-from closecall.api.errors import DOCUMENTED
-from closecall.api.otlp_status import DOCUMENTED_STATUS, JSON, OTLP_ROUTE, PROTOBUF, media_type_of
+from closecall.api.errors import DOCUMENTED, DOCUMENTED_STATUS, JSON, OTLP_ROUTE, PROTOBUF, media_type_of
 from closecall.model.limits import MAX_OTLP_VALUES, MAX_REQUEST_BYTES
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.engine.sql import Store

@@ -8,10 +8,8 @@ from pydantic import Field
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
-from closecall.model.filters import ResultFilter
-from closecall.model.results import Outcome, Result
-from closecall.model.shares import TypedShare
-from closecall.model.times import TypedTime
+from closecall.model.results import Outcome, Result, ResultFilter
+from closecall.model.values import TypedShare, TypedTime
 from closecall.store.results.stored import Cursor, results_after
 
 router = APIRouter(route_class=JsonRoute, tags=["results"])

@@ -7,7 +7,7 @@ from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
 from closecall.model.review import NewReview, QueueBatch, QueueRequest, SavedReviews
-from closecall.workflows.review.claims import Claims
+from closecall.workflows.review.dealing import Claims
 
 router = APIRouter(route_class=JsonRoute)
 

@@ -6,8 +6,7 @@ from fastapi import APIRouter, Path, Query
 
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
-from closecall.model.calls import Spending
-from closecall.model.runs import Run, RunRequest
+from closecall.model.runs import Run, RunRequest, Spending
 from closecall.workflows.runs import backfills
 from closecall.workflows.runs.asking import spending
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from closecall.api.bodies import JsonRoute
 from closecall.api.dependencies import CurrentStore
 from closecall.model.base import Model
+from closecall.model.classifiers import FailureMode
 from closecall.model.definitions import FAILURE_MODE_QUESTION
-from closecall.model.taxonomy import FailureMode
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.workflows.classifiers import taxonomy
 

@@ -8,7 +8,7 @@ import typer
 from closecall.cli.common import AsJson, DatasetName, Db, Key, open_store, say, show_json, show_table
 
 if TYPE_CHECKING:
-    from closecall.model.alerts import AlertList, AlertStatus
+    from closecall.model.monitoring import AlertList, AlertStatus
 
 commands = typer.Typer()
 alerts = typer.Typer(
@@ -48,11 +48,9 @@ def add(
     db: Db = None,
 ) -> None:
     """Add a rule. A running server checks it every ten seconds."""
-    from closecall.model.alerts import TROUBLE_NAMES, AnyRule, FloorRule, Rule
     from closecall.model.errors import InputError
-    from closecall.model.shares import read_number
-    from closecall.model.times import parse_duration
-    from closecall.model.trends import METRIC_NAMES
+    from closecall.model.monitoring import METRIC_NAMES, TROUBLE_NAMES, AnyRule, FloorRule, Rule
+    from closecall.model.values import parse_duration, read_number
     from closecall.workflows.monitoring.alerts import add_alert
 
     if webhook_env is not None and not os.environ.get(webhook_env):

@@ -46,7 +46,7 @@ def builtin(
 ) -> None:
     """Run the built-in topic classifier on KEY's traces, as KEY_builtin. It needs no API key."""
     from closecall.importers.definitions.label_lists import read_label_list
-    from closecall.model.numbers import counted
+    from closecall.model.values import counted
     from closecall.workflows.builtin.running import run_builtin
 
     given = None if labels is None else read_label_list(labels, encoding)
@@ -87,7 +87,7 @@ def train(
     db: Db = None,
 ) -> None:
     """Train a new version of a built-in classifier. Exits 1, storing nothing, unless it wins on held-out labels."""
-    from closecall.model.numbers import percent
+    from closecall.model.values import percent
     from closecall.workflows.builtin.training import train as train_version
 
     with progress_bar("Training") as progress:

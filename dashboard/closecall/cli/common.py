@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from closecall.model.gates import Gate
-    from closecall.model.scopes import Scope
+    from closecall.model.floors import Gate
+    from closecall.model.samples import Scope
     from closecall.store.engine.sql import Store
 
 Db = Annotated[
@@ -63,7 +63,7 @@ def open_store(db: Path | None) -> "Store":
 def read_scope(
     dataset: str | None, since: str | None, until: str | None, metadata: list[str] | None
 ) -> "Scope":
-    from closecall.model.scopes import Scope
+    from closecall.model.samples import Scope
 
     return Scope.parse({"dataset": dataset, "since": since, "until": until, "metadata": metadata or []})
 

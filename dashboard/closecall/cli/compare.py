@@ -96,7 +96,7 @@ def compare(
 
 
 def _print(found: "Comparison") -> None:
-    from closecall.model.numbers import decimal, percent
+    from closecall.model.values import decimal, percent
     from closecall.workflows.compare import wording
 
     a, b = found.a, found.b

@@ -266,8 +266,8 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
 
 
 def _show_report(found: "Report") -> None:
-    from closecall.model.catalog import floor_name
-    from closecall.model.numbers import counted, percent
+    from closecall.model.classifiers import floor_name
+    from closecall.model.values import counted, percent
     from closecall.workflows.compare.wording import span
     from closecall.workflows.floors import wording
 

@@ -33,7 +33,7 @@ def imports(
     """List past imports, or undo one."""
     if has_subcommand(context, db):
         return
-    from closecall.model.past_imports import ImportList
+    from closecall.model.imports import ImportList
     from closecall.store.data.imports import list_imports
 
     found = list_imports(open_store(db), limit)

@@ -24,7 +24,7 @@ def labels(
 ) -> None:
     """List or export gold labels, reviewed and imported."""
     from closecall.store.classifiers.catalog import find_version
-    from closecall.workflows.review.label_export import each_label, write_labels
+    from closecall.workflows.data.export import each_label, write_labels
 
     store = open_store(db)
     found = each_label(store, None if key is None else find_version(store, key).question, dataset)

@@ -81,8 +81,8 @@ def delete(
 ) -> None:
     """Delete a classifier, a dataset or old traces."""
     from closecall.model.errors import InputError
-    from closecall.model.filters import TraceFilter
-    from closecall.model.times import parse_cut_off
+    from closecall.model.results import TraceFilter
+    from closecall.model.values import parse_cut_off
     from closecall.store.data.deleting import count_classifier_to_delete, count_traces_to_delete
     from closecall.workflows.data.deleting import delete_classifier, delete_traces, describe_traces
 

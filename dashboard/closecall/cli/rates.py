@@ -41,7 +41,7 @@ def rates(
     db: Db = None,
 ) -> None:
     """Show how often each label really happens, corrected for the classifier's mistakes."""
-    from closecall.model.numbers import percent
+    from closecall.model.values import percent
     from closecall.workflows.compare.wording import span
     from closecall.workflows.rates.estimating import rates
 

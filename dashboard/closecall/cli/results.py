@@ -50,9 +50,8 @@ def results(
 ) -> None:
     """List or export results."""
     from closecall.model.errors import InputError
-    from closecall.model.explain import leading_labels
-    from closecall.model.filters import ResultFilter
-    from closecall.model.numbers import rounded_down
+    from closecall.model.results import ResultFilter, leading_labels
+    from closecall.model.values import rounded_down
     from closecall.store.results.stored import count_results, list_results
     from closecall.workflows.data.export import write_results
 
@@ -115,7 +114,7 @@ def traces(
     db: Db = None,
 ) -> None:
     """List or export traces."""
-    from closecall.model.filters import TraceFilter
+    from closecall.model.results import TraceFilter
     from closecall.workflows.data.export import each_trace, write_jsonl
 
     wanted = TraceFilter.parse({"search": search, "since": since, "until": until, "dataset": dataset})

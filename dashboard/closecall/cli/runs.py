@@ -102,8 +102,8 @@ def try_out(
     db: Db = None,
 ) -> None:
     """Try a classifier on a few traces, storing no answer."""
-    from closecall.model.explain import leading_labels
-    from closecall.model.numbers import rounded_down
+    from closecall.model.results import leading_labels
+    from closecall.model.values import rounded_down
     from closecall.workflows.runs.backfills import try_classifier
 
     tried = try_classifier(open_store(db), classifier, limit, dataset, connection, encoding)

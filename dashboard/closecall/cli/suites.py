@@ -21,7 +21,7 @@ from closecall.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from closecall.model.suite_reports import SuiteReport
+    from closecall.model.suites import SuiteReport
 
 commands = typer.Typer()
 
@@ -104,7 +104,7 @@ def _draw(report: "SuiteReport", verbose: bool) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from closecall.model.suite_reports import FAILURES
+    from closecall.model.suites import FAILURES
 
     console = Console(soft_wrap=True)
 

@@ -6,7 +6,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar
 
 from closecall.model.errors import ClosecallError, Remedy, on_command_line
-from closecall.model.shares import read_number
+from closecall.model.values import read_number
 
 Class = TypeVar("Class", bound=type)
 

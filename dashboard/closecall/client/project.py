@@ -12,24 +12,20 @@ import pandas as pd
 from closecall.client.errors import as_python, worded_for_python
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
-from closecall.model.calls import Spending
 from closecall.model.compare import Comparison
 from closecall.model.connections import Connection
 from closecall.model.decide import Decision, DecisionRequest
 from closecall.model.definitions import Kind
 from closecall.model.errors import InputError
-from closecall.model.filters import ResultFilter, TraceFilter
 from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
-from closecall.model.imports import ImportOptions, ImportReport
+from closecall.model.imports import ImportOptions, ImportReport, PastImport, Undo
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
-from closecall.model.past_imports import PastImport, Undo
-from closecall.model.rates import Rates
+from closecall.model.monitoring import Rates
+from closecall.model.results import ResultFilter, TraceFilter
 from closecall.model.review import NewReview
-from closecall.model.runs import Run, RunRequest
-from closecall.model.samples import Sample, SampleRequest, SheetRow
-from closecall.model.scopes import Scope
-from closecall.model.suite_reports import SuiteReport
-from closecall.model.suites import Suite
+from closecall.model.runs import Run, RunRequest, Spending
+from closecall.model.samples import Sample, SampleRequest, Scope, SheetRow
+from closecall.model.suites import Suite, SuiteReport
 from closecall.model.traces import Trace
 from closecall.reports.rates.weekly import weekly_html
 from closecall.store.data.imports import list_imports

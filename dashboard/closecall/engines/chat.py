@@ -1,22 +1,111 @@
 """Chat models as classifiers and judges, over chat completions with a schema-bound reply."""
 
 import json
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Self
 
-from closecall.engines.chat_parameters import Parameters
-from closecall.engines.failures import BadRequestError, CallError, scrub
+from closecall.engines.failures import BadRequestError, CallError, TooLongError, scrub
 from closecall.engines.labels import confidence_of, offered_labels
 from closecall.engines.ledger import Tab
 from closecall.engines.logprobs import code_probabilities, label_probability
 from closecall.engines.prices import Tokens
 from closecall.engines.remote import RemoteEngine, Reply, tokens_in, undeclared
 from closecall.engines.transport import Transport
-from closecall.engines.truncation import PADDING, TruncationWatch
 from closecall.model.connections import Connection
 from closecall.model.definitions import Definition
 from closecall.model.results import Answer
+
+_MOST_ALTERNATIVES, _CAPPED_ALTERNATIVES = 20, 5
+_DROPPABLE = {"temperature": "temperature", "response_format": "response_format|json_schema"}
+
+
+@dataclass(frozen=True)
+class Parameters:
+    given: frozenset[str]  # By the connection, whose word stands.
+    dropped: frozenset[str] = frozenset()
+    alternatives: int = _MOST_ALTERNATIVES
+    without_reasoning: bool = False
+
+    def fields(self, schema: dict[str, Any], logprobs: bool) -> dict[str, Any]:
+        # There is no cap on tokens: reasoning models spend a small one before they answer.
+        shape = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": schema}}
+        fields: dict[str, Any] = {"temperature": 0, "response_format": shape}
+        if logprobs and "logprobs" not in self.dropped:
+            fields |= {"logprobs": True, "top_logprobs": self.alternatives}
+            fields |= {"reasoning_effort": "none"} if self.without_reasoning else {}
+        return {name: value for name, value in fields.items() if name not in self.dropped}
+
+    def after_refusal(self, refusal: str) -> Self:
+        """The same, if the refusal names nothing that is left to give up. Logprobs go last: they are the confidence."""
+        said = refusal.lower()
+        if named := {name for name, words in _DROPPABLE.items() if re.search(words, said)} - self.dropped:
+            return replace(self, dropped=self.dropped | named)
+        if "logprobs" not in said and not (self.without_reasoning and re.search(r"reasoning|'none'", said)):
+            return self
+        if "top_logprobs" in said and self.alternatives > _CAPPED_ALTERNATIVES:
+            return replace(self, alternatives=_CAPPED_ALTERNATIVES)
+        if self.without_reasoning or "reasoning_effort" in self.given or "logprobs" in self.dropped:
+            return replace(self, dropped=self.dropped | {"logprobs"}, without_reasoning=False)
+        return replace(self, without_reasoning=True)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """How the request differed from the usual one."""
+        capped = self.alternatives < _MOST_ALTERNATIVES and "logprobs" not in self.dropped
+        details = {
+            "dropped": sorted(self.dropped),
+            "top_logprobs": capped and self.alternatives,
+            "reasoning_effort": self.without_reasoning and "none",
+        }
+        return {name: value for name, value in details.items() if value}
+
+
+# Only its count of prompt tokens shows it, and we have no tokenizer. So a count that looks wrong is tested: the
+# prompt is sent again a little longer, and a count that does not grow has hit a ceiling.
+
+PADDING = "Record follows.\n" * 16
+
+_MOST_CHARACTERS_PER_TOKEN = 6
+_SMALLEST_CONTEXT = 256
+_SMALLEST_USUAL_CONTEXT = 2048
+_SLACK = 8
+
+
+class TruncationWatch:
+    def __init__(self, is_free: bool) -> None:
+        self._is_free = is_free
+        self._read_whole = 0  # The highest count that is known to be below the ceiling.
+        self._ceiling = math.inf
+
+    def check(
+        self, characters: int, counted: int | None, count_with_padding: Callable[[], int | None]
+    ) -> None:
+        """Raises `TooLongError` if the model did not read all of the prompt."""
+        if counted is None or counted < _SMALLEST_CONTEXT:
+            return
+        if counted < self._ceiling - _SLACK:
+            if counted < self._read_whole - _SLACK and not _is_round(counted):
+                return
+            too_few = characters > _MOST_CHARACTERS_PER_TOKEN * counted
+            if not (too_few or _is_round(counted) or (self._is_free and counted > _SMALLEST_USUAL_CONTEXT)):
+                return
+            padded = count_with_padding()
+            if padded is None or padded > counted:
+                self._read_whole = max(self._read_whole, padded or 0)
+                return
+            self._ceiling = counted
+        raise TooLongError(f"Too long for the model, which read only {counted:,} tokens of it", counted)
+
+
+def _is_round(count: int) -> bool:
+    """Contexts are powers of two, and some servers cut to half of one."""
+    nearest: int = 2 ** round(math.log2(count))
+    return nearest >= _SMALLEST_USUAL_CONTEXT and abs(count - nearest) <= _SLACK
+
 
 _LABEL_TOKENS = 20
 _REASON_TOKENS = 200

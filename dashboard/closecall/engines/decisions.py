@@ -1,17 +1,62 @@
 """Decision models. Questions and answers are System One's here, and `dialects` translates the others."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from closecall.engines.dialects import request_in
 from closecall.engines.failures import CallError, TooLongError
 from closecall.engines.labels import offered_labels
 from closecall.engines.ledger import Tab
 from closecall.engines.prices import Tokens, mapping_in, number_in
 from closecall.engines.remote import CONTEXT_TOKENS, RemoteEngine, Reply, tokens_in, undeclared
-from closecall.model.decisions import REFUSED, answers_by_name
+from closecall.model.connections import Api
 from closecall.model.definitions import Definition
-from closecall.model.results import Answer
+from closecall.model.results import REFUSED, Answer, answers_by_name
+
+Question = dict[str, Any]
+
+
+def request_in(api: Api, model: str, state: dict[str, Any], questions: dict[str, Question]) -> dict[str, Any]:
+    if api == "systemone":
+        return {"model": model, "state": state, "questions": questions}
+    # As one text, so that a system message in the trace is evidence and not an instruction.
+    text = json.dumps(state, ensure_ascii=False, default=str)
+    if api == "openai":
+        return {
+            "model": model,
+            "input": text,
+            "questions": [_for_openai(*pair) for pair in questions.items()],
+        }
+    return {
+        "model": model,
+        "input": text,
+        "questions": {name: _for_gemini(q) for name, q in questions.items()},
+    }
+
+
+def _for_openai(name: str, question: Question) -> Question:
+    kind, criteria = question["type"], question["criteria"]
+    asked = {"type": kind, "name": name, "instructions": question["instructions"]}
+    if kind == "score":
+        return asked | {"levels": [{"label": level} for level in criteria]}
+    if kind == "choice":
+        choices = [
+            {"value": label} | ({"description": text} if text else {}) for label, text in criteria.items()
+        ]
+        return asked | {"choices": choices}
+    # A predicate has no field for its two sides.
+    sides = f"\n\nTrue: {criteria['true']}\nFalse: {criteria['false']}"
+    return asked | {"type": "predicate", "instructions": question["instructions"] + sides}
+
+
+def _for_gemini(question: Question) -> Question:
+    if question["type"] == "score":
+        return question
+    ending = "_description" if question["type"] == "noul" else ""
+    return question | {
+        "criteria": {label + ending: text or "" for label, text in question["criteria"].items()}
+    }
+
 
 _MAX_QUESTIONS = 64  # Ollama's limit; TypeSafe takes more.
 _REQUEST_TOKENS = 280  # Billed for even the smallest request.

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from closecall.engines.failures import StoppedError
 from closecall.engines.prices import Usage
 from closecall.model.base import now
-from closecall.model.calls import Call, CallState, Purpose
+from closecall.model.runs import Call, CallState, Purpose
 
 # Seconds that work waits for a provider that turns everything away. Someone is watching most of it,
 # and one live classifier must not hold the others up.

@@ -1,17 +1,78 @@
 """The built-in engine: a topic classifier that picks the label nearest in meaning to a trace."""
 
+import base64
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from closecall.engines.labels import confidence_of, no_match_label, skip_if_no_match
-from closecall.engines.local_embedding import MODEL, Vector, load_embedder, unit
-from closecall.engines.local_view import View, name_vector, view_of
-from closecall.model.definitions import Definition
+from closecall.engines.local_embedding import MODEL, Embedder, Vector, load_embedder, unit
+from closecall.model.definitions import Definition, Evidence
 from closecall.model.results import Answer
 from closecall.model.traces import Trace
+
+# The model's window is a few paragraphs, which a system prompt alone would fill. So a conversation is
+# the sum of three vectors: the user's turns, the agent's last message and the names of its tools.
+
+
+@dataclass(frozen=True)
+class View:
+    vector: Vector
+    turns_omitted: int  # User and agent messages whose text was not read at all.
+    turns_cut: int
+
+
+def view_of(trace: Trace, evidence: Sequence[Evidence], embedder: Embedder) -> View | None:
+    """None when the evidence holds no text. Metadata is never read."""
+    asked, replied = _said(trace, "user"), _said(trace, "assistant")
+    tools: list[str] = []
+    if "messages" in evidence:
+        tools = [call.name for message in trace.messages for call in message.tool_calls]
+    else:
+        asked = ([trace.input] if trace.input else asked[:1]) if "input" in evidence else []
+        replied = ([trace.output] if trace.output else replied[-1:]) if "output" in evidence else []
+    parts = [embedder.embed(*texts) for texts in (asked, replied[-1:]) if any(map(str.strip, texts))]
+    vectors = [part.vector for part in parts]
+    if tools:
+        vectors.append(unit(np.sum([name_vector(embedder, name) for name in tools], axis=0)))
+    if not vectors:
+        return None
+    omitted = len(asked) + len(replied) - sum(part.texts_read for part in parts)
+    return View(unit(np.sum(vectors, axis=0)), omitted, sum(part.cut for part in parts))
+
+
+@lru_cache(maxsize=4096)
+def name_vector(embedder: Embedder, name: str, description: str | None = None) -> Vector:
+    words = name.replace("_", " ")
+    return embedder.embed(f"{words}: {description}" if description else words).vector
+
+
+def _said(trace: Trace, role: str) -> list[str]:
+    return [
+        message.content for message in trace.conversation if message.role == role and message.content.strip()
+    ]
+
+
+# Half precision is ample for a direction, and halves what every list of versions carries.
+_STORED = np.dtype("<f2")
+
+
+def encode_examples(examples: Mapping[str, Vector]) -> dict[str, str]:
+    return {
+        label: base64.b64encode(sums.astype(_STORED).tobytes()).decode() for label, sums in examples.items()
+    }
+
+
+def decode_examples(encoded: Mapping[str, str]) -> dict[str, Vector]:
+    return {
+        label: np.frombuffer(base64.b64decode(text), _STORED).astype(np.float32)
+        for label, text in encoded.items()
+    }
+
 
 _TEMPERATURE = 0.05
 # "None of these" means nothing as a text, so it wins when no label is this near.

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from closecall.engines.combining import combine
 from closecall.engines.evidence import Evidence
-from closecall.engines.excerpts import BYTES_PER_TOKEN, MAX_EXCERPTS, Excerpt, excerpts_of, size_of
+from closecall.engines.excerpts import BYTES_PER_TOKEN, MAX_EXCERPTS, Excerpt, combine, excerpts_of, size_of
 from closecall.engines.failures import CallError, TooLongError, scrub
 from closecall.engines.labels import skip_if_no_match
 from closecall.engines.ledger import Ledger, Tab

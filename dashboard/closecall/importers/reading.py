@@ -17,13 +17,11 @@ from closecall.importers.tables.recognition import NotRecognisedError, recognise
 from closecall.importers.tables.rows import RowReader, Rows
 from closecall.importers.tables.table import Table
 from closecall.importers.traces import Found, TraceFormat
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, trace_rows
-from closecall.model.definitions import listed
+from closecall.model.definitions import key_from, listed
 from closecall.model.errors import Remedy
-from closecall.model.imports import ImportedFile, ImportOptions
-from closecall.model.keys import key_from
-from closecall.model.numbers import counted
+from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, ImportedFile, ImportOptions, trace_rows
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.model.values import counted
 
 _TRACES_IN_A_BATCH = 5_000
 _TRACE_ID = " trace"

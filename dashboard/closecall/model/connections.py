@@ -1,16 +1,107 @@
 """Where a model is reached: URL, model and the name of a credential, never the credential itself."""
 
+import ipaddress
 import json
 import re
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, field_validator
 
 from closecall.model.base import Model
-from closecall.model.credentials import refuse_credentials
-from closecall.model.endpoints import Endpoint
 from closecall.model.errors import ClosecallError
+
+ADVICE = "remove it, since definitions are stored and shared. Keys belong to a connection"
+
+_FIELD = re.compile(r"(api|access|secret|private)key|secret|password|credential|authorization|token$|^auth$")
+
+# A key's body has a digit and a long unbroken run, which hyphenated prose such as "sk-learn-2-errors" lacks.
+_BODY = r"(?=[\w.+/=-]{0,200}\d)(?=[\w.+/=-]{0,200}?[A-Za-z0-9]{12})"
+_VALUE = re.compile(
+    rf"""
+    (?<![\w-]) (?: sk[-_] | tsk?[-_] | gsk_ | hf_ | gh[pousr]_ | github_pat_ | xox[abps]- | AIza ) {_BODY}
+    | \bAKIA[0-9A-Z]{{16}}\b
+    | \beyJ[\w-]{{10,500}}\.eyJ
+    | (?i: \bbearer\s{{1,5}} | (?:api[ _-]?key|secret|password|token) ["']? \s? [:=] \s? ["']? ) {_BODY}
+    | ://[^\s/:@]{{1,200}}:[^\s/@]{{1,200}}@
+    | -----BEGIN[A-Z ]{{1,20}}PRIVATE[ ]KEY
+    """,
+    re.VERBOSE,
+)
+
+
+def looks_like_credential(text: str) -> bool:
+    return _VALUE.search(text) is not None
+
+
+def refuse_credentials(fields: Mapping[Any, Any]) -> None:
+    """Raise a ValueError that names the field and never repeats the value."""
+    for field, value in fields.items():
+        if looks_like_credential(str(field)):
+            raise ValueError(f"a field's name looks like a credential; {ADVICE}")
+        named = _FIELD.search(re.sub(r"[\W_]", "", str(field).lower()))
+        if named or any(map(looks_like_credential, _texts(value))):
+            raise ValueError(f"{field}: this looks like a credential; {ADVICE}")
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
+
+
+class Endpoint(Model):
+    name: str
+    url: str
+    key_env: str | None = None  # Without one, the key is the stored one, if any.
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .-]{0,59}", name.strip()):
+            raise ValueError("use up to 60 letters, digits, spaces, dots, _ and -, such as openrouter")
+        return name.strip()
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        url = url.strip().rstrip("/")
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or " " in url or not url.isprintable():
+            raise ValueError("give the base URL, starting with https:// or http://")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("leave out any user name, password and ?query; the key is given separately")
+        return url
+
+    @field_validator("key_env")
+    @classmethod
+    def _check_key_env(cls, variable: str | None) -> str | None:
+        variable = (variable or "").strip().removeprefix("$")
+        # Upper case only, because many keys are valid lower-case variable names.
+        if variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,99}", variable):
+            raise ValueError("give the upper-case name of a variable, such as OPENAI_API_KEY, not the key")
+        return variable or None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def on_this_machine(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
 
 RemoteEngine = Literal["decisions", "llm"]
 # The wire formats: three for decision models, and chat completions.

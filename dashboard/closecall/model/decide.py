@@ -4,13 +4,12 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from closecall.model.base import Model, Probability
-from closecall.model.display import Displayed, Rows
+from closecall.model.base import Displayed, Model, Probability, Rows
 from closecall.model.floors import FloorStatus
 from closecall.model.limits import MAX_LABELS
 from closecall.model.review import Identifier
-from closecall.model.times import TypedTime
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.model.values import TypedTime
 
 
 class GivenAnswer(Model):

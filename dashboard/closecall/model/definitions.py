@@ -4,14 +4,17 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
 from closecall.model.base import Model, Probability
-from closecall.model.credentials import refuse_credentials
+from closecall.model.connections import refuse_credentials
+from closecall.model.errors import InputError
 from closecall.model.limits import MAX_LABEL_LENGTH, MAX_LABELS
+from closecall.model.values import side_of
 
 Kind = Literal["choice", "noul", "score"]
 Engine = Literal["auto", "decisions", "llm", "local"]
@@ -292,3 +295,84 @@ def first_repeat(texts: Iterable[str]) -> str | None:
 def listed(names: Iterable[str], most: int = 12) -> str:
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def key_from(name: str) -> str:
+    """A valid key that reads like the name. One that loses letters gets a digest of them."""
+    if KEY_PATTERN.fullmatch(name):
+        return name
+    letters = _unaccented(name)
+    key = re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_-")
+    if key and len(key) <= 100 and not any(c.isalnum() and not c.isascii() for c in letters):
+        return key
+    return f"{key[:90] or 'classifier'}_{hashlib.sha256(letters.encode()).hexdigest()[:6]}"
+
+
+def are_alike(one: str, other: str) -> bool:
+    """Whether two names differ only in case, accents and what separates their words."""
+    return len({re.sub(r"[\s_-]+", "", _unaccented(name)) for name in (one, other)}) == 1
+
+
+def refuse_shared_keys(names: Iterable[str]) -> None:
+    """A key drops punctuation, which is all that tells `C++` from `C#`."""
+    first: dict[str, str] = {}
+    for name in dict.fromkeys(filter(None, names)):
+        key = key_from(name)
+        if not are_alike(first.setdefault(key, name), name):
+            raise InputError(f"{first[key]!r} and {name!r} would both get the key {key}. Rename one of them.")
+
+
+def _unaccented(name: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
+
+
+# Rows, counted by what one column says and what another does.
+Pairs = Counter[tuple[str, str]]
+Reading = dict[str, str]
+
+# A classifier is allowed to be wrong, so gold labels overrule the usual reading only by this many rows.
+_LEAD_OF_GOLD = 5
+
+
+def whole(label: str) -> str | None:
+    """`1` for `1`, `1.0` and NumPy's `1.000e+00`. `007` is text, and `1.000` may be a thousand."""
+    if re.fullmatch(r"-?\d[.,]\d+[eE]\+0[0-8]", label):
+        label = str(float(label.replace(",", ".")))
+    found = re.fullmatch(r"(0|-?[1-9]\d{0,8})([.,](?!000$)0+)?", label)
+    return found[1] if found else None
+
+
+def numbered(names: Sequence[str], first: int = 0) -> Reading:
+    return {str(number): name for number, name in enumerate(names, first)}
+
+
+def usual_numbering(names: Sequence[str]) -> Reading:
+    """In the order listed, except that of two sides the true or positive one is 1."""
+    is_true = len(names) == 2 and (side_of(names[0]) == "true" or names[0].lower() in ("positive", "pos"))
+    return numbered(names[::-1] if is_true else names)
+
+
+def numberings(usual: Reading, numbers: Collection[str], any_order: bool = True) -> list[Reading]:
+    """The ways that people number these labels, the usual first, of those that have all of `numbers`."""
+    names = list(usual.values())
+    orders = [names, sorted(names), *([names[::-1]] if len(names) == 2 else [])] if any_order else [names]
+    ways = [usual, *(numbered(order, first) for order in orders for first in (0, 1))]
+    if len(numbers) == len(names):  # Such as -1 and 1.
+        ways += [dict(zip(sorted(numbers, key=int), order, strict=True)) for order in orders]
+    return [way for way in ways if way.keys() >= set(numbers)]
+
+
+def agreeing(reading: Mapping[str, str], pairs: Pairs) -> int:
+    return sum(count for (written, meant), count in pairs.items() if reading.get(written) == meant)
+
+
+def best_supported(readings: Sequence[Reading], pairs: Pairs, by_gold: bool) -> Reading:
+    """The first reading, unless the rows clearly agree better with another."""
+    first, best = readings[0], max(readings, key=lambda reading: agreeing(reading, pairs))
+    before, after = agreeing(first, pairs), agreeing(best, pairs)
+    is_clear = after - before >= _LEAD_OF_GOLD and after >= 3 * before and after > pairs.total() / 2
+    return best if is_clear or not by_gold else first
+
+
+def numbering_in_words(numbering: Reading) -> str:
+    return listed((f"{number} is {name!r}" for number, name in numbering.items()), 4)

@@ -1,14 +1,80 @@
 """What `report`, `calibrate` and `recheck` answer. Their field names are public."""
 
+from datetime import date
 from typing import Literal
 
-from closecall.model.base import Model, UtcTime
+from closecall.model.base import Displayed, Model, Rows, UtcTime
 from closecall.model.definitions import Kind
-from closecall.model.display import Displayed, Rows
-from closecall.model.gates import Gate
-from closecall.model.numbers import MISSING
-from closecall.model.samples import Test
-from closecall.model.scopes import Bounds, Covered
+from closecall.model.samples import Bounds, Covered, Test
+from closecall.model.values import MISSING
+
+# met and missed are shown by the labels. undecided has an estimate that allows either, and no_estimate has none.
+GateStatus = Literal["met", "missed", "undecided", "no_estimate"]
+
+
+class Gate(Model):
+    status: GateStatus
+    passed: bool | None  # None without an estimate: it neither passes nor fails.
+    summary: str
+
+    def __bool__(self) -> bool:
+        return bool(self.passed)
+
+
+# Probabilities are counted in (i / 30, (i + 1) / 30], which add up to both 10 and 15 equal bins.
+FINE_BINS = 30
+
+# An answer is split between two labels when they hold most of its probability and the second has a
+# real part of it. An answer that is spread over many labels is unsure, but says nothing about a pair.
+SPLIT_TOGETHER = 0.75
+SPLIT_RUNNER_UP = 0.2
+
+
+class ResultTally(Model):
+    """What became of a version's results. The other fields add up to `results`."""
+
+    results: int
+    errors: int = 0
+    skipped: int = 0
+    scores_only: int = 0  # A bare score has no label to grade.
+    other_models: int = 0
+    trained_on: int = 0
+    repeats: int
+    graded: int
+
+
+class Kept(Model):
+    results: int
+    labelled: int
+    wrong: int
+
+
+class ResultCounts(Model):
+    tally: ResultTally
+    per_day: dict[date, int]  # Only traces that came with a time.
+
+
+class GradeCounts(Model):
+    """The answers in a labelled start."""
+
+    by_probability: list[tuple[int, int, int, float]]  # Fine bin, count, right, sum of probabilities.
+    by_confidence: list[tuple[int, int]]  # Right and wrong at each confidence, lowest first.
+    by_gold: dict[str, int]
+    squared_error: float
+    from_confidence: int  # Answers with no probability, whose confidence stood in.
+
+
+class DistributionScores(Model):
+    full_brier: float | None
+    log_loss: float | None
+
+
+class SplitAnswer(Model):
+    trace_id: str
+    dataset: str
+    preview: str | None
+    probabilities: tuple[float, float]  # Of the pair's first and second label.
+
 
 Interval = tuple[float, float]
 NoFloor = Literal["no_results", "no_confidence", "too_few_labels", "out_of_reach", "not_covered", "fitted"]

@@ -1,16 +1,37 @@
-"""What a user can say about an import, and what they are told afterwards."""
+"""Imports: what a user says about one, the rows that it brings, its report and its undo."""
 
+import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 
-from closecall.model.amounts import Amounts
-from closecall.model.base import Model
-from closecall.model.definitions import Kind
+from closecall.model.base import Model, UtcTime
+from closecall.model.definitions import Kind, listed
 from closecall.model.errors import Remedy, Wording, with_remedies
-from closecall.model.numbers import counted
+from closecall.model.traces import Trace
+from closecall.model.values import counted
+
+
+class Amounts(Model):
+    traces: int = 0
+    results: int = 0
+    labels: int = 0
+    reviews: int = 0  # Those of the labels that are people's reviews.
+
+    def __bool__(self) -> bool:
+        return bool(self.traces or self.results or self.labels)
+
+    @property
+    def summary(self) -> str:
+        nouns = {"trace": self.traces, "result": self.results, "gold label": self.labels}
+        parts = ", ".join(counted(count, noun) for noun, count in nouns.items() if count) or "nothing"
+        reviews = "a person's review" if self.reviews == 1 else "people's reviews"
+        return parts + (f", {self.reviews:,} of them {reviews}" if self.reviews else "")
+
 
 # The fields that a column can be mapped to, and what each holds.
 FIELDS = {
@@ -189,3 +210,182 @@ class ImportReport(ImportCounts):
         others = {"already stored": self.duplicates, "replaced": self.replaced, "rejected": self.rejected}
         rest = ", ".join(f"{counted(count, 'row')} {what}" for what, count in others.items() if count)
         return f"{'Added' if self.stored else 'Would add'} {added}{f'; {rest}' if rest else ''}."
+
+
+class Account(Origin):
+    datasets: list[str]
+    classifiers: list[str]
+    added: Amounts
+    replaced: Amounts
+
+
+class PastImport(Account):
+    id: int
+    created_at: UtcTime
+    undone_at: UtcTime | None
+
+    @property
+    def source(self) -> str:
+        return listed((file.name for file in self.files), 2)
+
+
+class ImportList(Model):
+    imports: list[PastImport]  # Newest first.
+
+
+class Undo(Model):
+    import_id: int
+    undone: bool  # False for a dry run.
+    removed: Amounts
+    removed_classifiers: list[str]
+    restored: Amounts
+    kept_traces: int
+    kept_reviews: int
+    changed_classifiers: list[str]  # All that lose or regain results.
+    closed_samples: list[int]
+    took_back_draw: bool  # What it said of whether gold labels were a random draw.
+
+    @property
+    def sentences(self) -> list[str]:
+        removes, restores, keeps = (
+            ("Removed", "Restored", "Kept") if self.undone else ("Removes", "Restores", "Keeps")
+        )
+        keys = self.removed_classifiers
+        gone = (
+            f", and the classifier{'s' * (len(keys) > 1)} {listed(keys)} with any floor and alerts"
+            if keys
+            else ""
+        )
+        said = [f"{removes} {self.removed.summary}{gone}."]
+        if self.took_back_draw:
+            word = f"{'Took' if self.undone else 'Takes'} back what it said of whether gold labels are a random draw."
+            said = [*said, word] if self.removed else [word]
+        if samples := self.closed_samples:
+            closes = "Closed" if self.undone else "Closes"
+            said.append(f"{closes} sample{'s' * (len(samples) > 1)} {listed(map(str, samples))}.")
+        if self.restored:
+            said.append(f"{restores} what it replaced: {self.restored.summary}.")
+        if self.kept_reviews:
+            said.append(f"{keeps} {counted(self.kept_reviews, 'review')} by people.")
+        if self.kept_traces:
+            said.append(
+                f"{keeps} {counted(self.kept_traces, 'trace')} that reviews or other results and labels need."
+            )
+        return said
+
+
+# Importers validate and the store joins. Times are UTC. `line` is the row's place in its file.
+
+_TIME = pa.timestamp("us", tz="UTC")
+
+# A null says nothing: it neither erases nor contradicts a stored value.
+TRACE_ROWS = pa.schema(
+    {
+        "line": pa.int64(),
+        "dataset": pa.string(),
+        "id": pa.string(),
+        "timestamp": _TIME,
+        "input": pa.string(),
+        "output": pa.string(),
+        "messages": pa.string(),  # JSON, as `trace_rows` writes it.
+        "metadata": pa.string(),  # A JSON object.
+        "duration_ms": pa.float64(),
+        # Counted from `messages`; null when there are none.
+        "turns": pa.int32(),
+        "tool_calls": pa.int32(),
+        "tool_errors": pa.int32(),
+        "tools": pa.list_(pa.string()),
+    }
+)
+
+RESULT_ROWS = pa.schema(
+    {
+        "line": pa.int64(),
+        "dataset": pa.string(),
+        "trace_id": pa.string(),
+        "classifier": pa.string(),  # A valid key.
+        "question": pa.string(),  # For a new classifier. Null: its own key.
+        "kind": pa.string(),  # Never null. A noul's labels are "true" and "false".
+        "model": pa.string(),  # Each key and model is a version...
+        "version": pa.int32(),  # ...unless our own export numbers it.
+        "trial": pa.int32(),  # Never null: 0 without trials.
+        "choice": pa.string(),
+        "expected": pa.string(),
+        # Two lists of one length. Labels join the version in order of first appearance, so
+        # a score's levels come worst first. A null probability only declares its label.
+        "labels": pa.list_(pa.string()),
+        "probabilities": pa.list_(pa.float64()),
+        "probability_source": pa.string(),  # Null: imported.
+        "confidence": pa.float64(),
+        "min_confidence": pa.float64(),
+        "score": pa.float64(),  # From 0 to 1. Null: worked out from the probabilities.
+        "outcome": pa.string(),  # Null: worked out by the usual rule.
+        "reason": pa.string(),
+        "error": pa.string(),
+        "duration_ms": pa.float64(),
+        "cost": pa.float64(),
+        "input_tokens": pa.int32(),
+        "output_tokens": pa.int32(),
+        "turns_omitted": pa.int32(),
+        "turns_cut": pa.int32(),
+    }
+)
+
+LABEL_ROWS = pa.schema(
+    {
+        "line": pa.int64(),
+        "dataset": pa.string(),
+        "trace_id": pa.string(),
+        # The question itself, or a classifier whose question it is. With neither, the label
+        # waits, and goes to each classifier that answers its trace.
+        "question": pa.string(),
+        "classifier": pa.string(),
+        "label": pa.string(),
+        "picked": pa.bool_(),  # True: someone chose which traces to label.
+        # Our own label exports fill the rest, and a row with a reviewer goes back in as a review.
+        "reviewer": pa.string(),
+        "source": pa.string(),
+        "blind": pa.bool_(),
+        "note": pa.string(),
+        "created_at": _TIME,
+        "draw": pa.string(),
+        # A sample's sheet fills these. Its text finds the trace again if a spreadsheet has changed the id.
+        "sample": pa.int64(),
+        "text": pa.string(),
+    }
+)
+
+
+def trace_rows(traces: Iterable[tuple[int, Trace]]) -> pa.Table:
+    """Rows for traces that are given with their line numbers."""
+    return pa.Table.from_pylist([trace_row(line, trace) for line, trace in traces], schema=TRACE_ROWS)
+
+
+def trace_row(line: int, trace: Trace) -> dict[str, Any]:
+    row = {
+        "line": line,
+        "dataset": trace.dataset,
+        "id": trace.id,
+        "timestamp": trace.timestamp,
+        "input": trace.input,
+        "output": trace.output,
+        "metadata": _compact(trace.metadata) if trace.metadata else None,
+        "duration_ms": trace.duration_ms,
+    }
+    if not trace.messages:
+        return row
+    tools = [call.name for message in trace.messages for call in message.tool_calls]
+    messages = [
+        {"role": m.role, "content": "", **m.model_dump(exclude_defaults=True)} for m in trace.messages
+    ]
+    return row | {
+        "messages": _compact(messages),
+        "turns": sum(message.role in ("user", "assistant") for message in trace.messages),
+        "tool_calls": len(tools),
+        "tool_errors": sum(message.is_error for message in trace.messages),
+        "tools": sorted(set(tools)),
+    }
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from closecall.model.base import Model, UtcTime, read_with
-from closecall.model.endpoints import Endpoint
+from closecall.model.connections import Endpoint
 from closecall.model.errors import ClosecallError
-from closecall.model.numbers import counted
-from closecall.model.times import parse_duration
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.model.values import counted, parse_duration
 
 ToolName = Literal["langfuse", "phoenix", "langsmith"]
 

@@ -1,11 +1,23 @@
-"""One answer from a classifier, and the rules for its score and outcome."""
+"""A classifier's answers: their score and outcome, the filters that select them, and the words for them."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from closecall.model.base import Model, UtcTime
+from closecall.model.classifiers import OUT_OF_REACH
 from closecall.model.definitions import Definition, Kind
-from closecall.model.numbers import FLOOR_SLACK
+from closecall.model.values import (
+    FLOOR_SLACK,
+    TypedShare,
+    TypedTime,
+    counted,
+    decimal,
+    floor_text,
+    percent,
+    rounded_down,
+)
 
 Outcome = Literal["error", "skipped", "classified", "pass", "disagreement", "weak"]
 ProbabilitySource = Literal["native", "logprobs", "similarity", "imported"]
@@ -135,3 +147,202 @@ def outcome_of(definition: Definition, answer: Answer, expected: str | None, flo
         return "disagreement"
     sureness = sureness_of(definition.kind, answer)
     return "weak" if floor and (sureness is None or sureness < floor - FLOOR_SLACK) else "pass"
+
+
+REFUSED = "Refused: the model declined to answer"
+
+
+def answers_by_name(reply: dict[str, Any], asked: list[str]) -> dict[str, Any]:
+    """`asked` names the questions in order. Gemini's answers have System One's shape, and OpenAI's are a list."""
+    match reply:
+        case {"prompt_feedback": {"block_reason": str()}}:
+            return {name: {"type": "refusal"} for name in asked}
+        case {"answers": dict(answers)}:
+            return answers
+        case {"answers": list(answers)}:
+            return {
+                name_of(answer, place, asked): _from_openai(answer)
+                for place, answer in enumerate(answers)
+                if isinstance(answer, dict)
+                and answer.get("type") in ("predicate", "choice", "score", "refusal")
+            }
+    return {}
+
+
+def name_of(entry: Mapping[str, Any], place: int, asked: list[str]) -> str:
+    """OpenAI's questions and answers need no name."""
+    return str(entry.get("name") or (asked[place] if place < len(asked) else f"question_{place + 1}"))
+
+
+def _from_openai(answer: dict[str, Any]) -> dict[str, Any]:
+    if answer["type"] == "predicate":
+        return {"type": "noul", "noul": answer.get("probability")}
+    listed = answer.get("probabilities")
+    entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+    read = answer | {"probabilities": {text_of(one.get("value")): one.get("probability") for one in entries}}
+    if answer["type"] == "score":
+        return read | {"legend": {text_of(one.get("value")): one.get("label") for one in entries}}
+    return read | ({"choice": text_of(answer["choice"])} if isinstance(answer.get("choice"), bool) else {})
+
+
+def text_of(value: Any) -> str:
+    """An option of OpenAI's may be a boolean."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _pairs(written: object) -> object:
+    """A command and a URL give metadata as a list of `FIELD=VALUE`."""
+    if not isinstance(written, list):
+        return written or {}
+    if not all(isinstance(pair, str) and "=" in pair for pair in written):
+        raise ValueError("write FIELD=VALUE, such as channel=web")
+    return dict(pair.split("=", 1) for pair in written)
+
+
+# A top-level key, to its value as text.
+Metadata = Annotated[dict[str, str], BeforeValidator(_pairs)]
+
+
+class TraceFilter(Model):
+    dataset: str | None = None
+    since: TypedTime | None = None  # Inclusive.
+    until: TypedTime | None = None  # Exclusive.
+    trace_id: str | None = None
+    search: str | None = None  # Literal text in any case, anywhere in the trace or its id.
+    metadata: Metadata = {}
+    min_turns: int | None = None
+    min_tool_calls: int | None = None
+    min_tool_errors: int | None = None
+    min_duration_ms: float | None = None
+    turns_below: int | None = None
+    tool_calls_below: int | None = None
+    tool_errors_below: int | None = None
+    duration_ms_below: float | None = None
+    tool: str | None = None  # This tool was called.
+    without_tool: str | None = None
+
+
+class ResultFilter(TraceFilter):
+    classifier: str | None = None  # KEY or KEY@2. None: each classifier's newest version with results.
+    labels: list[str] = []
+    outcomes: list[Outcome] = []
+    low_confidence: bool = False
+    floor: TypedShare | None = None  # Tag by this floor instead of the stored one.
+    confidence_from: TypedShare | None = None  # Both ends are inclusive.
+    confidence_to: TypedShare | None = None
+    confidence_bin: int | None = None
+    no_confidence: bool = False
+    score_from: TypedShare | None = None  # Both ends are inclusive.
+    score_to: TypedShare | None = None
+    score_bin: int | None = None
+    probability_of: str | None = None  # With `probability_bin`: where this label's probability falls.
+    probability_bin: int | None = None
+    gold: Literal["right", "wrong", "unlabelled"] | None = None
+    gold_label: str | None = None
+    graded: str | None = None  # A `Graded` as JSON: only its answers, and `gold` reads only its labels.
+    reliability_bin: int | None = None  # The chosen label's probability is in (i / 10, (i + 1) / 10].
+    split: tuple[str, str] | None = None  # The probability is split between these two labels.
+    model: str | None = None
+
+    def as_query(self) -> dict[str, str | list[str]]:
+        """The URL parameters that show these results on the Results page."""
+        query: dict[str, str | list[str]] = {f"metadata.{key}": value for key, value in self.metadata.items()}
+        for name, value in self.model_dump(mode="json", exclude_defaults=True, exclude={"metadata"}).items():
+            query[name] = value if isinstance(value, list) else "true" if value is True else str(value)
+        return query
+
+
+def metadata_pointer(key: str) -> str:
+    """The JSON pointer of a top-level key, for `t.metadata ->> $pointer`."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+# Histogram bins are [i / 20, (i + 1) / 20), and the last also holds 1.
+HISTOGRAM_BINS = 20
+
+
+# Rounded probabilities can put the returned choice level with another label, or just behind it.
+_NEAR_TIE = 0.0101
+
+
+def leading_labels(result: Result | Answer) -> str:
+    """One line for a table: the error, the judge's reason, or the likeliest labels."""
+    ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])[:3]
+    leaders = ", ".join(f"{label} {_whole_percent(p)}" for label, p in ranked if p > 0)
+    bare = "" if result.score is None else f"score {decimal(result.score)}"
+    unread = unread_turns(result)
+    return (result.error or result.reason or leaders or bare) + (f" ({unread})" if unread else "")
+
+
+def unread_turns(answer: Result | Answer) -> str:
+    """Empty when the model read the whole conversation."""
+    parts = [(answer.turns_omitted, "left out"), (answer.turns_cut, "cut short")]
+    return ", ".join(f"{counted(count, 'turn')} {fate}" for count, fate in parts if count)
+
+
+def sentence(result: Result) -> str:
+    return _outcome(result) + (f" This answer is from {result.answered_by}." if result.answered_by else "")
+
+
+def _outcome(result: Result) -> str:
+    if result.outcome == "error":
+        return "The classifier gave no answer, and an error never passes."
+    if result.outcome == "skipped":
+        return "No label fits this trace, so it was skipped and has no score."
+    if result.choice is None:
+        return f"Only a score was reported: {decimal(result.score)}."
+    won = f"“{result.choice}” won{_share(result, result.choice)}"
+    if result.expected is None or (result.outcome == "pass" and result.choice != result.expected):
+        return f"{won}{_margin(result)}.{_threshold_note(result)}"
+    if result.choice != result.expected:
+        return f"A disagreement: {won}, but “{result.expected}” was expected{_got(result, result.expected)}."
+    if result.outcome == "disagreement":
+        return f"{won}, as expected.{_threshold_note(result)}"
+    sureness = sureness_of(result.kind, result)
+    scale = "probability" if result.kind == "noul" else "confidence"
+    floor = f"the floor of {floor_text(result.min_confidence)}"
+    if result.outcome == "weak":
+        if result.min_confidence == OUT_OF_REACH:
+            return f"A weak win: {won}, as expected, but that label always goes to review."
+        if sureness is None:
+            return f"A weak win: {won}, as expected, but it has no {scale} to meet {floor}."
+        shown = float(rounded_down(sureness, 4))
+        return f"A weak win: {won}, as expected, but its {scale} of {shown:g} is below {floor}."
+    if result.min_confidence and sureness is not None:
+        return f"A pass: {won}, as expected, and its {scale} of {sureness:.4g} meets {floor}."
+    return f"A pass: {won}, as expected."
+
+
+def _whole_percent(p: float) -> str:
+    """As the bars are marked: rounding never makes an answer look certain or impossible."""
+    return "<1%" if 0 < p < 0.005 else ">99%" if 0.995 <= p < 1 else percent(p, 0)
+
+
+def _share(result: Result, label: str) -> str:
+    return f" with {_whole_percent(result.probabilities[label])}" if label in result.probabilities else ""
+
+
+def _got(result: Result, label: str) -> str:
+    return f" and got {_whole_percent(result.probabilities[label])}" if label in result.probabilities else ""
+
+
+def _margin(result: Result) -> str:
+    rivals = [
+        (p, label) for label, p in result.probabilities.items() if label != result.choice and p >= 0.005
+    ]
+    if not rivals or result.choice not in result.probabilities:
+        return ""
+    p, rival = max(rivals)
+    lead = result.probabilities[result.choice] - p
+    if abs(lead) <= _NEAR_TIE:
+        return f", in a near tie with “{rival}” at {_whole_percent(p)}"
+    if lead < 0:
+        return f", although “{rival}” had {_whole_percent(p)}"
+    return f", {lead * 100:.0f} points ahead of “{rival}”"
+
+
+def _threshold_note(result: Result) -> str:
+    if result.outcome == "classified" or result.score is None:
+        return ""
+    verb = "meets" if result.outcome == "pass" else "is below"
+    return f" Its score of {decimal(result.score)} {verb} the threshold."

@@ -6,9 +6,8 @@ from pydantic import Field, StringConstraints, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from closecall.model.base import Model, UtcTime
-from closecall.model.filters import ResultFilter
 from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
-from closecall.model.results import StoredResult
+from closecall.model.results import ResultFilter, StoredResult
 from closecall.model.samples import Sample
 from closecall.model.traces import Message
 

@@ -1,18 +1,22 @@
-"""A suite: cases to put to an agent, tasks that get its answers, and classifiers that judge them."""
+"""A suite of cases, tasks and classifiers, and the report of checking it."""
 
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import AliasChoices, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, ConfigDict, Field, computed_field, model_validator
 
-from closecall.model.base import Model
-from closecall.model.definitions import MAX_NAME_LENGTH, Definition, first_repeat, listed
+from closecall.model.base import Displayed, Model, Rows, shorten
+from closecall.model.classifiers import OUT_OF_REACH
+from closecall.model.definitions import MAX_NAME_LENGTH, Definition, Kind, first_repeat, listed
+from closecall.model.floors import FloorStatus
 from closecall.model.limits import MAX_CASE_PROMPT_LENGTH
-from closecall.model.shares import TypedShare
+from closecall.model.results import Answer, Outcome, sureness_of
+from closecall.model.values import TypedShare, counted, decimal
 
 MAX_TRIALS = 100
 MAX_CONCURRENCY = 64
@@ -143,3 +147,232 @@ def classifier_name(definition: Definition) -> str:
 def _refuse_repeats(field: str, names: Iterable[str]) -> None:
     if (repeated := first_repeat(names)) is not None:
         raise ValueError(f"{field}: the name {repeated!r} is used twice; give each its own")
+
+
+CaseStatus = Literal["pass", "task_error", "error", "disagreement", "weak"]
+FloorFrom = Literal["suite", "stored"]
+Change = Literal["regressed", "fixed", "new", "unchanged"]
+
+# When a case fails in several ways, the first of these names it.
+FAILURES: dict[CaseStatus, str] = {
+    "task_error": "task failed",
+    "disagreement": "disagreement",
+    "error": "unreachable",
+    "weak": "weak win",
+}
+_BARS, _BAR_WIDTH, _LABEL_WIDTH = 5, 24, 32
+
+
+class Judgement(Model):
+    """One classifier on one answer."""
+
+    classifier: str  # Its name in the case.
+    kind: Kind
+    outcome: Outcome
+    expected: str | None
+    min_confidence: float | None
+    floor_source: FloorFrom | None
+    threshold: float | None
+    score: float | None
+    answer: Answer
+
+    @property
+    def status(self) -> CaseStatus:
+        # "Fits no label" is not the expected label either.
+        return self.outcome if self.outcome in ("pass", "error", "weak") else "disagreement"
+
+    @property
+    def summary(self) -> str:
+        answer, sureness = self.answer, sureness_of(self.kind, self.answer)
+        if answer.error is not None:
+            return f"no answer from the classifier: {answer.error}"
+        if answer.skipped:
+            return f"expected {self.expected}, but no label fits"
+        if self.threshold is not None and self.score is not None:
+            reached = "reaches" if self.outcome == "pass" else "is below"
+            return (
+                f"the score {_beside(self.score, self.threshold)} {reached} the threshold {self.threshold:g}"
+            )
+        sure = "with no confidence" if sureness is None else f"at {_beside(sureness, self.min_confidence)}"
+        if self.outcome == "weak" and self.min_confidence == OUT_OF_REACH:
+            return f"{answer.choice} won {sure}, but the stored floors send every {answer.choice} to review"
+        if self.outcome == "weak":
+            return f"{answer.choice} won {sure}, below the floor of {self.min_confidence:g}"
+        if self.outcome == "pass":
+            return f"{answer.choice} won {sure}"
+        return f"expected {self.expected}, but {answer.choice} won {sure}"
+
+    def distribution(self) -> list[str]:
+        """A bar for each of the likeliest labels, and for the expected one."""
+        probabilities = self.answer.probabilities
+        if not probabilities:
+            return ["(no probabilities came back)"]
+        ranked = sorted(probabilities, key=lambda label: -probabilities[label])
+        shown = [label for place, label in enumerate(ranked) if place < _BARS or label == self.expected]
+        width = min(max(map(len, shown)), _LABEL_WIDTH)
+        lines = []
+        for label in shown:
+            bar = "█" * round(probabilities[label] * _BAR_WIDTH)
+            note = "  expected" if label == self.expected else ""
+            name = _one_line(label, width)
+            lines.append(f"{name:<{width}} {bar:·<{_BAR_WIDTH}} {decimal(probabilities[label])}{note}")
+        return lines + ([f"and {len(ranked) - len(shown)} more"] if len(ranked) > len(shown) else [])
+
+
+class Trial(Model):
+    answer: str | None  # None when the task failed.
+    error: str | None = None
+    judgements: list[Judgement] = []
+    duration_ms: float
+
+    @property
+    def statuses(self) -> set[CaseStatus]:
+        return {"task_error"} if self.error is not None else {one.status for one in self.judgements}
+
+
+class CaseResult(Model):
+    """One case on one task. It passes when every classifier passes in every trial."""
+
+    case: str
+    task: str
+    identity: str
+    prompt: str
+    trials: list[Trial]
+    change: Change | None = None  # None without a baseline.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> CaseStatus:
+        seen = set().union(*(trial.statuses for trial in self.trials))
+        return next((status for status in FAILURES if status in seen), "pass")
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def passed_trials(self) -> int:
+        return sum(trial.statuses == {"pass"} for trial in self.trials)
+
+    def details(self, with_passes: bool = False) -> list[str]:
+        """What failed, with each distribution drawn. Trials that went the same way are shown once."""
+        numbers: dict[tuple[str, ...], list[str]] = {}
+        for number, trial in enumerate(self.trials, 1):
+            if lines := _trial_lines(trial, with_passes):
+                numbers.setdefault(tuple(lines), []).append(str(number))
+        if len(self.trials) == 1:
+            return [line for lines in numbers for line in lines]
+        return [
+            line
+            for lines, same in numbers.items()
+            for line in (f"trial{'s' * (len(same) > 1)} {', '.join(same)}", *(f"  {text}" for text in lines))
+        ]
+
+
+class FloorUsed(Model):
+    classifier: str  # Its name in the cases.
+    source: FloorFrom | None  # None: it has no floor.
+    floor: float | None
+    by_label: dict[str, float | None] = {}
+    status: FloorStatus | None = None  # Of a stored floor.
+    summary: str
+
+
+class SuiteReport(Displayed):
+    """True when the suite passed. As text, it explains each failure."""
+
+    suite: str
+    dataset: str  # Where its traces are in the dashboard.
+    cases: list[CaseResult]
+    removed: list[str] = []  # In the baseline, and no longer in the suite.
+    floors: list[FloorUsed] = []
+    min_pass_rate: float | None = None
+    only_regressions: bool = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def pass_rate(self) -> float:
+        return sum(case.passed for case in self.cases) / len(self.cases)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        """Every case passed, unless the suite is held to a pass rate, to its baseline, or to both."""
+        return all(met for met, _ in self._conditions) if self._conditions else not self.failures
+
+    @property
+    def _conditions(self) -> list[tuple[bool, str]]:
+        conditions = []
+        if self.min_pass_rate is not None:
+            met = self.pass_rate >= self.min_pass_rate
+            rate = f"the pass rate, {sum(case.passed for case in self.cases)} of {len(self.cases)},"
+            conditions.append(
+                (met, f"{rate} {'reaches' if met else 'is below'} {self.min_pass_rate * 100:.6g}%")
+            )
+        if self.only_regressions:
+            regressed = sum(case.change == "regressed" for case in self.cases)
+            conditions.append(
+                (not regressed, f"{counted(regressed, 'case') if regressed else 'no case'} regressed")
+            )
+        return conditions
+
+    @property
+    def failures(self) -> list[CaseResult]:
+        return [case for case in self.cases if not case.passed]
+
+    def summary(self) -> list[str]:
+        statuses = Counter(case.status for case in self.cases)
+        failed = ", ".join(
+            f"{name}: {statuses[status]}" for status, name in FAILURES.items() if statuses[status]
+        )
+        line = f"{self.suite}: {statuses['pass']} of {counted(len(self.cases), 'case')} passed"
+        lines = [f"{line} ({failed})" if failed else line]
+        changes = Counter(case.change for case in self.cases)
+        if None not in changes:
+            lines.append(
+                f"Against the baseline: {changes['regressed']} regressed, {changes['fixed']} fixed, "
+                f"{changes['new']} new" + (f", {len(self.removed)} removed" if self.removed else "")
+            )
+        if reasons := [words for met, words in self._conditions if met == self.passed]:
+            lines.append(f"{'Passed' if self.passed else 'Failed'}: {' and '.join(reasons)}")
+        return lines
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        lines = [*self.summary(), *(floor.summary for floor in self.floors)]
+        for case in self.failures:
+            lines += ["", f"{case.case} [{case.task}]", *(f"  {line}" for line in case.details())]
+        return "\n".join(lines)
+
+    def _sentence(self) -> str:
+        return self.summary()[0]
+
+    def _rows(self) -> Rows:
+        failures_first = sorted(self.cases, key=lambda case: case.passed)
+        return [case.model_dump(include={"case", "task", "status", "change"}) for case in failures_first]
+
+
+def _trial_lines(trial: Trial, with_passes: bool) -> list[str]:
+    if trial.error is not None:
+        return f"{FAILURES['task_error']}: {trial.error}".splitlines()
+    lines = []
+    for one in trial.judgements:
+        if with_passes or one.status != "pass":
+            lines.append(f"{one.classifier}: {FAILURES.get(one.status, 'pass')}: {one.summary}")
+            lines += [f"  {line}" for line in one.distribution()]
+            lines += [f"  reason: {_one_line(one.answer.reason, 400)}"] if one.answer.reason else []
+            if unread := one.answer.turns_omitted + one.answer.turns_cut:
+                lines.append(f"  {counted(unread, 'turn')} left out or cut")
+    return [f"answer: {_one_line(trial.answer, 200)}", *lines] if lines and trial.answer else lines
+
+
+def _one_line(text: str, width: int) -> str:
+    return shorten(" ".join(text.split()), width)
+
+
+def _beside(value: float, limit: float | None) -> str:
+    """With enough digits that a value under its limit does not look equal to it."""
+    hidden = limit is not None and value < limit <= round(value, 2)
+    return decimal(int(value * 10_000) / 10_000, 4) if hidden else decimal(value)

@@ -3,6 +3,7 @@
 Every string is escaped here. Only text inside a figure is the caller's to escape, as on a page.
 """
 
+import html
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import plotly.graph_objects as go
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from closecall.model.base import now
+from closecall.model.base import now, shorten
 
 # On a page these come from the Streamlit theme.
 _LIGHT_THEME = {
@@ -92,3 +93,8 @@ def _themed(figure: go.Figure) -> Any:
     drawn = json.loads(figure.to_json())
     drawn["layout"]["template"] = _LIGHT_THEME
     return drawn
+
+
+def chart_text(text: str, length: int = 32) -> str:
+    """Plotly renders some HTML in ticks, legends and hovers. Pass it as data, never inside a template."""
+    return html.escape(shorten(text, length), quote=False)

@@ -1,8 +1,7 @@
 """The sentences about runs that the command line and the pages share."""
 
-from closecall.model.calls import Bill
-from closecall.model.numbers import counted, dollars, percent
-from closecall.model.runs import Deployment, Run, RunPlan, Stability
+from closecall.model.runs import Bill, Deployment, Run, RunPlan, Stability
+from closecall.model.values import counted, dollars, percent
 
 
 def describe_plan(plan: RunPlan) -> str:

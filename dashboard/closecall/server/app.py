@@ -1,10 +1,13 @@
 """The ASGI application: the dashboard, with the API and the access rules in front of it."""
 
 import asyncio
+import importlib
+import logging
 import secrets
+import threading
 import tomllib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +21,48 @@ from streamlit import config
 from closecall import bundled, ui
 from closecall.api.app import create_api
 from closecall.api.errors import error_reply
+from closecall.model.errors import ClosecallError
 from closecall.model.limits import MAX_UPLOAD_BYTES
 from closecall.server.access import API_PREFIXES, AccessGuard
-from closecall.server.jobs import running_jobs
 from closecall.store.engine.database import opened
 from closecall.store.engine.failures import STOPPING
 from closecall.store.engine.location import announced
+from closecall.store.engine.sql import Store
 from closecall.ui.shared import session
+
+_log = logging.getLogger(__name__)
+
+# Module, function and seconds between calls. Imported in their threads, so that they do not delay start-up.
+_JOBS = [
+    ("closecall.workflows.runs.live", "classify_new_traces", 2),
+    ("closecall.workflows.monitoring.alerts", "check_alerts", 10),
+    ("closecall.workflows.links.pulling", "pull_due_links", 10),
+    ("closecall.workflows.samples.watch", "start_due_periods", 30),
+]
+
+
+@contextmanager
+def running_jobs(store: Store) -> Iterator[None]:
+    stopping = threading.Event()
+    for job in _JOBS:
+        threading.Thread(target=_repeat, args=(store, stopping, *job), name=job[1], daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+
+
+def _repeat(store: Store, stopping: threading.Event, module: str, function: str, seconds: float) -> None:
+    last_failure = None
+    while not stopping.wait(seconds):
+        try:
+            getattr(importlib.import_module(module), function)(store)
+            last_failure = None
+        except Exception as error:
+            if not stopping.is_set() and str(error) != last_failure:
+                _log.warning("%s failed: %s", function, error, exc_info=not isinstance(error, ClosecallError))
+            last_failure = str(error)
+
 
 # Should an image link in a trace ever be rendered, the browser still fetches nothing.
 _CONTENT_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"

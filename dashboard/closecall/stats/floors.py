@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from closecall.stats.intervals import Counts, Reals, chance_of_at_most
+from closecall.stats.running import labels_to_pass
 
 GRID = tuple(step / 100 for step in range(101))
 START_SHARES = (0.3, 0.6)
@@ -68,3 +69,21 @@ def proven_step(
 def step_within_budget(results: Counts, budget: float) -> int:
     """The index of the highest floor that has at most `budget` results below it."""
     return int(np.flatnonzero(results[0] - results <= round(budget, 9))[-1])
+
+
+def fewest_cases(recall: float, level: float, running: bool) -> int:
+    return (
+        int(labels_to_pass(1 - recall, level, 0)[0])
+        if running
+        else math.ceil(math.log(level) / math.log(recall))
+    )
+
+
+def most_missed(cases: int, recall: float, level: float, running: bool) -> int | None:
+    """How many of this many true cases may lie below the threshold. None if they are too few to prove any."""
+    most = int(cases * (1 - recall))
+    if running:
+        allowed = labels_to_pass(1 - recall, level, most) <= cases
+    else:
+        allowed = chance_of_at_most(np.arange(most + 1), cases, 1 - recall) <= level
+    return int(allowed.sum()) - 1 if allowed.any() else None

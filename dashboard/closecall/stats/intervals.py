@@ -1,4 +1,4 @@
-"""Intervals and exact tests for a rate."""
+"""Intervals and exact tests for rates, slices and random draws."""
 
 import math
 
@@ -7,6 +7,7 @@ import scipy  # It loads `special` on first use, which a first page need not wai
 from numpy.typing import ArrayLike, NDArray
 
 Counts = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Reals = NDArray[np.float64]
 
 LEVEL = 0.05
@@ -45,3 +46,32 @@ def share_interval(hits: int, n: int, holes: int = 0, texts: int | None = None) 
     low, high = (wilson(count * worth / total, worth) for count in (hits, hits + holes))
     assert low and high
     return low[0], high[1]
+
+
+def chance_of_such_a_gap(drawn: Counts, rest: Counts) -> float:
+    """The Kolmogorov-Smirnov p-value, from how many of each have every confidence. Ties make it cautious."""
+    m, n = int(drawn.sum()), int(rest.sum())
+    if not m or not n:
+        return 1.0
+    gap = np.abs(np.cumsum(drawn) / m - np.cumsum(rest) / n).max()
+    return float(scipy.special.kolmogorov(math.sqrt(m * n / (m + n)) * gap))
+
+
+def worse_p_value(wrong: int, labelled: int, rest_wrong: int, rest_labelled: int) -> float:
+    """Fisher's exact test, one-sided: the chance that this many of all the mistakes fall in the slice."""
+    mistakes, total = wrong + rest_wrong, labelled + rest_labelled
+    counts = np.arange(wrong, min(labelled, mistakes) + 1)
+    ways = _log_choose(mistakes, counts) + _log_choose(total - mistakes, labelled - counts)
+    return min(float(np.exp(ways - _log_choose(total, labelled)).sum()), 1.0)
+
+
+def _log_choose(n: int, k: int | np.ndarray) -> Reals:
+    return np.asarray(-np.log(n + 1) - scipy.special.betaln(k + 1, n - k + 1))
+
+
+def holm(p_values: Reals, level: float) -> Flags:
+    """Which are rejected, with a chance of at most `level` that any is rejected falsely."""
+    order = np.argsort(p_values)
+    passed = np.zeros(len(order), bool)
+    passed[order] = np.logical_and.accumulate(p_values[order] <= level / np.arange(len(order), 0, -1))
+    return passed

@@ -10,11 +10,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from closecall.stats.intervals import Counts, lower_bound
-
-Flags = NDArray[np.bool_]
+from closecall.stats.intervals import Counts, Flags, lower_bound
 
 # The true error as a share of the target, and the Beta(2, 2) weight of each.
 _RATIOS = (np.arange(20) + 0.5) / 20

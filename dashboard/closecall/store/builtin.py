@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from closecall.model.base import Model
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import Definition
-from closecall.model.numbers import FLOOR_SLACK
+from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.traces import key_list
 from closecall.store.engine.spool import Frame

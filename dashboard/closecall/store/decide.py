@@ -3,13 +3,13 @@
 from typing import Any
 
 from closecall.model.base import Model, now
-from closecall.model.batches import trace_row
-from closecall.model.calls import Call
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import NOUL_LABELS
 from closecall.model.errors import InputError
+from closecall.model.imports import trace_row
 from closecall.model.limits import MAX_LABELS
 from closecall.model.results import Answer
+from closecall.model.runs import Call
 from closecall.model.traces import Trace
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import label_ids
@@ -17,7 +17,7 @@ from closecall.store.engine.parts import last_key
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.load import find_or_add_version
 from closecall.store.results.stored import Answered, add_answers, result_row
-from closecall.store.runs.calls import add_calls
+from closecall.store.runs.journal import add_calls
 
 # By its place first, since numbers are quicker to scan than ids.
 _KEY = "SELECT key FROM traces WHERE place = place_of($id) AND id = $id AND dataset = $dataset"

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import NotFoundError
-from closecall.model.filters import HISTOGRAM_BINS, ResultFilter, TraceFilter, metadata_pointer
-from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
-from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.scopes import Graded
+from closecall.model.floors import SPLIT_RUNNER_UP, SPLIT_TOGETHER
+from closecall.model.results import HISTOGRAM_BINS, ResultFilter, TraceFilter, metadata_pointer
+from closecall.model.samples import Graded
+from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.samples.order import Values, answers, exact, floor_of, placed

@@ -5,11 +5,11 @@ import hashlib
 import pyarrow as pa
 
 from closecall.model.base import Model
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.connections import Answerer
 from closecall.model.definitions import Definition
-from closecall.model.suite_reports import Judgement
+from closecall.model.imports import LABEL_ROWS, RESULT_ROWS
+from closecall.model.suites import Judgement
 from closecall.store.classifiers.answerers import bind
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.classifiers.definitions import publish_all

@@ -3,9 +3,7 @@
 import os
 from typing import TypeVar
 
-from closecall.model.connections import AccessError
-from closecall.model.credentials import looks_like_credential
-from closecall.model.endpoints import Endpoint
+from closecall.model.connections import AccessError, Endpoint, looks_like_credential
 from closecall.model.errors import InputError
 from closecall.model.links import Link
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from closecall.importers.traces import FORMATS, detect
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, trace_rows
+from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, trace_rows
 from support.trace_examples import EXAMPLES, read
 
 SCORE = {"traceId": "t", "name": "n", "dataType": "NUMERIC", "value": 1, "timestamp": 1.79e9, "source": "API"}

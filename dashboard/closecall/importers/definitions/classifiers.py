@@ -10,12 +10,10 @@ from typing import Any
 import yaml
 
 from closecall.importers.definitions.documents import parse_documents, read_documents, with_field_names
-from closecall.model.credentials import refuse_credentials
-from closecall.model.definitions import NOUL_LABELS, Definition
+from closecall.model.connections import refuse_credentials
+from closecall.model.definitions import NOUL_LABELS, Definition, key_from
 from closecall.model.errors import InputError, Remedy
-from closecall.model.keys import key_from
-from closecall.model.shares import read_number
-from closecall.model.sides import side_of
+from closecall.model.values import read_number, side_of
 
 SPELLINGS = {field: field for field in Definition.model_fields} | {
     "type": "kind",

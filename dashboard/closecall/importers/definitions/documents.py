@@ -15,7 +15,7 @@ import yaml
 
 from closecall.importers.files.streams import encoding_of, not_text
 from closecall.importers.names import squeezed
-from closecall.model.credentials import looks_like_credential
+from closecall.model.connections import looks_like_credential
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
 

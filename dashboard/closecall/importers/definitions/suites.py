@@ -16,7 +16,7 @@ from closecall.importers.definitions.classifiers import (
     read_definitions,
 )
 from closecall.importers.definitions.documents import read_documents, with_field_names
-from closecall.model.credentials import looks_like_credential, refuse_credentials
+from closecall.model.connections import looks_like_credential, refuse_credentials
 from closecall.model.definitions import Definition, folded
 from closecall.model.errors import InputError, Remedy
 from closecall.model.suites import Case, Suite, Task

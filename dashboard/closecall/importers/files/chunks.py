@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from closecall.importers.findings import Findings
 from closecall.model import limits
 from closecall.model.errors import InputError
-from closecall.model.escapes import without_half_characters
+from closecall.model.values import without_half_characters
 from closecall.store.engine.failures import passing_ctrl_c
 
 CHUNK_ROWS = 50_000

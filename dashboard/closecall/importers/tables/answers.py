@@ -15,7 +15,7 @@ from closecall.importers.tables.table import Table, spelled
 from closecall.model.errors import Remedy
 from closecall.model.imports import ImportOptions
 from closecall.model.limits import MAX_LABELS
-from closecall.model.sides import FALSE_WORDS, TRUE_WORDS, side_of
+from closecall.model.values import FALSE_WORDS, TRUE_WORDS, side_of
 
 _NO_ERROR = pa.array(sorted(cells.NOTHING | {"false", "0", "0.0", "no", "ok", "{}"}))
 

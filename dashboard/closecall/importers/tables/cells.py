@@ -6,8 +6,7 @@ import re
 import unicodedata
 from typing import Any
 
-from closecall.model.shares import read_number
-from closecall.model.sides import side_of
+from closecall.model.values import read_number, side_of
 
 NOTHING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
 

@@ -16,13 +16,23 @@ from closecall.importers.tables.distributions import Distributions
 from closecall.importers.tables.layouts import LABEL_FIELDS, Layout
 from closecall.importers.tables.probabilities import read_options, read_probabilities
 from closecall.importers.tables.table import Table, spelled
-from closecall.model import numbering
-from closecall.model.definitions import NOUL_LABELS, listed
+from closecall.model.definitions import (
+    NOUL_LABELS,
+    Pairs,
+    Reading,
+    agreeing,
+    best_supported,
+    listed,
+    numbered,
+    numbering_in_words,
+    numberings,
+    usual_numbering,
+    whole,
+)
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
 from closecall.model.limits import MAX_LABELS
-from closecall.model.numbering import Pairs, Reading, whole
-from closecall.model.sides import side_of
+from closecall.model.values import side_of
 
 _ROWS = 500
 _TELLING_ROWS = 8  # With fewer, a pattern may be chance.
@@ -152,30 +162,28 @@ class Checks:
         if not layout.has_distribution or layout.has("options") or layout.two_labels:
             return
         positions, seen = self._offered, self._seen(*LABEL_FIELDS)
-        if len(positions) < 2 or sorted(positions) != sorted(numbering.numbered(positions)):
+        if len(positions) < 2 or sorted(positions) != sorted(numbered(positions)):
             return
-        positions = list(numbering.numbered(positions))
+        positions = list(numbered(positions))
         if stated and len(stated) != len(positions):
             raise InputError(
                 f"There are {len(positions)} probabilities, and {len(stated)} labels in the order."
             )
         field = "choice" if layout.has("choice") else "gold"
         pairs = Counter({(likeliest, label): rows for (label, likeliest), rows in self._pairs(field).items()})
-        usual = numbering.numbered(positions)
+        usual = numbered(positions)
         ways = [usual, {at: str(int(at) + 1) for at in positions}]
         if len(seen) == len(positions):  # In scikit-learn's order.
-            ways.append(
-                numbering.numbered(sorted(seen, key=int) if all(map(_is_whole, seen)) else sorted(seen))
-            )
+            ways.append(numbered(sorted(seen, key=int) if all(map(_is_whole, seen)) else sorted(seen)))
         if field == "choice":
             ways.append(_learned(pairs))
         ways = [way for way in ways if way.keys() == usual.keys() and set(way.values()) >= self._seen(field)]
         if stated:
-            best = numbering.numbered(stated)
+            best = numbered(stated)
         elif (
             not ways
-            or (best := numbering.best_supported(ways, pairs, field == "gold")) == usual
-            or (field == "choice" and numbering.agreeing(best, pairs) <= pairs.total() / 2)
+            or (best := best_supported(ways, pairs, field == "gold")) == usual
+            or (field == "choice" and agreeing(best, pairs) <= pairs.total() / 2)
         ):
             return
         else:
@@ -191,24 +199,24 @@ class Checks:
         names = stated or self._declared_order(needed=bool(numbers))
         if not names or any(map(whole, names)):
             return
-        layout.numbering = numbering.numbered(names) if stated else numbering.usual_numbering(names)
+        layout.numbering = numbered(names) if stated else usual_numbering(names)
         if not numbers:
             return
         field = "choice" if any(map(whole, self._seen("choice"))) else "gold"
         pairs = Counter({(whole(n) or n, label): rows for (n, label), rows in self._pairs(field).items()})
         if field == "gold" and layout.has("choice") and not layout.has_distribution:
             pairs = Counter(zip(*(self._head.meant(f).to_pylist() for f in ("gold", "choice")), strict=True))
-        ways = numbering.numberings(layout.numbering, numbers, any_order=not stated)
+        ways = numberings(layout.numbering, numbers, any_order=not stated)
         if field == "choice" and not stated and (learned := _learned(pairs)).keys() >= numbers:
             ways.append(learned)
         if ways:
-            layout.numbering = numbering.best_supported(ways, pairs, field == "gold")
+            layout.numbering = best_supported(ways, pairs, field == "gold")
         for label in set().union(*self._written.values()):
             if name := layout.numbering.get(whole(label) or ""):
                 layout.spellings[label] = name
         if not stated:
             self.findings.note(
-                f"Read the numbers as labels: {numbering.told(layout.numbering)}.", _LABEL_ORDER
+                f"Read the numbers as labels: {numbering_in_words(layout.numbering)}.", _LABEL_ORDER
             )
 
     def _declared_order(self, needed: bool) -> list[str]:

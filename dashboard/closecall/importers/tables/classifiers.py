@@ -12,9 +12,9 @@ from closecall.importers.tables import first_values
 from closecall.importers.tables.columns import Columns, given
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.table import GAP, Table, joined, spelled
+from closecall.model.definitions import are_alike, key_from, refuse_shared_keys
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
-from closecall.model.keys import are_alike, key_from, refuse_shared_keys
 
 MAX_CLASSIFIERS = 1_000
 

@@ -18,8 +18,8 @@ from closecall.importers.tables import cells, times
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.table import Place, as_text, column_at, spelled
 from closecall.model.errors import Remedy
-from closecall.model.escapes import SPREADSHEET_ESCAPES
 from closecall.model.limits import MAX_LABEL_LENGTH
+from closecall.model.values import SPREADSHEET_ESCAPES
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]  # NaN is a missing value.

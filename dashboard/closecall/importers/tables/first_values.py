@@ -7,7 +7,7 @@ from collections.abc import Callable
 from closecall.importers.names import names_for
 from closecall.importers.tables import cells
 from closecall.importers.traces.values import names_of
-from closecall.model.sides import side_of
+from closecall.model.values import side_of
 
 KINDS = {"choice": "choice", "noul": "noul", "score": "score"}
 KINDS |= {"boolean": "noul", "bool": "noul", "binary": "noul", "categorical": "choice", "ordinal": "score"}

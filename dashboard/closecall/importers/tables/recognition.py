@@ -21,7 +21,7 @@ from closecall.importers.tables.table import Place, Table, spelled
 from closecall.importers.tables.trace_columns import holds_json
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
-from closecall.model.sides import side_of
+from closecall.model.values import side_of
 
 _EXPORT_FIELDS = {"trace_id": "id", "timestamp": "time", "label": "gold"}
 _ESSENTIALS = {"choice": "the answer", "input": "the text", "gold": "the gold label"}

@@ -18,11 +18,10 @@ from closecall.importers.tables.conventions import conventions_of
 from closecall.importers.tables.layouts import TEXT_FIELDS, Layout
 from closecall.importers.tables.nested import ORIGIN
 from closecall.importers.tables.table import Table, joined
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
-from closecall.model.imports import ImportOptions
+from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, ImportOptions
 from closecall.model.limits import MAX_ID_LENGTH
-from closecall.model.numbers import counted
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.model.values import counted
 
 _OUTCOMES = pa.array(["error", "skipped", "classified", "pass", "disagreement", "weak"])
 

@@ -5,7 +5,7 @@ from typing import Any
 from closecall.importers.files.chunks import Record
 from closecall.importers.names import NAMES, squeezed
 from closecall.importers.traces.values import as_list, as_mapping
-from closecall.model.decisions import REFUSED, answers_by_name, name_of, text_of
+from closecall.model.results import REFUSED, answers_by_name, name_of, text_of
 
 _WRAPPERS = ("response", "body", "result", "data", "raw")
 _KINDS = ("choice", "noul", "score")

@@ -20,8 +20,8 @@ from closecall.importers.traces.found import RECORD_FAULTS
 from closecall.importers.traces.steps import prompt_messages, reply_messages, system_message
 from closecall.importers.traces.values import as_text as as_words
 from closecall.importers.traces.values import decoded, structure
-from closecall.model.batches import TRACE_ROWS, trace_row
 from closecall.model.errors import InputError
+from closecall.model.imports import TRACE_ROWS, trace_row
 from closecall.model.limits import MAX_MESSAGES, MAX_NESTING
 from closecall.model.traces import Message, Role, Trace
 

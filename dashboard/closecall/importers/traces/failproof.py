@@ -23,8 +23,8 @@ from closecall.importers.traces.values import (
     names_of,
     storable,
 )
-from closecall.model.numbers import counted
 from closecall.model.traces import Message
+from closecall.model.values import counted
 
 Event = tuple[datetime | None, int, Fields]
 

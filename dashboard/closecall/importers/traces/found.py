@@ -11,8 +11,8 @@ from closecall.model.base import explain
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
-from closecall.model.numbers import counted
 from closecall.model.traces import Trace
+from closecall.model.values import counted
 
 Record = Mapping[str, Any]
 Records = Iterable[tuple[int, Record]]

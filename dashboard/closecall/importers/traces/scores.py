@@ -10,9 +10,9 @@ from closecall.importers.tables.times import EPOCH
 from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import Found, attempt, checked_id, checked_label, gold_label
 from closecall.importers.traces.values import Fields, as_number
+from closecall.model.definitions import key_from, refuse_shared_keys
 from closecall.model.errors import InputError
-from closecall.model.keys import key_from, refuse_shared_keys
-from closecall.model.numbers import counted
+from closecall.model.values import counted
 
 _HIGHEST_RATING = 100
 

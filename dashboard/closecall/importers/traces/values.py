@@ -13,8 +13,7 @@ from closecall.importers.tables import cells
 from closecall.importers.tables.times import moment
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
-from closecall.model.shares import read_number
-from closecall.model.sides import side_of
+from closecall.model.values import read_number, side_of
 
 _INLINE_MEDIA = re.compile(
     r"data:(\w{1,20})/[\w.+-]{1,100};base64,[\w+/=-]+|@@@langfuseMedia:type=(\w{1,20})/[^@]{0,300}@@@"

@@ -7,8 +7,8 @@ from collections import Counter
 import plotly.graph_objects as go
 
 from closecall.model.compare import Comparison, Side
-from closecall.model.numbers import counted, percent
-from closecall.reports.text import chart_text
+from closecall.model.values import counted, percent
+from closecall.reports.page import chart_text
 from closecall.workflows.compare.confusion import Matrix
 from closecall.workflows.compare.wording import best_step, points
 

@@ -1,7 +1,7 @@
 """A comparison as one HTML file. It holds figures and label names, and no trace text."""
 
 from closecall.model.compare import Comparison
-from closecall.model.numbers import counted, decimal, percent
+from closecall.model.values import counted, decimal, percent
 from closecall.reports.compare.charts import cascade_figure, matrix_figure
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.workflows.compare import wording

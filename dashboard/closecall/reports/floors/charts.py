@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from closecall.model.filters import HISTOGRAM_BINS
+from closecall.model.classifiers import ACCENT, NEUTRAL, WARNING
 from closecall.model.floors import ReliabilityBin
-from closecall.model.numbers import counted, percent
-from closecall.model.palette import ACCENT, NEUTRAL, WARNING
+from closecall.model.results import HISTOGRAM_BINS
+from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID
 from closecall.stats.intervals import LEVEL, lower_bound, upper_bound, wilson
 from closecall.workflows.floors.evidence import Floors

@@ -1,7 +1,7 @@
 """A calibration as one HTML file. It holds figures, labels and definitions, and no trace text."""
 
 from closecall.model.floors import Overlap, Report
-from closecall.model.numbers import percent
+from closecall.model.values import percent
 from closecall.reports.floors import charts
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.store.engine.sql import Store

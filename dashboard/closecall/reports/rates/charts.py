@@ -5,10 +5,10 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from closecall.model.numbers import percent
-from closecall.model.palette import NEUTRAL
-from closecall.model.rates import LabelRate
-from closecall.reports.text import chart_text
+from closecall.model.classifiers import NEUTRAL
+from closecall.model.monitoring import LabelRate
+from closecall.model.values import percent
+from closecall.reports.page import chart_text
 
 
 def rates_chart(rates: Sequence[LabelRate], classifier: str, palette: Mapping[str, str]) -> Any:

@@ -1,7 +1,7 @@
 """The weekly report as one HTML file, for a reader who knows no statistics. It holds no trace text."""
 
-from closecall.model.numbers import MISSING, counted, percent
-from closecall.model.rates import LabelRate
+from closecall.model.monitoring import LabelRate
+from closecall.model.values import MISSING, counted, percent
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.reports.rates.charts import rates_chart
 from closecall.workflows.compare.wording import points, span

@@ -1,7 +1,7 @@
 """One version, one model: a version is bound to what first answers it."""
 
 from closecall.model.base import now
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.connections import Answerer, is_jev
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.engine.sql import Sql, reads, writes

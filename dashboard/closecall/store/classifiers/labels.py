@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from closecall.model.palette import assign_colors
+from closecall.model.classifiers import assign_colors
 from closecall.store.engine.sql import Sql, remembered
 
 

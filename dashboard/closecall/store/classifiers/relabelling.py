@@ -1,6 +1,6 @@
 """Renaming and merging the labels of any question. Reviews hold label ids, so they follow by themselves."""
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import LabelUse, Version
 from closecall.model.definitions import (
     FAILURE_MODE_QUESTION,
     MAX_DESCRIPTION_LENGTH,
@@ -10,8 +10,7 @@ from closecall.model.definitions import (
     listed,
 )
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
-from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.taxonomy import LabelUse
+from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
 from closecall.store.classifiers.labels import ids_today
 from closecall.store.classifiers.taxonomy import hand_over_mode

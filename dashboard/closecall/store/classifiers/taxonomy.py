@@ -1,9 +1,9 @@
 """The failure modes: labels of one shared question, which classifiers read afresh on every run."""
 
+from closecall.model.classifiers import HEALTHY, FailureMode
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, Definition, folded, listed
 from closecall.model.errors import ConflictError, NotFoundError
 from closecall.model.limits import MAX_LABELS
-from closecall.model.taxonomy import HEALTHY, FailureMode
 from closecall.store.classifiers.labels import ids_today
 from closecall.store.engine.sql import Sql, reads, writes
 

@@ -1,12 +1,12 @@
 """What a comparison shows without labels, counted in SQL. No count grows with the number of traces."""
 
-from closecall.model.catalog import Version
-from closecall.model.pairs import Answers, Cell, PairCounts, Repeats
-from closecall.model.scopes import Bounds
+from closecall.model.classifiers import Version
+from closecall.model.compare import Answers, Cell, PairCounts, Repeats
+from closecall.model.samples import Bounds
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
 from closecall.store.engine.parts import count_of, counts_by, in_parts
 from closecall.store.engine.sql import Sql, remembered
-from closecall.store.floors.overlap import splits_among
+from closecall.store.floors.counts import splits_among
 
 
 @remembered

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Mapping
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import InputError
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.engine.sql import Sql, remembered, writes

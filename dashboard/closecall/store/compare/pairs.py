@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from closecall.model.catalog import Version
-from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
-from closecall.model.scopes import Bounds
+from closecall.model.classifiers import Version
+from closecall.model.compare import LabelSet, PairedTrace, PairFilter
+from closecall.model.samples import Bounds
 from closecall.store.compare.label_maps import checked_label_map, label_map
 from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, remembered

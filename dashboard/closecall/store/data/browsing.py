@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from closecall.model.base import Model, UtcTime
-from closecall.model.filters import TraceFilter
-from closecall.model.results import StoredResult
+from closecall.model.results import StoredResult, TraceFilter
 from closecall.model.review import GivenLabel
 from closecall.model.traces import StoredTrace
 from closecall.store.classifiers.catalog import default_versions, list_versions

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from closecall.model.amounts import Amounts
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, listed
-from closecall.model.filters import TraceFilter
+from closecall.model.imports import Amounts
+from closecall.model.results import TraceFilter
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.selection import trace_conditions

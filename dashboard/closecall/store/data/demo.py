@@ -3,7 +3,7 @@
 from typing import Any
 
 from closecall.model.base import Model
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError, Remedy
 from closecall.model.results import Answer

@@ -3,10 +3,9 @@
 import json
 from collections import Counter
 
-from closecall.model.amounts import Amounts
 from closecall.model.base import now
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
-from closecall.model.past_imports import PastImport, Undo
+from closecall.model.imports import Amounts, PastImport, Undo
 from closecall.store.data.deleting import drop_doomed, tidy
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.sql import Sql, reads, writes

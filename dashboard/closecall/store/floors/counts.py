@@ -1,22 +1,28 @@
-"""Counts for calibration, beside those of a survey."""
+"""The counts behind a report and a floor: grades, recall and overlapping labels."""
 
-from closecall.model.catalog import Version
-from closecall.model.grading import (
+from typing import NamedTuple
+
+from closecall.model.classifiers import Version
+from closecall.model.floors import (
     FINE_BINS,
+    SPLIT_RUNNER_UP,
+    SPLIT_TOGETHER,
     DistributionScores,
     GradeCounts,
     Kept,
     ResultCounts,
     ResultTally,
+    SplitAnswer,
 )
-from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.scopes import Bounds, Subject
+from closecall.model.samples import Bounds, Subject
+from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
-from closecall.store.engine.parts import count_of, counts_by, in_parts
+from closecall.store.data.traces import PREVIEW, keyed_rows
+from closecall.store.engine.parts import count_of, counts_by, first_rows, in_parts
 from closecall.store.engine.sql import Sql, remembered
-from closecall.store.samples.order import ANSWERED, Values, exact, has_trials, inside, unlearned
+from closecall.store.samples.order import ANSWERED, Values, answers, exact, has_trials, inside, unlearned
 from closecall.store.samples.units import Units
-from closecall.store.selection import claim_bin_of
+from closecall.store.selection import claim_bin_of, probability_at, split_between
 
 
 @remembered
@@ -152,3 +158,88 @@ def mean_cost(sql: Sql, version: Version) -> float | None:
         f"SELECT avg(cost) FROM results WHERE version = {version.id:d} AND outcome <> 'error'"
     )
     return cost
+
+
+class Case(NamedTuple):
+    probability: float
+    is_hole: bool
+    first: bool  # No earlier case has the same text.
+
+
+def _probability(subject: Subject, label: str) -> str:
+    """A label that an answer left out has no probability to speak of."""
+    return f"coalesce({probability_at(subject.versions[0], label)}, 0)"
+
+
+@remembered
+def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label: str) -> list[Case]:
+    """The results placed before `through` that truly are this label, or are holes. The least probable first."""
+    units = Units(sql, subject, bounds)
+    rows = sql.rows(
+        f"""
+        SELECT {_probability(subject, label)}, gold IS NULL,
+               text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY r.place) = 1
+        FROM ({units.labelled}) r JOIN (SELECT key, text_hash FROM traces) ON key = trace
+        WHERE r.place >= {exact(bounds.after)} AND r.place < {exact(through)}
+          AND (gold IS NULL OR gold IN (SELECT id FROM current_labels WHERE name = {units.values.bind(label)}))
+        ORDER BY 1
+        """,
+        **units.values,
+    )
+    return [Case(*row) for row in rows]
+
+
+@remembered
+def count_flagged(
+    sql: Sql, subject: Subject, bounds: Bounds, label: str, threshold: float
+) -> tuple[int, int]:
+    """The results at or above the threshold, and those that give this label a probability at all."""
+    units = Units(sql, subject, bounds.but(draws=[]))
+    query = f"""
+        SELECT count(*) FILTER ({_probability(subject, label)} >= {exact(threshold)}),
+               count({probability_at(subject.versions[0], label)})
+        FROM ({units.all}) r
+    """
+    flagged, with_probability = sql.rows(query, **units.values)[0]
+    return flagged, with_probability
+
+
+@remembered
+def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) -> list[tuple[str, str, int]]:
+    """The chosen label, another, and how many answers they split. It may pair a label with itself."""
+    values = Values()
+    return splits_among(sql, version, answers(sql, version, model, bounds, values), values)
+
+
+def splits_among(sql: Sql, version: Version, results: str, values: Values) -> list[tuple[str, str, int]]:
+    splits = f"""
+        FROM (
+            SELECT choice, top_probability, unnest(probabilities) AS probability,
+                   unnest({list(range(1, len(version.labels) + 1))}) AS place
+            FROM ({results}) r
+            -- The upper end is only a shortcut, with room for sums a little over 1.
+            WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
+        )
+        WHERE probability >= {SPLIT_RUNNER_UP} AND top_probability + probability >= {SPLIT_TOGETHER}
+    """
+    rows = counts_by(sql, "choice, place", splits, **values)
+    names = label_names(sql)
+    return [(names[choice], version.labels[place - 1], count) for choice, place, count in rows]
+
+
+@remembered
+def list_splits(
+    sql: Sql, version: Version, model: str | None, bounds: Bounds, pair: tuple[str, str], limit: int
+) -> list[SplitAnswer]:
+    """The most evenly split first."""
+    first, second = (probability_at(version, label) for label in pair)
+    values = Values()
+    splits = f"""
+        SELECT trace, {first} AS first, {second} AS second FROM ({answers(sql, version, model, bounds, values)}) r
+        WHERE {split_between(version, pair)}
+    """
+    rows = first_rows(sql, splits, "least(first, second) DESC, trace", limit, 0, values)
+    columns = f"key, id AS trace_id, dataset, {PREVIEW} AS preview"
+    found = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', [row[0] for row in rows])}")
+    traces = {row.pop("key"): row for row in found}
+    return [SplitAnswer(**traces[key], probabilities=(first, second)) for key, first, second in rows]

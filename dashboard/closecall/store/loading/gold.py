@@ -6,15 +6,110 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from typing import Any
 
-from closecall.model import numbering
-from closecall.model.definitions import listed
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from closecall.model.definitions import (
+    Pairs,
+    Reading,
+    best_supported,
+    folded,
+    listed,
+    numbering_in_words,
+    numberings,
+    whole,
+)
 from closecall.model.errors import Remedy
 from closecall.model.imports import Finding
-from closecall.model.numbering import Reading, whole
-from closecall.model.numbers import counted
+from closecall.model.samples import COMPLETE_SHARE, SKIP_MARK
+from closecall.model.values import counted
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.engine.sql import Sql
+from closecall.store.loading import journal
+from closecall.store.samples import draws
+from closecall.store.samples.stored import held_by
+
+_MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
+_VOUCH = Remedy("Repeat the import if chance chose those traces. To say so", option="random")
+
+
+def settle_draws(sql: Sql, random: bool | None) -> list[Finding]:
+    notes = []
+    for question, plain in sql.rows(
+        "SELECT question, bool_or(plain) FROM file_labels GROUP BY ALL ORDER BY ALL"
+    ):
+        if random is not None:
+            these = f"$question IN (question, '') AND trace IN ({_MEMBERS})"
+            journal.repick(sql, not random, these, question=question)
+        if random is False:
+            draws.take_back_draws(sql, question, _MEMBERS, question=question)
+        elif random:
+            drawn, pool = draws.find_pool(sql, _MEMBERS, "SELECT key FROM trace_keys", question=question)
+            draws.add_draw(sql, question)
+            if drawn < pool:
+                notes.append(Finding(f"The {drawn:,} labelled traces count as a random draw from {pool:,}."))
+        else:
+            notes += _restore(sql, question) or (_offer(sql, question) if plain else [])
+    return notes
+
+
+def _restore(sql: Sql, question: str) -> list[Finding]:
+    marks = sql.column(
+        "SELECT draw FROM file_labels WHERE question = $question AND draw IS NOT NULL "
+        "GROUP BY draw ORDER BY count(*) DESC LIMIT 50",
+        question=question,
+    )
+    members = f"{_MEMBERS} AND draw = $mark"
+    lost = [
+        mark
+        for mark in marks
+        if not draws.restore_draw(sql, question, mark, members, question=question, mark=mark)
+    ]
+    why = (
+        "Some of these labels were a random draw, but not all of it is here, or not the traces that it was "
+        "drawn from."
+    )
+    return [Finding(f"{why} Import those traces, and then this file again.")] if lost else []
+
+
+def _offer(sql: Sql, question: str) -> list[Finding]:
+    drawn, pool = draws.find_pool(sql, _MEMBERS, "SELECT key FROM trace_keys", question=question)
+    # A file that labels every trace that it brings is a scope of its own.
+    own = sql.value(
+        "SELECT bool_and(is_new) AND count(*) * $share <= $drawn FROM trace_keys",
+        share=COMPLETE_SHARE,
+        drawn=drawn,
+    )
+    if (
+        own
+        or drawn == pool
+        or draws.is_drawn(sql, question)
+        or draws.labelled_in_pool(sql, question) >= COMPLETE_SHARE * pool
+        or _covers_its_answers(sql, question)
+    ):
+        return []
+    partial = (
+        f"These gold labels cover {drawn:,} of {counted(pool, 'trace')}, so they count only where a sample "
+        "reaches them."
+    )
+    return [Finding(partial, (_VOUCH,))]
+
+
+def _covers_its_answers(sql: Sql, question: str) -> bool:
+    """As in a file with several questions, each asked of other traces."""
+    share = sql.value(
+        """
+        SELECT avg(drawn::INTEGER) FROM new_draw WHERE trace IN (
+            SELECT trace FROM results JOIN versions ON id = version JOIN classifiers ON key = classifier
+            WHERE question = $question
+        )
+        """,
+        question=question,
+    )
+    return bool(share and share >= COMPLETE_SHARE)
+
 
 _MOST_PAIRS = 5
 _OFFERED = """(
@@ -64,10 +159,10 @@ def resolve_numbers(sql: Sql, given: str) -> list[Finding]:
         ids = {name: label for _, label, name in known}
         reading = {number: name for name in ids if (number := whole(name))}
         usual = {str(number): name for number, _, name in known if number is not None}
-        if not reading and usual and (ways := numbering.numberings(usual, set(numbers.values()))):
-            reading = numbering.best_supported(ways, _pairs(sql, given, question, numbers), by_gold=True)
+        if not reading and usual and (ways := numberings(usual, set(numbers.values()))):
+            reading = best_supported(ways, _pairs(sql, given, question, numbers), by_gold=True)
             remedy = Remedy("To give the order yourself", option="label_order", value="A,B,C")
-            notes.append(Finding(f"Read the numbers as labels: {numbering.told(reading)}.", (remedy,)))
+            notes.append(Finding(f"Read the numbers as labels: {numbering_in_words(reading)}.", (remedy,)))
         for label, number in numbers.items():
             if number in reading:
                 merge = "UPDATE labels SET merged_into = $into WHERE $label IN (id, merged_into)"
@@ -75,7 +170,7 @@ def resolve_numbers(sql: Sql, given: str) -> list[Finding]:
     return notes
 
 
-def _pairs(sql: Sql, given: str, question: str, numbers: dict[int, str]) -> numbering.Pairs:
+def _pairs(sql: Sql, given: str, question: str, numbers: dict[int, str]) -> Pairs:
     rows = sql.rows(
         f"""
         SELECT given.label, chosen.name, count(*)
@@ -185,3 +280,77 @@ def unused(sql: Sql, given: str) -> list[Finding]:
 def _bare(trace_id: str) -> str:
     """An id as a spreadsheet leaves it: without its leading zeros, or with `.0`."""
     return rf"lower(regexp_replace({trace_id}, '^0+|\.0$', '', 'g'))"
+
+
+_NAMELESS = "sheet"  # The reviewer, where none is given.
+# An id as a number, to the digits that a spreadsheet keeps; and text without what an encoding could change.
+_NUMBER = "printf('%.14e', try_cast(replace({}, ',', '.') AS DOUBLE))"
+_WORDS = "nullif(regexp_replace(left({}, 2000), '[^A-Za-z0-9]', '', 'g')[:200], '')"
+
+
+def with_sheets_matched(sql: Sql, labels: Any) -> Any:
+    """`labels` is an Arrow dataset of LABEL_ROWS. A row whose trace cannot be found goes to `conflicts`."""
+    is_sheet = pc.field("sample").is_valid()
+    sheet = labels.to_table(filter=is_sheet)
+    if not len(sheet):
+        return labels
+    rows = sheet.to_pylist()
+    with sql.using(sheet=sheet):
+        found = _best(
+            sql, rows, "t.id = trace_id", f"{_NUMBER.format('t.id')} = {_NUMBER.format('trace_id')}"
+        )
+    if lost := [row for row in rows if row["position"] not in found]:
+        with sql.using(sheet=pa.Table.from_pylist(lost, sheet.schema)):
+            found |= _best(sql, lost, f"{_WORDS.format('t.input')} = {_WORDS.format('text')}")
+    spellings = {
+        question: {folded(name): name for name in reversed(names)} | {name: name for name in names}
+        for question in {row["question"] for row in rows}
+        if (names := question_labels(sql, question))
+    }
+    matched = []
+    for row in rows:
+        if row["position"] not in found:
+            reason = f"No trace of sample {row['sample']} has the id {row['trace_id']}, or this text alone."
+            sql.run("INSERT INTO conflicts VALUES ($line, $reason)", line=row["line"], reason=reason)
+            continue
+        known, label = spellings.get(row["question"], {}), row["label"]
+        said = {"label": known.get(label) or known.get(folded(label), label), "source": "sample"}
+        if label == SKIP_MARK and label not in known:
+            said = {"label": None, "source": "skipped"}
+        matched.append(
+            row | found[row["position"]] | said | {"reviewer": row["reviewer"] or _NAMELESS, "blind": True}
+        )
+    return pa.concat_tables([labels.to_table(filter=~is_sheet), pa.Table.from_pylist(matched, sheet.schema)])
+
+
+def _best(sql: Sql, rows: list[dict[str, Any]], *joins: str) -> dict[int, dict[str, Any]]:
+    """By the row's position, the one trace that fits it best, where there is one."""
+    fits = f"""
+        SELECT position, key, t.dataset, t.id, coalesce({_WORDS.format("t.input")} = {_WORDS.format("text")}, false),
+               t.id = trace_id, t.dataset = sheet.dataset
+        FROM sheet JOIN traces t ON
+    """
+    candidates = defaultdict(list)
+    for position, *candidate in sql.rows(" UNION ".join(f"{fits} {join}" for join in joins)):
+        candidates[position].append(candidate)
+    asked: dict[tuple[int, str], list[int]] = defaultdict(list)
+    for row in rows:
+        asked[row["sample"], row["question"]] += [key for key, *_ in candidates[row["position"]]]
+    held = {sample: held_by(sql, *sample, keys) for sample, keys in asked.items()}
+    best = {}
+    for row in rows:
+        own = held[row["sample"], row["question"]]
+        # Outside the sample, as in another database, only the very id and dataset will do.
+        ranked = sorted(
+            ((key in own, *likeness), key, dataset, trace_id)
+            for key, dataset, trace_id, *likeness in candidates[row["position"]]
+            if key in own or all(likeness[1:])
+        )
+        if ranked and (len(ranked) == 1 or ranked[-1][0] != ranked[-2][0]):
+            _, key, dataset, trace_id = ranked[-1]
+            best[row["position"]] = {
+                "dataset": dataset,
+                "trace_id": trace_id,
+                "sample": row["sample"] if key in own else None,
+            }
+    return best

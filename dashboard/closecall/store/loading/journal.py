@@ -1,9 +1,7 @@
 """Records an import inside its own transaction: its number, and the rows that it takes out."""
 
-from closecall.model.amounts import Amounts
 from closecall.model.base import now
-from closecall.model.imports import Loaded, Origin
-from closecall.model.past_imports import Account
+from closecall.model.imports import Account, Amounts, Loaded, Origin
 from closecall.store.engine.sql import Sql
 
 # The tables whose rows are about a trace's text. Each has a twin, `replaced_TABLE`.

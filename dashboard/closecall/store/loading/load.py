@@ -15,13 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.model.base import now
-from closecall.model.definitions import NOUL_LABELS, Kind, listed
+from closecall.model.definitions import NOUL_LABELS, Kind, listed, whole
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import Finding, Loaded, Origin
 from closecall.model.limits import MAX_LABELS
-from closecall.model.numbering import whole
-from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.sides import SIDES, side_of
+from closecall.model.values import FLOOR_SLACK, SIDES, side_of
 from closecall.store.classifiers.catalog import ensure_classifier
 from closecall.store.classifiers.labels import label_ids
 from closecall.store.data.traces import replace_traces, traces_like
@@ -31,8 +29,7 @@ from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, writes
 from closecall.store.loading import gold, journal
 from closecall.store.loading.arrays import arranged, mentioned_labels, rows_at
-from closecall.store.loading.fairness import settle_draws
-from closecall.store.loading.sheets import with_sheets_matched
+from closecall.store.loading.gold import settle_draws, with_sheets_matched
 
 _EXAMPLES = 50
 _STORED_LABELS = """(

@@ -3,9 +3,9 @@
 import json
 from datetime import datetime
 
-from closecall.model.alerts import Alert, AlertEvent, AnyRule, Delivery
 from closecall.model.base import now
 from closecall.model.errors import NotFoundError, Remedy
+from closecall.model.monitoring import Alert, AlertEvent, AnyRule, Delivery
 from closecall.store.engine.sql import Sql, reads, writes
 
 _EVENTS = "SELECT * EXCLUDE (next_attempt_at) FROM alert_events"

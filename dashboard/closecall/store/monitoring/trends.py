@@ -4,9 +4,18 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter, metadata_pointer
-from closecall.model.trends import BANDS, TRACE_METRICS, Extent, Figure, Grouping, LabelCount, Mean, TrendCell
+from closecall.model.classifiers import Version
+from closecall.model.monitoring import (
+    BANDS,
+    TRACE_METRICS,
+    Extent,
+    Figure,
+    Grouping,
+    LabelCount,
+    Mean,
+    TrendCell,
+)
+from closecall.model.results import ResultFilter, metadata_pointer
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.parts import counts_by, in_parts
 from closecall.store.engine.sql import Sql, remembered

@@ -3,9 +3,8 @@
 import math
 
 from closecall.model.base import Model
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter, TraceFilter
-from closecall.model.results import StoredResult
+from closecall.model.classifiers import Version
+from closecall.model.results import ResultFilter, StoredResult, TraceFilter
 from closecall.store.engine.parts import count_of
 from closecall.store.engine.sql import Sql, remembered
 from closecall.store.results import counts as result_counts

@@ -1,7 +1,7 @@
 """The counts behind the Results page's charts and shortcuts. Each selection is of one version."""
 
 from closecall.model.base import Model
-from closecall.model.filters import HISTOGRAM_BINS
+from closecall.model.results import HISTOGRAM_BINS
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.parts import counts_by, in_parts
 from closecall.store.engine.sql import Sql

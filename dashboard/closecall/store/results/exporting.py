@@ -2,12 +2,11 @@
 
 from typing import Any, Literal, NamedTuple
 
-from closecall.model.escapes import SPREADSHEET_GUARDS
-from closecall.model.filters import ResultFilter
-from closecall.model.results import Result
+from closecall.model.results import Result, ResultFilter
+from closecall.model.values import SPREADSHEET_GUARDS
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, reads
-from closecall.store.results.rows import shown_results
+from closecall.store.results.stored import shown_results
 from closecall.store.selection import select_results
 
 Lines = Literal["csv", "jsonl"]

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
-from closecall.model.palette import NEUTRAL
+from closecall.model.classifiers import NEUTRAL, Version
+from closecall.model.results import ResultFilter
 from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest
-from closecall.model.scopes import Bounds, Scope
+from closecall.model.samples import Bounds, Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list

@@ -9,7 +9,7 @@ from closecall.model.runs import Deployment, LiveSettings
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.runs.calls import bill_columns
+from closecall.store.runs.journal import bill_columns
 from closecall.store.runs.work import COMPLETE, DRAW, LIVE_RUN
 
 # A call that never reached a model cost nothing, so it is tried again for a while: outages pass.

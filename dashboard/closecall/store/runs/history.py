@@ -6,7 +6,7 @@ from closecall.model.runs import Run, RunPlan, RunRequest, RunStatus, Stability
 from closecall.store.data.traces import key_list
 from closecall.store.engine.leases import is_held
 from closecall.store.engine.sql import Sql, reads, remembered, writes
-from closecall.store.runs.calls import bill_columns
+from closecall.store.runs.journal import bill_columns
 
 
 @writes

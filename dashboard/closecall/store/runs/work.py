@@ -5,15 +5,14 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from closecall.model.base import Model
-from closecall.model.calls import Call
-from closecall.model.catalog import Version
-from closecall.model.filters import TraceFilter
-from closecall.model.runs import Pending, Run, RunRequest, RunStatus
+from closecall.model.classifiers import Version
+from closecall.model.results import TraceFilter
+from closecall.model.runs import Call, Pending, Run, RunRequest, RunStatus
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.results.stored import Answered, add_each_versions_answers
-from closecall.store.runs.calls import add_calls
 from closecall.store.runs.history import close_dead_runs, stored_run
+from closecall.store.runs.journal import add_calls
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
 LIVE_RUN = 0

@@ -6,9 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 from closecall.model.errors import InputError
-from closecall.model.samples import COMPLETE_SHARE, Plan
-from closecall.model.scopes import Bounds, Draw
-from closecall.stats.draws import chance_of_such_a_gap
+from closecall.model.samples import COMPLETE_SHARE, Bounds, Draw, Plan
+from closecall.stats.intervals import chance_of_such_a_gap
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, remembered, writes

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from closecall.model.catalog import OUT_OF_REACH, Version
-from closecall.model.filters import metadata_pointer
-from closecall.model.scopes import Bounds, Parts
+from closecall.model.classifiers import OUT_OF_REACH, Version
+from closecall.model.results import metadata_pointer
+from closecall.model.samples import Bounds, Parts
 from closecall.store.engine.parts import LAST_KEY, STORED_BY, in_parts
 from closecall.store.engine.sql import Sql, remembered
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from closecall.model.definitions import listed
 from closecall.model.errors import NotFoundError
-from closecall.model.filters import metadata_pointer
-from closecall.model.scopes import Bounds, Subject
+from closecall.model.results import metadata_pointer
+from closecall.model.samples import Bounds, Subject
 from closecall.store.data.traces import metadata_keys
 from closecall.store.engine.parts import in_parts
 from closecall.store.engine.sql import Sql, remembered

@@ -3,7 +3,7 @@
 import json
 
 from closecall.model.base import UtcTime, now
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.samples import Plan, StoredSample
 from closecall.store.classifiers.catalog import list_versions

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.floors import OnLabelled
-from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.samples import StoredSample
-from closecall.model.scopes import Bounds, Draw, Subject
+from closecall.model.samples import Bounds, Draw, StoredSample, Subject
+from closecall.model.values import FLOOR_SLACK
 from closecall.store.engine.parts import count_of, counts_by, in_parts, last_key
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, remembered

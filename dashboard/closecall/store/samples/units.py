@@ -1,9 +1,9 @@
 """What a sample is made of, whether it is of one version's answers, of two versions' pairs or of bare traces."""
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import NO_MATCH
-from closecall.model.numbers import FLOOR_SLACK
-from closecall.model.scopes import Bounds, Subject
+from closecall.model.samples import Bounds, Subject
+from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
 from closecall.store.engine.parts import label_rows

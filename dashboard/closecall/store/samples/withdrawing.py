@@ -3,8 +3,7 @@
 import json
 
 from closecall.model.floors import Proof
-from closecall.model.samples import StoredSample
-from closecall.model.scopes import Bounds
+from closecall.model.samples import Bounds, StoredSample
 from closecall.store.classifiers.catalog import list_classifiers, list_versions
 from closecall.store.engine.sql import Sql
 from closecall.store.samples.order import Values, exact, inside, placed

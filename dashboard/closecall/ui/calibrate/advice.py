@@ -6,13 +6,13 @@ import streamlit as st
 
 from closecall.model.errors import InputError
 from closecall.model.floors import Calibration
-from closecall.model.numbers import counted
+from closecall.model.values import counted
 from closecall.reports.floors.html import calibration_html
 from closecall.store.samples.draws import count_unvouched
 from closecall.ui.calibrate.goal import ask_goal, save_target
 from closecall.ui.calibrate.links import linked_table
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.notices import notify
+from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import not_fitted_button, sample_button
 from closecall.ui.shared.session import store

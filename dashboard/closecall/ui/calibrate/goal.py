@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import InputError
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.ui.shared.errors import error_markdown

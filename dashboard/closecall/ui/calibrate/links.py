@@ -5,10 +5,10 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.filters import ResultFilter
+from closecall.model.results import ResultFilter
 from closecall.stats.floors import GRID
-from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.layout import linked_figure
+from closecall.ui.shared.url_state import open_results
 from closecall.workflows.floors.evidence import Floors
 from closecall.workflows.floors.wording import Figure
 

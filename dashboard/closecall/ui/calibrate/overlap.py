@@ -2,11 +2,10 @@
 
 import streamlit as st
 
-from closecall.model.display import shorten
-from closecall.model.floors import Overlap
-from closecall.model.grading import SPLIT_RUNNER_UP, SPLIT_TOGETHER
-from closecall.model.numbers import counted, percent
-from closecall.store.floors.overlap import list_splits
+from closecall.model.base import shorten
+from closecall.model.floors import SPLIT_RUNNER_UP, SPLIT_TOGETHER, Overlap
+from closecall.model.values import counted, percent
+from closecall.store.floors.counts import list_splits
 from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store

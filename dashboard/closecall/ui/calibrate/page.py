@@ -2,13 +2,12 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.scopes import Bounds, Scope
+from closecall.model.classifiers import Version
+from closecall.model.samples import Bounds, Scope
 from closecall.store.floors.counts import resolved_models
 from closecall.ui.calibrate import advice, in_force, overlap, quality, slider
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state, header, no_results_yet
-from closecall.ui.shared.notices import show_notices
+from closecall.ui.shared.layout import empty_state, header, no_results_yet, show_notices
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store

@@ -2,19 +2,59 @@
 
 import streamlit as st
 
+from closecall.model.base import shorten
 from closecall.model.floors import Report
+from closecall.model.results import ResultFilter
+from closecall.model.samples import Scope
+from closecall.model.values import counted
 from closecall.reports.floors.charts import reliability_diagram
-from closecall.ui.calibrate import weak_spots
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.filter_url import open_results
+from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
+from closecall.ui.shared.url_state import open_results
 from closecall.workflows.floors.evidence import Evidence, Floors
 from closecall.workflows.floors.report import accuracy_floors, report_on
-from closecall.workflows.floors.wording import figures_source, headline_figures, rate_with_interval
+from closecall.workflows.floors.slices import weak_slices
+from closecall.workflows.floors.wording import (
+    figures_source,
+    headline_figures,
+    rate_with_interval,
+    slice_accuracy,
+)
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
+
+_SLICE_SAMPLE = 100
+
+
+def _show_weak_spots(floors: Floors) -> None:
+    if not (slices := weak_slices(floors)):
+        return
+    evidence = floors.evidence
+    caption = "Worse than the rest by more than chance, allowing for how many slices were tried."
+    with st.card("Weak spots", caption=caption, height="content"):
+        for index, one in enumerate(slices):
+            within = {"metadata": {**evidence.scope.metadata, one.field: one.value}}
+            scope = Scope(**evidence.scope.model_dump() | within)
+            with st.container(horizontal=True, vertical_alignment="center", key=f"weak_spot_{index}"):
+                with st.container(gap=None):
+                    st.markdown(f"**{plain(shorten(one.name, 80))}**")
+                    st.caption(slice_accuracy(one))
+                wanted = ResultFilter(classifier=evidence.version.ref, **scope.model_dump())
+                link("results", counted(one.results, "result"), wanted.as_query(), ":material/table_rows:")
+                if one.labelled < one.results:
+                    sample_button(
+                        "Sample it",
+                        scope,
+                        primary=False,
+                        key=f"slice_{index}",
+                        classifier=evidence.version.ref,
+                        size=_SLICE_SAMPLE,
+                        model=evidence.subject.model,
+                    )
+
 
 _BEHIND: list[tuple[str, Narrowing]] = [
     ("right results", RIGHT),
@@ -46,7 +86,7 @@ def show(evidence: Evidence) -> None:
             figure_tile(
                 floors, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
-    weak_spots.show(floors)
+    _show_weak_spots(floors)
     with st.grid(2, min_column_width=380):
         if report.reliability:
             with st.card("Reliability", caption=figures_source(report)):

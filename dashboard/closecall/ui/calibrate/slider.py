@@ -4,19 +4,18 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.catalog import UNCALIBRATED_FLOOR
+from closecall.model.classifiers import UNCALIBRATED_FLOOR
 from closecall.model.floors import Calibration
 from closecall.reports.floors import charts
 from closecall.stats.floors import GRID
 from closecall.ui.calibrate.in_force import replace_floor
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.components import component
+from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import remember
+from closecall.ui.shared.url_state import open_results, remember
 from closecall.workflows.floors.evidence import Floors, Recommendation
 from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval

@@ -6,15 +6,14 @@ from uuid import uuid4
 import streamlit as st
 
 from closecall.importers.definitions.classifiers import definition_from, to_yaml
-from closecall.model.catalog import Classifier, Version
-from closecall.model.definition_warnings import warnings_for
+from closecall.model.classifiers import Classifier, Version, warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, NOUL_LABELS, Definition, Kind, listed
 from closecall.model.errors import InputError
 from closecall.ui.classifiers import trial
 from closecall.ui.classifiers.form import Fields, Form, show_modes
 from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.notices import notify
+from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain

@@ -13,9 +13,9 @@ from closecall.model.definitions import (
     NOUL_LABELS,
     Evidence,
     Kind,
+    key_from,
     listed,
 )
-from closecall.model.keys import key_from
 from closecall.store.classifiers.labels import known_questions
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.ui.shared.pages import link

@@ -2,14 +2,13 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import FailureMode, LabelUse, Version
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, NO_MATCH
-from closecall.model.numbers import counted
-from closecall.model.taxonomy import FailureMode, LabelUse
+from closecall.model.values import counted
 from closecall.store.classifiers.relabelling import label_uses
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.notices import notify
+from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain

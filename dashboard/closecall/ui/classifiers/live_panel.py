@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Classifier
-from closecall.model.numbers import counted
+from closecall.model.classifiers import Classifier
 from closecall.model.runs import Deployment, LiveSettings
+from closecall.model.values import counted
 from closecall.reports.runs import describe_cost, describe_deployment, describe_trouble
 from closecall.store.data.traces import dataset_names
 from closecall.store.runs.deployments import find_deployment

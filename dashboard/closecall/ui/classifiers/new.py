@@ -6,18 +6,17 @@ from uuid import uuid4
 import streamlit as st
 
 from closecall.model.definitions import Kind
-from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.model.results import ResultFilter, TraceFilter
 from closecall.store.data.traces import tool_names
 from closecall.ui.classifiers import editor
 from closecall.ui.classifiers.form import Fields, Form
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.filter_url import COUNTABLES
 from closecall.ui.shared.layout import header
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.workflows.classifiers.advice import Advice, advise
-from closecall.workflows.classifiers.advice_rules import Approach
+from closecall.ui.shared.url_state import COUNTABLES
+from closecall.workflows.classifiers.advice import Advice, Approach, advise
 
 _APPROACHES: dict[Approach, tuple[str, str]] = {
     "countable": ("Countable", "Turns, tool calls, tool errors and duration. No model is asked."),

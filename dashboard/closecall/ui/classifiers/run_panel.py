@@ -5,12 +5,10 @@ from datetime import date, timedelta
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.catalog import Classifier
-from closecall.model.filters import ResultFilter
-from closecall.model.numbers import dollars
-from closecall.model.references import parse_reference
+from closecall.model.classifiers import Classifier, parse_reference
+from closecall.model.results import ResultFilter
 from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
-from closecall.model.shares import read_number
+from closecall.model.values import dollars, read_number
 from closecall.reports.runs import describe_progress, describe_stability, why_nothing_to_run
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values

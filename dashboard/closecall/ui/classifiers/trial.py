@@ -2,12 +2,11 @@
 
 import streamlit as st
 
+from closecall.model.base import shorten
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
-from closecall.model.display import shorten
 from closecall.model.errors import InputError
-from closecall.model.explain import unread_turns
-from closecall.model.filters import TraceFilter
-from closecall.model.numbers import counted, decimal, dollars, rounded_down
+from closecall.model.results import TraceFilter, unread_turns
+from closecall.model.values import counted, decimal, dollars, rounded_down
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import error_markdown, showing_errors

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.numbers import counted
+from closecall.model.classifiers import Version
+from closecall.model.values import counted
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.url_state import remember, whole_number

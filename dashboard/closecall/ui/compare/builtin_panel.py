@@ -5,10 +5,10 @@ from functools import partial
 
 import streamlit as st
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import ClosecallError
-from closecall.model.numbers import counted, percent
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
+from closecall.model.values import counted, percent
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.pickers import versions_with_results
@@ -18,7 +18,11 @@ from closecall.ui.shared.text import code, message, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.builtin.background import Job, latest_job, start_job
 from closecall.workflows.builtin.plan import SUFFIX, TOPIC_NOTE, is_builtin
-from closecall.workflows.builtin.running import BuiltinRun, finish_builtin, run_builtin
+from closecall.workflows.builtin.running import (
+    BuiltinRun,
+    finish_builtin,
+    run_builtin,
+)
 from closecall.workflows.builtin.training import FAIR_SAMPLE, TEACHER_FLOOR, Training, train
 
 

@@ -4,13 +4,13 @@ from functools import partial
 
 import streamlit as st
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
+from closecall.model.compare import Comparison
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
 from closecall.store.classifiers.catalog import default_versions
 from closecall.store.data.traces import metadata_keys
 from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, training_panel
-from closecall.ui.compare.slices import show_slices
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
 from closecall.ui.compare.tradeoffs import show_cascade, show_edit, show_label_changes, show_sides
 from closecall.ui.compare.verdict import show_metrics, show_verdict
@@ -19,10 +19,48 @@ from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import remember
+from closecall.ui.shared.url_state import METADATA, remember, synced
 from closecall.workflows.builtin.plan import is_builtin
-from closecall.workflows.compare.comparing import compare
-from closecall.workflows.compare.rivals import are_related, natural_rival
+from closecall.workflows.compare.comparing import are_related, compare, natural_rival
+from closecall.workflows.compare.wording import slice_table
+
+
+def show_slices(found: Comparison, fields: list[str], chosen: str | None) -> None:
+    caption = "Whether the verdict holds in each part of the traffic. Click a row to compare there alone."
+    with st.card("By slice", caption=caption, height="content"):
+        st.selectbox(
+            "Split by",
+            fields,
+            index=None,
+            placeholder="A metadata field",
+            width=260,
+            label_visibility="collapsed",
+            **synced("by", chosen),
+        )
+        if not found.slices:
+            return
+        headings, rows = slice_table(found)
+        names = [str(place) for place in range(len(headings))]
+        key = f"pair_slices_{chosen}"
+
+        def narrow() -> None:
+            for row, _ in st.session_state[key]["selection"]["cells"]:
+                if (one := found.slices[row]).value is not None:
+                    remember(by=None, **{METADATA + one.field: one.value})
+
+        st.dataframe(
+            [dict(zip(names, row, strict=True)) for row in rows],
+            column_config={
+                name: st.column_config.TextColumn(heading, alignment="left" if name == "0" else "right")
+                for name, heading in zip(names, headings, strict=True)
+            },
+            hide_index=True,
+            key=key,
+            on_select=narrow,
+            selection_mode="single-cell",
+            alt="Agreement and the lead in accuracy, in each slice",
+        )
+
 
 _ISSUE_CLASS_OFFER = (
     "The built-in Issue Classification labels the same failure modes with a chat model. "

@@ -6,14 +6,12 @@ from typing import Any, Literal
 import streamlit as st
 from streamlit.errors import StreamlitAPIException
 
-from closecall.model.catalog import Version
-from closecall.model.compare import Comparison
-from closecall.model.display import shorten
-from closecall.model.explain import unread_turns
-from closecall.model.numbers import rounded_down
-from closecall.model.pairs import LabelSet, PairedTrace, PairFilter
-from closecall.model.results import StoredResult
-from closecall.model.scopes import Bounds, Scope
+from closecall.model.base import shorten
+from closecall.model.classifiers import Version
+from closecall.model.compare import Comparison, LabelSet, PairedTrace, PairFilter
+from closecall.model.results import StoredResult, unread_turns
+from closecall.model.samples import Bounds, Scope
+from closecall.model.values import rounded_down
 from closecall.reports.compare.charts import matrix_figure
 from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.traces import get_traces

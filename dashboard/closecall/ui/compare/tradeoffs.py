@@ -3,9 +3,9 @@
 import pandas as pd
 import streamlit as st
 
+from closecall.model.base import shorten
 from closecall.model.compare import Comparison, EditEffect
 from closecall.model.definitions import Definition
-from closecall.model.display import shorten
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.ui.shared.charts import show_chart

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from closecall.model.display import shorten
+from closecall.model.base import shorten
 from closecall.model.imports import FIELDS
 from closecall.ui.data.draft import DATE_ORDERS, Draft
 

@@ -4,10 +4,10 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from closecall.importers.tables.recognition import NotRecognisedError
-from closecall.model.display import shorten
+from closecall.model.base import shorten
 from closecall.model.errors import Remedy
 from closecall.model.imports import ImportOptions, ImportReport
-from closecall.model.numbers import counted
+from closecall.model.values import counted
 from closecall.ui.data import import_fields, import_preview
 from closecall.ui.data.draft import Draft, id_of
 from closecall.ui.shared.errors import on_page, showing_errors

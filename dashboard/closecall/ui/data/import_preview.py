@@ -6,10 +6,10 @@ import pandas as pd
 import streamlit as st
 
 from closecall.importers.tables.rows import Rows
-from closecall.model.display import shorten
+from closecall.model.base import shorten
 from closecall.model.errors import Wording
 from closecall.model.imports import ImportReport
-from closecall.model.numbers import MISSING, counted, decimal, rounded_down
+from closecall.model.values import MISSING, counted, decimal, rounded_down
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.data.importing import Preview, refusal
 

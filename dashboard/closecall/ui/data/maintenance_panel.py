@@ -7,8 +7,8 @@ from functools import partial
 import streamlit as st
 
 from closecall.model.base import now
-from closecall.model.catalog import Version
-from closecall.model.filters import TraceFilter
+from closecall.model.classifiers import Version
+from closecall.model.results import TraceFilter
 from closecall.store.data.deleting import Deletion, count_classifier_to_delete, count_traces_to_delete
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import showing_errors

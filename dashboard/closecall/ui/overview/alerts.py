@@ -6,8 +6,8 @@ from typing import Literal
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.alerts import Alert
-from closecall.model.display import shorten
+from closecall.model.base import shorten
+from closecall.model.monitoring import Alert
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.text import plain
 

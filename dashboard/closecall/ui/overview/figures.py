@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from closecall.model.alerts import Alert
-from closecall.model.catalog import UNCALIBRATED_FLOOR, Version
-from closecall.model.filters import ResultFilter
+from closecall.model.classifiers import UNCALIBRATED_FLOOR, Version, parse_reference
 from closecall.model.floors import FloorInForce
-from closecall.model.numbers import MISSING, counted
-from closecall.model.references import parse_reference
-from closecall.model.trends import METRIC_NAMES, Figure, Mean, Metric
+from closecall.model.monitoring import METRIC_NAMES, Alert, Figure, Mean, Metric
+from closecall.model.results import ResultFilter
+from closecall.model.values import MISSING, counted
 from closecall.store.classifiers.catalog import default_versions
 from closecall.ui.overview.trend import forget_figure
 from closecall.ui.shared.layout import linked_figure

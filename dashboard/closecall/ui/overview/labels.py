@@ -6,11 +6,10 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
-from closecall.model.numbers import counted, percent
-from closecall.model.palette import NEUTRAL
-from closecall.reports.text import chart_text
+from closecall.model.classifiers import NEUTRAL, Version
+from closecall.model.results import ResultFilter
+from closecall.model.values import counted, percent
+from closecall.reports.page import chart_text
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.overview.trend_charts import (
     HOVER,
@@ -21,9 +20,9 @@ from closecall.ui.overview.trend_charts import (
     time_axis,
 )
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
+from closecall.ui.shared.url_state import open_results
 from closecall.workflows.monitoring.trends import Bucket, Line, Point, label_mix
 
 _HEIGHT = 260

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
-from closecall.model.scopes import Scope
-from closecall.model.trends import Extent
+from closecall.model.classifiers import Version
+from closecall.model.monitoring import Extent
+from closecall.model.results import ResultFilter
+from closecall.model.samples import Scope
 from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import dataset_names
 from closecall.store.monitoring.alerts import list_alerts

@@ -4,23 +4,21 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.base import now
-from closecall.model.display import shorten
-from closecall.model.filters import ResultFilter
-from closecall.model.numbers import counted, percent
-from closecall.model.references import parse_reference
-from closecall.model.scopes import Scope
+from closecall.model.base import now, shorten
+from closecall.model.classifiers import parse_reference
+from closecall.model.results import ResultFilter
+from closecall.model.samples import Scope
+from closecall.model.values import counted, percent
 from closecall.reports.rates.charts import rates_chart
 from closecall.reports.rates.weekly import weekly_html
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
+from closecall.ui.shared.url_state import open_results
 from closecall.workflows.floors.evidence import Evidence
-from closecall.workflows.rates.changes import changes_in
-from closecall.workflows.rates.estimating import rates_on
+from closecall.workflows.rates.estimating import changes_in, rates_on
 from closecall.workflows.rates.weekly import week_of
 from closecall.workflows.samples.ground import period
 from closecall.workflows.samples.progress import sample_to_continue

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from closecall.model.alerts import Alert
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
+from closecall.model.classifiers import Version
 from closecall.model.floors import FloorInForce
+from closecall.model.monitoring import Alert
+from closecall.model.results import ResultFilter
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import store

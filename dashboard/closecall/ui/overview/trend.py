@@ -4,19 +4,27 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.alerts import Alert, Rule
-from closecall.model.catalog import Version
-from closecall.model.display import shorten
-from closecall.model.filters import ResultFilter
-from closecall.model.numbers import counted
-from closecall.model.trends import BANDS, METRIC_NAMES, TRACE_METRICS, Extent, Figure, Grouping, Metric
+from closecall.model.base import shorten
+from closecall.model.classifiers import Version
+from closecall.model.monitoring import (
+    BANDS,
+    METRIC_NAMES,
+    TRACE_METRICS,
+    Alert,
+    Extent,
+    Figure,
+    Grouping,
+    Metric,
+    Rule,
+)
+from closecall.model.results import ResultFilter
+from closecall.model.values import counted
 from closecall.store.data.traces import metadata_keys, tool_names
 from closecall.ui.overview.trend_charts import bars_chart, lines_chart, opened_by
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.filter_url import open_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import remember, synced
+from closecall.ui.shared.url_state import open_results, remember, synced
 from closecall.workflows.monitoring.trends import Bucket, Summary, Trend, fitting_buckets, trend, usual_bucket
 
 _HEIGHT = 300

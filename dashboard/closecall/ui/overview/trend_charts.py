@@ -6,11 +6,11 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from closecall.model.filters import ResultFilter
-from closecall.model.numbers import counted
-from closecall.model.palette import ACCENT, BAD, LABEL_COLORS, NEUTRAL
-from closecall.model.trends import SHARES, Figure
-from closecall.reports.text import chart_text
+from closecall.model.classifiers import ACCENT, BAD, LABEL_COLORS, NEUTRAL
+from closecall.model.monitoring import SHARES, Figure
+from closecall.model.results import ResultFilter
+from closecall.model.values import counted
+from closecall.reports.page import chart_text
 from closecall.workflows.monitoring.trends import Bucket, Line, Point, Trend
 
 HOVER = "%{hovertext}<extra></extra>"

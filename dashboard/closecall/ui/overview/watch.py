@@ -5,12 +5,11 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from closecall.model.alerts import Alert, FloorRule
-from closecall.model.catalog import Version
+from closecall.model.classifiers import ACCENT, BAD, NEUTRAL, Version
 from closecall.model.floors import FloorInForce
-from closecall.model.numbers import percent
-from closecall.model.palette import ACCENT, BAD, NEUTRAL
+from closecall.model.monitoring import Alert, FloorRule
 from closecall.model.samples import Period
+from closecall.model.values import percent
 from closecall.ui.overview.alerts import banner
 from closecall.ui.overview.trend_charts import HOVER
 from closecall.ui.shared.charts import show_chart

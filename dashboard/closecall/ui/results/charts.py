@@ -6,10 +6,9 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
-from closecall.model.palette import ACCENT, NEUTRAL, WARNING
-from closecall.reports.text import chart_text
+from closecall.model.classifiers import ACCENT, NEUTRAL, WARNING, Version
+from closecall.model.results import HISTOGRAM_BINS, ResultFilter
+from closecall.reports.page import chart_text
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import LABELS_CHARTED, Charts
 from closecall.store.results.counts import ResultCounts

@@ -2,13 +2,11 @@
 
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.display import shorten
-from closecall.model.explain import sentence, unread_turns
-from closecall.model.filters import ResultFilter
-from closecall.model.numbers import MISSING, decimal, dollars, duration, floor_text, rounded_down
-from closecall.model.results import StoredResult
+from closecall.model.base import shorten
+from closecall.model.classifiers import Version
+from closecall.model.results import ResultFilter, StoredResult, sentence, unread_turns
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.model.values import MISSING, decimal, dollars, duration, floor_text, rounded_down
 from closecall.store.data.traces import get_traces
 from closecall.store.results.stored import list_results
 from closecall.ui.shared.drawing import show_conversation, show_distribution

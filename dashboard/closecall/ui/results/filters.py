@@ -6,10 +6,9 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.display import shorten
-from closecall.model.filters import HISTOGRAM_BINS, ResultFilter
-from closecall.model.results import Outcome
+from closecall.model.base import shorten
+from closecall.model.classifiers import Version
+from closecall.model.results import HISTOGRAM_BINS, Outcome, ResultFilter
 from closecall.store.results.counts import ResultCounts
 from closecall.ui.shared.trace_filters import (
     bound,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.review import Queue
-from closecall.model.sides import SIDES
-from closecall.ui.shared.components import component
+from closecall.model.values import SIDES
+from closecall.ui.shared.drawing import component
 from closecall.ui.shared.pages import PageName, Query, go
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember

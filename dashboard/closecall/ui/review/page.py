@@ -3,12 +3,11 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.samples import Sample
 from closecall.store.review.queues import count_conflicts
-from closecall.ui.review.agreement import show_agreement
-from closecall.ui.review.history import show_history
+from closecall.ui.review.history import show_agreement, show_history
 from closecall.ui.review.queues import show_conflicts, show_disagreements, show_filtered, show_low_confidence
 from closecall.ui.review.sample import show_sample
 from closecall.ui.shared.errors import error_markdown

@@ -3,14 +3,13 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.review import Queue
 from closecall.ui.review.desk import Onward, show_desk
-from closecall.ui.shared.filter_url import filter_from_url
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.url_state import remember, synced
-from closecall.workflows.compare.rivals import natural_rival
+from closecall.ui.shared.url_state import filter_from_url, remember, synced
+from closecall.workflows.compare.comparing import natural_rival
 
 _TARGETED = "You saw the model’s answer on these, so their labels move no estimate. A sample’s do."
 

@@ -7,7 +7,7 @@ from typing import get_args
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
 from closecall.ui.review.desk import Onward, show_desk

@@ -6,11 +6,18 @@ from urllib.parse import urlsplit
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from closecall.model.alerts import TROUBLE_NAMES, Alert, AlertStatus, FloorRule, Rule
-from closecall.model.catalog import Version
-from closecall.model.numbers import counted
-from closecall.model.references import parse_reference
-from closecall.model.trends import METRIC_NAMES, SHARES, Figure
+from closecall.model.classifiers import Version, parse_reference
+from closecall.model.monitoring import (
+    METRIC_NAMES,
+    SHARES,
+    TROUBLE_NAMES,
+    Alert,
+    AlertStatus,
+    Figure,
+    FloorRule,
+    Rule,
+)
+from closecall.model.values import counted
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names, tool_names
 from closecall.store.monitoring.alerts import list_alerts

@@ -4,14 +4,13 @@ import json
 
 import streamlit as st
 
-from closecall.model.calls import Purpose, Spending
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
-from closecall.model.numbers import counted
+from closecall.model.runs import Purpose, Spending
+from closecall.model.values import counted
 from closecall.reports.runs import describe_cost
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.notices import notify, show_notices
+from closecall.ui.shared.layout import empty_state, notify, show_notices
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key

@@ -6,13 +6,12 @@ import streamlit as st
 
 from closecall.model.errors import ConflictError
 from closecall.model.links import TOOLS, SavedLink, ToolName
-from closecall.model.numbers import counted
 from closecall.model.traces import DEFAULT_DATASET
+from closecall.model.values import counted
 from closecall.reports.links import describe_last_pull, describe_link, period
 from closecall.store.classifiers.catalog import list_versions
 from closecall.ui.shared.errors import on_page, showing_errors
-from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.notices import notify
+from closecall.ui.shared.layout import empty_state, notify
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key

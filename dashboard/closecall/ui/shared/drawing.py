@@ -1,15 +1,37 @@
-"""Distributions and conversations: the data that our scripts take, and elements that show it."""
+"""Loads our browser components, and shows distributions and conversations with them."""
 
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import streamlit as st
+
+from closecall.model.classifiers import NEUTRAL
 from closecall.model.definitions import Kind
-from closecall.model.palette import NEUTRAL
 from closecall.model.results import Answer, Result
 from closecall.model.traces import Trace
 from closecall.store.classifiers.labels import label_colors
-from closecall.ui.shared.components import component
 from closecall.ui.shared.session import store
+
+SHARED = Path(__file__).parent
+
+
+@cache
+def component(name: str, *extras: str) -> Any:
+    """FOLDER/NAME.js, .css and .html, after draw.js, draw.css and any extra scripts and sheets."""
+
+    def joined(*files: str) -> str:
+        paths = (SHARED.parent / file for file in files)
+        return "\n".join(path.read_text("utf-8") for path in paths if path.exists())
+
+    return st.components.v2.component(
+        f"closecall_{Path(name).name}",
+        html=joined(f"{name}.html") or '<div class="root"></div>',
+        css=joined("shared/draw.css", *(file for file in extras if file.endswith(".css")), f"{name}.css"),
+        js=joined("shared/draw.js", *(file for file in extras if file.endswith(".js")), f"{name}.js"),
+    )
+
 
 # A smaller gap than this is rounding, not a label that went unreported.
 _ROUNDING = 0.015

@@ -8,6 +8,7 @@ import streamlit as st
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import store
+from closecall.ui.shared.text import message
 
 
 @contextmanager
@@ -51,3 +52,16 @@ def no_results_yet(purpose: str) -> None:
             link("traces", "Read and label your traces", icon=":material/forum:")
         link("data", "Import a file", icon=":material/upload:")
         link("classifiers", "Define a classifier", icon=":material/add:")
+
+
+_KEY = "notices"
+
+
+def notify(text: str) -> None:
+    """Shows this plain text as a toast at the next `show_notices`."""
+    st.session_state.setdefault(_KEY, []).append(text)
+
+
+def show_notices() -> None:
+    for text in st.session_state.pop(_KEY, []):
+        st.toast(message(text), icon=":material/check:")

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import streamlit as st
 
-from closecall.ui.shared.components import component
+from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
 
 PageName = Literal[

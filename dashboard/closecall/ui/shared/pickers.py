@@ -4,17 +4,15 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from closecall.model.catalog import Version
-from closecall.model.display import shorten
-from closecall.model.references import parse_reference
-from closecall.model.scopes import Scope
-from closecall.model.times import parse_moment
+from closecall.model.base import shorten
+from closecall.model.classifiers import Version, parse_reference
+from closecall.model.samples import Scope
+from closecall.model.values import parse_moment
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names
-from closecall.ui.shared.filter_url import METADATA
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
-from closecall.ui.shared.url_state import remember, synced
+from closecall.ui.shared.url_state import METADATA, remember, synced
 
 _PERIODS = {"24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days"}
 

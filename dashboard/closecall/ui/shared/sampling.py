@@ -4,8 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.samples import SampleRequest
-from closecall.model.scopes import Scope
+from closecall.model.samples import SampleRequest, Scope
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.session import store

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from closecall.ui.shared.components import SHARED, component
+from closecall.ui.shared.drawing import SHARED, component
 from closecall.ui.shared.pages import PAGE_NAMES, page
 
 

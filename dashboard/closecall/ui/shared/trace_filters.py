@@ -7,13 +7,12 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.display import shorten
-from closecall.model.filters import TraceFilter
+from closecall.model.base import shorten
+from closecall.model.results import TraceFilter
 from closecall.store.data.traces import metadata_keys, metadata_values, tool_names
-from closecall.ui.shared.filter_url import COUNTABLES, METADATA
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import remember, synced
+from closecall.ui.shared.url_state import COUNTABLES, METADATA, remember, synced
 
 Chip = tuple[str, list[str]]  # A filter in words, and the URL parameters that hold it.
 

@@ -4,18 +4,16 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from closecall.model.base import shorten
 from closecall.model.definitions import FAILURE_MODE_QUESTION
-from closecall.model.display import shorten
 from closecall.model.errors import InputError
-from closecall.model.explain import sentence
-from closecall.model.results import StoredResult
+from closecall.model.results import StoredResult, sentence
 from closecall.model.review import GivenLabel, NewReview
 from closecall.model.traces import DEFAULT_DATASET, StoredTrace
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, TracePage, open_trace
-from closecall.ui.shared.components import component
-from closecall.ui.shared.drawing import show_conversation, show_distribution
+from closecall.ui.shared.drawing import component, show_conversation, show_distribution
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.notices import notify
+from closecall.ui.shared.layout import notify
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember

@@ -5,23 +5,50 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.definitions import FAILURE_MODE_QUESTION
-from closecall.model.keys import key_from
-from closecall.model.numbers import counted
+from closecall.model.definitions import FAILURE_MODE_QUESTION, key_from
+from closecall.model.results import TraceFilter
+from closecall.model.samples import MAX_SAMPLE_SIZE, Scope
+from closecall.model.values import counted
 from closecall.store.classifiers.labels import known_questions, label_colors
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, TracePage, browse_traces
 from closecall.store.data.traces import dataset_names
+from closecall.store.samples.stored import list_samples
 from closecall.ui.shared import trace_filters
-from closecall.ui.shared.components import component
+from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.filter_url import filter_from_url
-from closecall.ui.shared.layout import empty_state, header
-from closecall.ui.shared.notices import show_notices
-from closecall.ui.shared.pages import link
+from closecall.ui.shared.layout import empty_state, header, show_notices
+from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import pick_dataset
 from closecall.ui.shared.session import store
-from closecall.ui.shared.url_state import synced, whole_number
-from closecall.ui.traces import drawer, sample
+from closecall.ui.shared.text import code, plain
+from closecall.ui.shared.url_state import filter_from_url, synced, whole_number
+from closecall.ui.traces import drawer
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE, describe, start_question_sample
+
+
+def offer(question: str, wanted: TraceFilter) -> None:
+    menu = st.popover("Label a sample", icon=":material/casino:", key="traces_sample", on_change="rerun")
+    if not menu.open:
+        return
+    with menu, st.container(width=380), showing_errors():
+        st.markdown(
+            f"Label traces that chance chose, in Review. They measure any classifier on {code(question)}, "
+            "including one that you write later."
+        )
+        for stored in list_samples(store(), [question]):
+            is_own = stored.kind == "sized" and stored.classifier is None
+            if is_own and (sample := describe(store(), stored)).is_open:
+                text = plain(f"Continue sample {sample.id}: {sample.summary}")
+                link("review", text, {"sample": str(sample.id)}, ":material/rate_review:")
+        scope = Scope(**wanted.model_dump(include=set(Scope.model_fields)))
+        if wanted.model_dump(exclude_defaults=True).keys() - Scope.model_fields.keys():
+            st.caption("A sample keeps to the dataset, dates and metadata. It ignores your other filters.")
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            size = st.number_input("Traces", 1, MAX_SAMPLE_SIZE, DEFAULT_SAMPLE_SIZE, 10)
+            pressed = st.button("Start the sample", type="primary")
+        if pressed:
+            go("review", {"sample": str(start_question_sample(store(), question, scope, size).id)})
+
 
 _SHOWN = {"all": None, "unlabelled": False, "labelled": True}
 
@@ -54,7 +81,7 @@ def show() -> None:
             trace_filters.trace_controls(wanted)
         _pick_shown(shown, found)
         st.space("stretch")
-        sample.offer(question, wanted)
+        offer(question, wanted)
     trace_filters.show_chips(trace_filters.trace_chips(wanted))
     if found.total:
         st.markdown(f"**{counted(found.total, 'trace')}**")

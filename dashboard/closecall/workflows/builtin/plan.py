@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from closecall.model.catalog import Version
-from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, listed
+from closecall.model.classifiers import Version, parse_reference
+from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, key_from, listed
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
-from closecall.model.keys import key_from
-from closecall.model.numbers import counted
-from closecall.model.references import parse_reference
+from closecall.model.values import counted
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.engine.sql import Store
 

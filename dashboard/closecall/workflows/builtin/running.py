@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from closecall.engines.local import LocalClassifier
+from closecall.engines.local import LocalClassifier, decode_examples
 from closecall.engines.local_embedding import load_embedder
-from closecall.engines.local_examples import decode_examples
 from closecall.model.base import Model
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import InputError, NotFoundError, Remedy
-from closecall.model.numbers import counted
+from closecall.model.values import counted
 from closecall.store.builtin import WorkList, set_unfinished, work_list
 from closecall.store.classifiers.catalog import find_version, publish
 from closecall.store.data.traces import get_traces

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from closecall.engines.local import LocalClassifier
+from closecall.engines.local import LocalClassifier, View, decode_examples, encode_examples
 from closecall.engines.local_embedding import Vector
-from closecall.engines.local_examples import decode_examples, encode_examples
-from closecall.engines.local_view import View
 from closecall.model.base import Model
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
-from closecall.model.numbers import counted, percent
-from closecall.model.scopes import Bounds, Scope, Subject
-from closecall.model.shares import parse_share
+from closecall.model.samples import Bounds, Scope, Subject
 from closecall.model.traces import Trace
+from closecall.model.values import counted, parse_share, percent
 from closecall.stats.verdict import mcnemar
 from closecall.store.builtin import (
     FEWEST_HELD_OUT,

@@ -8,15 +8,11 @@ from typing import Any
 
 from closecall.importers.definitions.classifiers import definition_from, read_definitions, to_yaml
 from closecall.model.base import Model
-from closecall.model.catalog import Version
-from closecall.model.connections import Answerer
-from closecall.model.credentials import ADVICE
-from closecall.model.definition_warnings import warnings_for
-from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, first_repeat
+from closecall.model.classifiers import Version, parse_reference, warnings_for
+from closecall.model.connections import ADVICE, Answerer
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, are_alike, first_repeat
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.floors import FloorStatus, floor_in_words
-from closecall.model.keys import are_alike
-from closecall.model.references import parse_reference
 from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
 from closecall.store.classifiers.definitions import (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from closecall.engines.function import FunctionClassifier, digest_of
 from closecall.importers.definitions.classifiers import anchored
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError, Remedy
 from closecall.store.engine.project import ProjectStore

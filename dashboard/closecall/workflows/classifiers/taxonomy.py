@@ -1,7 +1,7 @@
 """Editing the failure modes, and renaming or merging the labels of any question."""
 
-from closecall.model.catalog import Version
-from closecall.model.credentials import ADVICE, looks_like_credential
+from closecall.model.classifiers import Version
+from closecall.model.connections import ADVICE, looks_like_credential
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, folded, label_fault
 from closecall.model.errors import InputError
 from closecall.store.classifiers import relabelling, taxonomy

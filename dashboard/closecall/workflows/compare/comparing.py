@@ -2,29 +2,143 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
-from closecall.model.catalog import Version
-from closecall.model.compare import CascadeStep, Comparison, ConfusionCell, LabelChange, OpenSample, Side
-from closecall.model.pairs import Answers, PairCounts
-from closecall.model.scopes import Bounds, Scope
+from closecall.model.classifiers import UNCALIBRATED_FLOOR, Version
+from closecall.model.compare import (
+    Answers,
+    CascadeStep,
+    Comparison,
+    ConfusionCell,
+    EditEffect,
+    LabelChange,
+    OpenSample,
+    PairCounts,
+    PairSlice,
+    Side,
+    SplitChange,
+)
+from closecall.model.definitions import ISSUE_CLASS_KEY
+from closecall.model.samples import Bounds, Scope
+from closecall.model.values import percent
 from closecall.stats import verdict
-from closecall.stats.agreement import agreeing, cohens_kappa
-from closecall.stats.cascade import cascade, cheapest_of_the_best
-from closecall.stats.intervals import LEVEL, wilson
-from closecall.stats.running import Flags
-from closecall.store.compare.counts import count_pairs
+from closecall.stats.compare import agreeing, cascade, cheapest_of_the_best, cohens_kappa
+from closecall.stats.floors import step_at
+from closecall.stats.intervals import LEVEL, Flags, wilson
+from closecall.stats.verdict import Disagreements
+from closecall.store.classifiers.catalog import default_versions
+from closecall.store.compare.counts import count_paired_splits, count_pairs
 from closecall.store.engine.sql import Store
+from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import on_labelled
-from closecall.workflows.compare.edits import edit_effect
-from closecall.workflows.compare.gate import switch_gate
-from closecall.workflows.compare.slices import pair_slices
+from closecall.workflows.builtin.plan import SUFFIX
 from closecall.workflows.compare.verdict import SideName, Weighed, disagreement_start, weigh
-from closecall.workflows.compare.wording import verdict_sentence, warnings_about
+from closecall.workflows.compare.wording import switch_gate, verdict_sentence, warnings_about
 from closecall.workflows.floors.calibrate import vouch_for_edits
 from closecall.workflows.samples.choosing import FEWEST_LABELS, Choice, Grounds, paired_subject
 from closecall.workflows.samples.ground import Ground
 from closecall.workflows.samples.progress import sample_to_continue
 from closecall.workflows.samples.wording import fitted_reason
+
+
+def are_related(a: Version, b: Version) -> bool:
+    return a.question == b.question or not set(a.labels).isdisjoint(b.labels)
+
+
+def natural_rival(a: Version, others: list[Version]) -> Version:
+    def closeness(other: Version) -> tuple[bool, bool, bool, int]:
+        same_question = other.question == a.question
+        return (
+            other.key == a.key + SUFFIX or a.key == other.key + SUFFIX,
+            same_question and other.key == ISSUE_CLASS_KEY,
+            same_question,
+            len(set(a.labels) & set(other.labels)),
+        )
+
+    return max(default_versions(others), key=closeness)
+
+
+_MOST_PAIRS = 5
+
+
+def edit_effect(whole: Ground) -> EditEffect | None:
+    a, b = whole.subject.versions
+    cells, stored = whole.cells, a.classifier.floor
+    if (
+        a.key != b.key
+        or a.id == b.id
+        or max(cells.step.max(initial=-1), cells.other_step.max(initial=-1)) < 0
+    ):
+        return None
+    floor = stored.value if stored else UNCALIBRATED_FLOOR
+    sides = sorted([(a, cells.step), (b, cells.other_step)], key=lambda side: side[0].number)
+    (earlier, _), (later, _) = sides
+    before, after = (
+        int(cells.results[steps >= step_at(floor)].sum()) / whole.population for _, steps in sides
+    )
+    was, now = _splits(whole, earlier, later), _splits(whole, later, earlier)
+    overlaps = [
+        SplitChange(labels=pair, before=was[pair] / whole.population, after=now[pair] / whole.population)
+        for pair in sorted(was + now, key=lambda pair: (-max(was[pair], now[pair]), pair))[:_MOST_PAIRS]
+    ]
+    summary = (
+        f"From version {earlier.number} to {later.number}, the share of results at or above {floor:g} went from "
+        f"{percent(before)} to {percent(after)}. Surer is not the same as right: only labels can show that."
+    )
+    return EditEffect(summary=summary, floor=floor, above_before=before, above_after=after, overlaps=overlaps)
+
+
+def _splits(whole: Ground, version: Version, other: Version) -> Counter[tuple[str, str]]:
+    """With only two labels every unsure answer is split, which says nothing."""
+    pairs: Counter[tuple[str, str]] = Counter()
+    if len(version.distinct_labels) > 2:
+        for chosen, rival, count in count_paired_splits(whole.store, version, other, whole.bounds):
+            if chosen != rival:
+                pairs[min(chosen, rival), max(chosen, rival)] += count
+    return pairs
+
+
+_MOST_SLICES = 50
+
+
+def pair_slices(whole: Ground, weighed: Weighed | None, field: str) -> list[PairSlice]:
+    """The largest first. A side is `better` in one only after allowing for how many there are."""
+    ground = weighed.ground if weighed else whole
+    sizes = slice_sizes(ground.store, ground.subject, ground.bounds, field, _MOST_SLICES)
+    through = ground.end(ground.rows.needed) if weighed else 0
+    labels = {
+        one.value: one for one in slice_labels(ground.store, ground.subject, ground.bounds, through, field)
+    }
+    found = []
+    for value, (paired, differing) in sizes.items():
+        one = labels.get(value) or SliceLabels(field, value, *[0] * 8)
+        # Copies of one text are worth one label.
+        worth = one.texts / max(one.labelled + one.holes, 1)
+        counts = (one.labelled, one.only_right, one.only_other_right, one.holes)
+        counted = Disagreements(paired, differing, *counts)
+        scaled = [int(count * worth) for count in counts[1:]]
+        once = Disagreements(paired, differing, int(one.labelled * worth), *scaled)
+        interval = better = None
+        if weighed:
+            interval, strict = (
+                verdict.interval(once, level, ground.test != "exact")
+                for level in (ground.level, ground.level / len(sizes))
+            )
+            better = replace(weighed, counted=counted, interval=strict).better
+        found.append(
+            PairSlice(
+                field=field,
+                value=value,
+                results=paired,
+                agreement=1 - differing / paired,
+                labelled=one.labelled,
+                difference=verdict.difference(counted) if weighed else None,
+                interval=interval,
+                better=better,
+            )
+        )
+    return found
+
 
 _GROUNDS_TRIED = 3
 

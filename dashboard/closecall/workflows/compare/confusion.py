@@ -3,9 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from closecall.model.compare import ConfusionCell
-from closecall.model.numbers import counted
-from closecall.model.pairs import LabelSet
+from closecall.model.compare import ConfusionCell, LabelSet
+from closecall.model.values import counted
 
 
 @dataclass(frozen=True)

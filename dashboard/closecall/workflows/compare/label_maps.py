@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import InputError
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import question_labels

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from closecall.stats import verdict
-from closecall.stats.running import Flags
+from closecall.stats.intervals import Flags
 from closecall.stats.verdict import Disagreements
 from closecall.store.compare.counts import count_lone_errors
 from closecall.workflows.samples.ground import Ground

@@ -1,8 +1,9 @@
 """A comparison in words. The page, the command and the report all say it the same way."""
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Side
-from closecall.model.numbers import MISSING, counted, decimal, dollars, duration, percent
+from closecall.model.floors import Gate
+from closecall.model.values import MISSING, counted, decimal, dollars, duration, percent
 from closecall.workflows.compare.verdict import Weighed
 from closecall.workflows.samples.wording import holes_note, scope_sentence
 
@@ -274,3 +275,25 @@ def slice_table(found: Comparison) -> tuple[list[str], list[list[str]]]:
 def overlap_table(edit: EditEffect) -> tuple[list[str], list[list[str]]]:
     rows = [[" and ".join(one.labels), percent(one.before), percent(one.after)] for one in edit.overlaps]
     return ["Results torn between", "Before", "After"], rows
+
+
+def switch_gate(found: Comparison) -> Gate:
+    a, b = found.a.name, found.b.name
+    if found.better == "a":
+        return Gate(status="missed", passed=False, summary=f"Failed: {b} is less accurate than {a}.")
+    if found.better == "b":
+        return Gate(status="met", passed=True, summary=f"Passed: {b} is more accurate than {a}.")
+    if not found.paired:
+        why = "they have answered no trace in common"
+    elif not found.disagree:
+        summary = f"Passed: {b} agrees with {a} on all {found.paired:,} traces that both answered."
+        return Gate(status="undecided", passed=True, summary=summary)
+    elif found.no_verdict or not found.disagreements_labelled or found.interval is None:
+        why = "no sample of their disagreements can decide it. Label one"
+    else:
+        summary = f"Passed: {b} is not shown to be less accurate than {a}."
+        if found.interval[1] > 0:
+            summary += f" That is no proof: it could be up to {points(found.interval[1])} points worse."
+        return Gate(status="undecided", passed=True, summary=summary)
+    summary = f"Not checked: there is no estimate of whether {b} is worse than {a}, since {why}."
+    return Gate(status="no_estimate", passed=None, summary=summary)

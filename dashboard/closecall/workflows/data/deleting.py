@@ -1,9 +1,9 @@
 """Deleting traces or a classifier, and undoing an import. No alert is left about what has gone."""
 
 from closecall.model.base import now
-from closecall.model.filters import TraceFilter
-from closecall.model.past_imports import Undo
-from closecall.model.references import parse_reference
+from closecall.model.classifiers import parse_reference
+from closecall.model.imports import Undo
+from closecall.model.results import TraceFilter
 from closecall.store.data import deleting, imports
 from closecall.store.data.deleting import Deletion
 from closecall.store.engine.sql import Store

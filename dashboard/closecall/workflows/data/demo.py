@@ -9,13 +9,11 @@ import pyarrow as pa
 
 from closecall.bundled import DATA
 from closecall.importers.definitions.classifiers import read_definitions
-from closecall.model.alerts import FloorRule
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
 from closecall.model.definitions import Definition
-from closecall.model.filters import ResultFilter
-from closecall.model.results import Answer
-from closecall.model.samples import SampleRequest
-from closecall.model.scopes import Scope
+from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
+from closecall.model.monitoring import FloorRule
+from closecall.model.results import Answer, ResultFilter
+from closecall.model.samples import SampleRequest, Scope
 from closecall.model.traces import Trace
 from closecall.store.data.demo import DEMO_DATASET, Recording, add_recorded, has_demo, publish_recordings
 from closecall.store.engine.spool import Spool

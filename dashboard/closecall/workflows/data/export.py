@@ -1,4 +1,4 @@
-"""Writes results, traces and other rows as CSV, JSONL or Parquet, a page at a time."""
+"""Exports results and gold labels in forms that an import reads back."""
 
 import csv
 import io
@@ -9,12 +9,14 @@ from typing import IO, Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.model.escapes import as_spreadsheet_text
-from closecall.model.filters import ResultFilter, TraceFilter
+from closecall.model.results import ResultFilter, TraceFilter
+from closecall.model.review import GivenLabel
 from closecall.model.traces import StoredTrace
+from closecall.model.values import as_spreadsheet_text
 from closecall.store.data.traces import get_traces, trace_keys
 from closecall.store.engine.sql import Store
 from closecall.store.results.exporting import COLUMNS, DOUBLES, INTEGERS, Lines, result_batch
+from closecall.store.review.history import standing_labels
 
 Format = Literal["csv", "jsonl", "parquet"]
 
@@ -137,3 +139,21 @@ def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     with pyarrow.parquet.ParquetWriter(file, RESULT_SCHEMA) as writer:
         for table in tables:
             writer.write_table(table)
+
+
+_LABEL_COLUMNS = [name for name in GivenLabel.model_fields if name != "stands"]
+
+
+def each_label(store: Store, question: str | None = None, dataset: str | None = None) -> Iterator[GivenLabel]:
+    after: int | None = 0
+    while after is not None:
+        page, after = standing_labels(store, question, dataset, after)
+        yield from page
+
+
+def write_labels(labels: Iterable[GivenLabel], form: Literal["csv", "jsonl"], file: IO[bytes]) -> None:
+    rows = (label.model_dump(mode="json", include=set(_LABEL_COLUMNS)) for label in labels)
+    if form == "csv":
+        write_csv(rows, _LABEL_COLUMNS, file)
+    else:
+        write_jsonl(rows, file)

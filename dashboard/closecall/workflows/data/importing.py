@@ -22,12 +22,21 @@ from closecall.importers.reading import Reader
 from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.importers.tables.rows import Rows
 from closecall.importers.traces import TraceFormat
-from closecall.model.amounts import Amounts
-from closecall.model.batches import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS
 from closecall.model.errors import ConflictError, InputError, Remedy, Wording, as_command
-from closecall.model.imports import Finding, ImportedFile, ImportOptions, ImportProblem, ImportReport, Origin
-from closecall.model.numbers import counted
-from closecall.model.past_imports import PastImport
+from closecall.model.imports import (
+    LABEL_ROWS,
+    RESULT_ROWS,
+    TRACE_ROWS,
+    Amounts,
+    Finding,
+    ImportedFile,
+    ImportOptions,
+    ImportProblem,
+    ImportReport,
+    Origin,
+    PastImport,
+)
+from closecall.model.values import counted
 from closecall.store.data.imports import imports_with_columns
 from closecall.store.data.traces import dataset_names
 from closecall.store.engine.spool import Spool

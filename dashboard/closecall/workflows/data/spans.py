@@ -11,11 +11,11 @@ from closecall.importers.traces.assembly import assemble
 from closecall.importers.traces.found import RECORD_FAULTS, checked_id, reason_for
 from closecall.importers.traces.otlp import read_span, spans_in
 from closecall.importers.traces.steps import Step
-from closecall.model.batches import trace_rows
 from closecall.model.errors import TooLargeError
+from closecall.model.imports import trace_rows
 from closecall.model.limits import MAX_REQUEST_BYTES, MAX_SPANS
 from closecall.model.traces import DEFAULT_DATASET, Trace
-from closecall.store.data.spans import NewSpan, earlier_spans, save_spans
+from closecall.store.data.traces import NewSpan, earlier_spans, save_spans
 from closecall.store.engine.sql import Store
 
 # Two requests with spans of one trace would each rebuild it without the other's.

@@ -7,30 +7,84 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from closecall.engines.failures import scrub
 from closecall.importers.traces.conversation import finished_trace
 from closecall.importers.traces.messages import read_messages
 from closecall.importers.traces.values import as_text
 from closecall.model.base import now
-from closecall.model.catalog import OUT_OF_REACH, UNCALIBRATED_FLOOR, Version
+from closecall.model.classifiers import OUT_OF_REACH, UNCALIBRATED_FLOOR, Version
 from closecall.model.connections import AccessError
-from closecall.model.decide import Decision, DecisionRequest
+from closecall.model.decide import Decision, DecisionRequest, GivenAnswer
+from closecall.model.definitions import NOUL_LABELS, label_fault, listed
 from closecall.model.errors import ConflictError, InputError, Remedy
 from closecall.model.floors import FloorStatus
-from closecall.model.numbers import rounded_down
 from closecall.model.results import ANSWERED_BY, Answer, meets, sureness_of
-from closecall.model.scopes import Bounds, Subject
+from closecall.model.samples import Bounds, Subject
 from closecall.model.traces import StoredTrace, Trace
+from closecall.model.values import SIDES, rounded_down
 from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.relabelling import todays_names
 from closecall.store.data.traces import get_traces
-from closecall.store.decide import add_decided, look_up
+from closecall.store.decide import add_decided, look_up, version_taking
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
-from closecall.workflows.decide.given import take_answer
 from closecall.workflows.floors.in_force import floor_in_force, stale_reason
 from closecall.workflows.keys import key_of
 from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.runs.versions import versions_to_run
 from closecall.workflows.samples.choosing import graded_subject
+
+
+def take_answer(
+    store: Store, version: Version, given: GivenAnswer, usual_model: str | None
+) -> tuple[Version, Answer]:
+    """An imported classifier takes new labels and models, as it does from a file."""
+    answer = _read(version, given).model_copy(update={"model": given.model or usual_model})
+    labels = list(dict.fromkeys(filter(None, [*answer.probabilities, answer.choice])))
+    if version.definition:
+        spelled = {today: written for written, today in version.todays_names.items()}
+        answer = answer.renamed(
+            {label: spelled.get(label, label) for label in labels if label not in version.asked.labels}
+        )
+    known = version.outline.labels
+    new = [label for label in labels if label not in known and label not in version.labels]
+    if new and (version.definition or version.kind != "choice"):
+        raise InputError(f"answer: {new[0]!r} is not a label of {version.ref}. Use one of {listed(known)}.")
+    if fault := next(filter(None, (label_fault(label, None) for label in new)), None):
+        raise InputError(f"answer: {fault}")
+    if not version.definition and (new or (given.model and given.model != usual_model)):
+        version = version_taking(store, version, given.model or version.model, labels)
+        answer = answer.renamed(todays_names(store, version.question))
+    return version, answer
+
+
+def _read(version: Version, given: GivenAnswer) -> Answer:
+    if given.error:
+        return Answer(error=scrub(given.error))
+    choice = str(given.choice).lower() if isinstance(given.choice, bool) else given.choice
+    answer = Answer(choice=choice, confidence=given.confidence, probabilities=given.probabilities)
+    if version.kind == "noul":
+        answer = answer.renamed(
+            {label: SIDES.get(label.lower(), label) for label in [*given.probabilities, choice or ""]}
+        )
+        true = answer.probabilities.get("true", given.noul)
+        sides = (
+            answer.probabilities if true is None else dict(zip(NOUL_LABELS, (true, 1 - true), strict=True))
+        )
+        answer = answer.model_copy(update={"probabilities": sides, "confidence": None})
+    shares = answer.probabilities
+    likeliest = max(shares, key=shares.__getitem__, default=None)
+    choice = answer.choice or likeliest
+    if choice is None:
+        raise InputError(
+            f"answer: {version.key} is a {version.kind}, so give its choice or its probabilities."
+        )
+    # A noul's floor reads its likelier side, which would then vouch for the other.
+    if version.kind == "noul" and shares and shares.get(choice, 0) < 0.5:
+        raise InputError(
+            f"answer: the choice {choice} is not its likelier side. `noul` is the probability of true."
+        )
+    return answer.model_copy(update={"choice": choice, "probability_source": "imported" if shares else None})
 
 
 class _Line:

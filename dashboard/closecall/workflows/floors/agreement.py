@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import InputError, Remedy
 from closecall.model.floors import Calibration
-from closecall.model.numbers import counted, dollars, percent
-from closecall.model.references import parse_reference
 from closecall.model.runs import Run, RunPlan
-from closecall.model.scopes import Bounds
+from closecall.model.samples import Bounds
+from closecall.model.values import counted, dollars, percent
 from closecall.stats.floors import GRID
 from closecall.store.classifiers.catalog import find_classifier, find_version
 from closecall.store.floors.counts import mean_cost

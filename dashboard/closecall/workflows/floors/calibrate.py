@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from closecall.model.definitions import listed
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.floors import Calibration, Proof
-from closecall.model.numbers import counted, percent
-from closecall.model.scopes import Scope
+from closecall.model.samples import Scope
+from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID, step_within_budget
-from closecall.stats.running import MOST_LABELS, Flags, Ladder
+from closecall.stats.intervals import Flags
+from closecall.stats.running import MOST_LABELS, Ladder
 from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets

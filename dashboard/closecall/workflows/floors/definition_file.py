@@ -6,7 +6,7 @@ from pathlib import Path
 
 from closecall.importers.definitions.classifiers import faults_in, read_definitions
 from closecall.importers.definitions.editing import with_floor
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.definitions import Definition, listed
 from closecall.model.errors import InputError, Remedy
 from closecall.store.classifiers.catalog import find_version

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from closecall.model.catalog import Version
-from closecall.model.floors import Calibration, OnLabelled
-from closecall.model.grading import Kept, ResultCounts
-from closecall.model.numbers import counted, percent
-from closecall.model.scopes import Bounds, Graded, Scope, Subject
+from closecall.model.classifiers import Version
+from closecall.model.floors import Calibration, Kept, OnLabelled, ResultCounts
+from closecall.model.samples import Bounds, Graded, Scope, Subject
+from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID
-from closecall.stats.intervals import Counts
-from closecall.stats.running import Flags
+from closecall.stats.intervals import Counts, Flags
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import tally_results
 from closecall.store.samples.surveys import on_labelled

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from closecall.model.errors import InputError, Remedy
-from closecall.model.shares import parse_share, read_number
+from closecall.model.values import parse_share, read_number
 
 DEFAULT_MAX_ERROR = 0.05
 _SMALLEST_TARGET = 1e-6

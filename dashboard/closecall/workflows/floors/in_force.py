@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from closecall.model.catalog import Floor
+from closecall.model.classifiers import Floor, parse_reference
 from closecall.model.definitions import listed
 from closecall.model.floors import FloorInForce, FloorStatus, Proof
-from closecall.model.references import parse_reference
-from closecall.model.scopes import Bounds, Covered, Scope, Subject
+from closecall.model.samples import Bounds, Covered, Scope, Subject
 from closecall.stats.floors import step_at
 from closecall.stats.intervals import LEVEL
 from closecall.store.classifiers.catalog import find_classifier, list_versions, set_floor

@@ -1,9 +1,9 @@
 """Pairs of labels that split a classifier's probability, and what to do about each."""
 
 from closecall.model.floors import Overlap
-from closecall.stats.overlap import Split, rank_splits
+from closecall.stats.calibration import Split, rank_splits
 from closecall.store.engine.sql import Store
-from closecall.store.floors.overlap import count_splits
+from closecall.store.floors.counts import count_splits
 from closecall.workflows.floors.evidence import Evidence
 
 _MOST_PAIRS = 10

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from closecall.model.definitions import listed
-from closecall.model.numbers import counted, percent
+from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID
 from closecall.stats.running import labels_to_pass
 from closecall.workflows.floors import proof

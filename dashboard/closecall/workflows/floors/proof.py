@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from closecall.stats import floors
-from closecall.stats.intervals import lower_bound, upper_bound
-from closecall.stats.running import Flags, Ladder
+from closecall.stats.intervals import Flags, lower_bound, upper_bound
+from closecall.stats.running import Ladder
 from closecall.workflows.samples.ground import Ground, OneLabel, by_floor
 
 _STEPS = 1000  # A bound is rounded up to a tenth of a point.

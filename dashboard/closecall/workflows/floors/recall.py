@@ -5,10 +5,10 @@ from typing import Any
 
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, NotFoundError
-from closecall.model.numbers import counted, percent
+from closecall.model.values import counted, percent
+from closecall.stats.floors import fewest_cases, most_missed
 from closecall.stats.intervals import LEVEL
-from closecall.stats.recall import fewest_cases, most_missed
-from closecall.store.floors.recall import Case, count_flagged, true_cases
+from closecall.store.floors.counts import Case, count_flagged, true_cases
 from closecall.workflows.floors.evidence import Evidence
 from closecall.workflows.floors.goal import RecallTarget
 from closecall.workflows.floors.wording import about, exact_percent

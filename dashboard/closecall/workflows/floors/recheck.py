@@ -2,7 +2,7 @@
 
 from closecall.model.errors import InputError, Remedy
 from closecall.model.floors import Recheck
-from closecall.model.scopes import Bounds, Scope
+from closecall.model.samples import Bounds, Scope
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import count_units
 from closecall.workflows.floors.goal import read_max_error

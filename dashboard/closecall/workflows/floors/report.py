@@ -4,21 +4,42 @@ from collections import Counter
 
 import numpy as np
 
-from closecall.model.floors import LabelFigures, ReliabilityBin, Report
-from closecall.model.grading import FINE_BINS, GradeCounts, Kept
-from closecall.model.numbers import counted, percent
-from closecall.model.scopes import Covered, Scope
-from closecall.model.shares import parse_share
+from closecall.model.floors import FINE_BINS, Gate, GradeCounts, Kept, LabelFigures, ReliabilityBin, Report
+from closecall.model.samples import Covered, Scope
+from closecall.model.values import counted, parse_share, percent
 from closecall.stats.calibration import auroc, expected_calibration_error
 from closecall.stats.intervals import Counts, Reals, share_interval
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_grades, count_kept, score_distributions
 from closecall.workflows.floors.evidence import Evidence, Floors, load_evidence
-from closecall.workflows.floors.gate import accuracy_gate
 from closecall.workflows.floors.goal import read_floor
 from closecall.workflows.floors.proof import seen
 from closecall.workflows.floors.slices import slices_by
+from closecall.workflows.floors.wording import exact_percent
 from closecall.workflows.samples.wording import holes_note, scope_sentence
+
+
+def accuracy_gate(found: Report, least: float, is_fitted: bool) -> Gate:
+    name, limit = f"{found.classifier}@{found.version}", exact_percent(least)
+    if found.accuracy is None or found.accuracy_interval is None:
+        summary = f"Not checked: {name} has no estimate of accuracy to hold against {limit}. Label a sample."
+        return Gate(status="no_estimate", passed=None, summary=summary)
+    low, high = found.accuracy_interval
+    span = f"{percent(low)} to {percent(high)}"
+    if high < least:
+        summary = f"Failed: the accuracy of {name} is {span}, which is below {limit}."
+        return Gate(status="missed", passed=False, summary=summary)
+    if low < least:
+        why = f"It is {span}, so it may be either side. More labels narrow that."
+    elif is_fitted:
+        why = "It was edited after they were given. Label a new sample."
+    else:
+        summary = f"Passed: the accuracy of {name} is {span}, which is at least {limit}."
+        if found.errors:
+            summary += f" That leaves out {counted(found.errors, 'error')}."
+        return Gate(status="met", passed=True, summary=summary)
+    summary = f"Not passed: the labels do not show that the accuracy of {name} is at least {limit}. {why}"
+    return Gate(status="undecided", passed=False, summary=summary)
 
 
 def report(

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from closecall.model.floors import Slice
-from closecall.model.scopes import Bounds, Scope
-from closecall.stats.intervals import LEVEL, share_interval
-from closecall.stats.slices import holm, worse_p_value
+from closecall.model.samples import Bounds, Scope
+from closecall.stats.intervals import LEVEL, holm, share_interval, worse_p_value
 from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import count_units
 from closecall.workflows.floors.evidence import Floors

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from closecall.model.catalog import Floor
+from closecall.model.classifiers import Floor
 from closecall.model.floors import RecheckStatus
-from closecall.model.numbers import counted, percent
-from closecall.model.scopes import Bounds, Covered, Subject
+from closecall.model.samples import Bounds, Covered, Subject
+from closecall.model.values import counted, percent
 from closecall.stats.floors import step_at
 from closecall.stats.intervals import LEVEL, share_interval
 from closecall.stats.running import drift

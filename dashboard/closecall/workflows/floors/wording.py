@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from closecall.model.floors import Report, Slice
-from closecall.model.numbers import MISSING, counted, decimal, percent
+from closecall.model.values import MISSING, counted, decimal, percent
 from closecall.stats.intervals import LEVEL, upper_bound, wilson
 
 if TYPE_CHECKING:

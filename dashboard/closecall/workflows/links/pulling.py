@@ -16,11 +16,10 @@ from closecall.model.base import now
 from closecall.model.errors import ClosecallError, InputError, Wording, as_command
 from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.links import LinkState, SavedLink
-from closecall.model.numbers import counted
-from closecall.model.times import parse_moment
+from closecall.model.values import counted, parse_moment
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.sql import Store
-from closecall.store.links import Spans, newest_spans, note_traces, set_state, stored_texts
+from closecall.store.links import Spans, newest_spans, note_traces, set_state, stored_links, stored_texts
 from closecall.workflows.data.importing import import_records
 from closecall.workflows.links.saved import find_link, open_tool, save_link
 
@@ -187,3 +186,18 @@ def _together(reports: list[ImportReport]) -> ImportReport:
         notes=[*dict.fromkeys(note for report in reports for note in report.notes), *parts],
         problems=[problem for report in reports for problem in report.problems][:100],
     )
+
+
+_SHORT_OVERLAP = timedelta(hours=1)
+
+
+def pull_due_links(store: Store) -> None:
+    """A failure is kept on its link, and tried again at the next turn."""
+    for link in stored_links(store):
+        if link.every and (link.tried_at is None or link.tried_at + link.every <= now()):
+            from closecall.workflows.links.pulling import OVERLAP, pull  # Slow to load, and seldom needed.
+
+            # Only the day's first reads a whole day again.
+            is_same_day = link.pulled_until and link.pulled_until.date() == now().date()
+            with suppress(ClosecallError):
+                pull(store, link.name, overlap=_SHORT_OVERLAP if is_same_day else OVERLAP)

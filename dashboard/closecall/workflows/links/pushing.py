@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from closecall.importers.traces.conversation import filled
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.errors import InputError, Remedy
 from closecall.model.links import Link, Outgoing, PushReport
 from closecall.model.results import Result

@@ -1,10 +1,19 @@
 """Alert rules: saving them, checking them, and telling a webhook once when each fires and once when it clears."""
 
+import html
+import logging
+import re
+import threading
 import uuid
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
-from closecall.model.alerts import (
+import httpx
+
+from closecall.model.base import now
+from closecall.model.classifiers import parse_reference
+from closecall.model.errors import ClosecallError, InputError, NotFoundError, StorageError
+from closecall.model.monitoring import (
     Alert,
     AlertEvent,
     AlertList,
@@ -12,12 +21,9 @@ from closecall.model.alerts import (
     AnyRule,
     Delivery,
     FloorRule,
+    Mean,
     Reading,
 )
-from closecall.model.base import now
-from closecall.model.errors import InputError, NotFoundError, StorageError
-from closecall.model.references import parse_reference
-from closecall.model.trends import Mean
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.engine.location import read_address
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
@@ -26,14 +32,55 @@ from closecall.store.monitoring import alerts as stored
 from closecall.store.selection import check_dataset
 from closecall.workflows.floors.in_force import standing_of
 from closecall.workflows.monitoring.trends import totals
-from closecall.workflows.monitoring.webhooks import (
-    TIMEOUT_SECONDS,
-    DeliveryError,
-    checked_url,
-    post,
-    slack_message,
-)
 from closecall.workflows.samples.watch import overdue_samples, start_due_periods
+
+TIMEOUT_SECONDS = 10
+
+_MENTION = re.compile(r"@(?=\w)")
+
+
+class DeliveryError(ClosecallError):
+    """The webhook did not take the message."""
+
+
+def checked_url(text: str, name: str) -> str:
+    try:
+        url = httpx.URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and not re.search(r"[\s<>|]", text.strip()):
+            return text.strip()
+    except (httpx.InvalidURL, ValueError):
+        pass
+    raise InputError(f"The {name} must be a whole URL that starts with https:// or http://.")
+
+
+def slack_message(text: str, link: str | None = None) -> dict[str, object]:
+    """`text` stays text: no mention, link or emphasis in it takes effect."""
+    literal = _MENTION.sub("@\N{WORD JOINER}", html.escape(" ".join(text.split()), quote=False))
+    ending = f"\n<{link}|Open the traces>" if link else ""
+    return {"text": literal + ending, "mrkdwn": False, "parse": "none", "unfurl_links": False}
+
+
+def post(url: str, message: dict[str, object], idempotency_key: str | None = None) -> None:
+    thread = threading.get_ident()
+
+    def is_from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    request_log = logging.getLogger("httpx")  # It writes out the URL of every request.
+    request_log.addFilter(is_from_another_thread)
+    try:
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        with httpx.stream("POST", url, json=message, headers=headers, timeout=TIMEOUT_SECONDS) as reply:
+            if not reply.is_success:
+                advice = " Check its URL." if reply.status_code < 500 and reply.status_code != 429 else ""
+                raise DeliveryError(f"The webhook answered with status {reply.status_code}.{advice}")
+    except httpx.TimeoutException:
+        raise DeliveryError(f"The webhook did not answer within {TIMEOUT_SECONDS} seconds.") from None
+    except (httpx.HTTPError, UnicodeError):
+        raise DeliveryError("The webhook could not be reached. Check its URL and the network.") from None
+    finally:
+        request_log.removeFilter(is_from_another_thread)
+
 
 _USUAL_ADDRESS = "http://127.0.0.1:8501"
 _CLAIM = timedelta(seconds=6 * TIMEOUT_SECONDS)

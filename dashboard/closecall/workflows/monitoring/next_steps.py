@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.floors import FloorInForce
-from closecall.model.numbers import counted
+from closecall.model.values import counted
 
 Goal = Literal[
     "fix_errors", "calibrate", "recalibrate", "watch", "review_unsure", "compare", "add_rival", "alert"

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from closecall.model.catalog import Version
-from closecall.model.filters import ResultFilter
-from closecall.model.trends import BANDS, Extent, Figure, Grouping, Mean, Metric, TrendCell
+from closecall.model.classifiers import Version
+from closecall.model.monitoring import BANDS, Extent, Figure, Grouping, Mean, Metric, TrendCell
+from closecall.model.results import ResultFilter
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring.trends import label_counts, measure
 

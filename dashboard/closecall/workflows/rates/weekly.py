@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.floors import FloorInForce, Report, Slice
-from closecall.model.rates import Changes, Rates
-from closecall.model.scopes import Scope
+from closecall.model.monitoring import Changes, Rates
+from closecall.model.samples import Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.engine.sql import Store
 from closecall.workflows.floors.evidence import Evidence, load_evidence
 from closecall.workflows.floors.recheck import recheck
 from closecall.workflows.floors.report import accuracy_floors, report_on
 from closecall.workflows.floors.slices import weak_slices
-from closecall.workflows.rates.changes import changes_in, latest_period, period_before
-from closecall.workflows.rates.estimating import rates_on
+from closecall.workflows.rates.estimating import changes_in, latest_period, period_before, rates_on
 
 
 @dataclass(frozen=True)

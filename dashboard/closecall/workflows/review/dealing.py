@@ -1,12 +1,16 @@
 """Review: dealing out the traces of a queue, and saving the labels that come back."""
 
-from closecall.model.catalog import Version
+import threading
+import time
+from collections.abc import Callable
+
+from closecall.model.classifiers import Version
 from closecall.model.definitions import NOUL_LABELS, folded
 from closecall.model.errors import InputError
 from closecall.model.results import StoredResult, sureness_of
 from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueCount, QueueRequest, SavedReviews
 from closecall.model.samples import Sample, StoredSample
-from closecall.model.sides import side_of
+from closecall.model.values import side_of
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.data.traces import get_traces
@@ -16,10 +20,43 @@ from closecall.store.review.history import label_history
 from closecall.store.review.queues import among_traces, label_options, waiting_traces
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
 from closecall.store.samples.stored import find_sample
-from closecall.workflows.review.claims import Claims
 from closecall.workflows.samples.choosing import own_subject
 from closecall.workflows.samples.progress import Progress
 from closecall.workflows.samples.watch import describe_watch, open_periods
+
+# A reviewer holds only the next few traces, so that even a short queue is shared.
+CLAIMED = 10
+LEASE_SECONDS = 300
+
+
+class Claims:
+    """Advice, kept in memory: when two people do label one trace, both labels are stored."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._held: dict[tuple[str, str], tuple[float, set[int]]] = {}
+
+    def count(self) -> int:
+        with self._lock:
+            return sum(len(keys) for _, keys in self._held.values())
+
+    def arrange(self, question: str, reviewer: str, keys: list[int], on_screen: list[int]) -> list[int]:
+        """Claim the first free traces. Those that others hold come last, from the far end."""
+        reviewer = reviewer.lower()
+        with self._lock:
+            moment = self._clock()
+            self._held = {owner: claim for owner, claim in self._held.items() if claim[0] > moment}
+            taken = {
+                key
+                for (asked, holder), (_, held) in self._held.items()
+                if asked == question and holder != reviewer
+                for key in held
+            }
+            free = [key for key in keys if key not in taken]
+            self._held[question, reviewer] = (moment + LEASE_SECONDS, {*on_screen, *free[:CLAIMED]})
+        return free + [key for key in reversed(keys) if key in taken]
+
 
 # Enough for the fastest reviewer to keep going while a busy server fetches more.
 BATCH_SIZE = 60

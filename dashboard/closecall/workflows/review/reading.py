@@ -1,9 +1,9 @@
 """Labelling a trace while reading it, on a question that may have no classifier and no labels yet."""
 
+from closecall.model.classifiers import HEALTHY
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, folded
 from closecall.model.errors import InputError
 from closecall.model.review import NewReview
-from closecall.model.taxonomy import HEALTHY
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.taxonomy import list_modes

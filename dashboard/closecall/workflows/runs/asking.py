@@ -18,23 +18,21 @@ from closecall.engines.ledger import Ledger
 from closecall.engines.remote import RemoteEngine
 from closecall.engines.transport import Transport
 from closecall.model.base import Model
-from closecall.model.calls import Purpose, Spending
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version
 from closecall.model.connections import API_NAMES, AccessError, Estimate, Route
 from closecall.model.definitions import Definition, Stage
 from closecall.model.errors import InputError, Remedy
-from closecall.model.filters import TraceFilter
-from closecall.model.numbers import duration
-from closecall.model.results import Answer, Outcome, outcome_of, score_of
+from closecall.model.results import Answer, Outcome, TraceFilter, outcome_of, score_of
+from closecall.model.runs import Purpose, Spending
 from closecall.model.traces import StoredTrace, Trace
+from closecall.model.values import duration
 from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.definitions import resolve
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
-from closecall.store.runs.calls import spending_since
 from closecall.store.runs.connections import remember_api
-from closecall.store.runs.journal import Journal, recover_calls
+from closecall.store.runs.journal import Journal, recover_calls, spending_since
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of

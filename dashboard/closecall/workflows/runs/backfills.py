@@ -7,14 +7,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from closecall.engines.prices import Tokens, cost_of
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version, parse_reference
 from closecall.model.connections import Estimate, Route, alias_warning
 from closecall.model.definitions import Definition
 from closecall.model.errors import ClosecallError, InputError, Remedy
-from closecall.model.filters import TraceFilter
-from closecall.model.numbers import counted, dollars
-from closecall.model.references import parse_reference
+from closecall.model.results import TraceFilter
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
+from closecall.model.values import counted, dollars
 from closecall.store.classifiers.answerers import may_answer
 from closecall.store.classifiers.catalog import find_classifier, list_versions
 from closecall.store.data.traces import get_traces

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from closecall.model.catalog import Version, floor_at
+from closecall.model.classifiers import Version, floor_at
 from closecall.model.definitions import Definition, Stage
 from closecall.model.floors import FloorInForce
 from closecall.model.results import ANSWERED_BY, Answer, meets

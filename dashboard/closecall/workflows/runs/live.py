@@ -3,12 +3,11 @@
 from datetime import timedelta
 
 from closecall.model.base import now
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import ClosecallError, InputError
-from closecall.model.filters import TraceFilter
-from closecall.model.numbers import dollars
-from closecall.model.references import parse_reference
+from closecall.model.results import TraceFilter
 from closecall.model.runs import Deployment, LiveSettings, Pending, Run, RunRequest
+from closecall.model.values import dollars
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from closecall.engines.failures import StoppedError
 from closecall.model.errors import ClosecallError, NotFoundError
-from closecall.model.numbers import counted, dollars
 from closecall.model.results import Answer, sureness_of
 from closecall.model.runs import Run, RunPlan, RunStatus
 from closecall.model.traces import StoredTrace
+from closecall.model.values import counted, dollars
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered

@@ -1,9 +1,8 @@
 """Which version a key runs as, and on which connection."""
 
-from closecall.model.catalog import Version
+from closecall.model.classifiers import Version, parse_reference
 from closecall.model.connections import Answerer
 from closecall.model.errors import InputError, Remedy
-from closecall.model.references import parse_reference
 from closecall.store.engine.sql import Store
 from closecall.store.runs.deployments import find_deployment
 from closecall.workflows.classifiers.definitions import runnable_version

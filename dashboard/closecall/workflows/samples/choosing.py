@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from closecall.model.errors import InputError, NotFoundError, Remedy
-from closecall.model.samples import COMPLETE_SHARE, StoredSample
-from closecall.model.scopes import Bounds, Parts, Scope, Subject
-from closecall.stats.running import Flags
+from closecall.model.samples import COMPLETE_SHARE, Bounds, Parts, Scope, StoredSample, Subject
+from closecall.stats.intervals import Flags
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.compare.label_maps import label_map
 from closecall.store.engine.sql import Store

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from closecall.model.definitions import listed
-from closecall.model.numbers import counted
-from closecall.model.samples import CONFIDENCE, LEVELS, StoredSample, Test
-from closecall.model.scopes import Bounds, Covered, Subject
+from closecall.model.samples import CONFIDENCE, LEVELS, Bounds, Covered, StoredSample, Subject, Test
+from closecall.model.values import counted
 from closecall.stats.floors import GRID, at_or_above
-from closecall.stats.intervals import Counts, Reals
-from closecall.stats.running import Flags, Order
+from closecall.stats.intervals import Counts, Flags, Reals
+from closecall.stats.running import Order
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import Survey, survey
 

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from closecall.model.catalog import Version
-from closecall.model.samples import Period, StoredSample
-from closecall.model.scopes import Bounds, Scope, Subject
-from closecall.stats.intervals import Counts, share_interval
-from closecall.stats.running import Flags
+from closecall.model.classifiers import Version
+from closecall.model.samples import Bounds, Period, Scope, StoredSample, Subject
+from closecall.stats.intervals import Counts, Flags, share_interval
 from closecall.store.engine.sql import Store
 from closecall.store.samples.stored import list_samples
 from closecall.store.samples.surveys import period_labels

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from closecall.model.base import now
-from closecall.model.numbers import counted, percent
 from closecall.model.samples import Sample, SampleState, StoredSample
-from closecall.model.times import written_duration
+from closecall.model.values import counted, percent, written_duration
 from closecall.stats import verdict
 from closecall.stats.floors import GRID
-from closecall.stats.running import Flags, Ladder, Order
+from closecall.stats.intervals import Flags
+from closecall.stats.running import Ladder, Order
 from closecall.store.engine.sql import Store
 from closecall.workflows.compare.verdict import disagreement_start, tally, weigh
 from closecall.workflows.floors.proof import ladder_of

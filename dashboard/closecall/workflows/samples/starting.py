@@ -2,11 +2,21 @@
 
 import math
 
+from closecall.model.classifiers import parse_reference
 from closecall.model.errors import InputError, NotFoundError, Remedy
-from closecall.model.references import parse_reference
-from closecall.model.samples import MAX_SAMPLE_SIZE, Plan, Sample, SampleRequest, StoredSample, Test
-from closecall.model.scopes import Bounds, Parts, Scope, Subject
-from closecall.model.times import parse_duration
+from closecall.model.samples import (
+    MAX_SAMPLE_SIZE,
+    Bounds,
+    Parts,
+    Plan,
+    Sample,
+    SampleRequest,
+    Scope,
+    StoredSample,
+    Subject,
+    Test,
+)
+from closecall.model.values import parse_duration
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.classifiers.labels import known_questions
 from closecall.store.engine.sql import Store

@@ -4,11 +4,9 @@ from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
 from closecall.model.base import now
-from closecall.model.numbers import counted
-from closecall.model.references import parse_reference
-from closecall.model.samples import Plan, Sample, StoredSample
-from closecall.model.scopes import Bounds, Scope, Subject
-from closecall.model.times import written_duration
+from closecall.model.classifiers import parse_reference
+from closecall.model.samples import Bounds, Plan, Sample, Scope, StoredSample, Subject
+from closecall.model.values import counted, written_duration
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import add_periods, list_samples

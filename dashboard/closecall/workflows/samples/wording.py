@@ -1,7 +1,7 @@
 """What every estimate says about the labels that it rests on."""
 
-from closecall.model.numbers import counted
-from closecall.model.scopes import Covered
+from closecall.model.samples import Covered
+from closecall.model.values import counted
 from closecall.workflows.samples.choosing import Grounds
 
 

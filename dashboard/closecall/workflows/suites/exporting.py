@@ -7,14 +7,13 @@ from typing import Any
 from closecall.importers.definitions.classifiers import as_written, as_yaml
 from closecall.importers.definitions.documents import MAX_DOCUMENT_BYTES
 from closecall.model.base import Model
-from closecall.model.catalog import Version
-from closecall.model.credentials import looks_like_credential
+from closecall.model.classifiers import Version, parse_reference
+from closecall.model.connections import looks_like_credential
 from closecall.model.definitions import MAX_NAME_LENGTH, Definition, folded
 from closecall.model.errors import InputError, Remedy
 from closecall.model.limits import MAX_CASE_PROMPT_LENGTH
-from closecall.model.numbers import counted
-from closecall.model.references import parse_reference
 from closecall.model.traces import Trace
+from closecall.model.values import counted
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.definitions import resolve
 from closecall.store.classifiers.relabelling import todays_names

@@ -5,12 +5,10 @@ import secrets
 from collections import Counter
 
 from closecall.model.base import now
-from closecall.model.batches import TRACE_ROWS, trace_rows
 from closecall.model.connections import Answerer
-from closecall.model.definitions import MAX_NAME_LENGTH, Definition
-from closecall.model.keys import key_from
-from closecall.model.suite_reports import Trial
-from closecall.model.suites import Case, Suite, Task, classifier_name
+from closecall.model.definitions import MAX_NAME_LENGTH, Definition, key_from
+from closecall.model.imports import TRACE_ROWS, trace_rows
+from closecall.model.suites import Case, Suite, Task, Trial, classifier_name
 from closecall.model.traces import Trace
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.spool import Spool

@@ -15,8 +15,8 @@ from typing import IO, Any
 from closecall.engines.user_code import called, described, imported, scrubbed
 from closecall.importers.definitions.suites import NamedFunction
 from closecall.model.errors import InputError
-from closecall.model.numbers import duration
 from closecall.model.suites import Case, Task
+from closecall.model.values import duration
 
 MAX_ANSWER_BYTES = 10 * 2**20
 _STDERR_SHOWN = 4096

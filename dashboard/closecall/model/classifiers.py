@@ -1,12 +1,34 @@
-"""Stored classifiers, their versions and their floors."""
+"""Stored classifiers, their versions, labels and floors."""
 
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
 from closecall.model.base import Model, UtcTime
-from closecall.model.connections import Answerer
+from closecall.model.connections import Answerer, alias_warning
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import InputError
-from closecall.model.numbers import FLOOR_SLACK
+from closecall.model.values import FLOOR_SLACK
+
+
+class Reference(NamedTuple):
+    key: str
+    number: int | None
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.number is not None
+
+
+def parse_reference(written: str) -> Reference:
+    key, at, number = (part.strip() for part in written.partition("@"))
+    if at and not (number.isascii() and number.isdigit() and len(number) < 10):
+        raise InputError(f"{written} does not name a version. Write its number, as in {key}@2.")
+    return Reference(key, int(number) if at else None)
+
 
 # Tags results as low_confidence until a floor is chosen.
 UNCALIBRATED_FLOOR = 0.7
@@ -154,3 +176,96 @@ class Dataset(Model):
     with_text: int
     first: UtcTime
     last: UtcTime
+
+
+HEALTHY = "Nothing went wrong: the agent handled the request properly."
+
+
+class FailureMode(Model):
+    name: str
+    definition: str | None
+    retired: bool
+
+
+class LabelUse(Model):
+    name: str
+    description: str | None
+    former_names: list[str]  # Before a rename, or of the labels merged into it.
+    results: int
+    gold: int
+
+
+# The first seven are Okabe and Ito's colour-blind-safe hues, in shades that suit both backgrounds.
+# The rest are the furthest from them under simulated colour blindness.
+LABEL_COLORS = (
+    "#2B7FD0",
+    "#E69F00",
+    "#12A27B",
+    "#CC79A7",
+    "#D55E00",
+    "#6CC3F0",
+    "#E8DC5A",
+    "#AA2288",
+    "#775533",
+    "#88CC77",
+)
+ACCENT = "#3B6FE0"
+NEUTRAL = "#9AA1AE"
+WARNING = "#E69F00"
+BAD = "#D9483B"
+
+
+def assign_colors(labels: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From (question, name), oldest first. A name has one colour, which later labels never change."""
+    colors: dict[str, str] = {}
+    used: dict[str, Counter[str]] = defaultdict(Counter)
+    for question, name in labels:
+        if name not in colors:
+            colors[name] = min(LABEL_COLORS, key=used[question].__getitem__)
+        used[question][colors[name]] += 1
+    return colors
+
+
+_PAIRS_NAMED = 5
+
+
+def warnings_for(definition: Definition) -> list[str]:
+    warnings = []
+    if pairs := close_labels(definition.options):
+        named = "; ".join(f"{first} and {second}" for first, second in pairs[:_PAIRS_NAMED])
+        more = f"; and {len(pairs) - _PAIRS_NAMED} more pairs" if len(pairs) > _PAIRS_NAMED else ""
+        warnings.append(
+            f"These labels are close and lack descriptions: {named}{more}. "
+            "The model will split its probability between them, so say what tells them apart."
+        )
+    if moving := alias_warning(definition.model):
+        warnings.append(moving)
+    if definition.prompt.count("?") > 1:
+        warnings.append(
+            "The prompt seems to ask more than one question. "
+            "A classifier gives one answer, so give each question its own."
+        )
+    return warnings
+
+
+def close_labels(options: dict[str, str | None]) -> list[tuple[str, str]]:
+    """Pairs of labels that read alike, where at least one has no description."""
+    words = {label: re.findall(r"[^\W_]+", label.casefold()) for label in options}
+    return [
+        (first, second)
+        for first, second in combinations(options, 2)
+        if not (options[first] and options[second]) and _alike(words[first], words[second])
+    ]
+
+
+def _alike(first: list[str], second: list[str]) -> bool:
+    if not first or not second:
+        return False
+    one, other = set(first), set(second)
+    # "not_urgent" is the opposite of "urgent", and "tier_1" is plainly not "tier_2".
+    if any(word in ("no", "non", "not") or word.isdigit() for word in one ^ other):
+        return False
+    if one <= other or other <= one:
+        return True
+    matcher = SequenceMatcher(None, " ".join(first), " ".join(second))
+    return matcher.real_quick_ratio() > 0.85 and matcher.quick_ratio() > 0.85 and matcher.ratio() > 0.85

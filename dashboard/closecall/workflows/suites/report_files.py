@@ -1,13 +1,14 @@
-"""A baseline: which cases passed, in a small file that is committed beside the suite."""
+"""The files that a suite's report is saved as: a baseline, and JUnit XML."""
 
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 from closecall.importers.definitions.classifiers import faults_in
 from closecall.importers.definitions.documents import read_documents
 from closecall.model.base import Model
 from closecall.model.errors import InputError, Remedy
-from closecall.model.suite_reports import CaseResult, Change
-from closecall.model.suites import Case, Suite
+from closecall.model.suites import FAILURES, Case, CaseResult, Change, Suite, SuiteReport
 
 _SAVE_ONE = Remedy("To write one", option="save_baseline", value="FILE")
 
@@ -71,3 +72,56 @@ def baseline_json(suite: Suite, results: list[CaseResult]) -> str:
         Standing(case=one.case, task=one.task, identity=one.identity, passed=one.passed) for one in results
     ]
     return Baseline(suite=suite.name, cases=cases).model_dump_json(indent=2) + "\n"
+
+
+# XML 1.0 cannot hold these, even escaped.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_ERRORS = ("error", "task_error")
+
+
+def junit_xml(report: SuiteReport) -> str:
+    """A wrong or weak answer is a `failure`; a task or classifier that gave none is an `error`."""
+    root = ElementTree.Element("testsuites", _totals(report.cases), name=report.suite)
+    for task in dict.fromkeys(case.task for case in report.cases):
+        cases = [case for case in report.cases if case.task == task]
+        name = f"{report.suite}.{task}"
+        group = ElementTree.SubElement(root, "testsuite", _totals(cases), name=name)
+        group.extend(_test_case(case, name) for case in cases)
+    ElementTree.indent(root)
+    text = ElementTree.tostring(root, encoding="unicode")
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + _NOT_XML.sub("\ufffd", text) + "\n"
+
+
+def _totals(cases: list[CaseResult]) -> dict[str, str]:
+    errors = sum(case.status in _ERRORS for case in cases)
+    failures = sum(not case.passed for case in cases) - errors
+    return {
+        "tests": str(len(cases)),
+        "failures": str(failures),
+        "errors": str(errors),
+        "time": _seconds(cases),
+    }
+
+
+def _test_case(case: CaseResult, group: str) -> ElementTree.Element:
+    element = ElementTree.Element("testcase", name=case.case, classname=group, time=_seconds([case]))
+    if case.change is not None:
+        properties = ElementTree.SubElement(element, "properties")
+        ElementTree.SubElement(properties, "property", name="baseline", value=case.change)
+    if not case.passed:
+        reasons = [trial.error for trial in case.trials if trial.error is not None] + [
+            f"{one.classifier}: {one.summary}"
+            for trial in case.trials
+            for one in trial.judgements
+            if one.status == case.status
+        ]
+        tag = "error" if case.status in _ERRORS else "failure"
+        fault = ElementTree.SubElement(
+            element, tag, type=case.status, message=f"{FAILURES[case.status]}: {reasons[0]}"
+        )
+        fault.text = "\n".join(case.details())
+    return element
+
+
+def _seconds(cases: list[CaseResult]) -> str:
+    return f"{sum(trial.duration_ms for case in cases for trial in case.trials) / 1000:.3f}"

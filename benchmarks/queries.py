@@ -13,8 +13,8 @@ from benchmarks.figures import Figure, seconds, typical
 from benchmarks.workspace import Workspace
 from closecall.model.review import Queue, QueueRequest
 from closecall.model.samples import SampleRequest
+from closecall.store.engine.cache import QueryCache
 from closecall.store.engine.database import Database, opened
-from closecall.store.engine.memory import Memory
 from closecall.store.engine.sql import Operation
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.floors.calibrate import calibrate
@@ -76,8 +76,8 @@ def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
 
 
 def _afresh(database: Database, work: Callable[[], object]) -> float:
-    database._memory = (
-        Memory()
+    database._cache = (
+        QueryCache()
     )  # Opening it again would also empty DuckDB's buffers, which the bare SQL keeps.
     return seconds(work)
 

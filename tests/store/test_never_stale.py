@@ -22,7 +22,7 @@ from closecall.store.compare.pairs import paired_traces
 from closecall.store.data.browsing import browse_traces
 from closecall.store.data.imports import list_imports
 from closecall.store.data.traces import get_traces, list_datasets, trace_keys
-from closecall.store.engine import memory, parts
+from closecall.store.engine import cache, parts
 from closecall.store.engine.sql import Operation, Sql
 from closecall.store.monitoring.trends import extent, label_counts, measure
 from closecall.store.results.browsing import browse
@@ -45,7 +45,7 @@ WEEK = 7 * 86_400
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(memory, "BLOCK", 32)
+    monkeypatch.setattr(cache, "BLOCK", 32)
     monkeypatch.setattr(parts, "_BLOCKS", 3)
 
 

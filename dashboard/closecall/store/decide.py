@@ -24,14 +24,14 @@ _KEY = "SELECT key FROM traces WHERE place = place_of($id) AND id = $id AND data
 
 
 class Presence(Model):
-    mark: str  # It stays the same while nothing but plain traffic is stored.
+    data_version: str  # It stays the same while nothing but plain traffic is stored.
     key: int | None = None  # Of the trace, if it is there.
 
 
 @reads
 def look_up(sql: Sql, dataset: str, trace_id: str | None) -> Presence:
     key = sql.value(_KEY, id=trace_id, dataset=dataset) if trace_id else None
-    return Presence(mark=sql.mark, key=key)
+    return Presence(data_version=sql.data_version, key=key)
 
 
 @writes
@@ -66,7 +66,7 @@ def add_decided(
     key = last_key(sql) + 1
     with sql.touching([key]):
         copied = None if before.key else _insert_trace(sql, trace, key)
-        if copied and sql.mark == before.mark:
+        if copied and sql.data_version == before.data_version:
             for version, answer in answers:
                 row = result_row(version, Answered(key, answer)) | copied
                 _insert(sql, "results", row | {"version": version.id, "created_at": copied["trace_added"]})

@@ -11,7 +11,7 @@ from closecall.model.results import HISTOGRAM_BINS, ResultFilter, TraceFilter, m
 from closecall.model.samples import Graded
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import Values, answers, exact, floor_of, placed
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
@@ -98,7 +98,7 @@ def trace_conditions(sql: Sql, wanted: TraceFilter) -> tuple[list[str], dict[str
     return conditions, values
 
 
-@remembered
+@cached_read
 def check_dataset(sql: Sql, name: str) -> None:
     if not sql.rows("SELECT 1 FROM traces WHERE dataset = $name LIMIT 1", name=name):
         known = sql.column("SELECT DISTINCT dataset FROM traces ORDER BY 1 LIMIT 20")

@@ -10,7 +10,7 @@ from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.store.classifiers.labels import label_ids, label_names
 from closecall.store.engine.parts import counts_by
-from closecall.store.engine.sql import Sql, reads, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, reads, writes
 
 
 def regrade(sql: Sql, version: Version, before: Definition, after: Definition) -> None:
@@ -76,7 +76,7 @@ def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
     return Floor(**row | {"evidence": evidence, "by_label": by_label, "label_ids": ids})
 
 
-@remembered
+@cached_read
 def list_classifiers(sql: Sql) -> list[Classifier]:
     """Oldest first."""
     floors = {
@@ -99,7 +99,7 @@ def find_classifier(sql: Sql, key: str) -> Classifier:
     raise NotFoundError(f"There is no classifier called {key}.", Remedy("To list them", "classifiers"))
 
 
-@remembered
+@cached_read
 def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     """Grouped by classifier, oldest first."""
     classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]
@@ -114,7 +114,7 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     ]
 
 
-@remembered
+@cached_read
 def _results_by_version(sql: Sql) -> dict[int, int]:
     return dict(counts_by(sql, "version", "FROM results"))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from closecall.model.classifiers import assign_colors
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 
 
 def label_ids(sql: Sql, question: str, names: Iterable[str]) -> dict[str, int]:
@@ -24,7 +24,7 @@ def label_ids(sql: Sql, question: str, names: Iterable[str]) -> dict[str, int]:
     return {name: known[name] for name in wanted}
 
 
-@remembered
+@cached_read
 def label_names(sql: Sql) -> dict[int, str]:
     """Every label id, to the name that it goes by today."""
     return dict(sql.rows("SELECT id, name FROM current_labels"))
@@ -35,26 +35,26 @@ def ids_today(sql: Sql, question: str) -> dict[str, int]:
     return dict(sql.rows(query, question=question))
 
 
-@remembered
+@cached_read
 def question_labels(sql: Sql, question: str) -> list[str]:
     """The labels of a question, oldest first, whoever gave them."""
     return list(ids_today(sql, question))
 
 
-@remembered
+@cached_read
 def label_colors(sql: Sql) -> dict[str, str]:
     """Each label's colour, by name, so that it is the same on every page and for every classifier."""
     return assign_colors(sql.rows("SELECT question, name FROM labels ORDER BY id"))
 
 
-@remembered
+@cached_read
 def known_questions(sql: Sql) -> list[str]:
     return sql.column(
         "SELECT question FROM labels UNION SELECT question FROM samples WHERE question <> '' ORDER BY ALL"
     )
 
 
-@remembered
+@cached_read
 def gold_by_question(sql: Sql) -> dict[str, int]:
     """How many traces have a gold label on each question."""
     return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL ORDER BY ALL"))

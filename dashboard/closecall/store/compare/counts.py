@@ -5,11 +5,11 @@ from closecall.model.compare import Answers, Cell, PairCounts, Repeats
 from closecall.model.samples import Bounds
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
 from closecall.store.engine.parts import count_of, counts_by, in_parts
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.floors.counts import splits_among
 
 
-@remembered
+@cached_read
 def count_pairs(
     sql: Sql, a: Version, b: Version, bounds: Bounds, mapping: dict[str, str] | None
 ) -> PairCounts:
@@ -29,7 +29,7 @@ def count_pairs(
     )
 
 
-@remembered
+@cached_read
 def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: Bounds) -> tuple[int, int]:
     """For each side, the traces on which it only failed and the other answered."""
     pairing = Pairing(sql, a, b, bounds)
@@ -82,7 +82,7 @@ def _repeats(sql: Sql, pairing: Pairing, side: SideName) -> Repeats | None:
     return Repeats(trials=sum(counts.values()), changed=counts.get(True, 0)) if counts else None
 
 
-@remembered
+@cached_read
 def count_paired_splits(
     sql: Sql, version: Version, other: Version, bounds: Bounds
 ) -> list[tuple[str, str, int]]:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from closecall.model.classifiers import Version
 from closecall.model.errors import InputError
 from closecall.store.classifiers.labels import question_labels
-from closecall.store.engine.sql import Sql, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, writes
 
 _THIS_PAIR = (
     "first_classifier = least($a::TEXT, $b::TEXT) AND second_classifier = greatest($a::TEXT, $b::TEXT)"
 )
 
 
-@remembered
+@cached_read
 def label_map(sql: Sql, a: Version, b: Version) -> dict[str, str]:
     """Each mapped label to the one that it is read as, by today's names."""
     rows = sql.rows(

@@ -8,7 +8,7 @@ from closecall.model.compare import LabelSet, PairedTrace, PairFilter
 from closecall.model.samples import Bounds
 from closecall.store.compare.label_maps import checked_label_map, label_map
 from closecall.store.engine.parts import count_of, first_rows
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import Values, inside, unlearned, versions_with_trials
 from closecall.store.selection import sureness_column
 
@@ -115,7 +115,7 @@ class Pairing:
         return f"{column} {'NOT IN' if wanted.rest else 'IN'} ({codes})"
 
 
-@remembered
+@cached_read
 def paired_traces(
     sql: Sql, a: Version, b: Version, bounds: Bounds, wanted: PairFilter, limit: int, offset: int = 0
 ) -> list[PairedTrace]:

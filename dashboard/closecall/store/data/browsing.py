@@ -9,7 +9,7 @@ from closecall.model.traces import StoredTrace
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import PREVIEW, get_traces, key_list, keyed_rows
 from closecall.store.engine.parts import counts_by, first_rows
-from closecall.store.engine.sql import Sql, reads, remembered
+from closecall.store.engine.sql import Sql, cached_read, reads
 from closecall.store.results.stored import results_for_traces
 from closecall.store.review.history import label_history
 from closecall.store.selection import TRACE_TIME, trace_conditions
@@ -45,7 +45,7 @@ class OpenTrace(Model):
     labels: list[GivenLabel]  # On every question, oldest first.
 
 
-@remembered
+@cached_read
 def browse_traces(
     sql: Sql, wanted: TraceFilter, question: str, is_labelled: bool | None, page: int
 ) -> TracePage:

@@ -81,12 +81,12 @@ def delete_traces(sql: Sql, wanted: TraceFilter) -> Deletion:
         **values,
     )
     versions = sql.column(f"SELECT DISTINCT version FROM {_ALL_RESULTS} WHERE trace IN (FROM doomed)")
-    drop_doomed(sql)
+    drop_listed_traces(sql)
     tidy(sql, versions)
     return deletion
 
 
-def drop_doomed(sql: Sql) -> None:
+def drop_listed_traces(sql: Sql) -> None:
     """Delete the traces in the table `doomed`."""
     sql.run("INSERT INTO deleted_keys SELECT last_trace_key()")
     for table in BY_TRACE:

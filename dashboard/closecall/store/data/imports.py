@@ -6,7 +6,7 @@ from collections import Counter
 from closecall.model.base import now
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.imports import Amounts, PastImport, Undo
-from closecall.store.data.deleting import drop_doomed, tidy
+from closecall.store.data.deleting import drop_listed_traces, tidy
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.journal import ABOUT_TEXT
@@ -237,4 +237,4 @@ def _remove_traces(sql: Sql, undone: int) -> None:
         SELECT key FROM traces WHERE import_id = {undone:d} AND key IN (FROM touched) AND key NOT IN ({needed})
         """
     )
-    drop_doomed(sql)
+    drop_listed_traces(sql)

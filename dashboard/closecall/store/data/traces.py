@@ -11,7 +11,7 @@ from closecall.model.classifiers import Dataset
 from closecall.model.results import TraceFilter, metadata_pointer
 from closecall.model.traces import StoredTrace
 from closecall.store.engine.parts import in_parts, last_key
-from closecall.store.engine.sql import Sql, reads, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
 PREVIEW = "left(coalesce(input, output), 240)"
@@ -97,7 +97,7 @@ def trace_keys(
     return sql.column(query if limit is None else f"{query} LIMIT {limit:d}", after=after, **values)
 
 
-@remembered
+@cached_read
 def list_datasets(sql: Sql) -> list[Dataset]:
     counts = f"""
         SELECT dataset AS name, count(*) AS n, count(*) FILTER (has_text) AS with_text,
@@ -113,13 +113,13 @@ def list_datasets(sql: Sql) -> list[Dataset]:
     return [Dataset(**row) for row in rows]
 
 
-@remembered
+@cached_read
 def dataset_names(sql: Sql) -> list[str]:
     names = in_parts(sql, "SELECT DISTINCT dataset FROM traces")
     return sql.column(f"SELECT DISTINCT dataset FROM {names} ORDER BY 1")
 
 
-@remembered
+@cached_read
 def metadata_keys(sql: Sql) -> list[str]:
     """The commonest top-level keys of recent traces."""
     return sql.column(
@@ -130,7 +130,7 @@ def metadata_keys(sql: Sql) -> list[str]:
     )
 
 
-@remembered
+@cached_read
 def metadata_values(sql: Sql, key: str) -> list[str]:
     """The commonest values of a key in recent traces."""
     return sql.column(
@@ -142,7 +142,7 @@ def metadata_values(sql: Sql, key: str) -> list[str]:
     )
 
 
-@remembered
+@cached_read
 def tool_names(sql: Sql) -> list[str]:
     return sql.column(f"SELECT DISTINCT unnest(tools) AS name FROM {_RECENT} ORDER BY name LIMIT 200")
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from closecall.model.errors import StorageError
+from closecall.store.engine.cache import QueryCache
 from closecall.store.engine.cancelling import Cancellation
 from closecall.store.engine.failures import (
     ANOTHER_DATABASE,
@@ -23,7 +24,6 @@ from closecall.store.engine.failures import (
     passing_ctrl_c,
 )
 from closecall.store.engine.location import remove_stale_address
-from closecall.store.engine.memory import Memory
 from closecall.store.engine.scratch import log_of, remove_leftovers, scratch_database
 from closecall.store.engine.sql import Operation, Sql
 
@@ -94,7 +94,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.users = 0
-        self._memory = Memory()
+        self._cache = QueryCache()
         self._connection = _connect(path)
         self._turn = threading.Lock()
         self._cursors: set[duckdb.DuckDBPyConnection] = set()
@@ -112,7 +112,7 @@ class Database:
         turn = self._turn if operation.access == "writes" else nullcontext()
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
-                sql = Sql(cursor, self.path, self._memory, operation.access)
+                sql = Sql(cursor, self.path, self._cache, operation.access)
                 cursor.begin()
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:
@@ -120,7 +120,7 @@ class Database:
                         with cancellation.committing():
                             self._commit(cursor)
                     finally:
-                        self._memory.note(sql.written, sql.is_only_traffic)
+                        self._cache.note(sql.written, sql.is_only_traffic)
                 return result
         except duckdb.Error as error:
             self._in_doubt = True
@@ -170,7 +170,7 @@ class Database:
             while not self._closing:
                 try:
                     self._connection = _connect(self.path)
-                    self._memory = Memory()  # Another process may have had the file meanwhile.
+                    self._cache = QueryCache()  # Another process may have had the file meanwhile.
                     break
                 except LockedError:  # A command took the file in between.
                     time.sleep(0.05)

@@ -5,21 +5,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from closecall.store.engine import memory
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine import cache
+from closecall.store.engine.sql import Sql, cached_read
 
 # Blocks in a whole part. Over so few keys, DuckDB also joins by position, which is twice as fast as by hash.
 _BLOCKS = 16
 _MOST_FIRST_ROWS = 10_000
 _LABELS = "FROM blind_labels"
 _KEYED_BY = {"traces": "key"} | dict.fromkeys(
-    ("results", "trace_copies", "gold", "blind_labels", "lent_blind_labels"), "trace"
+    ("results", "trace_copies", "gold", "blind_labels", "registered_blind_labels"), "trace"
 )
 # Parameters that freeze a scope. They move with every batch, and mean the same to a part that lies before them.
 LAST_KEY, STORED_BY = "last_key", "stored_by"
 
 
-@remembered
+@cached_read
 def last_key(sql: Sql) -> int:
     key: int = sql.value("SELECT last_trace_key()")
     return key
@@ -30,10 +30,10 @@ def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
 
     Each row must follow from its own part's traces alone. Cast sums to BIGINT: Arrow has no HUGEINT.
     """
-    if not sql.can_remember(query) or len(parts := _parts(last_key(sql))) == 1:
+    if not sql.can_cache(query) or len(parts := _parts(last_key(sql))) == 1:
         return f"({query})"
     tables = [_read(sql, query, _clamped(sql, values, blocks), blocks) for blocks in parts]
-    return sql.lend(pa.concat_tables(tables))
+    return sql.register_table(pa.concat_tables(tables))
 
 
 def first_rows(
@@ -59,26 +59,28 @@ def count_of(sql: Sql, source: str, /, **values: Any) -> int:
 
 def _parts(last: int) -> list[range]:
     """The block that is being filled stands alone, so that it is soon read."""
-    filling = memory.block_of(last)
+    filling = cache.block_of(last)
     return [range(*ends) for ends in pairwise([*range(0, filling, _BLOCKS), filling, filling + 1])]
 
 
 def _read(sql: Sql, query: str, values: dict[str, Any], blocks: range) -> pa.Table:
-    low, high = blocks.start * memory.BLOCK, blocks.stop * memory.BLOCK
-    words = memory.words_in(query)
+    low, high = blocks.start * cache.BLOCK, blocks.stop * cache.BLOCK
+    words = cache.words_in(query)
     sources = {table: table for table in _KEYED_BY if table in words}
     # This view takes long to work out, many queries read it, and new traffic leaves its rows as they were.
     if "blind_labels" in sources and query != _LABELS and (len(blocks) == 1 or _are_sparse(sql)):
-        sources["blind_labels"] = sql.lend(_read(sql, _LABELS, {}, blocks), standing_for="part_labels")
+        sources["blind_labels"] = sql.register_table(
+            _read(sql, _LABELS, {}, blocks), in_place_of="part_labels"
+        )
     narrowed = ", ".join(
         f"{table} AS NOT MATERIALIZED (FROM {sources[table]} WHERE {key} >= {low} AND {key} < {high})"
         for table, key in _KEYED_BY.items()
         if table in sources
     )
-    return sql.remembered_part(f"WITH {narrowed} FROM ({query})", values, blocks)
+    return sql.cached_part(f"WITH {narrowed} FROM ({query})", values, blocks)
 
 
-@remembered
+@cached_read
 def label_rows(sql: Sql) -> int:
     count: int = sql.value("SELECT (SELECT count(*) FROM imported_labels) + (SELECT count(*) FROM reviews)")
     return count
@@ -92,7 +94,7 @@ def _clamped(sql: Sql, values: dict[str, Any], blocks: range) -> dict[str, Any]:
     clamped = dict(values)
     for name, value in values.items():
         if name.startswith(LAST_KEY):
-            clamped[name] = min(value, blocks.stop * memory.BLOCK)
+            clamped[name] = min(value, blocks.stop * cache.BLOCK)
         elif name.startswith(STORED_BY):
             newest = _read(sql, "SELECT max(created_at) FROM results", {}, blocks)[0][0].as_py()
             clamped[name] = newest and min(value, newest.replace(tzinfo=value.tzinfo))

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from pydantic_core import to_json
 
 from closecall.model.base import as_utc
-from closecall.store.engine.memory import (
-    Memory,
+from closecall.store.engine.cache import (
+    QueryCache,
     block_of,
     names_in,
     names_written,
@@ -47,38 +47,38 @@ class Sql:
     """
 
     def __init__(
-        self, cursor: "duckdb.DuckDBPyConnection", path: Path, memory: Memory, access: Access
+        self, cursor: "duckdb.DuckDBPyConnection", path: Path, cache: QueryCache, access: Access
     ) -> None:
-        """Made before the transaction begins, so that what it knows of `memory` is never newer than its data."""
+        """Made before the transaction begins, so that what it knows of `cache` is never newer than its data."""
         self.path = path
-        self.mark = memory.mark
+        self.data_version = cache.data_version
         self.written: set[str] = set()
         # Set by a write that adds new, unlabelled traces and changes nothing else.
         self.is_only_traffic = False
         self.discarded = False
         self._cursor = cursor
-        self._memory, self._writes = memory if access == "reads" else None, memory.writes
+        self._cache, self._writes = cache if access == "reads" else None, cache.writes
         self._names: set[str] = set()  # Those that the innermost remembered operation has read so far.
         self._passing: set[str] = set()  # Tables of this transaction's own, which no write is counted for.
         self._blocks: set[int] | None = None
 
     def execute(self, operation: "Operation[Any, R]", arguments: Mapping[str, Any]) -> R:
-        if self._memory is None or not operation.is_remembered:
+        if self._cache is None or not operation.is_cached:
             return operation.body(self, **arguments)
-        return self._remembered([operation.name, arguments], lambda: operation.body(self, **arguments))
+        return self._cached([operation.name, arguments], lambda: operation.body(self, **arguments))
 
-    def can_remember(self, query: str) -> bool:
-        return self._memory is not None and self._passing.isdisjoint(names_in(query))
+    def can_cache(self, query: str) -> bool:
+        return self._cache is not None and self._passing.isdisjoint(names_in(query))
 
-    def remembered_part(self, query: str, values: Mapping[str, Any], blocks: range) -> "pa.Table":
+    def cached_part(self, query: str, values: Mapping[str, Any], blocks: range) -> "pa.Table":
         """For a query that reads no trace outside these blocks."""
         self._note(query)
-        return self._remembered([query, _used(query, values)], lambda: self.table(query, **values), blocks)
+        return self._cached([query, _used(query, values)], lambda: self.table(query, **values), blocks)
 
-    def _remembered(self, question: Any, read: Callable[[], R], blocks: range | None = None) -> R:
-        assert self._memory
+    def _cached(self, question: Any, read: Callable[[], R], blocks: range | None = None) -> R:
+        assert self._cache
         key = to_json(question, round_trip=True)
-        if kept := self._memory.recall(key, self._writes):
+        if kept := self._cache.recall(key, self._writes):
             if blocks is None:  # A part's caller has noted the whole tables instead.
                 self._names |= kept.names
             recalled: R = pickle.loads(kept.pickled)
@@ -87,7 +87,7 @@ class Sql:
         try:
             result = read()
             names = narrowed_to(self._names, blocks) if blocks else self._names
-            self._memory.keep(key, self._writes, frozenset(names), result)
+            self._cache.keep(key, self._writes, frozenset(names), result)
             return result
         finally:
             self._names |= outer
@@ -146,21 +146,21 @@ class Sql:
         for name in tables:
             self._cursor.unregister(name)
 
-    def lend(self, table: "pa.Table", standing_for: str | None = None) -> str:
+    def register_table(self, table: "pa.Table", in_place_of: str | None = None) -> str:
         """As `using`, for the rest of the transaction. Returns its name.
 
         One that stands for a view has a fixed name, and queries on it can be remembered. So it must give each
         the rows that the view would, and each must name the view.
         """
-        name = f"lent_{standing_for or len(self._passing)}"
-        if standing_for is None:
+        name = f"registered_{in_place_of or len(self._passing)}"
+        if in_place_of is None:
             self._passing.add(name)
         self._cursor.register(name, table)
         return name
 
     def _note(self, query: str) -> None:
-        if self._memory:
-            self._names |= names_in(query.replace("lent_", ""))
+        if self._cache:
+            self._names |= names_in(query.replace("registered_", ""))
             self._passing.update(temporary_tables(query))
         else:
             self.written |= names_written(query, self._blocks)
@@ -183,11 +183,11 @@ class Operation(Generic[P, R]):
     """A function of `(sql, ...)` that is called with `(store, ...)`."""
 
     def __init__(
-        self, body: Callable[Concatenate[Sql, P], R], access: Access, is_remembered: bool = False
+        self, body: Callable[Concatenate[Sql, P], R], access: Access, is_cached: bool = False
     ) -> None:
         self.body: Callable[..., R] = body
         self.access = access
-        self.is_remembered = is_remembered
+        self.is_cached = is_cached
         self.name = f"{body.__module__.removeprefix('closecall.store.')}.{body.__name__}"
         self.__doc__ = body.__doc__
         self._parameters = body.__code__.co_varnames[1 : body.__code__.co_argcount]
@@ -201,9 +201,9 @@ def reads(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
     return Operation(body, "reads")
 
 
-def remembered(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
+def cached_read(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
     """A read that depends on its arguments and the tables alone, and so is kept until one of those is written."""
-    return Operation(body, "reads", is_remembered=True)
+    return Operation(body, "reads", is_cached=True)
 
 
 def appends(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:

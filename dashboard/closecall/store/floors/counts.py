@@ -19,13 +19,13 @@ from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
 from closecall.store.data.traces import PREVIEW, keyed_rows
 from closecall.store.engine.parts import count_of, counts_by, first_rows, in_parts
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import ANSWERED, Values, answers, exact, has_trials, inside, unlearned
 from closecall.store.samples.units import Units
 from closecall.store.selection import claim_bin_of, probability_at, split_between
 
 
-@remembered
+@cached_read
 def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | None]:
     """The models that answered for this version, the one that answered last first."""
     values = Values()
@@ -42,13 +42,13 @@ def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | No
     )
 
 
-@remembered
+@cached_read
 def answered_datasets(sql: Sql, version: Version) -> list[str]:
     counts = counts_by(sql, "trace_dataset", f"FROM results WHERE version = {version.id:d}")
     return sorted(dataset for dataset, _ in counts)
 
 
-@remembered
+@cached_read
 def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds, graded: int) -> ResultCounts:
     values = Values(model=model)
     results = _results(version, bounds, values)
@@ -67,7 +67,7 @@ def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds,
     return ResultCounts(tally=ResultTally(**fates | totals), per_day=dict(days))
 
 
-@remembered
+@cached_read
 def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through: float) -> Kept:
     """At any floor, on the grid or not. Labels are read up to the place `through`."""
     units = Units(sql, subject, bounds)
@@ -79,7 +79,7 @@ def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through
     return Kept(results=results, labelled=sum(graded.values()), wrong=graded.get(True, 0))
 
 
-@remembered
+@cached_read
 def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> GradeCounts:
     units = Units(sql, subject, bounds)
     grades = f"""
@@ -112,7 +112,7 @@ def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> 
     )
 
 
-@remembered
+@cached_read
 def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> DistributionScores:
     """Undefined unless every labelled answer has its whole distribution, over labels that are not merged."""
     order = sql.column(
@@ -152,7 +152,7 @@ def _graded(units: Units, through: float) -> str:
     return f"FROM ({units.labelled}) WHERE gold IS NOT NULL AND {reached}"
 
 
-@remembered
+@cached_read
 def mean_cost(sql: Sql, version: Version) -> float | None:
     cost: float | None = sql.value(
         f"SELECT avg(cost) FROM results WHERE version = {version.id:d} AND outcome <> 'error'"
@@ -171,7 +171,7 @@ def _probability(subject: Subject, label: str) -> str:
     return f"coalesce({probability_at(subject.versions[0], label)}, 0)"
 
 
-@remembered
+@cached_read
 def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label: str) -> list[Case]:
     """The results placed before `through` that truly are this label, or are holes. The least probable first."""
     units = Units(sql, subject, bounds)
@@ -189,7 +189,7 @@ def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label
     return [Case(*row) for row in rows]
 
 
-@remembered
+@cached_read
 def count_flagged(
     sql: Sql, subject: Subject, bounds: Bounds, label: str, threshold: float
 ) -> tuple[int, int]:
@@ -204,7 +204,7 @@ def count_flagged(
     return flagged, with_probability
 
 
-@remembered
+@cached_read
 def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) -> list[tuple[str, str, int]]:
     """The chosen label, another, and how many answers they split. It may pair a label with itself."""
     values = Values()
@@ -227,7 +227,7 @@ def splits_among(sql: Sql, version: Version, results: str, values: Values) -> li
     return [(names[choice], version.labels[place - 1], count) for choice, place, count in rows]
 
 
-@remembered
+@cached_read
 def list_splits(
     sql: Sql, version: Version, model: str | None, bounds: Bounds, pair: tuple[str, str], limit: int
 ) -> list[SplitAnswer]:

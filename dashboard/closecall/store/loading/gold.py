@@ -35,7 +35,7 @@ _MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
 _VOUCH = Remedy("Repeat the import if chance chose those traces. To say so", option="random")
 
 
-def settle_draws(sql: Sql, random: bool | None) -> list[Finding]:
+def record_draws(sql: Sql, random: bool | None) -> list[Finding]:
     notes = []
     for question, plain in sql.rows(
         "SELECT question, bool_or(plain) FROM file_labels GROUP BY ALL ORDER BY ALL"

@@ -23,13 +23,13 @@ from closecall.model.values import FLOOR_SLACK, SIDES, side_of
 from closecall.store.classifiers.catalog import ensure_classifier
 from closecall.store.classifiers.labels import label_ids
 from closecall.store.data.traces import replace_traces, traces_like
-from closecall.store.engine import memory
+from closecall.store.engine import cache
 from closecall.store.engine.parts import last_key
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, writes
 from closecall.store.loading import gold, journal
 from closecall.store.loading.arrays import arranged, mentioned_labels, rows_at
-from closecall.store.loading.gold import settle_draws, with_sheets_matched
+from closecall.store.loading.gold import record_draws, with_sheets_matched
 
 _EXAMPLES = 50
 _STORED_LABELS = """(
@@ -89,7 +89,7 @@ def load(
         mapped = sql.column("SELECT DISTINCT question FROM label_map") if labels.rows else []
         notes += attach_waiting_labels(sql)
         if labels.rows:
-            notes += settle_draws(sql, random)
+            notes += record_draws(sql, random)
         notes += _label_notes(sql, classifiers, mapped, results.rows, with_labels=bool(labels.rows))
 
     conflicts = sql.value("SELECT count(DISTINCT line) FROM conflicts")
@@ -145,7 +145,7 @@ def _number_traces(sql: Sql, rows: int) -> list[int]:
         """,
         last=last_key(sql),
     )
-    return sql.column(f"SELECT min(key) FROM trace_keys GROUP BY key // {memory.BLOCK}")
+    return sql.column(f"SELECT min(key) FROM trace_keys GROUP BY key // {cache.BLOCK}")
 
 
 # Traces. Only their text can conflict; other fields fill gaps.

@@ -18,7 +18,7 @@ from closecall.model.monitoring import (
 from closecall.model.results import ResultFilter, metadata_pointer
 from closecall.store.classifiers.labels import label_names
 from closecall.store.engine.parts import counts_by, in_parts
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.selection import TRACE_TIME, select_results, trace_conditions
 
 _JUDGED = "r.outcome IN ('pass', 'disagreement', 'weak')"
@@ -35,7 +35,7 @@ class _Source:
         return f"time_bucket(INTERVAL {seconds:d} SECOND, {self.time})" if seconds else "NULL"
 
 
-@remembered
+@cached_read
 def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
     """With no versions, this and `measure` are about traces alone."""
     source = _source(sql, wanted, versions)
@@ -53,7 +53,7 @@ def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | 
     return None if first is None else Extent(first=first, last=last, results=results, is_timed=is_timed)
 
 
-@remembered
+@cached_read
 def measure(
     sql: Sql,
     wanted: ResultFilter,
@@ -95,7 +95,7 @@ def measure(
     ]
 
 
-@remembered
+@cached_read
 def label_counts(
     sql: Sql, wanted: ResultFilter, version: Version, bucket_seconds: int | None = None
 ) -> list[LabelCount]:

@@ -6,7 +6,7 @@ from closecall.model.base import Model
 from closecall.model.classifiers import Version
 from closecall.model.results import ResultFilter, StoredResult, TraceFilter
 from closecall.store.engine.parts import count_of
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.results import counts as result_counts
 from closecall.store.results.counts import ResultCounts
 from closecall.store.results.stored import Order, page_of
@@ -25,7 +25,7 @@ class Charts(Model):
     confidence: tuple[list[int], list[int]]
 
 
-class Browsed(Model):
+class ResultsPage(Model):
     shortcuts: ResultCounts
     total: int
     charts: Charts | None = None  # None for bare scores, and when nothing matches.
@@ -34,10 +34,10 @@ class Browsed(Model):
     rows: list[StoredResult] = []
 
 
-@remembered
+@cached_read
 def browse(
     sql: Sql, version: Version, wanted: ResultFilter, order: Order, page: int, label_page: int | None
-) -> Browsed:
+) -> ResultsPage:
     """Pages count from 1, and one past the end gives the last. With no `label_page`, it is the filtered label's."""
     wanted, among = _search_once(sql, wanted)
 
@@ -52,7 +52,7 @@ def browse(
     if wider != wanted:
         total = count_of(sql, selection.source(), **selection.values)
     if not total:
-        return Browsed(shortcuts=shortcuts, total=0)
+        return ResultsPage(shortcuts=shortcuts, total=0)
     charts, scores = None, []
     if version.labels:
         chosen = result_counts.label_counts(sql, select(labels=[]))
@@ -68,7 +68,7 @@ def browse(
         scores = result_counts.score_histogram(sql, select(score_bin=None))
     page = _within(page, total, PAGE_SIZE)
     rows = page_of(sql, selection, PAGE_SIZE, (page - 1) * PAGE_SIZE, order)
-    return Browsed(shortcuts=shortcuts, total=total, charts=charts, scores=scores, page=page, rows=rows)
+    return ResultsPage(shortcuts=shortcuts, total=total, charts=charts, scores=scores, page=page, rows=rows)
 
 
 def _search_once(sql: Sql, wanted: ResultFilter) -> tuple[ResultFilter, list[str]]:

@@ -11,7 +11,7 @@ from closecall.model.results import ANSWERED_BY, Answer, ResultFilter, StoredRes
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
 from closecall.store.engine.parts import count_of, first_rows
-from closecall.store.engine.sql import Sql, reads, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.loading.load import attach_waiting_labels
 from closecall.store.selection import Selection, by_version, probability_at, select_results, sureness_column
 
@@ -78,13 +78,13 @@ class Answered(NamedTuple):
     expected: str | None = None  # Overrides the definition's `expect` for this trace.
 
 
-@remembered
+@cached_read
 def count_results(sql: Sql, wanted: ResultFilter) -> int:
     selection = select_results(sql, wanted)
     return count_of(sql, selection.source(), **selection.values)
 
 
-@remembered
+@cached_read
 def list_results(
     sql: Sql, wanted: ResultFilter, limit: int, offset: int = 0, order: Order = "stored"
 ) -> list[StoredResult]:

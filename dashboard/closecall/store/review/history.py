@@ -5,7 +5,7 @@ from collections import defaultdict
 from closecall.model.base import Model
 from closecall.model.review import GivenLabel
 from closecall.store.data.traces import key_list, keyed_rows
-from closecall.store.engine.sql import Sql, reads, remembered
+from closecall.store.engine.sql import Sql, cached_read, reads
 from closecall.store.samples.draws import draw_marks
 from closecall.store.selection import check_dataset
 
@@ -119,7 +119,7 @@ class Agreement(Model):
     pairs: list[ReviewerPair]  # Those who share the most come first.
 
 
-@remembered
+@cached_read
 def reviewer_agreement(sql: Sql, question: str, dataset: str | None) -> Agreement:
     """Each one's latest label, whether or not it was outvoted. A settlement is no opinion of its own."""
     in_dataset = "" if dataset is None else "AND trace IN (SELECT key FROM traces WHERE dataset = $dataset)"

@@ -9,7 +9,7 @@ from closecall.model.samples import Bounds, Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list
-from closecall.store.engine.sql import Sql, reads, remembered
+from closecall.store.engine.sql import Sql, cached_read, reads
 from closecall.store.samples.order import floor_of, has_trials
 from closecall.store.selection import select_results, sureness_column
 
@@ -36,14 +36,14 @@ def waiting_traces(
     return front or [], QueueCount(total=total, waiting=waiting)
 
 
-@remembered
+@cached_read
 def count_conflicts(sql: Sql, question: str, dataset: str | None) -> int:
     members, values = _conflicts(dataset)
     count: int = sql.value(f"SELECT count(*) FROM ({members})", question=question, **values)
     return count
 
 
-@remembered
+@cached_read
 def label_options(sql: Sql, question: str, versions: list[Version]) -> list[LabelOption]:
     """The versions' labels and then the question's others, in an order that no answer influences."""
     # The rest are typos that were undone, or were left by a classifier that is gone.
@@ -83,7 +83,9 @@ def label_options(sql: Sql, question: str, versions: list[Version]) -> list[Labe
 
 
 @reads
-def among_traces(sql: Sql, question: str, reviewer: str, keys: list[int]) -> tuple[set[int], set[int]]:
+def labelled_and_disputed(
+    sql: Sql, question: str, reviewer: str, keys: list[int]
+) -> tuple[set[int], set[int]]:
     """Those that this reviewer has labelled blind, and those on which reviewers differ."""
     these = f"question = $question AND {key_list('trace', keys)}"
     own = f"SELECT trace FROM kept_reviews WHERE {these} AND blind AND {_OWN}"

@@ -5,7 +5,7 @@ from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.runs import Run, RunPlan, RunRequest, RunStatus, Stability
 from closecall.store.data.traces import key_list
 from closecall.store.engine.leases import is_held
-from closecall.store.engine.sql import Sql, reads, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.runs.journal import bill_columns
 
 
@@ -104,7 +104,7 @@ def request_cancel(sql: Sql, run: int) -> None:
     sql.run("UPDATE runs SET cancels = cancels + 1 WHERE id = $run", run=stored_run(sql, run).id)
 
 
-@remembered
+@cached_read
 def latest_model(sql: Sql, version: int) -> str | None:
     """The resolved model of the version's newest answer."""
     model: str | None = sql.value(
@@ -113,7 +113,7 @@ def latest_model(sql: Sql, version: int) -> str | None:
     return model
 
 
-@remembered
+@cached_read
 def stability(sql: Sql, version: int) -> Stability:
     (counts,) = sql.records(
         """

@@ -10,7 +10,7 @@ from closecall.model.samples import COMPLETE_SHARE, Bounds, Draw, Plan
 from closecall.stats.intervals import chance_of_such_a_gap
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import key_list
-from closecall.store.engine.sql import Sql, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, writes
 from closecall.store.loading.journal import take_out
 from closecall.store.samples.stored import add_sample, list_samples
 from closecall.store.selection import step_of, sureness_column
@@ -142,7 +142,7 @@ def remove_draw(sql: Sql, sample: int) -> None:
     take_out(sql, "samples", f"id = {sample:d}")
 
 
-@remembered
+@cached_read
 def count_unvouched(sql: Sql, question: str) -> int:
     count: int = sql.value(f"SELECT count(*) FROM ({_UNVOUCHED})", question=question)
     return count

@@ -6,7 +6,7 @@ from closecall.model.classifiers import OUT_OF_REACH, Version
 from closecall.model.results import metadata_pointer
 from closecall.model.samples import Bounds, Parts
 from closecall.store.engine.parts import LAST_KEY, STORED_BY, in_parts
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 
 ANSWERED = "r.choice IS NOT NULL AND r.outcome NOT IN ('error', 'skipped')"
 # A third of all texts, the same third for every version, is never learned from.
@@ -66,7 +66,7 @@ def unlearned(version: Version, values: Values) -> str:
     )"""
 
 
-@remembered
+@cached_read
 def versions_with_trials(sql: Sql) -> list[int]:
     ends = in_parts(sql, "SELECT version, min(trial) AS low, max(trial) AS high FROM results GROUP BY ALL")
     return sql.column(f"SELECT version FROM {ends} GROUP BY ALL HAVING min(low) < max(high)")

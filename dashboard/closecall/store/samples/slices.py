@@ -8,7 +8,7 @@ from closecall.model.results import metadata_pointer
 from closecall.model.samples import Bounds, Subject
 from closecall.store.data.traces import metadata_keys
 from closecall.store.engine.parts import in_parts
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import exact
 from closecall.store.samples.units import Units
 
@@ -33,7 +33,7 @@ class SliceLabels(NamedTuple):
     hole_texts: int
 
 
-@remembered
+@cached_read
 def slice_sizes(sql: Sql, subject: Subject, bounds: Bounds, field: str, most: int) -> dict[str | None, Size]:
     """The largest first. None is for traces that lack the field."""
     units = Units(sql, subject, bounds.but(draws=[]))
@@ -52,7 +52,7 @@ def slice_sizes(sql: Sql, subject: Subject, bounds: Bounds, field: str, most: in
     return {value: Size(*counts) for value, *counts in rows}
 
 
-@remembered
+@cached_read
 def slice_labels(
     sql: Sql, subject: Subject, bounds: Bounds, through: float, field: str | None = None
 ) -> list[SliceLabels]:

@@ -8,7 +8,7 @@ from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.samples import Plan, StoredSample
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import key_list
-from closecall.store.engine.sql import Sql, reads, remembered, writes
+from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.samples.order import Values, exact, inside, placed
 
 
@@ -36,7 +36,7 @@ def add_periods(sql: Sql, watch: int, after: int | None, plans: list[Plan], vers
             add_sample(sql, plan, [version], watch)
 
 
-@remembered
+@cached_read
 def list_samples(sql: Sql, questions: list[str] | None = None) -> list[StoredSample]:
     """Oldest first."""
     # A draw whose labels still wait for a question serves any.
@@ -90,7 +90,7 @@ def _samples(sql: Sql, condition: str, **values: object) -> list[StoredSample]:
     return [StoredSample(**json.loads(row.pop("plan")), **row) for row in rows]
 
 
-@remembered
+@cached_read
 def edited_at(sql: Sql, version: Version) -> UtcTime | None:
     """When its wording took the place of another, unless the user has said that no label shaped it."""
     if version.definition is None or version.is_trained:

@@ -10,7 +10,7 @@ from closecall.model.samples import Bounds, Draw, StoredSample, Subject
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.engine.parts import count_of, counts_by, in_parts, last_key
 from closecall.store.engine.spool import Frame
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import exact, inside, placed
 from closecall.store.samples.stored import list_samples
 from closecall.store.samples.units import Units
@@ -63,7 +63,7 @@ class Reach(NamedTuple):
     units: int
 
 
-@remembered
+@cached_read
 def freeze(sql: Sql, subject: Subject, bounds: Bounds) -> Bounds:
     """These bounds as they are now, with the order that holds now."""
     for scope in bounds.filters:
@@ -77,7 +77,7 @@ def freeze(sql: Sql, subject: Subject, bounds: Bounds) -> Bounds:
     return bounds.within(present).but(draws=draws)
 
 
-@remembered
+@cached_read
 def survey(sql: Sql, subject: Subject, bounds: Bounds, ahead: int = 1, by_step: bool = True) -> Survey:
     """`ahead` is how many open units to list for each step, or else in all."""
     units = Units(sql, subject, bounds)
@@ -152,7 +152,7 @@ def _place_at(sql: Sql, source: str, rank: int, units: Units) -> float | None:
     return place
 
 
-@remembered
+@cached_read
 def labelled_batches(sql: Sql, subject: Subject, bounds: Bounds) -> list[Batch]:
     units = Units(sql, subject, bounds)
     counts = f"""
@@ -175,7 +175,7 @@ def labelled_batches(sql: Sql, subject: Subject, bounds: Bounds) -> list[Batch]:
     return [Batch(**dict(zip(Batch.model_fields, row, strict=True))) for row in rows]
 
 
-@remembered
+@cached_read
 def reach(sql: Sql, subject: Subject, bounds: Bounds, size: int) -> Reach:
     """The start that holds this many open units, or all that there are."""
     units = Units(sql, subject, bounds)
@@ -186,7 +186,7 @@ def reach(sql: Sql, subject: Subject, bounds: Bounds, size: int) -> Reach:
     return Reach(through, counts.get(True, 0), sum(counts.values()))
 
 
-@remembered
+@cached_read
 def count_units(
     sql: Sql,
     subject: Subject,
@@ -206,7 +206,7 @@ def count_units(
     return count_of(sql, f"FROM ({units.all}) WHERE {tests or 'true'}", **units.values)
 
 
-@remembered
+@cached_read
 def on_labelled(sql: Sql, subject: Subject, bounds: Bounds) -> tuple[OnLabelled, int]:
     """With how many traces have different gold labels under a pair's two questions."""
     units = Units(sql, subject, bounds.but(draws=[]))
@@ -215,7 +215,7 @@ def on_labelled(sql: Sql, subject: Subject, bounds: Bounds) -> tuple[OnLabelled,
     return OnLabelled(labelled=counts[True] + counts[False], right=counts[True]), counts[None]
 
 
-@remembered
+@cached_read
 def period_labels(sql: Sql, subject: Subject, samples: list[StoredSample], floor: float) -> Frame:
     """The labels within these sized samples, in time order: `sample`, `trace`, `time`, `kept`, `wrong`, `hole`."""
     units = Units(sql, subject, Bounds())
@@ -234,7 +234,7 @@ def period_labels(sql: Sql, subject: Subject, samples: list[StoredSample], floor
     return sql.table(f"FROM {in_parts(sql, query, **units.values)} ORDER BY time, trace", **units.values)
 
 
-@remembered
+@cached_read
 def last_key_at(sql: Sql, moment: UtcTime) -> int:
     key: int = sql.value("SELECT coalesce(max(key), 0) FROM traces WHERE added_at <= $moment", moment=moment)
     return key

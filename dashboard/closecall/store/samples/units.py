@@ -8,7 +8,7 @@ from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
 from closecall.store.engine.parts import label_rows
 from closecall.store.engine.spool import Frame
-from closecall.store.engine.sql import Sql, remembered
+from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import Values, answers, floor_of, inside, placed
 from closecall.store.selection import step_of, sureness_column
 
@@ -17,7 +17,7 @@ _FEW_LABELS = 200_000
 _LABEL = "given_at, reviewer, sample, picked"
 
 
-@remembered
+@cached_read
 def few_blind_labels(sql: Sql, questions: list[str]) -> Frame | None:
     if label_rows(sql) > _FEW_LABELS:
         return None
@@ -30,7 +30,7 @@ def _blind(sql: Sql, subject: Subject) -> str:
     """The view takes long to plan however few labels there are, and a page reads it many times."""
     if (table := few_blind_labels(sql, subject.questions)) is None:
         return "blind_labels"
-    return sql.lend(table, standing_for="blind_labels")
+    return sql.register_table(table, in_place_of="blind_labels")
 
 
 class Units:

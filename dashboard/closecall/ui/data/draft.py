@@ -13,7 +13,13 @@ from closecall.model.errors import InputError, Remedy, Wording
 from closecall.model.imports import FileOptions, ImportOptions
 from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
 from closecall.ui.shared.session import store
-from closecall.workflows.data.importing import Preview, Remembered, SeenFile, preview_files, recall
+from closecall.workflows.data.importing import (
+    EarlierOptions,
+    Preview,
+    SeenFile,
+    options_used_before,
+    preview_files,
+)
 
 DATE_ORDERS = {"Detect": None, "Day first": True, "Month first": False}
 _TYPED = ("classifier", "question", "dataset")
@@ -28,7 +34,7 @@ class Draft:
         self.seen: list[SeenFile] = []
         self.outcome: Preview | InputError | None = None
         self.asked: set[str] = set()  # The options that a note or an error has named.
-        self.remembered: Remembered | None = None
+        self.remembered: EarlierOptions | None = None
         self._previewed: ImportOptions | None = None
 
     def key(self, name: str) -> str:
@@ -51,7 +57,7 @@ class Draft:
     def start(self) -> None:
         """Preview the files, each as one with its columns was read before."""
         self.refresh()
-        earlier = [recall(store(), seen.name, seen.columns) for seen in self.seen]
+        earlier = [options_used_before(store(), seen.name, seen.columns) for seen in self.seen]
         self.remembered = next(filter(None, earlier), None)
         if self.remembered:
             self.fill(self.remembered.options)

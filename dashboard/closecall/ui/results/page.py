@@ -11,7 +11,7 @@ from closecall.model.classifiers import Version
 from closecall.model.results import ResultFilter, StoredResult, sureness_of, unread_turns
 from closecall.model.values import counted, decimal, rounded_down
 from closecall.store.classifiers.labels import label_colors
-from closecall.store.results.browsing import PAGE_SIZE, Browsed, browse
+from closecall.store.results.browsing import PAGE_SIZE, ResultsPage, browse
 from closecall.store.results.stored import Order
 from closecall.ui.results import charts, drawer, filters
 from closecall.ui.shared.drawing import component, distribution_data
@@ -48,7 +48,7 @@ def pick_order(order: Order) -> None:
     )
 
 
-def _show_table(version: Version, found: Browsed) -> None:
+def _show_table(version: Version, found: ResultsPage) -> None:
     results, pages = found.rows, math.ceil(found.total / PAGE_SIZE)
     colors = label_colors(store())
     data = {

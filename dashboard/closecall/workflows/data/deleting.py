@@ -21,14 +21,14 @@ def describe_traces(wanted: TraceFilter) -> str:
 def delete_traces(store: Store, wanted: TraceFilter) -> Deletion:
     with store.hold():
         deletion = deleting.delete_traces(store, wanted)
-        _settle_alerts(store, deletion.removed_classifiers, deletion.changed_classifiers)
+        _clear_orphaned_alerts(store, deletion.removed_classifiers, deletion.changed_classifiers)
     return deletion
 
 
 def delete_classifier(store: Store, key: str) -> Deletion:
     with store.hold():
         deletion = deleting.delete_classifier(store, key)
-        _settle_alerts(store, [key], [])
+        _clear_orphaned_alerts(store, [key], [])
     return deletion
 
 
@@ -36,11 +36,11 @@ def undo_import(store: Store, import_id: int, dry_run: bool = False) -> Undo:
     with store.hold():
         undo = imports.undo_import(store, import_id, dry_run)
         if undo.undone:
-            _settle_alerts(store, undo.removed_classifiers, undo.changed_classifiers)
+            _clear_orphaned_alerts(store, undo.removed_classifiers, undo.changed_classifiers)
     return undo
 
 
-def _settle_alerts(store: Store, removed: list[str], changed: list[str]) -> None:
+def _clear_orphaned_alerts(store: Store, removed: list[str], changed: list[str]) -> None:
     """A rule with too few results stays as it is, so one that fired on what is gone would fire for ever."""
     for alert in list_alerts(store):
         key = parse_reference(alert.rule.classifier).key

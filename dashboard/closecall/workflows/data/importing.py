@@ -128,12 +128,12 @@ def preview_files(
 
 
 @dataclass(frozen=True)
-class Remembered:
+class EarlierOptions:
     earlier: PastImport
     options: ImportOptions  # How to read the new files as the earlier ones were read.
 
 
-def recall(store: Store, name: str, columns: list[str]) -> Remembered | None:
+def options_used_before(store: Store, name: str, columns: list[str]) -> EarlierOptions | None:
     """The latest import of a file with these columns, and of this name if there is one."""
     alike = [
         (earlier, at)
@@ -144,7 +144,7 @@ def recall(store: Store, name: str, columns: list[str]) -> Remembered | None:
     named = [(earlier, at) for earlier, at in alike if stem_of(earlier.files[at].name) == stem_of(name)]
     for earlier, at in named or alike:
         options = earlier.options.for_file(at).model_dump(exclude=_ASKED_EACH_TIME)
-        return Remembered(earlier, ImportOptions(**options))
+        return EarlierOptions(earlier, ImportOptions(**options))
     return None
 
 

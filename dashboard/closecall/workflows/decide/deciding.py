@@ -87,7 +87,7 @@ def _read(version: Version, given: GivenAnswer) -> Answer:
     return answer.model_copy(update={"choice": choice, "probability_source": "imported" if shares else None})
 
 
-class _Line:
+class OpenConnection:
     """An asker that stays open between calls, and with it its connection. It closes when its last user is done."""
 
     def __init__(self, store: Store, version: Version) -> None:
@@ -100,15 +100,15 @@ class _Line:
 
 @dataclass(frozen=True)
 class _Standing:
-    """All that a call needs to know, for as long as the database's mark stays the same."""
+    """All that a call needs to know, for as long as the database's data_version stays the same."""
 
-    mark: str
+    data_version: str
     versions: list[Version]  # The one that answers, then any that it passes on to.
     usual: dict[
         int, str | None
     ]  # The model that answered last, for those that are their classifier's default.
     status: FloorStatus | None
-    line: _Line | None
+    line: OpenConnection | None
 
 
 class Decider:
@@ -122,8 +122,11 @@ class Decider:
     def decide(self, request: DecisionRequest) -> Decision:
         store, trace = self._store, _trace_of(request)
         before = look_up(store, trace.dataset, request.trace_id)
-        standing = self._standing(request.classifier, request.answer is None, before.mark)
-        version, before = standing.versions[0], before.model_copy(update={"mark": standing.mark})
+        standing = self._standing(request.classifier, request.answer is None, before.data_version)
+        version, before = (
+            standing.versions[0],
+            before.model_copy(update={"data_version": standing.data_version}),
+        )
         if before.key is not None:
             trace = _same_trace(get_traces(store, [before.key])[0], trace)
             for result in results_for_traces(store, version, [before.key]):
@@ -162,27 +165,27 @@ class Decider:
             self.close()  # So that a mended key is read.
         return answers
 
-    def _standing(self, ref: str, asks: bool, mark: str) -> _Standing:
-        if (known := self._standings.get((ref, asks))) and known.mark == mark:
+    def _standing(self, ref: str, asks: bool, data_version: str) -> _Standing:
+        if (known := self._standings.get((ref, asks))) and known.data_version == data_version:
             return known
         with self._lock, self._store.hold():
             known = self._standings.get((ref, asks))
-            if not known or known.mark != look_up(self._store, "", None).mark:
+            if not known or known.data_version != look_up(self._store, "", None).data_version:
                 known = self._standings[ref, asks] = self._work_out(ref, asks, known.line if known else None)
             return known
 
-    def _work_out(self, ref: str, asks: bool, earlier: _Line | None) -> _Standing:
+    def _work_out(self, ref: str, asks: bool, earlier: OpenConnection | None) -> _Standing:
         store, line = self._store, None
-        mark = look_up(store, "", None).mark
+        data_version = look_up(store, "", None).data_version
         if not asks:
             versions = [find_version(store, ref)]
         else:
-            line = _Line(store, _version_to_ask(store, ref))
+            line = OpenConnection(store, _version_to_ask(store, ref))
             versions = line.asker.bound([line.version])
             line = earlier if earlier and earlier.identity == line.identity else line
         subjects = [graded_subject(store, version.key, Bounds())[0] for version in versions]
         usual = {subject.versions[0].id: subject.model for subject in subjects if subject.versions[0].results}
-        return _Standing(mark, versions, usual, floor_in_force(store, ref).status, line)
+        return _Standing(data_version, versions, usual, floor_in_force(store, ref).status, line)
 
 
 def _version_to_ask(store: Store, ref: str) -> Version:

@@ -17,7 +17,7 @@ from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
 from closecall.store.review.history import label_history
-from closecall.store.review.queues import among_traces, label_options, waiting_traces
+from closecall.store.review.queues import label_options, labelled_and_disputed, waiting_traces
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
 from closecall.store.samples.stored import find_sample
 from closecall.workflows.samples.choosing import own_subject
@@ -119,7 +119,7 @@ def _front_of_sample(
         if request.queue.include_labelled
         else []
     )
-    own, disputed = among_traces(store, stored.question, request.reviewer, holes + again)
+    own, disputed = labelled_and_disputed(store, stored.question, request.reviewer, holes + again)
     revisited = [key for key in holes if key not in disputed] if request.revisit else []
     revisited += [key for key in again if request.revisit or key not in own]
     coming = [key for progress in periods for key in progress.next_keys(ahead)]

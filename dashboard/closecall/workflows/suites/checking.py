@@ -39,7 +39,7 @@ from closecall.workflows.suites.report_files import baseline_json, check_compara
 from closecall.workflows.suites.tasks import Agent, TaskError
 
 
-class Floors:
+class SuiteFloors:
     """Read once, so that every case of a check meets the same floors."""
 
     def __init__(self, store: Store, cases: list[Case]) -> None:
@@ -131,7 +131,7 @@ def check(
         check_target(store, Path(junit), map(Path, filter(None, [*suite.files, baseline, save_baseline])))
     if save_baseline:  # It may replace the baseline that was just read.
         check_target(store, Path(save_baseline), suite.files)
-    recorder, floors = Recorder(store, suite), Floors(store, chosen)
+    recorder, floors = Recorder(store, suite), SuiteFloors(store, chosen)
 
     with open_asker(store, recorder.definitions, purpose="suite") as asker:
         recorder.answerers = [route and route.answerer for route in asker.routes]
@@ -207,7 +207,7 @@ def _ready(store: Store, case: Case) -> Case:
 
 
 class _Examiner:
-    def __init__(self, asker: Asker, recorder: Recorder, floors: Floors) -> None:
+    def __init__(self, asker: Asker, recorder: Recorder, floors: SuiteFloors) -> None:
         self._floors = floors
         self._asker = asker
         self._recorder = recorder
@@ -256,7 +256,7 @@ class _Examiner:
         return [self._refusal] * len(case.classifiers)
 
 
-def _judged(definition: Definition, answer: Answer, floors: Floors) -> Judgement:
+def _judged(definition: Definition, answer: Answer, floors: SuiteFloors) -> Judgement:
     floor, source = floors.of(definition, answer.choice)
     return Judgement(
         classifier=classifier_name(definition),

@@ -13,7 +13,7 @@ from closecall.model.suites import FAILURES, Case, CaseResult, Change, Suite, Su
 _SAVE_ONE = Remedy("To write one", option="save_baseline", value="FILE")
 
 
-class Standing(Model):
+class BaselineCase(Model):
     case: str
     task: str
     identity: str
@@ -22,7 +22,7 @@ class Standing(Model):
 
 class Baseline(Model):
     suite: str
-    cases: list[Standing]
+    cases: list[BaselineCase]
 
     def change_of(self, result: CaseResult) -> Change:
         now = (result.case, result.task, result.identity)
@@ -69,7 +69,8 @@ def check_comparable(baseline: Baseline | None, suite: Suite, cases: list[Case])
 
 def baseline_json(suite: Suite, results: list[CaseResult]) -> str:
     cases = [
-        Standing(case=one.case, task=one.task, identity=one.identity, passed=one.passed) for one in results
+        BaselineCase(case=one.case, task=one.task, identity=one.identity, passed=one.passed)
+        for one in results
     ]
     return Baseline(suite=suite.name, cases=cases).model_dump_json(indent=2) + "\n"
 

@@ -28,7 +28,7 @@ _CLOCK = {"now", "current_date", "current_timestamp", "random", "uuid"}
 Writes = Mapping[str, int]  # How often each table has been written.
 
 
-class Kept(NamedTuple):
+class CachedRead(NamedTuple):
     names: frozenset[str]  # Every word of its statements, and of the views and macros that they use.
     writes: Writes  # To those.
     pickled: bytes  # So that no caller can change it for the next.
@@ -79,14 +79,14 @@ def _definitions() -> dict[str, set[str]]:
     return behind
 
 
-class Memory:
+class QueryCache:
     """Safe to share between threads."""
 
     def __init__(self) -> None:
         self.writes: Writes = {}  # Replaced, never changed, so a transaction can hold the one that it began with.
         # It changes with every write but plain traffic, so what was worked out under it still holds.
-        self.mark = uuid.uuid4().hex
-        self._kept: OrderedDict[bytes, Kept] = OrderedDict()
+        self.data_version = uuid.uuid4().hex
+        self._kept: OrderedDict[bytes, CachedRead] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
@@ -94,9 +94,9 @@ class Memory:
         with self._lock:
             if changed := {table: self.writes.get(table, 0) + 1 for table in tables}:
                 self.writes = {**self.writes, **changed}
-                self.mark = self.mark if is_only_traffic else uuid.uuid4().hex
+                self.data_version = self.data_version if is_only_traffic else uuid.uuid4().hex
 
-    def recall(self, key: bytes, writes: Writes) -> Kept | None:
+    def recall(self, key: bytes, writes: Writes) -> CachedRead | None:
         with self._lock:
             kept = self._kept.get(key)
             if kept is None or kept.writes != _among(writes, kept.names):
@@ -109,7 +109,7 @@ class Memory:
             return
         with self._lock:
             self._forget(key)
-            self._kept[key] = Kept(names, _among(writes, names), pickled)
+            self._kept[key] = CachedRead(names, _among(writes, names), pickled)
             self._bytes += _size(key, self._kept[key])
             while self._bytes > _MOST_BYTES:
                 self._forget(next(iter(self._kept)))
@@ -123,5 +123,5 @@ def _among(writes: Writes, names: frozenset[str]) -> Writes:
     return {table: count for table, count in writes.items() if table in names}
 
 
-def _size(key: bytes, kept: Kept) -> int:
+def _size(key: bytes, kept: CachedRead) -> int:
     return len(key) + len(kept.pickled) + 100 * len(kept.names)

@@ -18,7 +18,7 @@ from closecall.store.engine.database import Database, opened
 from closecall.store.engine.sql import Operation
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.evidence import Floors, load_evidence
+from closecall.workflows.floors.calibration_data import FloorCurves, load_calibration_data
 from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.rates.estimating import rates
 from closecall.workflows.review.dealing import Claims, next_batch
@@ -83,8 +83,8 @@ def _afresh(database: Database, work: Callable[[], object]) -> float:
 
 
 def _worst_slices(store: Database) -> None:
-    evidence = load_evidence(store, "topic")
-    weak_slices(Floors(evidence, evidence.for_accuracy.grounds[0]))
+    evidence = load_calibration_data(store, "topic")
+    weak_slices(FloorCurves(evidence, evidence.for_accuracy.usable[0]))
 
 
 def _sample_seconds(store: Database) -> dict[str, float]:

@@ -18,7 +18,7 @@ from closecall.store.results.stored import list_results
 from closecall.workflows.builtin.running import local_classifier, run_builtin
 from closecall.workflows.classifiers.definitions import runnable_version
 from closecall.workflows.data.demo import demo_labels, demo_traces, load_demo
-from closecall.workflows.floors.evidence import load_evidence
+from closecall.workflows.floors.calibration_data import load_calibration_data
 from closecall.workflows.floors.overlap import overlapping_labels
 from support.seeding import seed
 from support.serving import settle, visit
@@ -91,7 +91,10 @@ def test_a_newcomer_finds_a_floor_and_lowers_it_with_ten_labels(demo, db):
             row.trace_id, question="topic", label=truth[row.trace_id], reviewer="new", sample=sample
         )
     assert project.calibrate("topic").floor == 0.92
-    assert set(overlapping_labels(demo, load_evidence(demo, "topic"))[0].labels) == {"billing", "refund"}
+    assert set(overlapping_labels(demo, load_calibration_data(demo, "topic"))[0].labels) == {
+        "billing",
+        "refund",
+    }
 
 
 def test_the_last_week_shows_in_the_old_classifier(demo, db):

@@ -4,7 +4,7 @@ import pytest
 
 from closecall.model.compare import ConfusionCell, LabelSet, PairFilter
 from closecall.model.review import NewReview
-from closecall.model.samples import Bounds, SampleRequest, Scope
+from closecall.model.samples import FrozenScope, SampleRequest, Scope
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
 from closecall.store.compare.label_maps import save_label_map
@@ -186,7 +186,12 @@ def test_the_most_confident_clash_comes_first_and_filters_narrow_it(store):
 
     def listed(**wanted):
         pairs = paired_traces(
-            store, find_version(store, "old"), find_version(store, "new"), Bounds(), PairFilter(**wanted), 9
+            store,
+            find_version(store, "old"),
+            find_version(store, "new"),
+            FrozenScope(),
+            PairFilter(**wanted),
+            9,
         )
         return "".join(trace.id for trace in get_traces(store, [pair.key for pair in pairs]))
 

@@ -14,7 +14,7 @@ from closecall.store.engine.sql import writes
 from closecall.store.results.stored import Answered, add_answers, count_results
 from closecall.store.review.reviews import append_reviews
 from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.evidence import Floors, load_evidence
+from closecall.workflows.floors.calibration_data import FloorCurves, load_calibration_data
 from closecall.workflows.floors.goal import ErrorTarget, ReviewBudget, read_goal
 from closecall.workflows.floors.overlap import overlapping_labels
 from closecall.workflows.floors.recheck import recheck
@@ -100,7 +100,7 @@ def test_says_what_it_does_not_cover(store, separable):
 def test_floors_are_inclusive_and_exact(store):
     values = [0.07, 0.29, 0.57, 0.58, 0.8099999999999999, 0.81, 0.835, 1.0]
     seed(store, results=[{"trace_id": str(value), "choice": "a", "confidence": value} for value in values])
-    kept = load_evidence(store, "jev").grounds.whole.results.tolist()
+    kept = load_calibration_data(store, "jev").chooser.whole.results.tolist()
     assert kept == [sum(value >= step / 100 - 1e-9 for value in values) for step in range(101)]
     assert [report(store, "jev", floor=floor).kept for floor in (0.835, 0.836)] == [2, 1]
 
@@ -232,7 +232,7 @@ def test_a_report_never_overwrites_the_database(store, separable, closecall, db)
 
 
 def test_warns_of_a_floor_above_the_usual_confidence(store, separable):
-    evidence = Floors(load_evidence(store, "jev"), None)
+    evidence = FloorCurves(load_calibration_data(store, "jev"), None)
     assert evidence.too_high_warning(0.9) is None
     assert "about 0.90. It would fail 100.0%" in evidence.too_high_warning(0.91)
 
@@ -241,18 +241,20 @@ def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(sto
     add(store, "torn", 5, 0.3, "b", dataset="torn", probabilities={"a": 0.5, "b": 0.45, "c": 0.03, "d": 0.02})
     add(store, "lost", 9, 0.1, probabilities={"a": 0.3, "b": 0.2, "c": 0.28, "d": 0.22})
     add(store, "sure", 6, 0.9, probabilities={"a": 0.9, "d": 0.1})
-    (overlap,) = overlapping_labels(store, load_evidence(store, "jev"))
+    (overlap,) = overlapping_labels(store, load_calibration_data(store, "jev"))
     assert (overlap.labels, overlap.split, overlap.share) == (("a", "b"), 5, 0.25)
     assert count_results(store, ResultFilter(classifier="jev", split=overlap.labels)) == 5
 
     merge_labels(store, "jev", "b", "a")
-    assert [pair.labels for pair in overlapping_labels(store, load_evidence(store, "jev"))] == [("a", "c")]
+    assert [pair.labels for pair in overlapping_labels(store, load_calibration_data(store, "jev"))] == [
+        ("a", "c")
+    ]
     figures = report(store, "jev", Scope(dataset="torn"))
     assert (figures.accuracy, figures.ece) == (1, pytest.approx(0.05))
 
 
 def test_finds_the_demos_overlapping_pair_without_gold_labels(store, closecall):
     closecall("import", Path(__file__).parents[2] / "data" / "demo" / "topic.jsonl", "--classifier", "topic")
-    evidence = load_evidence(store, "topic")
+    evidence = load_calibration_data(store, "topic")
     assert evidence.on_labelled.labelled == 0
     assert overlapping_labels(store, evidence)[0].labels == ("billing", "refund")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from closecall.client.project import Project
-from closecall.workflows.floors.evidence import load_evidence
-from closecall.workflows.floors.report import accuracy_floors
+from closecall.workflows.floors.calibration_data import load_calibration_data
+from closecall.workflows.floors.report import accuracy_curves
 from closecall.workflows.floors.slices import weak_slices
 from support.seeding import seed
 from support.worlds import OCTOBER, World
@@ -89,7 +89,7 @@ def test_only_the_slice_that_is_worse_is_called_so(store, closecall):
     assert [(one["value"], one["worse"]) for one in slices] == [("fr", True), ("en", False), ("de", False)]
     assert sum(one["results"] for one in slices) == sum(one["labelled"] for one in slices) == 1200
     assert slices[0]["accuracy_interval"][0] < 0.5 < slices[0]["accuracy_interval"][1]
-    assert [one.name for one in weak_slices(accuracy_floors(load_evidence(store, "jev")))] == [
+    assert [one.name for one in weak_slices(accuracy_curves(load_calibration_data(store, "jev")))] == [
         "language = fr"
     ]
     assert "worse" in closecall("report", "jev", "--by", "language").out

@@ -17,7 +17,7 @@ from closecall.store.engine.sql import writes
 from closecall.store.results.stored import Answered, add_answers, count_results
 from closecall.ui.calibrate.links import RIGHT, WRONG, results_of
 from closecall.workflows.floors.calibrate import calibrate, recommend
-from closecall.workflows.floors.evidence import load_evidence
+from closecall.workflows.floors.calibration_data import load_calibration_data
 from closecall.workflows.floors.goal import ErrorTarget
 from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.floors.report import report
@@ -310,7 +310,7 @@ def test_a_count_and_its_link_use_one_filter(store, world):
     world.label(world.sample(max_error=0.1), most=150)
     world.import_gold(list(world.rows)[:200])
     world.add(200)
-    floors = recommend(load_evidence(store, "jev"), ErrorTarget(0.1)).floors
+    floors = recommend(load_calibration_data(store, "jev"), ErrorTarget(0.1)).curves
     effect = floors.effect(92)
 
     def linked(**narrowing):

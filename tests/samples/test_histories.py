@@ -23,7 +23,7 @@ from closecall.store.engine.sql import reads
 from closecall.store.results.stored import Answered, add_answers
 from closecall.store.samples.units import Units
 from closecall.workflows.floors.calibrate import recommend
-from closecall.workflows.floors.evidence import load_evidence
+from closecall.workflows.floors.calibration_data import load_calibration_data
 from closecall.workflows.floors.goal import ErrorTarget
 from support.seeding import seed
 from support.worlds import OCTOBER, World
@@ -33,9 +33,9 @@ STEPS, TARGET = 6, 0.15
 
 
 @reads
-def true_error(sql, ground, floor):
+def true_error(sql, labelled_set, floor):
     """A trace is answered "a" when it is answered right."""
-    units = Units(sql, ground.subject, ground.bounds)
+    units = Units(sql, labelled_set.grading, labelled_set.bounds)
     query = f"SELECT choice FROM ({units.all}) WHERE step >= {round(floor * 100)}"
     return np.mean([units.names[choice] != "a" for choice in sql.column(query, **units.values)])
 
@@ -141,9 +141,9 @@ def live(store, number):
     for act in team.random.choice(ACTS, STEPS):
         act(team)
         done.append(act.__name__)
-        found = recommend(load_evidence(store, "jev", for_a_floor=True), ErrorTarget(TARGET))
+        found = recommend(load_calibration_data(store, "jev", for_a_floor=True), ErrorTarget(TARGET))
         if (floor := found.calibration.floor) is not None:
-            yield list(done), true_error(store, found.floors.ground, floor) > TARGET
+            yield list(done), true_error(store, found.curves.labelled_set, floor) > TARGET
 
 
 def test_no_history_gets_a_false_floor_more_often_than_chance_allows(blank_database, tmp_path):

@@ -57,7 +57,9 @@ def judge(population, steps, target):
 
 
 def choose(labelled, wrong, target, level):
-    return [floors.proven_step(n, n, k, target, level) for n, k in zip(labelled, wrong, strict=True)]
+    return [
+        floors.lowest_proven_percent(n, n, k, target, level) for n, k in zip(labelled, wrong, strict=True)
+    ]
 
 
 def simulate(name, population, target):
@@ -179,6 +181,6 @@ def test_bound_for_a_review_budget_covers_the_true_error():
     kept, truly_wrong = (floors.at_or_above(shares) for shares in population)
     misses = 0
     for labelled, wrong in zip(*draw(population, np.random.default_rng(5)), strict=True):
-        step = floors.step_within_budget(labelled, 0.2 * LABELS)
+        step = floors.percent_within_budget(labelled, 0.2 * LABELS)
         misses += truly_wrong[step] / kept[step] > upper_bound(wrong[step], labelled[step], 0.05)
     assert misses / DRAWS <= ALLOWED

@@ -36,14 +36,14 @@ def test_auroc_counts_ties_as_half():
 
 def test_a_five_percent_target_needs_72_clean_labels_at_a_start():
     results = kept({100: 300, 90: 300, 50: 400})
-    assert floors.proven_step(results, kept({90: 71}), kept({}), 0.05, 0.05) is None
-    assert floors.proven_step(results, kept({90: 72, 50: 9}), kept({50: 9}), 0.05, 0.05) == 51
+    assert floors.lowest_proven_percent(results, kept({90: 71}), kept({}), 0.05, 0.05) is None
+    assert floors.lowest_proven_percent(results, kept({90: 72, 50: 9}), kept({50: 9}), 0.05, 0.05) == 51
 
 
 def test_a_failed_test_ends_the_walk_though_a_lower_floor_looks_good():
     results = kept({100: 700, 80: 100, 60: 200})
     labelled, wrong = kept({100: 100, 80: 10, 60: 900}), kept({80: 8})
-    assert floors.proven_step(results, labelled, wrong, 0.05, 0.05) == 81
+    assert floors.lowest_proven_percent(results, labelled, wrong, 0.05, 0.05) == 81
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_floors_by_label_hold_together():
     def is_proven():
         counts = random.multinomial(200, np.concatenate([share * 0.899, share * 0.101]))
         labelled, wrong = floors.at_or_above(counts[:101] + counts[101:]), floors.at_or_above(counts[101:])
-        return floors.proven_step(labelled, labelled, wrong, 0.1, 0.05 / 4, few=True) is not None
+        return floors.lowest_proven_percent(labelled, labelled, wrong, 0.1, 0.05 / 4, few=True) is not None
 
     false = np.mean([any(is_proven() for _ in range(4)) for _ in range(DRAWS)])
     print(f"\nSome label gets a false floor in {false:.1%}")

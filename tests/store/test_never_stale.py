@@ -14,7 +14,7 @@ from closecall.model.imports import ImportOptions
 from closecall.model.monitoring import Figure
 from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
-from closecall.model.samples import Bounds, SampleRequest
+from closecall.model.samples import FrozenScope, SampleRequest
 from closecall.store.classifiers.catalog import find_version, list_versions
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
@@ -145,7 +145,7 @@ def figures(store):
         "report": report(store, "jev", by="region"),
         "rates": rates(store, "jev"),
         "compare": compare(store, "jev", "nano"),
-        "pairs": paired_traces(store, jev, nano, Bounds(), PairFilter(), 3, 2),
+        "pairs": paired_traces(store, jev, nano, FrozenScope(), PairFilter(), 3, 2),
     }
     return rounded(to_jsonable_python(found))
 

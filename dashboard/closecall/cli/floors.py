@@ -30,7 +30,7 @@ from closecall.cli.common import (
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, Report
-    from closecall.workflows.floors.evidence import Recommendation
+    from closecall.workflows.floors.calibration_data import Recommendation
 
 commands = typer.Typer()
 

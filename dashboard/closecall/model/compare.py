@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from closecall.model.base import Displayed, Model, Rows
 from closecall.model.floors import Gate
-from closecall.model.samples import Covered
+from closecall.model.samples import ScopeSummary
 
 # A label of None means that the trace was skipped.
 
@@ -154,7 +154,7 @@ class Comparison(Displayed):
     warnings: list[str]
 
     dataset: str | None
-    scope: Covered | None  # What the labels speak for.
+    scope: ScopeSummary | None  # What the labels speak for.
     uncovered: int
     paired: int
     agree: int

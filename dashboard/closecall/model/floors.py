@@ -5,7 +5,7 @@ from typing import Literal
 
 from closecall.model.base import Displayed, Model, Rows, UtcTime
 from closecall.model.definitions import Kind
-from closecall.model.samples import Bounds, Covered, Test
+from closecall.model.samples import ScopeSummary
 from closecall.model.values import MISSING
 
 # met and missed are shown by the labels. undecided has an estimate that allows either, and no_estimate has none.
@@ -144,7 +144,7 @@ class Report(Displayed):
     model: str | None
     dataset: str | None
     summary: str
-    scope: Covered | None  # What the labels speak for.
+    scope: ScopeSummary | None  # What the labels speak for.
     uncovered: int
     on_labelled: OnLabelled
 
@@ -191,7 +191,7 @@ class Calibration(Displayed):
     scale: str  # What the floor applies to, in words.
 
     summary: str
-    scope: Covered | None  # What the labels speak for.
+    scope: ScopeSummary | None  # What the labels speak for.
     uncovered: int
     floor: float | None = None  # None when nothing can be promised. With `by_label`, the highest of those.
     by_label: dict[str, float | None] = {}  # None: every result with that label goes to review.
@@ -237,7 +237,7 @@ class Recheck(Displayed):
     max_error: float
     stale: str | None
     overdue: list[int]  # Samples of a watch that were not labelled within their period.
-    scope: Covered | None
+    scope: ScopeSummary | None
     uncovered: int
     kept_labelled: int
     wrong: int
@@ -253,7 +253,7 @@ class FloorInForce(Displayed):
     status: FloorStatus | None = None
     summary: str
     reason: str | None = None  # Why it is stale or broken.
-    scope: Covered | None = None  # What it was proven for.
+    scope: ScopeSummary | None = None  # What it was proven for.
     by_label: dict[str, float | None] = {}
     max_error: float | None = None
     agrees_with: str | None = None  # Then its bound is on differing from that one, and `max_error` is None.
@@ -266,15 +266,6 @@ class FloorInForce(Displayed):
 
     def _rows(self) -> Rows:
         return _label_rows(self.by_label) or self._fields("floor", "status", "max_error", "confidence")
-
-
-class Proof(Model):
-    """Stored with a floor, so that it can be proven again from what is left."""
-
-    bounds: Bounds
-    test: Test
-    through: float
-    population: int
 
 
 class Overlap(Model):

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from closecall.model.base import Displayed, Model, Rows, UtcTime
 from closecall.model.results import ResultFilter
-from closecall.model.samples import Covered
+from closecall.model.samples import ScopeSummary
 from closecall.model.values import counted, decimal, duration, percent
 
 Metric = Literal[
@@ -369,7 +369,7 @@ class Rates(Displayed):
     version: int
     model: str | None
     summary: str
-    scope: Covered | None  # What the labels speak for. The shares are of its results.
+    scope: ScopeSummary | None  # What the labels speak for. The shares are of its results.
     uncovered: int
     results: int
     left_out: list[str]

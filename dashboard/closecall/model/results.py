@@ -239,7 +239,7 @@ class ResultFilter(TraceFilter):
     probability_bin: int | None = None
     gold: Literal["right", "wrong", "unlabelled"] | None = None
     gold_label: str | None = None
-    graded: str | None = None  # A `Graded` as JSON: only its answers, and `gold` reads only its labels.
+    graded: str | None = None  # A `ScopePrefix` as JSON: only its answers, and `gold` reads only its labels.
     reliability_bin: int | None = None  # The chosen label's probability is in (i / 10, (i + 1) / 10].
     split: tuple[str, str] | None = None  # The probability is split between these two labels.
     model: str | None = None

@@ -2,120 +2,12 @@
 
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from closecall.model.base import Model, UtcTime
 from closecall.model.classifiers import Version
 from closecall.model.results import Metadata
 from closecall.model.values import TypedTime
-
-
-class Scope(Model):
-    """What a user asks about."""
-
-    dataset: str | None = None
-    since: TypedTime | None = None  # Inclusive.
-    until: TypedTime | None = None  # Exclusive.
-    metadata: Metadata = {}
-
-    @property
-    def scope(self) -> "Scope":
-        """Without the other fields of a request that has these."""
-        return Scope(**{name: getattr(self, name) for name in Scope.model_fields})
-
-
-class Parts(Model):
-    """Whole datasets, and the traces that were stored together at each of some moments."""
-
-    datasets: list[str] = []
-    batches: list[UtcTime] = []
-
-
-class Draw(NamedTuple):
-    """Labels that the user vouched for as random. They take the earliest places in their pool."""
-
-    sample: int
-    share: float  # Of the pool.
-
-
-class Bounds(Model):
-    """A set of results, and their order. With `last_key` and `stored_by` it is frozen: nothing joins it."""
-
-    filters: list[Scope] = []
-    last_key: int | None = None
-    stored_by: dict[int, UtcTime] = {}  # For the results of these versions. Others may answer later.
-    stored_after: UtcTime | None = None
-    only: Parts | None = None
-    without: Parts | None = None
-    pool: int | None = None  # Only the traces that this draw was made from.
-    draws: list[Draw] = []
-    after: float = 0  # Earlier places are passed over.
-    complete: bool = False  # All but a few are labelled, and those count as holes.
-
-    @classmethod
-    def of(cls, scope: Scope | None) -> Self:
-        return cls(filters=[] if scope is None or scope == Scope() else [scope])
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
-
-    def within(self, asked: "Bounds") -> Self:
-        return self.but(
-            filters=[*self.filters, *(scope for scope in asked.filters if scope not in self.filters)],
-            last_key=min((key for key in (self.last_key, asked.last_key) if key is not None), default=None),
-            stored_by=asked.stored_by | self.stored_by,
-            stored_after=max(filter(None, (self.stored_after, asked.stored_after)), default=None),
-        )
-
-
-class Subject(Model):
-    """What is graded: a version's answers from one resolved model, two versions' pairs, or traces alone."""
-
-    question: str
-    version: Version | None = None
-    model: str | None = None
-    other: Version | None = None
-    referee: Version | None = None  # Its answers stand in for gold labels.
-    mapping: dict[str, str] | None = None  # Stands in for the pair's stored label map.
-    # For floors by label: what they accept counts as sure, and the rest as having no confidence.
-    accepted_only: bool = False
-
-    def judged(self) -> Self:
-        """So that one floor selects what the floor in force accepts."""
-        floor = self.version and self.version.classifier.floor
-        return self.model_copy(update={"accepted_only": bool(floor and floor.by_label)})
-
-    @property
-    def versions(self) -> list[Version]:
-        return [version for version in (self.version, self.other) if version]
-
-    @property
-    def questions(self) -> list[str]:
-        return list(dict.fromkeys([self.question, *(version.question for version in self.versions)]))
-
-
-class Graded(Model):
-    """The answers behind an estimate, for a link to them. Only labels placed before `through` are read."""
-
-    model: str | None = None
-    bounds: Bounds = Bounds()
-    through: float = 1
-
-
-class Covered(Model):
-    """The results that a statement is about, and the labels that it rests on. Its field names are public."""
-
-    text: str
-    sample: int | None
-    datasets: list[str]
-    since: UtcTime | None  # The times of its first and last trace.
-    until: UtcTime | None
-    metadata: dict[str, str]
-    results: int
-    labels: int
-    labelled_by: dict[str, int]  # By reviewer, or `imported`.
-    holes: int  # Skipped, or in dispute.
-
 
 MAX_SAMPLE_SIZE = 100_000
 COMPLETE_SHARE = 0.99  # With this much labelled, a scope needs no sample.
@@ -133,6 +25,117 @@ LEVELS: dict[Test, float] = {"exact": 0.05, "running": 0.05, "added": 0.025}
 CONFIDENCE: dict[Test, float] = {"exact": 0.95, "running": 0.95, "added": 0.925}
 
 
+class Scope(Model):
+    """What a user asks about."""
+
+    dataset: str | None = None
+    since: TypedTime | None = None  # Inclusive.
+    until: TypedTime | None = None  # Exclusive.
+    metadata: Metadata = {}
+
+    @property
+    def scope(self) -> "Scope":
+        """Without the other fields of a request that has these."""
+        return Scope(**{name: getattr(self, name) for name in Scope.model_fields})
+
+
+class DatasetsAndBatches(Model):
+    """Whole datasets, and the traces that were stored together at each of some moments."""
+
+    datasets: list[str] = []
+    batches: list[UtcTime] = []
+
+
+class Draw(NamedTuple):
+    """Labels that the user vouched for as random. They take the earliest places in their pool."""
+
+    sample: int
+    share: float  # Of the pool.
+
+
+class FrozenScope(Model):
+    """A set of results, and their order. With `last_key` and `stored_by` it is frozen: nothing joins it."""
+
+    filters: list[Scope] = []
+    last_key: int | None = None
+    stored_by: dict[int, UtcTime] = {}  # For the results of these versions. Others may answer later.
+    stored_after: UtcTime | None = None
+    only: DatasetsAndBatches | None = None
+    without: DatasetsAndBatches | None = None
+    pool: int | None = None  # Only the traces that this draw was made from.
+    draws: list[Draw] = []
+    after: float = 0  # Earlier places are passed over.
+    complete: bool = False  # All but a few are labelled, and those count as holes.
+
+    @classmethod
+    def of(cls, scope: Scope | None) -> Self:
+        return cls(filters=[] if scope is None or scope == Scope() else [scope])
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def within(self, asked: "FrozenScope") -> Self:
+        return self.but(
+            filters=[*self.filters, *(scope for scope in asked.filters if scope not in self.filters)],
+            last_key=min((key for key in (self.last_key, asked.last_key) if key is not None), default=None),
+            stored_by=asked.stored_by | self.stored_by,
+            stored_after=max(filter(None, (self.stored_after, asked.stored_after)), default=None),
+        )
+
+
+class GradingTarget(Model):
+    """What is graded: a version's answers from one resolved model, two versions' pairs, or traces alone."""
+
+    question: str
+    version: Version | None = None
+    model: str | None = None
+    other: Version | None = None
+    referee: Version | None = None  # Its answers stand in for gold labels.
+    mapping: dict[str, str] | None = None  # Stands in for the pair's stored label map.
+    # For floors by label: what they accept counts as sure, and the rest as having no confidence.
+    accepted_only: bool = False
+
+    def as_accepted(self) -> Self:
+        """So that one floor selects what the floor in force accepts."""
+        floor = self.version and self.version.classifier.floor
+        return self.model_copy(update={"accepted_only": bool(floor and floor.by_label)})
+
+    @property
+    def versions(self) -> list[Version]:
+        return [version for version in (self.version, self.other) if version]
+
+    @property
+    def questions(self) -> list[str]:
+        return list(dict.fromkeys([self.question, *(version.question for version in self.versions)]))
+
+
+class ScopePrefix(Model):
+    """The answers and labels behind an estimate. A floor stores one as its proof, and a link carries one."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    model: str | None = None
+    bounds: FrozenScope = FrozenScope()
+    end_rank: float = Field(default=1, alias="through")  # Only labels ranked before this are read.
+    test: Test = "exact"
+    population: int = 0  # How many results the scope held.
+
+
+class ScopeSummary(Model):
+    """The results that a statement is about, and the labels that it rests on. Its field names are public."""
+
+    text: str
+    sample: int | None
+    datasets: list[str]
+    since: UtcTime | None  # The times of its first and last trace.
+    until: UtcTime | None
+    metadata: dict[str, str]
+    results: int
+    labels: int
+    labelled_by: dict[str, int]  # By reviewer, or `imported`.
+    holes: int  # Skipped, or in dispute.
+
+
 class SampleRequest(Scope):
     classifier: str = Field(description="KEY or KEY@2, or a question that no classifier has answered yet.")
     size: int | None = Field(default=None, description="How many traces to label.")
@@ -147,14 +150,16 @@ class SampleRequest(Scope):
 class Plan(Model):
     """What is fixed when a sample starts."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     kind: SampleKind
     question: str
     model: str | None = None
-    bounds: Bounds
+    bounds: FrozenScope
     population: int  # The results in `bounds` then. Once there are fewer, the sample is closed.
     test: Test = "exact"
     size: int | None = None  # How many it asks for.
-    through: float = 1  # It ends before this place.
+    end_rank: float = Field(default=1, alias="through")  # It ends before this place.
     reach: int | None = None  # How many traces lie before that, with those that had a label.
     max_error: float | None = None
     every: float | None = None  # Seconds.

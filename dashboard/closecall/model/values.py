@@ -15,6 +15,7 @@ from closecall.model.errors import InputError
 MISSING = "–"
 # Files hold 0.8099999999999999 for 0.81, so a value this far under a floor passes it.
 FLOOR_SLACK = 1e-9
+SMALLEST_TARGET = 1e-6
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -179,3 +180,32 @@ def as_spreadsheet_text(text: str) -> str:
     for pattern, replacement in SPREADSHEET_GUARDS:
         text = re.sub(pattern, replacement, text)
     return text
+
+
+def exact_percent(share: float) -> str:
+    """For a target or a confidence level, which must not be rounded."""
+    return f"{share * 100:.6g}%"
+
+
+def about(estimate: float) -> int:
+    """Two significant digits."""
+    return math.ceil(float(f"{estimate:.2g}"))
+
+
+def read_max_error(written: float | str) -> float:
+    number = read_number(written)
+    if number is None or not SMALLEST_TARGET <= number < 1:
+        raise InputError(
+            f"{written} is not a target error. Give a share above 0 and below 1, such as 0.05 or 5%."
+        )
+    return number
+
+
+def read_floor(written: float | str | None) -> float | None:
+    return None if written is None else parse_share(written, "a floor")
+
+
+def period(first: datetime, last: datetime) -> str:
+    return (
+        f"on {last:%Y-%m-%d}" if first.date() == last.date() else f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    )

@@ -14,7 +14,7 @@ GRID = tuple(step / 100 for step in range(101))
 START_SHARES = (0.3, 0.6)
 
 
-def step_at(floor: float) -> int:
+def percent_at(floor: float) -> int:
     """The index of this floor, or of the next above it."""
     return math.ceil(round(floor * 100, 7))
 
@@ -33,7 +33,7 @@ def start_levels(results: Counts, level: float, highest: tuple[int, int] = (100,
     return levels
 
 
-def proven_step(
+def lowest_proven_percent(
     results: Counts, labelled: Counts, wrong: Counts, target: float, level: float, few: bool = False
 ) -> int | None:
     """The index of the lowest floor that passes. A pass hands its level down; a failure loses it.
@@ -66,7 +66,7 @@ def proven_step(
     return lowest
 
 
-def step_within_budget(results: Counts, budget: float) -> int:
+def percent_within_budget(results: Counts, budget: float) -> int:
     """The index of the highest floor that has at most `budget` results below it."""
     return int(np.flatnonzero(results[0] - results <= round(budget, 9))[-1])
 

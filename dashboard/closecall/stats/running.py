@@ -56,21 +56,21 @@ def passed_after(wrong: Flags, target: float, level: float) -> int | None:
 class Order:
     """A scope's labelled answers and its next open ones, in the random order."""
 
-    step: Counts  # The highest floor passed, in hundredths. -1 with no confidence.
-    open: Flags  # Not labelled yet.
+    floor_percent: Counts  # The highest floor passed, in hundredths. -1 with no confidence.
+    unlabelled: Flags  # Not labelled yet.
     wrong: Flags
-    hole: Flags  # Skipped, or in dispute. It counts as wrong.
+    unresolved: Flags  # Skipped, or in dispute. It counts as wrong.
     first: Flags  # No earlier answer has the same text.
 
-    def start(self, rung: int) -> Counts:
+    def labelled_prefix(self, rung: int) -> Counts:
         """The positions of the labelled start of the answers that this floor keeps."""
-        kept = np.flatnonzero(self.step >= rung)
-        gaps = np.flatnonzero(self.open[kept])
+        kept = np.flatnonzero(self.floor_percent >= rung)
+        gaps = np.flatnonzero(self.unlabelled[kept])
         return kept[: gaps[0]] if len(gaps) else kept
 
     def passed_after(self, rows: Counts, target: float, level: float) -> int | None:
         """It must pass on all rows, and with each text counted once. An open row is taken to be right."""
-        failing = (self.wrong | self.hole)[rows]
+        failing = (self.wrong | self.unresolved)[rows]
         after = passed_after(failing, target, level)
         once = np.flatnonzero(self.first[rows])
         if after is None or len(once) == len(rows):
@@ -79,13 +79,18 @@ class Order:
         return None if after_once is None else max(after, int(once[after_once - 1]) + 1)
 
     def reopened(self, rows: Flags) -> "Order":
-        return replace(self, open=self.open | rows, wrong=self.wrong & ~rows, hole=self.hole & ~rows)
+        return replace(
+            self,
+            unlabelled=self.unlabelled | rows,
+            wrong=self.wrong & ~rows,
+            unresolved=self.unresolved & ~rows,
+        )
 
     def with_holes_wrong(self) -> "Order":
-        return replace(self, wrong=self.wrong | self.hole)
+        return replace(self, wrong=self.wrong | self.unresolved)
 
     def with_holes_right(self) -> "Order":
-        return replace(self, hole=np.zeros_like(self.hole))
+        return replace(self, unresolved=np.zeros_like(self.unresolved))
 
 
 class Climb(NamedTuple):
@@ -112,11 +117,11 @@ class Ladder:
     def climb(self, order: Order) -> Climb:
         proven = None
         for rung in self.rungs:
-            start = order.start(rung)
+            start = order.labelled_prefix(rung)
             if order.passed_after(start, self.target, self.level) is None:
                 return Climb(proven, rung)
             # It stays proven, but nobody should be offered a floor whose labels now miss the target.
-            if (order.wrong | order.hole)[start].sum() <= self.target * len(start):
+            if (order.wrong | order.unresolved)[start].sum() <= self.target * len(start):
                 proven = rung
         return Climb(proven, None)
 
@@ -127,7 +132,7 @@ class Ladder:
     def fewest_labels(self, order: Order, rung: int) -> int:
         """How many more labels it takes to come down to this rung, in the same case."""
         wanted, beyond = self._look_ahead(
-            order, [one for one in self.rungs if one >= rung], len(order.step) + 1
+            order, [one for one in self.rungs if one >= rung], len(order.floor_percent) + 1
         )
         return len(wanted) + beyond
 
@@ -135,11 +140,11 @@ class Ladder:
         """With how many more a rung needs than `order` holds."""
         wanted: dict[int, None] = {}
         for rung in rungs:
-            kept = np.flatnonzero(order.step >= rung)
+            kept = np.flatnonzero(order.floor_percent >= rung)
             after = order.passed_after(kept, self.target, self.level)
-            wanted |= dict.fromkeys(kept[:after][order.open[kept[:after]]].tolist())
+            wanted |= dict.fromkeys(kept[:after][order.unlabelled[kept[:after]]].tolist())
             if after is None:
-                failing = (order.wrong | order.hole)[kept]
+                failing = (order.wrong | order.unresolved)[kept]
                 return list(wanted), max(
                     self._shortfall(failing), self._shortfall(failing[order.first[kept]])
                 )
@@ -149,7 +154,7 @@ class Ladder:
 
     def is_hopeless(self, order: Order, rung: int) -> bool:
         """Holes play no part: settling them could still prove it."""
-        start = order.start(rung)
+        start = order.labelled_prefix(rung)
         wrong = order.wrong[start]
         return (
             lower_bound(int(wrong.sum()), len(start), _HOPELESS_LEVEL) > self.target
@@ -165,7 +170,7 @@ class Ladder:
         ahead = [rung for rung in self.rungs if rung <= climb.working][:_RUNGS_AHEAD]
         saved = int(self.results[ahead[-1]] - self.results[climb.proven])
         # The labels that a rung takes grow with the inverse square of its distance from the target.
-        wrong = order.wrong[order.start(climb.working)]
+        wrong = order.wrong[order.labelled_prefix(climb.working)]
         room = max(1 - int(wrong.sum()) / max(len(wrong), 1) / self.target, 0)
         return self.fewest_labels(order, climb.working) < saved * room**2
 

@@ -8,11 +8,11 @@ from closecall.model.classifiers import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.floors import SPLIT_RUNNER_UP, SPLIT_TOGETHER
 from closecall.model.results import HISTOGRAM_BINS, ResultFilter, TraceFilter, metadata_pointer
-from closecall.model.samples import Graded
+from closecall.model.samples import ScopePrefix
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import default_versions, find_version, list_versions
 from closecall.store.engine.sql import Sql, cached_read
-from closecall.store.samples.order import Values, answers, exact, floor_of, placed
+from closecall.store.samples.order import Values, answers, exact, floor_of, with_ranks
 
 TRACE_TIME = "coalesce(t.timestamp, t.added_at)"
 
@@ -81,7 +81,7 @@ def split_between(version: Version, pair: tuple[str, str]) -> str:
         AND {first} + {second} >= {SPLIT_TOGETHER})"""
 
 
-def step_of(sureness: str) -> str:
+def floor_percent_of(sureness: str) -> str:
     """The highest floor, in hundredths, that a confidence meets. Files hold 0.8099999999999999 for 0.81."""
     return f"floor({sureness} * 100 + 1e-7)::INTEGER"
 
@@ -148,7 +148,7 @@ def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | Non
     _filter_answers(selection, wanted)
     _filter_gold(selection, wanted)
     if wanted.graded is not None and len(versions) == 1:
-        _filter_graded(sql, selection, Graded.parse_json(wanted.graded))
+        _filter_graded(sql, selection, ScopePrefix.parse_json(wanted.graded))
     return selection
 
 
@@ -211,12 +211,12 @@ def _filter_gold(selection: Selection, wanted: ResultFilter) -> None:
     selection.needs_gold = wanted.gold is not None or wanted.gold_label is not None
 
 
-def _filter_graded(sql: Sql, selection: Selection, graded: Graded) -> None:
+def _filter_graded(sql: Sql, selection: Selection, graded: ScopePrefix) -> None:
     values, bounds = Values(), graded.bounds
     rows = answers(sql, selection.versions[0], graded.model, bounds, values)
     reached = (
-        f"SELECT trace FROM ({placed(rows, bounds)}) "
-        f"WHERE place >= {exact(bounds.after)} AND place < {exact(graded.through)}"
+        f"SELECT trace FROM ({with_ranks(rows, bounds)}) "
+        f"WHERE rank >= {exact(bounds.after)} AND rank < {exact(graded.end_rank)}"
     )
     selection.conditions.append(f"(r.trace, r.trial) IN (SELECT trace, trial FROM ({rows}))")
     selection.gold_view = f"(FROM blind_labels WHERE label IS NOT NULL AND trace IN ({reached}))"

@@ -8,11 +8,11 @@ import plotly.graph_objects as go
 from closecall.model.classifiers import ACCENT, NEUTRAL, WARNING
 from closecall.model.floors import ReliabilityBin
 from closecall.model.results import HISTOGRAM_BINS
-from closecall.model.values import counted, percent
+from closecall.model.values import counted, exact_percent, percent
 from closecall.stats.floors import GRID
 from closecall.stats.intervals import LEVEL, lower_bound, upper_bound, wilson
-from closecall.workflows.floors.evidence import Floors
-from closecall.workflows.floors.wording import exact_percent, rate_with_interval, wrong_with_bound
+from closecall.workflows.floors.calibration_data import FloorCurves
+from closecall.workflows.floors.wording import rate_with_interval, wrong_with_bound
 
 _BAND = "rgba(59, 111, 224, 0.2)"
 _FAINT = "rgba(154, 161, 174, 0.3)"
@@ -25,12 +25,12 @@ _FRAME: dict[str, Any] = {
 }
 
 
-def error_against_coverage(floors: Floors, step: int | None, target: float | None) -> go.Figure:
+def error_against_coverage(curves: FloorCurves, step: int | None, target: float | None) -> go.Figure:
     """A point's `customdata` is its floor in hundredths."""
-    results, labelled, wrong = (curve.tolist() for curve in floors.curves)
+    results, labelled, wrong = (curve.tolist() for curve in curves.by_own_prefix)
     # Of floors that keep the same results, the highest stands for them all.
     steps = [s for s in range(len(GRID)) if labelled[s] and (s == 100 or results[s] > results[s + 1])]
-    coverage = [results[s] / floors.ground.population for s in steps]
+    coverage = [results[s] / curves.labelled_set.population for s in steps]
     errors = [wrong[s] / labelled[s] for s in steps]
     lows = [lower_bound(wrong[s], labelled[s], LEVEL) for s in steps]
     highs = [upper_bound(wrong[s], labelled[s], LEVEL) for s in steps]
@@ -67,7 +67,7 @@ def error_against_coverage(floors: Floors, step: int | None, target: float | Non
     if step is not None:
         dot = {"x0": -6, "x1": 6, "y0": -6, "y1": 6, "xsizemode": "pixel", "ysizemode": "pixel"}
         style = {"type": "circle", "fillcolor": WARNING, "line": {"width": 0}}
-        figure.add_shape(_FLOOR | dot | style | place_on_curve(floors, step))
+        figure.add_shape(_FLOOR | dot | style | place_on_curve(curves, step))
     # The band is widest where almost nothing is kept, and must not flatten the rest.
     top = 1.15 * max(*highs[:1], *errors, 1.5 * (target or 0), 0.01)
     return figure.update_layout(
@@ -76,19 +76,22 @@ def error_against_coverage(floors: Floors, step: int | None, target: float | Non
     )
 
 
-def place_on_curve(floors: Floors, step: int) -> dict[str, float]:
+def place_on_curve(curves: FloorCurves, step: int) -> dict[str, float]:
     """Out of sight, if nothing that the floor keeps has a label."""
-    results, labelled, wrong = (int(curve[step]) for curve in floors.curves)
-    return {"xanchor": results / floors.ground.population, "yanchor": wrong / labelled if labelled else -1}
+    results, labelled, wrong = (int(curve[step]) for curve in curves.by_own_prefix)
+    return {
+        "xanchor": results / curves.labelled_set.population,
+        "yanchor": wrong / labelled if labelled else -1,
+    }
 
 
 def place_on_scale(step: int) -> dict[str, float]:
     return dict.fromkeys(("x0", "x1"), float(GRID[step]))
 
 
-def right_against_wrong(floors: Floors, step: int | None) -> go.Figure:
+def right_against_wrong(curves: FloorCurves, step: int | None) -> go.Figure:
     """Each group's own spread, so that a few wrong answers show. `customdata` is the bin and the group."""
-    results, labelled, wrong = floors.spread
+    results, labelled, wrong = curves.by_common_prefix
     groups = [("Right", labelled - wrong, ACCENT), ("Wrong", wrong, WARNING)]
     figure = go.Figure(layout=_FRAME)
     width = 1 / HISTOGRAM_BINS
@@ -110,7 +113,7 @@ def right_against_wrong(floors: Floors, step: int | None) -> go.Figure:
     if step is not None:
         line = {"type": "line", "y0": 0, "y1": 1, "yref": "paper", "line": _GUIDE}
         figure.add_shape(_FLOOR | line | place_on_scale(step))
-    scale = "Probability of the likelier side" if floors.evidence.version.kind == "noul" else "Confidence"
+    scale = "Probability of the likelier side" if curves.data.version.kind == "noul" else "Confidence"
     return figure.update_layout(
         barmode="group",
         bargap=0.15,

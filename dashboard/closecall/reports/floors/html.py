@@ -6,7 +6,7 @@ from closecall.reports.floors import charts
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.store.engine.sql import Store
 from closecall.workflows.floors import wording
-from closecall.workflows.floors.evidence import Floors, Recommendation
+from closecall.workflows.floors.calibration_data import FloorCurves, Recommendation
 from closecall.workflows.floors.overlap import overlapping_labels
 from closecall.workflows.floors.report import report_on
 
@@ -21,36 +21,36 @@ _METHOD = (
 
 
 def calibration_html(store: Store, found: Recommendation) -> str:
-    calibration, floors, evidence = found.calibration, found.floors, found.floors.evidence
+    calibration, curves, data = found.calibration, found.curves, found.curves.data
     with store.hold():
-        report = report_on(store, evidence)
-        overlaps = overlapping_labels(store, evidence)
+        report = report_on(store, data)
+        overlaps = overlapping_labels(store, data)
     step = None if calibration.floor is None or calibration.by_label else round(calibration.floor * 100)
     sections = [Section("What this rests on", calibration.notes)]
     if calibration.by_label and calibration.floor is not None:
         rows = [[label, wording.label_floor(floor)] for label, floor in calibration.by_label.items()]
         sections.append(Section("A floor for each label", table=Table(["Label", "Floor"], rows)))
     if calibration.labels_used:
-        figure = charts.error_against_coverage(floors, step, calibration.max_error)
+        figure = charts.error_against_coverage(curves, step, calibration.max_error)
         sections.append(Section("Error against coverage", figure=figure))
-    if evidence.with_confidence:
-        sections.append(Section("Confidence", figure=charts.right_against_wrong(floors, step)))
+    if data.with_confidence:
+        sections.append(Section("Confidence", figure=charts.right_against_wrong(curves, step)))
     if report.labelled:
-        sections += [_quality(report), _labels(report, floors, step)]
+        sections += [_quality(report), _labels(report, curves, step)]
     if overlaps:
         sections.append(_overlaps(overlaps))
     return render_report(
-        title=f"Calibration of {evidence.version.classifier.name}",
+        title=f"Calibration of {data.version.classifier.name}",
         scope=wording.scope_of(report.classifier, report.version, report.model, report.dataset),
         headline=calibration.summary,
         warnings=[calibration.stale] if calibration.stale else [],
-        metrics=[] if step is None else _effect(floors, step),
+        metrics=[] if step is None else _effect(curves, step),
         sections=[*sections, Section("Method and limits", _METHOD)],
     )
 
 
-def _effect(floors: Floors, step: int) -> list[Metric]:
-    return [Metric(*figure[:3]) for figure in wording.effect_figures(floors, step)]
+def _effect(curves: FloorCurves, step: int) -> list[Metric]:
+    return [Metric(*figure[:3]) for figure in wording.effect_figures(curves, step)]
 
 
 def _quality(report: Report) -> Section:
@@ -62,8 +62,8 @@ def _quality(report: Report) -> Section:
     )
 
 
-def _labels(report: Report, floors: Floors, step: int | None) -> Section:
-    rows, effects = [], floors.by_label(step or 0)
+def _labels(report: Report, curves: FloorCurves, step: int | None) -> Section:
+    rows, effects = [], curves.by_label(step or 0)
     for label in report.labels:
         precision = wording.rate_with_interval(label.right, label.labelled)
         row = [

@@ -1,13 +1,12 @@
 """The weekly report as one HTML file, for a reader who knows no statistics. It holds no trace text."""
 
 from closecall.model.monitoring import LabelRate
-from closecall.model.values import MISSING, counted, percent
+from closecall.model.values import MISSING, counted, percent, period
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.reports.rates.charts import rates_chart
 from closecall.workflows.compare.wording import points, span
 from closecall.workflows.floors import wording
 from closecall.workflows.rates.weekly import Week
-from closecall.workflows.samples.ground import period
 
 _MOST_CHARTED = 10
 _MOST_LISTED = 25

@@ -2,7 +2,7 @@
 
 from closecall.model.classifiers import Version
 from closecall.model.compare import Answers, Cell, PairCounts, Repeats
-from closecall.model.samples import Bounds
+from closecall.model.samples import FrozenScope
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
 from closecall.store.engine.parts import count_of, counts_by, in_parts
 from closecall.store.engine.sql import Sql, cached_read
@@ -11,7 +11,7 @@ from closecall.store.floors.counts import splits_among
 
 @cached_read
 def count_pairs(
-    sql: Sql, a: Version, b: Version, bounds: Bounds, mapping: dict[str, str] | None
+    sql: Sql, a: Version, b: Version, bounds: FrozenScope, mapping: dict[str, str] | None
 ) -> PairCounts:
     pairing = Pairing(sql, a, b, bounds, mapping)
     rows = counts_by(sql, "a_label, b_label", f"FROM ({pairing.pairs})", **pairing.values)
@@ -30,7 +30,7 @@ def count_pairs(
 
 
 @cached_read
-def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: Bounds) -> tuple[int, int]:
+def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: FrozenScope) -> tuple[int, int]:
     """For each side, the traces on which it only failed and the other answered."""
     pairing = Pairing(sql, a, b, bounds)
 
@@ -84,7 +84,7 @@ def _repeats(sql: Sql, pairing: Pairing, side: SideName) -> Repeats | None:
 
 @cached_read
 def count_paired_splits(
-    sql: Sql, version: Version, other: Version, bounds: Bounds
+    sql: Sql, version: Version, other: Version, bounds: FrozenScope
 ) -> list[tuple[str, str, int]]:
     """As `count_splits`, on the traces that both answered."""
     pairing = Pairing(sql, version, other, bounds)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from closecall.model.classifiers import Version
 from closecall.model.compare import LabelSet, PairedTrace, PairFilter
-from closecall.model.samples import Bounds
+from closecall.model.samples import FrozenScope
 from closecall.store.compare.label_maps import checked_label_map, label_map
 from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, cached_read
@@ -28,7 +28,7 @@ class Pairing:
     """
 
     def __init__(
-        self, sql: Sql, a: Version, b: Version, bounds: Bounds, mapping: Mapping[str, str] | None = None
+        self, sql: Sql, a: Version, b: Version, bounds: FrozenScope, mapping: Mapping[str, str] | None = None
     ) -> None:
         self.versions: dict[SideName, Version] = {"a": a, "b": b}
         self.mapping = label_map(sql, a, b) if mapping is None else checked_label_map(sql, a, b, mapping)
@@ -117,7 +117,7 @@ class Pairing:
 
 @cached_read
 def paired_traces(
-    sql: Sql, a: Version, b: Version, bounds: Bounds, wanted: PairFilter, limit: int, offset: int = 0
+    sql: Sql, a: Version, b: Version, bounds: FrozenScope, wanted: PairFilter, limit: int, offset: int = 0
 ) -> list[PairedTrace]:
     """Disagreements before agreements, and the most confident first."""
     pairing = Pairing(sql, a, b, bounds)

@@ -14,7 +14,7 @@ from closecall.model.floors import (
     ResultTally,
     SplitAnswer,
 )
-from closecall.model.samples import Bounds, Subject
+from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
 from closecall.store.data.traces import PREVIEW, keyed_rows
@@ -26,7 +26,7 @@ from closecall.store.selection import claim_bin_of, probability_at, split_betwee
 
 
 @cached_read
-def resolved_models(sql: Sql, version: Version, bounds: Bounds) -> list[str | None]:
+def resolved_models(sql: Sql, version: Version, bounds: FrozenScope) -> list[str | None]:
     """The models that answered for this version, the one that answered last first."""
     values = Values()
     latest = f"""
@@ -49,7 +49,9 @@ def answered_datasets(sql: Sql, version: Version) -> list[str]:
 
 
 @cached_read
-def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds, graded: int) -> ResultCounts:
+def tally_results(
+    sql: Sql, version: Version, model: str | None, bounds: FrozenScope, graded: int
+) -> ResultCounts:
     values = Values(model=model)
     results = _results(version, bounds, values)
     fate = f"""CASE
@@ -68,41 +70,43 @@ def tally_results(sql: Sql, version: Version, model: str | None, bounds: Bounds,
 
 
 @cached_read
-def count_kept(sql: Sql, subject: Subject, bounds: Bounds, floor: float, through: float) -> Kept:
-    """At any floor, on the grid or not. Labels are read up to the place `through`."""
-    units = Units(sql, subject, bounds)
+def count_kept(sql: Sql, grading: GradingTarget, bounds: FrozenScope, floor: float, end_rank: float) -> Kept:
+    """At any floor, on the grid or not. Labels are read up to the rank `end_rank`."""
+    units = Units(sql, grading, bounds)
     keeps = f"sureness >= {exact(floor)} - {FLOOR_SLACK}"
     graded = dict(
-        counts_by(sql, "choice <> gold AS wrong", f"{_graded(units, through)} AND {keeps}", **units.values)
+        counts_by(sql, "choice <> gold AS wrong", f"{_graded(units, end_rank)} AND {keeps}", **units.values)
     )
     results = count_of(sql, f"FROM ({units.all}) WHERE {keeps}", **units.values)
     return Kept(results=results, labelled=sum(graded.values()), wrong=graded.get(True, 0))
 
 
 @cached_read
-def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> GradeCounts:
-    units = Units(sql, subject, bounds)
+def count_grades(sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float) -> GradeCounts:
+    units = Units(sql, grading, bounds)
     grades = f"""
-        SELECT bin, rank, gold, count(*) AS answers, count_if(is_right)::BIGINT AS hits, sum(claim) AS claimed,
+        SELECT bin, sureness_bin, gold, count(*) AS answers, count_if(is_right)::BIGINT AS hits, sum(claim) AS claimed,
                sum((claim - is_right::INTEGER) ** 2) AS squared, count(*) FILTER (top_probability IS NULL) AS bare
         FROM (
             SELECT gold, top_probability, choice = gold AS is_right,
                    coalesce(top_probability, sureness) AS claim,
                    {claim_bin_of("claim", FINE_BINS)} AS bin,
-                   round(sureness * 10000)::INTEGER AS rank
-            {_graded(units, through)}
+                   round(sureness * 10000)::INTEGER AS sureness_bin
+            {_graded(units, end_rank)}
         )
-        GROUP BY GROUPING SETS (bin, rank, gold)
+        GROUP BY GROUPING SETS (bin, sureness_bin, gold)
     """
     rows = sql.records(
         f"""
-        SELECT bin, rank, gold, sum(COLUMNS(* EXCLUDE (bin, rank, gold)))
-        FROM {in_parts(sql, grades, **units.values)} GROUP BY ALL ORDER BY bin, rank
+        SELECT bin, sureness_bin, gold, sum(COLUMNS(* EXCLUDE (bin, sureness_bin, gold)))
+        FROM {in_parts(sql, grades, **units.values)} GROUP BY ALL ORDER BY bin, sureness_bin
         """,
         **units.values,
     )
     names = label_names(sql)
-    binned, ranked, by_gold = ([row for row in rows if row[by] is not None] for by in ("bin", "rank", "gold"))
+    binned, ranked, by_gold = (
+        [row for row in rows if row[by] is not None] for by in ("bin", "sureness_bin", "gold")
+    )
     return GradeCounts(
         by_probability=[(row["bin"], row["answers"], row["hits"], row["claimed"]) for row in binned],
         by_confidence=[(row["hits"], row["answers"] - row["hits"]) for row in ranked],
@@ -113,18 +117,20 @@ def count_grades(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> 
 
 
 @cached_read
-def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: float) -> DistributionScores:
+def score_distributions(
+    sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float
+) -> DistributionScores:
     """Undefined unless every labelled answer has its whole distribution, over labels that are not merged."""
     order = sql.column(
         """
         SELECT current_id FROM (
-            SELECT unnest(label_ids) AS id, generate_subscripts(label_ids, 1) AS place
+            SELECT unnest(label_ids) AS id, generate_subscripts(label_ids, 1) AS position
             FROM versions WHERE id = $version
-        ) JOIN current_labels USING (id) ORDER BY place
+        ) JOIN current_labels USING (id) ORDER BY position
         """,
-        version=subject.versions[0].id,
+        version=grading.versions[0].id,
     )
-    units = Units(sql, subject, bounds)
+    units = Units(sql, grading, bounds)
     units.values["order"] = order
     sums = f"""
         SELECT bool_and(coalesce(list_sum(probabilities), 0) >= 0.98) AS whole, count(*) AS n,
@@ -132,7 +138,7 @@ def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: flo
                sum(-ln(greatest(of_gold, 1e-6))) AS loss
         FROM (
             SELECT probabilities, coalesce(probabilities[list_position($order::INTEGER[], gold)], 0) AS of_gold
-            {_graded(units, through)}
+            {_graded(units, end_rank)}
         )
     """
     ((whole, brier, log_loss),) = sql.rows(
@@ -143,12 +149,12 @@ def score_distributions(sql: Sql, subject: Subject, bounds: Bounds, through: flo
     return DistributionScores(full_brier=brier if defined else None, log_loss=log_loss if defined else None)
 
 
-def _results(version: Version, bounds: Bounds, values: Values) -> str:
+def _results(version: Version, bounds: FrozenScope, values: Values) -> str:
     return f"results r WHERE version = {version.id:d} AND {inside(bounds, version, values)}"
 
 
-def _graded(units: Units, through: float) -> str:
-    reached = f"place >= {exact(units.bounds.after)} AND place < {exact(through)}"
+def _graded(units: Units, end_rank: float) -> str:
+    reached = f"rank >= {exact(units.bounds.after)} AND rank < {exact(end_rank)}"
     return f"FROM ({units.labelled}) WHERE gold IS NOT NULL AND {reached}"
 
 
@@ -162,25 +168,27 @@ def mean_cost(sql: Sql, version: Version) -> float | None:
 
 class Case(NamedTuple):
     probability: float
-    is_hole: bool
+    is_unresolved: bool
     first: bool  # No earlier case has the same text.
 
 
-def _probability(subject: Subject, label: str) -> str:
+def _probability(grading: GradingTarget, label: str) -> str:
     """A label that an answer left out has no probability to speak of."""
-    return f"coalesce({probability_at(subject.versions[0], label)}, 0)"
+    return f"coalesce({probability_at(grading.versions[0], label)}, 0)"
 
 
 @cached_read
-def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label: str) -> list[Case]:
-    """The results placed before `through` that truly are this label, or are holes. The least probable first."""
-    units = Units(sql, subject, bounds)
+def true_cases(
+    sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float, label: str
+) -> list[Case]:
+    """The results placed before `end_rank` that truly are this label, or are holes. The least probable first."""
+    units = Units(sql, grading, bounds)
     rows = sql.rows(
         f"""
-        SELECT {_probability(subject, label)}, gold IS NULL,
-               text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY r.place) = 1
+        SELECT {_probability(grading, label)}, gold IS NULL,
+               text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY r.rank) = 1
         FROM ({units.labelled}) r JOIN (SELECT key, text_hash FROM traces) ON key = trace
-        WHERE r.place >= {exact(bounds.after)} AND r.place < {exact(through)}
+        WHERE r.rank >= {exact(bounds.after)} AND r.rank < {exact(end_rank)}
           AND (gold IS NULL OR gold IN (SELECT id FROM current_labels WHERE name = {units.values.bind(label)}))
         ORDER BY 1
         """,
@@ -191,13 +199,13 @@ def true_cases(sql: Sql, subject: Subject, bounds: Bounds, through: float, label
 
 @cached_read
 def count_flagged(
-    sql: Sql, subject: Subject, bounds: Bounds, label: str, threshold: float
+    sql: Sql, grading: GradingTarget, bounds: FrozenScope, label: str, threshold: float
 ) -> tuple[int, int]:
     """The results at or above the threshold, and those that give this label a probability at all."""
-    units = Units(sql, subject, bounds.but(draws=[]))
+    units = Units(sql, grading, bounds.but(draws=[]))
     query = f"""
-        SELECT count(*) FILTER ({_probability(subject, label)} >= {exact(threshold)}),
-               count({probability_at(subject.versions[0], label)})
+        SELECT count(*) FILTER ({_probability(grading, label)} >= {exact(threshold)}),
+               count({probability_at(grading.versions[0], label)})
         FROM ({units.all}) r
     """
     flagged, with_probability = sql.rows(query, **units.values)[0]
@@ -205,7 +213,9 @@ def count_flagged(
 
 
 @cached_read
-def count_splits(sql: Sql, version: Version, model: str | None, bounds: Bounds) -> list[tuple[str, str, int]]:
+def count_splits(
+    sql: Sql, version: Version, model: str | None, bounds: FrozenScope
+) -> list[tuple[str, str, int]]:
     """The chosen label, another, and how many answers they split. It may pair a label with itself."""
     values = Values()
     return splits_among(sql, version, answers(sql, version, model, bounds, values), values)
@@ -215,21 +225,21 @@ def splits_among(sql: Sql, version: Version, results: str, values: Values) -> li
     splits = f"""
         FROM (
             SELECT choice, top_probability, unnest(probabilities) AS probability,
-                   unnest({list(range(1, len(version.labels) + 1))}) AS place
+                   unnest({list(range(1, len(version.labels) + 1))}) AS position
             FROM ({results}) r
             -- The upper end is only a shortcut, with room for sums a little over 1.
             WHERE top_probability BETWEEN {SPLIT_RUNNER_UP} AND {1.05 - SPLIT_RUNNER_UP}
         )
         WHERE probability >= {SPLIT_RUNNER_UP} AND top_probability + probability >= {SPLIT_TOGETHER}
     """
-    rows = counts_by(sql, "choice, place", splits, **values)
+    rows = counts_by(sql, "choice, position", splits, **values)
     names = label_names(sql)
-    return [(names[choice], version.labels[place - 1], count) for choice, place, count in rows]
+    return [(names[choice], version.labels[position - 1], count) for choice, position, count in rows]
 
 
 @cached_read
 def list_splits(
-    sql: Sql, version: Version, model: str | None, bounds: Bounds, pair: tuple[str, str], limit: int
+    sql: Sql, version: Version, model: str | None, bounds: FrozenScope, pair: tuple[str, str], limit: int
 ) -> list[SplitAnswer]:
     """The most evenly split first."""
     first, second = (probability_at(version, label) for label in pair)

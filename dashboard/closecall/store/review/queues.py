@@ -5,7 +5,7 @@ from typing import Any
 from closecall.model.classifiers import NEUTRAL, Version
 from closecall.model.results import ResultFilter
 from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest
-from closecall.model.samples import Bounds, Scope
+from closecall.model.samples import FrozenScope, Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list
@@ -115,7 +115,7 @@ def _members(sql: Sql, queue: Queue, versions: list[Version]) -> Members:
         return _conflicts(queue.dataset)
     if queue.kind == "disagreements":
         # Where both are sure and differ, one of them is badly wrong.
-        pairing = Pairing(sql, versions[0], versions[1], Bounds.of(Scope(dataset=queue.dataset)))
+        pairing = Pairing(sql, versions[0], versions[1], FrozenScope.of(Scope(dataset=queue.dataset)))
         return f"SELECT trace, -least(a_sure, b_sure) AS place {pairing.disagreements}", pairing.values
     return _least_sure(sql, queue, versions[0])
 

@@ -6,14 +6,14 @@ from collections import defaultdict
 import numpy as np
 
 from closecall.model.errors import InputError
-from closecall.model.samples import COMPLETE_SHARE, Bounds, Draw, Plan
+from closecall.model.samples import COMPLETE_SHARE, Draw, FrozenScope, Plan
 from closecall.stats.intervals import chance_of_such_a_gap
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, cached_read, writes
 from closecall.store.loading.journal import take_out
 from closecall.store.samples.stored import add_sample, list_samples
-from closecall.store.selection import step_of, sureness_column
+from closecall.store.selection import floor_percent_of, sureness_column
 
 _UNLIKE = 0.001
 # An export's word for a draw. The sums of places tell the same traces in any database.
@@ -69,16 +69,16 @@ def add_draw(sql: Sql, question: str) -> None:
         return
     _check_confidences(sql, question)
     earlier = [one for one in list_samples(sql, [question]) if one.shared]
-    plan = Plan(kind="draw", question=question, bounds=Bounds(), population=0)
+    plan = Plan(kind="draw", question=question, bounds=FrozenScope(), population=0)
     sample = add_sample(sql, plan, []).id
-    draws = [Draw(one.id, one.through) for one in earlier] + [Draw(sample, drawn / pool)]
+    draws = [Draw(one.id, one.end_rank) for one in earlier] + [Draw(sample, drawn / pool)]
     # Labels in the same pool may have been tested before.
     again = sql.value(
         "SELECT count(*) FROM draw_traces SEMI JOIN new_draw USING (trace) "
         f"WHERE {key_list('sample', [one.id for one in earlier])}"
     )
-    fixed = {"size": drawn, "reach": drawn, "through": drawn / pool, "test": "added" if again else "exact"}
-    plan = plan.model_copy(update=fixed | {"bounds": Bounds(pool=sample, draws=draws), "shared": True})
+    fixed = {"size": drawn, "reach": drawn, "end_rank": drawn / pool, "test": "added" if again else "exact"}
+    plan = plan.model_copy(update=fixed | {"bounds": FrozenScope(pool=sample, draws=draws), "shared": True})
     sql.run(
         "UPDATE samples SET plan = $plan WHERE id = $id",
         plan=plan.model_dump_json(exclude_defaults=True),
@@ -109,15 +109,16 @@ def _check_confidences(sql: Sql, question: str) -> None:
     for version in list_versions(sql):
         if version.results and question in ("", version.question) and not version.is_trained:
             counts = np.zeros((2, 102), np.int64)
-            for drawn, step, count in sql.rows(
+            for drawn, floor_percent, count in sql.rows(
                 f"""
                 SELECT drawn::INTEGER, step + 1, count(*) FROM (
-                    SELECT trace, coalesce({step_of(f"arg_min({sureness_column(version)}, trial)")}, -1) AS step
+                    SELECT trace,
+                           coalesce({floor_percent_of(f"arg_min({sureness_column(version)}, trial)")}, -1) AS step
                     FROM results r WHERE version = {version.id:d} GROUP BY trace
                 ) JOIN new_draw USING (trace) GROUP BY ALL
                 """
             ):
-                counts[drawn, min(step, 101)] += count
+                counts[drawn, min(floor_percent, 101)] += count
             if chance_of_such_a_gap(counts[1], counts[0]) < _UNLIKE:
                 raise InputError(
                     "These labels do not look like a random draw: "

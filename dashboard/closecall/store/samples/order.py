@@ -1,10 +1,10 @@
-"""A scope's bounds as SQL: which results are in it, and each one's place in the random order."""
+"""A scope's bounds as SQL: which results are in it, and each one's rank in the random order."""
 
 from typing import Any
 
 from closecall.model.classifiers import OUT_OF_REACH, Version
 from closecall.model.results import metadata_pointer
-from closecall.model.samples import Bounds, Parts
+from closecall.model.samples import DatasetsAndBatches, FrozenScope
 from closecall.store.engine.parts import LAST_KEY, STORED_BY, in_parts
 from closecall.store.engine.sql import Sql, cached_read
 
@@ -26,7 +26,7 @@ def exact(number: float) -> str:
     return f"'{float(number)!r}'::DOUBLE"
 
 
-def inside(bounds: Bounds, version: Version | None, values: Values) -> str:
+def inside(bounds: FrozenScope, version: Version | None, values: Values) -> str:
     """A condition on `r`: a result of this version, or a trace with the same columns."""
     conditions = ["true"]
     for scope in bounds.filters:
@@ -50,7 +50,7 @@ def inside(bounds: Bounds, version: Version | None, values: Values) -> str:
     return " AND ".join(conditions)
 
 
-def _among(parts: Parts, values: Values) -> str:
+def _among(parts: DatasetsAndBatches, values: Values) -> str:
     batches = values.bind([moment.replace(tzinfo=None) for moment in parts.batches])
     return f"""(list_contains({values.bind(parts.datasets)}::TEXT[], r.trace_dataset)
                 OR r.trace_added IN (SELECT unnest({batches}::TIMESTAMP[])))"""
@@ -76,7 +76,7 @@ def has_trials(sql: Sql, version: Version) -> bool:
     return version.id in versions_with_trials(sql)
 
 
-def answers(sql: Sql, version: Version, model: str | None, bounds: Bounds, values: Values) -> str:
+def answers(sql: Sql, version: Version, model: str | None, bounds: FrozenScope, values: Values) -> str:
     """A query for the results that are graded. Of repeated trials, the first that gave a label."""
     rows = f"""FROM results r WHERE r.version = {version.id:d} AND {ANSWERED} AND {inside(bounds, version, values)}
                AND r.model IS NOT DISTINCT FROM {values.bind(model)}::TEXT AND {unlearned(version, values)}"""
@@ -85,18 +85,18 @@ def answers(sql: Sql, version: Version, model: str | None, bounds: Bounds, value
     return rows
 
 
-def placed(rows: str, bounds: Bounds) -> str:
-    """The query `rows` with a `place` from 0 to 1. The key parts traces that share an id."""
-    place, joins = "(trace_place + (trace % 1048576) / 1048576) / 4294967296", ""
+def with_ranks(rows: str, bounds: FrozenScope) -> str:
+    """The query `rows` with a `rank` from 0 to 1. The key parts traces that share an id."""
+    rank, joins = "(trace_place + (trace % 1048576) / 1048576) / 4294967296", ""
     for number, (sample, share) in enumerate(bounds.draws):
         # The drawn go to the front of their pool and the rest behind, so each part of it stays evenly spread.
         drawn, front, back = f"draw_{number}.drawn", exact(share), exact(1 - share)
-        place = (
-            f"if(NOT {drawn}, {front}, 0) + ({place}) * coalesce(CASE {drawn} WHEN true THEN {front} WHEN "
+        rank = (
+            f"if(NOT {drawn}, {front}, 0) + ({rank}) * coalesce(CASE {drawn} WHEN true THEN {front} WHEN "
             f"false THEN {back} END, 1)"
         )
         joins += f" LEFT JOIN (FROM draw_traces WHERE sample = {sample:d}) draw_{number} USING (trace)"
-    return f"SELECT r.*, {place} AS place FROM ({rows}) r {joins}"
+    return f"SELECT r.*, {rank} AS rank FROM ({rows}) r {joins}"
 
 
 def floor_of(version: Version) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from closecall.model.definitions import listed
 from closecall.model.errors import NotFoundError
 from closecall.model.results import metadata_pointer
-from closecall.model.samples import Bounds, Subject
+from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.store.data.traces import metadata_keys
 from closecall.store.engine.parts import in_parts
 from closecall.store.engine.sql import Sql, cached_read
@@ -34,9 +34,11 @@ class SliceLabels(NamedTuple):
 
 
 @cached_read
-def slice_sizes(sql: Sql, subject: Subject, bounds: Bounds, field: str, most: int) -> dict[str | None, Size]:
+def slice_sizes(
+    sql: Sql, grading: GradingTarget, bounds: FrozenScope, field: str, most: int
+) -> dict[str | None, Size]:
     """The largest first. None is for traces that lack the field."""
-    units = Units(sql, subject, bounds.but(draws=[]))
+    units = Units(sql, grading, bounds.but(draws=[]))
     rows = sql.rows(
         f"""
         SELECT metadata ->> {units.values.bind(metadata_pointer(field))}::TEXT AS value, count(*), count_if(needed)
@@ -54,22 +56,22 @@ def slice_sizes(sql: Sql, subject: Subject, bounds: Bounds, field: str, most: in
 
 @cached_read
 def slice_labels(
-    sql: Sql, subject: Subject, bounds: Bounds, through: float, field: str | None = None
+    sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float, field: str | None = None
 ) -> list[SliceLabels]:
-    """Of the needed units placed before `through`. Without `field`, for every field that they have."""
-    units = Units(sql, subject, bounds)
+    """Of the needed units placed before `end_rank`. Without `field`, for every field that they have."""
+    units = Units(sql, grading, bounds)
     fields = "unnest(json_keys(metadata))" if field is None else f"{units.values.bind(field)}::TEXT"
     reached = f"""
-        SELECT choice <> gold AS wrong, other <> gold AS other_wrong, metadata, text_hash, u.place
+        SELECT choice <> gold AS wrong, other <> gold AS other_wrong, metadata, text_hash, u.rank
         FROM ({units.labelled}) u JOIN (SELECT key, metadata, text_hash FROM traces) ON key = trace
-        WHERE needed AND u.place >= {exact(bounds.after)} AND u.place < {exact(through)}
+        WHERE needed AND u.rank >= {exact(bounds.after)} AND u.rank < {exact(end_rank)}
     """
     # With every trace labelled there may be too many to keep.
-    reached = in_parts(sql, reached, **units.values) if through < 1 else f"({reached})"
+    reached = in_parts(sql, reached, **units.values) if end_rank < 1 else f"({reached})"
     rows = sql.rows(
         f"""
         WITH given AS (
-            SELECT *, text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY place) = 1 AS first
+            SELECT *, text_hash IS NULL OR row_number() OVER (PARTITION BY text_hash ORDER BY rank) = 1 AS first
             FROM {reached}
         )
         SELECT field, metadata ->> ('/' || replace(replace(field, '~', '~0'), '/', '~1')) AS value,

@@ -9,7 +9,7 @@ from closecall.model.samples import Plan, StoredSample
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, cached_read, reads, writes
-from closecall.store.samples.order import Values, exact, inside, placed
+from closecall.store.samples.order import Values, exact, inside, with_ranks
 
 
 @writes
@@ -70,7 +70,7 @@ def held_by(sql: Sql, sample_id: int, question: str, keys: list[int]) -> set[int
             rows = f"FROM trace_copies r WHERE {key_list('trace', keys)} AND {inside(bounds, None, values)}"
             held.update(
                 sql.column(
-                    f"SELECT trace FROM ({placed(rows, bounds)}) WHERE place < {exact(sample.through)}",
+                    f"SELECT trace FROM ({with_ranks(rows, bounds)}) WHERE rank < {exact(sample.end_rank)}",
                     **values,
                 )
             )
@@ -92,7 +92,7 @@ def _samples(sql: Sql, condition: str, **values: object) -> list[StoredSample]:
 
 @cached_read
 def edited_at(sql: Sql, version: Version) -> UtcTime | None:
-    """When its wording took the place of another, unless the user has said that no label shaped it."""
+    """When its wording took the rank of another, unless the user has said that no label shaped it."""
     if version.definition is None or version.is_trained:
         return None
     vouched = sql.column("SELECT version FROM unfitted_versions")

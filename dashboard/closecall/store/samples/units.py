@@ -2,15 +2,15 @@
 
 from closecall.model.classifiers import Version
 from closecall.model.definitions import NO_MATCH
-from closecall.model.samples import Bounds, Subject
+from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
 from closecall.store.engine.parts import label_rows
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, cached_read
-from closecall.store.samples.order import Values, answers, floor_of, inside, placed
-from closecall.store.selection import step_of, sureness_column
+from closecall.store.samples.order import Values, answers, floor_of, inside, with_ranks
+from closecall.store.selection import floor_percent_of, sureness_column
 
 _TRACE = "trace, trace_dataset, trace_time, trace_is_timed, trace_added, trace_place, created_at"
 _FEW_LABELS = 200_000
@@ -26,56 +26,58 @@ def few_blind_labels(sql: Sql, questions: list[str]) -> Frame | None:
     )
 
 
-def _blind(sql: Sql, subject: Subject) -> str:
+def _blind(sql: Sql, grading: GradingTarget) -> str:
     """The view takes long to plan however few labels there are, and a page reads it many times."""
-    if (table := few_blind_labels(sql, subject.questions)) is None:
+    if (table := few_blind_labels(sql, grading.questions)) is None:
         return "blind_labels"
     return sql.register_table(table, in_place_of="blind_labels")
 
 
 class Units:
-    """Queries to run with `**units.values`. A unit has its trace's columns, its `place`, and:
+    """Queries to run with `**units.values`. A unit has its trace's columns, its `rank`, and:
 
-    - `choice` and `step`, the highest floor passed, as `other` and `other_step` are for a pair's second side;
+    - `choice` and `floor_percent`, the highest floor passed;
+    - `other` and `other_floor_percent`, which are the same for a pair's second side;
     - `needed`, which is false where a pair agrees, since no label there can decide between the two.
     """
 
-    def __init__(self, sql: Sql, subject: Subject, bounds: Bounds) -> None:
+    def __init__(self, sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> None:
         self.bounds = bounds
         self.names: dict[int, str | None]
-        version, alone = subject.version, "-1 AS other, -1 AS other_step, true AS needed"
-        if version and subject.other:
-            self._pair(Pairing(sql, version, subject.other, bounds, subject.mapping), _blind(sql, subject))
+        version, alone = grading.version, "-1 AS other, -1 AS other_floor_percent, true AS needed"
+        if version and grading.other:
+            self._pair(Pairing(sql, version, grading.other, bounds, grading.mapping), _blind(sql, grading))
             return
-        self.values = Values(question=subject.question)
+        self.values = Values(question=grading.question)
         self.names = dict(label_names(sql))
         self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
         self.labels = (
-            f"SELECT trace, label AS gold, {_LABEL} FROM {_blind(sql, subject)} WHERE question = $question"
+            f"SELECT trace, label AS gold, {_LABEL} FROM {_blind(sql, grading)} WHERE question = $question"
         )
         if version:
-            codes = self._refereed(sql, version, subject.referee) if subject.referee else "current_labels"
+            codes = self._refereed(sql, version, grading.referee) if grading.referee else "current_labels"
             sureness = sureness_column(version)
-            if subject.accepted_only:
+            if grading.accepted_only:
                 sureness = f"if({sureness} >= {floor_of(version)} - {FLOOR_SLACK}, 1.0, NULL)"
             rows = f"""
-                SELECT {_TRACE}, today.current_id AS choice, coalesce({step_of(sureness)}, -1) AS step,
+                SELECT {_TRACE}, today.current_id AS choice,
+                       coalesce({floor_percent_of(sureness)}, -1) AS floor_percent,
                        {alone}, {sureness} AS sureness, probabilities, top_probability
-                FROM ({answers(sql, version, subject.model, bounds, self.values)}) r
+                FROM ({answers(sql, version, grading.model, bounds, self.values)}) r
                 JOIN {codes} today ON today.id = r.choice
             """
         else:
             readable = "true" if bounds.pool else "trace IN (SELECT key FROM traces WHERE has_text)"
             rows = f"""
-                SELECT {_TRACE}, -1 AS choice, -1 AS step, {alone}
+                SELECT {_TRACE}, -1 AS choice, -1 AS floor_percent, {alone}
                 FROM (SELECT *, trace_added AS created_at FROM trace_copies) r
                 WHERE {readable} AND {inside(bounds, None, self.values)}
             """
-        self.all = placed(rows, bounds)
+        self.all = with_ranks(rows, bounds)
 
     def _refereed(self, sql: Sql, version: Version, referee: Version) -> str:
         """Takes the referee's answers for labels, and its errors for holes. Returns the table that pairs them."""
-        pairing = Pairing(sql, version, referee, Bounds())
+        pairing = Pairing(sql, version, referee, FrozenScope())
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))
         self.gold = f"SELECT trace, label AS gold, created_at FROM ({pairing.answers('b')})"
         self.labels = f"""
@@ -90,16 +92,18 @@ class Units:
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))
         # To skip a trace is right when its gold label says that nothing fits.
         nothing = pairing.codes.get(pairing.mapping.get(NO_MATCH, NO_MATCH), -2)
-        self.all = placed(
+        self.all = with_ranks(
             f"""
             SELECT {_TRACE}, a_label != b_label AS needed,
-                   if(a_label = {SKIPPED}, {nothing}, a_label) AS choice, coalesce({step_of("a_sure")}, -1) AS step,
-                   if(b_label = {SKIPPED}, {nothing}, b_label) AS other, coalesce({step_of("b_sure")}, -1) AS other_step
+                   if(a_label = {SKIPPED}, {nothing}, a_label) AS choice,
+                   coalesce({floor_percent_of("a_sure")}, -1) AS floor_percent,
+                   if(b_label = {SKIPPED}, {nothing}, b_label) AS other,
+                   coalesce({floor_percent_of("b_sure")}, -1) AS other_floor_percent
             FROM ({pairing.pairs})
             """,
             self.bounds,
         )
-        # A label for either question counts, and two that differ leave a hole.
+        # A label for either question counts, and two that differ leave it unresolved.
         agreed = "trace, if(min(code) = max(code), min(code), NULL) AS gold"
         coded = (
             f"LEFT JOIN {pairing.codes_table} ON id = label WHERE question IN ($a_question, $b_question) "
@@ -114,16 +118,16 @@ class Units:
 
     @property
     def with_labels(self) -> str:
-        """Each unit with any blind label. One that is not `open` and has no `gold` is a hole."""
+        """Each unit with any blind label. One that is not `unlabelled` and has no `gold` is unresolved."""
         written_off = "needed" if self.bounds.complete else "false"
         return f"""
-            SELECT *, given_at IS NULL AND NOT {written_off} AS open
+            SELECT *, given_at IS NULL AND NOT {written_off} AS unlabelled
             FROM ({self.all}) LEFT JOIN ({self.labels}) USING (trace)
         """
 
     @property
     def labelled(self) -> str:
-        """The same, of those that are not open."""
+        """The same, of those that are not unlabelled."""
         if self.bounds.complete:
-            return f"FROM ({self.with_labels}) WHERE NOT open"
-        return f"SELECT *, false AS open FROM ({self.all}) JOIN ({self.labels}) USING (trace)"
+            return f"FROM ({self.with_labels}) WHERE NOT unlabelled"
+        return f"SELECT *, false AS unlabelled FROM ({self.all}) JOIN ({self.labels}) USING (trace)"

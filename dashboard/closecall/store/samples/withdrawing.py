@@ -2,11 +2,10 @@
 
 import json
 
-from closecall.model.floors import Proof
-from closecall.model.samples import Bounds, StoredSample
+from closecall.model.samples import FrozenScope, ScopePrefix, StoredSample
 from closecall.store.classifiers.catalog import list_classifiers, list_versions
 from closecall.store.engine.sql import Sql
-from closecall.store.samples.order import Values, exact, inside, placed
+from closecall.store.samples.order import Values, exact, inside, with_ranks
 from closecall.store.samples.stored import list_samples, mark_closed
 
 
@@ -33,11 +32,11 @@ def close_samples(sql: Sql, import_id: int) -> list[int]:
 
 
 def mark_proofs(sql: Sql, import_id: int) -> None:
-    """Before its rows go. Answers that come back in their place would pass for those that a floor was proven on."""
+    """Before its rows go. Answers that come back in their rank would pass for those that a floor was proven on."""
     for classifier in list_classifiers(sql):
         if not ((floor := classifier.floor) and "proof" in floor.evidence):
             continue
-        bounds = Proof(**floor.evidence["proof"]).bounds
+        bounds = ScopePrefix(**floor.evidence["proof"]).bounds
         if any(_loses_answers(sql, import_id, version, bounds) for version in bounds.stored_by):
             sql.run(
                 "UPDATE floors SET evidence = $evidence "
@@ -47,7 +46,7 @@ def mark_proofs(sql: Sql, import_id: int) -> None:
             )
 
 
-def _loses_answers(sql: Sql, import_id: int, version: int, bounds: Bounds) -> bool:
+def _loses_answers(sql: Sql, import_id: int, version: int, bounds: FrozenScope) -> bool:
     values = Values(stored_by=bounds.stored_by.get(version))
     found = f"""
         SELECT 1 FROM results r WHERE import_id = {import_id:d} AND version = {version:d}
@@ -68,7 +67,8 @@ def _loses_labels_or_traces(sql: Sql, import_id: int, sample: StoredSample) -> b
     rows = f"FROM trace_copies r WHERE trace IN ({' UNION '.join(lost)}) AND {inside(bounds, None, values)}"
     return bool(
         sql.rows(
-            f"SELECT 1 FROM ({placed(rows, bounds)}) WHERE place < {exact(sample.through)} LIMIT 1", **values
+            f"SELECT 1 FROM ({with_ranks(rows, bounds)}) WHERE rank < {exact(sample.end_rank)} LIMIT 1",
+            **values,
         )
     )
 

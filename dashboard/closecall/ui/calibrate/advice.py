@@ -6,7 +6,7 @@ import streamlit as st
 
 from closecall.model.errors import InputError
 from closecall.model.floors import Calibration
-from closecall.model.values import counted
+from closecall.model.values import counted, exact_percent
 from closecall.reports.floors.html import calibration_html
 from closecall.store.samples.draws import count_unvouched
 from closecall.ui.calibrate.goal import ask_goal, save_target
@@ -19,27 +19,27 @@ from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.calibrate import agreement_on, apply_if_unchanged, recommend
-from closecall.workflows.floors.evidence import Evidence, Recommendation
+from closecall.workflows.floors.calibration_data import CalibrationData, Recommendation
 from closecall.workflows.floors.goal import (
     AgreementTarget,
     ErrorTarget,
     Goal,
     is_one_floor,
 )
-from closecall.workflows.floors.wording import definition_line, exact_percent, label_floor
+from closecall.workflows.floors.wording import definition_line, label_floor
 from closecall.workflows.samples.starting import count_imported_as_random, take_back_draw
 
 
-def show(evidence: Evidence) -> Recommendation | None:
+def show(data: CalibrationData) -> Recommendation | None:
     """Returns what it found, if the goal is one floor."""
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            goal = ask_goal(evidence)
+            goal = ask_goal(data)
             controls = st.container(horizontal=True, horizontal_alignment="right")
         if isinstance(goal, AgreementTarget):
-            _show_agreement(evidence, goal)
+            _show_agreement(data, goal)
             return None
-        found = recommend(evidence, goal)
+        found = recommend(data, goal)
         with controls:
             _offer_report(found)
         calibration = found.calibration
@@ -59,9 +59,9 @@ def _say(calibration: Calibration) -> None:
     st.caption(plain(" ".join(calibration.notes)))
 
 
-def _show_agreement(evidence: Evidence, goal: AgreementTarget) -> None:
+def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
     with showing_errors():
-        agreement = agreement_on(evidence, goal)
+        agreement = agreement_on(data, goal)
         found = agreement.found()
         _say(found.calibration)
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -88,8 +88,8 @@ def _show_agreement(evidence: Evidence, goal: AgreementTarget) -> None:
 
 
 def _show_floors(found: Recommendation) -> None:
-    floors, ground = found.calibration.by_label, found.floors.ground
-    results = ground.by_choice(ground.cells.choice, ground.cells.results)
+    floors, labelled_set = found.calibration.by_label, found.curves.labelled_set
+    results = labelled_set.by_choice(labelled_set.cells.choice, labelled_set.cells.results)
     ranked = sorted(floors, key=lambda label: (floors[label] is None, -results[label]))
     rows = [
         {"label": label, "results": results[label], "floor": label_floor(floors[label])} for label in ranked
@@ -100,7 +100,7 @@ def _show_floors(found: Recommendation) -> None:
         "floor": st.column_config.TextColumn("Floor", alignment="right"),
     }
     with st.container(width=640):
-        linked_table(found.floors, rows, columns, "label_floors", lambda row, _: {"labels": [ranked[row]]})
+        linked_table(found.curves, rows, columns, "label_floors", lambda row, _: {"labels": [ranked[row]]})
 
 
 def _offer_report(found: Recommendation) -> None:
@@ -117,24 +117,24 @@ def _offer_report(found: Recommendation) -> None:
 
 
 def _offer_next_step(found: Recommendation, goal: Goal) -> None:
-    calibration, evidence, ground = found.calibration, found.floors.evidence, found.floors.chosen
-    version, under_way = evidence.version, calibration.open_sample
+    calibration, data, labelled_set = found.calibration, found.curves.data, found.curves.chosen
+    version, under_way = data.version, calibration.open_sample
     aim = (
         {"max_error": goal.max_error}
         if isinstance(goal, ErrorTarget) and not goal.per_label
         else {"size": calibration.labels_needed}
     )
     request: dict[str, Any] = {"classifier": version.ref, "model": calibration.model, **aim}
-    unlabelled = evidence.grounds.whole.rows.open.any()
+    unlabelled = data.chooser.whole.rows.unlabelled.any()
     if calibration.floor is not None:
         _offer_apply(found, goal, calibration.floor)
         if under_way and is_one_floor(goal):
-            sample_button("Label more, for a lower floor", evidence.scope, under_way, primary=False)
+            sample_button("Label more, for a lower floor", data.scope, under_way, primary=False)
     elif calibration.threshold is not None:
         st.caption("A threshold is not stored. Use it in your own code.", width="content")
     elif under_way or (calibration.labels_needed and unlabelled):
         action = f"Label {aim['size']:,}" if aim.get("size") else "Label until it is proven"
-        sample_button(action, evidence.scope, under_way, **request)
+        sample_button(action, data.scope, under_way, **request)
     elif calibration.labels_needed:
         link("data", "Every trace has a label: add more traces", icon=":material/upload:")
     else:
@@ -143,21 +143,21 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
     if calibration.no_floor == "fitted":
         not_fitted_button(version.ref)
-    elif calibration.no_floor == "too_few_labels" and not ground:
+    elif calibration.no_floor == "too_few_labels" and not labelled_set:
         _offer_imported(version.question)
-    if ground and ground.sample and ground.sample.kind == "draw":
+    if labelled_set and labelled_set.sample and labelled_set.sample.kind == "draw":
         st.space("stretch")
         if st.button(
             "They were not random", type="tertiary", help="The labels stay, and stop counting as a draw."
         ):
-            take_back_draw(store(), ground.sample.id)
+            take_back_draw(store(), labelled_set.sample.id)
             st.rerun()
-    if evidence.grounds.picked:
+    if data.chooser.picked:
         st.button("Use the newest sample", type="tertiary", on_click=lambda: remember(sample=None))
 
 
 def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
-    in_force = found.floors.evidence.standing.floor
+    in_force = found.curves.data.standing.floor
     applied = in_force.status == "proven" and all(
         getattr(in_force, field) == getattr(found.calibration, field)
         for field in (

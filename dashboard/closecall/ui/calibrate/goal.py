@@ -4,11 +4,12 @@ import streamlit as st
 
 from closecall.model.classifiers import Version
 from closecall.model.errors import InputError
+from closecall.model.values import about
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember, synced
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.floors.goal import (
     DEFAULT_MAX_ERROR,
     AgreementTarget,
@@ -18,7 +19,6 @@ from closecall.workflows.floors.goal import (
     ReviewBudget,
     read_goal,
 )
-from closecall.workflows.floors.wording import about
 
 _TARGET, _SHARE, _WEEKLY, _RECALL = "Target error", "Review budget", "Reviews a week", "Catch one label"
 _AGREE = "Replace a judge"
@@ -27,14 +27,14 @@ _DEFAULT_BUDGET = 0.1
 _DEFAULT_RECALL = 0.95
 
 
-def ask_goal(evidence: Evidence) -> Goal:
-    labels, judges = evidence.version.distinct_labels, _judges(evidence.version)
-    goal = _from_url(evidence)
+def ask_goal(data: CalibrationData) -> Goal:
+    labels, judges = data.version.distinct_labels, _judges(data.version)
+    goal = _from_url(data)
     if isinstance(goal, AgreementTarget) and goal.other not in judges:
         goal = ErrorTarget(goal.max_error)
     defaults = {_TARGET: DEFAULT_MAX_ERROR * 100, _SHARE: _DEFAULT_BUDGET * 100}
-    if evidence.weekly_traces:
-        defaults[_WEEKLY] = about(evidence.weekly_traces * _DEFAULT_BUDGET)
+    if data.weekly_traces:
+        defaults[_WEEKLY] = about(data.weekly_traces * _DEFAULT_BUDGET)
     defaults[_RECALL] = _DEFAULT_RECALL * 100
     if judges:
         defaults[_AGREE] = DEFAULT_MAX_ERROR * 100
@@ -85,7 +85,7 @@ def _judges(version: Version) -> list[str]:
     ]
 
 
-def _from_url(evidence: Evidence) -> Goal:
+def _from_url(data: CalibrationData) -> Goal:
     written = {name: st.query_params.get(name) for name in _PARAMETERS}
     # The goal waits for someone who leaves to review a sample or to look at results.
     if not any(written.values()) and "url_goal" not in st.session_state:
@@ -100,9 +100,9 @@ def _from_url(evidence: Evidence) -> Goal:
         return ErrorTarget(DEFAULT_MAX_ERROR)
     st.session_state["calibration_goal"] = written
     # A goal follows the user to another classifier, which may lack its label, or times on its traces.
-    if isinstance(goal, RecallTarget) and goal.label not in evidence.version.labels:
-        return RecallTarget(evidence.version.labels[0], goal.min_recall)
-    unknown_rate = isinstance(goal, ReviewBudget) and goal.weekly and not evidence.weekly_traces
+    if isinstance(goal, RecallTarget) and goal.label not in data.version.labels:
+        return RecallTarget(data.version.labels[0], goal.min_recall)
+    unknown_rate = isinstance(goal, ReviewBudget) and goal.weekly and not data.weekly_traces
     return ReviewBudget(_DEFAULT_BUDGET) if unknown_rate else goal
 
 

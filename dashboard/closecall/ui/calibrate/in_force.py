@@ -10,7 +10,7 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.recheck import recheck
 from closecall.workflows.samples.starting import start_sample
@@ -25,8 +25,8 @@ _BADGES = {
 _PERIODS = {"1d": "day", "7d": "week", "30d": "30 days"}
 
 
-def show(evidence: Evidence) -> None:
-    floor, key = evidence.standing.floor, evidence.version.key
+def show(data: CalibrationData) -> None:
+    floor, key = data.standing.floor, data.version.key
     if floor.status is None:
         return
     with st.container(border=True, gap="xsmall"):
@@ -42,10 +42,10 @@ def show(evidence: Evidence) -> None:
         st.caption(plain(floor.summary.removesuffix(floor.reason or "")))
         if floor.status == "broken":
             st.error(plain(floor.reason), icon=":material/error:")
-        elif evidence.stale:
-            st.warning(plain(evidence.stale), icon=":material/history:")
+        elif data.stale:
+            st.warning(plain(data.stale), icon=":material/history:")
         if rechecking:
-            found = recheck(store(), evidence.version.ref, scope=evidence.scope)
+            found = recheck(store(), data.version.ref, scope=data.scope)
             if found.status != "broken" or floor.status != "broken":
                 {"broken": st.error, "holds": st.success, "undecided": st.info}[found.status](
                     plain(found.summary)

@@ -9,7 +9,7 @@ from closecall.model.results import ResultFilter
 from closecall.stats.floors import GRID
 from closecall.ui.shared.layout import linked_figure
 from closecall.ui.shared.url_state import open_results
-from closecall.workflows.floors.evidence import Floors
+from closecall.workflows.floors.calibration_data import FloorCurves
 from closecall.workflows.floors.wording import Figure
 
 Narrowing = Mapping[str, Any]  # Fields of a `ResultFilter`, and `kept_at`, a floor in hundredths.
@@ -21,29 +21,29 @@ _ROW_HEIGHT = 32
 _VISIBLE_ROWS = 10
 
 
-def results_of(floors: Floors, narrowing: Narrowing) -> ResultFilter:
+def results_of(curves: FloorCurves, narrowing: Narrowing) -> ResultFilter:
     """The very answers and labels that were counted. What a floor keeps has a labelled start of its own."""
     step = narrowing.get("kept_at")
     fields = {name: value for name, value in narrowing.items() if name != "kept_at"}
     if step is not None:
         fields["confidence_from"] = GRID[step]
-    graded = floors.graded(step).model_dump_json(exclude_defaults=True)
-    return ResultFilter(classifier=floors.evidence.version.ref, graded=graded, **fields)
+    graded = curves.graded(step).model_dump_json(exclude_defaults=True)
+    return ResultFilter(classifier=curves.data.version.ref, graded=graded, **fields)
 
 
-def below(floors: Floors, floor: float) -> Narrowing:
-    if floors.evidence.version.kind == "noul":  # It is never tagged, and a range includes its end.
+def below(curves: FloorCurves, floor: float) -> Narrowing:
+    if curves.data.version.kind == "noul":  # It is never tagged, and a range includes its end.
         return {"confidence_to": max(floor - 3e-9, 0)}
     return {"low_confidence": True, "floor": floor}
 
 
-def figure_tile(floors: Floors, figure: Figure, narrowing: Narrowing) -> None:
-    query = results_of(floors, narrowing).as_query()
+def figure_tile(curves: FloorCurves, figure: Figure, narrowing: Narrowing) -> None:
+    query = results_of(curves, narrowing).as_query()
     linked_figure(figure.name, figure.value, figure.note, figure.meaning, "results", query)
 
 
 def linked_table(
-    floors: Floors,
+    curves: FloorCurves,
     rows: Sequence[Mapping[str, Any]],
     columns: Mapping[str, Any],
     key: str,
@@ -63,4 +63,4 @@ def linked_table(
         placeholder="–",
     )
     for row, column in event["selection"]["cells"]:
-        open_results(results_of(floors, behind(row, column)))
+        open_results(results_of(curves, behind(row, column)))

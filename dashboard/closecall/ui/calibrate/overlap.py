@@ -10,17 +10,17 @@ from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
-from closecall.workflows.floors.evidence import Evidence, Floors
+from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
 from closecall.workflows.floors.overlap import overlapping_labels
 
 _EXAMPLES = 4
 
 
-def show(evidence: Evidence) -> None:
-    if len(evidence.version.distinct_labels) < 3:
+def show(data: CalibrationData) -> None:
+    if len(data.version.distinct_labels) < 3:
         return
     st.subheader("Overlapping labels", anchor=False)
-    overlaps = overlapping_labels(store(), evidence)
+    overlaps = overlapping_labels(store(), data)
     rule = (
         f"A result is split when two labels hold {SPLIT_TOGETHER:.0%} of its probability, and each has "
         f"{SPLIT_RUNNER_UP:.0%} or more. This needs probabilities, but no gold labels."
@@ -28,35 +28,35 @@ def show(evidence: Evidence) -> None:
     st.caption(rule if overlaps else f"No pair of labels is split often. {rule}")
     with st.container(gap="xsmall"):
         for rank, overlap in enumerate(overlaps):
-            _show_pair(evidence, overlap, first=rank == 0)
+            _show_pair(data, overlap, first=rank == 0)
 
 
 # A fragment, so that opening a pair reads only that pair's traces.
 @st.fragment
-def _show_pair(evidence: Evidence, overlap: Overlap, first: bool) -> None:
+def _show_pair(data: CalibrationData, overlap: Overlap, first: bool) -> None:
     names = " and ".join(code(shorten(label)) for label in overlap.labels)
     title = f"{names} split {counted(overlap.split, 'result')}, {percent(overlap.share, 0)} of theirs"
     pair = st.expander(
-        title, expanded=first, on_change="rerun", key=f"pair_{evidence.version.id}_{overlap.labels}"
+        title, expanded=first, on_change="rerun", key=f"pair_{data.version.id}_{overlap.labels}"
     )
     if not pair.open:
         return
     definitions, examples = pair.columns([2, 3], gap="large")
-    query = results_of(Floors(evidence, None), {"split": overlap.labels}).as_query()
+    query = results_of(FloorCurves(data, None), {"split": overlap.labels}).as_query()
     with definitions:
         for label, description in zip(overlap.labels, overlap.descriptions, strict=True):
             st.markdown(f"{code(label)} {plain(description) if description else ':gray[has no definition]'}")
         st.markdown(f"**{overlap.advice}**")
         with st.container(horizontal=True):
             link("results", f"See all {overlap.split:,}", query, ":material/table_rows:")
-            link("classifiers", "Edit labels", {"classifier": evidence.version.key}, ":material/edit:")
+            link("classifiers", "Edit labels", {"classifier": data.version.key}, ":material/edit:")
     with examples, st.container(gap="xsmall"):
         st.caption("The closest calls")
         for answer in list_splits(
             store(),
-            evidence.version,
-            evidence.subject.model,
-            evidence.grounds.asked,
+            data.version,
+            data.grading.model,
+            data.chooser.asked,
             overlap.labels,
             _EXAMPLES,
         ):

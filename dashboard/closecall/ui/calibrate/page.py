@@ -3,7 +3,7 @@
 import streamlit as st
 
 from closecall.model.classifiers import Version
-from closecall.model.samples import Bounds, Scope
+from closecall.model.samples import FrozenScope, Scope
 from closecall.store.floors.counts import resolved_models
 from closecall.ui.calibrate import advice, in_force, overlap, quality, slider
 from closecall.ui.shared.errors import showing_errors
@@ -14,7 +14,7 @@ from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.floors.calibrate import recommend
-from closecall.workflows.floors.evidence import Evidence, load_evidence
+from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
 from closecall.workflows.floors.goal import read_goal
 
 
@@ -28,23 +28,23 @@ def show() -> None:
     if not versions:
         no_results_yet("A floor is chosen from a classifier's results and some gold labels.")
         return
-    evidence = load_evidence(
+    data = load_calibration_data(
         store(), version.ref, scope, model, whole_number("sample", 0) or None, for_a_floor=True
     )
     show_notices()
-    in_force.show(evidence)
-    if evidence.with_confidence:
-        _choose_floor(evidence)
+    in_force.show(data)
+    if data.with_confidence:
+        _choose_floor(data)
     else:
-        _explain_no_floor(evidence)
-    if evidence.graded:
-        quality.show(evidence)
-        overlap.show(evidence)
+        _explain_no_floor(data)
+    if data.graded:
+        quality.show(data)
+        overlap.show(data)
 
 
 def _pick_model(version: Version, scope: Scope) -> str | None:
     """Drawn only when the provider has changed the model behind one version."""
-    models = resolved_models(store(), version, Bounds.of(scope))
+    models = resolved_models(store(), version, FrozenScope.of(scope))
     named = [model for model in models if model]
     asked = st.query_params.get("model")
     chosen = asked if asked in named else next(iter(models), None)
@@ -56,16 +56,16 @@ def _pick_model(version: Version, scope: Scope) -> str | None:
 
 # A fragment, so that a new goal is worked out from the counts in hand.
 @st.fragment
-def _choose_floor(evidence: Evidence) -> None:
+def _choose_floor(data: CalibrationData) -> None:
     with showing_errors():
-        if found := advice.show(evidence):
+        if found := advice.show(data):
             slider.show(found)
 
 
-def _explain_no_floor(evidence: Evidence) -> None:
-    why = recommend(evidence, read_goal(None, None)).calibration.summary
-    if evidence.left_out:
-        why += f" Left out: {'; '.join(evidence.left_out)}."
+def _explain_no_floor(data: CalibrationData) -> None:
+    why = recommend(data, read_goal(None, None)).calibration.summary
+    if data.left_out:
+        why += f" Left out: {'; '.join(data.left_out)}."
     with empty_state("tune", "Nothing to set a floor on", message(why)):
-        link("results", "See its results", {"classifier": evidence.version.ref}, ":material/table_rows:")
+        link("results", "See its results", {"classifier": data.version.ref}, ":material/table_rows:")
         link("data", "Import a file", icon=":material/upload:")

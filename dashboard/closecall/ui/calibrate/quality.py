@@ -15,8 +15,8 @@ from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results
-from closecall.workflows.floors.evidence import Evidence, Floors
-from closecall.workflows.floors.report import accuracy_floors, report_on
+from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
+from closecall.workflows.floors.report import accuracy_curves, report_on
 from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.floors.wording import (
     figures_source,
@@ -29,20 +29,20 @@ from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 _SLICE_SAMPLE = 100
 
 
-def _show_weak_spots(floors: Floors) -> None:
-    if not (slices := weak_slices(floors)):
+def _show_weak_spots(curves: FloorCurves) -> None:
+    if not (slices := weak_slices(curves)):
         return
-    evidence = floors.evidence
+    data = curves.data
     caption = "Worse than the rest by more than chance, allowing for how many slices were tried."
     with st.card("Weak spots", caption=caption, height="content"):
         for index, one in enumerate(slices):
-            within = {"metadata": {**evidence.scope.metadata, one.field: one.value}}
-            scope = Scope(**evidence.scope.model_dump() | within)
+            within = {"metadata": {**data.scope.metadata, one.field: one.value}}
+            scope = Scope(**data.scope.model_dump() | within)
             with st.container(horizontal=True, vertical_alignment="center", key=f"weak_spot_{index}"):
                 with st.container(gap=None):
                     st.markdown(f"**{plain(shorten(one.name, 80))}**")
                     st.caption(slice_accuracy(one))
-                wanted = ResultFilter(classifier=evidence.version.ref, **scope.model_dump())
+                wanted = ResultFilter(classifier=data.version.ref, **scope.model_dump())
                 link("results", counted(one.results, "result"), wanted.as_query(), ":material/table_rows:")
                 if one.labelled < one.results:
                     sample_button(
@@ -50,9 +50,9 @@ def _show_weak_spots(floors: Floors) -> None:
                         scope,
                         primary=False,
                         key=f"slice_{index}",
-                        classifier=evidence.version.ref,
+                        classifier=data.version.ref,
                         size=_SLICE_SAMPLE,
-                        model=evidence.subject.model,
+                        model=data.grading.model,
                     )
 
 
@@ -64,16 +64,16 @@ _BEHIND: list[tuple[str, Narrowing]] = [
 ]
 
 
-def show(evidence: Evidence) -> None:
+def show(data: CalibrationData) -> None:
     st.subheader("Does it know when it is right?", anchor=False)
-    floors, report = accuracy_floors(evidence), report_on(store(), evidence)
+    curves, report = accuracy_curves(data), report_on(store(), data)
     st.caption(plain(report.summary))
     if report.accuracy is None:
-        if evidence.grounds.whole.rows.open.any():
-            size, ref = DEFAULT_SAMPLE_SIZE, evidence.version.ref
+        if data.chooser.whole.rows.unlabelled.any():
+            size, ref = DEFAULT_SAMPLE_SIZE, data.version.ref
             sample_button(
                 f"Label {size} to measure accuracy",
-                evidence.scope,
+                data.scope,
                 None,
                 False,
                 classifier=ref,
@@ -84,9 +84,9 @@ def show(evidence: Evidence) -> None:
     with st.grid(4, min_column_width=200):
         for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
             figure_tile(
-                floors, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
+                curves, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
-    _show_weak_spots(floors)
+    _show_weak_spots(curves)
     with st.grid(2, min_column_width=380):
         if report.reliability:
             with st.card("Reliability", caption=figures_source(report)):
@@ -95,12 +95,12 @@ def show(evidence: Evidence) -> None:
                 )
                 diagram = reliability_diagram(report.reliability, report.scale)
                 if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
-                    open_results(results_of(floors, {"reliability_bin": clicked[0]}))
+                    open_results(results_of(curves, {"reliability_bin": clicked[0]}))
         with st.card("Precision and recall", caption="Most mistakes first. Click a rate to see them."):
-            _show_labels(floors, report)
+            _show_labels(curves, report)
 
 
-def _show_labels(floors: Floors, report: Report) -> None:
+def _show_labels(curves: FloorCurves, report: Report) -> None:
     labels = sorted(report.labels, key=lambda label: 2 * label.right - label.labelled - label.gold)
     rows = [
         {
@@ -130,4 +130,4 @@ def _show_labels(floors: Floors, report: Report) -> None:
         }
         return cells.get(column, {"labels": [name]})
 
-    linked_table(floors, rows, columns, "label_quality", behind)
+    linked_table(curves, rows, columns, "label_quality", behind)

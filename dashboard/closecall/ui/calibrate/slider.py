@@ -16,7 +16,7 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, remember
-from closecall.workflows.floors.evidence import Floors, Recommendation
+from closecall.workflows.floors.calibration_data import FloorCurves, Recommendation
 from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval
 
@@ -26,62 +26,62 @@ _STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
 
 @st.fragment
 def show(found: Recommendation) -> None:
-    floors, calibration = found.floors, found.calibration
+    curves, calibration = found.curves, found.calibration
     st.subheader("Try a floor", anchor=False)
-    step = _ask_step(floors, calibration)
-    if warning := floors.too_high_warning(GRID[step]):
+    step = _ask_step(curves, calibration)
+    if warning := curves.too_high_warning(GRID[step]):
         st.warning(plain(warning), icon=":material/warning:")
     with st.grid(2, min_column_width=380):
         with st.card(
             "Error against coverage", caption="Each point is a floor. Click one for its wrong results."
         ):
-            _show_error_curve(floors, step, calibration.max_error)
-        title = "Confidence, right against wrong" if floors.start().any() else "Confidence"
+            _show_error_curve(curves, step, calibration.max_error)
+        title = "Confidence, right against wrong" if curves.labelled_prefix().any() else "Confidence"
         with st.card(title, caption="A floor helps where the wrong ones lie to its left."):
-            _show_confidence(floors, step)
+            _show_confidence(curves, step)
     with st.card(
         f"Each label at {GRID[step]:g}", caption="Most sent to review first. Click a cell for its results."
     ):
-        _show_labels(floors, step)
+        _show_labels(curves, step)
 
 
-def _ask_step(floors: Floors, calibration: Calibration) -> int:
-    stored = floors.evidence.version.classifier.floor
+def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
+    stored = curves.data.version.classifier.floor
     in_force = stored.value if stored and not stored.by_label else None
     start = next(floor for floor in (calibration.floor, in_force, UNCALIBRATED_FLOOR) if floor is not None)
     step = _STEPS.get(st.query_params.get("floor", ""), round(start * 100))
 
-    effects = [effect_figures(floors, each) for each in range(len(GRID))]
-    data = {
+    effects = [effect_figures(curves, each) for each in range(len(GRID))]
+    shown = {
         "step": step,
         "scale": f"Floor, on {calibration.scale}",
         "inForce": in_force,
         "figures": [{"name": figure.name, "meaning": figure.meaning} for figure in effects[0]],
         "effects": [[(figure.value, figure.note) for figure in figures] for figures in effects],
         "marks": [
-            {"error_curve": charts.place_on_curve(floors, each), "confidence": charts.place_on_scale(each)}
+            {"error_curve": charts.place_on_curve(curves, each), "confidence": charts.place_on_scale(each)}
             for each in range(len(GRID))
         ],
     }
     told = component("calibrate/floor_slider")(
         key=_KEY,
-        data=data,
+        data=shown,
         on_step_change=_remember_step,
         on_open_change=lambda: None,
         on_store_change=lambda: None,
     )
     if told.open:
         open_results(
-            results_of(floors, list(_behind(floors, told.open["step"]).values())[told.open["figure"]])
+            results_of(curves, list(_behind(curves, told.open["step"]).values())[told.open["figure"]])
         )
     if told.store is not None:
-        evidence, floor = floors.evidence, GRID[told.store]
+        data, floor = curves.data, GRID[told.store]
         remember(floor=f"{floor:g}")
         with showing_errors():
             replace_floor(
-                evidence.standing.floor,
+                data.standing.floor,
                 f"Set {floor:g} by hand",
-                lambda: set_floor_by_hand(store(), evidence.version.ref, floor, evidence.subject.model),
+                lambda: set_floor_by_hand(store(), data.version.ref, floor, data.grading.model),
             )
     return step
 
@@ -91,34 +91,34 @@ def _remember_step() -> None:
         remember(floor=f"{GRID[step]:g}")
 
 
-def _behind(floors: Floors, step: int) -> dict[str, Narrowing]:
-    kept, failed = {"kept_at": step}, below(floors, GRID[step])
+def _behind(curves: FloorCurves, step: int) -> dict[str, Narrowing]:
+    kept, failed = {"kept_at": step}, below(curves, GRID[step])
     return {"accepted": kept, "wrong": {**kept, **WRONG}, "review": failed, "failed": {**failed, **RIGHT}}
 
 
-def _show_error_curve(floors: Floors, step: int, target: float | None) -> None:
-    if not floors.curves.labelled.any():
+def _show_error_curve(curves: FloorCurves, step: int, target: float | None) -> None:
+    if not curves.by_own_prefix.labelled.any():
         with st.container(height=280, border=False, vertical_alignment="center"):
             st.caption("This chart appears with a sample's first labels.", text_alignment="center")
         return
     alt = "The share of accepted results that are wrong, for every floor, with its 95% bounds."
-    figure = charts.error_against_coverage(floors, step, target)
+    figure = charts.error_against_coverage(curves, step, target)
     if clicked := show_chart(figure, "error_curve", alt, 280, clickable=True):
-        open_results(results_of(floors, _behind(floors, clicked[0])["wrong"]))
+        open_results(results_of(curves, _behind(curves, clicked[0])["wrong"]))
 
 
-def _show_confidence(floors: Floors, step: int) -> None:
+def _show_confidence(curves: FloorCurves, step: int) -> None:
     alt = "How confidence is spread among right and among wrong results, with the floor."
     if clicked := show_chart(
-        charts.right_against_wrong(floors, step), "confidence", alt, 280, clickable=True
+        charts.right_against_wrong(curves, step), "confidence", alt, 280, clickable=True
     ):
         group = {"right": RIGHT, "wrong": WRONG}.get(clicked[1], {})
-        open_results(results_of(floors, {"confidence_bin": clicked[0], **group}))
+        open_results(results_of(curves, {"confidence_bin": clicked[0], **group}))
 
 
-def _show_labels(floors: Floors, step: int) -> None:
+def _show_labels(curves: FloorCurves, step: int) -> None:
     rows: list[dict[str, Any]] = []
-    for label, effect in floors.by_label(step).items():
+    for label, effect in curves.by_label(step).items():
         results = effect.kept.results + effect.below.results
         rows.append(
             {
@@ -140,9 +140,9 @@ def _show_labels(floors: Floors, step: int) -> None:
         "review": config.NumberColumn("Sent to review", format="localized"),
         "failed": config.NumberColumn("Right but failed", format="localized", help="Among labelled results."),
     }
-    behind = _behind(floors, step)
+    behind = _behind(curves, step)
     linked_table(
-        floors,
+        curves,
         rows,
         columns,
         "label_effects",

@@ -10,7 +10,7 @@ from closecall.model.base import shorten
 from closecall.model.classifiers import Version
 from closecall.model.compare import Comparison, LabelSet, PairedTrace, PairFilter
 from closecall.model.results import StoredResult, unread_turns
-from closecall.model.samples import Bounds, Scope
+from closecall.model.samples import FrozenScope, Scope
 from closecall.model.values import rounded_down
 from closecall.reports.compare.charts import matrix_figure
 from closecall.store.compare.pairs import paired_traces
@@ -43,7 +43,7 @@ def show_matrix_and_traces(found: Comparison, a: Version, b: Version, scope: Sco
         ):
             _matrix(matrix, found)
         with right:
-            _traces(found, a, b, Bounds.of(scope), _chosen(matrix, "row"), _chosen(matrix, "column"))
+            _traces(found, a, b, FrozenScope.of(scope), _chosen(matrix, "row"), _chosen(matrix, "column"))
 
 
 def _chosen(matrix: Matrix, name: str) -> Group | None:
@@ -68,7 +68,7 @@ def _matrix(matrix: Matrix, found: Comparison) -> None:
 
 
 def _traces(
-    found: Comparison, a: Version, b: Version, bounds: Bounds, row: Group | None, column: Group | None
+    found: Comparison, a: Version, b: Version, bounds: FrozenScope, row: Group | None, column: Group | None
 ) -> None:
     sides: dict[str, Literal["a", "b"]] = {"a": "a", "b": "b"}
     right = sides.get(st.query_params.get("right", ""))

@@ -16,7 +16,7 @@ from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.evidence import load_evidence
+from closecall.workflows.floors.calibration_data import load_calibration_data
 
 _MOST_VERSIONS = 6
 
@@ -33,12 +33,12 @@ def show() -> None:
         steps.show_first_launch()
         return
     scope, alerts = ResultFilter(**asked.model_dump()), list_alerts(store())
-    evidence = load_evidence(store(), version.ref, asked) if version else None
-    floor = evidence.standing.floor if evidence else None
+    data = load_calibration_data(store(), version.ref, asked) if version else None
+    floor = data.standing.floor if data else None
     show_firing(watch.show_trouble(floor, alerts) if floor else alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
-    if version is None or evidence is None or floor is None:
+    if version is None or data is None or floor is None:
         _traces_only(scope, span)
         return
     if span is None:
@@ -54,12 +54,12 @@ def show() -> None:
     figures.show_headline(scope, summary, floor, labelled.get(version.question, 0))
     charts, side = st.columns([5, 2])
     with charts:
-        rates.show(evidence)
+        rates.show(data)
         watch.show_periods(version, floor, scope.dataset)
         bucket = trend.show(scope, span, drawn, summary, alerts)
         labels.show(scope, version, bucket)
     with side:
-        rates.show_changes(evidence)
+        rates.show_changes(data)
         steps.show(scope, summary, floor, versions, labelled.get(version.question, 0), alerts)
         show_rules(alerts)
     figures.show_all_classifiers(summaries, labelled, alerts)

@@ -8,7 +8,7 @@ from closecall.model.base import now, shorten
 from closecall.model.classifiers import parse_reference
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
-from closecall.model.values import counted, percent
+from closecall.model.values import counted, percent, period
 from closecall.reports.rates.charts import rates_chart
 from closecall.reports.rates.weekly import weekly_html
 from closecall.store.classifiers.labels import label_colors
@@ -17,10 +17,9 @@ from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.rates.estimating import changes_in, rates_on
 from closecall.workflows.rates.weekly import week_of
-from closecall.workflows.samples.ground import period
 from closecall.workflows.samples.progress import sample_to_continue
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
@@ -29,8 +28,8 @@ _MOST_SHIFTS = 4
 _ROW_HEIGHT = 36
 
 
-def show(evidence: Evidence) -> None:
-    found, version = rates_on(evidence), evidence.version
+def show(data: CalibrationData) -> None:
+    found, version = rates_on(data), data.version
     if not found.labels:
         return
     top, is_estimated = found.labels[:_MOST_LABELS], found.labels[0].estimate is not None
@@ -44,14 +43,14 @@ def show(evidence: Evidence) -> None:
         if clicked := show_chart(
             chart, "rates", plain(f"Share of each label. {alt}"), height, clickable=True
         ):
-            open_results(_results(evidence, labels=[clicked[0]]))
-        if not is_estimated and evidence.grounds.whole.rows.open.any():
-            under_way = sample_to_continue(evidence.grounds)
+            open_results(_results(data, labels=[clicked[0]]))
+        if not is_estimated and data.chooser.whole.rows.unlabelled.any():
+            under_way = sample_to_continue(data.chooser)
             sample_button(
                 "Go on with the sample"
                 if under_way
                 else f"Label {DEFAULT_SAMPLE_SIZE} to see the true rates",
-                evidence.scope,
+                data.scope,
                 under_way.id if under_way else None,
                 primary=False,
                 classifier=version.ref,
@@ -60,12 +59,12 @@ def show(evidence: Evidence) -> None:
             )
 
 
-def show_changes(evidence: Evidence) -> None:
-    changes = changes_in(evidence)
+def show_changes(data: CalibrationData) -> None:
+    changes = changes_in(data)
     if not changes or not changes.shifts:
         return
     caption = (
-        f"What {evidence.version.key} said {period(changes.since, changes.until)}, against the period before."
+        f"What {data.version.key} said {period(changes.since, changes.until)}, against the period before."
     )
     with st.card("What changed", caption=plain(caption), height="content"):
         for index, shift in enumerate(changes.shifts[:_MOST_SHIFTS]):
@@ -80,7 +79,7 @@ def show_changes(evidence: Evidence) -> None:
                         size="small",
                     ):
                         open_results(
-                            _results(evidence, labels=[shift.label], since=changes.since, until=changes.until)
+                            _results(data, labels=[shift.label], since=changes.since, until=changes.until)
                         )
                     st.caption(f"From {percent(shift.before)} to {percent(shift.after)} of results.")
 
@@ -97,5 +96,5 @@ def offer_report(ref: str, scope: Scope) -> None:
     )
 
 
-def _results(evidence: Evidence, **narrowing: Any) -> ResultFilter:
-    return ResultFilter(classifier=evidence.version.ref, **evidence.scope.model_dump() | narrowing)
+def _results(data: CalibrationData, **narrowing: Any) -> ResultFilter:
+    return ResultFilter(classifier=data.version.ref, **data.scope.model_dump() | narrowing)

@@ -9,15 +9,14 @@ from closecall.model.classifiers import ACCENT, BAD, NEUTRAL, Version
 from closecall.model.floors import FloorInForce
 from closecall.model.monitoring import Alert, FloorRule
 from closecall.model.samples import Period
-from closecall.model.values import percent
+from closecall.model.values import exact_percent, percent
 from closecall.ui.overview.alerts import banner
 from closecall.ui.overview.trend_charts import HOVER
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.pages import go as go_to
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
-from closecall.workflows.floors.wording import exact_percent
-from closecall.workflows.samples.periods import watched_periods
+from closecall.workflows.proofs.periods import watched_periods
 from closecall.workflows.samples.watch import overdue_samples
 
 _HEIGHT = 190

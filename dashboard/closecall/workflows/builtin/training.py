@@ -11,7 +11,7 @@ from closecall.model.base import Model
 from closecall.model.classifiers import Version
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
-from closecall.model.samples import Bounds, Scope, Subject
+from closecall.model.samples import FrozenScope, GradingTarget, Scope
 from closecall.model.traces import Trace
 from closecall.model.values import counted, parse_share, percent
 from closecall.stats.verdict import mcnemar
@@ -28,8 +28,8 @@ from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.workflows.builtin.plan import SUFFIX, described_labels, is_builtin, with_labels
 from closecall.workflows.builtin.running import BATCH, Progress, answer_all, local_classifier
-from closecall.workflows.samples.choosing import Grounds, graded_subject
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.proofs.choosing import LabelledSetChooser, version_grading
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 TEACHER_FLOOR = 0.8
 FAIR_SAMPLE = 150
@@ -222,14 +222,20 @@ def _check_enough(student: Version, teacher: Version | None, floor: float, learn
 
 def _drawn_traces(store: Store, version: Version, dataset: str | None) -> list[int]:
     """Those whose labels are a random draw from some of its results, or all of them."""
-    bounds = Bounds.of(Scope(dataset=dataset))
+    bounds = FrozenScope.of(Scope(dataset=dataset))
     subject = (
-        graded_subject(store, version.ref, bounds)[0]
+        version_grading(store, version.ref, bounds)[0]
         if version.results
-        else Subject(question=version.question)
+        else GradingTarget(question=version.question)
     )
-    choice = Grounds(store, subject, bounds).choose(Ground.start, FEWEST_HELD_OUT, most=_GROUNDS_TRIED)
-    starts = (ground.rows.trace[ground.start()] for ground in [*choice.grounds, choice.partial] if ground)
+    choice = LabelledSetChooser(store, subject, bounds).choose(
+        LabelledSet.labelled_prefix, FEWEST_HELD_OUT, most=_GROUNDS_TRIED
+    )
+    starts = (
+        labelled_set.rows.trace[labelled_set.labelled_prefix()]
+        for labelled_set in [*choice.usable, choice.partial]
+        if labelled_set
+    )
     keys: list[int] = max((start.tolist() for start in starts), key=len, default=[])
     return keys
 

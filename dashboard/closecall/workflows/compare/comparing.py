@@ -19,11 +19,11 @@ from closecall.model.compare import (
     SplitChange,
 )
 from closecall.model.definitions import ISSUE_CLASS_KEY
-from closecall.model.samples import Bounds, Scope
+from closecall.model.samples import FrozenScope, Scope
 from closecall.model.values import percent
 from closecall.stats import verdict
 from closecall.stats.compare import agreeing, cascade, cheapest_of_the_best, cohens_kappa
-from closecall.stats.floors import step_at
+from closecall.stats.floors import percent_at
 from closecall.stats.intervals import LEVEL, Flags, wilson
 from closecall.stats.verdict import Disagreements
 from closecall.store.classifiers.catalog import default_versions
@@ -32,13 +32,18 @@ from closecall.store.engine.sql import Store
 from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import on_labelled
 from closecall.workflows.builtin.plan import SUFFIX
-from closecall.workflows.compare.verdict import SideName, Weighed, disagreement_start, weigh
 from closecall.workflows.compare.wording import switch_gate, verdict_sentence, warnings_about
 from closecall.workflows.floors.calibrate import vouch_for_edits
-from closecall.workflows.samples.choosing import FEWEST_LABELS, Choice, Grounds, paired_subject
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.proofs.choosing import (
+    FEWEST_LABELS,
+    ChosenSets,
+    LabelledSetChooser,
+    fitted_reason,
+    pair_grading,
+)
+from closecall.workflows.proofs.labelled_sets import LabelledSet
+from closecall.workflows.proofs.verdicts import SideName, Verdict, disagreement_prefix, verdict_on
 from closecall.workflows.samples.progress import sample_to_continue
-from closecall.workflows.samples.wording import fitted_reason
 
 
 def are_related(a: Version, b: Version) -> bool:
@@ -61,20 +66,23 @@ def natural_rival(a: Version, others: list[Version]) -> Version:
 _MOST_PAIRS = 5
 
 
-def edit_effect(whole: Ground) -> EditEffect | None:
-    a, b = whole.subject.versions
+def edit_effect(whole: LabelledSet) -> EditEffect | None:
+    a, b = whole.grading.versions
     cells, stored = whole.cells, a.classifier.floor
     if (
         a.key != b.key
         or a.id == b.id
-        or max(cells.step.max(initial=-1), cells.other_step.max(initial=-1)) < 0
+        or max(cells.floor_percent.max(initial=-1), cells.other_floor_percent.max(initial=-1)) < 0
     ):
         return None
     floor = stored.value if stored else UNCALIBRATED_FLOOR
-    sides = sorted([(a, cells.step), (b, cells.other_step)], key=lambda side: side[0].number)
+    sides = sorted(
+        [(a, cells.floor_percent), (b, cells.other_floor_percent)], key=lambda side: side[0].number
+    )
     (earlier, _), (later, _) = sides
     before, after = (
-        int(cells.results[steps >= step_at(floor)].sum()) / whole.population for _, steps in sides
+        int(cells.results[floor_percents >= percent_at(floor)].sum()) / whole.population
+        for _, floor_percents in sides
     )
     was, now = _splits(whole, earlier, later), _splits(whole, later, earlier)
     overlaps = [
@@ -88,7 +96,7 @@ def edit_effect(whole: Ground) -> EditEffect | None:
     return EditEffect(summary=summary, floor=floor, above_before=before, above_after=after, overlaps=overlaps)
 
 
-def _splits(whole: Ground, version: Version, other: Version) -> Counter[tuple[str, str]]:
+def _splits(whole: LabelledSet, version: Version, other: Version) -> Counter[tuple[str, str]]:
     """With only two labels every unsure answer is split, which says nothing."""
     pairs: Counter[tuple[str, str]] = Counter()
     if len(version.distinct_labels) > 2:
@@ -101,13 +109,16 @@ def _splits(whole: Ground, version: Version, other: Version) -> Counter[tuple[st
 _MOST_SLICES = 50
 
 
-def pair_slices(whole: Ground, weighed: Weighed | None, field: str) -> list[PairSlice]:
+def pair_slices(whole: LabelledSet, outcome: Verdict | None, field: str) -> list[PairSlice]:
     """The largest first. A side is `better` in one only after allowing for how many there are."""
-    ground = weighed.ground if weighed else whole
-    sizes = slice_sizes(ground.store, ground.subject, ground.bounds, field, _MOST_SLICES)
-    through = ground.end(ground.rows.needed) if weighed else 0
+    labelled_set = outcome.labelled_set if outcome else whole
+    sizes = slice_sizes(labelled_set.store, labelled_set.grading, labelled_set.bounds, field, _MOST_SLICES)
+    end_rank = labelled_set.end(labelled_set.rows.needed) if outcome else 0
     labels = {
-        one.value: one for one in slice_labels(ground.store, ground.subject, ground.bounds, through, field)
+        one.value: one
+        for one in slice_labels(
+            labelled_set.store, labelled_set.grading, labelled_set.bounds, end_rank, field
+        )
     }
     found = []
     for value, (paired, differing) in sizes.items():
@@ -119,12 +130,12 @@ def pair_slices(whole: Ground, weighed: Weighed | None, field: str) -> list[Pair
         scaled = [int(count * worth) for count in counts[1:]]
         once = Disagreements(paired, differing, int(one.labelled * worth), *scaled)
         interval = better = None
-        if weighed:
+        if outcome:
             interval, strict = (
-                verdict.interval(once, level, ground.test != "exact")
-                for level in (ground.level, ground.level / len(sizes))
+                verdict.interval(once, level, labelled_set.test != "exact")
+                for level in (labelled_set.level, labelled_set.level / len(sizes))
             )
-            better = replace(weighed, counted=counted, interval=strict).better
+            better = replace(outcome, counted=counted, interval=strict).better
         found.append(
             PairSlice(
                 field=field,
@@ -132,7 +143,7 @@ def pair_slices(whole: Ground, weighed: Weighed | None, field: str) -> list[Pair
                 results=paired,
                 agreement=1 - differing / paired,
                 labelled=one.labelled,
-                difference=verdict.difference(counted) if weighed else None,
+                difference=verdict.difference(counted) if outcome else None,
                 interval=interval,
                 better=better,
             )
@@ -158,14 +169,14 @@ def compare(
     with store.hold():
         if not_fitted:
             vouch_for_edits(store, a, b)
-        subject = paired_subject(store, a, b, None if mapping is None else dict(mapping))
-        grounds = Grounds(store, subject, Bounds.of(scope), sample)
-        first, second = subject.versions
-        counts = count_pairs(store, first, second, grounds.asked, subject.mapping)
-        choice = grounds.choose(disagreement_start, most=_GROUNDS_TRIED, proof=True)
-        figures = _figures(grounds, scope or Scope(), counts, choice, by)
-        part = weigh(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
-    fitted = fitted_reason(grounds) if figures.no_verdict == "fitted" else None
+        grading = pair_grading(store, a, b, None if mapping is None else dict(mapping))
+        chooser = LabelledSetChooser(store, grading, FrozenScope.of(scope), sample)
+        first, second = grading.versions
+        counts = count_pairs(store, first, second, chooser.asked, grading.mapping)
+        choice = chooser.choose(disagreement_prefix, most=_GROUNDS_TRIED, proof=True)
+        figures = _figures(chooser, scope or Scope(), counts, choice, by)
+        part = verdict_on(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
+    fitted = fitted_reason(chooser) if figures.no_verdict == "fitted" else None
     wording = {
         "verdict": verdict_sentence(figures, part, fitted),
         "warnings": warnings_about(figures, first, second),
@@ -173,41 +184,43 @@ def compare(
     return figures.model_copy(update={**wording, "gate": switch_gate(figures) if fail_if_worse else None})
 
 
-def _strongest(grounds: list[Ground]) -> Weighed | None:
+def _strongest(chooser: list[LabelledSet]) -> Verdict | None:
     """The newest. If that decides nothing, what an earlier one proved stands, unless the newest leans against it."""
-    if not grounds:
+    if not chooser:
         return None
-    newest = weigh(grounds[0])
+    newest = verdict_on(chooser[0])
     lead = newest.counted.only_a_right - newest.counted.only_b_right
-    for earlier in map(weigh, grounds[1:] if newest.leader is None else []):
+    for earlier in map(verdict_on, chooser[1:] if newest.leader is None else []):
         if earlier.better and (lead >= -1 if earlier.better == "a" else lead <= 1):
             return earlier
     return newest
 
 
 def _figures(
-    grounds: Grounds, scope: Scope, counts: PairCounts, choice: Choice, by: str | None
+    chooser: LabelledSetChooser, scope: Scope, counts: PairCounts, choice: ChosenSets, by: str | None
 ) -> Comparison:
     cells = {(cell.a, cell.b): cell.traces for cell in counts.cells}
     paired, agree = sum(cells.values()), agreeing(cells)
-    weighed = _strongest(choice.grounds)
-    counted = weighed.counted if weighed else verdict.Disagreements(paired, paired - agree, 0, 0, 0)
-    interval = weighed.interval if weighed else verdict.interval(counted)
+    outcome = _strongest(choice.usable)
+    counted = outcome.counted if outcome else verdict.Disagreements(paired, paired - agree, 0, 0, 0)
+    interval = outcome.interval if outcome else verdict.interval(counted)
     # Labels that an edit may have been fitted to still give their plain counts.
-    plain = counted if weighed or not choice.fitted else weigh(choice.fitted).counted
-    speaking = weighed.ground if weighed else None if choice.fitted else choice.partial
-    covered = speaking and speaking.covered(disagreement_start(speaking) | _agreement_start(speaking))
-    used = covered.labels if weighed and covered else 0
-    given, differing = on_labelled(grounds.store, grounds.subject, grounds.asked)
+    plain = counted if outcome or not choice.fitted else verdict_on(choice.fitted).counted
+    speaking = outcome.labelled_set if outcome else None if choice.fitted else choice.partial
+    scope_summary = speaking and speaking.summarise(
+        disagreement_prefix(speaking) | _agreement_prefix(speaking)
+    )
+    used = scope_summary.labels if outcome and scope_summary else 0
+    given, differing = on_labelled(chooser.store, chooser.grading, chooser.asked)
     to_label = max(counted.disagreements - counted.labelled - counted.holes, 0)
-    decided = weighed is not None and (weighed.better is not None or weighed.is_blocked)
-    a, b = grounds.subject.versions
-    under_way = sample_to_continue(grounds)
+    decided = outcome is not None and (outcome.better is not None or outcome.is_blocked)
+    a, b = chooser.grading.versions
+    under_way = sample_to_continue(chooser)
     return Comparison(
         verdict="",
-        better=weighed and weighed.better,
+        better=outcome and outcome.better,
         no_verdict=None
-        if weighed
+        if outcome
         else "fitted"
         if choice.fitted
         else "not_covered"
@@ -215,8 +228,8 @@ def _figures(
         else None,
         warnings=[],
         dataset=scope.dataset,
-        scope=covered,
-        uncovered=grounds.uncovered(speaking),
+        scope=scope_summary,
+        uncovered=chooser.uncovered(speaking),
         paired=paired,
         agree=agree,
         agreement=agree / paired if paired else None,
@@ -225,11 +238,11 @@ def _figures(
         only_a_right=plain.only_a_right,
         only_b_right=plain.only_b_right,
         p_value=verdict.mcnemar(counted.only_a_right, counted.only_b_right)
-        if weighed and weighed.ground.test == "exact"
+        if outcome and outcome.labelled_set.test == "exact"
         else None,
         difference=verdict.difference(counted),
         interval=interval,
-        confidence=weighed.ground.confidence if weighed else 1 - LEVEL,
+        confidence=outcome.labelled_set.confidence if outcome else 1 - LEVEL,
         disagreements_labelled=plain.labelled,
         disagreements_to_label=to_label,
         labels_used=used,
@@ -241,11 +254,15 @@ def _figures(
         open_sample=under_way and OpenSample(**under_way.model_dump(include=set(OpenSample.model_fields))),
         trained_on=counts.trained_on,
         mapping=counts.mapping,
-        a=_side("a", a, a.key == b.key, counts, grounds.whole, weighed),
-        b=_side("b", b, a.key == b.key, counts, grounds.whole, weighed),
-        by_label=_by_label(weighed.ground) if weighed else _by_label(choice.fitted) if choice.fitted else [],
-        slices=[] if by is None else pair_slices(grounds.whole, weighed, by),
-        edit=edit_effect(grounds.whole),
+        a=_side("a", a, a.key == b.key, counts, chooser.whole, outcome),
+        b=_side("b", b, a.key == b.key, counts, chooser.whole, outcome),
+        by_label=_by_label(outcome.labelled_set)
+        if outcome
+        else _by_label(choice.fitted)
+        if choice.fitted
+        else [],
+        slices=[] if by is None else pair_slices(chooser.whole, outcome, by),
+        edit=edit_effect(chooser.whole),
         confusion=[
             ConfusionCell(a=cell.a, b=cell.b, traces=cell.traces)
             for cell in sorted(counts.cells, key=lambda cell: (-cell.traces, cell.a or "", cell.b or ""))
@@ -253,22 +270,24 @@ def _figures(
     )
 
 
-def _agreement_start(ground: Ground) -> Flags:
+def _agreement_prefix(labelled_set: LabelledSet) -> Flags:
     """Empty where a few happen to lie at the start, which is no estimate."""
-    rows = ground.rows
-    start = ground.start(~rows.needed)
-    all_labelled = not (rows.open & ~rows.needed).any()
-    return start & (
-        all_labelled or rows.count(start) >= FEWEST_LABELS or (ground.is_fixed and not ground.bounds.complete)
+    rows = labelled_set.rows
+    prefix = labelled_set.labelled_prefix(~rows.needed)
+    all_labelled = not (rows.unlabelled & ~rows.needed).any()
+    return prefix & (
+        all_labelled
+        or rows.count(prefix) >= FEWEST_LABELS
+        or (labelled_set.is_fixed and not labelled_set.bounds.complete)
     )
 
 
-def _by_label(ground: Ground) -> list[LabelChange]:
+def _by_label(labelled_set: LabelledSet) -> list[LabelChange]:
     """The labels that change hands most often come first."""
-    rows, start = ground.rows, disagreement_start(ground)
+    rows, prefix = labelled_set.rows, disagreement_prefix(labelled_set)
     only_a, only_b = (
-        ground.by_choice(rows.gold[these], rows.weight[these])
-        for these in (start & rows.other_wrong & ~rows.wrong, start & rows.wrong & ~rows.other_wrong)
+        labelled_set.by_choice(rows.gold[these], rows.weight[these])
+        for these in (prefix & rows.other_wrong & ~rows.wrong, prefix & rows.wrong & ~rows.other_wrong)
     )
     both = only_a + only_b
     return [
@@ -282,11 +301,11 @@ def _side(
     version: Version,
     same_key: bool,
     counts: PairCounts,
-    whole: Ground,
-    weighed: Weighed | None,
+    whole: LabelledSet,
+    outcome: Verdict | None,
 ) -> Side:
     own, other = (counts.a, counts.b) if side == "a" else (counts.b, counts.a)
-    accuracy, interval = (weighed and _accuracy(side, weighed)) or (None, None)
+    accuracy, interval = (outcome and _accuracy(side, outcome)) or (None, None)
     return Side(
         name=version.ref if same_key else version.key,
         classifier=version.key,
@@ -302,53 +321,61 @@ def _side(
         cost_per_1000=None if own.mean_cost is None else own.mean_cost * 1000,
         seconds_per_1000=own.mean_duration_ms,  # A thousand times a millisecond is a second.
         repeats=own.repeats,
-        cascade=_cascade(side, whole, weighed, own, other, accuracy),
+        cascade=_cascade(side, whole, outcome, own, other, accuracy),
     )
 
 
-def _accuracy(side: SideName, weighed: Weighed) -> tuple[float, tuple[float, float]] | None:
-    ground, counted = weighed.ground, weighed.counted
-    rows = ground.rows
-    right = ~rows.hole & ~(rows.wrong if side == "a" else rows.other_wrong)
+def _accuracy(side: SideName, outcome: Verdict) -> tuple[float, tuple[float, float]] | None:
+    labelled_set, counted = outcome.labelled_set, outcome.counted
+    rows = labelled_set.rows
+    right = ~rows.unresolved & ~(rows.wrong if side == "a" else rows.other_wrong)
     parts = (
-        (counted.paired - counted.disagreements, _agreement_start(ground)),
-        (counted.disagreements, disagreement_start(ground)),
+        (counted.paired - counted.disagreements, _agreement_prefix(labelled_set)),
+        (counted.disagreements, disagreement_prefix(labelled_set)),
     )
     return verdict.accuracy(
         *(
             verdict.Stratum(
-                size, rows.count(start & ~rows.hole), rows.count(start & right), rows.count(start & rows.hole)
+                size,
+                rows.count(prefix & ~rows.unresolved),
+                rows.count(prefix & right),
+                rows.count(prefix & rows.unresolved),
             )
-            for size, start in parts
+            for size, prefix in parts
         )
     )
 
 
 def _cascade(
     side: SideName,
-    whole: Ground,
-    weighed: Weighed | None,
+    whole: LabelledSet,
+    outcome: Verdict | None,
     own: Answers,
     other: Answers,
     accuracy: float | None,
 ) -> list[CascadeStep]:
     """With no confidence, an answer meets only a floor of 0."""
-    ground = weighed.ground if weighed else whole
-    cells, rows = ground.cells, ground.rows
+    labelled_set = outcome.labelled_set if outcome else whole
+    cells, rows = labelled_set.cells, labelled_set.rows
     traces: Counter[int] = Counter()
     fixes: Counter[int] = Counter()
     breaks: Counter[int] = Counter()
-    for step, count in zip(
-        (cells.step if side == "a" else cells.other_step).tolist(), cells.results.tolist(), strict=True
+    for floor_percent, count in zip(
+        (cells.floor_percent if side == "a" else cells.other_floor_percent).tolist(),
+        cells.results.tolist(),
+        strict=True,
     ):
-        traces[max(step, 0)] += count
+        traces[max(floor_percent, 0)] += count
     weight = None
-    if weighed and weighed.counted.labelled:
-        weight, start = weighed.counted.disagreements / weighed.counted.labelled, disagreement_start(ground)
+    if outcome and outcome.counted.labelled:
+        weight, prefix = (
+            outcome.counted.disagreements / outcome.counted.labelled,
+            disagreement_prefix(labelled_set),
+        )
         net = rows.weight * (rows.wrong.astype(int) - rows.other_wrong) * (1 if side == "a" else -1)
-        steps = rows.step if side == "a" else rows.other_step
-        for step, count in zip(steps[start].tolist(), net[start].tolist(), strict=True):
-            (fixes if count > 0 else breaks)[max(step, 0)] += abs(count)
+        floor_percents = rows.floor_percent if side == "a" else rows.other_floor_percent
+        for floor_percent, count in zip(floor_percents[prefix].tolist(), net[prefix].tolist(), strict=True):
+            (fixes if count > 0 else breaks)[max(floor_percent, 0)] += abs(count)
 
     def cost(passed_on: float) -> float | None:
         if own.mean_cost is None or other.mean_cost is None:
@@ -359,12 +386,12 @@ def _cascade(
     marked = cheapest_of_the_best(curve)
     return [
         CascadeStep(
-            floor=step.floor,
-            passed_on=step.passed_on,
-            gain=step.gain,
-            accuracy=None if accuracy is None or step.gain is None else round(accuracy + step.gain, 12),
-            cost_per_1000=cost(step.passed_on),
-            marked=step is marked,
+            floor=point.floor,
+            passed_on=point.passed_on,
+            gain=point.gain,
+            accuracy=None if accuracy is None or point.gain is None else round(accuracy + point.gain, 12),
+            cost_per_1000=cost(point.passed_on),
+            marked=point is marked,
         )
-        for step in curve
+        for point in curve
     ]

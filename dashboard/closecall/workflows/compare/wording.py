@@ -4,8 +4,8 @@ from closecall.model.classifiers import Version
 from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Side
 from closecall.model.floors import Gate
 from closecall.model.values import MISSING, counted, decimal, dollars, duration, percent
-from closecall.workflows.compare.verdict import Weighed
-from closecall.workflows.samples.wording import holes_note, scope_sentence
+from closecall.workflows.proofs.choosing import holes_note, scope_sentence
+from closecall.workflows.proofs.verdicts import Verdict
 
 TRIAL_RULE = "Where a trace has several trials, the first that gave an answer is compared."
 
@@ -41,7 +41,7 @@ def scope(found: Comparison) -> str:
     )
 
 
-def verdict_sentence(found: Comparison, part: Weighed | None, fitted: str | None) -> str:
+def verdict_sentence(found: Comparison, part: Verdict | None, fitted: str | None) -> str:
     """`part` is what labels say that cover too little, and `fitted` why labels from before an edit say nothing."""
     a, b = found.a, found.b
     if not found.paired:

@@ -19,7 +19,7 @@ from closecall.model.definitions import NOUL_LABELS, label_fault, listed
 from closecall.model.errors import ConflictError, InputError, Remedy
 from closecall.model.floors import FloorStatus
 from closecall.model.results import ANSWERED_BY, Answer, meets, sureness_of
-from closecall.model.samples import Bounds, Subject
+from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.model.traces import StoredTrace, Trace
 from closecall.model.values import SIDES, rounded_down
 from closecall.store.classifiers.catalog import find_version
@@ -30,9 +30,9 @@ from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
 from closecall.workflows.floors.in_force import floor_in_force, stale_reason
 from closecall.workflows.keys import key_of
+from closecall.workflows.proofs.choosing import version_grading
 from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.runs.versions import versions_to_run
-from closecall.workflows.samples.choosing import graded_subject
 
 
 def take_answer(
@@ -183,7 +183,7 @@ class Decider:
             line = OpenConnection(store, _version_to_ask(store, ref))
             versions = line.asker.bound([line.version])
             line = earlier if earlier and earlier.identity == line.identity else line
-        subjects = [graded_subject(store, version.key, Bounds())[0] for version in versions]
+        subjects = [version_grading(store, version.key, FrozenScope())[0] for version in versions]
         usual = {subject.versions[0].id: subject.model for subject in subjects if subject.versions[0].results}
         return _Standing(data_version, versions, usual, floor_in_force(store, ref).status, line)
 
@@ -221,7 +221,7 @@ def _same_trace(stored: StoredTrace, given: Trace) -> StoredTrace:
 def _decision(trace: Trace, version: Version, answer: Answer, status: FloorStatus | None) -> Decision:
     stored = version.classifier.floor
     if status != "broken" and stale_reason(
-        Subject(question=version.question, version=version, model=answer.model)
+        GradingTarget(question=version.question, version=version, model=answer.model)
     ):
         status = "stale"
     floor = stored.at(answer.choice) if stored else UNCALIBRATED_FLOOR

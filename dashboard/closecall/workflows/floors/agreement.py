@@ -7,19 +7,18 @@ from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import InputError, Remedy
 from closecall.model.floors import Calibration
 from closecall.model.runs import Run, RunPlan
-from closecall.model.samples import Bounds
-from closecall.model.values import counted, dollars, percent
+from closecall.model.samples import FrozenScope
+from closecall.model.values import counted, dollars, exact_percent, percent
 from closecall.stats.floors import GRID
 from closecall.store.classifiers.catalog import find_classifier, find_version
 from closecall.store.floors.counts import mean_cost
 from closecall.store.samples.stored import edited_at
-from closecall.workflows.floors import proof
-from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, Recommendation
-from closecall.workflows.floors.wording import exact_percent
+from closecall.workflows.floors.calibration_data import SCALES, CalibrationData, FloorCurves, Recommendation
+from closecall.workflows.proofs import floor_tests
+from closecall.workflows.proofs.choosing import scope_sentence
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.runs.backfills import answer_traces, plan_traces
 from closecall.workflows.runs.versions import versions_to_run
-from closecall.workflows.samples.ground import Ground
-from closecall.workflows.samples.wording import scope_sentence
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 20, 400
 
@@ -28,17 +27,17 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 20, 400
 class Agreement:
     """Reads the answers that are stored. `ask` pays for more."""
 
-    evidence: Evidence
+    data: CalibrationData
     other: str
     target: float
     runs: list[Run] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._store = self.evidence.store
+        self._store = self.data.store
         self._referee = self._find_referee()
-        if not self.evidence.with_confidence:
+        if not self.data.with_confidence:
             raise InputError(
-                f"{self.evidence.version.ref} has no result with a confidence here, so it takes no floor."
+                f"{self.data.version.ref} has no result with a confidence here, so it takes no floor."
             )
         self._read(self._past_fitted_answers())
         self._asked: set[int] = set()
@@ -74,39 +73,42 @@ class Agreement:
                 return
 
     def found(self) -> Recommendation:
-        evidence, ground = self.evidence, self._ground
-        step = proof.proven_step(ground, self.target)
-        used = ground.above(self._ladder.rungs[0] if step is None else step)
-        covered, seen = ground.covered(used), proof.seen(ground, used)
+        data, labelled_set = self.data, self._ground
+        floor_percent = floor_tests.lowest_proven_percent(labelled_set, self.target)
+        used = labelled_set.prefix_above(self._ladder.rungs[0] if floor_percent is None else floor_percent)
+        scope_summary, label_counts = (
+            labelled_set.summarise(used),
+            floor_tests.count_labels(labelled_set, used),
+        )
         costs = [run.cost for run in self.runs if run.cost is not None]
         calibration = Calibration(
-            classifier=evidence.version.key,
-            version=evidence.version.number,
-            model=evidence.subject.model,
-            dataset=evidence.scope.dataset,
-            scale=SCALES[evidence.version.kind],
-            scope=covered,
+            classifier=data.version.key,
+            version=data.version.number,
+            model=data.grading.model,
+            dataset=data.scope.dataset,
+            scale=SCALES[data.version.kind],
+            scope=scope_summary,
             uncovered=0,
             max_error=self.target,
-            confidence=ground.confidence,
-            kept_labelled=seen.labelled,
-            wrong=seen.wrong,
+            confidence=labelled_set.confidence,
+            kept_labelled=label_counts.labelled,
+            wrong=label_counts.wrong,
             agrees_with=self._referee.ref,
             calls=sum(run.calls + run.unanswered for run in self.runs),
             cost=sum(costs) if costs else None,
-            labels_used=covered.labels,
+            labels_used=scope_summary.labels,
             labels_left_out=0,
-            notes=self._notes(seen.holes),
-            stale=evidence.stale,
+            notes=self._notes(label_counts.holes),
+            stale=data.stale,
             summary="",
         )
-        finding = self._no_floor(seen) if step is None else self._promise(step)
-        if step is not None:
-            finding["summary"] = f"{finding['summary']} {scope_sentence(covered, 0)}"
-        return Recommendation(calibration.model_copy(update=finding), Floors(evidence, ground))
+        finding = self._no_floor(label_counts) if floor_percent is None else self._promise(floor_percent)
+        if floor_percent is not None:
+            finding["summary"] = f"{finding['summary']} {scope_sentence(scope_summary, 0)}"
+        return Recommendation(calibration.model_copy(update=finding), FloorCurves(data, labelled_set))
 
     def _find_referee(self) -> Version:
-        version, (key, number) = self.evidence.version, parse_reference(self.other)
+        version, (key, number) = self.data.version, parse_reference(self.other)
         runs = number is None and find_classifier(self._store, key).definition
         referee = versions_to_run(self._store, [key])[0] if runs else find_version(self._store, self.other)
         if referee.id == version.id or referee.outline.cascade:
@@ -117,26 +119,30 @@ class Agreement:
             raise InputError(f"{version.key} and {key} do not give the same kind of answer.")
         return referee
 
-    def _read(self, bounds: Bounds) -> None:
-        subject = self.evidence.subject.model_copy(update={"referee": self._referee})
-        self._ground = Ground(self._store, subject, bounds, "running", ahead=_LARGEST_BATCH)
-        self._ladder = proof.ladder_of(self._ground, self.target)
+    def _read(self, bounds: FrozenScope) -> None:
+        grading = self.data.grading.model_copy(update={"referee": self._referee})
+        self._ground = LabelledSet(self._store, grading, bounds, "running", ahead=_LARGEST_BATCH)
+        self._ladder = floor_tests.ladder_of(self._ground, self.target)
 
-    def _past_fitted_answers(self) -> Bounds:
+    def _past_fitted_answers(self) -> FrozenScope:
         """An edit may have been fitted to the other's answers that came before it."""
-        bounds, edit = self.evidence.grounds.asked, edited_at(self._store, self.evidence.version)
+        bounds, edit = self.data.chooser.asked, edited_at(self._store, self.data.version)
         if edit is None:
             return bounds
         self._read(bounds)
         rows = self._ground.rows
-        seen = self._ground.above(self._ladder.rungs[0]) & (rows.given_at < edit.timestamp())
-        if seen.any() and not rows.open.any():
+        label_counts = self._ground.prefix_above(self._ladder.rungs[0]) & (rows.given_at < edit.timestamp())
+        if label_counts.any() and not rows.unlabelled.any():
             raise InputError(
-                f"{self.evidence.version.ref} was edited after {self._referee.key} answered these traces, and may "
+                f"{self.data.version.ref} was edited after {self._referee.key} answered these traces, and may "
                 "have been fitted to its answers. Use newer traffic.",
                 Remedy("If they played no part in the edit", option="not_fitted"),
             )
-        return bounds.but(after=math.nextafter(rows.place[seen].max(), 1)) if seen.any() else bounds
+        return (
+            bounds.but(after=math.nextafter(rows.rank[label_counts].max(), 1))
+            if label_counts.any()
+            else bounds
+        )
 
     def _fewest_calls(self) -> int:
         order = self._ground.order
@@ -145,18 +151,18 @@ class Agreement:
 
     def _wanted(self) -> list[int]:
         """Traces on which the other failed are tried once more."""
-        ground, ladder, order = self._ground, self._ladder, self._ground.order
-        keys = ground.rows.trace[ground.rows.hole & (ground.rows.trace > 0)].tolist()
+        labelled_set, ladder, order = self._ground, self._ladder, self._ground.order
+        keys = labelled_set.rows.trace[labelled_set.rows.unresolved & (labelled_set.rows.trace > 0)].tolist()
         if ladder.is_worth_labelling(order, ladder.climb(order)):
             size = min(max(self._fewest_calls(), _SMALLEST_BATCH), _LARGEST_BATCH)
-            keys += ground.rows.trace[ladder.next_to_label(order, size)].tolist()
+            keys += labelled_set.rows.trace[ladder.next_to_label(order, size)].tolist()
         return [key for key in keys if key not in self._asked]
 
-    def _promise(self, step: int) -> dict[str, object]:
-        ground, name, other = self._ground, self.evidence.version.key, self._referee.key
-        kept = int(ground.results[step])
-        coverage = kept / ground.population
-        own, theirs = (mean_cost(self._store, one) for one in (self.evidence.version, self._referee))
+    def _promise(self, floor_percent: int) -> dict[str, object]:
+        labelled_set, name, other = self._ground, self.data.version.key, self._referee.key
+        kept = int(labelled_set.results[floor_percent])
+        coverage = kept / labelled_set.population
+        own, theirs = (mean_cost(self._store, one) for one in (self.data.version, self._referee))
         saved = None if theirs is None or own is None else 1000 * (coverage * theirs - own)
         if saved is None or theirs is None:
             saving = f"saves {percent(coverage)} of the calls to it"
@@ -165,14 +171,14 @@ class Agreement:
         else:
             saving = f"costs {dollars(-saved)} more for 1,000 traces than asking it alone"
         summary = (
-            f"Set minConfidence to {GRID[step]:g}: {name} answers {percent(coverage)} of results, and at most "
-            f"{exact_percent(self.target)} of those differ from {other} ({exact_percent(ground.confidence)} "
-            f"confidence). Passing only the rest to {other} {saving}."
+            f"Set minConfidence to {GRID[floor_percent]:g}: {name} answers {percent(coverage)} of results, and at most "
+            f"{exact_percent(self.target)} of those differ from {other} "
+            f"({exact_percent(labelled_set.confidence)} confidence). Passing only the rest to {other} {saving}."
         )
-        figures = {"coverage": coverage, "to_review": ground.population - kept, "saved_per_1000": saved}
-        return {"summary": summary, "floor": GRID[step], **figures}
+        figures = {"coverage": coverage, "to_review": labelled_set.population - kept, "saved_per_1000": saved}
+        return {"summary": summary, "floor": GRID[floor_percent], **figures}
 
-    def _no_floor(self, seen: proof.Seen) -> dict[str, object]:
+    def _no_floor(self, label_counts: floor_tests.LabelCounts) -> dict[str, object]:
         other, order, aim = self._referee.key, self._ground.order, exact_percent(self.target)
         climb = self._ladder.climb(order)
         if self._ladder.is_worth_labelling(order, climb) and self._ladder.next_to_label(order, 1):
@@ -186,9 +192,10 @@ class Agreement:
             elif self._wanted() and not self.plan():
                 summary += " Those traces have no text to ask it about."
             return {"summary": summary, "no_floor": "too_few_labels", "labels_needed": needed}
-        lowest = proof.lowest_error(self._ground)
+        lowest = floor_tests.lowest_error(self._ground)
         summary = (
-            f"No floor: {aim} cannot be proven here. Among the surest results, {seen.wrong:,} of {seen.labelled:,} "
+            f"No floor: {aim} cannot be proven here. Among the surest results, "
+            f"{label_counts.wrong:,} of {label_counts.labelled:,} "
             f"differ from {other}."
         )
         summary += f" The least that its answers prove is {exact_percent(lowest)}." if lowest else ""

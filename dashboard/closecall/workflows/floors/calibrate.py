@@ -7,19 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from closecall.model.definitions import listed
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.floors import Calibration, Proof
-from closecall.model.samples import Scope
-from closecall.model.values import counted, percent
-from closecall.stats.floors import GRID, step_within_budget
+from closecall.model.floors import Calibration
+from closecall.model.samples import Scope, ScopePrefix
+from closecall.model.values import about, counted, exact_percent, percent
+from closecall.stats.floors import GRID, percent_within_budget
 from closecall.stats.intervals import Flags
 from closecall.stats.running import MOST_LABELS, Ladder
 from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
-from closecall.workflows.floors import proof
+from closecall.workflows.floors.calibration_data import (
+    SCALES,
+    CalibrationData,
+    FloorCurves,
+    Recommendation,
+    load_calibration_data,
+)
 from closecall.workflows.floors.definition_file import DefinitionFile
-from closecall.workflows.floors.evidence import SCALES, Evidence, Floors, Recommendation, load_evidence
 from closecall.workflows.floors.goal import (
     DEFAULT_MAX_ERROR,
     AgreementTarget,
@@ -32,11 +37,10 @@ from closecall.workflows.floors.goal import (
 )
 from closecall.workflows.floors.per_label import per_label_finding
 from closecall.workflows.floors.recall import check_label, recall_finding
-from closecall.workflows.floors.wording import about, exact_percent
-from closecall.workflows.samples.choosing import FEWEST_LABELS
-from closecall.workflows.samples.ground import Ground, by_label
+from closecall.workflows.proofs import floor_tests
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, fitted_reason, holes_note, scope_sentence
+from closecall.workflows.proofs.labelled_sets import LabelledSet, by_label
 from closecall.workflows.samples.progress import sample_to_continue
-from closecall.workflows.samples.wording import fitted_reason, holes_note, scope_sentence
 
 if TYPE_CHECKING:
     from closecall.workflows.floors.agreement import Agreement
@@ -83,27 +87,27 @@ def calibrate(
         file = None if write is None else DefinitionFile(store, write, ref, goal, apply)
         if not_fitted:
             vouch_for_edits(store, ref)
-        evidence = load_evidence(store, ref, scope, model, sample, for_a_floor=True)
+        data = load_calibration_data(store, ref, scope, model, sample, for_a_floor=True)
         found = (
-            _agree(evidence, goal, max_cost, may_ask)
+            _agree(data, goal, max_cost, may_ask)
             if isinstance(goal, AgreementTarget)
-            else recommend(evidence, goal)
+            else recommend(data, goal)
         )
         if report:
             report(found)
         return apply_floor(store, found, file) if apply else found.calibration
 
 
-def agreement_on(evidence: Evidence, goal: AgreementTarget) -> "Agreement":
+def agreement_on(data: CalibrationData, goal: AgreementTarget) -> "Agreement":
     from closecall.workflows.floors.agreement import Agreement  # It loads the engines.
 
-    return Agreement(evidence, goal.other, goal.max_error)
+    return Agreement(data, goal.other, goal.max_error)
 
 
 def _agree(
-    evidence: Evidence, goal: AgreementTarget, max_cost: float | None, may_ask: Callable[[str], bool]
+    data: CalibrationData, goal: AgreementTarget, max_cost: float | None, may_ask: Callable[[str], bool]
 ) -> Recommendation:
-    agreement = agreement_on(evidence, goal)
+    agreement = agreement_on(data, goal)
     plan = agreement.plan(max_cost)
     if plan and not may_ask(cost := agreement.describe(plan)):
         found = agreement.found()
@@ -119,54 +123,59 @@ def vouch_for_edits(store: Store, *refs: str) -> None:
         record_unfitted(store, find_version(store, ref).id)
 
 
-def recommend(evidence: Evidence, goal: Goal) -> Recommendation:
+def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
     """From the labels and answers that are stored."""
     if isinstance(goal, AgreementTarget):
-        return agreement_on(evidence, goal).found()
-    ground, finding = _finding(evidence, goal)
-    floors = Floors(evidence, ground)
-    step = None if finding.get("floor") is None else round(finding["floor"] * 100)
-    covered = ground.covered(_labels_used(ground, step)) if ground else None
-    uncovered = evidence.grounds.uncovered(ground)
-    if covered and (step is not None or finding.get("threshold") is not None):
-        finding["summary"] += f" {scope_sentence(covered, uncovered)}"
+        return agreement_on(data, goal).found()
+    labelled_set, finding = _finding(data, goal)
+    curves = FloorCurves(data, labelled_set)
+    floor_percent = None if finding.get("floor") is None else round(finding["floor"] * 100)
+    scope_summary = (
+        labelled_set.summarise(_labels_used(labelled_set, floor_percent)) if labelled_set else None
+    )
+    uncovered = data.chooser.uncovered(labelled_set)
+    if scope_summary and (floor_percent is not None or finding.get("threshold") is not None):
+        finding["summary"] += f" {scope_sentence(scope_summary, uncovered)}"
     target = goal.max_error if isinstance(goal, ErrorTarget) else None
-    labels_used = covered.labels if covered else 0
-    under_way = sample_to_continue(evidence.grounds, target if is_one_floor(goal) else None)
+    labels_used = scope_summary.labels if scope_summary else 0
+    under_way = sample_to_continue(data.chooser, target if is_one_floor(goal) else None)
     calibration = Calibration(
-        classifier=evidence.version.key,
-        version=evidence.version.number,
-        model=evidence.subject.model,
-        dataset=evidence.scope.dataset,
-        scale=SCALES[evidence.version.kind],
-        confidence=ground.confidence if ground else 0.95,
+        classifier=data.version.key,
+        version=data.version.number,
+        model=data.grading.model,
+        dataset=data.scope.dataset,
+        scale=SCALES[data.version.kind],
+        confidence=labelled_set.confidence if labelled_set else 0.95,
         open_sample=under_way and under_way.id,
         labels_used=labels_used,
-        labels_left_out=max(evidence.on_labelled.labelled - labels_used, 0),
-        notes=_notes(floors, step, goal, labels_used),
-        stale=evidence.stale,
-        **{"max_error": target, "scope": covered, "uncovered": uncovered} | finding,
+        labels_left_out=max(data.on_labelled.labelled - labels_used, 0),
+        notes=_notes(curves, floor_percent, goal, labels_used),
+        stale=data.stale,
+        **{"max_error": target, "scope": scope_summary, "uncovered": uncovered} | finding,
     )
-    return Recommendation(calibration, floors)
+    return Recommendation(calibration, curves)
 
 
 def apply_floor(store: Store, found: Recommendation, file: DefinitionFile | None = None) -> Calibration:
     """Store the floor with what it takes to prove it again."""
-    calibration, ground = found.calibration, found.floors.ground
+    calibration, labelled_set = found.calibration, found.curves.labelled_set
     if calibration.threshold is not None:
         raise InputError(
             "A threshold for recall is not a floor, so it is not stored. Use it in your own code."
         )
     if calibration.floor is None:
         return calibration
-    evidence = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale"})
-    frozen = Proof(
-        bounds=ground.bounds, test=ground.planned, through=ground.through, population=ground.population
+    data = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale"})
+    frozen = ScopePrefix(
+        bounds=labelled_set.bounds,
+        test=labelled_set.planned,
+        end_rank=labelled_set.end_rank,
+        population=labelled_set.population,
     )
-    evidence["proof"] = frozen.model_dump(mode="json")
+    data["proof"] = frozen.model_dump(mode="json")
     if calibration.by_label:
-        parts = by_label(ground)
-        evidence["by_label_id"] = {part.choice: calibration.by_label[label] for label, part in parts.items()}
+        parts = by_label(labelled_set)
+        data["by_label_id"] = {part.choice: calibration.by_label[label] for label, part in parts.items()}
     with file.taking(calibration.floor) if file else nullcontext():
         set_floor(
             store,
@@ -175,26 +184,26 @@ def apply_floor(store: Store, found: Recommendation, file: DefinitionFile | None
             "calibrated",
             calibration.version,
             calibration.model,
-            evidence,
+            data,
         )
     return calibration.model_copy(update={"applied": True, "stale": None})
 
 
 def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
     """For a page that may have been left open: the floor is worked out again, on today's results and labels."""
-    before = shown.floors.evidence
-    picked = before.grounds.picked
+    before = shown.curves.data
+    picked = before.chooser.picked
     sample = picked.sample.id if picked and picked.sample else None
     with store.hold():
-        evidence = load_evidence(
+        data = load_calibration_data(
             store,
             before.version.ref,
             before.scope,
-            before.subject.model,
+            before.grading.model,
             sample,
             for_a_floor=True,
         )
-        found = recommend(evidence, goal)
+        found = recommend(data, goal)
         if any(
             getattr(found.calibration, key) != getattr(shown.calibration, key)
             for key in ("floor", "by_label")
@@ -205,104 +214,110 @@ def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
         apply_floor(store, found)
 
 
-def _finding(evidence: Evidence, goal: OneFloor | RecallTarget) -> tuple[Ground | None, Finding]:
+def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, Finding]:
     if isinstance(goal, RecallTarget):
-        check_label(evidence, goal.label)
-    if not (evidence.graded if isinstance(goal, RecallTarget) else evidence.with_confidence):
-        return None, _nothing_to_rank(evidence)
+        check_label(data, goal.label)
+    if not (data.graded if isinstance(goal, RecallTarget) else data.with_confidence):
+        return None, _nothing_to_rank(data)
     if isinstance(goal, ReviewBudget) or (isinstance(goal, ErrorTarget) and not goal.per_label):
-        return _find(evidence, goal)
+        return _find(data, goal)
     # These need labels on every kind of answer, which a sample with a goal does not have.
-    choice = evidence.grounds.choose(Ground.start, FEWEST_LABELS, proof=True)
-    ground = next(iter(choice.grounds), None)
+    choice = data.chooser.choose(LabelledSet.labelled_prefix, FEWEST_LABELS, proof=True)
+    labelled_set = next(iter(choice.usable), None)
     if isinstance(goal, RecallTarget):
-        finding = recall_finding(evidence, ground, goal)
+        finding = recall_finding(data, labelled_set, goal)
     else:
-        finding = per_label_finding(evidence, ground, goal.max_error)
-    if ground is None and choice.fitted:
+        finding = per_label_finding(data, labelled_set, goal.max_error)
+    if labelled_set is None and choice.fitted:
         finding |= {
             "no_floor": "fitted",
-            "summary": f"{finding['summary']} {fitted_reason(evidence.grounds)}",
+            "summary": f"{finding['summary']} {fitted_reason(data.chooser)}",
         }
-    elif ground is None and choice.partial:
-        only = choice.partial.covered(choice.partial.start()).text
+    elif labelled_set is None and choice.partial:
+        only = choice.partial.summarise(choice.partial.labelled_prefix()).text
         finding |= {
             "no_floor": "not_covered",
             "summary": f"{finding['summary']} The labels speak only for {only}.",
         }
-    return ground, finding
+    return labelled_set, finding
 
 
-def _find(evidence: Evidence, goal: OneFloor) -> tuple[Ground | None, Finding]:
-    choice = evidence.grounds.choose(proof.surest_start, most=_GROUNDS_TRIED, proof=True)
-    best: tuple[Ground, int, float] | None = None
-    for ground in choice.grounds:
-        newest, proven = choice.grounds[0], _proven(evidence, ground, goal)
+def _find(data: CalibrationData, goal: OneFloor) -> tuple[LabelledSet | None, Finding]:
+    choice = data.chooser.choose(floor_tests.most_confident_prefix, most=_GROUNDS_TRIED, proof=True)
+    best: tuple[LabelledSet, int, float] | None = None
+    for labelled_set in choice.usable:
+        newest, proven = choice.usable[0], _proven(data, labelled_set, goal)
         if proven is None:
             continue
-        step, bound = proven
+        floor_percent, bound = proven
         # What was proven earlier stands, unless newer labels speak against it or prove a floor for more.
-        latest = proof.seen(newest, newest.above(step))
-        if ground is not newest and latest.wrong > bound * latest.labelled + 1:
+        latest = floor_tests.count_labels(newest, newest.prefix_above(floor_percent))
+        if labelled_set is not newest and latest.wrong > bound * latest.labelled + 1:
             continue
-        if best is None or (ground.population == best[0].population and (step, bound) < best[1:]):
-            best = ground, step, bound
+        if best is None or (
+            labelled_set.population == best[0].population and (floor_percent, bound) < best[1:]
+        ):
+            best = labelled_set, floor_percent, bound
     if best:
-        return best[0], _promise(Floors(evidence, best[0]), *best[1:])
-    if choice.grounds:
-        return choice.grounds[0], _not_yet(evidence, choice.grounds[0], goal)
-    finding = _not_yet(evidence, None, goal)
+        return best[0], _promise(FloorCurves(data, best[0]), *best[1:])
+    if choice.usable:
+        return choice.usable[0], _not_yet(data, choice.usable[0], goal)
+    finding = _not_yet(data, None, goal)
     if choice.fitted:
         return None, finding | {
             "no_floor": "fitted",
-            "summary": f"No floor yet. {fitted_reason(evidence.grounds)}",
+            "summary": f"No floor yet. {fitted_reason(data.chooser)}",
         }
     if part := choice.partial:
-        proven = _proven(evidence, part, goal)
-        covered = part.covered(_labels_used(part, proven[0] if proven else None))
-        rest = evidence.grounds.uncovered(part)
+        proven = _proven(data, part, goal)
+        scope_summary = part.summarise(_labels_used(part, proven[0] if proven else None))
+        rest = data.chooser.uncovered(part)
         what = "The labels speak only"
         if proven:
             what = f"A floor of {GRID[proven[0]]:g}, with at most {exact_percent(proven[1])} wrong, is proven only"
         summary = (
-            f"No floor yet for these {counted(evidence.graded, 'result')}. {what} for {covered.text}. "
+            f"No floor yet for these {counted(data.graded, 'result')}. {what} for {scope_summary.text}. "
             f"The other {rest:,} may differ, so label a sample that covers them."
         )
-        finding |= {"no_floor": "not_covered", "summary": summary, "scope": covered, "uncovered": rest}
+        finding |= {"no_floor": "not_covered", "summary": summary, "scope": scope_summary, "uncovered": rest}
     return None, finding
 
 
-def _proven(evidence: Evidence, ground: Ground, goal: OneFloor) -> tuple[int, float] | None:
+def _proven(data: CalibrationData, labelled_set: LabelledSet, goal: OneFloor) -> tuple[int, float] | None:
     """A floor in hundredths, and its bound."""
     if isinstance(goal, ErrorTarget):
-        step = proof.proven_step(ground, goal.max_error)
-        return None if step is None else (step, goal.max_error)
+        floor_percent = floor_tests.lowest_proven_percent(labelled_set, goal.max_error)
+        return None if floor_percent is None else (floor_percent, goal.max_error)
     # The floor comes from confidences alone, so its one test gets the whole level.
-    step = _within_budget(evidence, ground, goal)
-    bound = proof.bound_at(ground, step)
-    return None if bound is None else (step, bound)
+    floor_percent = _within_budget(data, labelled_set, goal)
+    bound = floor_tests.bound_at(labelled_set, floor_percent)
+    return None if bound is None else (floor_percent, bound)
 
 
-def _within_budget(evidence: Evidence, ground: Ground, budget: ReviewBudget) -> int:
+def _within_budget(data: CalibrationData, labelled_set: LabelledSet, budget: ReviewBudget) -> int:
     share = budget.amount
     if budget.weekly:
-        if not evidence.weekly_traces:
+        if not data.weekly_traces:
             raise InputError(
-                f"The traces of {evidence.version.ref} do not have times on two or more days, so their weekly "
+                f"The traces of {data.version.ref} do not have times on two or more days, so their weekly "
                 "number is unknown. Give the budget as a share of results, such as 10%."
             )
-        share /= evidence.weekly_traces
-    return step_within_budget(ground.results, min(share * ground.population, ground.results[0] - 1))
+        share /= data.weekly_traces
+    return percent_within_budget(
+        labelled_set.results, min(share * labelled_set.population, labelled_set.results[0] - 1)
+    )
 
 
-def _labels_used(ground: Ground, step: int | None) -> Flags:
-    used = ground.start() | proof.surest_start(ground)
-    return (used if step is None else used | ground.above(step)) & (ground.rows.step >= 0)
+def _labels_used(labelled_set: LabelledSet, floor_percent: int | None) -> Flags:
+    used = labelled_set.labelled_prefix() | floor_tests.most_confident_prefix(labelled_set)
+    return (used if floor_percent is None else used | labelled_set.prefix_above(floor_percent)) & (
+        labelled_set.rows.floor_percent >= 0
+    )
 
 
-def _nothing_to_rank(evidence: Evidence) -> Finding:
-    ref = evidence.version.ref + ("" if evidence.scope == Scope() else " in this scope")
-    if not evidence.graded:
+def _nothing_to_rank(data: CalibrationData) -> Finding:
+    ref = data.version.ref + ("" if data.scope == Scope() else " in this scope")
+    if not data.graded:
         summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
         return {"no_floor": "no_results", "summary": summary}
     summary = (
@@ -312,26 +327,28 @@ def _nothing_to_rank(evidence: Evidence) -> Finding:
     return {"no_floor": "no_confidence", "summary": summary}
 
 
-def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Finding:
+def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneFloor) -> Finding:
     target = goal.max_error if isinstance(goal, ErrorTarget) else DEFAULT_MAX_ERROR
     aim = f"a target of {exact_percent(target)}"
     if isinstance(goal, ReviewBudget):
-        step = _within_budget(evidence, evidence.grounds.whole, goal)
-        summary = f"No floor yet. {GRID[step]:g} fits the budget, but it takes a sample to bound its error."
+        floor_percent = _within_budget(data, data.chooser.whole, goal)
+        summary = f"No floor yet. {GRID[floor_percent]:g} fits the budget, but it takes a sample to bound its error."
         return {"no_floor": "too_few_labels", "labels_needed": 200, "summary": summary}
-    if ground is None:
-        return _before_a_sample(evidence.grounds.whole, target, aim)
-    used = _labels_used(ground, None)
-    labels, texts = ground.rows.count(used), ground.rows.count(used & ground.rows.first)
-    labelled, wrong, _ = proof.seen(ground, proof.surest_start(ground) & ground.rows.first)
-    lowest = proof.lowest_error(ground)
+    if labelled_set is None:
+        return _before_a_sample(data.chooser.whole, target, aim)
+    used = _labels_used(labelled_set, None)
+    labels, texts = labelled_set.rows.count(used), labelled_set.rows.count(used & labelled_set.rows.first)
+    labelled, wrong, _ = floor_tests.count_labels(
+        labelled_set, floor_tests.most_confident_prefix(labelled_set) & labelled_set.rows.first
+    )
+    lowest = floor_tests.lowest_error(labelled_set)
     supported = f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest else ""
     # More labels would add to these, so the plan is for the stricter test.
-    needed = Ladder(ground.results, target, 0.05 if ground.test == "running" else 0.025).likely_labels(
-        wrong, labelled
-    )
+    needed = Ladder(
+        labelled_set.results, target, 0.05 if labelled_set.test == "running" else 0.025
+    ).likely_labels(wrong, labelled)
     if needed is None:
-        summary = f"No floor: {aim} is out of reach. {_obstacle(ground, target)}{supported}"
+        summary = f"No floor: {aim} is out of reach. {_obstacle(labelled_set, target)}{supported}"
         return {"no_floor": "out_of_reach", "lowest_error": lowest, "summary": summary}
     needed = about(max(needed, 10))
     more = f"About {needed:,} more should be enough."
@@ -341,14 +358,16 @@ def _not_yet(evidence: Evidence, ground: Ground | None, goal: OneFloor) -> Findi
     return {"no_floor": "too_few_labels", "labels_needed": needed, "lowest_error": lowest, "summary": summary}
 
 
-def _before_a_sample(whole: Ground, target: float, aim: str) -> Finding:
+def _before_a_sample(whole: LabelledSet, target: float, aim: str) -> Finding:
     ladder = Ladder(whole.results, target, 0.05)
     if (needed := ladder.likely_labels(0, 0)) is None:
         summary = f"No floor. Proving {aim} would take more than {MOST_LABELS:,} labels."
         return {"no_floor": "out_of_reach", "summary": summary}
     # A watch's few labels prove no floor, but can show that a sample would be wasted.
-    seen = proof.seen(whole, proof.surest_start(whole) & whole.rows.first)
-    if seen.labelled >= FEWEST_LABELS / 2 and seen.is_clearly_above(target, ladder.level):
+    label_counts = floor_tests.count_labels(
+        whole, floor_tests.most_confident_prefix(whole) & whole.rows.first
+    )
+    if label_counts.labelled >= FEWEST_LABELS / 2 and label_counts.is_clearly_above(target, ladder.level):
         return {
             "no_floor": "out_of_reach",
             "summary": f"No floor: {aim} is out of reach. {_obstacle(whole, target)}",
@@ -359,34 +378,35 @@ def _before_a_sample(whole: Ground, target: float, aim: str) -> Finding:
     return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
 
 
-def _obstacle(ground: Ground, target: float) -> str:
-    step = proof.first_rung(ground)
-    labelled, wrong, _ = proof.seen(ground, ground.above(step))
+def _obstacle(labelled_set: LabelledSet, target: float) -> str:
+    floor_percent = floor_tests.first_rung(labelled_set)
+    labelled, wrong, _ = floor_tests.count_labels(labelled_set, labelled_set.prefix_above(floor_percent))
     if wrong < target * labelled:
         return f"Proving it would take more than {MOST_LABELS:,} labels."
     return (
-        f"Even in the surest {percent(ground.results[step] / ground.population, 0)} of results, at a floor of "
-        f"{GRID[step]:g}, {wrong:,} of {labelled:,} labelled ones are wrong ({percent(wrong / labelled)})."
+        f"Even in the surest {percent(labelled_set.results[floor_percent] / labelled_set.population, 0)} "
+        f"of results, at a floor of "
+        f"{GRID[floor_percent]:g}, {wrong:,} of {labelled:,} labelled ones are wrong ({percent(wrong / labelled)})."
     )
 
 
-def _promise(floors: Floors, step: int, max_error: float) -> Finding:
-    effect, ground = floors.effect(step), floors.ground
-    to_review, coverage = effect.below.results, effect.kept.results / ground.population
-    weekly = floors.per_week(to_review)
+def _promise(curves: FloorCurves, floor_percent: int, max_error: float) -> Finding:
+    effect, labelled_set = curves.effect(floor_percent), curves.labelled_set
+    to_review, coverage = effect.below.results, effect.kept.results / labelled_set.population
+    weekly = curves.per_week(to_review)
     if not to_review:
         review = "none go"
     elif weekly is not None and weekly >= 1:
         review = f"about {about(weekly):,} a week go"
     else:
-        review = f"{to_review:,} of {ground.population:,} go"
+        review = f"{to_review:,} of {labelled_set.population:,} go"
     return {
         "summary": (
-            f"Set minConfidence to {GRID[step]:g}: {percent(coverage)} of results are accepted, "
+            f"Set minConfidence to {GRID[floor_percent]:g}: {percent(coverage)} of results are accepted, "
             f"at most {exact_percent(max_error)} of those are wrong "
-            f"({exact_percent(ground.confidence)} confidence), and {review} to review."
+            f"({exact_percent(labelled_set.confidence)} confidence), and {review} to review."
         ),
-        "floor": GRID[step],
+        "floor": GRID[floor_percent],
         "max_error": max_error,
         "coverage": coverage,
         "to_review": to_review,
@@ -396,42 +416,46 @@ def _promise(floors: Floors, step: int, max_error: float) -> Finding:
     }
 
 
-def _notes(floors: Floors, step: int | None, goal: Goal, labels_used: int) -> list[str]:
-    evidence, ground = floors.evidence, floors.chosen
+def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_used: int) -> list[str]:
+    data, labelled_set = curves.data, curves.chosen
     if isinstance(goal, RecallTarget):
-        left_out = (
-            [f"Left out, and never flagged: {'; '.join(evidence.left_out)}."] if evidence.left_out else []
+        left_out = [f"Left out, and never flagged: {'; '.join(data.left_out)}."] if data.left_out else []
+        holes = labelled_set and labelled_set.rows.count(
+            labelled_set.labelled_prefix() & labelled_set.rows.unresolved
         )
-        holes = ground and ground.rows.count(ground.start() & ground.rows.hole)
         return ([holes_note(holes, "flag less")] if holes else []) + left_out
     target = goal.max_error if isinstance(goal, ErrorTarget) and not goal.per_label else None
-    notes = [f"The floor applies to {SCALES[evidence.version.kind]}."]
-    if evidence.version.kind == "noul":
+    notes = [f"The floor applies to {SCALES[data.version.kind]}."]
+    if data.version.kind == "noul":
         notes.append("A noul's floor fills the review queue, and never tags a result as low confidence.")
-    if evidence.since_break:
+    if data.since_break:
         notes.append("The floor in force is broken, so this looks only at the traffic since it broke.")
-    if ground and (holes := ground.rows.count(_labels_used(ground, step) & ground.rows.hole)):
-        settled = target and proof.proven_step(ground, target, holes_right=True)
-        gains = target and settled is not None and (step is None or settled < step)
+    if labelled_set and (
+        holes := labelled_set.rows.count(
+            _labels_used(labelled_set, floor_percent) & labelled_set.rows.unresolved
+        )
+    ):
+        settled = target and floor_tests.lowest_proven_percent(labelled_set, target, holes_right=True)
+        gains = target and settled is not None and (floor_percent is None or settled < floor_percent)
         notes.append(holes_note(holes, f"prove a floor of {GRID[int(settled or 0)]:g}" if gains else None))
-    if ground and step is not None:
-        answered = answered_datasets(evidence.store, evidence.version)
-        if others := [name for name in answered if name not in ground.survey.datasets]:
+    if labelled_set and floor_percent is not None:
+        answered = answered_datasets(data.store, data.version)
+        if others := [name for name in answered if name not in labelled_set.survey.datasets]:
             notes.append(f"Once applied, it will also govern {listed(others, 3)}, where it is not proven.")
-        if tries := ground.sample and ground.sample.failed_tries:
+        if tries := labelled_set.sample and labelled_set.sample.failed_tries:
             notes.append(
                 f"{counted(tries, 'earlier sample')} proved no floor. Each new try is a new chance to be wrong."
             )
-    if (unused := evidence.on_labelled.labelled - labels_used) > 0 and not ground:
+    if (unused := data.on_labelled.labelled - labels_used) > 0 and not labelled_set:
         notes.append(
-            f"It is right on {evidence.on_labelled.right:,} of the {counted(unused, 'trace')} with a gold label, "
+            f"It is right on {data.on_labelled.right:,} of the {counted(unused, 'trace')} with a gold label, "
             "which need not be typical."
         )
-    if evidence.no_confidence and evidence.with_confidence:
+    if data.no_confidence and data.with_confidence:
         notes.append(
-            f"The promise does not cover {counted(evidence.no_confidence, 'result')} with no confidence, "
+            f"The promise does not cover {counted(data.no_confidence, 'result')} with no confidence, "
             "counted neither as accepted nor as sent to review."
         )
-    if evidence.left_out:
-        notes.append(f"Left out: {'; '.join(evidence.left_out)}.")
+    if data.left_out:
+        notes.append(f"Left out: {'; '.join(data.left_out)}.")
     return notes

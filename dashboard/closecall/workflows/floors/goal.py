@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from closecall.model.errors import InputError, Remedy
-from closecall.model.values import parse_share, read_number
+from closecall.model.values import SMALLEST_TARGET, read_max_error, read_number
 
 DEFAULT_MAX_ERROR = 0.05
-_SMALLEST_TARGET = 1e-6
 
 
 @dataclass(frozen=True)
@@ -85,21 +84,8 @@ def _read_recall(label: str | None, written: float | str | None) -> RecallTarget
             Remedy("To say how much to catch", option="min_recall", value="0.95"),
         )
     recall = read_number(written)
-    if recall is None or not 0 < recall <= 1 - _SMALLEST_TARGET:
+    if recall is None or not 0 < recall <= 1 - SMALLEST_TARGET:
         raise InputError(
             f"{written} is not a recall to prove. Give a share above 0 and below 1, such as 0.95 or 95%."
         )
     return RecallTarget(label, recall)
-
-
-def read_max_error(written: float | str) -> float:
-    number = read_number(written)
-    if number is None or not _SMALLEST_TARGET <= number < 1:
-        raise InputError(
-            f"{written} is not a target error. Give a share above 0 and below 1, such as 0.05 or 5%."
-        )
-    return number
-
-
-def read_floor(written: float | str | None) -> float | None:
-    return None if written is None else parse_share(written, "a floor")

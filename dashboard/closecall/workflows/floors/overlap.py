@@ -4,21 +4,21 @@ from closecall.model.floors import Overlap
 from closecall.stats.calibration import Split, rank_splits
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_splits
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibration_data import CalibrationData
 
 _MOST_PAIRS = 10
 _MERGE_FROM_SHARE = 0.25
 _MERGE_FROM_ANSWERS = 10
 
 
-def overlapping_labels(store: Store, evidence: Evidence) -> list[Overlap]:
+def overlapping_labels(store: Store, data: CalibrationData) -> list[Overlap]:
     """The worst first. With only two labels every unsure answer is split, which says nothing."""
-    version = evidence.version
+    version = data.version
     if len(version.distinct_labels) < 3:
         return []
-    whole = evidence.grounds.whole
+    whole = data.chooser.whole
     wins = whole.by_choice(whole.cells.choice, whole.cells.results)
-    splits = count_splits(store, version, evidence.subject.model, whole.bounds)
+    splits = count_splits(store, version, data.grading.model, whole.bounds)
     overlaps = []
     for split in rank_splits(splits, wins)[:_MOST_PAIRS]:
         first, second = (version.descriptions.get(label) for label in split.labels)
@@ -28,13 +28,13 @@ def overlapping_labels(store: Store, evidence: Evidence) -> list[Overlap]:
                 descriptions=(first, second),
                 split=split.answers,
                 share=split.share,
-                advice=_advice(split, levels=version.kind == "score", described=bool(first and second)),
+                advice=_advice(split, levels=version.kind == "score", sample_view=bool(first and second)),
             )
         )
     return overlaps
 
 
-def _advice(split: Split, *, levels: bool, described: bool) -> str:
+def _advice(split: Split, *, levels: bool, sample_view: bool) -> str:
     if levels:
         return (
             "Sharpen: give each level a fact that the other lacks, or merge them if you act the same on both."
@@ -43,6 +43,6 @@ def _advice(split: Split, *, levels: bool, described: bool) -> str:
         return (
             "Merge them, unless you act differently on each. If you do, say in both definitions which wins."
         )
-    if described:
+    if sample_view:
         return "Sharpen: say in each definition what belongs to the other. Merge if you act the same on both."
     return "Sharpen: describe both labels, and say what tells them apart. Merge if you act the same on both."

@@ -4,76 +4,92 @@ import math
 from typing import Any
 
 from closecall.model.definitions import listed
-from closecall.model.values import counted, percent
+from closecall.model.values import about, counted, exact_percent, percent
 from closecall.stats.floors import GRID
 from closecall.stats.running import labels_to_pass
-from closecall.workflows.floors import proof
-from closecall.workflows.floors.evidence import Evidence
-from closecall.workflows.floors.wording import about, exact_percent
-from closecall.workflows.samples.ground import Ground, by_label
+from closecall.workflows.floors.calibration_data import CalibrationData
+from closecall.workflows.proofs import floor_tests
+from closecall.workflows.proofs.labelled_sets import LabelledSet, by_label
 
 
-def per_label_finding(evidence: Evidence, ground: Ground | None, target: float) -> dict[str, Any]:
+def per_label_finding(
+    data: CalibrationData, labelled_set: LabelledSet | None, target: float
+) -> dict[str, Any]:
     """Fields of a `Calibration`. A label that is not proven gets None, and all of it goes to review."""
-    labels = evidence.version.distinct_labels
-    if ground is None:
-        return {"by_label": dict.fromkeys(labels), **_none_proven(evidence.grounds.whole, target, 0)}
-    tested = _tested(ground, target)
-    parts = by_label(ground, 1 / max(len(tested), 1))
-    steps = {label: step for label in tested if (step := proof.proven_step(parts[label], target)) is not None}
-    floors = {
-        label: GRID[steps[label]] if label in steps else None for label in dict.fromkeys([*labels, *parts])
+    labels = data.version.distinct_labels
+    if labelled_set is None:
+        return {"by_label": dict.fromkeys(labels), **_none_proven(data.chooser.whole, target, 0)}
+    tested = _tested(labelled_set, target)
+    parts = by_label(labelled_set, 1 / max(len(tested), 1))
+    floor_percents = {
+        label: floor_percent
+        for label in tested
+        if (floor_percent := floor_tests.lowest_proven_percent(parts[label], target)) is not None
     }
-    if not steps:
-        return {"by_label": floors, **_none_proven(ground, target, ground.rows.count(ground.start()))}
-    accepted = sum(int(parts[label].results[step]) for label, step in steps.items())
-    kept = [proof.seen(parts[label], parts[label].above(step)) for label, step in steps.items()]
-    summary = (
-        f"Set a floor for each label: {percent(accepted / ground.population)} of results are accepted, and at most "
-        f"{exact_percent(target)} of each label's are wrong "
-        f"({exact_percent(ground.confidence)} confidence for all together)."
+    floors = {
+        label: GRID[floor_percents[label]] if label in floor_percents else None
+        for label in dict.fromkeys([*labels, *parts])
+    }
+    if not floor_percents:
+        return {
+            "by_label": floors,
+            **_none_proven(labelled_set, target, labelled_set.rows.count(labelled_set.labelled_prefix())),
+        }
+    accepted = sum(
+        int(parts[label].results[floor_percent]) for label, floor_percent in floor_percents.items()
     )
-    if unproven := [label for label in parts if label not in steps]:
+    kept = [
+        floor_tests.count_labels(parts[label], parts[label].prefix_above(floor_percent))
+        for label, floor_percent in floor_percents.items()
+    ]
+    summary = (
+        f"Set a floor for each label: {percent(accepted / labelled_set.population)} of results are accepted, "
+        f"and at most {exact_percent(target)} of each label's are wrong "
+        f"({exact_percent(labelled_set.confidence)} confidence for all together)."
+    )
+    if unproven := [label for label in parts if label not in floor_percents]:
         summary += f" All results of {listed(unproven, 3)} go to review, where the labels prove no floor."
     return {
         "summary": summary,
-        "floor": GRID[max(steps.values())],
+        "floor": GRID[max(floor_percents.values())],
         "by_label": floors,
-        "coverage": accepted / ground.population,
-        "to_review": int(ground.results[0]) - accepted,
+        "coverage": accepted / labelled_set.population,
+        "to_review": int(labelled_set.results[0]) - accepted,
         "kept_labelled": sum(one.labelled for one in kept),
         "wrong": sum(one.wrong for one in kept),
     }
 
 
-def _tested(ground: Ground, target: float) -> list[str]:
+def _tested(labelled_set: LabelledSet, target: float) -> list[str]:
     """As many as could each pass at an equal part of the level. Whether a label was right plays no part.
 
     Labels that are still growing must not change the choice, so there it goes by the number of results.
     """
     sizes = {
-        label: part.rows.count(part.start()) if ground.test == "exact" else int(part.results[0])
-        for label, part in by_label(ground).items()
+        label: part.rows.count(part.labelled_prefix())
+        if labelled_set.test == "exact"
+        else int(part.results[0])
+        for label, part in by_label(labelled_set).items()
     }
     ranked = sorted(sizes, key=lambda label: (-sizes[label], label))
     could_pass = (
         count
         for count, label in enumerate(ranked, 1)
-        if sizes[label] >= _fewest(ground, target, ground.level / count)
+        if sizes[label] >= _fewest(labelled_set, target, labelled_set.level / count)
     )
     return ranked[: max(could_pass, default=0)]
 
 
-def _fewest(ground: Ground, target: float, level: float) -> int:
-    if ground.test != "exact":
+def _fewest(labelled_set: LabelledSet, target: float, level: float) -> int:
+    if labelled_set.test != "exact":
         return int(labels_to_pass(target, level, 0)[0])
     return math.ceil(math.log(level) / math.log1p(-target))
 
 
-def _none_proven(ground: Ground, target: float, labelled: int) -> dict[str, Any]:
-    parts = by_label(ground)
+def _none_proven(labelled_set: LabelledSet, target: float, labelled: int) -> dict[str, Any]:
+    parts = by_label(labelled_set)
     each = int(labels_to_pass(target, 0.025 / max(len(parts), 1), 1)[1])
-    commonest = max(int(part.results[0]) for part in parts.values()) / ground.population
+    commonest = max(int(part.results[0]) for part in parts.values()) / labelled_set.population
     needed = about(max(each / commonest - labelled, each))
     return {
         "no_floor": "too_few_labels",

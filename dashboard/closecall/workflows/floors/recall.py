@@ -5,42 +5,56 @@ from typing import Any
 
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, NotFoundError
-from closecall.model.values import counted, percent
+from closecall.model.values import about, counted, exact_percent, percent
 from closecall.stats.floors import fewest_cases, most_missed
 from closecall.stats.intervals import LEVEL
 from closecall.store.floors.counts import Case, count_flagged, true_cases
-from closecall.workflows.floors.evidence import Evidence
+from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.floors.goal import RecallTarget
-from closecall.workflows.floors.wording import about, exact_percent
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 _DIGITS = 4
 
 
-def check_label(evidence: Evidence, label: str) -> None:
-    version, whole = evidence.version, evidence.grounds.whole
+def check_label(data: CalibrationData, label: str) -> None:
+    version, whole = data.version, data.chooser.whole
     if label not in version.labels:
         raise NotFoundError(
             f"{version.ref} has no label {label}. Its labels are {listed(version.distinct_labels, 20)}."
         )
-    if evidence.graded and not count_flagged(evidence.store, evidence.subject, whole.bounds, label, 0)[1]:
+    if data.graded and not count_flagged(data.store, data.grading, whole.bounds, label, 0)[1]:
         raise InputError(
             f"The results of {version.ref} give no probability for {label}, so it has no threshold."
         )
 
 
-def recall_finding(evidence: Evidence, ground: Ground | None, goal: RecallTarget) -> dict[str, Any]:
+def recall_finding(
+    data: CalibrationData, labelled_set: LabelledSet | None, goal: RecallTarget
+) -> dict[str, Any]:
     """Fields of a `Calibration`."""
     label, recall = goal.label, exact_percent(goal.min_recall)
-    cases = true_cases(ground.store, ground.subject, ground.bounds, ground.end(), label) if ground else []
+    cases = (
+        true_cases(labelled_set.store, labelled_set.grading, labelled_set.bounds, labelled_set.end(), label)
+        if labelled_set
+        else []
+    )
     once = [case for case in cases if case.first]
-    ends = [_threshold(ground, these, goal.min_recall) for these in (cases, once)] if ground else [None]
-    if ground is None or None in ends:
-        return _too_few(evidence, ground, sum(not case.is_hole for case in once), goal)
+    ends = (
+        [_threshold(labelled_set, these, goal.min_recall) for these in (cases, once)]
+        if labelled_set
+        else [None]
+    )
+    if labelled_set is None or None in ends:
+        return _too_few(data, labelled_set, sum(not case.is_unresolved for case in once), goal)
     # Rounded down, which can only catch more.
     threshold = math.floor(round(min(end or 0 for end in ends) * 10**_DIGITS, 6)) / 10**_DIGITS
-    flagged, _ = count_flagged(ground.store, ground.subject, ground.bounds, label, threshold - 1e-9)
-    share, proven = flagged / ground.population, f"({exact_percent(ground.confidence)} confidence)"
+    flagged, _ = count_flagged(
+        labelled_set.store, labelled_set.grading, labelled_set.bounds, label, threshold - 1e-9
+    )
+    share, proven = (
+        flagged / labelled_set.population,
+        f"({exact_percent(labelled_set.confidence)} confidence)",
+    )
     summary = (
         f"Flag a result when its probability of {label} is {threshold:g} or more: that catches at least {recall} "
         f"of the true cases {proven}, and flags {percent(share)} of results."
@@ -53,22 +67,29 @@ def recall_finding(evidence: Evidence, ground: Ground | None, goal: RecallTarget
     return {"summary": summary, "threshold": threshold, "flagged": share, "to_review": flagged}
 
 
-def _threshold(ground: Ground, cases: list[Case], recall: float) -> float | None:
+def _threshold(labelled_set: LabelledSet, cases: list[Case], recall: float) -> float | None:
     """A hole may be a true case, so it counts as one wherever it would be missed."""
     missed = most_missed(
-        sum(not case.is_hole for case in cases), recall, ground.level, ground.test != "exact"
+        sum(not case.is_unresolved for case in cases),
+        recall,
+        labelled_set.level,
+        labelled_set.test != "exact",
     )
     return None if missed is None else cases[missed].probability
 
 
-def _too_few(evidence: Evidence, ground: Ground | None, found: int, goal: RecallTarget) -> dict[str, Any]:
+def _too_few(
+    data: CalibrationData, labelled_set: LabelledSet | None, found: int, goal: RecallTarget
+) -> dict[str, Any]:
     # More labels would add to these, so the plan is for the stricter test.
-    cases = fewest_cases(goal.min_recall, LEVEL / 2 if ground else LEVEL, running=ground is not None)
-    whole = evidence.grounds.whole
+    cases = fewest_cases(
+        goal.min_recall, LEVEL / 2 if labelled_set else LEVEL, running=labelled_set is not None
+    )
+    whole = data.chooser.whole
     chose = whole.by_choice(whole.cells.choice, whole.cells.results)[goal.label]
     share = (
-        (found + 0.5) / (ground.rows.count(ground.start()) + 1)
-        if ground
+        (found + 0.5) / (labelled_set.rows.count(labelled_set.labelled_prefix()) + 1)
+        if labelled_set
         else (chose + 0.5) / (whole.population + 1)
     )
     needed = about(1.15 * max(cases - found, 1) / share)

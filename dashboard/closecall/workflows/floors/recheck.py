@@ -2,23 +2,23 @@
 
 from closecall.model.errors import InputError, Remedy
 from closecall.model.floors import Recheck
-from closecall.model.samples import Bounds, Scope
+from closecall.model.samples import FrozenScope, Scope
+from closecall.model.values import read_max_error
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import count_units
-from closecall.workflows.floors.goal import read_max_error
 from closecall.workflows.floors.in_force import stale_reason, standing_of
-from closecall.workflows.floors.traffic import judge
-from closecall.workflows.samples.choosing import graded_subject
+from closecall.workflows.proofs.choosing import version_grading
+from closecall.workflows.proofs.rechecking import recheck_on
 from closecall.workflows.samples.watch import overdue_samples, start_due_periods
 
 
 def recheck(
     store: Store, ref: str, max_error: float | str | None = None, scope: Scope | None = None
 ) -> Recheck:
-    asked = Bounds.of(scope)
+    asked = FrozenScope.of(scope)
     with store.hold():
-        subject, _ = graded_subject(store, ref, asked)
-        version = subject.versions[0]
+        grading, _ = version_grading(store, ref, asked)
+        version = grading.versions[0]
         floor = version.classifier.floor
         if floor is None:
             raise InputError(
@@ -40,13 +40,13 @@ def recheck(
                 Remedy("To say what to test", option="max_error", value="0.05"),
             )
         target, standing = read_max_error(promised), standing_of(store, version.key)
-        in_force, changed = standing.floor, stale_reason(subject)
+        in_force, changed = standing.floor, stale_reason(grading)
         newer = asked.but(stored_after=standing.proven_by or floor.created_at)
         # The labels that chose a floor cannot confirm it. Those of other answers, or of another dataset, can.
         own = in_force.scope and (scope is None or scope.dataset in (None, *in_force.scope.datasets))
-        traffic = newer if not changed and (own or count_units(store, subject, newer)) else asked
+        traffic = newer if not changed and (own or count_units(store, grading, newer)) else asked
         found = standing.judgement if max_error is None and not changed and not asked.filters else None
-        found = found or judge(store, subject, traffic, floor.value, target)
+        found = found or recheck_on(store, grading, traffic, floor.value, target)
         start_due_periods(store)
         overdue = overdue_samples(store, version.key)
     summary = found.sentence(floor, target)
@@ -54,25 +54,25 @@ def recheck(
         summary = f"No results have come since the {floor.name} was applied, so there is nothing to judge."
     elif found.status == "broken":
         summary += " Calibrate again."
-    elif not found.seen.labelled:
+    elif not found.label_counts.labelled:
         summary += " Label a sample of them, then recheck."
     return Recheck(
         classifier=version.key,
         version=version.number,
-        model=subject.model,
+        model=grading.model,
         summary=summary,
         status=found.status,
         floor=floor.value,
         max_error=target,
         stale=changed or (in_force.reason if in_force.status == "stale" else None),
         overdue=overdue,
-        scope=found.covered,
-        uncovered=found.results - found.covered.results
-        if found.covered
+        scope=found.scope_summary,
+        uncovered=found.results - found.scope_summary.results
+        if found.scope_summary
         else 0
-        if found.seen.labelled
+        if found.label_counts.labelled
         else found.results,
-        kept_labelled=found.seen.labelled,
-        wrong=found.seen.wrong,
+        kept_labelled=found.label_counts.labelled,
+        wrong=found.label_counts.wrong,
         interval=found.interval,
     )

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from closecall.model.floors import Slice
-from closecall.model.samples import Bounds, Scope
+from closecall.model.samples import FrozenScope, Scope
 from closecall.stats.intervals import LEVEL, holm, share_interval, worse_p_value
 from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import count_units
-from closecall.workflows.floors.evidence import Floors
-from closecall.workflows.floors.proof import Seen, seen
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.floors.calibration_data import FloorCurves
+from closecall.workflows.proofs.floor_tests import LabelCounts, count_labels
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 MOST_SLICES = 200
 # A smaller slice could never stand out, and trying it would only raise the bar for the others.
@@ -21,52 +21,56 @@ _MOST_WEAK = 5
 Key = tuple[str, str | None]  # A field and its value.
 
 
-def slices_by(floors: Floors, field: str) -> list[Slice]:
+def slices_by(curves: FloorCurves, field: str) -> list[Slice]:
     """Those that are worse come first, and then the largest."""
-    ground = floors.ground
-    sizes = slice_sizes(ground.store, ground.subject, ground.bounds, field, MOST_SLICES)
-    found = _graded(floors, field)
+    labelled_set = curves.labelled_set
+    sizes = slice_sizes(labelled_set.store, labelled_set.grading, labelled_set.bounds, field, MOST_SLICES)
+    found = _graded(curves, field)
     for value, size in sizes.items():
         unlabelled = Slice(field=field, value=value, results=0)
         found[field, value] = found.get((field, value), unlabelled).model_copy(
             update={"results": size.results}
         )
     shown = [one for one in found.values() if one.value in sizes]
-    shown += [_sized(ground, one) for one in found.values() if one.worse and one.value not in sizes]
+    shown += [_sized(labelled_set, one) for one in found.values() if one.worse and one.value not in sizes]
     return sorted(shown, key=lambda one: (not one.worse, -one.results))
 
 
-def weak_slices(floors: Floors) -> list[Slice]:
+def weak_slices(curves: FloorCurves) -> list[Slice]:
     """Over all metadata fields, the least accurate first."""
-    weak = [one for one in _graded(floors, None).values() if one.worse and one.value is not None]
+    weak = [one for one in _graded(curves, None).values() if one.worse and one.value is not None]
     ranked = sorted(weak, key=lambda one: (one.accuracy_interval or (0, 1))[1])
-    return [_sized(floors.ground, one) for one in ranked[:_MOST_WEAK]]
+    return [_sized(curves.labelled_set, one) for one in ranked[:_MOST_WEAK]]
 
 
-def bounds_of(ground: Ground, one: Slice) -> Bounds:
-    return ground.bounds.within(Bounds.of(Scope(metadata={one.field: one.value or ""})))
+def bounds_of(labelled_set: LabelledSet, one: Slice) -> FrozenScope:
+    return labelled_set.bounds.within(FrozenScope.of(Scope(metadata={one.field: one.value or ""})))
 
 
-def _sized(ground: Ground, one: Slice) -> Slice:
+def _sized(labelled_set: LabelledSet, one: Slice) -> Slice:
     return one.model_copy(
-        update={"results": count_units(ground.store, ground.subject, bounds_of(ground, one))}
+        update={
+            "results": count_units(labelled_set.store, labelled_set.grading, bounds_of(labelled_set, one))
+        }
     )
 
 
-def _graded(floors: Floors, field: str | None) -> dict[Key, Slice]:
-    if (ground := floors.chosen) is None:
+def _graded(curves: FloorCurves, field: str | None) -> dict[Key, Slice]:
+    if (labelled_set := curves.chosen) is None:
         return {}
-    rows, start = ground.rows, ground.start()
-    labels = slice_labels(ground.store, ground.subject, ground.bounds, ground.end(), field)
-    everything, once = seen(ground, start), seen(ground, start & rows.first)
+    rows, prefix = labelled_set.rows, labelled_set.labelled_prefix()
+    labels = slice_labels(
+        labelled_set.store, labelled_set.grading, labelled_set.bounds, labelled_set.end(), field
+    )
+    everything, once = count_labels(labelled_set, prefix), count_labels(labelled_set, prefix & rows.first)
     texts = once.labelled + once.holes
     tried = [one for one in labels if _FEWEST_TRIED <= one.texts < texts]
     p_values = np.array([_p_value(one.wrong_texts, one.texts, _rest_once(once, one)) for one in tried])
-    worse = {one for one, is_worse in zip(tried, holm(p_values, ground.level), strict=True) if is_worse}
+    worse = {one for one, is_worse in zip(tried, holm(p_values, labelled_set.level), strict=True) if is_worse}
     found = {
         (one.field, one.value): _slice(
             (one.field, one.value),
-            Seen(one.labelled, one.wrong, one.holes),
+            LabelCounts(one.labelled, one.wrong, one.holes),
             one.texts,
             _rest(everything, one),
             one in worse,
@@ -74,53 +78,56 @@ def _graded(floors: Floors, field: str | None) -> dict[Key, Slice]:
         for one in labels
     }
     before = {(one.field, one.value): one for one in labels}
-    followed = {key: own for key, own in _own_samples(floors).items() if field in (None, key[0])}
+    followed = {key: own for key, own in _own_samples(curves).items() if field in (None, key[0])}
     for key, own in followed.items():
         # The labels that made it look bad cannot also confirm it.
-        later = own.start() & (own.rows.place >= ground.end())
-        first, earlier = seen(own, later & own.rows.first), before.get(key) or SliceLabels(*key, *[0] * 8)
+        later = own.labelled_prefix() & (own.rows.rank >= labelled_set.end())
+        first, earlier = (
+            count_labels(own, later & own.rows.first),
+            before.get(key) or SliceLabels(*key, *[0] * 8),
+        )
         count = first.labelled + first.holes
         is_worse = earlier in worse or _p_value(first.wrong, count, _rest_once(once, earlier)) <= LEVEL / len(
             followed
         )
         if first.labelled > earlier.labelled or (is_worse and earlier not in worse):
-            found[key] = _slice(key, seen(own, later), count, _rest(everything, earlier), is_worse)
+            found[key] = _slice(key, count_labels(own, later), count, _rest(everything, earlier), is_worse)
             found[key] = found[key].model_copy(update={"sample": own.sample and own.sample.id})
     return found
 
 
-def _own_samples(floors: Floors) -> dict[Key, Ground]:
+def _own_samples(curves: FloorCurves) -> dict[Key, LabelledSet]:
     """The newest sized sample of each slice that has one."""
-    grounds = floors.evidence.grounds
-    found: dict[Key, Ground] = {}
-    for sample in grounds.samples:
+    chooser = curves.data.chooser
+    found: dict[Key, LabelledSet] = {}
+    for sample in chooser.samples:
         own = {pair for scope in sample.bounds.filters for pair in scope.metadata.items()}
-        own -= set(floors.evidence.scope.metadata.items())
+        own -= set(curves.data.scope.metadata.items())
         if sample.kind == "sized" and sample.other is None and len(own) == 1:
-            found[own.pop()] = grounds.of(sample)
+            found[own.pop()] = chooser.of(sample)
     return found
 
 
-def _rest(everything: Seen, one: SliceLabels) -> Seen:
-    return Seen(
+def _rest(everything: LabelCounts, one: SliceLabels) -> LabelCounts:
+    return LabelCounts(
         everything.labelled - one.labelled, everything.wrong - one.wrong, everything.holes - one.holes
     )
 
 
-def _rest_once(once: Seen, one: SliceLabels) -> Seen:
-    return Seen(
+def _rest_once(once: LabelCounts, one: SliceLabels) -> LabelCounts:
+    return LabelCounts(
         once.labelled - one.texts + one.hole_texts, once.wrong - one.wrong_texts, once.holes - one.hole_texts
     )
 
 
-def _p_value(wrong: int, count: int, rest: Seen) -> float:
+def _p_value(wrong: int, count: int, rest: LabelCounts) -> float:
     """Holes count as right in the slice, and as wrong in the rest."""
     if min(rest) < 0 or not count:
         return math.inf
     return worse_p_value(wrong, count, rest.wrong + rest.holes, rest.labelled + rest.holes)
 
 
-def _slice(key: Key, own: Seen, texts: int, rest: Seen, worse: bool) -> Slice:
+def _slice(key: Key, own: LabelCounts, texts: int, rest: LabelCounts, worse: bool) -> Slice:
     return Slice(
         field=key[0],
         value=key[1],

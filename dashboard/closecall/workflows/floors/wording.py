@@ -1,14 +1,11 @@
 """Figures and their meanings as the command, the page and the report all put them."""
 
-import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from closecall.model.floors import Report, Slice
-from closecall.model.values import MISSING, counted, decimal, percent
+from closecall.model.values import MISSING, about, counted, decimal, percent
 from closecall.stats.intervals import LEVEL, upper_bound, wilson
-
-if TYPE_CHECKING:
-    from closecall.workflows.floors.evidence import Floors
+from closecall.workflows.floors.calibration_data import FloorCurves
 
 _SOURCES = {
     "probability": "the probability of the chosen label",
@@ -22,11 +19,6 @@ class Figure(NamedTuple):
     value: str
     note: str
     meaning: str
-
-
-def exact_percent(share: float) -> str:
-    """For a target or a confidence level, which must not be rounded."""
-    return f"{share * 100:.6g}%"
 
 
 def interval_of(part: int, whole: int) -> str:
@@ -89,10 +81,10 @@ def figures_source(report: Report) -> str:
     return f"ECE and Brier come from {_SOURCES[report.scale]}."
 
 
-def effect_figures(floors: "Floors", step: int) -> list[Figure]:
-    effect, graded = floors.effect(step), floors.ground.population
+def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
+    effect, graded = curves.effect(floor_percent), curves.labelled_set.population
     kept, below, right = effect
-    weekly = floors.per_week(below.results)
+    weekly = curves.per_week(below.results)
     return [
         Figure(
             "Accepted",
@@ -120,11 +112,6 @@ def effect_figures(floors: "Floors", step: int) -> list[Figure]:
             "Labelled results that are right, and that this floor would fail.",
         ),
     ]
-
-
-def about(estimate: float) -> int:
-    """Two significant digits."""
-    return math.ceil(float(f"{estimate:.2g}"))
 
 
 def label_floor(floor: float | None) -> str:

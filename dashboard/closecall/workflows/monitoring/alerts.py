@@ -186,7 +186,7 @@ def _read_trouble(store: Store, rule: FloorRule) -> Reading:
         return Reading(rule.classifier, Mean(late, late), late > 0)
     standing = standing_of(store, rule.classifier)
     found = standing.judgement
-    mean = Mean(found.seen.wrong, found.seen.labelled) if found else Mean()
+    mean = Mean(found.label_counts.wrong, found.label_counts.labelled) if found else Mean()
     return Reading(rule.classifier, mean, standing.floor.status == "broken")
 
 

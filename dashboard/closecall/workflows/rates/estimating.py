@@ -14,91 +14,96 @@ from closecall.stats.intervals import LEVEL, holm
 from closecall.stats.rates import Part, shift_p_values, true_rate
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring.trends import label_counts
-from closecall.workflows.floors.evidence import Evidence, load_evidence
-from closecall.workflows.samples.choosing import FEWEST_LABELS
-from closecall.workflows.samples.ground import Ground
-from closecall.workflows.samples.periods import watched_ground
-from closecall.workflows.samples.wording import holes_note, scope_sentence
+from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, holes_note, scope_sentence
+from closecall.workflows.proofs.labelled_sets import LabelledSet
+from closecall.workflows.proofs.periods import watched_set
 
 
 def rates(
     store: Store, ref: str, scope: Scope | None = None, model: str | None = None, sample: int | None = None
 ) -> Rates:
     with store.hold():
-        evidence = load_evidence(store, ref, scope, model, sample)
-        return rates_on(evidence).model_copy(update={"changes": changes_in(evidence)})
+        data = load_calibration_data(store, ref, scope, model, sample)
+        return rates_on(data).model_copy(update={"changes": changes_in(data)})
 
 
-def rates_on(evidence: Evidence) -> Rates:
-    ground = _ground(evidence)
-    speaking = ground or evidence.for_accuracy.partial
-    covered = speaking.covered(speaking.start()) if speaking else None
-    uncovered, labels = evidence.grounds.uncovered(speaking), _label_rates(evidence, ground)
-    if ground and covered:
-        words = [_headline(evidence, labels), scope_sentence(covered, uncovered)]
-        words += [holes_note(covered.holes, "narrow the intervals")] if covered.holes else []
-    elif evidence.graded:
+def rates_on(data: CalibrationData) -> Rates:
+    labelled_set = _ground(data)
+    speaking = labelled_set or data.for_accuracy.partial
+    scope_summary = speaking.summarise(speaking.labelled_prefix()) if speaking else None
+    uncovered, labels = data.chooser.uncovered(speaking), _label_rates(data, labelled_set)
+    if labelled_set and scope_summary:
+        words = [_headline(data, labels), scope_sentence(scope_summary, uncovered)]
+        words += [holes_note(scope_summary.holes, "narrow the intervals")] if scope_summary.holes else []
+    elif data.graded:
         words = [
-            f"These are the classifier's own shares of {counted(evidence.graded, 'result')}, mistakes included."
+            f"These are the classifier's own shares of {counted(data.graded, 'result')}, mistakes included."
         ]
-        words += [f"The labels speak only for {covered.text}."] if covered else []
+        words += [f"The labels speak only for {scope_summary.text}."] if scope_summary else []
         words.append("Label a sample to see the true ones.")
     else:
-        words = [f"{evidence.version.ref} gave no label here, so there are no rates."]
+        words = [f"{data.version.ref} gave no label here, so there are no rates."]
     return Rates(
-        classifier=evidence.version.key,
-        version=evidence.version.number,
-        model=evidence.subject.model,
+        classifier=data.version.key,
+        version=data.version.number,
+        model=data.grading.model,
         summary=" ".join(words),
-        scope=covered,
+        scope=scope_summary,
         uncovered=uncovered,
-        results=(ground or evidence.grounds.whole).population,
-        left_out=evidence.left_out,
+        results=(labelled_set or data.chooser.whole).population,
+        left_out=data.left_out,
         labels=labels,
     )
 
 
-def _ground(evidence: Evidence) -> Ground | None:
+def _ground(data: CalibrationData) -> LabelledSet | None:
     """A sample or a labelled set, or the latest weeks of a watch if they cover more."""
-    grounds, found = evidence.grounds, list(evidence.for_accuracy.grounds)
-    watched = None if grounds.picked else watched_ground(grounds)
+    chooser, found = data.chooser, list(data.for_accuracy.usable)
+    watched = None if chooser.picked else watched_set(chooser)
     if (
         watched
-        and watched.rows.count(watched.start()) >= FEWEST_LABELS
-        and not grounds.is_outnumbered(watched)
+        and watched.rows.count(watched.labelled_prefix()) >= FEWEST_LABELS
+        and not chooser.covers_too_little(watched)
     ):
         found.append(watched)
-    return max(found, key=lambda ground: (ground.survey.until, ground.population), default=None)
+    return max(
+        found, key=lambda labelled_set: (labelled_set.survey.until, labelled_set.population), default=None
+    )
 
 
-def _label_rates(evidence: Evidence, ground: Ground | None) -> list[LabelRate]:
-    counted_on = ground or evidence.grounds.whole
-    total, rows, start = counted_on.population, counted_on.rows, counted_on.start() & (ground is not None)
+def _label_rates(data: CalibrationData, labelled_set: LabelledSet | None) -> list[LabelRate]:
+    counted_on = labelled_set or data.chooser.whole
+    total, rows, prefix = (
+        counted_on.population,
+        counted_on.rows,
+        counted_on.labelled_prefix() & (labelled_set is not None),
+    )
     if not total:
         return []
     chose = counted_on.by_choice(counted_on.cells.choice, counted_on.cells.results)
-    known = start & ~rows.hole
+    known = prefix & ~rows.unresolved
     labelled, right, holes = (
         counted_on.by_choice(rows.choice[these], rows.weight[these])
-        for these in (known, known & ~rows.wrong, start & rows.hole)
+        for these in (known, known & ~rows.wrong, prefix & rows.unresolved)
     )
     gold = counted_on.by_choice(rows.gold[known], rows.weight[known])
-    worth = rows.count(start & rows.first) / max(rows.count(start), 1)
+    worth = rows.count(prefix & rows.first) / max(rows.count(prefix), 1)
     # Answers that may have been fitted to these labels say too little about the rest, so the labels stand alone.
-    alone = ground is not None and evidence.grounds.is_fitted(ground, start)
+    alone = labelled_set is not None and data.chooser.predates_edit(labelled_set, prefix)
     found = []
-    for label in dict.fromkeys([*evidence.version.distinct_labels, *chose, *gold]):
+    for label in dict.fromkeys([*data.version.distinct_labels, *chose, *gold]):
         everything = Part(total, labelled.total(), gold[label], holes.total())
         own = Part(chose[label], labelled[label], right[label], holes[label])
         rest = Part(*(whole - part for whole, part in zip(everything, own, strict=True)))
         estimate, interval = (
-            true_rate([everything] if alone else [own, rest], worth) if ground else (None, None)
+            true_rate([everything] if alone else [own, rest], worth) if labelled_set else (None, None)
         )
         found.append(LabelRate(label=label, shown=chose[label] / total, estimate=estimate, interval=interval))
     return sorted(found, key=lambda rate: (-(rate.estimate or 0), -rate.shown, rate.label))
 
 
-def _headline(evidence: Evidence, labels: list[LabelRate]) -> str:
+def _headline(data: CalibrationData, labels: list[LabelRate]) -> str:
     """Of the label that the classifier misstates most, if any, and else of the commonest."""
 
     def outside(rate: LabelRate) -> float:
@@ -109,16 +114,16 @@ def _headline(evidence: Evidence, labels: list[LabelRate]) -> str:
     low, high = rate.interval or (0, 1)
     return (
         f"About {percent(rate.estimate)} of results are truly {rate.label} ({percent(low)} to {percent(high)}), "
-        f"where {evidence.version.key} says {percent(rate.shown)}."
+        f"where {data.version.key} says {percent(rate.shown)}."
     )
 
 
 _WEEK = timedelta(days=7)
 
 
-def latest_period(evidence: Evidence) -> tuple[datetime, datetime] | None:
+def latest_period(data: CalibrationData) -> tuple[datetime, datetime] | None:
     """The one asked about. With no start, the last week of traffic, or the later half of less than a fortnight."""
-    scope, found = evidence.scope, evidence.grounds.whole.survey
+    scope, found = data.scope, data.chooser.whole.survey
     if found.since is None or found.until is None:
         return None
     last = found.until + timedelta(microseconds=1)
@@ -133,12 +138,12 @@ def period_before(since: datetime, until: datetime) -> tuple[datetime, datetime]
     return None if length > since.replace(tzinfo=None) - datetime.min else (since - length, since)
 
 
-def changes_in(evidence: Evidence) -> Changes | None:
-    period = latest_period(evidence)
+def changes_in(data: CalibrationData) -> Changes | None:
+    period = latest_period(data)
     if period is None or (earlier := period_before(*period)) is None:
         return None
     since, until = period
-    before, after = _chosen(evidence, *earlier), _chosen(evidence, *period)
+    before, after = _chosen(data, *earlier), _chosen(data, *period)
     if not before or not after:
         return None
     labels = sorted(before | after)
@@ -153,9 +158,9 @@ def changes_in(evidence: Evidence) -> Changes | None:
     )
 
 
-def _chosen(evidence: Evidence, since: datetime, until: datetime) -> Counter[str]:
-    wanted = ResultFilter(**evidence.scope.model_dump() | {"since": since, "until": until})
+def _chosen(data: CalibrationData, since: datetime, until: datetime) -> Counter[str]:
+    wanted = ResultFilter(**data.scope.model_dump() | {"since": since, "until": until})
     counts: Counter[str] = Counter()
-    for row in label_counts(evidence.store, wanted, evidence.version):
+    for row in label_counts(data.store, wanted, data.version):
         counts[row.label] += row.results
     return counts

@@ -9,9 +9,9 @@ from closecall.model.monitoring import Changes, Rates
 from closecall.model.samples import Scope
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.engine.sql import Store
-from closecall.workflows.floors.evidence import Evidence, load_evidence
+from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
 from closecall.workflows.floors.recheck import recheck
-from closecall.workflows.floors.report import accuracy_floors, report_on
+from closecall.workflows.floors.report import accuracy_curves, report_on
 from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.rates.estimating import changes_in, latest_period, period_before, rates_on
 
@@ -35,29 +35,29 @@ class Week:
 def week_of(store: Store, ref: str, scope: Scope | None = None) -> Week:
     """The period of the scope. With no start, the last week of traffic."""
     with store.hold():
-        whole = load_evidence(store, ref, scope)
+        whole = load_calibration_data(store, ref, scope)
         period = latest_period(whole)
-        evidence = _during(whole, *period) if period else whole
+        data = _during(whole, *period) if period else whole
         earlier = period and period_before(*period)
         before = _during(whole, *earlier) if earlier else None
-        graded = evidence if evidence.for_accuracy.grounds else _during(whole, None, whole.scope.until)
+        graded = data if data.for_accuracy.usable else _during(whole, None, whole.scope.until)
         floor = whole.standing.floor
         return Week(
             version=whole.version,
             scope=whole.scope,
             period=period,
-            results=evidence.graded,
-            rates=rates_on(evidence),
+            results=data.graded,
+            rates=rates_on(data),
             rates_before=rates_on(before) if before and before.graded else None,
             changes=changes_in(whole),
             floor=floor,
             since_applied=recheck(store, whole.version.ref).summary if floor.status == "proven" else None,
             accuracy=report_on(store, graded),
-            weak=weak_slices(accuracy_floors(graded)),
+            weak=weak_slices(accuracy_curves(graded)),
             colors=label_colors(store),
         )
 
 
-def _during(whole: Evidence, since: datetime | None, until: datetime | None) -> Evidence:
+def _during(whole: CalibrationData, since: datetime | None, until: datetime | None) -> CalibrationData:
     scope = whole.scope.model_copy(update={"since": since, "until": until})
-    return load_evidence(whole.store, whole.version.ref, scope)
+    return load_calibration_data(whole.store, whole.version.ref, scope)

@@ -20,8 +20,8 @@ from closecall.store.review.history import label_history
 from closecall.store.review.queues import label_options, labelled_and_disputed, waiting_traces
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
 from closecall.store.samples.stored import find_sample
-from closecall.workflows.samples.choosing import own_subject
-from closecall.workflows.samples.progress import Progress
+from closecall.workflows.proofs.choosing import sample_grading
+from closecall.workflows.samples.progress import SampleTracker
 from closecall.workflows.samples.watch import describe_watch, open_periods
 
 # A reviewer holds only the next few traces, so that even a short queue is shared.
@@ -79,7 +79,7 @@ def next_batch(store: Store, request: QueueRequest, claims: Claims) -> QueueBatc
         # A request that names a sample gets that sample's blind queue, whatever else it says.
         stored = find_sample(store, queue.sample)
         queue = sample_queue(stored.id, queue.include_labelled)
-        subject = own_subject(store, stored)
+        subject = sample_grading(store, stored)
         question, versions = subject.question, subject.versions
         front, count, sample, conflicts = _front_of_sample(store, request, stored, limit)
     else:
@@ -111,7 +111,7 @@ def _front_of_sample(
     passed = set(request.passed)
     # Traces that were passed a moment ago may not be saved yet.
     ahead = 2 * limit
-    periods = open_periods(store, stored) if stored.kind == "watch" else [Progress(store, stored, ahead)]
+    periods = open_periods(store, stored) if stored.kind == "watch" else [SampleTracker(store, stored, ahead)]
     sample = describe_watch(store, stored) if stored.kind == "watch" else periods[0].sample
     holes = [key for progress in periods for key in progress.hole_keys]
     again = (

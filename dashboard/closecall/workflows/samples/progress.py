@@ -8,17 +8,16 @@ import numpy as np
 
 from closecall.model.base import now
 from closecall.model.samples import Sample, SampleState, StoredSample
-from closecall.model.values import counted, percent, written_duration
+from closecall.model.values import about, counted, exact_percent, percent, period, written_duration
 from closecall.stats import verdict
 from closecall.stats.floors import GRID
 from closecall.stats.intervals import Flags
 from closecall.stats.running import Ladder, Order
 from closecall.store.engine.sql import Store
-from closecall.workflows.compare.verdict import disagreement_start, tally, weigh
-from closecall.workflows.floors.proof import ladder_of
-from closecall.workflows.floors.wording import about, exact_percent
-from closecall.workflows.samples.choosing import Grounds, own_subject
-from closecall.workflows.samples.ground import Ground, period
+from closecall.workflows.proofs.choosing import LabelledSetChooser, sample_grading
+from closecall.workflows.proofs.floor_tests import ladder_of
+from closecall.workflows.proofs.labelled_sets import LabelledSet
+from closecall.workflows.proofs.verdicts import disagreement_prefix, tally, verdict_on
 
 # While a goal is open, what it shows moves only with each tenth label, so that it never tells how one came out.
 _BLOCK = 10
@@ -28,7 +27,7 @@ _LEAST_AHEAD, _MOST_AHEAD = 200, 5_000
 Fields = dict[str, Any]  # Of a `Sample`.
 
 
-class Progress:
+class SampleTracker:
     """Of any sample but a watch. `ahead` is how many traces may be asked for."""
 
     def __init__(self, store: Store, stored: StoredSample, ahead: int = 0) -> None:
@@ -39,14 +38,14 @@ class Progress:
             )
         else:
             ahead = (stored.reach or stored.size) + 1
-        self.ground = Ground(
-            store, own_subject(store, stored), stored.bounds, stored.test, stored.through, stored, ahead
+        self.labelled_set = LabelledSet(
+            store, sample_grading(store, stored), stored.bounds, stored.test, stored.end_rank, stored, ahead
         )
-        self._rows = self.ground.rows
+        self._rows = self.labelled_set.rows
 
     @cached_property
     def sample(self) -> Sample:
-        stored, ground = self.stored, self.ground
+        stored, labelled_set = self.stored, self.labelled_set
         fields = (
             self._sized()
             if stored.size is not None
@@ -54,51 +53,57 @@ class Progress:
             if stored.kind == "floor"
             else self._verdict()
         )
-        shrunk = ground.population < stored.population
-        if (fields["state"] in ("open", "waiting") and (stored.closed_at or shrunk)) or not ground.population:
+        shrunk = labelled_set.population < stored.population
+        if (
+            fields["state"] in ("open", "waiting") and (stored.closed_at or shrunk)
+        ) or not labelled_set.population:
             why = (
                 ", because results in it were deleted or replaced" if shrunk and not stored.closed_at else ""
             )
             summary = f"This sample is closed{why}. Its {counted(fields['labelled'], 'label')} still count."
             fields |= {"state": "closed", "summary": summary, "remaining": 0}
         late = stored.every is not None and now() - stored.created_at > timedelta(seconds=stored.every)
-        return described(
-            stored, ground.population, self._name(), overdue=late and fields["state"] == "open", **fields
+        return sample_view(
+            stored,
+            labelled_set.population,
+            self._name(),
+            overdue=late and fields["state"] == "open",
+            **fields,
         )
 
     def next_keys(self, size: int) -> list[int]:
         if self.sample.state != "open":
             return []
         if self.stored.kind == "floor":
-            places = self._ladder.next_to_label(self.ground.order, size)
-            return [int(self._rows.trace[place]) for place in places]
-        keys: list[int] = self._rows.trace[self._asked & self._rows.open][:size].tolist()
+            places = self._ladder.next_to_label(self.labelled_set.order, size)
+            return [int(self._rows.trace[rank]) for rank in places]
+        keys: list[int] = self._rows.trace[self._asked & self._rows.unlabelled][:size].tolist()
         return keys
 
     @property
     def hole_keys(self) -> list[int]:
-        keys: list[int] = self._rows.trace[self._reached & self._rows.hole].tolist()
+        keys: list[int] = self._rows.trace[self._reached & self._rows.unresolved].tolist()
         return keys
 
     @property
     def labelled_keys(self) -> list[int]:
-        keys: list[int] = self._rows.trace[self._reached & ~self._rows.hole].tolist()
+        keys: list[int] = self._rows.trace[self._reached & ~self._rows.unresolved].tolist()
         return keys
 
     @cached_property
     def _asked(self) -> Flags:
-        return self._rows.needed & (self._rows.place < self.stored.through)
+        return self._rows.needed & (self._rows.rank < self.stored.end_rank)
 
     @cached_property
     def _reached(self) -> Flags:
         """The rows that are not open and that it has come to."""
         rows = self._rows
         if self.stored.size is not None:
-            return self._asked & ~rows.open
-        if self.stored.kind == "verdict" or not self.ground.results[0]:
-            return np.asarray(disagreement_start(self.ground) | (rows.sample == self.stored.id))
-        starts = [self.ground.above(rung) for rung in self._ladder.rungs]
-        return np.asarray(np.any([*starts, rows.sample == self.stored.id], axis=0))
+            return self._asked & ~rows.unlabelled
+        if self.stored.kind == "verdict" or not self.labelled_set.results[0]:
+            return np.asarray(disagreement_prefix(self.labelled_set) | (rows.sample == self.stored.id))
+        prefixes = [self.labelled_set.prefix_above(rung) for rung in self._ladder.rungs]
+        return np.asarray(np.any([*prefixes, rows.sample == self.stored.id], axis=0))
 
     @cached_property
     def _latest(self) -> Flags:
@@ -111,16 +116,16 @@ class Progress:
     @cached_property
     def _ladder(self) -> Ladder:
         assert self.stored.max_error
-        return ladder_of(self.ground, self.stored.max_error)
+        return ladder_of(self.labelled_set, self.stored.max_error)
 
     def _counts(self) -> Fields:
         rows = self._rows
-        own = rows.count((rows.sample == self.stored.id) & ~rows.hole)
-        return {"labelled": own, "holes": rows.count(self._reached & rows.hole), "remaining": 0}
+        own = rows.count((rows.sample == self.stored.id) & ~rows.unresolved)
+        return {"labelled": own, "holes": rows.count(self._reached & rows.unresolved), "remaining": 0}
 
     def _sized(self) -> Fields:
         size, holes = self.stored.size or 0, self._counts()["holes"]
-        remaining = self._rows.count(self._asked & self._rows.open)
+        remaining = self._rows.count(self._asked & self._rows.unlabelled)
         labelled = max(size - remaining - holes, 0)
         state: SampleState = "open" if remaining else "waiting" if holes else "done"
         summary = {
@@ -137,16 +142,16 @@ class Progress:
         }
 
     def _floor(self) -> Fields:
-        fields, order, ladder = self._counts(), self.ground.order, self._ladder
-        if not self.ground.results[0]:
+        fields, order, ladder = self._counts(), self.labelled_set.order, self._ladder
+        if not self.labelled_set.results[0]:
             return fields | {"state": "hopeless", "summary": "None of its results has a confidence."}
         proven, working = ladder.climb(order)
         state = self._floor_state(order, working)
         if state == "open":
-            hidden = self._latest[: len(order.step)]
+            hidden = self._latest[: len(order.floor_percent)]
             order = order.reopened(hidden)
             proven, working = ladder.climb(order)
-            results = self.ground.results
+            results = self.labelled_set.results
             wanted = 0 if proven is None else results[proven] + _STEP * results[0]
             goal = next((rung for rung in ladder.rungs if results[rung] >= wanted), ladder.rungs[-1])
             ahead = ladder.fewest_labels(order, min(goal, goal if working is None else working))
@@ -182,7 +187,7 @@ class Progress:
         if working is None or ladder.is_hopeless(order, working):
             return "done"
         holes_in_the_way = ladder.is_hopeless(order.with_holes_wrong(), working)
-        if (order.open & (order.step >= working)).any() and not holes_in_the_way:
+        if (order.unlabelled & (order.floor_percent >= working)).any() and not holes_in_the_way:
             return "open"
         return (
             "waiting"
@@ -190,28 +195,28 @@ class Progress:
             else "done"
         )
 
-    def _accepts(self, step: int) -> str:
-        share = percent(self.ground.results[step] / self.ground.population, 0)
+    def _accepts(self, floor_percent: int) -> str:
+        share = percent(self.labelled_set.results[floor_percent] / self.labelled_set.population, 0)
         return (
-            f"a floor of {GRID[step]:g} accepts {share} of results, with at most "
+            f"a floor of {GRID[floor_percent]:g} accepts {share} of results, with at most "
             f"{exact_percent(self._ladder.target)} wrong"
         )
 
     def _verdict(self) -> Fields:
-        fields, ground = self._counts(), self.ground
-        weighed = weigh(ground)
-        if weighed.better:
-            better = ground.subject.versions[weighed.better == "b"].ref
+        fields, labelled_set = self._counts(), self.labelled_set
+        outcome = verdict_on(labelled_set)
+        if outcome.better:
+            better = labelled_set.grading.versions[outcome.better == "b"].ref
             return fields | {"state": "done", "better": better, "summary": f"Proven: {better} is better."}
-        if weighed.is_blocked:
+        if outcome.is_blocked:
             summary = "The side that leads fails on too many traces to be called better. Run it again where it failed."
             return fields | {"state": "hopeless", "summary": summary}
-        left = weighed.counted.disagreements - self._rows.count(self._rows.needed & ~self._rows.open)
-        if (self._asked & self._rows.open).any():
-            before = tally(ground, disagreement_start(ground) & ~self._latest)
-            ahead = max(verdict.fewest_labels(before, ground.level), _BLOCK) - int(self._latest.sum())
+        left = outcome.counted.disagreements - self._rows.count(self._rows.needed & ~self._rows.unlabelled)
+        if (self._asked & self._rows.unlabelled).any():
+            before = tally(labelled_set, disagreement_prefix(labelled_set) & ~self._latest)
+            ahead = max(verdict.fewest_labels(before, labelled_set.level), _BLOCK) - int(self._latest.sum())
             remaining = max(min(ahead, left), 1)
-            likely = about(min(verdict.likely_labels(before, ground.level), left))
+            likely = about(min(verdict.likely_labels(before, labelled_set.level), left))
             summary = f"No verdict yet. It takes {counted(remaining, 'more label')} at best"
             summary += f", and more likely about {likely:,}." if likely > remaining + _BLOCK else "."
             return fields | {"state": "open", "remaining": remaining, "summary": summary}
@@ -223,7 +228,7 @@ class Progress:
         }
 
     def _name(self) -> str:
-        stored, found = self.stored, self.ground.survey
+        stored, found = self.stored, self.labelled_set.survey
         if stored.kind == "floor":
             return f"A floor for {stored.classifier} at {exact_percent(stored.max_error or 0)}"
         if stored.kind == "verdict":
@@ -243,7 +248,7 @@ def _waiting(holes: int) -> str:
     )
 
 
-def described(stored: StoredSample, population: int, name: str, **fields: Any) -> Sample:
+def sample_view(stored: StoredSample, population: int, name: str, **fields: Any) -> Sample:
     dataset = next((scope.dataset for scope in stored.bounds.filters if scope.dataset), None)
     return Sample(
         id=stored.id,
@@ -263,19 +268,19 @@ def described(stored: StoredSample, population: int, name: str, **fields: Any) -
     )
 
 
-def sample_to_continue(grounds: Grounds, max_error: float | None = None) -> Sample | None:
+def sample_to_continue(chooser: LabelledSetChooser, max_error: float | None = None) -> Sample | None:
     """The newest sample for these versions, if it is under way and would answer this."""
-    refs = {version.ref for version in grounds.subject.versions}
-    for stored in reversed(grounds.samples):
+    refs = {version.ref for version in chooser.grading.versions}
+    for stored in reversed(chooser.samples):
         same_goal = stored.kind != "floor" or stored.max_error == max_error
         if (
             {stored.classifier, stored.other} - {None} == refs
-            and stored.model == grounds.subject.model
+            and stored.model == chooser.grading.model
             and same_goal
         ):
-            ground = grounds.of(stored)
-            if stored.closed_at or not ground.population or grounds.is_outnumbered(ground):
+            labelled_set = chooser.of(stored)
+            if stored.closed_at or not labelled_set.population or chooser.covers_too_little(labelled_set):
                 return None
-            sample = Progress(grounds.store, stored).sample
+            sample = SampleTracker(chooser.store, stored).sample
             return sample if sample.is_open else None
     return None

@@ -11,7 +11,7 @@ from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.samples.stored import find_sample
 from closecall.workflows.data.export import write_csv, write_jsonl
-from closecall.workflows.samples.progress import Progress
+from closecall.workflows.samples.progress import SampleTracker
 from closecall.workflows.samples.watch import open_periods, start_due_periods
 
 SheetFormat = Literal["csv", "jsonl", "xlsx"]
@@ -29,9 +29,11 @@ def next_to_label(store: Store, sample_id: int, size: int | None = None) -> list
         start_due_periods(store)
         stored = find_sample(store, sample_id)
         if size is None and stored.size is None:
-            size = max(Progress(store, stored).sample.remaining, _LEAST_FOR_A_GOAL)
+            size = max(SampleTracker(store, stored).sample.remaining, _LEAST_FOR_A_GOAL)
         periods = (
-            open_periods(store, stored) if stored.kind == "watch" else [Progress(store, stored, size or 0)]
+            open_periods(store, stored)
+            if stored.kind == "watch"
+            else [SampleTracker(store, stored, size or 0)]
         )
         asked = [(one.stored.id, key) for one in periods for key in one.next_keys(size or MAX_SAMPLE_SIZE)][
             :size

@@ -6,29 +6,33 @@ from closecall.model.classifiers import parse_reference
 from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.model.samples import (
     MAX_SAMPLE_SIZE,
-    Bounds,
-    Parts,
+    DatasetsAndBatches,
+    FrozenScope,
+    GradingTarget,
     Plan,
     Sample,
     SampleRequest,
     Scope,
     StoredSample,
-    Subject,
     Test,
 )
-from closecall.model.values import parse_duration
+from closecall.model.values import parse_duration, read_max_error
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.classifiers.labels import known_questions
 from closecall.store.engine.sql import Store
 from closecall.store.samples.draws import remove_draw, vouch_for_imported
 from closecall.store.samples.stored import add_sample, find_sample, list_samples, mark_closed
 from closecall.store.samples.surveys import reach
-from closecall.workflows.floors import proof
-from closecall.workflows.floors.goal import read_max_error
 from closecall.workflows.floors.in_force import standing_of
-from closecall.workflows.samples.choosing import Grounds, graded_subject, own_subject, paired_subject
-from closecall.workflows.samples.ground import Ground
-from closecall.workflows.samples.progress import Progress
+from closecall.workflows.proofs import floor_tests
+from closecall.workflows.proofs.choosing import (
+    LabelledSetChooser,
+    pair_grading,
+    sample_grading,
+    version_grading,
+)
+from closecall.workflows.proofs.labelled_sets import LabelledSet
+from closecall.workflows.samples.progress import SampleTracker
 from closecall.workflows.samples.watch import describe_watch, start_due_periods
 
 DEFAULT_SAMPLE_SIZE = 200
@@ -39,14 +43,14 @@ def start_sample(store: Store, request: SampleRequest) -> Sample:
     _check(request)
     target = None if request.max_error is None else read_max_error(request.max_error)
     with store.hold():
-        asked = Bounds.of(request.scope)
-        subject = _subject(store, request, asked)
+        asked = FrozenScope.of(request.scope)
+        grading = _subject(store, request, asked)
         if target is not None:
-            asked = standing_of(store, subject.versions[0].key).looking_at(request.scope)
-        grounds = Grounds(store, subject, asked)
-        _check_results(grounds, target)
-        plan = _watch(grounds, request) if request.every else _plan(grounds, request.size, target)
-        stored = add_sample(store, plan, [version.id for version in subject.versions])
+            asked = standing_of(store, grading.versions[0].key).looking_at(request.scope)
+        chooser = LabelledSetChooser(store, grading, asked)
+        _check_results(chooser, target)
+        plan = _watch(chooser, request) if request.every else _plan(chooser, request.size, target)
+        stored = add_sample(store, plan, [version.id for version in grading.versions])
         if request.every:
             start_due_periods(store)
         return describe(store, stored)
@@ -56,13 +60,13 @@ def start_question_sample(store: Store, question: str, scope: Scope, size: int) 
     """Of every trace with text, answered or not. The question may be new, with no labels yet."""
     _check(SampleRequest(classifier=question, size=size))
     with store.hold():
-        grounds = Grounds(store, Subject(question=question), Bounds.of(scope))
-        _check_results(grounds, None)
-        return describe(store, add_sample(store, _plan(grounds, size, None), []))
+        chooser = LabelledSetChooser(store, GradingTarget(question=question), FrozenScope.of(scope))
+        _check_results(chooser, None)
+        return describe(store, add_sample(store, _plan(chooser, size, None), []))
 
 
 def describe(store: Store, stored: StoredSample) -> Sample:
-    return describe_watch(store, stored) if stored.kind == "watch" else Progress(store, stored).sample
+    return describe_watch(store, stored) if stored.kind == "watch" else SampleTracker(store, stored).sample
 
 
 def sample_by_id(store: Store, sample_id: int) -> Sample:
@@ -125,26 +129,26 @@ def _check(request: SampleRequest) -> None:
         raise InputError("A watch takes a size for each period, and has no goal and no end.")
 
 
-def _subject(store: Store, request: SampleRequest, asked: Bounds) -> Subject:
+def _subject(store: Store, request: SampleRequest, asked: FrozenScope) -> GradingTarget:
     ref = request.classifier
     if request.against:
-        return paired_subject(store, ref, request.against)
+        return pair_grading(store, ref, request.against)
     question = question_of(store, ref)
     needs_answers = request.max_error is not None or request.every or parse_reference(ref).is_pinned
     if not needs_answers and not any(
         version.results for version in list_versions(store) if version.key == ref
     ):
-        return Subject(question=question)
-    return graded_subject(store, ref, asked, request.model)[0]
+        return GradingTarget(question=question)
+    return version_grading(store, ref, asked, request.model)[0]
 
 
-def _check_results(grounds: Grounds, target: float | None) -> None:
-    subject, whole = grounds.subject, grounds.whole
-    names = " and ".join(version.ref for version in subject.versions)
+def _check_results(chooser: LabelledSetChooser, target: float | None) -> None:
+    grading, whole = chooser.grading, chooser.whole
+    names = " and ".join(version.ref for version in grading.versions)
     if not whole.cells.needed.any():
         nothing = (
             f"{names} differ on no trace"
-            if subject.other
+            if grading.other
             else f"{names} has no answers"
             if names
             else "no trace has text"
@@ -156,19 +160,19 @@ def _check_results(grounds: Grounds, target: float | None) -> None:
         raise InputError(f"The results of {names} have no confidence, so no floor can be proven on them.")
 
 
-def _watch(grounds: Grounds, request: SampleRequest) -> Plan:
+def _watch(chooser: LabelledSetChooser, request: SampleRequest) -> Plan:
     every = parse_duration(request.every or "").total_seconds()
     if not every:
         raise InputError("A watch needs a period longer than 0, such as 7d.")
-    question, bounds = grounds.subject.question, Bounds.of(request.scope)
+    question, bounds = chooser.grading.question, FrozenScope.of(request.scope)
     return Plan(kind="watch", question=question, bounds=bounds, population=0, size=request.size, every=every)
 
 
-def _plan(grounds: Grounds, size: int | None, target: float | None) -> Plan:
-    store, subject = grounds.store, grounds.subject
-    bounds = _past_fitted_labels(grounds)
-    fresh = bounds != grounds.asked
-    through, asks, units = reach(store, subject, bounds, size or 1)
+def _plan(chooser: LabelledSetChooser, size: int | None, target: float | None) -> Plan:
+    store, grading = chooser.store, chooser.grading
+    bounds = _past_fitted_labels(chooser)
+    fresh = bounds != chooser.asked
+    end_rank, asks, units = reach(store, grading, bounds, size or 1)
     if not asks and (fresh or size):
         raise InputError(
             "There is nothing to draw: every trace here has a label. Import or classify more traces first.",
@@ -181,51 +185,67 @@ def _plan(grounds: Grounds, size: int | None, target: float | None) -> Plan:
     # Labels that were tested before cannot be tested again as though they were new.
     earlier = {
         one.test
-        for one in ([] if fresh else grounds.candidates)
-        if one.population and not one.rows.open.all()
+        for one in ([] if fresh else chooser.candidates)
+        if one.population and not one.rows.unlabelled.all()
     }
     test: Test = "added" if "exact" in earlier or "added" in earlier else "running"
     if size:
         test = "added" if earlier and units > asks else "exact"
     return Plan(
-        kind="sized" if size else "verdict" if subject.other else "floor",
-        question=subject.question,
-        model=subject.model,
+        kind="sized" if size else "verdict" if grading.other else "floor",
+        question=grading.question,
+        model=grading.model,
         bounds=bounds,
-        population=Ground(store, subject, bounds, test).population if fresh else grounds.whole.population,
+        population=LabelledSet(store, grading, bounds, test).population
+        if fresh
+        else chooser.whole.population,
         test=test,
         max_error=target,
-        failed_tries=_failed_tries(grounds, target) if target else 0,
-        **({"size": asks, "through": through, "reach": units} if size else {}),
+        failed_tries=_failed_tries(chooser, target) if target else 0,
+        **({"size": asks, "end_rank": end_rank, "reach": units} if size else {}),
     )
 
 
-def _past_fitted_labels(grounds: Grounds) -> Bounds:
+def _past_fitted_labels(chooser: LabelledSetChooser) -> FrozenScope:
     """An edit may have been fitted to the labels before it, so those that formed a start are passed over."""
-    whole, bounds = grounds.whole, grounds.asked
-    edit = max(grounds.edited.values(), default=None)
-    if edit is None or not (~whole.rows.open & (whole.rows.given_at < edit.timestamp())).any():
+    whole, bounds = chooser.whole, chooser.asked
+    edit = max(chooser.edited.values(), default=None)
+    if edit is None or not (~whole.rows.unlabelled & (whole.rows.given_at < edit.timestamp())).any():
         return bounds
-    if complete := [batch for batch in grounds.complete_parts if not batch.given_at or batch.given_at < edit]:
-        bounds = bounds.but(without=grounds.parts_of(complete) or Parts(datasets=whole.survey.datasets))
-        whole = Ground(grounds.store, grounds.subject, bounds, "added")
+    if complete := [batch for batch in chooser.complete_parts if not batch.given_at or batch.given_at < edit]:
+        bounds = bounds.but(
+            without=chooser.parts_of(complete) or DatasetsAndBatches(datasets=whole.survey.datasets)
+        )
+        whole = LabelledSet(chooser.store, chooser.grading, bounds, "added")
     rows = whole.rows
-    seen = (whole.start(rows.needed) | (rows.sample > 0)) & (rows.given_at < edit.timestamp())
-    return bounds.but(after=math.nextafter(rows.place[seen].max(), 1)) if seen.any() else bounds
+    label_counts = (whole.labelled_prefix(rows.needed) | (rows.sample > 0)) & (
+        rows.given_at < edit.timestamp()
+    )
+    return (
+        bounds.but(after=math.nextafter(rows.rank[label_counts].max(), 1)) if label_counts.any() else bounds
+    )
 
 
-def _failed_tries(grounds: Grounds, target: float) -> int:
+def _failed_tries(chooser: LabelledSetChooser, target: float) -> int:
     """Each new scope or version is a new chance to be wrong, so the run of failures before it is told."""
-    store, version = grounds.store, grounds.subject.versions[0]
+    store, version = chooser.store, chooser.grading.versions[0]
     for last in reversed(list_samples(store, [version.question])):
         if (
             last.kind == "floor"
             and last.classifier
             and find_version(store, last.classifier).key == version.key
         ):
-            ground = Ground(store, own_subject(store, last), last.bounds, last.test)
-            same = last.classifier == version.ref and last.bounds == grounds.asked
-            if same or not ground.population or not proof.surest_start(ground).any():
+            labelled_set = LabelledSet(store, sample_grading(store, last), last.bounds, last.test)
+            same = last.classifier == version.ref and last.bounds == chooser.asked
+            if (
+                same
+                or not labelled_set.population
+                or not floor_tests.most_confident_prefix(labelled_set).any()
+            ):
                 return last.failed_tries
-            return last.failed_tries + 1 if proof.proven_step(ground, last.max_error or target) is None else 0
+            return (
+                last.failed_tries + 1
+                if floor_tests.lowest_proven_percent(labelled_set, last.max_error or target) is None
+                else 0
+            )
     return 0

@@ -5,14 +5,14 @@ from itertools import groupby, pairwise
 
 from closecall.model.base import now
 from closecall.model.classifiers import parse_reference
-from closecall.model.samples import Bounds, Plan, Sample, Scope, StoredSample, Subject
+from closecall.model.samples import FrozenScope, GradingTarget, Plan, Sample, Scope, StoredSample
 from closecall.model.values import counted, written_duration
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import add_periods, list_samples
 from closecall.store.samples.surveys import count_units, freeze, reach, survey
-from closecall.workflows.samples.choosing import graded_subject
-from closecall.workflows.samples.progress import Progress, described
+from closecall.workflows.proofs.choosing import version_grading
+from closecall.workflows.samples.progress import SampleTracker, sample_view
 
 _MOST_AT_ONCE = 8
 # Traffic that comes in weekly files ends a little short of a week after the last.
@@ -35,13 +35,13 @@ def periods_of(store: Store, watch: StoredSample) -> list[StoredSample]:
     return [sample for sample in list_samples(store, [watch.question]) if sample.watch == watch.id]
 
 
-def open_periods(store: Store, watch: StoredSample) -> list[Progress]:
+def open_periods(store: Store, watch: StoredSample) -> list[SampleTracker]:
     """Oldest first. Once a later period is finished, those that were left before it are let go."""
-    found: list[Progress] = []
+    found: list[SampleTracker] = []
     for _, together in groupby(
         reversed(periods_of(store, watch)[-2 * _MOST_AT_ONCE :]), lambda one: one.bounds.stored_by
     ):
-        periods = [Progress(store, stored) for stored in together]
+        periods = [SampleTracker(store, stored) for stored in together]
         found += [progress for progress in periods if progress.sample.state == "open"]
         if any(progress.sample.state != "open" for progress in periods):
             break
@@ -73,7 +73,7 @@ def describe_watch(store: Store, watch: StoredSample) -> Sample:
     summary = f"{counted(remaining, 'trace waits', 'traces wait')} for a label."
     if not remaining:
         summary = "This watch has ended." if watch.closed_at else "It waits for the next period's traffic."
-    return described(
+    return sample_view(
         watch,
         sum(sample.population for sample in waiting),
         f"{watch.size:,} of {parse_reference(watch.classifier or '').key} every {every}",
@@ -89,16 +89,16 @@ def describe_watch(store: Store, watch: StoredSample) -> Sample:
 def _start_periods(store: Store, watch: StoredSample, last: StoredSample | None) -> None:
     """It follows the classifier to its newest version. Late traces join the next period, so none is missed."""
     every = timedelta(seconds=watch.every or 0)
-    subject, _ = graded_subject(store, parse_reference(watch.classifier or "").key, Bounds())
-    version = subject.versions[0]
+    grading, _ = version_grading(store, parse_reference(watch.classifier or "").key, FrozenScope())
+    version = grading.versions[0]
     if any(scope.dataset not in (None, *answered_datasets(store, version)) for scope in watch.bounds.filters):
         return
-    bounds, ended = freeze(store, subject, watch.bounds), last and last.bounds.filters[-1].until
+    bounds, ended = freeze(store, grading, watch.bounds), last and last.bounds.filters[-1].until
     if last and version.id in last.bounds.stored_by:
         bounds = bounds.but(stored_after=last.bounds.stored_by[version.id])
     elif last:
         bounds = bounds.but(filters=[*bounds.filters, Scope(since=ended)])
-    found = survey(store, subject, bounds)
+    found = survey(store, grading, bounds)
     if found.since is None or found.until is None:
         return
     if last and ended and now() < last.created_at + every and found.until < ended + _NEARLY * every:
@@ -106,7 +106,7 @@ def _start_periods(store: Store, watch: StoredSample, last: StoredSample | None)
     catching_up = last or any(scope.since for scope in watch.bounds.filters)
     first = found.since if catching_up else max(found.since, found.until - every)
     windows = _windows(first, found.until + _TICK, every)
-    plans = [plan for window in windows if (plan := _period(store, watch, subject, bounds, window))]
+    plans = [plan for window in windows if (plan := _period(store, watch, grading, bounds, window))]
     add_periods(store, watch.id, last.id if last else None, plans, version.id)
 
 
@@ -118,21 +118,21 @@ def _windows(first: datetime, end: datetime, every: timedelta) -> list[Scope]:
 
 
 def _period(
-    store: Store, watch: StoredSample, subject: Subject, traffic: Bounds, window: Scope
+    store: Store, watch: StoredSample, grading: GradingTarget, traffic: FrozenScope, window: Scope
 ) -> Plan | None:
     bounds = traffic.but(filters=[*traffic.filters, window])
-    through, size, units = reach(store, subject, bounds, watch.size or 1)
+    end_rank, size, units = reach(store, grading, bounds, watch.size or 1)
     if not units:
         return None
     return Plan(
         kind="sized",
         question=watch.question,
-        model=subject.model,
+        model=grading.model,
         bounds=bounds,
-        population=count_units(store, subject, bounds),
+        population=count_units(store, grading, bounds),
         test="exact" if size == units else "added",
         size=size,
-        through=through,
+        end_rank=end_rank,
         reach=units,
         every=watch.every,
     )

@@ -7,7 +7,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from closecall.model.errors import InputError, NotFoundError, Remedy
-from closecall.model.samples import COMPLETE_SHARE, Bounds, Parts, Scope, StoredSample, Subject
+from closecall.model.samples import (
+    COMPLETE_SHARE,
+    DatasetsAndBatches,
+    FrozenScope,
+    GradingTarget,
+    Scope,
+    ScopeSummary,
+    StoredSample,
+)
+from closecall.model.values import counted
 from closecall.stats.intervals import Flags
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.compare.label_maps import label_map
@@ -15,7 +24,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import resolved_models
 from closecall.store.samples.stored import edited_at, find_sample, list_samples
 from closecall.store.samples.surveys import Batch, count_units, freeze, labelled_batches
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 # Fewer labels than this are no estimate, unless their number was fixed in advance.
 FEWEST_LABELS = 30
@@ -24,44 +33,50 @@ _FITTED_SHARE = 0.1
 _NEWEST = 12
 
 
-class Choice(NamedTuple):
-    grounds: list[Ground]  # Those that can answer, the newest first.
-    partial: Ground | None  # The newest that was passed over because it covers too little.
-    fitted: Ground | None  # The same, because its labels came before an edit.
+class ChosenSets(NamedTuple):
+    usable: list[LabelledSet]  # Those that can answer, the newest first.
+    partial: LabelledSet | None  # The newest that was passed over because it covers too little.
+    fitted: LabelledSet | None  # The same, because its labels came before an edit.
 
 
-def graded_subject(
-    store: Store, ref: str, bounds: Bounds, model: str | None = None
-) -> tuple[Subject, list[str | None]]:
+def version_grading(
+    store: Store, ref: str, bounds: FrozenScope, model: str | None = None
+) -> tuple[GradingTarget, list[str | None]]:
     """Resolved models are never pooled. The default is the one that answered last. All are listed beside it."""
     version = find_version(store, ref)
     models = resolved_models(store, version, bounds)
     if model is not None and model not in models:
         known = ", ".join(name for name in models if name) or "none that is named"
         raise NotFoundError(f"{version.ref} has no answer from {model}. Its models are: {known}.")
-    return Subject(
+    return GradingTarget(
         question=version.question, version=version, model=model or next(iter(models), None)
     ), models
 
 
-def paired_subject(store: Store, a: str, b: str, mapping: dict[str, str] | None = None) -> Subject:
+def pair_grading(store: Store, a: str, b: str, mapping: dict[str, str] | None = None) -> GradingTarget:
     first = find_version(store, a)
-    return Subject(question=first.question, version=first, other=find_version(store, b), mapping=mapping)
+    return GradingTarget(
+        question=first.question, version=first, other=find_version(store, b), mapping=mapping
+    )
 
 
-def own_subject(store: Store, sample: StoredSample) -> Subject:
+def sample_grading(store: Store, sample: StoredSample) -> GradingTarget:
     version, other = (ref and find_version(store, ref) for ref in (sample.classifier, sample.other))
-    return Subject(question=sample.question, version=version or None, other=other or None, model=sample.model)
+    return GradingTarget(
+        question=sample.question, version=version or None, other=other or None, model=sample.model
+    )
 
 
-class Grounds:
+class LabelledSetChooser:
     """Everything that could speak for the results in `asked`. With `sample`, only that one does."""
 
-    def __init__(self, store: Store, subject: Subject, asked: Bounds, sample: int | None = None) -> None:
-        self.store, self.subject = store, subject
-        self.asked = freeze(store, subject, asked)
+    def __init__(
+        self, store: Store, grading: GradingTarget, asked: FrozenScope, sample: int | None = None
+    ) -> None:
+        self.store, self.grading = store, grading
+        self.asked = freeze(store, grading, asked)
         # Its labelled start is a last resort, as when labels came from another database.
-        self.whole = Ground(store, subject, self.asked, "added")
+        self.whole = LabelledSet(store, grading, self.asked, "added")
         self.picked = None if sample is None else self.of(self._named(sample))
 
     @cached_property
@@ -70,86 +85,90 @@ class Grounds:
         after = self.asked.stored_after
         return [
             sample
-            for sample in list_samples(self.store, self.subject.questions)
+            for sample in list_samples(self.store, self.grading.questions)
             if sample.every is None and self._serves(sample) and (after is None or sample.created_at > after)
         ][-_NEWEST:]
 
     @cached_property
-    def candidates(self) -> list[Ground]:
+    def candidates(self) -> list[LabelledSet]:
         """The newest first."""
         if self.picked:
             return [self.picked]
-        if self.whole.rows.open.all():
+        if self.whole.rows.unlabelled.all():
             return []
         dated = [*((sample.created_at, self.of(sample)) for sample in self.samples), *self._complete]
-        return [ground for _, ground in sorted(dated, key=lambda pair: pair[0])][::-1]
+        return [labelled_set for _, labelled_set in sorted(dated, key=lambda pair: pair[0])][::-1]
 
     def choose(
-        self, start_of: Callable[[Ground], Flags], fewest: int = 1, most: int = 1, proof: bool = False
-    ) -> Choice:
-        """`start_of` gives the rows that the question needs. A `proof` may not rest on fitted labels."""
-        grounds: list[Ground] = []
+        self, prefix_of: Callable[[LabelledSet], Flags], fewest: int = 1, most: int = 1, proof: bool = False
+    ) -> ChosenSets:
+        """`prefix_of` gives the rows that the question needs. A `proof` may not rest on fitted labels."""
+        chooser: list[LabelledSet] = []
         partial = fitted = None
-        for ground in [*self.candidates, *([] if self.picked else [self.whole])]:
-            if len(grounds) == most or (grounds and ground is self.whole):
+        for labelled_set in [*self.candidates, *([] if self.picked else [self.whole])]:
+            if len(chooser) == most or (chooser and labelled_set is self.whole):
                 break
-            start = start_of(ground) if ground.population else None
-            if start is None or not self._is_enough(ground, start, fewest):
+            prefix = prefix_of(labelled_set) if labelled_set.population else None
+            if prefix is None or not self._is_enough(labelled_set, prefix, fewest):
                 continue
-            if self.is_outnumbered(ground):
-                partial = partial or ground
-            elif proof and self.is_fitted(ground, start):
-                fitted = fitted or ground
-            elif not (grounds and _is_overtaken(ground, start, grounds[0], start_of(grounds[0]))):
-                grounds.append(ground)
-        return Choice(grounds, partial, fitted)
+            if self.covers_too_little(labelled_set):
+                partial = partial or labelled_set
+            elif proof and self.predates_edit(labelled_set, prefix):
+                fitted = fitted or labelled_set
+            elif not (chooser and _is_overtaken(labelled_set, prefix, chooser[0], prefix_of(chooser[0]))):
+                chooser.append(labelled_set)
+        return ChosenSets(chooser, partial, fitted)
 
-    def uncovered(self, ground: Ground | None) -> int:
-        return self.whole.population - (ground.population if ground else 0)
+    def uncovered(self, labelled_set: LabelledSet | None) -> int:
+        return self.whole.population - (labelled_set.population if labelled_set else 0)
 
-    def is_outnumbered(self, ground: Ground) -> bool:
+    def covers_too_little(self, labelled_set: LabelledSet) -> bool:
         """By the results that it leaves out, once those that are merely older are set aside."""
-        rest = self.uncovered(ground)
-        return not self.picked and rest > ground.population and rest - self._older(ground) > ground.population
+        rest = self.uncovered(labelled_set)
+        return (
+            not self.picked
+            and rest > labelled_set.population
+            and rest - self._older(labelled_set) > labelled_set.population
+        )
 
     @cached_property
     def edited(self) -> dict[str, datetime]:
         """When each side's wording was last edited, by KEY@2."""
-        return {v.ref: moment for v in self.subject.versions if (moment := edited_at(self.store, v))}
+        return {v.ref: moment for v in self.grading.versions if (moment := edited_at(self.store, v))}
 
-    def is_fitted(self, ground: Ground, start: Flags) -> bool:
+    def predates_edit(self, labelled_set: LabelledSet, prefix: Flags) -> bool:
         # A sample that was started for an edited version began past the labels that came before it.
-        own = (ground.sample.classifier, ground.sample.other) if ground.sample else ()
+        own = (labelled_set.sample.classifier, labelled_set.sample.other) if labelled_set.sample else ()
         edits = [moment.timestamp() for ref, moment in self.edited.items() if ref not in own]
-        rows = ground.rows
-        return bool(edits) and rows.count(start & (rows.given_at < max(edits))) > _FITTED_SHARE * rows.count(
-            start
+        rows = labelled_set.rows
+        return bool(edits) and rows.count(prefix & (rows.given_at < max(edits))) > _FITTED_SHARE * rows.count(
+            prefix
         )
 
-    def _is_enough(self, ground: Ground, start: Flags, fewest: int) -> bool:
-        rows = ground.rows
-        labelled = rows.count(start & ~rows.hole)
-        if ground is self.whole:
-            return labelled >= FEWEST_LABELS and 2 * rows.count(start & rows.picked) < labelled
-        return labelled >= (1 if ground.is_fixed else fewest)
+    def _is_enough(self, labelled_set: LabelledSet, prefix: Flags, fewest: int) -> bool:
+        rows = labelled_set.rows
+        labelled = rows.count(prefix & ~rows.unresolved)
+        if labelled_set is self.whole:
+            return labelled >= FEWEST_LABELS and 2 * rows.count(prefix & rows.picked) < labelled
+        return labelled >= (1 if labelled_set.is_fixed else fewest)
 
-    def _older(self, ground: Ground) -> int:
+    def _older(self, labelled_set: LabelledSet) -> int:
         """Of the same kind as its results, but before them."""
-        bounds, found = ground.bounds, ground.survey
+        bounds, found = labelled_set.bounds, labelled_set.survey
         alike = self.asked.but(
             filters=[*self.asked.filters, *(Scope(**vars(s) | {"since": None}) for s in bounds.filters)]
         )
         if bounds.only or bounds.pool:
-            alike = alike.but(only=Parts(datasets=found.datasets))
+            alike = alike.but(only=DatasetsAndBatches(datasets=found.datasets))
         first = found.since if found.timed else None
         since = max((scope.since for scope in bounds.filters if scope.since), default=None)
         if not (first or since or bounds.stored_after):
             return 0
-        return count_units(self.store, self.subject, alike, first, since, bounds.stored_after)
+        return count_units(self.store, self.grading, alike, first, since, bounds.stored_after)
 
-    def of(self, sample: StoredSample) -> Ground:
+    def of(self, sample: StoredSample) -> LabelledSet:
         bounds = sample.bounds.within(self.asked)
-        return Ground(self.store, self.subject, bounds, sample.test, sample.through, sample)
+        return LabelledSet(self.store, self.grading, bounds, sample.test, sample.end_rank, sample)
 
     def _named(self, sample_id: int) -> StoredSample:
         sample = find_sample(self.store, sample_id)
@@ -158,7 +177,7 @@ class Grounds:
             raise InputError(
                 f"Sample {sample_id} is a watch. Name the sample of one of its periods.", listing
             )
-        if sample.question not in ("", *self.subject.questions) or not self._serves(sample):
+        if sample.question not in ("", *self.grading.questions) or not self._serves(sample):
             raise InputError(f"Sample {sample_id} was drawn for another question or comparison.", listing)
         return sample
 
@@ -166,16 +185,16 @@ class Grounds:
         """A draw from two versions' disagreements is random among those alone, and under that label map."""
         if sample.other is None or sample.bounds.pool is None:
             return True
-        subject = self.subject
-        if {version.ref for version in subject.versions} != {sample.classifier, sample.other}:
+        grading = self.grading
+        if {version.ref for version in grading.versions} != {sample.classifier, sample.other}:
             return False
-        mapping = label_map(self.store, *subject.versions) if subject.mapping is None else subject.mapping
+        mapping = label_map(self.store, *grading.versions) if grading.mapping is None else grading.mapping
         return sample.mapping.items() <= mapping.items()
 
     @cached_property
     def complete_parts(self) -> list[Batch]:
         """The batches of all that is fully labelled: everything, whole datasets, or traces stored together."""
-        batches = labelled_batches(self.store, self.subject, self.asked)
+        batches = labelled_batches(self.store, self.grading, self.asked)
         if _is_complete(batches):
             return batches
         datasets, together = defaultdict(list), defaultdict(list)
@@ -188,7 +207,7 @@ class Grounds:
         large = (group for group in together.values() if sum(batch.units for batch in group) >= FEWEST_LABELS)
         return whole + [batch for group in large if _is_complete(group) for batch in group]
 
-    def parts_of(self, batches: list[Batch]) -> Parts | None:
+    def parts_of(self, batches: list[Batch]) -> DatasetsAndBatches | None:
         """None if they are all that was asked about."""
         if sum(batch.units for batch in batches) == self.whole.population:
             return None
@@ -196,12 +215,12 @@ class Grounds:
         for batch in batches:
             sizes[batch.dataset] += batch.units
         whole = [name for name, size in sizes.items() if size == self.whole.survey.sizes[name]]
-        return Parts(
+        return DatasetsAndBatches(
             datasets=whole, batches=sorted({b.added for b in batches if b.added and b.dataset not in whole})
         )
 
     @cached_property
-    def _complete(self) -> list[tuple[datetime, Ground]]:
+    def _complete(self) -> list[tuple[datetime, LabelledSet]]:
         """All of it together. If it was labelled in several goes, also its largest and its latest."""
         goes = defaultdict(list)
         for batch in self.complete_parts:
@@ -216,17 +235,17 @@ class Grounds:
         return [
             (
                 at,
-                Ground(
-                    self.store, self.subject, self.asked.but(only=self.parts_of(part), complete=True), "exact"
+                LabelledSet(
+                    self.store, self.grading, self.asked.but(only=self.parts_of(part), complete=True), "exact"
                 ),
             )
             for at, part in [*alone, (latest, self.complete_parts)]
         ]
 
 
-def _is_overtaken(older: Ground, start: Flags, newest: Ground, newest_start: Flags) -> bool:
+def _is_overtaken(older: LabelledSet, prefix: Flags, newest: LabelledSet, newest_prefix: Flags) -> bool:
     """With more labels on more of the traffic, the newest has the last word. Only an exact test's proof stands."""
-    has_fewer = older.rows.count(start) < newest.rows.count(newest_start)
+    has_fewer = older.rows.count(prefix) < newest.rows.count(newest_prefix)
     return older.test != "exact" and older.population < newest.population and has_fewer
 
 
@@ -234,3 +253,23 @@ def _is_complete(batches: list[Batch]) -> bool:
     """A set that the user said was hand-picked is no scope of its own, however many labels it has."""
     labelled, needed = sum(batch.labelled for batch in batches), sum(batch.needed for batch in batches)
     return labelled >= COMPLETE_SHARE * needed and 2 * sum(batch.picked for batch in batches) < labelled
+
+
+def scope_sentence(scope_summary: ScopeSummary, uncovered: int) -> str:
+    rest = f" It does not cover the other {uncovered:,}." if uncovered else ""
+    return f"This is for {scope_summary.text}.{rest}"
+
+
+def holes_note(holes: int, gain: str | None = None) -> str:
+    """`gain` is what settling them could do."""
+    found = (
+        f"{counted(holes, 'trace was', 'traces were')} skipped or in dispute, which counts against a proof."
+    )
+    return f"{found} Settle {'it' if holes == 1 else f'these {holes:,}'} to {gain}." if gain else found
+
+
+def fitted_reason(chooser: LabelledSetChooser) -> str:
+    return (
+        f"{' and '.join(chooser.edited)} came from an edit made after these labels were given, and may have been "
+        "fitted to them. Label a new sample, or say that the labels played no part in the edit."
+    )

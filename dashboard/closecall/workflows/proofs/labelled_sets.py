@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from closecall.model.definitions import listed
-from closecall.model.samples import CONFIDENCE, LEVELS, Bounds, Covered, StoredSample, Subject, Test
-from closecall.model.values import counted
+from closecall.model.samples import (
+    CONFIDENCE,
+    LEVELS,
+    FrozenScope,
+    GradingTarget,
+    ScopeSummary,
+    StoredSample,
+    Test,
+)
+from closecall.model.values import counted, period
 from closecall.stats.floors import GRID, at_or_above
 from closecall.stats.intervals import Counts, Flags, Reals
 from closecall.stats.running import Order
@@ -23,18 +30,18 @@ _ONE_IMPORT = 0.95
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelColumns:
     """The columns of `Survey.rows`."""
 
     trace: Counts
-    place: Reals
+    rank: Reals
     choice: Counts
-    step: Counts
-    other_step: Counts
+    floor_percent: Counts
+    other_floor_percent: Counts
     needed: Flags
-    open: Flags
+    unlabelled: Flags
     gold: Counts
-    hole: Flags
+    unresolved: Flags
     wrong: Flags
     other_wrong: Flags
     reviewer: NDArray[Any]
@@ -49,12 +56,12 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Cells:
+class ResultColumns:
     """The columns of `Survey.cells`."""
 
     choice: Counts
-    step: Counts
-    other_step: Counts
+    floor_percent: Counts
+    other_floor_percent: Counts
     needed: Flags
     results: Counts
 
@@ -63,37 +70,41 @@ def _columns(table: Any) -> dict[str, Any]:
     return {name: table[name].to_numpy() for name in table.schema.names}
 
 
-def by_floor(steps: Counts, weights: Counts) -> Counts:
+def by_floor(floor_percents: Counts, weights: Counts) -> Counts:
     """How much of the weight each floor of the grid keeps."""
-    return at_or_above(np.bincount(steps[steps >= 0], weights[steps >= 0], len(GRID)).astype(np.int64))
+    return at_or_above(
+        np.bincount(floor_percents[floor_percents >= 0], weights[floor_percents >= 0], len(GRID)).astype(
+            np.int64
+        )
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
+class LabelledSet:
     """It is read from the store when first used."""
 
     store: Store
-    subject: Subject
-    bounds: Bounds
+    grading: GradingTarget
+    bounds: FrozenScope
     planned: Test
-    through: float = 1  # Where the labels end that were fixed in advance.
+    end_rank: float = 1  # Where the labels end that were fixed in advance.
     sample: StoredSample | None = None
     ahead: int = 1
     share: float = 1  # Of the level, where several claims must hold together.
 
     @cached_property
     def survey(self) -> Survey:
-        climbs = self.subject.referee is not None or (self.sample is not None and self.sample.kind == "floor")
-        by_step = self.ahead == 1 or climbs
-        return survey(self.store, self.subject, self.bounds, self.ahead, by_step)
+        climbs = self.grading.referee is not None or (self.sample is not None and self.sample.kind == "floor")
+        by_floor_percent = self.ahead == 1 or climbs
+        return survey(self.store, self.grading, self.bounds, self.ahead, by_floor_percent)
 
     @cached_property
-    def rows(self) -> Rows:
-        return Rows(**_columns(self.survey.rows))
+    def rows(self) -> LabelColumns:
+        return LabelColumns(**_columns(self.survey.rows))
 
     @cached_property
-    def cells(self) -> Cells:
-        return Cells(**_columns(self.survey.cells))
+    def cells(self) -> ResultColumns:
+        return ResultColumns(**_columns(self.survey.cells))
 
     @property
     def population(self) -> int:
@@ -102,16 +113,16 @@ class Ground:
     @cached_property
     def results(self) -> Counts:
         """How many results each floor keeps."""
-        return by_floor(self.cells.step, self.cells.results)
+        return by_floor(self.cells.floor_percent, self.cells.results)
 
     @cached_property
     def test(self) -> Test:
         rows = self.rows
         if self.bounds.complete:
-            given = rows.needed & ~rows.open
+            given = rows.needed & ~rows.unlabelled
             imports = np.bincount(np.unique(rows.given_at[given], return_inverse=True)[1], rows.weight[given])
             return "exact" if imports.max(initial=0) >= _ONE_IMPORT * imports.sum() else "added"
-        unfinished = (rows.open & rows.needed & (rows.place < self.through)).any()
+        unfinished = (rows.unlabelled & rows.needed & (rows.rank < self.end_rank)).any()
         return "added" if self.planned == "exact" and unfinished else self.planned
 
     @property
@@ -119,7 +130,7 @@ class Ground:
         """It has all the labels that it was meant to have."""
         rows = self.rows
         sized = self.sample is not None and self.sample.size is not None
-        return self.bounds.complete or (sized and not (rows.open & (rows.place < self.through)).any())
+        return self.bounds.complete or (sized and not (rows.unlabelled & (rows.rank < self.end_rank)).any())
 
     @property
     def level(self) -> float:
@@ -131,22 +142,26 @@ class Ground:
 
     def end(self, among: Flags | bool = True) -> float:
         """Where the labelled start of these rows' units ends."""
-        limit = min(self.survey.horizon, self.through if self.test == "exact" else 1)
-        return float(self.rows.place[self.rows.open & among].min(initial=limit))
+        limit = min(self.survey.horizon, self.end_rank if self.test == "exact" else 1)
+        return float(self.rows.rank[self.rows.unlabelled & among].min(initial=limit))
 
-    def start(self, among: Flags | bool = True) -> Flags:
+    def labelled_prefix(self, among: Flags | bool = True) -> Flags:
         """Those of these rows that are a random draw from their units, holes included."""
         rows = self.rows
-        return ~rows.open & among & (rows.place < self.end(among))
+        return ~rows.unlabelled & among & (rows.rank < self.end(among))
 
-    def above(self, step: int) -> Flags:
-        return self.start(self.rows.step >= step)
+    def prefix_above(self, floor_percent: int) -> Flags:
+        return self.labelled_prefix(self.rows.floor_percent >= floor_percent)
 
     @cached_property
     def order(self) -> Order:
-        rows, size = self.rows, int(np.searchsorted(self.rows.place, self.survey.cut))
+        rows, size = self.rows, int(np.searchsorted(self.rows.rank, self.survey.cut))
         return Order(
-            rows.step[:size], rows.open[:size], rows.wrong[:size], rows.hole[:size], rows.first[:size]
+            rows.floor_percent[:size],
+            rows.unlabelled[:size],
+            rows.wrong[:size],
+            rows.unresolved[:size],
+            rows.first[:size],
         )
 
     def by_choice(self, labels: Counts, weights: Counts) -> Counter[str]:
@@ -155,18 +170,18 @@ class Ground:
         sums = zip(distinct.tolist(), np.bincount(at, weights).tolist(), strict=True)
         return Counter({str(self.survey.names[label]): int(total) for label, total in sums})
 
-    def covered(self, used: Flags) -> Covered:
+    def summarise(self, used: Flags) -> ScopeSummary:
         """`used` are the rows that a statement rests on."""
         rows, found = self.rows, self.survey
         by: Counter[str] = Counter()
         spellings: dict[str, str] = {}
-        labelled = used & ~rows.hole
+        labelled = used & ~rows.unresolved
         for name, weight in zip(
             rows.reviewer[labelled].tolist(), rows.weight[labelled].tolist(), strict=True
         ):
             by[spellings.setdefault(name.lower(), name or "imported")] += weight
         metadata = {key: value for scope in self.bounds.filters for key, value in scope.metadata.items()}
-        return Covered(
+        return ScopeSummary(
             text=f"{self._extent(metadata)}, by {_whose(by)}{self._source()}",
             sample=self.sample and self.sample.id,
             datasets=found.datasets,
@@ -176,12 +191,12 @@ class Ground:
             results=self.population,
             labels=by.total(),
             labelled_by=dict(by.most_common()),
-            holes=rows.count(used & rows.hole),
+            holes=rows.count(used & rows.unresolved),
         )
 
     def _extent(self, metadata: dict[str, str]) -> str:
         found, bounds = self.survey, self.bounds
-        noun = "result" if len(self.subject.versions) == 1 else "trace"
+        noun = "result" if len(self.grading.versions) == 1 else "trace"
         words = [f"the {counted(self.population, noun)} in {listed(found.datasets, 3)}"]
         if metadata:
             words.append("with " + " and ".join(f"{key} = {value}" for key, value in metadata.items()))
@@ -204,10 +219,10 @@ class Ground:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class OneLabel(Ground):
+class OneLabelSet(LabelledSet):
     """The answers of a ground that chose one label. An open unit may be of any, so it ends the start of each."""
 
-    whole: Ground
+    whole: LabelledSet
     choice: int
 
     @cached_property
@@ -215,7 +230,7 @@ class OneLabel(Ground):
         found, rows = self.whole.survey, self.whole.rows
         own = {
             "cells": found.cells.filter(self.whole.cells.choice == self.choice),
-            "rows": found.rows.filter((rows.choice == self.choice) | rows.open),
+            "rows": found.rows.filter((rows.choice == self.choice) | rows.unlabelled),
         }
         return found.model_copy(update=own)
 
@@ -224,19 +239,22 @@ class OneLabel(Ground):
         return self.whole.test
 
 
-def by_label(ground: Ground, share: float = 1) -> dict[str, OneLabel]:
+def by_label(labelled_set: LabelledSet, share: float = 1) -> dict[str, OneLabelSet]:
     """For each label that was chosen with a confidence."""
-    fields = ground.store, ground.subject, ground.bounds, ground.planned, ground.through, ground.sample
-    return {
-        str(ground.survey.names[choice]): OneLabel(*fields, share=share, whole=ground, choice=choice)
-        for choice in np.unique(ground.cells.choice[ground.cells.step >= 0]).tolist()
-    }
-
-
-def period(first: datetime, last: datetime) -> str:
-    return (
-        f"on {last:%Y-%m-%d}" if first.date() == last.date() else f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
+    fields = (
+        labelled_set.store,
+        labelled_set.grading,
+        labelled_set.bounds,
+        labelled_set.planned,
+        labelled_set.end_rank,
+        labelled_set.sample,
     )
+    return {
+        str(labelled_set.survey.names[choice]): OneLabelSet(
+            *fields, share=share, whole=labelled_set, choice=choice
+        )
+        for choice in np.unique(labelled_set.cells.choice[labelled_set.cells.floor_percent >= 0]).tolist()
+    }
 
 
 def _whose(by: Counter[str]) -> str:

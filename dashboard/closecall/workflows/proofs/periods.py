@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from closecall.model.classifiers import Version
-from closecall.model.samples import Bounds, Period, Scope, StoredSample, Subject
+from closecall.model.samples import FrozenScope, GradingTarget, Period, Scope, StoredSample
 from closecall.stats.intervals import Counts, Flags, share_interval
 from closecall.store.engine.sql import Store
 from closecall.store.samples.stored import list_samples
 from closecall.store.samples.surveys import period_labels
-from closecall.workflows.samples.choosing import Grounds, graded_subject
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.proofs.choosing import LabelledSetChooser, version_grading
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 _MOST_PERIODS = 104
 
 
 @dataclass(frozen=True)
-class Labels:
+class PeriodLabels:
     """In time order."""
 
     sample: Counts
@@ -29,41 +29,41 @@ class Labels:
     time: NDArray[np.datetime64]
     kept: Flags
     wrong: Flags
-    hole: Flags
+    unresolved: Flags
 
-    def where(self, which: Any) -> "Labels":
-        return Labels(**{name: column[which] for name, column in vars(self).items()})
+    def where(self, which: Any) -> "PeriodLabels":
+        return PeriodLabels(**{name: column[which] for name, column in vars(self).items()})
 
-    def kept_once(self) -> "Labels":
+    def kept_once(self) -> "PeriodLabels":
         """Those at or above the floor, without the repeats of samples that overlap."""
         kept = self.where(self.kept)
         return kept.where(np.sort(np.unique(kept.trace, return_index=True)[1]))
 
 
-def labels_by_period(store: Store, subject: Subject, asked: Bounds, floor: float) -> Labels:
-    samples = [one for one in list_samples(store, [subject.question]) if _is_plain(one, asked)][
+def labels_by_period(store: Store, grading: GradingTarget, asked: FrozenScope, floor: float) -> PeriodLabels:
+    samples = [one for one in list_samples(store, [grading.question]) if _is_plain(one, asked)][
         -_MOST_PERIODS:
     ]
     if not samples:
-        return Labels(*(np.array([], kind) for kind in (int, int, "datetime64[us]", bool, bool, bool)))
+        return PeriodLabels(*(np.array([], kind) for kind in (int, int, "datetime64[us]", bool, bool, bool)))
     narrowed = [sample.model_copy(update={"bounds": sample.bounds.within(asked)}) for sample in samples]
-    table = period_labels(store, subject, narrowed, floor)
-    return Labels(**{name: table[name].to_numpy() for name in table.schema.names})
+    table = period_labels(store, grading, narrowed, floor)
+    return PeriodLabels(**{name: table[name].to_numpy() for name in table.schema.names})
 
 
-def _is_plain(sample: StoredSample, asked: Bounds) -> bool:
+def _is_plain(sample: StoredSample, asked: FrozenScope) -> bool:
     sliced = any(scope.metadata and scope not in asked.filters for scope in sample.bounds.filters)
     return sample.kind == "sized" and sample.other is None and not sliced
 
 
-def watched_ground(grounds: Grounds) -> Ground | None:
+def watched_set(chooser: LabelledSetChooser) -> LabelledSet | None:
     """The latest finished periods of a watch that follow one another, as one scope in one order."""
-    store, subject, asked = grounds.store, grounds.subject, grounds.asked
-    periods = [one for one in list_samples(store, [subject.question]) if one.watch and _is_plain(one, asked)]
+    store, grading, asked = chooser.store, chooser.grading, chooser.asked
+    periods = [one for one in list_samples(store, [grading.question]) if one.watch and _is_plain(one, asked)]
     periods = [one for one in periods if one.watch == periods[-1].watch][-_MOST_PERIODS:]
     if not periods:
         return None
-    labelled = Counter(period_labels(store, subject, periods, 0)["sample"].to_pylist())
+    labelled = Counter(period_labels(store, grading, periods, 0)["sample"].to_pylist())
     runs = groupby(reversed(periods), lambda one: labelled[one.id] >= (one.reach or 0))
     finished = next((list(run) for is_finished, run in runs if is_finished), None)
     if not finished:
@@ -75,8 +75,8 @@ def watched_ground(grounds: Grounds) -> Ground | None:
     bounds = finished[0].bounds.but(
         filters=[*finished[-1].bounds.filters[:-1], span], stored_after=finished[-1].bounds.stored_after
     )
-    ground = Ground(store, subject, bounds.within(asked), "added")
-    return ground if ground.population else None
+    labelled_set = LabelledSet(store, grading, bounds.within(asked), "added")
+    return labelled_set if labelled_set.population else None
 
 
 def watched_periods(store: Store, version: Version, dataset: str | None = None) -> list[Period]:
@@ -90,19 +90,21 @@ def watched_periods(store: Store, version: Version, dataset: str | None = None) 
         ][-_MOST_PERIODS:]
         if not samples:
             return []
-        subject, _ = graded_subject(store, version.ref, Bounds())
+        grading, _ = version_grading(store, version.ref, FrozenScope())
         floor = version.classifier.floor
-        table = period_labels(store, subject.judged(), samples, floor.value if floor else 0)
-    labels = Labels(**{name: table[name].to_numpy() for name in table.schema.names})
+        table = period_labels(store, grading.as_accepted(), samples, floor.value if floor else 0)
+    labels = PeriodLabels(**{name: table[name].to_numpy() for name in table.schema.names})
     found = [(sample, labels.where(labels.sample == sample.id)) for sample in samples]
     return [
-        _period(sample, own) for sample, own in found if len(own.hole) == sample.reach and not own.hole.all()
+        _period(sample, own)
+        for sample, own in found
+        if len(own.unresolved) == sample.reach and not own.unresolved.all()
     ]
 
 
-def _period(sample: StoredSample, labels: Labels) -> Period:
-    def tally(these: Labels) -> tuple[int, int, int]:
-        return int((~these.hole).sum()), int(these.wrong.sum()), int(these.hole.sum())
+def _period(sample: StoredSample, labels: PeriodLabels) -> Period:
+    def tally(these: PeriodLabels) -> tuple[int, int, int]:
+        return int((~these.unresolved).sum()), int(these.wrong.sum()), int(these.unresolved.sum())
 
     labelled, wrong, holes = tally(labels)
     kept_labelled, kept_wrong, kept_holes = tally(labels.where(labels.kept))

@@ -7,14 +7,14 @@ from closecall.stats import verdict
 from closecall.stats.intervals import Flags
 from closecall.stats.verdict import Disagreements
 from closecall.store.compare.counts import count_lone_errors
-from closecall.workflows.samples.ground import Ground
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 SideName = Literal["a", "b"]
 
 
 @dataclass(frozen=True)
-class Weighed:
-    ground: Ground
+class Verdict:
+    labelled_set: LabelledSet
     counted: Disagreements
     interval: tuple[float, float] | None  # Of A's accuracy minus B's, where both answered.
     errors: tuple[int, int]  # For each side, where it failed and the other answered.
@@ -42,28 +42,34 @@ class Weighed:
         )
 
 
-def disagreement_start(ground: Ground) -> Flags:
-    return ground.start(ground.rows.needed)
+def disagreement_prefix(labelled_set: LabelledSet) -> Flags:
+    return labelled_set.labelled_prefix(labelled_set.rows.needed)
 
 
-def tally(ground: Ground, start: Flags) -> Disagreements:
-    rows, cells = ground.rows, ground.cells
+def tally(labelled_set: LabelledSet, prefix: Flags) -> Disagreements:
+    rows, cells = labelled_set.rows, labelled_set.cells
     return Disagreements(
-        paired=ground.population,
+        paired=labelled_set.population,
         disagreements=int(cells.results[cells.needed].sum()),
-        labelled=rows.count(start & ~rows.hole),
-        only_a_right=rows.count(start & rows.other_wrong & ~rows.wrong),
-        only_b_right=rows.count(start & rows.wrong & ~rows.other_wrong),
-        holes=rows.count(start & rows.hole),
+        labelled=rows.count(prefix & ~rows.unresolved),
+        only_a_right=rows.count(prefix & rows.other_wrong & ~rows.wrong),
+        only_b_right=rows.count(prefix & rows.wrong & ~rows.other_wrong),
+        holes=rows.count(prefix & rows.unresolved),
     )
 
 
-def weigh(ground: Ground) -> Weighed:
+def verdict_on(labelled_set: LabelledSet) -> Verdict:
     """The interval holds on all rows, and with each text counted once."""
-    start = disagreement_start(ground)
-    counted = tally(ground, start)
-    both = {counted, tally(ground, start & ground.rows.first)}
-    ends = [found for one in both if (found := verdict.interval(one, ground.level, ground.test != "exact"))]
+    prefix = disagreement_prefix(labelled_set)
+    counted = tally(labelled_set, prefix)
+    both = {counted, tally(labelled_set, prefix & labelled_set.rows.first)}
+    ends = [
+        found
+        for one in both
+        if (found := verdict.interval(one, labelled_set.level, labelled_set.test != "exact"))
+    ]
     interval = (min(low for low, _ in ends), max(high for _, high in ends)) if ends else None
-    a, b = ground.subject.versions
-    return Weighed(ground, counted, interval, count_lone_errors(ground.store, a, b, ground.bounds))
+    a, b = labelled_set.grading.versions
+    return Verdict(
+        labelled_set, counted, interval, count_lone_errors(labelled_set.store, a, b, labelled_set.bounds)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from closecall.model.classifiers import Version
 from closecall.model.floors import Calibration, Kept, OnLabelled, ResultCounts
-from closecall.model.samples import Bounds, Graded, Scope, Subject
+from closecall.model.samples import FrozenScope, GradingTarget, Scope, ScopePrefix
 from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID
 from closecall.stats.intervals import Counts, Flags
@@ -16,8 +16,8 @@ from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import tally_results
 from closecall.store.samples.surveys import on_labelled
 from closecall.workflows.floors.in_force import Standing, stale_reason, standing_of
-from closecall.workflows.samples.choosing import FEWEST_LABELS, Choice, Grounds, graded_subject
-from closecall.workflows.samples.ground import Ground, by_floor
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, ChosenSets, LabelledSetChooser, version_grading
+from closecall.workflows.proofs.labelled_sets import LabelledSet, by_floor
 
 SCALES = {
     "choice": "the confidence that the engine reported",
@@ -30,26 +30,26 @@ _NEARLY_NOTHING_KEPT = 0.25
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CalibrationData:
     store: Store
-    subject: Subject
+    grading: GradingTarget
     scope: Scope
     models: list[str | None]  # Every resolved model of the version, the latest first.
-    grounds: Grounds
+    chooser: LabelledSetChooser
     standing: Standing
     since_break: bool  # Only the traffic since the floor in force broke is looked at.
 
     @property
     def version(self) -> Version:
-        return self.subject.versions[0]
+        return self.grading.versions[0]
 
     @property
     def graded(self) -> int:
-        return self.grounds.whole.population
+        return self.chooser.whole.population
 
     @property
     def with_confidence(self) -> int:
-        return int(self.grounds.whole.results[0])
+        return int(self.chooser.whole.results[0])
 
     @property
     def no_confidence(self) -> int:
@@ -57,21 +57,21 @@ class Evidence:
 
     @cached_property
     def counts(self) -> ResultCounts:
-        return tally_results(self.store, self.version, self.subject.model, self.grounds.asked, self.graded)
+        return tally_results(self.store, self.version, self.grading.model, self.chooser.asked, self.graded)
 
     @cached_property
     def on_labelled(self) -> OnLabelled:
-        return on_labelled(self.store, self.subject, self.grounds.asked)[0]
+        return on_labelled(self.store, self.grading, self.chooser.asked)[0]
 
     @cached_property
-    def for_accuracy(self) -> Choice:
+    def for_accuracy(self) -> ChosenSets:
         """A sample with a goal labels only what its goal needs, so this takes the start of the whole scope."""
-        return self.grounds.choose(Ground.start, FEWEST_LABELS)
+        return self.chooser.choose(LabelledSet.labelled_prefix, FEWEST_LABELS)
 
     @property
     def stale(self) -> str | None:
         floor = self.standing.floor
-        return stale_reason(self.subject) or (floor.reason if floor.status == "stale" else None)
+        return stale_reason(self.grading) or (floor.reason if floor.status == "stale" else None)
 
     @cached_property
     def weekly_traces(self) -> float | None:
@@ -98,22 +98,24 @@ class Evidence:
         return [counted(count, noun) + why for count, noun, why in parts if count]
 
 
-def load_evidence(
+def load_calibration_data(
     store: Store,
     ref: str,
     scope: Scope | None = None,
     model: str | None = None,
     sample: int | None = None,
     for_a_floor: bool = False,
-) -> Evidence:
+) -> CalibrationData:
     """`for_a_floor`: once the floor in force is broken, the next is chosen on the traffic that broke it."""
     scope = scope or Scope()
     with store.hold():
-        subject, models = graded_subject(store, ref, Bounds.of(scope), model)
-        standing = standing_of(store, subject.versions[0].key)
-        asked = standing.looking_at(scope) if for_a_floor and sample is None else Bounds.of(scope)
-        grounds = Grounds(store, subject, asked, sample)
-        return Evidence(store, subject, scope, models, grounds, standing, asked != Bounds.of(scope))
+        grading, models = version_grading(store, ref, FrozenScope.of(scope), model)
+        standing = standing_of(store, grading.versions[0].key)
+        asked = standing.looking_at(scope) if for_a_floor and sample is None else FrozenScope.of(scope)
+        chooser = LabelledSetChooser(store, grading, asked, sample)
+        return CalibrationData(
+            store, grading, scope, models, chooser, standing, asked != FrozenScope.of(scope)
+        )
 
 
 class Curves(NamedTuple):
@@ -137,76 +139,99 @@ class FloorEffect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Floors:
+class FloorCurves:
     """What every floor does on one ground. It reads nothing more from the store."""
 
-    evidence: Evidence
-    chosen: Ground | None  # With none, there are results and no labels.
+    data: CalibrationData
+    chosen: LabelledSet | None  # With none, there are results and no labels.
 
     @property
-    def ground(self) -> Ground:
-        return self.chosen or self.evidence.grounds.whole
+    def labelled_set(self) -> LabelledSet:
+        return self.chosen or self.data.chooser.whole
 
-    def start(self, step: int | None = None) -> Flags:
+    def labelled_prefix(self, floor_percent: int | None = None) -> Flags:
         """The labels that speak for what this floor keeps, or for everything."""
-        ground = self.ground
-        start = (ground.start() if step is None else ground.above(step)) & ~ground.rows.hole
-        too_few = step is None and not ground.is_fixed and ground.rows.count(start) < FEWEST_LABELS
-        return start & (self.chosen is not None and not too_few)
+        labelled_set = self.labelled_set
+        prefix = (
+            labelled_set.labelled_prefix()
+            if floor_percent is None
+            else labelled_set.prefix_above(floor_percent)
+        ) & ~labelled_set.rows.unresolved
+        too_few = (
+            floor_percent is None
+            and not labelled_set.is_fixed
+            and labelled_set.rows.count(prefix) < FEWEST_LABELS
+        )
+        return prefix & (self.chosen is not None and not too_few)
 
-    def graded(self, step: int | None = None) -> Graded:
+    def graded(self, floor_percent: int | None = None) -> ScopePrefix:
         """The same, for a link."""
-        ground = self.ground
-        end = ground.end(True if step is None else ground.rows.step >= step) if self.start(step).any() else 0
-        return Graded(model=ground.subject.model, bounds=ground.bounds, through=end)
+        labelled_set = self.labelled_set
+        end = (
+            labelled_set.end(
+                True if floor_percent is None else labelled_set.rows.floor_percent >= floor_percent
+            )
+            if self.labelled_prefix(floor_percent).any()
+            else 0
+        )
+        return ScopePrefix(model=labelled_set.grading.model, bounds=labelled_set.bounds, end_rank=end)
 
     @cached_property
-    def curves(self) -> Curves:
+    def by_own_prefix(self) -> Curves:
         """Each floor by its own labelled start."""
-        rows = self.ground.rows
+        rows = self.labelled_set.rows
         counts = [
-            (rows.count(start), rows.count(start & rows.wrong)) for start in map(self.start, range(len(GRID)))
+            (rows.count(prefix), rows.count(prefix & rows.wrong))
+            for prefix in map(self.labelled_prefix, range(len(GRID)))
         ]
-        return Curves(self.ground.results, *np.array(counts).T)
+        return Curves(self.labelled_set.results, *np.array(counts).T)
 
     @cached_property
-    def spread(self) -> Curves:
+    def by_common_prefix(self) -> Curves:
         """Every floor by the same labels, so that they can be told apart."""
-        rows, start = self.ground.rows, self.start()
-        labelled, wrong = (by_floor(rows.step, rows.weight * which) for which in (start, start & rows.wrong))
-        return Curves(self.ground.results, labelled, wrong)
+        rows, prefix = self.labelled_set.rows, self.labelled_prefix()
+        labelled, wrong = (
+            by_floor(rows.floor_percent, rows.weight * which) for which in (prefix, prefix & rows.wrong)
+        )
+        return Curves(self.labelled_set.results, labelled, wrong)
 
-    def effect(self, step: int) -> FloorEffect:
-        results, labelled, wrong = self.spread
+    def effect(self, floor_percent: int) -> FloorEffect:
+        results, labelled, wrong = self.by_common_prefix
         return FloorEffect(
-            _kept(*(curve[step] for curve in self.curves)),
-            _kept(*(curve[0] - curve[step] for curve in (results, labelled, wrong))),
+            _kept(*(curve[floor_percent] for curve in self.by_own_prefix)),
+            _kept(*(curve[0] - curve[floor_percent] for curve in (results, labelled, wrong))),
             int(labelled[0] - wrong[0]),
         )
 
-    def by_label(self, step: int) -> dict[str, FloorEffect]:
-        rows, cells, names = self.ground.rows, self.ground.cells, self.ground.survey.names
-        above, ranked = self.start(step), self.start() & (rows.step >= 0)
-        below = ranked & (rows.step < step)
+    def by_label(self, floor_percent: int) -> dict[str, FloorEffect]:
+        rows, cells, names = self.labelled_set.rows, self.labelled_set.cells, self.labelled_set.survey.names
+        above, ranked = (
+            self.labelled_prefix(floor_percent),
+            self.labelled_prefix() & (rows.floor_percent >= 0),
+        )
+        below = ranked & (rows.floor_percent < floor_percent)
         effects = {}
-        for choice in np.unique(cells.choice[cells.step >= 0]).tolist():
+        for choice in np.unique(cells.choice[cells.floor_percent >= 0]).tolist():
             mine, results = (
                 rows.choice == choice,
-                cells.results * (cells.choice == choice) * (cells.step >= 0),
+                cells.results * (cells.choice == choice) * (cells.floor_percent >= 0),
             )
             kept, failed = (
-                _kept(results[which].sum(), rows.count(mine & start), rows.count(mine & start & rows.wrong))
-                for which, start in ((cells.step >= step, above), (cells.step < step, below))
+                _kept(results[which].sum(), rows.count(mine & prefix), rows.count(mine & prefix & rows.wrong))
+                for which, prefix in (
+                    (cells.floor_percent >= floor_percent, above),
+                    (cells.floor_percent < floor_percent, below),
+                )
             )
             effects[str(names[choice])] = FloorEffect(kept, failed, rows.count(mine & ranked & ~rows.wrong))
         return effects
 
     def per_week(self, results: int) -> float | None:
-        weekly = self.evidence.weekly_traces
-        return None if weekly is None else weekly * results / self.ground.population
+        weekly = self.data.weekly_traces
+        return None if weekly is None else weekly * results / self.labelled_set.population
 
     def too_high_warning(self, floor: float) -> str | None:
-        results = self.ground.results
+        results = self.labelled_set.results
         kept = int(results[np.searchsorted(GRID, floor)])
         if kept >= _NEARLY_NOTHING_KEPT * results[0]:
             return None
@@ -220,7 +245,7 @@ class Floors:
 @dataclass(frozen=True)
 class Recommendation:
     calibration: Calibration
-    floors: Floors
+    curves: FloorCurves
 
 
 def _kept(results: int, labelled: int, wrong: int) -> Kept:

@@ -1,0 +1,1 @@
+"""Which labels count, and what they prove."""

@@ -16,7 +16,7 @@ router = APIRouter(prefix=STORAGE_ROUTE, include_in_schema=False)
 
 @lru_cache(maxsize=20_000)
 def _cancellation(call: str) -> Cancellation:
-    """EarlierOptions, since a request to cancel may arrive before its call or after the call has ended."""
+    """Remembered, since a request to cancel may arrive before its call or after the call has ended."""
     return Cancellation()
 
 

@@ -131,7 +131,7 @@ class RemoteEngine(ABC):
             try:
                 readings.append(_Reading(excerpt, self.read(excerpt.state, definitions, tab)))
             except TooLongError as error:
-                if error.context_tokens:  # EarlierOptions, so that the next trace is not sent whole first.
+                if error.context_tokens:  # Remembered, so that the next trace is not sent whole first.
                     self._context_tokens = min(error.context_tokens, self._context_tokens or CONTEXT_TOKENS)
                 size, fitting = min(room, size_of(excerpt.state)), self._room(definitions)
                 room = fitting if fitting < size else size // 2

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from closecall.importers.definitions.classifiers import parse_definitions, read_definitions, to_yaml
-from closecall.importers.definitions.option_lines import lines_of, options_in
+from closecall.importers.definitions.label_lists import lines_of, options_in
 from closecall.model.definitions import Definition
 from closecall.model.errors import InputError
 

@@ -3,10 +3,9 @@
 import json
 from dataclasses import dataclass, field
 
-from closecall.importers.files.sources import read_source
 from closecall.importers.files.streams import open_bytes
 from closecall.importers.findings import Findings
-from closecall.importers.reading import Reader
+from closecall.importers.reading import Reader, read_source
 from closecall.model.errors import as_command
 from closecall.model.imports import ImportOptions
 

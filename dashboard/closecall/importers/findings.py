@@ -31,7 +31,7 @@ def map_remedy(purpose: str, field: str, column: str = "COLUMN") -> Remedy:
     return Remedy(purpose, option="map", value=f"{field}={column}")
 
 
-def shown(value: object) -> str:
-    """A cell as it is quoted in a message."""
+def quote_cell(value: object) -> str:
+    """Quote a cell for a message, shortened if it is long."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,4 +1,4 @@
-"""What people call their columns."""
+"""The names that people give to each field's column."""
 
 import re
 from functools import lru_cache
@@ -55,17 +55,17 @@ _NAMES = {
 
 
 @lru_cache(maxsize=1024)
-def squeezed(name: object) -> str:
-    """`Min Confidence`, `minConfidence` and `min_confidence (%)` are one name."""
+def normalize_name(name: object) -> str:
+    """Drop case and punctuation, so that `Min Confidence` and `min_confidence (%)` are one name."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
-NAMES = {field: [squeezed(name) for name in names.split()] for field, names in _NAMES.items()}
+NAMES = {field: [normalize_name(name) for name in names.split()] for field, names in _NAMES.items()}
 _KNOWN = {name for names in NAMES.values() for name in names} | {"question", "dataset"}
 
 
-def is_known(name: str) -> bool:
-    return len(name) < 40 and squeezed(name) in _KNOWN
+def is_known_name(name: str) -> bool:
+    return len(name) < 40 and normalize_name(name) in _KNOWN
 
 
 def names_for(*fields: str) -> set[str]:

@@ -1,24 +1,29 @@
-"""One file, or one batch of records, as traces, results and labels."""
+"""Reads one file, or one batch of records, into traces, results and labels."""
 
+import io
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers import traces
+from closecall.importers.files import json_files
 from closecall.importers.files.chunks import CHUNK_CHARACTERS, Chunk, Record, evaluate, record_chunks
+from closecall.importers.files.delimited import read_delimited
+from closecall.importers.files.sheets import read_parquet, read_workbook
+from closecall.importers.files.streams import ENCODING_SAMPLE_BYTES, encoding_of, not_text
 from closecall.importers.findings import Findings
-from closecall.importers.names import names_for, squeezed
-from closecall.importers.tables import metrics, nested
+from closecall.importers.names import names_for, normalize_name
+from closecall.importers.tables import nested
 from closecall.importers.tables.layouts import export_of
-from closecall.importers.tables.recognition import NotRecognisedError, recognise
+from closecall.importers.tables.recognition import NotRecognisedError, infer_columns
 from closecall.importers.tables.rows import RowReader, Rows
 from closecall.importers.tables.table import Table
-from closecall.importers.traces import Found, TraceFormat
+from closecall.importers.traces import ReadItem, TraceFormat
 from closecall.model.definitions import key_from, listed
-from closecall.model.errors import Remedy
+from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, ImportedFile, ImportOptions, trace_rows
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.model.values import counted
@@ -30,7 +35,7 @@ _OF_THE_TRACE = ("input", "output", "messages", "metadata", "time")
 
 
 class Reader:
-    """Iterate to get the rows. `file` then says how they were understood."""
+    """Yields a file's rows in batches. Afterwards, `file` says how they were understood."""
 
     def __init__(
         self,
@@ -49,17 +54,17 @@ class Reader:
         self._options, self._findings, self._form = options, findings, form
 
     def __iter__(self) -> Iterator[Rows]:
-        chunks, first = _peeked(self._chunks)
+        chunks, first = _peek(self._chunks)
         if not first:
             if self._findings.rejected:
                 return
             raise NotRecognisedError("It has no rows.")
         if path := self._options.rows:
             inner = (row for _, record in _records(chunks) for row in nested.rows_at(record, path))
-            chunks, first = _peeked(filter(len, record_chunks(enumerate(inner, 1), self._findings)))
+            chunks, first = _peek(filter(len, record_chunks(enumerate(inner, 1), self._findings)))
         form = self._form or self._trace_format(first)
         if form is None and not path and (rows := self._unwrapped(first)) is not None:
-            chunks, first = _peeked(filter(len, record_chunks(enumerate(rows, 1), self._findings)))
+            chunks, first = _peek(filter(len, record_chunks(enumerate(rows, 1), self._findings)))
             form = self._trace_format(first)
         with Table() as table:
             if form is None:
@@ -74,8 +79,8 @@ class Reader:
                 yield from _read_traces(form, _records(chunks), self._options, self._findings)
 
     def _trace_format(self, first: list[Record]) -> TraceFormat | None:
-        """None for a table, which a file of conversations is too once it has answers beside them."""
-        names = {squeezed(name) for record in first for name in record}
+        """Return the file's trace format, or None for a table. Conversations with answers are a table."""
+        names = {normalize_name(name) for record in first for name in record}
         mapped = {field for field, column in self._options.mapping.items() if column}
         if export_of(list(first[0]) if first else []) or mapped & {"id", *_OF_THE_TRACE}:
             return None
@@ -104,10 +109,10 @@ class Reader:
             chunks = record_chunks(nested.flattened(_records(chunks)), self._findings)
             self._by_hand = False
         elif not self._options.mapping.keys() & {"choice", "probabilities", "score"} and (
-            (left_out := metrics.metrics_of(first, bool(self._options.score_range), self._findings))
+            (left_out := nested.metrics_of(first, bool(self._options.score_range), self._findings))
             is not None
         ):
-            chunks = record_chunks(metrics.a_row_each(_records(chunks), left_out), self._findings)
+            chunks = record_chunks(nested.row_per_metric(_records(chunks), left_out), self._findings)
         return chunks
 
     def _read_table(self, table: Table, options: ImportOptions) -> Iterator[Rows]:
@@ -116,7 +121,7 @@ class Reader:
         self.rows = table.rows
         columns = [name for name in table.columns if not name.startswith(" ")]
         self.file = self.file.model_copy(update={"columns": columns})
-        layout = recognise(table, options, self._findings)
+        layout = infer_columns(table, options, self._findings)
         mapping = {field: column for field, column in layout.mapping.items() if column != _TRACE_ID}
         name = f"Closecall {layout.export} ({self.file.format})" if layout.export else self.file.format
         self.file = self.file.model_copy(update={"mapping": mapping, "format": name})
@@ -125,7 +130,7 @@ class Reader:
         yield from reader
 
     def _read_mapped_traces(self, form: TraceFormat, table: Table) -> Iterator[Rows]:
-        """The format gives the traces, and the mapped columns of each record give its result or label."""
+        """Read the traces by their format, and each one's result or label from the mapped columns."""
         ids: dict[int, str] = {}
         for rows in _read_traces(form, _records(table), self._options, self._findings):
             ids |= zip(rows.traces["line"].to_pylist(), rows.traces["id"].to_pylist(), strict=True)
@@ -138,7 +143,7 @@ class Reader:
 
 
 def _without_json_quotes(chunk: Chunk) -> Chunk:
-    """Langfuse's downloads write each cell as JSON, so that even an id has quotes of its own."""
+    """Unquote columns in which every cell is JSON, as in Langfuse's downloads."""
     cells = chunk.cells
     for at, column in enumerate(() if export_of(cells.column_names) else cells.columns):
         quoted = pc.starts_with(column, '"')
@@ -147,8 +152,8 @@ def _without_json_quotes(chunk: Chunk) -> Chunk:
     return Chunk(chunk.lines, cells)
 
 
-def _peeked(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], list[Record]]:
-    """The chunks again, and the first few records."""
+def _peek(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], list[Record]]:
+    """Return all of the chunks, and the first few records in them."""
     head: list[Chunk] = []
     for chunk in chunks:
         head.append(chunk)
@@ -171,7 +176,7 @@ def _with_ids(chunk: Chunk, ids: dict[int, str]) -> Chunk:
 def _read_traces(
     form: TraceFormat, records: Iterable[tuple[int, Record]], options: ImportOptions, findings: Findings
 ) -> Iterator[Rows]:
-    batch: list[Found] = []
+    batch: list[ReadItem] = []
     size = 0
     for found in form.read(records, options.dataset or DEFAULT_DATASET):
         if found.problem:
@@ -191,7 +196,7 @@ def _read_traces(
     yield _rows(batch, options)
 
 
-def _rows(batch: list[Found], options: ImportOptions) -> Rows:
+def _rows(batch: list[ReadItem], options: ImportOptions) -> Rows:
     overrides: dict[str, Any] = {}
     if options.question or options.classifier:
         named = {"question": options.question, "classifier": options.classifier}
@@ -201,3 +206,50 @@ def _rows(batch: list[Found], options: ImportOptions) -> Rows:
         pa.Table.from_pylist([found.result for found in batch if found.result], RESULT_ROWS),
         pa.Table.from_pylist([found.label | overrides for found in batch if found.label], LABEL_ROWS),
     )
+
+
+def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -> tuple[str, Iterator[Chunk]]:
+    """Return the name of the file's format, which its content decides, and its rows."""
+    magic = stream.read(4)
+    stream.seek(0)
+    if magic == b"PAR1":
+        return "Parquet", read_parquet(stream)
+    if magic == b"PK\x03\x04":
+        return "xlsx", read_workbook(stream, options.sheet, options.mapping.values(), findings)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError("It is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
+
+    encoding = encoding_of(stream.read(ENCODING_SAMPLE_BYTES), options.encoding)
+    stream.seek(0)
+    if not options.encoding and not encoding.startswith("utf"):
+        remedy = Remedy("If letters look wrong", option="encoding", value="NAME")
+        findings.note(f"The text was read as {encoding}.", remedy)
+    start = stream.read(2**18).decode(encoding, "ignore")
+    start = start[json_files.skip_filler(start, 0) :]
+    stream.seek(0)
+    if start[:200].count("\0") > 4:
+        raise not_text(encoding)
+    is_lines = json_files.is_json_lines(start.replace("\r", "\n"))
+    name = "JSONL" if is_lines else "JSON" if start[:1] in ("{", "[") else "CSV"
+    # In our own CSV a carriage return inside a cell is part of the text. Elsewhere it ends a line.
+    ours = name == "CSV" and "\n" in start and export_of(start.partition("\n")[0].split(","))
+    text = io.TextIOWrapper(stream, encoding, newline="\n" if ours else None)
+    return name, _read_text(text, name, options, findings)
+
+
+def _read_text(
+    text: io.TextIOWrapper, name: str, options: ImportOptions, findings: Findings
+) -> Iterator[Chunk]:
+    try:
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        if name == "CSV":
+            yield from read_delimited(text, options.mapping.values(), findings)
+        elif name == "JSONL":
+            yield from json_files.read_json_lines(text, findings)
+        else:
+            yield from json_files.read_json_document(text, findings)
+    except UnicodeError:
+        raise not_text(text.encoding) from None
+    finally:
+        text.close()

@@ -27,7 +27,7 @@ def stored_links(sql: Sql) -> list[SavedLink]:
 
 @writes
 def put_link(sql: Sql, link: Link) -> None:
-    """One that leads somewhere else starts afresh, and one with another dataset pulls from the start."""
+    """Save a link. A new source clears its history, and a new dataset makes it pull from the start."""
     before = next((one for one in stored_links(sql) if one.name == link.name), None)
     settings = link.model_dump_json(include=set(Link.model_fields))
     if before is None or before.source != link.source:
@@ -41,7 +41,7 @@ def put_link(sql: Sql, link: Link) -> None:
 
 @writes
 def set_state(sql: Sql, link: Link, state: LinkState) -> None:
-    """Unless the link was pointed elsewhere while it pulled."""
+    """Save a link's progress, unless the link was pointed elsewhere during the pull."""
     if (link.name, link.source, link.dataset) in [(o.name, o.source, o.dataset) for o in stored_links(sql)]:
         sql.run(
             "UPDATE links SET state = $state WHERE name = $name",
@@ -59,7 +59,7 @@ def delete_link(sql: Sql, name: str) -> None:
 
 @reads
 def stored_texts(sql: Sql, dataset: str, ids: list[str]) -> dict[str, bool]:
-    """Those of these traces that have text, and whether anything has been said about it."""
+    """For each of these traces that has text, return whether it has a result or a label."""
     with sql.using(wanted=pa.table({"id": pa.array(ids, pa.string())})):
         return dict(
             sql.rows(
@@ -74,7 +74,7 @@ def stored_texts(sql: Sql, dataset: str, ids: list[str]) -> dict[str, bool]:
 
 
 @writes
-def note_traces(sql: Sql, link: str, dataset: str, spans: Spans) -> None:
+def record_pulled(sql: Sql, link: str, dataset: str, spans: Spans) -> None:
     columns = [pa.array(spans, pa.string()), pa.array(spans.values(), pa.list_(pa.string()))]
     with sql.using(pulled=pa.table(columns, ["id", "spans"])):
         sql.run(
@@ -143,7 +143,7 @@ def pushed_digests(sql: Sql, link: str, ids: list[str]) -> dict[str, str]:
 
 
 @writes
-def note_pushed(sql: Sql, link: str, digests: dict[str, str]) -> None:
+def record_pushed(sql: Sql, link: str, digests: dict[str, str]) -> None:
     values = {"link": link, "ids": list(digests), "digests": list(digests.values())}
     sql.run("DELETE FROM link_pushes WHERE link = $link AND id IN (SELECT unnest($ids::TEXT[]))", **values)
     sql.run("INSERT INTO link_pushes SELECT $link, unnest($ids::TEXT[]), unnest($digests::TEXT[])", **values)

@@ -1,4 +1,4 @@
-"""Classifier files to definitions, and back."""
+"""Reads classifier files into definitions, and writes definitions as YAML."""
 
 import os
 import re
@@ -21,6 +21,7 @@ SPELLINGS = {field: field for field in Definition.model_fields} | {
     "labels": "options",
     "expected": "expect",
 }
+_TEXT_FIELDS = ("key", "name", "kind", "prompt", "question", "engine", "model", "connection", "expect")
 _MOST_FAULTS = 20
 # Without a stated kind, other words for the sides, such as pass and fail, are a choice's labels.
 _NOUL_CRITERIA = {"true", "false", "yes", "no"}
@@ -28,14 +29,14 @@ _WRITTEN_AS = {"min_confidence": "minConfidence", "timeout_ms": "timeoutMs"}
 
 
 def read_definitions(path: Path | str, encoding: str | None = None) -> list[Definition]:
-    """Every definition in a YAML or JSON file."""
+    """Read every definition in a YAML or JSON file."""
     with faults_in(str(path)):
         definitions = _definitions_in(read_documents(Path(path), encoding))
     return [anchored(definition, Path(path).parent) for definition in definitions]
 
 
 def anchored(definition: Definition, folder: Path) -> Definition:
-    """With its function's file as a full path. A module that is not a file in the folder stays as it is."""
+    """Make the path of a definition's function absolute, if its module is a file in this folder."""
     source, _, name = (definition.function or "").rpartition(":")
     file = folder / (source if source.endswith(".py") else f"{source}.py")
     if not source.endswith(".py") and not (source and os.path.isfile(file)):  # noqa: PTH113 A name too long is no file.
@@ -44,13 +45,13 @@ def anchored(definition: Definition, folder: Path) -> Definition:
 
 
 def parse_definitions(content: bytes | str, name: str = "the file") -> list[Definition]:
-    """The same for an upload."""
+    """Parse every definition in an uploaded YAML or JSON file."""
     with faults_in(name):
         return _definitions_in(parse_documents(content))
 
 
 def definition_from(written: Any) -> Definition:
-    """One definition from a mapping, in any of the shapes that people write."""
+    """Build a definition from a mapping, in any of the shapes that people write."""
     if not isinstance(written, Mapping):
         raise InputError("a classifier is a set of fields, such as key, prompt and options")
     try:
@@ -58,18 +59,7 @@ def definition_from(written: Any) -> Definition:
     except ValueError as error:
         raise InputError(str(error)) from None
     fields = with_field_names(written, SPELLINGS)
-    for field in (
-        "key",
-        "name",
-        "kind",
-        "prompt",
-        "question",
-        "engine",
-        "model",
-        "connection",
-        "expect",
-        "function",
-    ):
+    for field in (*_TEXT_FIELDS, "function"):
         if field in fields:
             fields[field] = _text(fields[field], field)
     fields = {field: value for field, value in fields.items() if value != ""}
@@ -90,7 +80,7 @@ def definition_from(written: Any) -> Definition:
 
 
 def to_yaml(definition: Definition) -> str:
-    """A file that reads back as the same definition."""
+    """Write YAML that reads back as the same definition."""
     return as_yaml(as_written(definition))
 
 
@@ -111,7 +101,7 @@ def as_yaml(written: Any) -> str:
 
 @contextmanager
 def faults_in(place: str) -> Iterator[None]:
-    """Says where each fault raised inside was found."""
+    """Prefix each input error raised in the block with the place where it was found."""
     try:
         yield
     except InputError as error:
@@ -120,7 +110,7 @@ def faults_in(place: str) -> Iterator[None]:
 
 
 def milliseconds(value: Any) -> Any:
-    """`30000`, `30,000`, `30 000 ms` and `30s` as a number."""
+    """Parse `30000`, `30,000`, `30 000 ms` or `30s`. Any other value is returned unchanged."""
     found = (
         re.fullmatch(r"(\d{1,3}(?:[,_ ]\d{3})+|\d{1,12}) ?(ms|s)?", value) if isinstance(value, str) else None
     )
@@ -158,7 +148,7 @@ def _definitions_in(documents: list[Any]) -> list[Definition]:
 
 
 def _read_question(fields: dict[str, Any]) -> None:
-    """Settles the kind, and puts its labels under the field that this kind uses."""
+    """Infer the classifier's kind, and move its labels to the field that this kind uses."""
     kind = fields.get("kind", "classifier").lower()
     if kind == "classifier":  # Anpord's one kind, which leaves the shape to say what is asked.
         criteria = fields.get("criteria")
@@ -225,7 +215,7 @@ def _options(written: Any) -> dict[str, str | None]:
 
 
 def _option(entry: Any) -> tuple[Any, Any]:
-    """A list entry: `label`, `label: description`, or `{name: label, description: ...}`."""
+    """Parse one option: `label`, `label: description`, or `{name: label, description: ...}`."""
     if not isinstance(entry, Mapping):
         return entry, None
     spellings = {"name": "name", "label": "name", "description": "description", "definition": "description"}

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from closecall.importers.files.streams import encoding_of, not_text
-from closecall.importers.names import squeezed
+from closecall.importers.names import normalize_name
 from closecall.model.connections import looks_like_credential
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
@@ -34,7 +34,7 @@ _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, or an alias refers to i
 def read_text(path: Path, encoding: str | None = None) -> str:
     try:
         with path.open("rb") as file:
-            return _as_typed(file.read(MAX_DOCUMENT_BYTES + 1), encoding)
+            return _clean_text(file.read(MAX_DOCUMENT_BYTES + 1), encoding)
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}); check the path") from None
 
@@ -44,27 +44,27 @@ def read_documents(path: Path, encoding: str | None = None) -> list[Any]:
 
 
 def parse_documents(content: bytes | str) -> list[Any]:
-    """Each document as dicts, lists, text and None."""
+    """Parse each YAML or JSON document into dicts, lists, text and None."""
     try:
-        return _checked(_parse(_as_typed(content)))
+        return _plain_copy(_parse(_clean_text(content)))
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
 
 
 def with_field_names(written: Mapping[str, Any], spellings: Mapping[str, str]) -> dict[str, Any]:
-    """The mapping under our own field names, whatever case and word separators were typed."""
-    known = {squeezed(spelling): field for spelling, field in spellings.items()}
+    """Rename a mapping's keys to our field names, whatever case and separators were typed."""
+    known = {normalize_name(spelling): field for spelling, field in spellings.items()}
     fields: dict[str, Any] = {}
     for name, value in written.items():
-        field = known.get(squeezed(name), name)
+        field = known.get(normalize_name(name), name)
         if field in fields:
             raise InputError(f"{field} is given twice, once as {name}; keep one")
         fields[field] = value
     return {field: value for field, value in fields.items() if value is not None}
 
 
-def _as_typed(content: bytes | str, encoding: str | None = None) -> str:
-    """As text, without what copying from a chat or a web page adds. Lines keep their numbers."""
+def _clean_text(content: bytes | str, encoding: str | None = None) -> str:
+    """Decode a file, and remove what copying from a chat or a web page adds. Lines keep their numbers."""
     if len(content) > MAX_DOCUMENT_BYTES:
         raise InputError(f"it is over {MAX_DOCUMENT_BYTES // 2**20} MB; check the path, or split it")
     if isinstance(content, bytes):
@@ -94,7 +94,7 @@ def _parse(text: str) -> list[Any]:
 
 
 def _check_size(text: str) -> None:
-    """A quick pass in C, since the parser in Python would take a minute to get this far."""
+    """Refuse YAML that is too deep or too large. This pass in C spares a minute of parsing in Python."""
     depth = 0
     with suppress(yaml.YAMLError):  # The other parser says it better.
         for count, event in enumerate(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))):
@@ -118,8 +118,8 @@ def _repeated(key: str) -> str:
     return f"{'a key' if looks_like_credential(key) else repr(key)} is given twice; keep one"
 
 
-def _checked(documents: list[Any]) -> list[Any]:
-    """With aliases written out, JSON's true and false as text, and escaped surrogate pairs joined."""
+def _plain_copy(documents: list[Any]) -> list[Any]:
+    """Copy the documents with aliases written out, booleans as text, and surrogate pairs joined."""
     values = characters = 0
 
     def copy(value: Any, depth: int) -> Any:
@@ -145,7 +145,7 @@ def _checked(documents: list[Any]) -> list[Any]:
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
-    """Without the library's quotation of the line, which might hold a credential."""
+    """Describe a YAML error without quoting its line, which might hold a credential."""
     problem = error.problem or "it cannot be parsed"
     if "recursive node" in problem:
         problem = _TOO_DEEP
@@ -162,7 +162,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
 
 
 class _Loader(yaml.BaseLoader):
-    """Builds only text, lists and dicts. This adds nulls, `<<` and checks of the usual slips."""
+    """A YAML loader that builds only text, lists and dicts, with nulls, `<<` and checks for common slips."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         own: dict[str, Any] = {}

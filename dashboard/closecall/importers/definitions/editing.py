@@ -8,7 +8,7 @@ import yaml
 
 from closecall.importers.definitions.classifiers import parse_definitions
 from closecall.importers.files.streams import encoding_of
-from closecall.importers.names import squeezed
+from closecall.importers.names import normalize_name
 from closecall.model.errors import InputError
 
 _FIELD = "minConfidence"
@@ -19,7 +19,7 @@ _FORGIVEN = re.compile(r"^```\w*|[\t\xa0]", re.MULTILINE)
 
 
 def with_floor(content: bytes, place: int, floor: float) -> bytes:
-    """`place` says which of the file's classifiers. The result is read back, to see that nothing else changed."""
+    """Set the floor of the file's classifier at index `place`, and check that nothing else changed."""
     wanted = parse_definitions(content)
     if wanted[place].min_confidence == floor:
         return content
@@ -39,7 +39,7 @@ def with_floor(content: bytes, place: int, floor: float) -> bytes:
 
 
 def _entries(text: str) -> list[yaml.MappingNode]:
-    """Each classifier, with its place in the text."""
+    """Return each classifier's YAML node, which knows its position in the text."""
     entries: list[yaml.Node] = []
     for node in yaml.compose_all(_FORGIVEN.sub(lambda found: " " * len(found[0]), text), yaml.BaseLoader):
         if isinstance(node, yaml.MappingNode) and [key.value for key, _ in node.value] == ["classifiers"]:
@@ -49,9 +49,9 @@ def _entries(text: str) -> list[yaml.MappingNode]:
 
 
 def _edit(text: str, entry: yaml.MappingNode, number: str) -> tuple[int, int, str]:
-    """The stretch of text to replace, and what with."""
+    """Return the start and end of the text to replace, and its replacement."""
     for key, value in entry.value:
-        if squeezed(key.value) == squeezed(_FIELD):
+        if normalize_name(key.value) == normalize_name(_FIELD):
             start, end = value.start_mark.index, value.end_mark.index
             return start, end, number if start < end else f" {number}"
     last = entry.value[-1][0].start_mark
@@ -67,7 +67,7 @@ def _edit(text: str, entry: yaml.MappingNode, number: str) -> tuple[int, int, st
 
 
 def _end_of(node: yaml.Node) -> int:
-    """Of its last value. A block's own end lies past the comments that follow it."""
+    """Return the offset after a node's last value. A block's own end would include later comments."""
     if not isinstance(node, yaml.CollectionNode) or node.flow_style:
         return int(node.end_mark.index)
     last = node.value[-1]

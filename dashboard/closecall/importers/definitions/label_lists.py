@@ -1,4 +1,4 @@
-"""A list of labels, with or without descriptions, in the shapes that people save one."""
+"""Reads a list of labels, with or without descriptions, from a file or from the editor's text box."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ _BEFORE_DESCRIPTION = re.compile(r"\t+|:(?:\s+|$)|\s+[-–—=]\s+")
 
 
 def read_label_list(path: Path, encoding: str | None = None) -> dict[str, str | None]:
-    """Label to description, in the file's order."""
+    """Read a file of labels into a mapping from label to description, in the file's order."""
     with faults_in(str(path)):
         text = read_text(path, encoding)
         suffix = path.suffix.lower()
@@ -109,3 +109,21 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
 
 def _entry(name: Any, description: Any = None) -> dict[str, Any]:
     return {"name": name or "", "description": description}
+
+
+def lines_of(options: Mapping[str, str | None]) -> str:
+    return "\n".join(_line(label, description) for label, description in options.items())
+
+
+def options_in(text: str, before: Mapping[str, str | None]) -> list[dict[str, str | None]]:
+    """Parse the editor's lines. An unedited line keeps its option exactly, even with a colon in it."""
+    unchanged = {_line(*option): option for option in before.items()}
+    options = []
+    for line in filter(None, (line.strip() for line in text.split("\n"))):
+        label, *description = unchanged.get(line) or re.split(r"\t+|:(?:\s+|$)", line, maxsplit=1)
+        options.append({"name": (label or "").strip(), "description": next(iter(description), None)})
+    return options
+
+
+def _line(label: str, description: str | None) -> str:
+    return " ".join((f"{label}: {description}" if description else label).split())

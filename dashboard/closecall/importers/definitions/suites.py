@@ -38,7 +38,7 @@ _SHELL_OPERATORS = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 @dataclass(frozen=True)
 class NamedFunction:
-    """`agent.py:answer` or `package.module:answer`, which is imported only when the suite is checked."""
+    """A reference such as `agent.py:answer`, which is imported only when the suite is checked."""
 
     reference: str
 
@@ -47,7 +47,7 @@ class NamedFunction:
 
 
 def read_suite(path: Path | str, encoding: str | None = None) -> Suite:
-    """Reports the faults of every case and task together."""
+    """Read a suite file, and report the faults of all its cases and tasks together."""
     file = Path(path)
     with faults_in(str(path)):
         documents = read_documents(file, encoding)
@@ -84,7 +84,7 @@ def _suite(written: Mapping[str, Any], file: Path) -> Suite:
 
 
 def _named_files(written: Any, field: str = "") -> Iterator[str]:
-    """Every word that may name a classifier's file or a task's code."""
+    """Yield every word in a suite that may name a classifier's file or a task's code."""
     if isinstance(written, Mapping):
         for name, value in written.items():
             yield from _named_files(value, str(name).lower())
@@ -99,7 +99,7 @@ def _named_files(written: Any, field: str = "") -> Iterator[str]:
 def _each(
     written: Any, noun: str, read: Callable[[Any], T], faults: list[InputError] | None = None
 ) -> list[T]:
-    """Reads a list of entries, or a mapping from their names. Faults are raised unless a list collects them."""
+    """Read a list of entries, or a mapping of them by name. Faults are raised, or added to `faults`."""
     if isinstance(written, Mapping) and all(isinstance(one, Mapping | None) for one in written.values()):
         written = [{"name": name, **(entry or {})} for name, entry in written.items()]
     if not isinstance(written, list):
@@ -142,7 +142,7 @@ def _case(written: Any, shared: dict[str, dict[str, Any]], variables: dict[str, 
 
 
 def _classifier(written: Any, folder: Path) -> dict[str, Any]:
-    """Its fields, over those of the classifier file that it may name."""
+    """Return a suite classifier's fields, laid over those of the classifier file that it names."""
     if not isinstance(written, Mapping):
         raise InputError("a classifier is a set of fields, such as name, prompt, options and expect")
     fields = with_field_names(written, SPELLINGS | {"file": "file"})

@@ -1,4 +1,4 @@
-"""A run of a file's rows as Arrow columns, which is what every kind of file is read into."""
+"""Batches of a file's rows as Arrow columns. Every kind of file is read into these."""
 
 import json
 import re
@@ -58,7 +58,7 @@ def _scratch() -> duckdb.DuckDBPyConnection:
 
 
 def evaluate(expression: str, columns: Mapping[str, pa.Array], *parameters: Any) -> pa.Array:
-    """A DuckDB expression over Arrow columns, for the JSON that Arrow cannot read or write."""
+    """Evaluate a DuckDB expression over Arrow columns, for JSON that Arrow cannot read or write."""
     whole = pa.table(dict(columns))
     with _scratch().cursor() as cursor, passing_ctrl_c(cursor):
         cursor.register("cells", pa.Table.from_batches(whole.to_batches(_THREAD_ROWS), whole.schema))
@@ -79,13 +79,12 @@ def check_width(count: int) -> None:
 
 
 def json_chunk(lines: Sequence[int], texts: list[str], findings: Findings) -> Chunk:
-    """A column for each top-level key. A nested value stays JSON text."""
+    """Parse JSON objects into a column for each top-level key. A nested value stays JSON text."""
+    texts = list(map(without_half_characters, texts))
     numbers, records = np.array(lines, np.int64), pa.array(texts, pa.string())
     keys = evaluate("try(json_keys(record))", {"record": records})
-    if keys.null_count and (whole := _mended(texts, keys)) != texts:
-        return json_chunk(lines, whole, findings)
     usable = pc.fill_null(pc.greater(pc.list_value_length(keys), 0), False).to_numpy(False, writable=True)
-    for row in sorted({*np.flatnonzero(~usable).tolist(), *_suspects(records)}):
+    for row in sorted({*np.flatnonzero(~usable).tolist(), *_rows_to_recheck(records)}):
         if re.fullmatch(rf"\s*({{\s*}}|{ASIDE})?\s*", texts[row]):
             continue
         if (fault := _fault(texts[row])) or not usable[row]:
@@ -101,15 +100,8 @@ def json_chunk(lines: Sequence[int], texts: list[str], findings: Findings) -> Ch
     return Chunk(numbers, pa.table({n: pc.list_element(values, at) for at, n in enumerate(names)}), records)
 
 
-def _mended(texts: list[str], keys: pa.Array) -> list[str]:
-    mended = list(texts)
-    for row in pc.indices_nonzero(keys.is_null()).to_pylist():
-        mended[row] = without_half_characters(texts[row])
-    return mended
-
-
-def _suspects(records: pa.Array) -> list[int]:
-    """Rows that DuckDB would take and Python might not: very deep ones, and trailing commas."""
+def _rows_to_recheck(records: pa.Array) -> list[int]:
+    """Return the rows that DuckDB would parse and Python might not: very deep ones, and trailing commas."""
     pattern = rf",\s*[\]}}]|^(?:[^\[{{]*[\[{{]){{{limits.MAX_NESTING}}}"
     rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(records, pattern)).to_pylist()
     return rows
@@ -128,9 +120,9 @@ def _fault(text: str) -> str | None:
 
 
 def nested_too_deep(texts: pa.Array) -> NDArray[np.bool_]:
-    """Which of these JSON objects are past the limit."""
+    """Flag the JSON objects that are nested deeper than the limit."""
     deep = np.zeros(len(texts), bool)
-    for row in _suspects(texts):
+    for row in _rows_to_recheck(texts):
         deep[row] = _fault(texts[row].as_py()) == _TOO_DEEP
     return deep
 

@@ -18,7 +18,7 @@ from closecall.importers.files.chunks import Chunk
 from closecall.importers.files.json_files import line_blocks
 from closecall.importers.files.streams import size_text
 from closecall.importers.findings import Findings
-from closecall.importers.names import is_known
+from closecall.importers.names import is_known_name
 from closecall.model import limits
 from closecall.model.errors import InputError
 
@@ -36,10 +36,7 @@ def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> 
     names = grids.column_names(header)
     # Where the header has a space after each delimiter, so do the rows, even before a quote.
     spaced = f"{delimiter} " in first.split("\n", line)[line - 1]
-    below = first.split("\n", line)[line:]
-    for block in chain(below, blocks):
-        if not block:
-            continue
+    for block in filter(None, chain(first.split("\n", line)[line:], blocks)):
         if not spaced and (chunk := _simple_chunk(block, line, names, delimiter)):
             yield chunk
             line += _line_count(block)
@@ -51,7 +48,7 @@ def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> 
 
 
 def delimiter_of(text: str) -> str:
-    """A tab or semicolon wins a tie, since commas are common inside cells."""
+    """Guess the delimiter. A tab or semicolon wins a tie, since commas are common inside cells."""
     return max("\t;,|", key=lambda candidate: _fit(text, candidate))
 
 
@@ -60,7 +57,7 @@ def _line_count(block: str) -> int:
 
 
 def _first_rows(block: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Rows with the line that each ends on."""
+    """Yield the first rows, each with the line that it ends on."""
     reader = csv.reader(io.StringIO(block[: 2**20], newline=None), delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):  # A wrong delimiter can make nonsense of the quotes.
         for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS):
@@ -68,14 +65,14 @@ def _first_rows(block: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _fit(block: str, delimiter: str) -> tuple[int, int]:
-    """How many column names a delimiter reveals, then how many rows it splits alike."""
+    """Score a delimiter by the column names that it reveals, then by the rows that it splits alike."""
     rows = [row for _, row in _first_rows(block, delimiter) if len(row) > 1]
-    names = max((sum(map(is_known, row)) for row in rows), default=0)
+    names = max((sum(map(is_known_name, row)) for row in rows), default=0)
     return names if names > 1 else 0, max(Counter(map(len, rows)).values(), default=0)
 
 
 def _simple_chunk(block: str, line: int, names: list[str], delimiter: str) -> Chunk | None:
-    """Arrow reads a block many times faster, provided that each line is exactly one row."""
+    """Read a block with Arrow, which is much faster. Return None unless each line is one row."""
     if block.count('"') % 2:
         return None
     try:
@@ -94,7 +91,7 @@ def _simple_chunk(block: str, line: int, names: list[str], delimiter: str) -> Ch
 
 
 class _Rows:
-    """A block's rows with their first lines. A quoted cell may run on into the rest of the text."""
+    """Yields a block's rows with their line numbers. A quoted cell may run on past the block."""
 
     def __init__(self, block: str, rest: IO[str], delimiter: str, spaced: bool, line: int) -> None:
         self.line = line

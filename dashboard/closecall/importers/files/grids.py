@@ -10,19 +10,19 @@ import pyarrow.compute as pc
 
 from closecall.importers.files.chunks import ASIDE, CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, check_width
 from closecall.importers.findings import Findings
-from closecall.importers.names import is_known
+from closecall.importers.names import is_known_name
 
 HEADER_SEARCH_ROWS = 40
 
 
 def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int:
-    """The first row that names columns, which is rarely narrower than the rows below it."""
+    """Return the index of the header: the first row that names columns, or else the first wide one."""
     mapped = {name.casefold() for name in wanted}
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(widths):
         return 0
     usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]
-    known = [sum(is_known(cell) or cell.strip().casefold() in mapped for cell in row) for row in rows]
+    known = [sum(is_known_name(cell) or cell.strip().casefold() in mapped for cell in row) for row in rows]
     wide = [at for at, width in enumerate(widths) if width >= usual]
     # A row of data may hold words such as `text` and `error`, but a header holds no fraction.
     worded = [not any(re.fullmatch(r"\s*-?\d*[.,]\d+\s*", cell) for cell in row) for row in rows]
@@ -31,7 +31,7 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """Distinct names. Blank and repeated ones are numbered."""
+    """Return a distinct name for each column. Blank and repeated names are numbered."""
     check_width(len(header))
     names: dict[str, None] = {}
     for position, cell in enumerate(header, 1):
@@ -45,7 +45,7 @@ def column_names(header: Sequence[str]) -> list[str]:
 def grid_chunks(
     rows: Iterable[tuple[int, list[str]]], names: list[str], findings: Findings, unended: int | None = None
 ) -> Iterator[Chunk]:
-    """Short rows are padded, except on the line `unended`, where the file may have been cut."""
+    """Group rows into chunks. Short rows are padded, except on line `unended`, where a file may be cut."""
     lines: list[int] = []
     kept: list[list[str]] = []
     size = 0
@@ -79,7 +79,7 @@ def _chunk(lines: list[int], rows: list[list[str]], names: list[str]) -> Chunk:
 
 
 def without_filler(chunk: Chunk) -> Chunk:
-    """Makes blank cells null, and drops empty rows and repeats of the header."""
+    """Make blank cells null, and drop empty rows and repeats of the header."""
     empty, header = np.ones(len(chunk), bool), np.ones(len(chunk), bool)
     columns = {}
     for name, column in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):

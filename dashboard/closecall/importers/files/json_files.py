@@ -15,13 +15,13 @@ _FILLER = re.compile(rf"(?:[\s,\ufeff]+|{ASIDE})*")
 
 
 def skip_filler(text: str, at: int) -> int:
-    """Where the next value starts."""
+    """Return the offset of the next JSON value, past spaces, commas and comments."""
     gap = _FILLER.match(text, at)
     return gap.end() if gap else at
 
 
 def is_json_lines(start: str) -> bool:
-    """Whether a text that starts like this has one object on each line."""
+    """Whether the start of a text has one JSON object on each line."""
     lines = [line.strip() for line in start.split("\n", 50)[:50] if line.strip()]
     if not lines or lines[0] == "{" or lines[0].startswith("["):
         return False
@@ -30,7 +30,7 @@ def is_json_lines(start: str) -> bool:
 
 
 def line_blocks(text: IO[str], longest: int) -> Iterator[str]:
-    """Pieces of a text that end where a line does."""
+    """Yield a text in large blocks, each of which ends at the end of a line."""
     while block := text.read(CHUNK_CHARACTERS):
         room = longest - (len(block) - 1 - block.rfind("\n"))
         rest = "" if block.endswith("\n") else text.readline(room + 1)
@@ -65,7 +65,7 @@ def read_json_document(text: IO[str], findings: Findings) -> Iterator[Chunk]:
 
 
 def _values(text: IO[str]) -> Iterator[tuple[int, str]]:
-    """The items of a top-level array, or else the top-level values, each with its first line."""
+    """Yield the items of a top-level array, or else the top-level values, each with its line number."""
     decoder = json.JSONDecoder()
     buffer, at, line, in_array = "", 0, 1, False
     while True:

@@ -15,7 +15,7 @@ from closecall.importers.files import grids
 from closecall.importers.files.chunks import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, check_width
 from closecall.importers.files.streams import size_text
 from closecall.importers.findings import Findings
-from closecall.importers.names import is_known
+from closecall.importers.names import is_known_name
 from closecall.model import limits
 from closecall.model.errors import InputError, Remedy
 
@@ -91,7 +91,7 @@ def _choose_sheet(sheets: list[Any], name: str | None, findings: Findings) -> An
 
 def _known_names(sheet: Any) -> int:
     top = islice(_rows(sheet), grids.HEADER_SEARCH_ROWS)
-    return max((sum(map(is_known, row)) for _, row in top), default=-1)
+    return max((sum(map(is_known_name, row)) for _, row in top), default=-1)
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -1,15 +1,15 @@
-"""Paths to open streams: folders, gzip, size limits and text encodings."""
+"""Opens files as streams: folders, gzip, size limits and text encodings."""
 
 import gzip
 import io
-import os
 import re
+import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import chardet
 
@@ -19,7 +19,6 @@ from closecall.model.errors import InputError, NotFoundError, Remedy
 SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm")
 
 ENCODING_SAMPLE_BYTES = 64 * 2**20
-_FAIR_SAMPLE_BYTES = 256 * 2**20
 
 
 def suffix_of(name: str) -> str:
@@ -27,13 +26,13 @@ def suffix_of(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    """A browser saves a second download as `name (1).csv`, and a file manager as `name copy.csv`."""
+    """Return a file's name without its extension, or the `(1)` or `copy` of a second download."""
     stem = Path(Path(name).name.removesuffix(".gz")).stem
     return re.sub(r"(?<=.)( ?\(\d{1,2}\)|( -)? [Cc]opy( \d+)?)+$", "", stem)
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The data files under a folder, without hidden ones and Excel's lock files."""
+    """List the data files under a folder, except hidden ones and Excel's lock files."""
     found = [
         path
         for path in sorted(folder.rglob("*"))
@@ -48,47 +47,41 @@ def files_in(folder: Path) -> list[Path]:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """A seekable stream of the file's bytes, unpacked if they are gzipped."""
-    try:
-        stream = path.open("rb")
-    except FileNotFoundError:
-        raise NotFoundError("There is no such file. Check the path.") from None
-    except OSError as error:
-        raise InputError(f"It cannot be read: {error.strerror}.") from None
-    with stream:
-        if path.stat().st_size > limits.MAX_FILE_BYTES:
+    """Open a file as a seekable stream, unpacked if it is gzipped."""
+    with ExitStack() as stack:
+        try:
+            stream: IO[bytes] = stack.enter_context(path.open("rb"))
+        except FileNotFoundError:
+            raise NotFoundError("There is no such file. Check the path.") from None
+        except OSError as error:
+            raise InputError(f"It cannot be read: {error.strerror}.") from None
+        if not stream.seekable():  # A pipe.
+            pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, stream)
+        if stream.seek(0, io.SEEK_END) > limits.MAX_FILE_BYTES:
             raise InputError(f"It is over {size_text(limits.MAX_FILE_BYTES)}. Split it into smaller files.")
-        packed = stream.peek(2)[:2] == b"\x1f\x8b"
-        if stream.seekable() and not packed:
-            yield stream
-            return
-        with tempfile.TemporaryFile() as copy:
-            _copy(gzip.GzipFile(fileobj=stream) if packed else stream, copy, stream)
-            yield copy
+        stream.seek(0)
+        is_gzip = stream.read(2) == b"\x1f\x8b"
+        stream.seek(0)
+        yield _unpacked(stream) if is_gzip else stream
 
 
-def _copy(source: io.BufferedIOBase, copy: IO[bytes], file: IO[bytes]) -> None:
+def _unpacked(packed: IO[bytes]) -> IO[bytes]:
+    stream = gzip.GzipFile(fileobj=packed, mode="rb")
     try:
-        while block := source.read(2**20):
-            size = copy.tell() + len(block)
-            if size > limits.MAX_UNPACKED_BYTES or _is_heading_far_past(size, file):
-                limit = size_text(limits.MAX_UNPACKED_BYTES)
-                raise InputError(f"It unpacks to over {limit}. Unpack it yourself, or split it.")
-            copy.write(block)
+        size = stream.seek(limits.MAX_UNPACKED_BYTES + 1)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError("The gzip data is damaged or cut short. Copy or download it again.") from None
-    copy.seek(0)
-
-
-def _is_heading_far_past(unpacked: int, file: IO[bytes]) -> bool:
-    """Judged by the rate so far, so that gigabytes need not be written to find out."""
-    if unpacked < _FAIR_SAMPLE_BYTES or not file.seekable():
-        return False
-    return unpacked * os.fstat(file.fileno()).st_size / file.tell() > 2 * limits.MAX_UNPACKED_BYTES
+    if size > limits.MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"It unpacks to over {size_text(limits.MAX_UNPACKED_BYTES)}. Unpack it yourself, or split it."
+        )
+    stream.seek(0)
+    return cast(IO[bytes], stream)
 
 
 def encoding_of(content: bytes, stated: str | None) -> str:
-    """The encoding that the user stated, or else the one detected. ASCII is read as UTF-8."""
+    """Return the encoding that the user stated, or else the one detected. ASCII counts as UTF-8."""
     if stated:
         try:
             "".encode(stated)

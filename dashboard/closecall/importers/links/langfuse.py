@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from closecall.importers.links.tool import MARK, Page, Sent, SpanPlace, Tool
+from closecall.importers.links.tool import MARK, Page, SendResult, SpanSummary, Tool
 from closecall.importers.traces import langfuse
 from closecall.importers.traces.found import Record
 from closecall.importers.traces.values import fields_of
@@ -13,7 +13,7 @@ from closecall.model.links import Outgoing
 
 
 class Langfuse(Tool):
-    form = langfuse.FORMAT
+    trace_format = langfuse.FORMAT
     hosted = ("langfuse.com", 30, 60)
 
     def headers(self, key: str) -> dict[str, str]:
@@ -37,21 +37,23 @@ class Langfuse(Tool):
         # Each run of one of its evaluators leaves a trace in such an environment.
         return (span for span in found if not str(span.get("environment")).startswith("langfuse-"))
 
-    def place(self, span: Record) -> SpanPlace:
+    def summarize_span(self, span: Record) -> SpanSummary:
         fields = fields_of(span)
-        return SpanPlace(fields.id("traceid"), None, langfuse.is_root(fields), fields.time("starttime"))
+        return SpanSummary(fields.id("traceid"), None, langfuse.is_root(fields), fields.time("starttime"))
 
     def scores(self, start: datetime, end: datetime, spans: Mapping[str, list[str]]) -> Iterator[Record]:
         query = {"fromTimestamp": start.isoformat(), "toTimestamp": end.isoformat(), "limit": 100}
         found = self._list("v3/scores", query | {"fields": "details,subject,annotation"})
         return (score for score in found if MARK not in fields_of(score).part("metadata"))
 
-    def send(self, batch: Sequence[Outgoing]) -> Sent:
+    def send(self, batch: Sequence[Outgoing]) -> SendResult:
         reply = fields_of(self.call("POST", self._url("scores"), body=list(map(_score, batch))))
         if not reply.get("rejected"):
-            return Sent(batch)
+            return SendResult(batch)
         # It does not say which, so all go again with the next push, and overwrite themselves.
-        return Sent([], self.scrubbed(fields_of(next(iter(reply.items_in("errors")), None)).text("message")))
+        return SendResult(
+            [], self.scrubbed(fields_of(next(iter(reply.items_in("errors")), None)).text("message"))
+        )
 
 
 def _score(item: Outgoing) -> dict[str, Any]:

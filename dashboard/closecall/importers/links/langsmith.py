@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from closecall.importers.links.tool import MARK, Page, RefusedError, Sent, SpanPlace, Tool
+from closecall.importers.links.tool import MARK, Page, RefusedError, SendResult, SpanSummary, Tool
 from closecall.importers.traces import langsmith
 from closecall.importers.traces.found import Record
 from closecall.importers.traces.values import fields_of
@@ -18,7 +18,7 @@ _FEEDBACK_PAGE = 100
 
 
 class LangSmith(Tool):
-    form = langsmith.FORMAT
+    trace_format = langsmith.FORMAT
     batch = 1
     longest_days = 400
     hosted = ("langchain.com", 10, 10)  # For queries of runs.
@@ -52,10 +52,10 @@ class LangSmith(Tool):
 
         return self.pages(fetch)
 
-    def place(self, span: Record) -> SpanPlace:
+    def summarize_span(self, span: Record) -> SpanSummary:
         fields = fields_of(span)
         is_root = not fields.items_in("parentrunids") and "endtime" in fields  # It is listed once it starts.
-        return SpanPlace(fields.id("traceid"), None, is_root, fields.time("starttime"))
+        return SpanSummary(fields.id("traceid"), None, is_root, fields.time("starttime"))
 
     def scores(self, start: datetime, end: datetime, spans: Mapping[str, list[str]]) -> Iterator[Record]:
         query = {"session": self._project_id, "limit": _FEEDBACK_PAGE, "include_user_names": "true"}
@@ -68,7 +68,7 @@ class LangSmith(Tool):
         found = self.pages(fetch)
         return (one for one in found if MARK not in fields_of(one).part("feedbacksource").part("metadata"))
 
-    def send(self, batch: Sequence[Outgoing]) -> Sent:
+    def send(self, batch: Sequence[Outgoing]) -> SendResult:
         (item,), paced = batch, bool(self.link.requests_per_minute)
         said = {"value": item.label, "score": item.score and round(item.score, 4), "comment": item.comment}
         body = said | {
@@ -87,10 +87,10 @@ class LangSmith(Tool):
             self.call("POST", f"{self.link.url}/feedback", body=body, paced=paced)
         except RefusedError as error:
             if error.status == 404:
-                return Sent([], "their traces are no longer there")
+                return SendResult([], "their traces are no longer there")
             if error.status != 409:
                 raise
             item = item.model_copy(update={"is_update": True})
         if item.is_update:  # Posting an id again may be ignored.
             self.call("PATCH", f"{self.link.url}/feedback/{item.id}", body=said, paced=paced)
-        return Sent(batch)
+        return SendResult(batch)

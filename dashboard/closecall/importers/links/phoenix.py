@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from closecall.importers.links.tool import MARK, Page, RefusedError, Sent, SpanPlace, Tool
+from closecall.importers.links.tool import MARK, Page, RefusedError, SendResult, SpanSummary, Tool
 from closecall.importers.traces import phoenix
-from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import Record
+from closecall.importers.traces.messages import filled
 from closecall.importers.traces.values import fields_of
 from closecall.model.links import Outgoing
 
@@ -16,7 +16,7 @@ _IDS_IN_A_URL = 100
 
 
 class Phoenix(Tool):
-    form = phoenix.FORMAT
+    trace_format = phoenix.FORMAT
 
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"}
@@ -36,10 +36,10 @@ class Phoenix(Tool):
     def spans(self, start: datetime, end: datetime) -> Iterator[Record]:
         return self._list("spans", {"start_time": start.isoformat(), "end_time": end.isoformat()})
 
-    def place(self, span: Record) -> SpanPlace:
+    def summarize_span(self, span: Record) -> SpanSummary:
         fields = fields_of(span)
         ids = fields.part("context")
-        return SpanPlace(
+        return SpanSummary(
             ids.id("traceid"), ids.id("spanid"), "parentid" not in fields, fields.time("starttime")
         )
 
@@ -59,7 +59,7 @@ class Phoenix(Tool):
                 raise
             return []
 
-    def send(self, batch: Sequence[Outgoing]) -> Sent:
+    def send(self, batch: Sequence[Outgoing]) -> SendResult:
         body = {"data": list(map(_annotation, batch))}
         try:
             self.call("POST", self._url("trace_annotations"), {"sync": "true"}, body)
@@ -68,8 +68,8 @@ class Phoenix(Tool):
             rest = [item for item in batch if item.trace_id not in error.body]
             if error.status != 404 or len(rest) == len(batch):
                 raise
-            return Sent(self.send(rest).taken if rest else [], "their traces are no longer there")
-        return Sent(batch)
+            return SendResult(self.send(rest).taken if rest else [], "their traces are no longer there")
+        return SendResult(batch)
 
 
 def _annotation(item: Outgoing) -> dict[str, Any]:

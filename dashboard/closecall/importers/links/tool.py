@@ -1,4 +1,4 @@
-"""What each tool must offer, and the requests that they share: paced, retried, and with no key in any message."""
+"""The base of each tracing tool's client. Requests are paced and retried, and no message shows a key."""
 
 import json
 import time
@@ -29,14 +29,14 @@ _MAX_REPLY_BYTES = 256 * 2**20
 Page = tuple[list[Any], Any]  # Its records, and the cursor of the next.
 
 
-class SpanPlace(NamedTuple):
+class SpanSummary(NamedTuple):
     trace_id: str | None
     span_id: str | None
     is_root: bool
     start: datetime | None
 
 
-class Sent(NamedTuple):
+class SendResult(NamedTuple):
     taken: Sequence[Outgoing]
     refusal: str | None = None  # Why the rest of the batch was not.
 
@@ -50,7 +50,7 @@ class RefusedError(LinkError):
 
 
 class Tool(ABC):
-    form: ClassVar[TraceFormat]
+    trace_format: ClassVar[TraceFormat]
     batch: ClassVar[int] = 100
     longest_days: ClassVar[int] = 100 * 365  # The most that one query may span.
     # The hosted service's domain, and its lowest limit as requests in so many seconds.
@@ -78,20 +78,20 @@ class Tool(ABC):
 
     @abstractmethod
     def spans(self, start: datetime, end: datetime) -> Iterator[Record]:
-        """Those that started in this time."""
+        """Yield the spans that started between these times."""
 
     @abstractmethod
-    def place(self, span: Record) -> SpanPlace: ...
+    def summarize_span(self, span: Record) -> SpanSummary: ...
 
     @abstractmethod
     def scores(self, start: datetime, end: datetime, spans: Mapping[str, list[str]]) -> Iterator[Record]:
-        """Those given in this time, or where the tool cannot tell, those on these traces. None of ours."""
+        """Yield the scores given between these times, or else those on these traces. Ours are left out."""
 
     @abstractmethod
-    def send(self, batch: Sequence[Outgoing]) -> Sent: ...
+    def send(self, batch: Sequence[Outgoing]) -> SendResult: ...
 
     def pages(self, fetch: Callable[[Any], Page]) -> Iterator[Record]:
-        """An empty page is not the end. Only the lack of a cursor is."""
+        """Yield the records of every page. Only a missing cursor ends the list, and an empty page does not."""
         cursor, seen = None, set()
         while True:
             records, cursor = fetch(cursor)
@@ -115,9 +115,11 @@ class Tool(ABC):
     def call(
         self, method: str, url: str, query: Record | None = None, body: Any = None, paced: bool = True
     ) -> Any:
-        """Safe to repeat, since all that we write has an id of ours."""
+        """Send a request, with retries. A repeated write is safe, since each has an id of ours."""
         params = {name: value for name, value in (query or {}).items() if value is not None}
-        retrying = Retrying(retry=retry_if_exception(_may_pass), wait=_delay, stop=_gives_up, reraise=True)
+        retrying = Retrying(
+            retry=retry_if_exception(_is_temporary), wait=_delay, stop=_gives_up, reraise=True
+        )
         return retrying(
             self._attempt, self._client.build_request(method, url, params=params, json=body), paced
         )
@@ -165,7 +167,7 @@ class Tool(ABC):
         return text
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_temporary(error: BaseException) -> bool:
     is_passing = isinstance(error, RefusedError) and (error.status in (0, 408, 429) or error.status >= 500)
     return is_passing and (getattr(error, "retry_after", None) or 0) <= _LONGEST_WAIT
 

@@ -1,4 +1,4 @@
-"""The answer in each row: its choice, distribution, confidence and score, by the rules of its kind."""
+"""Reads the answer in each row: its choice, distribution, confidence and score."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.importers.findings import Findings, map_remedy, shown
+from closecall.importers.findings import Findings, map_remedy, quote_cell
 from closecall.importers.tables import cells, first_values, probabilities
-from closecall.importers.tables.columns import ROUNDING, Columns, Mask, Numbers, given, mask_of
-from closecall.importers.tables.distributions import Distributions
+from closecall.importers.tables.columns import ROUNDING, Columns, Mask, Numbers, mask_of, not_null
 from closecall.importers.tables.layouts import Layout
-from closecall.importers.tables.table import Table, spelled
+from closecall.importers.tables.probabilities import Distributions
+from closecall.importers.tables.table import Table, dotted
 from closecall.model.errors import Remedy
 from closecall.model.imports import ImportOptions
 from closecall.model.limits import MAX_LABELS
@@ -32,7 +32,7 @@ class Answers:
 
     @property
     def present(self) -> Mask:
-        return given(self.choice) | given(self.error) | ~np.isnan(self.score)
+        return not_null(self.choice) | not_null(self.error) | ~np.isnan(self.score)
 
 
 class AnswerReader:
@@ -49,14 +49,14 @@ class AnswerReader:
         error = _error(columns)
         written = probabilities.read_probabilities(columns)
         options = probabilities.read_options(columns)
-        found = probabilities.check(columns, written.in_order_of(options), given(error))
+        found = probabilities.check(columns, written.in_order_of(options), not_null(error))
         ordered = options if columns.layout.has("options") else written if columns.layout.by_label else None
         choice, expected, gold = (
             self._label(columns, name, found, ordered, noul) for name in ("choice", "expected", "gold")
         )
 
         confidence, top = columns.share("confidence"), columns.share("top_probability")
-        alone = ~found.reported() & given(choice)
+        alone = ~found.reported() & not_null(choice)
         if rated.any() and not columns.layout.export:
             found = self._with_levels(found, rated & (options.counts == 0), choice)
         if (lone := alone & ~noul & ~np.isnan(top)).any():
@@ -66,13 +66,13 @@ class AnswerReader:
             found = found.only(~noul).joined(self._both_sides(columns, found.only(noul), choice, sure, noul))
             confidence = np.where(noul, np.nan, confidence)  # A noul has none.
         if choice.null_count and not columns.layout.export:
-            choice = pc.coalesce(choice, pc.if_else(given(error), None, found.likeliest()))
+            choice = pc.coalesce(choice, pc.if_else(not_null(error), None, found.likeliest()))
         return Answers(choice, expected, gold, found, confidence, self._score(columns, found, rated), error)
 
     def _label(
         self, columns: Columns, field: str, found: Distributions, ordered: Distributions | None, noul: Mask
     ) -> pa.Array:
-        labels = columns.meant(field)
+        labels = columns.resolved_label(field)
         if labels.null_count == len(labels):
             return labels
         if ordered is not None:
@@ -85,7 +85,7 @@ class AnswerReader:
     def _by_position(
         self, columns: Columns, field: str, labels: pa.Array, found: Distributions, ordered: Distributions
     ) -> pa.Array:
-        """A label may be written as its position among the options, or as a list with a single 1."""
+        """Replace a label's position among the options, or a one-hot list, with the label."""
         one_hot = mask_of(pc.match_substring_regex(labels, r"^\[[01., ]+\]$"))
         numbered = mask_of(pc.match_substring_regex(labels, r"^\d{1,3}(\.0)?$"))
         if numbered.any():
@@ -95,17 +95,17 @@ class AnswerReader:
             return labels
         positions = columns.parsed_from(field, pc.if_else(indexed, labels, None), _position, pa.int64())
         named = ordered.label_at(pc.fill_null(positions, -1).to_numpy())
-        columns.fault_in(
-            field, indexed & ~given(named), "is not a position among the options, counted from 0"
+        columns.reject_cells(
+            field, indexed & ~not_null(named), "is not a position among the options, counted from 0"
         )
-        name = spelled(columns.layout.places[field])
+        name = dotted(columns.layout.paths[field])
         self._findings.note(f"Read {name!r} as positions among the options, counted from 0.")
         return pc.if_else(indexed, named, labels)
 
     def _with_levels(self, found: Distributions, rows: Mask, choice: pa.Array) -> Distributions:
-        """Numbered levels are declared from the lowest up, whatever order a row wrote them in."""
+        """Order numbered levels from the lowest up, whatever order a row wrote them in."""
         levels = _in_order({*self._levels, *pc.unique(found.only(rows).labels).to_pylist()})
-        rows = rows & (given(choice) | found.reported())
+        rows = rows & (not_null(choice) | found.reported())
         if not levels and (rows & (found.counts == 0)).any():
             remedy = map_remedy("To give their order", "options")
             self._findings.note("Levels are in the order that they appear.", remedy)
@@ -119,13 +119,13 @@ class AnswerReader:
     def _both_sides(
         self, columns: Columns, found: Distributions, choice: pa.Array, sure: Numbers, noul: Mask
     ) -> Distributions:
-        """P(true) and P(false), from either of them or from the probability of the chosen side."""
+        """Work out P(true) and P(false) from either one, or from the chosen side's probability."""
         words = pc.utf8_lower(found.labels)
         true_entries, false_entries = (
             mask_of(pc.is_in(words, pa.array(spellings))) for spellings in (TRUE_WORDS, FALSE_WORDS)
         )
         unknown = ~true_entries & ~false_entries
-        columns.fault(found.any(unknown), "A noul's labels must be true and false, or yes and no.")
+        columns.reject(found.any(unknown), "A noul's labels must be true and false, or yes and no.")
         true, false = found.entries(true_entries).highest(), found.entries(false_entries).highest()
         chose_false = mask_of(pc.equal(choice, "false")) & (not self._states_true_side)
         true = np.where(np.isnan(true) & ~chose_false, sure, true)
@@ -140,7 +140,7 @@ class AnswerReader:
         score = columns.number("score", _score_cell)
         if self._score_range:
             low, high = self._score_range
-            columns.fault_in("score", (score < low) | (score > high), f"is not from {low:g} to {high:g}")
+            columns.reject_cells("score", (score < low) | (score > high), f"is not from {low:g} to {high:g}")
             return (score - low) / (high - low)
         if rated.any() and not columns.layout.export:
             # System One gives the expected level, from 0 to k - 1. The distribution shows which scale this is.
@@ -150,7 +150,7 @@ class AnswerReader:
             score = np.where(rated & is_level, score / steps, score)
         outside = (score < 0) | (score > 1 + ROUNDING)
         remedy = Remedy("To give its scale", option="score_range", value="LOW:HIGH")
-        columns.fault_in("score", outside, "is not from 0 to 1", remedy)
+        columns.reject_cells("score", outside, "is not from 0 to 1", remedy)
         return score if columns.layout.export else np.minimum(score, 1)
 
 
@@ -165,7 +165,7 @@ def _error(columns: Columns) -> pa.Array:
     # A grader that failed leaves 0, NaN or nothing. Beside a real score, a status is the agent's.
     score, status = columns.number("score", _score_cell), columns.text("status")
     failed = ~(score > 0) & mask_of(pc.is_in(_folded(status), pa.array(first_values.FAILED)))
-    unscored = np.isnan(score) & (given(columns.raw("score")) | given(status))
+    unscored = np.isnan(score) & (not_null(columns.raw("score")) | not_null(status))
     stated = pc.if_else(failed, pc.coalesce(columns.text("reason"), status), None)
     return pc.coalesce(text, stated, pc.if_else(unscored, "The grader gave no score.", None))
 
@@ -195,11 +195,11 @@ def _in_order(levels: set[str]) -> list[str]:
 
 
 def _numbered_levels(table: Table, layout: Layout) -> list[str]:
-    """Every level that a score without probabilities chose, anywhere in the file."""
+    """Return the numbered levels, in order, that a score without probabilities uses in the file."""
     if layout.has_distribution or layout.has("kind") or not layout.has("choice"):
         return []
     seen: set[str] = set()
-    for parts in table.scan([layout.places[name] for name in ("choice", "gold") if layout.has(name)]):
+    for parts in table.scan([layout.paths[name] for name in ("choice", "gold") if layout.has(name)]):
         seen |= {
             level.strip()
             for part in parts
@@ -209,16 +209,16 @@ def _numbered_levels(table: Table, layout: Layout) -> list[str]:
 
 
 def _states_true_side(table: Table, layout: Layout, findings: Findings) -> bool:
-    """Whether a noul's one number is P(true). If so, it is under a half where the answer is false."""
+    """Whether a yes/no answer's only number is P(true): it is low where the answer is false."""
     field = next((name for name in ("top_probability", "confidence") if layout.has(name)), None)
     if field is None or not layout.has("choice") or layout.has_distribution:
         return False
     low = high = 0
-    for choices, numbers in table.scan([layout.places["choice"], layout.places[field]]):
+    for choices, numbers in table.scan([layout.paths["choice"], layout.paths[field]]):
         false = pc.is_in(_folded(choices), pa.array(FALSE_WORDS))
         for number in map(first_values.as_number, numbers.filter(false)[:1_000].to_pylist()):
             low += number is not None and number < 0.5
             high += number is not None and number > 0.5
     meaning = "P(true)" if low > high else "the probability of the chosen side"
-    findings.note(f"Read {shown(spelled(layout.places[field]))} as {meaning}.")
+    findings.note(f"Read {quote_cell(dotted(layout.paths[field]))} as {meaning}.")
     return low > high

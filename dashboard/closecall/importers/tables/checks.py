@@ -1,4 +1,4 @@
-"""Holds a guessed layout against the file's own values: it takes the reading that they support, or refuses."""
+"""Checks a guessed layout against the file's values, and takes the reading that they support or refuses."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.findings import Findings, map_remedy
-from closecall.importers.names import names_for, squeezed
+from closecall.importers.names import names_for, normalize_name
 from closecall.importers.tables import cells
-from closecall.importers.tables.columns import Columns, Conventions, Numbers, given, mask_of
-from closecall.importers.tables.distributions import Distributions
+from closecall.importers.tables.columns import Columns, Conventions, Numbers, mask_of, not_null
 from closecall.importers.tables.layouts import LABEL_FIELDS, Layout
-from closecall.importers.tables.probabilities import read_options, read_probabilities
-from closecall.importers.tables.table import Table, spelled
+from closecall.importers.tables.probabilities import Distributions, read_options, read_probabilities
+from closecall.importers.tables.table import Table, dotted
 from closecall.model.definitions import (
     NOUL_LABELS,
     Pairs,
@@ -35,26 +34,26 @@ from closecall.model.limits import MAX_LABELS
 from closecall.model.values import side_of
 
 _ROWS = 500
-_TELLING_ROWS = 8  # With fewer, a pattern may be chance.
+_ENOUGH_ROWS = 8  # With fewer, a pattern may be chance.
 _LABEL_ORDER = Remedy("To give the order yourself", option="label_order", value="A,B,C")
 
 
 @dataclass
-class Checks:
+class LayoutChecker:
     table: Table
     layout: Layout
     options: ImportOptions
     findings: Findings
 
-    def settle(self) -> None:
-        self._settle_spellings()
+    def run(self) -> None:
+        self._infer_spellings()
         # A file that mixes kinds, and a noul, say what their numbers mean.
         if not self.layout.has("kind") and self.options.kind != "noul":
-            self._settle_lone_number()
+            self._infer_lone_number()
             self._name_positions()
-            self._settle_numbering()
-        name = spelled(self.layout.places.get("top_probability", ()))
-        if squeezed(name).endswith("score") and "top_probability" not in self.options.mapping:
+            self._infer_numbering()
+        name = dotted(self.layout.paths.get("top_probability", ()))
+        if normalize_name(name).endswith("score") and "top_probability" not in self.options.mapping:
             remedy = map_remedy("If it is not", "score", name)
             self.findings.note(f"Took {name!r} as the probability of the chosen label.", remedy)
         if self.layout.has("choice") and self.layout.has_distribution and self.options.kind != "score":
@@ -62,10 +61,10 @@ class Checks:
 
     @cached_property
     def _written(self) -> dict[str, set[str]]:
-        """Each label column's values in the whole file, up to more than a classifier can have."""
+        """Each label column's distinct values in the whole file, up to twice the limit on labels."""
         fields = [field for field in LABEL_FIELDS if self.layout.has(field)]
         found: dict[str, set[str]] = {field: set() for field in LABEL_FIELDS}
-        for parts in self.table.scan([self.layout.places[field] for field in fields]) if fields else ():
+        for parts in self.table.scan([self.layout.paths[field] for field in fields]) if fields else ():
             for field, part in zip(fields, parts, strict=True):
                 values = pc.unique(part).drop_null()[: 2 * MAX_LABELS].to_pylist()
                 found[field] |= {value.strip() for value in values} - {""}
@@ -88,12 +87,14 @@ class Checks:
         return [name for name in pc.unique(self._found.labels).to_pylist() if name is not None]
 
     def _pairs(self, field: str) -> Pairs:
-        """The first rows, by their label in this column and their likeliest one."""
-        rows = zip(self._head.meant(field).to_pylist(), self._found.likeliest().to_pylist(), strict=True)
+        """Count the first rows by their label in this column and their likeliest label."""
+        rows = zip(
+            self._head.resolved_label(field).to_pylist(), self._found.likeliest().to_pylist(), strict=True
+        )
         return Counter(row for row in rows if None not in row)
 
-    def _settle_spellings(self) -> None:
-        """What a spreadsheet leaves in an empty cell is no label, and pandas adds `.0` beside one."""
+    def _infer_spellings(self) -> None:
+        """Treat placeholders such as `#N/A` as blanks, and pandas' `1.0` as `1`."""
         labels = set().union(*self._written.values())
         blanks = {label for label in labels if cells.is_leftover(label)} - ({"-"} if "+" in labels else set())
         decimals = {label for label in labels if whole(label) not in (None, label)}
@@ -105,16 +106,17 @@ class Checks:
         if all(map(whole, labels - blanks)) and not decimals & set(self._offered):
             self.layout.spellings |= {label: whole(label) for label in decimals}
 
-    def _settle_lone_number(self) -> None:
-        """Between two labels the chosen one has at least a half, so a lower number is about the other."""
+    def _infer_lone_number(self) -> None:
+        """With two labels and one number, infer which label the number is the probability of."""
+        # The chosen one of two labels has at least a half, so a lower number is about the other.
         layout = self.layout
         field = "top_probability" if layout.has("top_probability") else "confidence"
         labels = sorted(self._seen("choice", "gold"))
         if not layout.has(field) or not layout.has("choice") or layout.has_distribution or len(labels) != 2:
             return
-        if {squeezed(label) for label in labels} == set(NOUL_LABELS) and not layout.has("confidence"):
+        if {normalize_name(label) for label in labels} == set(NOUL_LABELS) and not layout.has("confidence"):
             return
-        name, numbers = spelled(layout.places[field]), self._numbers_by_choice(field, labels)
+        name, numbers = dotted(layout.paths[field]), self._numbers_by_choice(field, labels)
         every = np.concatenate(list(numbers.values()))
         low = int(np.sum(every < 0.5))
         if not low or field in self.options.mapping:
@@ -122,19 +124,19 @@ class Checks:
         about = next((a for a, b in (labels, labels[::-1]) if _is_above(numbers[a], numbers[b])), None)
         is_two_sided = {side_of(label) for label in labels} == set(NOUL_LABELS)
         if field == "confidence":  # A model's own confidence may well be low.
-            is_telling = min(map(len, numbers.values())) >= _TELLING_ROWS / 2
+            is_conclusive = min(map(len, numbers.values())) >= _ENOUGH_ROWS / 2
         else:
-            is_telling = is_two_sided or len(every) >= _TELLING_ROWS or every.min() < 0.2
-        if about and is_telling:
-            layout.places["probabilities"] = layout.places.pop(field)
+            is_conclusive = is_two_sided or len(every) >= _ENOUGH_ROWS or every.min() < 0.2
+        if about and is_conclusive:
+            layout.paths["probabilities"] = layout.paths.pop(field)
             layout.two_labels = {label: label == about for label in labels}
             self.findings.note(
                 f"Took {name!r} as the probability of {about!r}, since it is low where the choice is the other.",
                 map_remedy("If it is not", field, name),
             )
-        elif field == "top_probability" and is_telling and low > len(every) / 4:
-            if squeezed(name) in names_for("score") and "score" not in self.options.mapping:
-                layout.places["score"] = layout.places.pop(field)
+        elif field == "top_probability" and is_conclusive and low > len(every) / 4:
+            if normalize_name(name) in names_for("score") and "score" not in self.options.mapping:
+                layout.paths["score"] = layout.paths.pop(field)
                 return
             raise InputError(
                 f"{name!r} cannot be the probability of the chosen label: there are two labels, and it is "
@@ -145,11 +147,11 @@ class Checks:
             )
 
     def _numbers_by_choice(self, field: str, labels: list[str]) -> dict[str, Numbers]:
-        """From the whole file, which may be sorted by its choice."""
+        """Collect a column's numbers for each choice, from the whole file, since it may be sorted."""
         parts: dict[str, list[Numbers]] = {label: [] for label in labels}
-        for chunk in self.table.only([self.layout.places["choice"], self.layout.places[field]]):
+        for chunk in self.table.only([self.layout.paths["choice"], self.layout.paths[field]]):
             columns = Columns(chunk, self.layout, Conventions(typed_by_hand=True))
-            choice, numbers = columns.meant("choice"), columns.number(field, cells.share)
+            choice, numbers = columns.resolved_label("choice"), columns.number(field, cells.share)
             for label in labels:
                 parts[label].append(numbers[mask_of(pc.equal(choice, label)) & ~np.isnan(numbers)])
         found = {label: np.concatenate(numbers) for label, numbers in parts.items()}
@@ -157,7 +159,7 @@ class Checks:
         return {label: numbers / scale for label, numbers in found.items()}
 
     def _name_positions(self) -> None:
-        """Probabilities that are only numbered get the labels that the other columns use."""
+        """Name probabilities that are only numbered, with the labels that the other columns use."""
         layout, stated = self.layout, self.options.label_order
         if not layout.has_distribution or layout.has("options") or layout.two_labels:
             return
@@ -176,7 +178,7 @@ class Checks:
         if len(seen) == len(positions):  # In scikit-learn's order.
             ways.append(numbered(sorted(seen, key=int) if all(map(_is_whole, seen)) else sorted(seen)))
         if field == "choice":
-            ways.append(_learned(pairs))
+            ways.append(_commonest_pairing(pairs))
         ways = [way for way in ways if way.keys() == usual.keys() and set(way.values()) >= self._seen(field)]
         if stated:
             best = numbered(stated)
@@ -187,13 +189,13 @@ class Checks:
         ):
             return
         else:
-            names, column = listed(map(repr, best.values()), 6), spelled(layout.places[field])
+            names, column = listed(map(repr, best.values()), 6), dotted(layout.paths[field])
             self.findings.note(f"Took the probabilities to be for {names}, to fit {column!r}.", _LABEL_ORDER)
         layout.positions = best
         del self._found
 
-    def _settle_numbering(self) -> None:
-        """Where the labels have names, a number in a label column stands for one of them."""
+    def _infer_numbering(self) -> None:
+        """Infer which named label each number in a label column stands for."""
         layout, stated = self.layout, self.options.label_order
         numbers = {number for label in self._seen(*LABEL_FIELDS) if (number := whole(label))}
         names = stated or self._declared_order(needed=bool(numbers))
@@ -205,9 +207,11 @@ class Checks:
         field = "choice" if any(map(whole, self._seen("choice"))) else "gold"
         pairs = Counter({(whole(n) or n, label): rows for (n, label), rows in self._pairs(field).items()})
         if field == "gold" and layout.has("choice") and not layout.has_distribution:
-            pairs = Counter(zip(*(self._head.meant(f).to_pylist() for f in ("gold", "choice")), strict=True))
+            pairs = Counter(
+                zip(*(self._head.resolved_label(f).to_pylist() for f in ("gold", "choice")), strict=True)
+            )
         ways = numberings(layout.numbering, numbers, any_order=not stated)
-        if field == "choice" and not stated and (learned := _learned(pairs)).keys() >= numbers:
+        if field == "choice" and not stated and (learned := _commonest_pairing(pairs)).keys() >= numbers:
             ways.append(learned)
         if ways:
             layout.numbering = best_supported(ways, pairs, field == "gold")
@@ -220,7 +224,7 @@ class Checks:
             )
 
     def _declared_order(self, needed: bool) -> list[str]:
-        """The labels, if every row lists the same ones in the same order."""
+        """Return the labels in order, if every row lists the same ones in the same order."""
         layout = self.layout
         if layout.by_label or layout.positions:
             return self._offered
@@ -228,7 +232,7 @@ class Checks:
             return []
         orders = {tuple(labels) for labels in self._found.as_lists()[0].to_pylist() if labels}
         if needed and len(orders) == 1:
-            for (texts,) in self.table.scan([layout.places["options"]]):
+            for (texts,) in self.table.scan([layout.paths["options"]]):
                 columns = Columns.of_text("options", pc.unique(texts))
                 orders |= {tuple(row) for row in read_options(columns).as_lists()[0].to_pylist() if row}
         if len(orders) > 1 and needed and not any(map(whole, self._offered)):
@@ -236,7 +240,7 @@ class Checks:
         return list(orders.pop()) if len(orders) == 1 else []
 
     def _check_own_orders(self, orders: set[tuple[str, ...]]) -> None:
-        """A number may count along its row's own options, as in a quiz, but not along a ranking."""
+        """Refuse numbered labels if each row's options are a ranking. A quiz's own order is fine."""
         found = self._found
         steps = np.diff(found.values)[np.diff(found.rows) == 0]
         is_ranked = bool(np.all(steps <= 0) or np.all(steps >= 0))
@@ -246,32 +250,32 @@ class Checks:
             written = self._head.number(field, lambda cell: float(whole(cell) or "nan"))
             named = found.label_at(np.nan_to_num(written, nan=-1).astype(int))
             is_ranked = bool(np.sum(mask_of(pc.equal(named, found.likeliest()))) <= np.sum(written >= 0) / 2)
-        if is_ranked and (is_shuffled or found.size >= _TELLING_ROWS):
+        if is_ranked and (is_shuffled or found.size >= _ENOUGH_ROWS):
             raise InputError(
-                f"{spelled(self.layout.places[field])!r} holds numbers, but the order of "
-                f"{spelled(self.layout.places['options'])!r} differs by row, so a number names no label.",
+                f"{dotted(self.layout.paths[field])!r} holds numbers, but the order of "
+                f"{dotted(self.layout.paths['options'])!r} differs by row, so a number names no label.",
                 Remedy("To give the order that they count in", option="label_order", value="A,B,C"),
                 map_remedy("To leave it out", field, ""),
             )
 
     def _check_choice(self) -> None:
-        """A threshold or a tie may put a choice second now and then, but not in most rows."""
-        found, choice = self._found, self._head.meant("choice")
+        """Refuse a choice that is seldom the likeliest label. Thresholds and ties explain only a few."""
+        found, choice = self._found, self._head.resolved_label("choice")
         if all(map(side_of, self._offered)) and all(map(side_of, self._seen("choice"))):
             self._check_side(found, choice)
             return
-        rows = given(choice) & found.reported() & ~found.any(~given(found.labels))
+        rows = not_null(choice) & found.reported() & ~found.any(~not_null(found.labels))
         if self.layout.has("options") and not self.layout.numbering:  # Each row counts along its own.
             rows &= ~mask_of(pc.utf8_is_digit(choice))
         chosen = found.matches(choice) | found.matches(pc.utf8_trim_whitespace(choice))
-        name = spelled(self.layout.places.get("probabilities", ()))
+        name = dotted(self.layout.paths.get("probabilities", ()))
         if (
-            squeezed(name) == "scores"
+            normalize_name(name) == "scores"
             and "probabilities" not in self.options.mapping
             and rows.any()
             and not chosen.any()
         ):
-            del self.layout.places["probabilities"]  # They are metrics, and none is a label.
+            del self.layout.paths["probabilities"]  # They are metrics, and none is a label.
             return
         agreed = found.any(chosen & (found.values >= found.highest()[found.rows]))
         if np.sum(rows) >= 3 and np.sum(rows & agreed) < np.sum(rows) / 2:
@@ -280,7 +284,7 @@ class Checks:
             )
 
     def _check_side(self, found: Distributions, choice: pa.Array) -> None:
-        """Any threshold is allowed, but P(true) must be higher where the choice is true."""
+        """Refuse a yes/no choice that is true where P(true) is low. Any threshold is allowed."""
         true = found.entries(np.array([side_of(name) == "true" for name in found.labels.to_pylist()], bool))
         sides, numbers = np.array([side_of(name) or "" for name in choice.to_pylist()]), true.highest()
         yes, no = (numbers[(sides == side) & ~np.isnan(numbers)] for side in NOUL_LABELS)
@@ -288,7 +292,7 @@ class Checks:
             self._refuse_choice("is true just where the probability of true is low")
 
     def _refuse_choice(self, cause: str) -> None:
-        name = spelled(self.layout.places["choice"])
+        name = dotted(self.layout.paths["choice"])
         fault = f"{name!r} {cause}, so it and {self.layout.mapping['probabilities']!r} are not one answer."
         if "choice" in self.options.mapping:
             self.findings.note(f"{fault} It is stored as you mapped it.")
@@ -302,7 +306,7 @@ class Checks:
 
 
 def _is_above(high: Numbers, low: Numbers) -> bool:
-    """Whether a threshold parts the two, with most of the second under a half. A few rows may stray."""
+    """Whether a threshold separates `high` from `low`, and `low` is mostly under a half."""
     if not len(low) or np.median(low) >= 0.5:
         return False
     return not len(high) or bool(np.quantile(high, 0.02) >= np.quantile(low, 0.98) and high.max() > low.max())
@@ -312,8 +316,8 @@ def _is_whole(label: str) -> bool:
     return whole(label) == label
 
 
-def _learned(pairs: Pairs) -> Reading:
-    """Each value of the first column, to the value of the second that most often stands beside it."""
+def _commonest_pairing(pairs: Pairs) -> Reading:
+    """Map each value of the first column to the value of the second that is most often beside it."""
     found: Reading = {}
     for (written, meant), _ in pairs.most_common():
         if written not in found and meant not in found.values():

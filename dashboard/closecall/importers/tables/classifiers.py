@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.findings import Findings, map_remedy
-from closecall.importers.names import squeezed
+from closecall.importers.names import normalize_name
 from closecall.importers.tables import first_values
-from closecall.importers.tables.columns import Columns, given
+from closecall.importers.tables.columns import Columns, not_null
 from closecall.importers.tables.layouts import Layout
-from closecall.importers.tables.table import GAP, Table, joined, spelled
+from closecall.importers.tables.table import GAP, Table, dotted, joined
 from closecall.model.definitions import are_alike, key_from, refuse_shared_keys
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
@@ -20,7 +20,7 @@ MAX_CLASSIFIERS = 1_000
 
 
 class _Group(NamedTuple):
-    """What some rows say of themselves, or else the keys that they are stored under."""
+    """The classifier, question and kind that some rows share, either as written or as stored."""
 
     classifier: str | None  # None for labels that wait for a classifier.
     question: str | None
@@ -33,7 +33,7 @@ class RowClassifiers:
     def __init__(
         self, table: Table, layout: Layout, stem: str, options: ImportOptions, findings: Findings
     ) -> None:
-        self._fields = [name for name in _Group._fields if name in layout.places]
+        self._fields = [name for name in _Group._fields if name in layout.paths]
         self._texts = self._distinct_texts(table, layout)
         usual = options.kind or _usual_kind(table, layout)
         written = [self._group(text, usual) for text in self._texts]
@@ -45,7 +45,7 @@ class RowClassifiers:
             return
         name = options.classifier or written[0].classifier or written[0].question
         if len(keys) > 1:
-            column, listed = spelled(layout.places[varied[0]]), ", ".join(keys[:20])
+            column, listed = dotted(layout.paths[varied[0]]), ", ".join(keys[:20])
             findings.note(f"Split the rows by {column!r} into {len(keys)} classifiers: {listed}.")
         elif keys and not (name and are_alike(name, keys[0])):
             remedy = Remedy("To name it yourself", option="classifier", value="KEY")
@@ -57,7 +57,7 @@ class RowClassifiers:
         if not self._fields:
             return [""]
         texts: dict[str, None] = {}
-        for values in table.scan([layout.places[name] for name in self._fields]):
+        for values in table.scan([layout.paths[name] for name in self._fields]):
             texts |= dict.fromkeys(pc.unique(joined(values)).to_pylist())
             if len(texts) > MAX_CLASSIFIERS:
                 remedy = map_remedy("If a column was misread", self._fields[0], "")
@@ -70,10 +70,10 @@ class RowClassifiers:
         return _Group(values.get("classifier", ""), values.get("question", ""), kind)
 
     def of(self, columns: Columns) -> list[pa.Array]:
-        """Each row's classifier key, question and kind."""
+        """Return each row's classifier key, question and kind."""
         written = pc.utf8_lower(pc.utf8_trim_whitespace(columns.label("kind")))
         known = pc.index_in(written, pa.array(first_values.KINDS.keys()))
-        columns.fault_in("kind", given(written) & ~given(known), "is not choice, noul or score")
+        columns.reject_cells("kind", not_null(written) & ~not_null(known), "is not choice, noul or score")
         if self._fields:
             at = pc.index_in(joined(map(columns.verbatim, self._fields)), pa.array(self._texts, pa.string()))
         else:
@@ -110,19 +110,19 @@ def _key(parts: list[str | None]) -> str | None:
 
 
 def _usual_kind(table: Table, layout: Layout) -> str:
-    """The kind of a row that does not state one."""
-    places = layout.places
+    """Infer the kind of the rows that do not state one."""
+    paths = layout.paths
     if not layout.has_results or layout.two_labels:
         return "choice"
     if not layout.has("choice") and not layout.has_distribution:
         return "score"
-    if layout.has("probabilities") and first_values.numeric(table.sample(places["probabilities"])):
+    if layout.has("probabilities") and first_values.numeric(table.sample(paths["probabilities"])):
         return "noul"
     if layout.has("confidence"):
         return "choice"
     labels = {
         *layout.by_label,
-        *(table.keys_at(places["probabilities"]) if layout.has("probabilities") else ()),
+        *(table.keys_at(paths["probabilities"]) if layout.has("probabilities") else ()),
     }
-    labels |= set(table.sample(places["choice"]) if layout.has("choice") else ())
-    return "noul" if labels and {squeezed(label) for label in labels} <= {"true", "false"} else "choice"
+    labels |= set(table.sample(paths["choice"]) if layout.has("choice") else ())
+    return "noul" if labels and {normalize_name(label) for label in labels} <= {"true", "false"} else "choice"

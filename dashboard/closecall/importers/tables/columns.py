@@ -1,4 +1,4 @@
-"""A chunk's fields as typed arrays, with the rows that could not be read and why.
+"""Converts a chunk's columns to typed arrays, and keeps the reason for each row that it rejects.
 
 Clean columns are converted by Arrow. In any other, each distinct cell goes through a Python parser.
 """
@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from closecall.importers.files.chunks import Chunk
-from closecall.importers.findings import MAX_PROBLEMS, Findings, shown
-from closecall.importers.tables import cells, times
+from closecall.importers.findings import MAX_PROBLEMS, Findings, quote_cell
+from closecall.importers.tables import cells
 from closecall.importers.tables.layouts import Layout
-from closecall.importers.tables.table import Place, as_text, column_at, spelled
+from closecall.importers.tables.table import ColumnPath, as_text, column_at, dotted
 from closecall.model.errors import Remedy
 from closecall.model.limits import MAX_LABEL_LENGTH
 from closecall.model.values import SPREADSHEET_ESCAPES
@@ -36,7 +36,7 @@ class Conventions:
     typed_by_hand: bool = False  # CSV or xlsx, where spaces around a cell mean nothing.
     decimal_mark: str | None = None
     day_first: bool | None = None
-    percentages: frozenset[Place] = frozenset()
+    percentages: frozenset[ColumnPath] = frozenset()
 
 
 def mask_of(flags: pa.Array) -> Mask:
@@ -44,7 +44,7 @@ def mask_of(flags: pa.Array) -> Mask:
     return mask
 
 
-def given(column: pa.Array) -> Mask:
+def not_null(column: pa.Array) -> Mask:
     return mask_of(column.is_valid())
 
 
@@ -65,7 +65,7 @@ class Columns:
     layout: Layout
     conventions: Conventions
     _faults: list[tuple[Mask, Callable[[int], str], tuple[Remedy, ...]]] = field(default_factory=list)
-    _texts: dict[Place, pa.Array] = field(default_factory=dict)
+    _texts: dict[ColumnPath, pa.Array] = field(default_factory=dict)
 
     @classmethod
     def of_text(cls, name: str, text: pa.Array) -> "Columns":
@@ -76,20 +76,20 @@ class Columns:
     def __len__(self) -> int:
         return len(self.chunk)
 
-    def fault(self, rows: Mask, reason: str | Callable[[int], str], *remedies: Remedy) -> None:
+    def reject(self, rows: Mask, reason: str | Callable[[int], str], *remedies: Remedy) -> None:
         if rows.any():
             self._faults.append((rows, (lambda _: reason) if isinstance(reason, str) else reason, remedies))
 
-    def fault_in(
-        self, source: str | Place, rows: Mask, words: str | Callable[[int], str], *remedies: Remedy
+    def reject_cells(
+        self, source: str | ColumnPath, rows: Mask, words: str | Callable[[int], str], *remedies: Remedy
     ) -> None:
-        """Rejects rows with a reason that quotes their cell."""
+        """Reject rows, with a reason that quotes their cell in this column."""
 
         def reason(row: int) -> str:
-            cell = f"{spelled(self._place(source))}: {shown(self.text(source)[row].as_py())}"
+            cell = f"{dotted(self._path(source))}: {quote_cell(self.text(source)[row].as_py())}"
             return f"{cell} {words if isinstance(words, str) else words(row)}."
 
-        self.fault(rows, reason, *remedies)
+        self.reject(rows, reason, *remedies)
 
     def good_rows(self, findings: Findings) -> Mask:
         bad = np.zeros(len(self), bool)
@@ -103,47 +103,49 @@ class Columns:
         findings.rejected += max(0, len(lines) - MAX_PROBLEMS)
         return ~np.isin(self.chunk.lines, lines)
 
-    def _place(self, source: str | Place) -> Place:
-        return self.layout.places.get(source, ()) if isinstance(source, str) else source
+    def _path(self, source: str | ColumnPath) -> ColumnPath:
+        return self.layout.paths.get(source, ()) if isinstance(source, str) else source
 
-    def raw(self, source: str | Place) -> pa.Array:
-        place = self._place(source)
-        return column_at(self.chunk.cells, place) if place else pa.nulls(len(self), pa.string())
+    def raw(self, source: str | ColumnPath) -> pa.Array:
+        path = self._path(source)
+        return column_at(self.chunk.cells, path) if path else pa.nulls(len(self), pa.string())
 
-    def verbatim(self, source: str | Place) -> pa.Array:
+    def verbatim(self, source: str | ColumnPath) -> pa.Array:
         return as_text(self.raw(source))
 
-    def text(self, source: str | Place) -> pa.Array:
-        place = self._place(source)
-        if place not in self._texts:
-            text = self.verbatim(place)
+    def text(self, source: str | ColumnPath) -> pa.Array:
+        path = self._path(source)
+        if path not in self._texts:
+            text = self.verbatim(path)
             if self.layout.export and self.conventions.typed_by_hand:
                 for pattern, replacement in SPREADSHEET_ESCAPES:
                     text = pc.replace_substring_regex(text, pattern, replacement)
-            self._texts[place] = text
-        return self._texts[place]
+            self._texts[path] = text
+        return self._texts[path]
 
-    def label(self, source: str | Place, longest: int = MAX_LABEL_LENGTH) -> pa.Array:
-        """An id or a label, exactly as written."""
+    def label(self, source: str | ColumnPath, longest: int = MAX_LABEL_LENGTH) -> pa.Array:
+        """Return a column of ids or labels as written, and reject any that are too long."""
         text = self.text(source)
         if text.null_count == len(text):
             return text
         if self.conventions.typed_by_hand and not self.layout.export:
             text = pc.utf8_trim_whitespace(text)
         lengths = pc.utf8_length(text)
-        self.fault_in(source, mask_of(pc.greater(lengths, longest)), f"is over {longest:,} characters long")
+        self.reject_cells(
+            source, mask_of(pc.greater(lengths, longest)), f"is over {longest:,} characters long"
+        )
         return pc.if_else(pc.equal(lengths, 0), None, text)
 
-    def meant(self, source: str) -> pa.Array:
-        """A label as it is meant."""
+    def resolved_label(self, source: str) -> pa.Array:
+        """Return a column of labels, with placeholders blanked and numbers replaced by names."""
         return respelled(self.label(source), self.layout.spellings)
 
-    def parsed(self, source: str | Place, parse: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
-        """Runs a parser once for each distinct cell. Its ValueError rejects the rows."""
+    def parsed(self, source: str | ColumnPath, parse: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
+        """Run a parser once for each distinct cell, and reject the rows on which it raises ValueError."""
         return self.parsed_from(source, self.text(source), parse, kind)
 
     def parsed_from(
-        self, source: str | Place, text: pa.Array, parse: Callable[[str], Any], kind: pa.DataType
+        self, source: str | ColumnPath, text: pa.Array, parse: Callable[[str], Any], kind: pa.DataType
     ) -> pa.Array:
         coded = text.dictionary_encode()
         values, errors = [], {}
@@ -157,10 +159,10 @@ class Columns:
             codes = pc.fill_null(coded.indices, -1).to_numpy()
             rows = np.isin(codes, [code for code, error in errors.items() if type(error) is failure])
             remedies = getattr(failure, "remedies", ())
-            self.fault_in(source, rows, lambda row: str(errors[coded.indices[row].as_py()]), *remedies)
+            self.reject_cells(source, rows, lambda row: str(errors[coded.indices[row].as_py()]), *remedies)
         return pa.array(values, kind).take(coded.indices)
 
-    def number(self, source: str | Place, parse: Callable[[str], float | None] | None = None) -> Numbers:
+    def number(self, source: str | ColumnPath, parse: Callable[[str], float | None] | None = None) -> Numbers:
         raw, mark = self.raw(source), self.conventions.decimal_mark
         if raw.null_count == len(raw):
             return np.full(len(self), np.nan)
@@ -172,29 +174,29 @@ class Columns:
         except pa.ArrowInvalid:
             values = self.parsed(source, parse or (lambda cell: cells.number(cell, mark)), pa.float64())
         numbers: Numbers = values.to_numpy(zero_copy_only=False)
-        self.fault_in(source, np.isinf(numbers), "is not a number")
+        self.reject_cells(source, np.isinf(numbers), "is not a number")
         return np.where(np.isinf(numbers), np.nan, numbers)
 
-    def share(self, source: str | Place) -> Numbers:
-        """A number from 0 to 1."""
+    def share(self, source: str | ColumnPath) -> Numbers:
+        """Return a column of numbers from 0 to 1, and reject the rows outside that range."""
         numbers = self.number(source, cells.share)
-        if self._place(source) in self.conventions.percentages:
+        if self._path(source) in self.conventions.percentages:
             signed = mask_of(pc.match_substring(self.text(source), "%"))
             numbers = np.where(signed, numbers, np.round(numbers / 100, 14))
-        self.fault_in(
+        self.reject_cells(
             source, (numbers < 0) | (numbers > 1 + ROUNDING), "is not from 0 to 1; write 0.85 or 85%"
         )
         return np.minimum(numbers, 1)
 
     def amount(self, source: str) -> Numbers:
         numbers = self.number(source)
-        self.fault_in(source, numbers < 0, "is below zero")
+        self.reject_cells(source, numbers < 0, "is below zero")
         return numbers
 
     def count(self, source: str) -> pa.Array:
         numbers = self.number(source)
         bad = (numbers < 0) | (numbers >= 2**31) | (numbers > np.floor(numbers))  # `%` is slow on NaN.
-        self.fault_in(source, bad, "is not a whole number from 0 up")
+        self.reject_cells(source, bad, "is not a whole number from 0 up")
         return nullable(np.where(bad, np.nan, numbers), pa.int32())
 
     def flag(self, source: str) -> pa.Array:
@@ -209,8 +211,8 @@ class Columns:
             except pa.ArrowException:
                 continue
             ticks = pc.fill_null(moments.cast(pa.int64()), 0).to_numpy()
-            self.fault_in(
+            self.reject_cells(
                 source, (ticks < _YEARS_1_TO_9999[0]) | (ticks >= _YEARS_1_TO_9999[1]), "is not a date"
             )
             return moments
-        return self.parsed(source, lambda cell: times.moment(cell, self.conventions.day_first), _UTC)
+        return self.parsed(source, lambda cell: cells.moment(cell, self.conventions.day_first), _UTC)

@@ -1,4 +1,4 @@
-"""What a column's first values look like."""
+"""Tests of what a column holds, judged by its first values."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ _TAKES_STRUCTURE |= {"input", "output"}
 
 
 def mostly(values: list[str], test: Callable[[str], object]) -> bool:
-    """Most, not all, so that a bad cell is reported as one and does not change its column's meaning."""
+    """Whether at least half of the filled values pass, so that one bad cell cannot change a column's meaning."""
     filled = {value: n for value, n in Counter(values[:_JUDGED]).items() if not cells.is_nothing(value)}
     return 2 * sum(n for value, n in filled.items() if test(value)) >= max(sum(filled.values()), 1)
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from closecall.importers.names import squeezed
-from closecall.importers.tables.table import Place, spelled
+from closecall.importers.names import normalize_name
+from closecall.importers.tables.table import ColumnPath, dotted
 from closecall.model.imports import FIELDS
 
 Export = Literal["results", "labels", "sheet", "traces"]
@@ -21,7 +21,7 @@ EXPORTS: dict[Export, tuple[str, str]] = {
     ),
     "labels": (
         "trace_id question label reviewer source blind",
-        "dataset note created_at picked draw representative",
+        "dataset note created_at picked draw",
     ),
     "sheet": ("trace_id question sample label", "dataset reviewer note input"),
     "traces": ("id timestamp input output messages metadata", "dataset duration_ms"),
@@ -29,9 +29,9 @@ EXPORTS: dict[Export, tuple[str, str]] = {
 
 
 def export_of(columns: list[str]) -> Export | None:
-    names = set(map(squeezed, columns))
+    names = set(map(normalize_name, columns))
     for export, (marks, others) in EXPORTS.items():
-        needed, optional = ({squeezed(name) for name in text.split()} for text in (marks, others))
+        needed, optional = ({normalize_name(name) for name in text.split()} for text in (marks, others))
         if needed <= names and (export != "traces" or names <= needed | optional):
             return export
     return None
@@ -39,9 +39,11 @@ def export_of(columns: list[str]) -> Export | None:
 
 @dataclass
 class Layout:
-    places: dict[str, Place] = field(default_factory=dict)
-    by_label: dict[str, Place] = field(default_factory=dict)  # A column of probabilities for each label.
-    ranked: list[tuple[Place, Place]] = field(default_factory=list)  # The top few labels and probabilities.
+    paths: dict[str, ColumnPath] = field(default_factory=dict)
+    by_label: dict[str, ColumnPath] = field(default_factory=dict)  # A column of probabilities for each label.
+    ranked: list[tuple[ColumnPath, ColumnPath]] = field(
+        default_factory=list
+    )  # The top few labels and probabilities.
     extras: list[str] = field(default_factory=list)  # Columns that become the trace's metadata.
     export: Export | None = None  # Set for a file that Closecall wrote.
     spellings: dict[str, str | None] = field(default_factory=dict)  # Labels as written, to what they mean.
@@ -52,7 +54,7 @@ class Layout:
     json_text: frozenset[str] = frozenset()  # The text fields that hold JSON, such as a message.
 
     def has(self, *fields: str) -> bool:
-        return any(name in self.places for name in fields)
+        return any(name in self.paths for name in fields)
 
     @property
     def has_distribution(self) -> bool:
@@ -63,14 +65,14 @@ class Layout:
         return self.has_distribution or self.has("choice", "score")
 
     @property
-    def used(self) -> set[Place]:
-        return {*self.places.values(), *self.by_label.values(), *(p for pair in self.ranked for p in pair)}
+    def used(self) -> set[ColumnPath]:
+        return {*self.paths.values(), *self.by_label.values(), *(p for pair in self.ranked for p in pair)}
 
     @property
     def mapping(self) -> dict[str, str]:
-        shown = {name: spelled(place) for name, place in self.places.items()}
-        several = [*self.by_label.values(), *(place for pair in self.ranked for place in pair)]
+        columns = {name: dotted(path) for name, path in self.paths.items()}
+        several = [*self.by_label.values(), *(path for pair in self.ranked for path in pair)]
         if several:
-            names = [spelled(place) for place in several]
-            shown["probabilities"] = ", ".join(names if len(names) <= 8 else [*names[:6], "...", names[-1]])
-        return {name: shown[name] for name in (*FIELDS, *shown) if name in shown}
+            names = [dotted(path) for path in several]
+            columns["probabilities"] = ", ".join(names if len(names) <= 8 else [*names[:6], "...", names[-1]])
+        return {name: columns[name] for name in (*FIELDS, *columns) if name in columns}

@@ -1,4 +1,4 @@
-"""JSON that is not one flat row for each answer: envelopes, header records and raw responses."""
+"""Flattens JSON into one row for each answer: envelopes, header records, metrics and raw responses."""
 
 import hashlib
 import json
@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from closecall.importers.files.chunks import Record
-from closecall.importers.names import is_known, names_for, squeezed
+from closecall.importers.findings import Findings
+from closecall.importers.names import is_known_name, names_for, normalize_name
 from closecall.importers.tables import system_one
-from closecall.importers.traces.values import as_mapping
+from closecall.importers.traces.values import as_list, as_mapping, as_number, fields_of, is_blank
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
 
@@ -23,20 +24,22 @@ _OF_A_ROW = names_for("id", "input", "output", "messages") | _ANSWERS
 
 
 def shared_fields(header: Record) -> dict[str, Any]:
-    """What an envelope or header says about every row."""
+    """Return the fields of an envelope or header that apply to every row."""
     inner = (value for value in header.values() if isinstance(value, dict) and not _is_row(value))
     fields = {key: value for part in (*inner, header) for key, value in part.items()}
-    return {key: value for key, value in fields.items() if squeezed(key) in _SHARED and not _objects(value)}
+    return {
+        key: value for key, value in fields.items() if normalize_name(key) in _SHARED and not _objects(value)
+    }
 
 
 def is_header(first: Record, second: Record) -> bool:
     """Whether a file's first record describes the run, and is not a row of it."""
-    ours, theirs = ({squeezed(key) for key in record} & _OF_A_ROW for record in (first, second))
+    ours, theirs = ({normalize_name(key) for key in record} & _OF_A_ROW for record in (first, second))
     return bool(theirs) and not ours & (theirs | {"error", "choice", "id", "traceid"})
 
 
 def unwrapped(record: Record) -> list[Any] | None:
-    """The rows inside a file's only record, or None if it is itself a row."""
+    """Return the rows inside a file's only record, or None if the record is itself a row."""
     if system_one.answers_in(record) or not isinstance(record.get("choice", {}), dict):
         return None
     if isinstance(record.get("columns"), list) and isinstance(record.get("data"), list):  # pandas, split.
@@ -46,7 +49,7 @@ def unwrapped(record: Record) -> list[Any] | None:
         ]
     lists = [key for key, value in record.items() if _objects(value)]
     key = next((key for key in _ENVELOPES if key in lists), lists[0] if len(lists) == 1 else None)
-    has_text = any(squeezed(name) in names_for("input", "output") for name in record)
+    has_text = any(normalize_name(name) in names_for("input", "output") for name in record)
     if key is not None and (not _is_row(record) or (key in _ENVELOPES and not has_text)):
         shared = shared_fields({name: value for name, value in record.items() if name != key})
         return [shared | row for row in record[key]]
@@ -57,19 +60,23 @@ def unwrapped(record: Record) -> list[Any] | None:
         raise InputError(f"It holds several lists: {listed(likely)}.", remedy)
     values = list(record.values())
     if values and all(isinstance(value, dict) for value in values):
-        if any(map(is_known, record)) and not any(_is_row(value) for value in values):  # pandas, by column.
+        if any(map(is_known_name, record)) and not any(
+            _is_row(value) for value in values
+        ):  # pandas, by column.
             return [{name: record[name].get(at) for name in record} for at in values[0]]
-        if not any(map(is_known, record)) and all(map(_is_row, values)):
+        if not any(map(is_known_name, record)) and all(map(_is_row, values)):
             return [{"id": name} | value for name, value in record.items()]
     return None
 
 
 def rows_at(record: Record, path: str) -> list[Any]:
-    """The list that the user named, such as `eval.samples`."""
+    """Return the rows at a path that the user named, such as `eval.samples`."""
     value: Any = record
     for key in re.sub(r"\[(\d+)\]", r".\1", path).split("."):
         members = dict(enumerate(value)) if isinstance(value, list) else as_mapping(value)
-        value = next((item for name, item in members.items() if squeezed(name) == squeezed(key)), None)
+        value = next(
+            (item for name, item in members.items() if normalize_name(name) == normalize_name(key)), None
+        )
     if not _objects(value):
         raise InputError(
             f"It has no list of rows at {path!r}. Its lists are: {listed(lists_in(record)) or 'none'}."
@@ -78,7 +85,7 @@ def rows_at(record: Record, path: str) -> list[Any]:
 
 
 def lists_in(record: Record, depth: int = 3) -> list[str]:
-    """The dotted path of each list of objects."""
+    """Return the dotted path of each list of objects in a record."""
     paths = [key for key, value in record.items() if _objects(value)]
     inner = {key: value for key, value in record.items() if isinstance(value, dict) and depth}
     return paths + [f"{key}.{path}" for key, value in inner.items() for path in lists_in(value, depth - 1)]
@@ -90,7 +97,7 @@ def holds_answers(record: Record) -> bool:
 
 
 def flattened(records: Iterable[tuple[int, Record]]) -> Iterator[tuple[int, Record]]:
-    """A row for each answer."""
+    """Yield a row for each answer in each record."""
     questions: dict[str, str] = {}
     for line, record in records:
         rows = system_one.rows_of(record, questions) or list(_anpord_results(record, {})) or [dict(record)]
@@ -100,7 +107,7 @@ def flattened(records: Iterable[tuple[int, Record]]) -> Iterator[tuple[int, Reco
 
 
 def _anpord_results(record: Record, above: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Result objects at any depth of cases and trials, each with the fields of what holds it."""
+    """Yield the results at any depth of Anpord's cases and trials, with their parents' fields."""
     lists = {key: value for key, value in record.items() if _objects(value)}
     own = {key: value for key, value in record.items() if key not in lists or key == "messages"}
     if "name" in own:  # A case's name identifies it; a result's names its classifier.
@@ -122,4 +129,59 @@ def _objects(value: Any) -> bool:
 
 
 def _is_row(record: Record) -> bool:
-    return any(squeezed(key) in _OF_A_ROW for key in record)
+    return any(normalize_name(key) in _OF_A_ROW for key in record)
+
+
+# The object, or one of the columns that pandas spreads it into.
+_METRICS_COLUMN = re.compile(r"\s*(?:scores|metrics|evals|evaluations)(?:\.(.+?))?\s*", re.IGNORECASE)
+_ROUNDING = 0.05
+
+
+def metrics_of(first: list[Record], any_scale: bool, findings: Findings) -> set[str] | None:
+    """Return the names of metrics to leave out, or None if the records hold no set of metrics."""
+    if any(normalize_name(name) in names_for("choice", "score") for record in first for name in record):
+        return None
+    rows = [
+        {name: _metric_value(entry) for name, entry in _metric_entries(record).items()} for record in first
+    ]
+    values = [(name, value) for row in rows for name, value in row.items() if value is not None]
+    totals = [sum(filter(None, row.values())) for row in rows if row]
+    labels = {str(value) for record in first for name, value in record.items() if _is_label(name)}
+    shares_out = all(abs(total - 1) <= _ROUNDING for total in totals) and any(len(row) > 1 for row in rows)
+    if not values or shares_out or labels & {name for name, _ in values}:
+        return None
+    outside = set() if any_scale else {name for name, value in values if not 0 <= value <= 1}
+    if outside:
+        remedy = Remedy("To give their scale", option="score_range", value="LOW:HIGH")
+        findings.note(f"Left out {listed(map(repr, sorted(outside)))}, which go outside 0 to 1.", remedy)
+    return outside if outside < {name for name, _ in values} else None
+
+
+def row_per_metric(records: Iterable[tuple[int, Record]], left_out: set[str]) -> Iterator[tuple[int, Record]]:
+    for line, record in records:
+        rest = {name: value for name, value in record.items() if not _METRICS_COLUMN.fullmatch(name)}
+        entries = {name: entry for name, entry in _metric_entries(record).items() if name not in left_out}
+        for name, entry in entries.items():
+            details = fields_of(entry)
+            own = {"score": details.first("score", "value") if details else entry}
+            own |= {"reason": reason} if (reason := details.text("reason", "comment", "explanation")) else {}
+            yield line, rest | {"classifier": name} | own
+        if not entries:
+            yield line, rest
+
+
+def _metric_entries(record: Record) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in record.items():
+        if (column := _METRICS_COLUMN.fullmatch(name)) and not is_blank(value):
+            named = {item.text("name", "key"): item for item in map(fields_of, as_list(value))}
+            found |= {column[1]: value} if column[1] else as_mapping(value) or named
+    return {str(name): entry for name, entry in found.items() if name != "" and entry is not None}
+
+
+def _metric_value(entry: Any) -> float | None:
+    return as_number(fields_of(entry).first("score", "value") if isinstance(entry, dict) else entry)
+
+
+def _is_label(name: str) -> bool:
+    return normalize_name(name) in names_for("gold", "label", "expected")

@@ -1,21 +1,153 @@
-"""Probabilities in every layout that people save them in."""
+"""Reads probabilities in the layouts that people save them in, and holds them as flat arrays."""
 
 import re
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from closecall.importers.files.chunks import evaluate
-from closecall.importers.findings import map_remedy, shown
+from closecall.importers.findings import map_remedy, quote_cell
 from closecall.importers.tables import cells
-from closecall.importers.tables.columns import ROUNDING, Columns, Mask, given, mask_of, respelled
-from closecall.importers.tables.distributions import Distributions
+from closecall.importers.tables.columns import (
+    ROUNDING,
+    Columns,
+    Mask,
+    Numbers,
+    mask_of,
+    not_null,
+    nullable,
+    respelled,
+)
 from closecall.importers.tables.table import as_text
 from closecall.model.errors import Remedy
 from closecall.model.limits import MAX_LABEL_LENGTH, MAX_LABELS
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Distributions:
+    size: int
+    rows: Indices  # Ascending.
+    labels: pa.Array
+    values: Numbers  # NaN where a label is only declared.
+
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        return cls(size, np.empty(0, np.int64), pa.array([], pa.string()), np.empty(0))
+
+    @classmethod
+    def of_lists(cls, labels: pa.Array | None, values: pa.Array | None) -> Self:
+        """Build from a column of label lists and a column of number lists. Either may be None."""
+        shape = values if labels is None else labels
+        assert shape is not None
+        lengths = pc.fill_null(pc.list_value_length(shape), 0).to_numpy()
+        rows = np.repeat(np.arange(len(shape)), lengths)
+        return cls(
+            len(shape),
+            rows,
+            pa.nulls(len(rows), pa.string()) if labels is None else labels.flatten(),
+            np.full(len(rows), np.nan) if values is None else values.flatten().to_numpy(zero_copy_only=False),
+        )
+
+    @classmethod
+    def of_columns(cls, labels: list[pa.Array], values: list[Numbers]) -> Self:
+        """Build from pairs of label and number columns. A pair with no label is left out of its row."""
+        size, width = len(values[0]), len(values)
+        order = np.arange(size * width).reshape(width, size).T.ravel()
+        names = pa.concat_arrays(labels).take(order)
+        found = cls(size, np.repeat(np.arange(size), width), names, np.column_stack(values).ravel())
+        return found.entries(mask_of(names.is_valid()))
+
+    @property
+    def counts(self) -> Indices:
+        return np.bincount(self.rows, minlength=self.size)
+
+    @property
+    def positions(self) -> Indices:
+        """Each entry's index within its row."""
+        return np.arange(len(self.rows)) - self.offsets[self.rows]
+
+    @property
+    def offsets(self) -> Indices:
+        return np.concatenate([[0], np.cumsum(self.counts)])
+
+    def entries(self, keep: Mask) -> Self:
+        if keep.all():
+            return self
+        return type(self)(self.size, self.rows[keep], self.labels.filter(keep), self.values[keep])
+
+    def only(self, rows: Mask) -> Self:
+        return self.entries(rows[self.rows])
+
+    def any(self, entries: Mask) -> Mask:
+        """Flag the rows that hold at least one of the flagged entries."""
+        return np.bincount(self.rows[entries], minlength=self.size) > 0
+
+    def reported(self) -> Mask:
+        return self.any(~np.isnan(self.values))
+
+    def total(self, weights: Indices | int = 1) -> Numbers:
+        return np.bincount(self.rows, np.nan_to_num(self.values) * weights, self.size).astype(float)
+
+    def highest(self) -> Numbers:
+        highest = np.full(self.size, np.nan)
+        np.fmax.at(highest, self.rows, self.values)
+        return highest
+
+    def likeliest(self) -> pa.Array:
+        """Return each row's likeliest label, or the first of those that tie."""
+        winners = np.flatnonzero(self.values == self.highest()[self.rows])[::-1]
+        found = np.full(self.size, -1)
+        found[self.rows[winners]] = winners
+        return self.labels.take(pa.array(found, mask=found < 0))
+
+    def matches(self, labels: pa.Array) -> Mask:
+        """Flag the entries whose label equals their row's value in `labels`."""
+        return mask_of(pc.equal(self.labels, labels.take(self.rows)))
+
+    def label_at(self, positions: Indices) -> pa.Array:
+        missing = (positions < 0) | (positions >= self.counts)
+        return self.labels.take(pa.array(self.offsets[:-1] + positions, mask=missing))
+
+    def joined(self, other: Self) -> Self:
+        if not len(self.rows) or not len(other.rows):
+            return self if len(self.rows) else other
+        rows = np.concatenate([self.rows, other.rows])
+        order = np.argsort(rows, kind="stable")
+        labels = pa.concat_arrays([self.labels, other.labels]).take(order)
+        return type(self)(self.size, rows[order], labels, np.concatenate([self.values, other.values])[order])
+
+    def _keys(self) -> Indices:
+        codes = pc.fill_null(self.labels, "").dictionary_encode()
+        keys: Indices = self.rows * len(codes.dictionary) + codes.indices.to_numpy()
+        return keys
+
+    def repeated(self) -> Mask:
+        """Flag the rows that name a label twice."""
+        # Keys rise with the row, so sorting moves none to another row's place.
+        return self.any(np.diff(np.sort(self._keys()), prepend=-1) == 0)
+
+    def in_order_of(self, declared: Self) -> Self:
+        """Put each row's declared labels first, whether or not they have a probability."""
+        if not len(declared.rows):
+            return self
+        both = declared.joined(self)
+        _, first, group = np.unique(both._keys(), return_index=True, return_inverse=True)
+        values = np.full(len(first), np.nan)
+        np.fmax.at(values, group, both.values)
+        order = np.argsort(first)
+        return type(self)(self.size, both.rows[first[order]], both.labels.take(first[order]), values[order])
+
+    def as_lists(self) -> tuple[pa.Array, pa.Array]:
+        offsets, missing = pa.array(self.offsets, pa.int32()), pa.array(self.counts == 0)
+        labels = pa.ListArray.from_arrays(offsets, self.labels, mask=missing)
+        return labels, pa.ListArray.from_arrays(offsets, nullable(self.values), mask=missing)
+
 
 TRUE_SIDE_NAMES = {"noul", "ptrue", "probtrue", "probabilitytrue", "pyes", "probyes"}
 MAX_TOTAL = 1.1  # Rounding each of many probabilities moves their sum by a few hundredths.
@@ -31,12 +163,12 @@ def read_options(columns: Columns) -> Distributions:
 
 
 def read_probabilities(columns: Columns) -> Distributions:
-    """As written. A list without labels is named by the options, or else by position."""
-    found = _as_written(columns)
+    """Read each row's probabilities. A bare list is named by the options, or else by position."""
+    found = _read_as_written(columns)
     return replace(found, labels=respelled(found.labels, columns.layout.positions))
 
 
-def _as_written(columns: Columns) -> Distributions:
+def _read_as_written(columns: Columns) -> Distributions:
     layout = columns.layout
     if layout.two_labels:
         share, labels = (
@@ -47,11 +179,11 @@ def _as_written(columns: Columns) -> Distributions:
         return Distributions.of_columns(labels, values).only(~np.isnan(share))
     if layout.by_label:
         labels = [pa.repeat(pa.scalar(label), len(columns)) for label in layout.by_label]
-        return Distributions.of_columns(labels, [columns.share(place) for place in layout.by_label.values()])
+        return Distributions.of_columns(labels, [columns.share(path) for path in layout.by_label.values()])
     if layout.ranked:
         labels = [columns.label(label) for label, _ in layout.ranked]
         found = Distributions.of_columns(labels, [columns.share(number) for _, number in layout.ranked])
-        columns.fault(found.repeated(), "The probabilities name one label twice.")
+        columns.reject(found.repeated(), "The probabilities name one label twice.")
         return found
     if not layout.has("probabilities"):
         return Distributions.empty(len(columns))
@@ -60,20 +192,20 @@ def _as_written(columns: Columns) -> Distributions:
 
 
 def check(columns: Columns, found: Distributions, failed: Mask) -> Distributions:
-    """Rejects what cannot be a distribution. A failed call may have left zeros behind."""
+    """Reject the rows whose numbers cannot be a distribution. A failed call's zeros are dropped."""
     outside = found.any((found.values < 0) | (found.values > 1 + ROUNDING))
-    columns.fault(outside, "A probability is not from 0 to 1. Write 0.85 or 85%, not 85 or a logarithm.")
+    columns.reject(outside, "A probability is not from 0 to 1. Write 0.85 or 85%, not 85 or a logarithm.")
     total, reported = found.total(), found.reported()
-    columns.fault(
+    columns.reject(
         total > MAX_TOTAL + ROUNDING,
         lambda row: (
             f"The probabilities add up to {total[row]:.3g}. They must share out 1 between the labels."
         ),
     )
-    columns.fault(reported & (total == 0) & ~failed, "Every probability is 0.")
-    columns.fault(found.counts > MAX_LABELS, f"There are over {MAX_LABELS} labels.")
+    columns.reject(reported & (total == 0) & ~failed, "Every probability is 0.")
+    columns.reject(found.counts > MAX_LABELS, f"There are over {MAX_LABELS} labels.")
     lengths = pc.fill_null(pc.utf8_length(found.labels), 1).to_numpy()
-    columns.fault(
+    columns.reject(
         found.any((lengths == 0) | (lengths > MAX_LABEL_LENGTH)),
         f"A label in the probabilities is empty or over {MAX_LABEL_LENGTH} characters long.",
     )
@@ -81,7 +213,7 @@ def check(columns: Columns, found: Distributions, failed: Mask) -> Distributions
 
 
 def _from_typed(columns: Columns, raw: pa.Array) -> Distributions | None:
-    """Parquet's own maps, lists and structs of numbers."""
+    """Read Parquet's maps, lists and structs of numbers. Return None for any other type."""
     if pa.types.is_map(raw.type) and pa.types.is_floating(raw.type.item_type):
         return _from_map(raw)
     if pa.types.is_list(raw.type) and raw.type.value_type == pa.float64():
@@ -103,14 +235,14 @@ def _from_map(maps: pa.Array) -> Distributions:
 
 def _from_text(columns: Columns) -> Distributions:
     text = columns.text("probabilities")
-    found, done = Distributions.empty(len(columns)), ~given(text)
+    found, done = Distributions.empty(len(columns)), ~not_null(text)
     for opening in "{[":
         rows = mask_of(pc.starts_with(text, opening))
         if rows.any():
             part = _from_json(text if rows.all() else pc.if_else(rows, text, None), named=opening == "{")
             clean = (part.counts > 0) & ~part.any(~np.isfinite(part.values))
             if opening == "{":
-                columns.fault_in("probabilities", part.repeated(), "names one label twice")
+                columns.reject_cells("probabilities", part.repeated(), "names one label twice")
             found, done = found.joined(part.only(clean)), done | clean
     if done.all():
         return found
@@ -121,7 +253,7 @@ def _from_text(columns: Columns) -> Distributions:
 
 
 def _from_json(text: pa.Array, named: bool) -> Distributions:
-    """Keys and values are asked for apart, which is about twice as fast as a cast to a map."""
+    """Read JSON cells' keys and values separately, which is about twice as fast as casting to a map."""
     members = "$.*" if named else "$[*]"
     numbers = f"TRY_CAST(try(json_extract_string(cell, '{members}')) AS DOUBLE[])"
     labels = evaluate("try(json_keys(cell))", {"cell": text}) if named else None
@@ -129,10 +261,10 @@ def _from_json(text: pa.Array, named: bool) -> Distributions:
 
 
 def _named(columns: Columns, found: Distributions) -> Distributions:
-    options, unnamed = read_options(columns), ~given(found.labels)
+    options, unnamed = read_options(columns), ~not_null(found.labels)
     listed, declared = found.any(unnamed), options.counts
     counts = found.counts
-    columns.fault(
+    columns.reject(
         listed & (declared > 0) & (declared != counts),
         lambda row: f"There are {counts[row]} probabilities for {declared[row]} options.",
     )
@@ -140,9 +272,9 @@ def _named(columns: Columns, found: Distributions) -> Distributions:
     by_option = options.labels.take(
         pa.array(options.offsets[found.rows] + positions, mask=positions >= declared[found.rows])
     )
-    choice = columns.meant("choice")
-    worded = given(choice) & ~mask_of(pc.utf8_is_digit(choice)) & (not columns.layout.positions)
-    columns.fault(
+    choice = columns.resolved_label("choice")
+    worded = not_null(choice) & ~mask_of(pc.utf8_is_digit(choice)) & (not columns.layout.positions)
+    columns.reject(
         listed & (declared == 0) & worded,
         "The probabilities are a list with no labels.",
         map_remedy("If a column names them", "options"),
@@ -152,7 +284,7 @@ def _named(columns: Columns, found: Distributions) -> Distributions:
 
 
 def _entries(text: str) -> list[tuple[str | None, float | None]]:
-    """One cell in any spelling that the fast path does not know."""
+    """Parse one cell of probabilities, in a spelling that the fast path does not know."""
     text = text.strip()
     if cells.is_nothing(text):
         return []
@@ -194,7 +326,7 @@ def _number(value: Any) -> float | None:
             raise ValueError
         return None if value is None else cells.share(str(value))
     except ValueError:
-        raise ValueError(f"holds {shown(value)}, which is not a number") from None
+        raise ValueError(f"holds {quote_cell(value)}, which is not a number") from None
 
 
 def _option_list(text: str) -> list[str]:

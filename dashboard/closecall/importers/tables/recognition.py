@@ -1,4 +1,4 @@
-"""Which column holds which field: as the user said, or else by its name and what it holds."""
+"""Infers which column holds each field, from the user's mapping or else from names and values."""
 
 import difflib
 import re
@@ -9,15 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.findings import Findings, map_remedy
-from closecall.importers.names import NAMES, squeezed
+from closecall.importers.names import NAMES, normalize_name
 from closecall.importers.tables import first_values
-from closecall.importers.tables.checks import Checks
-from closecall.importers.tables.columns import Columns, Conventions, given
+from closecall.importers.tables.checks import LayoutChecker
+from closecall.importers.tables.columns import Columns, Conventions, not_null
 from closecall.importers.tables.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
-from closecall.importers.tables.leftovers import settle_leftovers
+from closecall.importers.tables.leftovers import (
+    check_reviewer_column,
+    choose_metadata,
+    drop_per_reviewer_columns,
+)
 from closecall.importers.tables.probabilities import TRUE_SIDE_NAMES, read_probabilities
-from closecall.importers.tables.reviewers import leave_out_what_is_theirs, settle_reviewer
-from closecall.importers.tables.table import Place, Table, spelled
+from closecall.importers.tables.table import ColumnPath, Table, dotted
 from closecall.importers.tables.trace_columns import holds_json
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
@@ -37,7 +40,7 @@ _RESULT_ONLY = {*_ANSWER_FIELDS, "classifier", "kind", "options", "min_confidenc
 _RESULT_ONLY |= {"input_tokens", "output_tokens", "turns_omitted", "turns_cut"}
 
 
-def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layout:
+def infer_columns(table: Table, options: ImportOptions, findings: Findings) -> Layout:
     layout = _own_export(table)
     layout.by_label = _several_columns(table, options.mapping.get("probabilities", ""))
     chosen = {
@@ -46,34 +49,34 @@ def recognise(table: Table, options: ImportOptions, findings: Findings) -> Layou
         if column and not (name == "probabilities" and layout.by_label)
     }
     if layout.export:
-        layout.places = {k: v for k, v in layout.places.items() if k not in options.mapping} | chosen
+        layout.paths = {k: v for k, v in layout.paths.items() if k not in options.mapping} | chosen
         return layout
 
-    layout.places = dict(chosen)
+    layout.paths = dict(chosen)
     candidates = _candidates(table)
-    prefix = _second_answer(layout, candidates)
+    prefix = _second_answer_prefix(layout, candidates)
     for name in NAMES:
         if name not in options.mapping:
             start = prefix if name in _ANSWER_FIELDS else ""
             _take_first(table, layout, candidates, name, [start + known for known in NAMES[name]])
     if not prefix and "probabilities" not in options.mapping:
         _take_probability_columns(table, layout, candidates)
-    _Ambiguities(table, layout, options, findings, {} if prefix else candidates).settle()
+    _Ambiguities(table, layout, options, findings, {} if prefix else candidates).resolve()
 
     if not layout.has_results:
         kept = {*chosen, "duration_ms", *(["expected"] if options.expected_as_gold else [])}
-        layout.places = {k: v for k, v in layout.places.items() if k not in _RESULT_ONLY or k in kept}
-    settle_reviewer(table, layout, "reviewer" in chosen)
+        layout.paths = {k: v for k, v in layout.paths.items() if k not in _RESULT_ONLY or k in kept}
+    check_reviewer_column(table, layout, "reviewer" in chosen)
     _check_usable(table, layout, options)
     layout.json_text = frozenset(
-        f for f in ("input", "output") if layout.has(f) and holds_json(table.sample(layout.places[f]))
+        f for f in ("input", "output") if layout.has(f) and holds_json(table.sample(layout.paths[f]))
     )
-    ids = table.sample(layout.places["id"]) if layout.has("id") else []
+    ids = table.sample(layout.paths["id"]) if layout.has("id") else []
     if ids and all(re.fullmatch(r"\d+\.0", text) for text in ids):
         findings.note(f"Ids are text, so {ids[0]} will not join with {ids[0][:-2]} in another file.")
-    Checks(table, layout, options, findings).settle()
-    settle_leftovers(table, layout, findings)
-    leave_out_what_is_theirs(table, layout, findings)
+    LayoutChecker(table, layout, options, findings).run()
+    choose_metadata(table, layout, findings)
+    drop_per_reviewer_columns(table, layout, findings)
     return layout
 
 
@@ -81,21 +84,21 @@ def _own_export(table: Table) -> Layout:
     export = export_of(table.columns)
     if export is None:
         return Layout()
-    places = {_EXPORT_FIELDS.get(name, name): table.find(name) for name in " ".join(EXPORTS[export]).split()}
-    places.pop("low_confidence", None)  # Worked out at query time.
-    return Layout({name: place for name, place in places.items() if place}, export=export)
+    paths = {_EXPORT_FIELDS.get(name, name): table.find(name) for name in " ".join(EXPORTS[export]).split()}
+    paths.pop("low_confidence", None)  # Worked out at query time.
+    return Layout({name: path for name, path in paths.items() if path}, export=export)
 
 
-def _find(table: Table, column: str) -> Place:
-    if place := table.find(column):
-        return place
+def _find(table: Table, column: str) -> ColumnPath:
+    if path := table.find(column):
+        return path
     close = difflib.get_close_matches(column, table.columns, 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise InputError(f"It has no column or path {column!r}.{hint} Its columns are: {_listed(table)}.")
 
 
-def _several_columns(table: Table, pattern: str) -> dict[str, Place]:
-    """A column for each label: `score_*`, where the star is the label, or `bags,seats`."""
+def _several_columns(table: Table, pattern: str) -> dict[str, ColumnPath]:
+    """Find a column for each label from `score_*`, where the star is the label, or `bags,seats`."""
     start, star, end = pattern.partition("*")
     if pattern in table.columns or not (star or "," in pattern):
         return {}
@@ -111,47 +114,49 @@ def _several_columns(table: Table, pattern: str) -> dict[str, Place]:
 
 def _listed(table: Table) -> str:
     names = [name for name in table.columns if not name.startswith(" ")]
-    shown = [name[:60] + ("" if table.sample((name,)) else " (empty)") for name in names[:40]]
-    return ", ".join(shown) + (", ..." if len(names) > 40 else "")
+    listed = [name[:60] + ("" if table.sample((name,)) else " (empty)") for name in names[:40]]
+    return ", ".join(listed) + (", ..." if len(names) > 40 else "")
 
 
-def _candidates(table: Table) -> dict[str, Place]:
-    """Places by plain name: the columns, then the keys of objects such as `result` and `usage`."""
-    found: dict[str, Place] = {}
+def _candidates(table: Table) -> dict[str, ColumnPath]:
+    """Index by normalized name the columns, then the keys of objects such as `result` and `usage`."""
+    found: dict[str, ColumnPath] = {}
     for name in table.columns:
         if not name.startswith(" "):
-            found.setdefault(squeezed(name), (name,))
+            found.setdefault(normalize_name(name), (name,))
     for name in table.columns:
         container, _, key = name.rpartition(".")  # As pandas flattens them.
-        if squeezed(container) in _CONTAINERS:
-            found.setdefault(squeezed(key), (name,))
-        for key in table.keys_at((name,)) if squeezed(name) in _CONTAINERS else ():
-            inside_answer = squeezed(key) == "label" and squeezed(name) != "request"
-            found.setdefault("predictedlabel" if inside_answer else squeezed(key), (name, key))
+        if normalize_name(container) in _CONTAINERS:
+            found.setdefault(normalize_name(key), (name,))
+        for key in table.keys_at((name,)) if normalize_name(name) in _CONTAINERS else ():
+            inside_answer = normalize_name(key) == "label" and normalize_name(name) != "request"
+            found.setdefault("predictedlabel" if inside_answer else normalize_name(key), (name, key))
     return found
 
 
-def _second_answer(layout: Layout, candidates: dict[str, Place]) -> str:
-    """With `b_predicted` mapped as the choice beside `predicted`, only `b_` columns describe the answer."""
-    mapped = layout.places.get("choice")
+def _second_answer_prefix(layout: Layout, candidates: dict[str, ColumnPath]) -> str:
+    """Return the prefix of a second answer's columns: `b` if `b_predicted` is mapped beside `predicted`."""
+    mapped = layout.paths.get("choice")
     usual = next((candidates[name] for name in NAMES["choice"] if name in candidates), None)
     if mapped is None or usual in (None, *layout.used) or len(mapped) > 1:
         return ""
-    name = squeezed(mapped[0])
+    name = normalize_name(mapped[0])
     return next((name.removesuffix(end) for end in NAMES["choice"] if name.endswith(end) and name != end), "")
 
 
-def _take_first(table: Table, layout: Layout, found: dict[str, Place], field: str, names: list[str]) -> None:
-    places = [found[name] for name in names if name in found and found[name] not in layout.used]
-    for place in sorted(places, key=len):
-        values = table.sample(place)
-        if values and first_values.fits(field, squeezed(place[-1]), values):
-            layout.places[field] = place
+def _take_first(
+    table: Table, layout: Layout, found: dict[str, ColumnPath], field: str, names: list[str]
+) -> None:
+    paths = [found[name] for name in names if name in found and found[name] not in layout.used]
+    for path in sorted(paths, key=len):
+        values = table.sample(path)
+        if values and first_values.fits(field, normalize_name(path[-1]), values):
+            layout.paths[field] = path
             return
 
 
-def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str, Place]) -> None:
-    """`top1, p1, top2, p2`, or one `p_<label>` column for each label."""
+def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str, ColumnPath]) -> None:
+    """Find ranked columns such as `top1, p1, top2, p2`, or a `p_<label>` for each label."""
     for rank in range(1, 256):
         labels = (
             f"{word}{rank}{end}" for word in ("top", "label", "pred", "choice") for end in ("", "label")
@@ -166,8 +171,8 @@ def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str
     if layout.ranked:
         return
 
-    groups: dict[str, dict[str, Place]] = {}
-    spoken_for = layout.used - {layout.places.get("probabilities")}
+    groups: dict[str, dict[str, ColumnPath]] = {}
+    spoken_for = layout.used - {layout.paths.get("probabilities")}
     for name in table.columns:
         match = re.fullmatch(
             r"(p|probs?|proba|probability|probabilities)(?:[_. :-]+(.+)|[(\[](.+)[)\]])", name, re.I
@@ -175,17 +180,17 @@ def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str
         if match and (name,) not in spoken_for and first_values.numeric(table.sample((name,)) or ["0"]):
             groups.setdefault(match[1].lower(), {})[match[2] or match[3]] = (name,)
     group = max(groups.values(), key=len, default={})
-    single = layout.places.get("probabilities")
+    single = layout.paths.get("probabilities")
     if len(group) >= 2 and single in (None, *group.values()):
-        layout.places.pop("probabilities", None)
-        answers = (layout.places.get(name) for name in ("choice", "gold", "label", "expected"))
-        seen = {value.strip() for place in answers if place for value in table.sample(place)}
-        layout.by_label = {_as_written(label, seen): place for label, place in group.items()}
+        layout.paths.pop("probabilities", None)
+        answers = (layout.paths.get(name) for name in ("choice", "gold", "label", "expected"))
+        seen = {value.strip() for path in answers if path for value in table.sample(path)}
+        layout.by_label = {_spelled_as_in_rows(label, seen): path for label, path in group.items()}
 
 
-def _as_written(label: str, seen: set[str]) -> str:
-    """A header such as `P_BILLING` names the label that the rows write as `billing`."""
-    same = [value for value in seen if squeezed(value) == squeezed(label)]
+def _spelled_as_in_rows(label: str, seen: set[str]) -> str:
+    """Spell a header's label as the rows do, so that `P_BILLING` means `billing`."""
+    same = [value for value in seen if normalize_name(value) == normalize_name(label)]
     if label in seen or len(same) == 1:
         return label if label in seen else same[0]
     return label.lower() if seen and all(value == value.lower() for value in seen) else label
@@ -216,22 +221,22 @@ class NotRecognisedError(InputError):
 
 @dataclass
 class _Ambiguities:
-    """Columns whose name alone does not say what they hold. Each decision is told to the user."""
+    """Decides about columns whose name does not say what they hold, and tells the user each time."""
 
     table: Table
     layout: Layout
     options: ImportOptions
     findings: Findings
-    candidates: dict[str, Place]
+    candidates: dict[str, ColumnPath]
 
-    def settle(self) -> None:
+    def resolve(self) -> None:
         self.one_or_many_probabilities()
         self.token_counts()
         self.other_tools_names()
         self.label()
         self.score()
         self.confidence()
-        self.one_label_s_probability()
+        self.lone_label_probability()
         self.failures()
         self.question()
         self.dataset()
@@ -243,20 +248,20 @@ class _Ambiguities:
             self._guessed("probabilities")
             and self.layout.has("choice")
             and first_values.numeric(self._sample("probabilities"))
-            and squeezed(self._name("probabilities")) not in TRUE_SIDE_NAMES
+            and normalize_name(self._name("probabilities")) not in TRUE_SIDE_NAMES
         ):
             self._move("probabilities", "top_probability")
 
     def token_counts(self) -> None:
-        """An `output` of whole numbers is a sum's answer, unless it stands beside such an `input` or real text."""
+        """Drop an `output` of whole numbers if it counts tokens. It may also be the answer to a sum."""
         if not self._guessed("output") or not first_values.counts(self._sample("output")):
             return
-        place = self.layout.places.pop("output")
-        others = {name: other for name, other in self.candidates.items() if other != place}
+        path = self.layout.paths.pop("output")
+        others = {name: other for name, other in self.candidates.items() if other != path}
         _take_first(self.table, self.layout, others, "output", NAMES["output"])
         inputs = [self.table.sample(others[name]) for name in NAMES["input"] if name in others]
         if not any(values and first_values.counts(values) for values in inputs):
-            self._take("output", place)
+            self._take("output", path)
 
     def other_tools_names(self) -> None:
         names = self.candidates.keys()
@@ -266,42 +271,44 @@ class _Ambiguities:
             self._take("system", self.candidates["system"])
         if {"targetid", "verdict"} <= names and self._guessed("choice"):  # A person's verdicts, from Neens.
             self._move("choice", "gold")
-        if self._rated() and not self.layout.has("choice", "label"):
+        if self._has_certainty() and not self.layout.has("choice", "label"):
             for name in names & {"answer", "result"}:
                 values = self.table.sample(self.candidates[name])
                 if first_values.mostly(values, lambda value: len(value) < 40 and value[0] not in "{["):
-                    if self._guessed("output") and self.layout.places["output"] == self.candidates[name]:
-                        del self.layout.places["output"]
+                    if self._guessed("output") and self.layout.paths["output"] == self.candidates[name]:
+                        del self.layout.paths["output"]
                     self._take("choice", self.candidates[name])
 
     def label(self) -> None:
-        """`label` is the truth, unless the numbers beside it can only be about it."""
+        """Take `label` as the gold label, unless the numbers beside it show that it is the answer."""
         if not self.layout.has("label"):
             return
         name, values = self._name("label"), self._sample("label")
         if self.layout.has("choice"):
             overlaps = {v.strip() for v in values} & {v.strip() for v in self._sample("choice")}
-            meaning = "gold" if squeezed(name) == "label" or overlaps else None
+            meaning = "gold" if normalize_name(name) == "label" or overlaps else None
         elif self.layout.has_distribution:
             meaning = "choice" if self._is_likeliest("label") else "gold"
         elif self.layout.has("score", "top_probability") and self._label_is_truth_of_a_probability():
             meaning = "gold"
-        elif self._rated() or self.layout.has("score"):
-            meaning = "choice" if squeezed(name) == "label" or self._rated() else None
+        elif self._has_certainty() or self.layout.has("score"):
+            meaning = "choice" if normalize_name(name) == "label" or self._has_certainty() else None
         elif self.layout.has("gold"):
-            meaning = "choice" if squeezed(name) == "label" else None
+            meaning = "choice" if normalize_name(name) == "label" else None
         else:
             meaning = (
-                "gold" if squeezed(name) in ("label", "class", "intent") or not self._has_text() else None
+                "gold"
+                if normalize_name(name) in ("label", "class", "intent") or not self._has_text()
+                else None
             )
-        place = self.layout.places.pop("label")
-        if meaning and self._take(meaning, place):
+        path = self.layout.paths.pop("label")
+        if meaning and self._take(meaning, path):
             what, other = ("true label", "choice") if meaning == "gold" else ("classifier's answer", "gold")
             if not self.layout.has(other):
                 self.findings.note(f"Took {name!r} as the {what}.", map_remedy("If it is not", other, name))
 
     def _label_is_truth_of_a_probability(self) -> bool:
-        """A two-sided label beside a number that is often under a half, so cannot be the winner's."""
+        """Whether a yes/no label has a number under a half, which no chosen label would."""
         field = "score" if self.layout.has("score") else "top_probability"
         numbers = [first_values.as_number(value) for value in self._sample(field)]
         low = any(number is not None and number < 0.5 for number in numbers)
@@ -309,8 +316,8 @@ class _Ambiguities:
         return low and not judged and first_values.two_sided(self._sample("label"))
 
     def score(self) -> None:
-        """`score` is a rating, unless it stands beside a two-sided truth or a chosen label."""
-        places, kind = self.layout.places, self.options.kind
+        """Take `score` as a rating, or as a probability if it is beside a yes/no gold label or a choice."""
+        paths, kind = self.layout.paths, self.options.kind
         may_be_noul = (
             kind == "noul" or self.layout.has("kind") or first_values.two_sided(self._sample("gold"))
         )
@@ -325,7 +332,7 @@ class _Ambiguities:
             self._sample("score"), lambda value: 0 <= (first_values.as_number(value) or 0) <= 1
         )
         if self.layout.has_distribution or (not in_range and (self._has_text() or self.layout.has("choice"))):
-            del places["score"]
+            del paths["score"]
             scale = [] if in_range else [Remedy("To give its scale", option="score_range", value="LOW:HIGH")]
             self.findings.note(
                 f"Left {name!r} out.", map_remedy("To take it as the score", "score", name), *scale
@@ -335,62 +342,64 @@ class _Ambiguities:
                 self._move("score", "probabilities")
                 remedy = Remedy("To take it as a rating", option="kind", value="score")
                 self.findings.note(f"Took {name!r} as P(true).", remedy)
-        elif not self._rated() and not self.layout.has("reason"):
+        elif not self._has_certainty() and not self.layout.has("reason"):
             self._move("score", "top_probability")
 
     def confidence(self) -> None:
-        """`confidence` may only repeat the top probability, with the model's own beside it."""
+        """Choose among confidence columns. `confidence` may only repeat the top probability."""
         if not self.layout.has_results:
             return
         others = {
-            name: place
-            for name, place in self.candidates.items()
+            name: path
+            for name, path in self.candidates.items()
             if name.endswith(("confidence", "conf"))
             and not name.startswith(("min", "low", "gold", "human"))
-            and place not in self.layout.used
-            and first_values.numeric(self.table.sample(place))
+            and path not in self.layout.used
+            and first_values.numeric(self.table.sample(path))
         }
-        own = next((place for name, place in others.items() if name.startswith(_MODELS_OWN)), None)
+        own = next((path for name, path in others.items() if name.startswith(_MODELS_OWN)), None)
         if "confidence" in self.options.mapping:
             usual = next((others[name] for name in NAMES["confidence"] if name in others), None)
-            if usual and squeezed(self._name("confidence")).startswith(_MODELS_OWN):
+            if usual and normalize_name(self._name("confidence")).startswith(_MODELS_OWN):
                 self._take_top_probability(usual)
         elif not self.layout.has("confidence"):
             if others:
                 self._take("confidence", own or next(iter(others.values())))
                 self._say_which_confidence(others)
         elif own and (not self.layout.has_distribution or self._is_top_probability("confidence")):
-            usual, self.layout.places["confidence"] = self.layout.places["confidence"], own
+            usual, self.layout.paths["confidence"] = self.layout.paths["confidence"], own
             self._take_top_probability(usual)
             self.findings.note(
-                f"Took {spelled(own)!r} as the confidence, and {spelled(usual)!r} for the top probability.",
-                map_remedy("To use that instead", "confidence", spelled(usual)),
+                f"Took {dotted(own)!r} as the confidence, and {dotted(usual)!r} for the top probability.",
+                map_remedy("To use that instead", "confidence", dotted(usual)),
             )
         else:
             self._say_which_confidence(others)
 
-    def _take_top_probability(self, place: Place) -> None:
+    def _take_top_probability(self, path: ColumnPath) -> None:
         if not self.layout.has_distribution:
-            self._take("top_probability", place)
+            self._take("top_probability", path)
 
-    def _say_which_confidence(self, others: dict[str, Place]) -> None:
-        rest = [spelled(place) for place in others.values() if place not in self.layout.used]
+    def _say_which_confidence(self, others: dict[str, ColumnPath]) -> None:
+        rest = [dotted(path) for path in others.values() if path not in self.layout.used]
         if rest:
             self.findings.note(
                 f"Took {self._name('confidence')!r} as the confidence, not {' or '.join(map(repr, rest))}.",
                 map_remedy("To change that", "confidence", rest[0]),
             )
 
-    def one_label_s_probability(self) -> None:
-        """A lone `p_spam` beside a choice is settled like any one number, by what it does with the choice."""
-        if not self._rated():
+    def lone_label_probability(self) -> None:
+        """Take a lone `p_spam` beside a choice as its number. `LayoutChecker` infers its side."""
+        if not self._has_certainty():
             for label in set(self._sample("choice")):
-                for name in (f"{start}{squeezed(label)}" for start in ("p", "prob", "proba", "probability")):
+                for name in (
+                    f"{start}{normalize_name(label)}" for start in ("p", "prob", "proba", "probability")
+                ):
                     if name in self.candidates and len(set(self._sample("choice"))) == 2:
                         self._take("top_probability", self.candidates[name])
 
     def failures(self) -> None:
-        """Beside an answer, an `error` of 0 or 1 says that the answer was wrong. `status` may say that none came."""
+        """Find what marks a failed call. An `error` of 0 or 1 beside an answer only says that it was wrong."""
         if (
             self._guessed("error")
             and self.layout.has("choice")
@@ -400,8 +409,8 @@ class _Ambiguities:
             flagged = np.array(
                 [side_of(cell) != "false" for cell in head.text("error").fill_null("0").to_pylist()]
             )
-            if np.any(flagged & given(head.label("choice"))):
-                name = spelled(self.layout.places.pop("error"))
+            if np.any(flagged & not_null(head.label("choice"))):
+                name = dotted(self.layout.paths.pop("error"))
                 remedy = map_remedy("If it does", "error", name)
                 self.findings.note(
                     f"{name!r} does not mean a failed call, since those rows have answers.", remedy
@@ -414,20 +423,20 @@ class _Ambiguities:
                 self._take("status", self.candidates[name])
 
     def question(self) -> None:
-        """`question` is what the user asked, or the name of what the classifier was asked."""
-        if place := self.candidates.get("question"):
-            values = self.table.sample(place)
+        """Take `question` as the user's text, or as the question's key if its values are single words."""
+        if path := self.candidates.get("question"):
+            values = self.table.sample(path)
             if first_values.mostly(
                 values, lambda value: len(value) <= 100 and " " not in value.strip() and value.isascii()
             ):
-                self._take("question", place)
+                self._take("question", path)
             else:
-                self._take("input", place)
+                self._take("input", path)
 
     def dataset(self) -> None:
-        """Other people's `dataset` columns name a source, and the labels for it rarely repeat it."""
+        """Say that a `dataset` column was not used. It names a source, which files of labels rarely repeat."""
         if "dataset" in self.candidates and not self.layout.has("dataset") and not self.options.dataset:
-            name = spelled(self.candidates["dataset"])
+            name = dotted(self.candidates["dataset"])
             remedy = map_remedy("To put each row in the dataset that it names", "dataset", name)
             self.findings.note(f"Did not split the rows by {name!r}.", remedy)
 
@@ -446,7 +455,7 @@ class _Ambiguities:
         gaps = np.abs(head.share(field) - read_probabilities(head).highest())
         return bool(np.mean(~(gaps > 0.0001)) > 0.95)
 
-    def _rated(self) -> bool:
+    def _has_certainty(self) -> bool:
         return self.layout.has("confidence", "top_probability") or self.layout.has_distribution
 
     def _has_text(self) -> bool:
@@ -456,19 +465,19 @@ class _Ambiguities:
         return self.layout.has(field) and field not in self.options.mapping
 
     def _name(self, field: str) -> str:
-        return spelled(self.layout.places.get(field, ()))
+        return dotted(self.layout.paths.get(field, ()))
 
     def _sample(self, field: str) -> list[str]:
-        return self.table.sample(self.layout.places[field]) if self.layout.has(field) else []
+        return self.table.sample(self.layout.paths[field]) if self.layout.has(field) else []
 
-    def _take(self, field: str, place: Place) -> bool:
-        if self.layout.has(field) or field in self.options.mapping or place in self.layout.used:
+    def _take(self, field: str, path: ColumnPath) -> bool:
+        if self.layout.has(field) or field in self.options.mapping or path in self.layout.used:
             return False
-        self.layout.places[field] = place
+        self.layout.paths[field] = path
         return True
 
     def _move(self, source: str, target: str) -> bool:
         if self.layout.has(target) or target in self.options.mapping:
             return False
-        self.layout.places[target] = self.layout.places.pop(source)
+        self.layout.paths[target] = self.layout.paths.pop(source)
         return True

@@ -1,5 +1,6 @@
-"""A table's rows as traces, results and labels."""
+"""Reads a table's rows into traces, results and labels."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,15 +10,14 @@ import pyarrow.compute as pc
 
 from closecall.importers.files.streams import stem_of
 from closecall.importers.findings import Findings, map_remedy
-from closecall.importers.names import squeezed
-from closecall.importers.tables import trace_columns
+from closecall.importers.names import normalize_name
+from closecall.importers.tables import cells, first_values, trace_columns
 from closecall.importers.tables.answers import AnswerReader, Answers
 from closecall.importers.tables.classifiers import RowClassifiers
-from closecall.importers.tables.columns import Columns, Mask, given, nullable
-from closecall.importers.tables.conventions import conventions_of
+from closecall.importers.tables.columns import Columns, Conventions, Mask, not_null, nullable
 from closecall.importers.tables.layouts import TEXT_FIELDS, Layout
 from closecall.importers.tables.nested import ORIGIN
-from closecall.importers.tables.table import Table, joined
+from closecall.importers.tables.table import ColumnPath, Table, dotted, joined
 from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, ImportOptions
 from closecall.model.limits import MAX_ID_LENGTH
 from closecall.model.traces import DEFAULT_DATASET
@@ -71,23 +71,23 @@ class RowReader:
         keys, questions, kinds = self._classifiers.of(columns)
         answers = self._answers.read(columns, kinds)
         text = trace_columns.read_text(columns)
-        has_text = np.any([given(text[name]) for name in TEXT_FIELDS if name in text], axis=0)
+        has_text = np.any([not_null(text[name]) for name in TEXT_FIELDS if name in text], axis=0)
         result = self._result(columns, answers) if layout.has_results else {}
         answered = (
-            answers.present | given(columns.text("outcome")) if result else np.zeros(len(columns), bool)
+            answers.present | not_null(columns.text("outcome")) if result else np.zeros(len(columns), bool)
         )
         gold = pc.coalesce(answers.gold, answers.expected) if options.expected_as_gold else answers.gold
-        labelled = given(gold)
+        labelled = not_null(gold)
         if layout.export:  # A review with no label withdraws one.
-            labelled = labelled | given(columns.text("reviewer"))
+            labelled = labelled | not_null(columns.text("reviewer"))
 
         if layout.export == "sheet":  # Its text is only for reading, and an empty label is still to come.
-            has_text, labelled = np.zeros(len(columns), bool), given(gold)
+            has_text, labelled = np.zeros(len(columns), bool), not_null(gold)
 
         ids = columns.label("id", MAX_ID_LENGTH)
         if ids.null_count:
-            nameless = ~given(ids) & ~has_text
-            columns.fault(nameless & ~answered & labelled, "The label has no id or text to join it on.")
+            nameless = ~not_null(ids) & ~has_text
+            columns.reject(nameless & ~answered & labelled, "The label has no id or text to join it on.")
             self._textless_without_id += int(np.sum(nameless & answered))
             ids = self._with_made_ids(columns, ids, text, has_text, [keys, kinds], result, gold)
         dataset = pc.fill_null(columns.label("dataset", 200), options.dataset or DEFAULT_DATASET)
@@ -104,10 +104,10 @@ class RowReader:
         else:
             trace["duration_ms"] = _milliseconds(columns)
         if layout.has(*TEXT_FIELDS) and not result and not layout.export:
-            columns.fault(
-                ~has_text & ~labelled & ~given(columns.text("id")), "The row has no id and no text."
+            columns.reject(
+                ~has_text & ~labelled & ~not_null(columns.text("id")), "The row has no id and no text."
             )
-        is_trace = has_text | given(trace["timestamp"]) | given(trace["metadata"])
+        is_trace = has_text | not_null(trace["timestamp"]) | not_null(trace["metadata"])
         if layout.has(*TEXT_FIELDS) and not result and layout.export != "sheet":
             is_trace = np.ones(len(columns), bool)
         label = {"label": gold, "question": questions, "classifier": keys} | self._provenance(columns)
@@ -124,8 +124,8 @@ class RowReader:
     def _result(self, columns: Columns, answers: Answers) -> dict[str, pa.Array]:
         labels, probabilities = answers.distributions.as_lists()
         outcome, version = columns.label("outcome"), columns.count("version")
-        columns.fault_in(
-            "outcome", given(outcome) & ~given(pc.index_in(outcome, _OUTCOMES)), "is not an outcome"
+        columns.reject_cells(
+            "outcome", not_null(outcome) & ~not_null(pc.index_in(outcome, _OUTCOMES)), "is not an outcome"
         )
         counts = ("input_tokens", "output_tokens", "turns_omitted", "turns_cut")
         return {name: columns.count(name) for name in counts} | {
@@ -148,10 +148,10 @@ class RowReader:
         }
 
     def _check_answered(self, columns: Columns, answers: Answers, answered: Mask, useful: Mask) -> None:
-        """A row with no answer is kept for its text or label, unless it looks damaged."""
+        """Reject unanswered rows that look damaged. Other ones are kept for their text or label."""
         damaged = ~answered & (~useful | ~np.isnan(answers.confidence))
-        columns.fault(damaged, "The row has no choice, probabilities, score or error.")
-        self._failed += int(np.sum(given(answers.error)))
+        columns.reject(damaged, "The row has no choice, probabilities, score or error.")
+        self._failed += int(np.sum(not_null(answers.error)))
         self._unanswered += int(np.sum(~answered & ~damaged))
 
     def _with_made_ids(
@@ -164,7 +164,7 @@ class RowReader:
         result: Mapping[str, pa.Array],
         gold: pa.Array,
     ) -> pa.Array:
-        """Rows with the same text are one trace. Without text, only a record's own answers are."""
+        """Give each row without an id a digest of its text, or else of its record or answer."""
         series = joined([*answerer, *map(columns.text, ("model", "trial", "reviewer"))])
         said = joined([text["input"], text["output"]])
         messages = text.get("messages", columns.text("messages"))
@@ -184,14 +184,14 @@ class RowReader:
         if self._layout.export == "sheet":
             return text | {"sample": columns.count("sample").cast(pa.int64()), "text": columns.text("input")}
         return text | {
-            "picked": pc.coalesce(columns.flag("picked"), pc.invert(columns.flag("representative"))),
+            "picked": columns.flag("picked"),
             "blind": columns.flag("blind"),
             "created_at": columns.time("created_at"),
         }
 
 
 def _milliseconds(columns: Columns) -> pa.Array:
-    name = squeezed(columns.layout.places.get("duration_ms", ("",))[-1])
+    name = normalize_name(columns.layout.paths.get("duration_ms", ("",))[-1])
     in_seconds = name.endswith(("seconds", "sec", "secs")) or name in ("durations", "latencys", "elapseds")
     amount = columns.amount("duration_ms")
     return nullable(np.round(amount * 1000, 6) if in_seconds else amount)
@@ -205,3 +205,58 @@ def _table(schema: pa.Schema, columns: Mapping[str, pa.Array], keep: Mask) -> pa
     ]
     table = pa.table(arrays, schema=schema)
     return table if keep.all() else table.filter(keep)
+
+
+_SHARES = ("confidence", "top_probability", "min_confidence")
+_NUMBERS = (*_SHARES, "score", "duration_ms", "cost", "probabilities")
+
+
+def conventions_of(
+    table: Table, layout: Layout, by_hand: bool, options: ImportOptions, findings: Findings
+) -> Conventions:
+    spread = [*layout.by_label.values(), *(number for _, number in layout.ranked)]
+    numbers = [layout.paths[name] for name in _NUMBERS if name in layout.paths] + spread[:8]
+    groups = [[layout.paths[name]] for name in _SHARES if name in layout.paths] + [spread]
+    groups += [[layout.paths["probabilities"]]] if layout.two_labels else []
+    percentages = [group for group in groups if group and _are_percentages(table, group)]
+    for group in percentages:
+        findings.note(f"Read the numbers in {dotted(group[0])!r} as percentages.")
+    return Conventions(
+        typed_by_hand=by_hand,
+        decimal_mark=_decimal_mark([value for path in numbers for value in table.sample(path)[:200]]),
+        day_first=_day_first(table, layout, findings) if options.day_first is None else options.day_first,
+        percentages=frozenset(path for group in percentages for path in group),
+    )
+
+
+def _decimal_mark(values: list[str]) -> str | None:
+    """Infer the decimal mark from numbers that can be read only one way, such as 0,85 and 12,5."""
+    certain = re.compile(r"\D{0,3}(?:0([.,])\d+|[\d.,]*\d([.,])(?:\d{1,2}|\d{4,}))[\s%$]*")
+    marks = {match[1] or match[2] for match in map(certain.fullmatch, values) if match}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _are_percentages(table: Table, paths: list[ColumnPath]) -> bool:
+    """Whether columns hold numbers like 85. A scale of 1 to 5, or 1 to 10, does not count."""
+    values = [value for path in paths for value in table.sample(path)[:200] if "%" not in value]
+    numbers = [number for number in map(first_values.as_number, values) if number]
+    if not numbers:
+        return False
+    named = re.search("%|percent|pct", paths[0][-1], re.IGNORECASE) is not None and max(numbers) > 1
+    return named or (10 < max(numbers) <= 100 and sum(number > 1 for number in numbers) > 0.8 * len(numbers))
+
+
+def _day_first(table: Table, layout: Layout, findings: Findings) -> bool | None:
+    path = layout.paths.get("time") or layout.paths.get("created_at")
+    if path is None or not any(re.match(cells.DAY_AND_MONTH, value) for value in table.sample(path)):
+        return None
+    highest = {"first": 0, "second": 0}
+    for (text,) in table.scan([path]):
+        parts = pc.extract_regex(text, cells.DAY_AND_MONTH).drop_null()
+        for name in highest:
+            highest[name] = max(highest[name], pc.max(parts.field(name).cast(pa.int32())).as_py() or 0)
+    if max(highest.values()) <= 12:
+        return None
+    day_first = highest["first"] > 12
+    findings.note(f"Read the dates in {dotted(path)!r} with the {'day' if day_first else 'month'} first.")
+    return day_first

@@ -1,9 +1,9 @@
-"""Decision models' raw responses, alone or saved with their request: a row for each question."""
+"""Flattens decision models' raw responses, alone or with their request, into a row for each question."""
 
 from typing import Any
 
 from closecall.importers.files.chunks import Record
-from closecall.importers.names import NAMES, squeezed
+from closecall.importers.names import NAMES, normalize_name
 from closecall.importers.traces.values import as_list, as_mapping
 from closecall.model.results import REFUSED, answers_by_name, name_of, text_of
 
@@ -15,18 +15,18 @@ _BILLED_ONCE = {"usage", *NAMES["cost"]}
 
 
 def answers_in(record: Record) -> dict[str, Any]:
-    """The response inside a record, or nothing."""
+    """Return the decision model's response inside a record, or an empty dict."""
     for part in (record, *(as_mapping(record.get(name)) for name in _WRAPPERS)):
-        given = part.get("answers")
-        reply = {**part, "answers": given if isinstance(given, list) else as_mapping(given)}
-        answers = answers_by_name(reply, list(_asked_in(record))) if given else {}
+        listed = part.get("answers")
+        reply = {**part, "answers": listed if isinstance(listed, list) else as_mapping(listed)}
+        answers = answers_by_name(reply, list(_asked_in(record))) if listed else {}
         if any(_kind(answer) for answer in answers.values()):
             return {**part, "answers": answers}
     return {}
 
 
 def _asked_in(record: Record) -> Record:
-    """The questions that were saved with a response, in System One's shape as far as it is read."""
+    """Return the questions that were saved with a response, in System One's shape."""
     questions = record.get("questions") or as_mapping(record.get("request")).get("questions")
     if not isinstance(questions, list):
         return as_mapping(questions)
@@ -43,7 +43,7 @@ def _asked_in(record: Record) -> Record:
 
 
 def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
-    """`seen` gathers the file's questions and their kinds, so that a failed call fails each of them."""
+    """Return a row for each question. A failed call fails all of the questions in `seen` so far."""
     response, request = answers_in(record), as_mapping(record.get("request"))
     asked = _asked_in(record)
     dropped = (*_WRAPPERS, "request", "answers", "questions", "state", "prompt_feedback")
@@ -78,7 +78,9 @@ def rows_of(record: Record, seen: dict[str, str]) -> list[dict[str, Any]]:
     rows = []
     for position, (name, answer) in enumerate(answers.items()):
         own = {
-            key: value for key, value in shared.items() if not position or squeezed(key) not in _BILLED_ONCE
+            key: value
+            for key, value in shared.items()
+            if not position or normalize_name(key) not in _BILLED_ONCE
         }
         rows.append(_with_own_truth(own, name, answer, len(answers)) | {"question_key": name} | answer)
     return rows
@@ -115,10 +117,10 @@ def answer_row(answer: Record, question: Record) -> dict[str, Any]:
 
 
 def _with_own_truth(row: dict[str, Any], question: str, answer: Record, questions: int) -> dict[str, Any]:
-    """Gold labels are keyed by question. A lone one goes to the question that offers it."""
+    """Keep only this question's gold label. A lone label goes to the question that offers it."""
     own: dict[str, Any] = {}
     for key, value in row.items():
-        field = _TRUTHS.get(squeezed(key))
+        field = _TRUTHS.get(normalize_name(key))
         if field is None:
             own[key] = value
         elif isinstance(value, dict):
@@ -140,7 +142,10 @@ def _text_of(state: Any) -> dict[str, Any]:
         return {"messages": state}
     if isinstance(state, dict):
         fields = {
-            key: f for key in state for f in ("input", "output", "messages") if squeezed(key) in NAMES[f]
+            key: f
+            for key in state
+            for f in ("input", "output", "messages")
+            if normalize_name(key) in NAMES[f]
         }
         if len(set(fields.values())) == len(state):
             return {field: state[key] for key, field in fields.items()}
@@ -148,7 +153,7 @@ def _text_of(state: Any) -> dict[str, Any]:
 
 
 def _kind(answer: Any) -> str | None:
-    """None for an answer of a type that is not a classification."""
+    """Return an answer's kind, or None if it is not a classification."""
     if not isinstance(answer, dict):
         return None
     kind = answer.get("type") or next((kind for kind in _KINDS if kind in answer), None)

@@ -1,4 +1,4 @@
-"""A whole file's rows, kept on disk, so that what a column means is settled before any row is read."""
+"""Keeps a whole file's rows on disk, so that its columns can be inferred before any row is converted."""
 
 import json
 import re
@@ -12,20 +12,20 @@ import pyarrow.compute as pc
 import pyarrow.feather as feather
 
 from closecall.importers.files.chunks import Chunk, check_width, evaluate, pointer
-from closecall.importers.names import squeezed
+from closecall.importers.names import normalize_name
 from closecall.importers.traces.values import as_mapping
 from closecall.store.engine.scratch import ScratchFolder, WriteBehind
 
 # A column's name, then the keys that lead into the JSON that it holds.
-Place = tuple[str, ...]
+ColumnPath = tuple[str, ...]
 
 GAP = "\x1f"
 _SAMPLE_ROWS = 2_000
 _LINES, _RECORDS = " lines", " records"
 
 
-def spelled(place: Place) -> str:
-    return ".".join(place)
+def dotted(path: ColumnPath) -> str:
+    return ".".join(path)
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -41,12 +41,12 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def joined(columns: Iterable[pa.Array]) -> pa.Array:
-    """Several columns as one text, to compare or group rows by."""
+    """Join columns into one text for each row, to compare or group rows by."""
     return pc.binary_join_element_wise(*map(as_text, columns), GAP, null_handling="replace")
 
 
-def column_at(cells: pa.Table, place: Place) -> pa.Array:
-    name, *keys = place
+def column_at(cells: pa.Table, path: ColumnPath) -> pa.Array:
+    name, *keys = path
     if name not in cells.column_names:
         return pa.nulls(len(cells), pa.string())
     column = cells.column(name)
@@ -84,11 +84,11 @@ class Table:
                 continue
             stored = {name: chunk.cells.column(name) for name in chunk.cells.column_names}
             stored |= {_LINES: chunk.lines} | ({} if chunk.records is None else {_RECORDS: chunk.records})
-            path = self._folder.path / str(len(self._files))
+            file = self._folder.path / str(len(self._files))
             behind.start(
-                partial(feather.write_feather, pa.table(stored), path, "uncompressed", chunksize=len(chunk))
+                partial(feather.write_feather, pa.table(stored), file, "uncompressed", chunksize=len(chunk))
             )
-            self._files.append((path, chunk.cells.column_names))
+            self._files.append((file, chunk.cells.column_names))
         behind.wait()
 
     def _take_samples(self, cells: pa.Table) -> None:
@@ -111,46 +111,48 @@ class Table:
     def __iter__(self) -> Iterator[Chunk]:
         if self._first is not None:
             yield self._first
-        for path, names in self._files:
-            stored = feather.read_table(path, memory_map=False)
+        for file, names in self._files:
+            stored = feather.read_table(file, memory_map=False)
             records = column_at(stored, (_RECORDS,)) if _RECORDS in stored.column_names else None
             yield Chunk(stored.column(_LINES).to_numpy(), stored.select(names), records)
 
-    def only(self, places: Sequence[Place]) -> Iterator[Chunk]:
-        """The chunks, with at least these columns."""
+    def only(self, paths: Sequence[ColumnPath]) -> Iterator[Chunk]:
+        """Yield the chunks, reading only these columns from disk."""
         if self._first is not None:
             yield self._first
-        for path, names in self._files:
-            wanted = [_LINES, *{place[0] for place in places}.intersection(names)]
-            cells = feather.read_table(path, wanted, memory_map=False)
+        for file, names in self._files:
+            wanted = [_LINES, *{path[0] for path in paths}.intersection(names)]
+            cells = feather.read_table(file, wanted, memory_map=False)
             yield Chunk(cells.column(_LINES).to_numpy(), cells)
 
-    def scan(self, places: Sequence[Place]) -> Iterator[list[pa.Array]]:
-        """Some columns of the whole file as text, a chunk at a time."""
-        for chunk in self.only(places):
-            yield [as_text(column_at(chunk.cells, place)) for place in places]
+    def scan(self, paths: Sequence[ColumnPath]) -> Iterator[list[pa.Array]]:
+        """Yield these columns of the whole file as text, a chunk at a time."""
+        for chunk in self.only(paths):
+            yield [as_text(column_at(chunk.cells, path)) for path in paths]
 
-    def sample(self, place: Place) -> list[str]:
-        """The first values at a place, as text."""
-        if place[0] not in self._samples:
+    def sample(self, path: ColumnPath) -> list[str]:
+        """Return the first filled values at a path, as text."""
+        if path[0] not in self._samples:
             return []
-        values = as_text(column_at(self._samples[place[0]], place)).drop_null().to_pylist()
+        values = as_text(column_at(self._samples[path[0]], path)).drop_null().to_pylist()
         return [value for value in values if value.strip()]
 
-    def keys_at(self, place: Place) -> list[str]:
-        """The keys of the JSON objects at a place."""
-        return list(dict.fromkeys(str(key) for text in self.sample(place)[:50] for key in as_mapping(text)))
+    def keys_at(self, path: ColumnPath) -> list[str]:
+        """Return the keys of the JSON objects at a path."""
+        return list(dict.fromkeys(str(key) for text in self.sample(path)[:50] for key in as_mapping(text)))
 
-    def find(self, path: str) -> Place | None:
-        """The place that a user named: a column in any case, or a dotted path into one."""
-        if path in self._columns:
-            return (path,)
-        if same := [name for name in self._columns if squeezed(name) == squeezed(path) != ""]:
+    def find(self, typed: str) -> ColumnPath | None:
+        """Find what a user named: a column in any letter case, or a dotted path into one."""
+        if typed in self._columns:
+            return (typed,)
+        if same := [name for name in self._columns if normalize_name(name) == normalize_name(typed) != ""]:
             return (same[0],)
-        keys = re.sub(r"\[(\d+)\]", r".\1", path).split(".")
+        keys = re.sub(r"\[(\d+)\]", r".\1", typed).split(".")
         for count in range(len(keys) - 1, 0, -1):
-            name = squeezed(".".join(keys[:count]))
-            for place in ((column, *keys[count:]) for column in self._columns if squeezed(column) == name):
-                if any(values.null_count < len(values) for (values,) in self.scan([place])):
-                    return place
+            name = normalize_name(".".join(keys[:count]))
+            for path in (
+                (column, *keys[count:]) for column in self._columns if normalize_name(column) == name
+            ):
+                if any(values.null_count < len(values) for (values,) in self.scan([path])):
+                    return path
         return None

@@ -1,4 +1,4 @@
-"""The trace in each row of a table: its id, text, messages and metadata."""
+"""Reads the trace in each row of a table: its id, text, messages and metadata."""
 
 import hashlib
 import json
@@ -12,11 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from closecall.importers.files.chunks import evaluate, nested_too_deep
 from closecall.importers.tables import cells
-from closecall.importers.tables.columns import Columns, given, mask_of
+from closecall.importers.tables.columns import Columns, mask_of, not_null
 from closecall.importers.tables.table import as_text, column_at
 from closecall.importers.traces import chat, parse_messages
-from closecall.importers.traces.conversation import finished_trace
 from closecall.importers.traces.found import RECORD_FAULTS
+from closecall.importers.traces.messages import finished_trace
 from closecall.importers.traces.steps import prompt_messages, reply_messages, system_message
 from closecall.importers.traces.values import as_text as as_words
 from closecall.importers.traces.values import decoded, structure
@@ -32,7 +32,7 @@ _OUR_MESSAGES = TypeAdapter(list[Message])
 
 
 def read_text(columns: Columns) -> dict[str, pa.Array]:
-    """The columns of TRACE_ROWS that come from what was said."""
+    """Return the columns of TRACE_ROWS that hold or summarize the conversation."""
     text = {name: columns.text(name) for name in ("input", "output")}
     if not columns.layout.export:
         text = {name: pc.if_else(pc.equal(said, ""), None, said) for name, said in text.items()}
@@ -69,7 +69,7 @@ def _messages_of(cell: str) -> list[Message]:
 
 
 def _exchange(encoded: frozenset[str], both: str) -> dict[str, Any]:
-    """A row's input and output, where either may be a message, several, or text in JSON's quotes."""
+    """Build a trace's row from an input and an output, either of which may be messages or quoted JSON."""
     messages, has_messages = [], False
     for field, role, cell in zip(("input", "output"), _SPEAKERS, both.split("\0", 1), strict=True):
         said = _messages_of(cell) if field in encoded else []
@@ -107,11 +107,11 @@ def _messages(cell: str, ours: bool) -> list[Message]:
 
 
 def read_metadata(columns: Columns) -> pa.Array:
-    """The `metadata` column's object, with the columns that mean nothing else added to it."""
+    """Return each row's `metadata` object, with the unmapped columns added to it."""
     stated = columns.text("metadata")
     if stated.null_count < len(stated):
         if (deep := nested_too_deep(stated)).any():
-            columns.fault(deep, f"The metadata is nested over {MAX_NESTING} levels deep.")
+            columns.reject(deep, f"The metadata is nested over {MAX_NESTING} levels deep.")
             stated = pc.if_else(deep, None, stated)
         objects = mask_of(evaluate("try(json_type(cell)) = 'OBJECT'", {"cell": stated}))
         mended = columns.parsed_from("metadata", pc.if_else(objects, None, stated), _object, pa.string())
@@ -150,14 +150,14 @@ def _object(cell: str) -> str | None:
 
 
 class ContentIds:
-    """Ids for rows that have none: a digest of the content, and which occurrence of it this is."""
+    """Makes ids for rows that have none, from a digest of the content and a count of its repeats."""
 
     def __init__(self) -> None:
         self._seen: Counter[int] = Counter()
 
     def fill(self, ids: pa.Array, content: pa.Array, messages: pa.Array, series: pa.Array) -> pa.Array:
-        """Occurrences are counted within a series, so two classifiers' rows for one text share an id."""
-        missing = ~given(ids)
+        """Fill in missing ids. Repeats are counted within a series, so two classifiers' rows share an id."""
+        missing = ~not_null(ids)
         made = []
         parts = (part.filter(missing).to_pylist() for part in (content, messages, series))
         for text, conversation, group in zip(*parts, strict=True):

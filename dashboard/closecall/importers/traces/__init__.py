@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from closecall.importers.traces import agentrx, chat, failproof, langfuse, langsmith, otlp, phoenix, tau_bench
-from closecall.importers.traces.conversation import paired
-from closecall.importers.traces.found import Found, Record, TraceFormat
-from closecall.importers.traces.messages import read_messages
+from closecall.importers.traces import chat, failproof, langfuse, langsmith, otlp, phoenix, tau_bench
+from closecall.importers.traces.found import ReadItem, Record, TraceFormat
+from closecall.importers.traces.messages import pair_tool_calls, read_messages
 from closecall.model.errors import InputError
 from closecall.model.traces import Message
 
-__all__ = ["FORMATS", "Found", "TraceFormat", "detect", "parse_messages"]
+__all__ = ["FORMATS", "ReadItem", "TraceFormat", "detect", "parse_messages"]
 
 # The most particular first, since many formats have a field called `messages`.
 FORMATS = (
@@ -20,8 +19,8 @@ FORMATS = (
     langfuse.FORMAT,
     failproof.EVENTS,
     failproof.EVALUATIONS,
-    tau_bench.FORMAT,
-    agentrx.FORMAT,
+    tau_bench.TAU_BENCH,
+    tau_bench.AGENTRX,
     chat.SHAREGPT,
     chat.ANTHROPIC,
     chat.OPENAI_CHAT,
@@ -31,13 +30,13 @@ FORMATS = (
 
 
 def detect(records: Sequence[Record]) -> TraceFormat | None:
-    """The format of a file that starts with these records, or None for a plain table."""
+    """Return the trace format of a file that starts with these records, or None for a plain table."""
     return next((form for form in FORMATS if any(map(form.recognises, records))), None)
 
 
 def parse_messages(value: Any) -> list[Message]:
-    """Chat messages in any vendor's spelling, as a list or as JSON text. Raises InputError otherwise."""
+    """Parse chat messages in any vendor's spelling, from a list or JSON text, or raise InputError."""
     try:
-        return paired(read_messages(value))
+        return pair_tool_calls(read_messages(value))
     except RecursionError:
         raise InputError("the messages are nested too deeply") from None

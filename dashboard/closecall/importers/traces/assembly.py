@@ -1,4 +1,4 @@
-"""The steps of one trace, in any order, as one conversation."""
+"""Assembles the steps of one trace, given in any order, into one conversation."""
 
 import json
 from collections import Counter
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
-from closecall.importers.traces.conversation import finished_trace, paired, texts_by
-from closecall.importers.traces.found import Found, attempt, checked_id
+from closecall.importers.traces.found import ReadItem, checked_id, read_or_reject
+from closecall.importers.traces.messages import finished_trace, pair_tool_calls, texts_by
 from closecall.importers.traces.scores import Score, annotation
 from closecall.importers.traces.steps import Step
 from closecall.importers.traces.values import decoded, fields_of
@@ -32,11 +32,13 @@ class StepGroups:
             self.scores += [annotation(line, trace_id, fields_of(one)) for one in step.evaluations]
         steps[step.id] = step
 
-    def finish(self, trace_id: str, dataset: str) -> list[Found]:
+    def finish(self, trace_id: str, dataset: str) -> list[ReadItem]:
         line, steps = self._traces.pop(trace_id)
-        return attempt(line, lambda: [Found(line, trace=assemble(trace_id, dataset, steps.values()))])
+        return read_or_reject(
+            line, lambda: [ReadItem(line, trace=assemble(trace_id, dataset, steps.values()))]
+        )
 
-    def finish_all(self, dataset: str) -> Iterator[Found]:
+    def finish_all(self, dataset: str) -> Iterator[ReadItem]:
         for trace_id in list(self._traces):
             yield from self.finish(trace_id, dataset)
 
@@ -98,7 +100,7 @@ def _answer(step: Step) -> str | None:
 
 
 def _ancestors(step: Step, by_id: dict[str, Step]) -> list[Step]:
-    """Outermost first."""
+    """Return a step's ancestors, outermost first."""
     found = {step.id: step}
     while step.parent in by_id and step.parent not in found and len(found) <= MAX_NESTING:
         step = by_id[step.parent]
@@ -107,14 +109,14 @@ def _ancestors(step: Step, by_id: dict[str, Step]) -> list[Step]:
 
 
 def _model_calls(steps: list[Step], above: dict[str, list[Step]]) -> list[Step]:
-    """A framework often records its own span around the client's, so only the innermost counts."""
+    """Return the innermost model calls, since a framework often wraps the client's span in its own."""
     calls = [step for step in steps if step.kind == "model" and (step.prompt or step.reply)]
     wrappers = {ancestor.id for step in calls for ancestor in above[step.id]}
     return [step for step in calls if step.id not in wrappers]
 
 
 def _identity(message: Message) -> tuple[str, ...]:
-    """Equal for a message and its echo in a later prompt, which is often spelled a little differently."""
+    """Return a key that a message shares with its echo in a later prompt, despite small differences."""
     if message.tool_calls:
         return ("calls", *(f"{call.name} {_canonical(call.arguments)}" for call in message.tool_calls))
     return (message.role, message.tool_call_id or message.content.strip())
@@ -125,7 +127,7 @@ def _canonical(arguments: str | None) -> str:
 
 
 def _without_repeats(calls: list[Step]) -> list[_Entry]:
-    """Each prompt repeats the history. Its second "yes" is new if only one has been seen."""
+    """Merge the calls' messages without the history that each prompt repeats."""
     entries: list[_Entry] = []
     seen: Counter[tuple[str, ...]] = Counter()
     last_reply = None
@@ -156,16 +158,16 @@ def _without_repeats(calls: list[Step]) -> list[_Entry]:
 
 
 def _quotes_a_reply(message: Message, replies: list[str]) -> bool:
-    """Some frameworks wrap a reply in words of their own before they add it to the history."""
+    """Whether a message is an earlier reply that a framework has wrapped in words of its own."""
     is_plain_answer = message.role == "assistant" and not message.tool_calls
     return is_plain_answer and any(reply in message.content for reply in replies[-50:])
 
 
 def _add_tool_steps(entries: list[_Entry], steps: list[Step]) -> None:
-    """Tool spans supply the calls, results and failures that no prompt recorded."""
+    """Add the tool calls, results and failures that no prompt recorded."""
     if len(steps) > MAX_MESSAGES:
         raise InputError(f"the trace has more than {MAX_MESSAGES:,} tool calls; split it")
-    for entry, message in zip(entries, paired([entry.message for entry in entries]), strict=True):
+    for entry, message in zip(entries, pair_tool_calls([entry.message for entry in entries]), strict=True):
         entry.message = message
     unclaimed = [(call, entry) for entry in entries for call in entry.message.tool_calls]
     for step in steps:
@@ -196,7 +198,7 @@ def _add_tool_steps(entries: list[_Entry], steps: list[Step]) -> None:
 
 
 def _claim(step: Step, unclaimed: list[tuple[ToolCall, _Entry]]) -> tuple[ToolCall, _Entry] | None:
-    """The recorded call that this span carried out: by id, else by name and arguments, else by name."""
+    """Take the recorded call that a tool span carried out: by id, else by name and arguments, else by name."""
     calls = [call for call, _ in unclaimed]
     named = [index for index, call in enumerate(calls) if call.name == step.name]
     by_id = (index for index, call in enumerate(calls) if call.id == step.call_id)

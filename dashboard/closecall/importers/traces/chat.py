@@ -4,10 +4,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 
-from closecall.importers.names import squeezed
-from closecall.importers.traces.conversation import finished_trace
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, each_record, gold_label
-from closecall.importers.traces.messages import is_message, read_messages
+from closecall.importers.names import normalize_name
+from closecall.importers.traces.found import ReadItem, Record, Records, TraceFormat, each_record, gold_label
+from closecall.importers.traces.messages import finished_trace, is_message, read_messages
 from closecall.importers.traces.steps import reply_messages, system_message
 from closecall.importers.traces.values import (
     Fields,
@@ -36,23 +35,23 @@ _NOT_METADATA = _ANSWERS | _READ | {"dataset", "tools", "functions", "choices", 
 
 
 def content_digest(messages: list[Message]) -> str:
-    """The id of a conversation that has none."""
+    """Make an id for a conversation that has none."""
     content = [(m.role, m.content, [(c.name, c.arguments) for c in m.tool_calls]) for m in messages]
     return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
 
 
 def _fields(record: Record) -> Fields:
-    """A request log or a batch file keeps the conversation one level down."""
+    """Return a record's fields, with those of the `request` or `body` of a log or a batch file."""
     fields = fields_of(record)
     inner = fields.first("request", "body")
     return fields_of(inner) | fields if inner else fields
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
+def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     return each_record(_read_record, records, dataset, Counter())
 
 
-def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -> Iterator[Found]:
+def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -> Iterator[ReadItem]:
     fields = _fields(record)
     # Our own export states the input and output beside the messages, which are then complete.
     is_stated = {"messages", "input", "output"} <= names_of(record)
@@ -66,7 +65,7 @@ def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -
     others = {
         name: value
         for name, value in as_mapping(record).items()
-        if squeezed(name) not in _NOT_METADATA and not is_blank(value)
+        if normalize_name(name) not in _NOT_METADATA and not is_blank(value)
     }
     trace = finished_trace(
         trace_id,
@@ -78,7 +77,7 @@ def _read_record(line: int, record: Record, dataset: str, twins: Counter[str]) -
         metadata={**others, **as_mapping(fields.get("metadata"))},
         duration_ms=as_number(fields.get("durationms")),
     )
-    yield Found(line, trace=trace)
+    yield ReadItem(line, trace=trace)
     if label := fields.id(*_GOLD):
         yield gold_label(line, dataset, trace_id, label)
 
@@ -104,7 +103,7 @@ def _conversation(fields: Fields) -> list[Message]:
 
 
 def _is_chat(record: Record) -> bool:
-    """A table that has results or gold labels beside its messages is left to the table importer."""
+    """Whether a record is a plain conversation. One with an answer or gold label is read as a table."""
     fields = _fields(record)
     has_messages = any(map(is_message, fields.items_in("messages", "conversation")[:5]))
     return has_messages and not names_of(record) & {*_GOLD, *_PREDICTED}
@@ -131,8 +130,8 @@ def _is_message_row(record: Record) -> bool:
     return {"role", "content"} <= names_of(record) and is_message(record) and not names_of(record) & _ANSWERS
 
 
-def _read_message_rows(records: Records, dataset: str) -> Iterator[Found]:
-    """A bare list of messages is one conversation, unless the rows name several."""
+def _read_message_rows(records: Records, dataset: str) -> Iterator[ReadItem]:
+    """Read rows of messages as one conversation, or as several if the rows name them."""
     groups: dict[str | None, tuple[int, list[Record]]] = {}
     for line, record in records:
         name = fields_of(record).id("traceid", "conversationid", "sessionid", "threadid")

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from closecall.importers.tables.times import EPOCH
+from closecall.importers.tables.cells import EPOCH
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.conversation import filled
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, checked_id
-from closecall.importers.traces.messages import read_messages
+from closecall.importers.traces.found import (
+    ReadItem,
+    Record,
+    Records,
+    TraceFormat,
+    checked_id,
+    read_or_reject,
+)
+from closecall.importers.traces.messages import filled, read_messages
 from closecall.importers.traces.scores import Score, results_of
 from closecall.importers.traces.steps import Step, prompt_messages, whole_text
 from closecall.importers.traces.values import (
@@ -36,7 +42,7 @@ def _is_event(record: Record) -> bool:
     return {"sessionid", "agentid"} <= names and bool(names & {"type", "eventtype"})
 
 
-def _read_events(records: Records, dataset: str) -> Iterator[Found]:
+def _read_events(records: Records, dataset: str) -> Iterator[ReadItem]:
     sessions: dict[str, list[Event]] = {}
 
     def collect(line: int, row: Fields) -> None:
@@ -46,11 +52,11 @@ def _read_events(records: Records, dataset: str) -> Iterator[Found]:
         sessions.setdefault(checked_id(row.id("sessionid")), []).append((time, line, event))
 
     for line, record in records:
-        yield from attempt(line, collect, line, fields_of(record))
+        yield from read_or_reject(line, collect, line, fields_of(record))
     for session_id, events in sessions.items():
         session = _Session()
         for time, line, event in sorted(events, key=lambda event: event[0] or EPOCH):
-            yield from attempt(line, session.add, time, event)
+            yield from read_or_reject(line, session.add, time, event)
         groups, first_line = StepGroups(), min(line for _, line, _ in events)
         for step in session.steps.values():
             groups.add(first_line, session_id, step)
@@ -58,7 +64,7 @@ def _read_events(records: Records, dataset: str) -> Iterator[Found]:
 
 
 class _Session:
-    """Turns events, given in order, into steps. One step stands for the whole session."""
+    """Turns a session's events, given in order, into steps under one root step."""
 
     def __init__(self) -> None:
         self.steps = {_SESSION_STEP: Step(id=_SESSION_STEP)}
@@ -118,7 +124,7 @@ def _is_evaluation(record: Record) -> bool:
     return {"sessionid", "agentid", "scores"} <= names_of(record)
 
 
-def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
+def _read_evaluations(records: Records, dataset: str) -> Iterator[ReadItem]:
     scores: list[Score] = []
     unscored: Counter[str] = Counter()
 
@@ -135,11 +141,11 @@ def _read_evaluations(records: Records, dataset: str) -> Iterator[Found]:
             scores.append(Score(line, session_id, as_text(name), number, columns, time=time))
 
     for line, record in records:
-        yield from attempt(line, collect, line, fields_of(record))
+        yield from read_or_reject(line, collect, line, fields_of(record))
     yield from results_of(scores, dataset)
     if unscored:
         summary = f"Left out {counted(unscored.total(), 'evaluation')} with no scores"
-        yield Found(0, note=f"{summary}. The commonest cause: {unscored.most_common(1)[0][0]}")
+        yield ReadItem(0, note=f"{summary}. The commonest cause: {unscored.most_common(1)[0][0]}")
 
 
 EVENTS = TraceFormat(

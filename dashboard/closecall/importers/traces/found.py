@@ -1,4 +1,4 @@
-"""What a trace format yields, and how a format is described."""
+"""Describes a trace format, and the items that reading one yields."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ RECORD_FAULTS = (InputError, ValidationError, RecursionError)
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ReadItem:
     """One thing read from a file. Exactly one field besides `line` is set."""
 
     line: int
@@ -37,14 +37,14 @@ class Found:
 class TraceFormat:
     name: str
     matches: Callable[[Record], bool]
-    reader: Callable[[Records, str], Iterator[Found]]
+    reader: Callable[[Records, str], Iterator[ReadItem]]
     envelopes: tuple[str, ...] = ()  # Fields in which a page of an API holds its records.
     capture_advice: str = "Turn on content capture in the tool that recorded them, and export again."
 
     def recognises(self, record: Record) -> bool:
         return any(self.matches(inner) for inner in self._unwrapped(record)[:20])
 
-    def read(self, records: Records, dataset: str) -> Iterator[Found]:
+    def read(self, records: Records, dataset: str) -> Iterator[ReadItem]:
         without_text = 0
         roles: set[str] = set()
         inner_records = ((line, inner) for line, record in records for inner in self._unwrapped(record))
@@ -54,12 +54,12 @@ class TraceFormat:
                 roles |= {m.name for m in found.trace.messages if m.name and m.role == "assistant"}
             yield found
         if roles:
-            yield Found(
+            yield ReadItem(
                 0, note=f"Kept messages with an unknown role as the agent's: {listed(sorted(roles))}."
             )
         if without_text:
             summary = f"No text was captured in {counted(without_text, 'trace')}, so none can be classified."
-            yield Found(0, note=f"{summary} {self.capture_advice}")
+            yield ReadItem(0, note=f"{summary} {self.capture_advice}")
 
     def _unwrapped(self, record: Record) -> list[Record]:
         for name in self.envelopes:
@@ -70,20 +70,22 @@ class TraceFormat:
         return [record]
 
 
-def attempt(line: int, read: Callable[..., Iterable[Found] | None], *arguments: Any) -> list[Found]:
-    """All that `read` finds in one record, or else the reason why the record is rejected."""
+def read_or_reject(
+    line: int, read: Callable[..., Iterable[ReadItem] | None], *arguments: Any
+) -> list[ReadItem]:
+    """Return the items that `read` finds in one record, or else one that says why it was rejected."""
     try:
         return list(read(*arguments) or ())
     except RECORD_FAULTS as error:
-        return [Found(line, problem=reason_for(error))]
+        return [ReadItem(line, problem=reason_for(error))]
 
 
 def each_record(
-    read: Callable[..., Iterable[Found] | None], records: Records, *arguments: Any
-) -> Iterator[Found]:
-    """Calls `read(line, record, *arguments)`, so that a bad record stops no other."""
+    read: Callable[..., Iterable[ReadItem] | None], records: Records, *arguments: Any
+) -> Iterator[ReadItem]:
+    """Call `read(line, record, *arguments)` on each record, so that a bad one stops no other."""
     for line, record in records:
-        yield from attempt(line, read, line, record, *arguments)
+        yield from read_or_reject(line, read, line, record, *arguments)
 
 
 def reason_for(fault: Exception) -> str:
@@ -92,9 +94,9 @@ def reason_for(fault: Exception) -> str:
     return "the record is nested too deeply" if isinstance(fault, RecursionError) else str(fault)
 
 
-def gold_label(line: int, dataset: str, trace_id: str, label: str, **columns: Any) -> Found:
+def gold_label(line: int, dataset: str, trace_id: str, label: str, **columns: Any) -> ReadItem:
     row = {"line": line, "dataset": dataset, "trace_id": checked_id(trace_id), "label": checked_label(label)}
-    return Found(line, label=row | columns)
+    return ReadItem(line, label=row | columns)
 
 
 def checked_id(trace_id: str | None) -> str:

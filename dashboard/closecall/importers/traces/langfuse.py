@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from closecall.importers.names import squeezed
+from closecall.importers.names import normalize_name
 from closecall.importers.tables import system_one
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.conversation import filled
 from closecall.importers.traces.found import (
-    Found,
+    ReadItem,
     Record,
     Records,
     TraceFormat,
-    attempt,
     checked_id,
     checked_label,
     each_record,
+    read_or_reject,
 )
+from closecall.importers.traces.messages import filled
 from closecall.importers.traces.scores import Score, probability, results_of
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
@@ -66,7 +66,7 @@ class _Reader:
         self.observed: set[str | None] = set()
         self.scores: list[Score] = []
 
-    def read(self, line: int, record: Record) -> Iterator[Found]:
+    def read(self, line: int, record: Record) -> Iterator[ReadItem]:
         names, fields = names_of(record), fields_of(record)
         if _is_observation(names):
             self.observed.add(fields.id("traceid"))
@@ -76,7 +76,7 @@ class _Reader:
         else:
             yield from self._trace(line, as_mapping(fields.get("trace")) or as_mapping(record), fields)
 
-    def _trace(self, line: int, record: Record, download: Fields) -> Iterator[Found]:
+    def _trace(self, line: int, record: Record, download: Fields) -> Iterator[ReadItem]:
         trace = fields_of(record)
         listed = download.items_in("observations") or trace.items_in("observations")
         observations = [fields for fields in map(fields_of, listed) if fields]  # Some pages list only ids.
@@ -85,10 +85,12 @@ class _Reader:
             self.groups.add(line, trace_id, step)
         scores = [fields_of(score) for score in as_list(trace.get("scores") or download.get("scores"))]
         if "scores" not in names_of(record):  # A bulk export has a column for each score, holding a list.
-            columns = [(name, as_list(cell)) for name, cell in record.items() if squeezed(name) not in _LISTS]
+            columns = [
+                (name, as_list(cell)) for name, cell in record.items() if normalize_name(name) not in _LISTS
+            ]
             scores += [Fields(name=name, value=value) for name, values in columns for value in values]
         for score in filter(None, scores):
-            yield from attempt(line, self._score, line, score, trace_id)
+            yield from read_or_reject(line, self._score, line, score, trace_id)
         if observations:
             yield from self.groups.finish(trace_id, self.dataset)
 
@@ -112,13 +114,13 @@ def trace_of(score: Fields) -> str | None:
     return score.id("traceid", "subjecttraceid") or subject.id("traceid") or own
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
+def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     reader = _Reader(dataset)
     yield from each_record(reader.read, records)
     for found in reader.groups.finish_all(dataset):
         if found.trace and found.trace.id not in reader.observed and len(found.trace.messages) <= 2:
             # Its observations may be in another file, whose fuller messages must not conflict with these.
-            yield Found(found.line, trace=found.trace.model_copy(update={"messages": []}))
+            yield ReadItem(found.line, trace=found.trace.model_copy(update={"messages": []}))
         else:
             yield found
     yield from results_of(reader.scores, dataset)
@@ -193,7 +195,7 @@ def _score_value(score: Fields) -> bool | float | str | None:
 
 
 def _decision(details: Fields, value: bool | float | str | None) -> dict[str, Any]:
-    """What a decision model said about its own answer. A number is P(true), or else an expected level."""
+    """Read a decision model's details into result columns. Its number is P(true) or an expected level."""
     kind, stated = details.text("type").lower(), as_mapping(details.get("probabilities"))
     weights = {checked_label(as_text(label)): probability(p) for label, p in stated.items()}
     columns = filled(model=details.id("model"))

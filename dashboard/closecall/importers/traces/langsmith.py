@@ -4,8 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.conversation import filled
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
+from closecall.importers.traces.found import (
+    ReadItem,
+    Record,
+    Records,
+    TraceFormat,
+    each_record,
+    read_or_reject,
+)
+from closecall.importers.traces.messages import filled
 from closecall.importers.traces.scores import Score, rating, results_of
 from closecall.importers.traces.steps import Step, StepKind, content_of
 from closecall.importers.traces.values import (
@@ -39,21 +46,21 @@ def _is_feedback(names: set[str]) -> bool:
     return {"key", "feedbacksource"} <= names
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
+def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     runs: Runs = {}
     feedback: list[tuple[int, Record]] = []
     for line, record in records:
         if _is_feedback(names_of(record)):
             feedback.append((line, record))
         else:
-            yield from attempt(line, _merge, line, record, runs)
+            yield from read_or_reject(line, _merge, line, record, runs)
     groups = StepGroups()
 
     def add(line: int, run_id: str) -> None:
         groups.add(line, _trace_id(run_id, runs), _step(run_id, runs[run_id][1]))
 
     for run_id, (line, _) in runs.items():
-        yield from attempt(line, add, line, run_id)
+        yield from read_or_reject(line, add, line, run_id)
     yield from groups.finish_all(dataset)
     scores: list[Score] = []
     yield from each_record(lambda line, one: scores.append(_score(line, fields_of(one), runs)), feedback)
@@ -81,7 +88,7 @@ def _score(line: int, fields: Fields, runs: Runs) -> Score:
 
 
 def _summed_up(run_id: str, runs: Runs) -> Iterator[Score]:
-    """A run's `feedback_stats` give back a score only where there was exactly one."""
+    """Recover scores from a run's `feedback_stats`, where a name has exactly one."""
     line, run = runs[run_id]
     for name, stats in as_mapping(run.get("feedbackstats")).items():
         fields = fields_of(stats)
@@ -107,7 +114,7 @@ def _merge(line: int, record: Any, runs: Runs, parent: str | None = None) -> Non
 
 
 def _trace_id(run_id: str, runs: Runs) -> str:
-    """Older exports name no trace, which is then the run at the top."""
+    """Return a run's trace id. Older exports name none, and then it is the id of the topmost run."""
     visited = set()
     while run_id in runs and run_id not in visited:
         visited.add(run_id)

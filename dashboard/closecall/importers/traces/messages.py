@@ -1,11 +1,13 @@
-"""Chat messages in any vendor's spelling, as our own.
+"""Converts chat messages in any vendor's spelling to our own, and builds a trace from them.
 
 The spellings overlap and turn up inside each other's files, so one reader takes them all:
 OpenAI chat and Responses, Anthropic, ShareGPT, LangChain, Gemini, Vercel, Pydantic AI and the GenAI conventions.
 """
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from closecall.importers.traces.values import (
@@ -18,11 +20,12 @@ from closecall.importers.traces.values import (
     fields_of,
     is_blank,
     placeholder,
+    storable,
     structure,
 )
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_MESSAGES
-from closecall.model.traces import Message, Role, ToolCall
+from closecall.model.traces import Message, Role, ToolCall, Trace
 
 _SPELLINGS: dict[Role, tuple[str, ...]] = {
     "system": ("system", "developer"),
@@ -41,7 +44,7 @@ _CALL_TAG = re.compile(r"<tool_call>((?:(?!<tool_call>).)*?)</tool_call>", re.DO
 
 
 def read_messages(value: Any) -> list[Message]:
-    """The messages as recorded; `conversation.paired` links their calls and results."""
+    """Convert messages as they were recorded. `pair_tool_calls` links their calls and results."""
     items = structure(value)
     if not isinstance(items, list):
         raise InputError('the messages must be a JSON list, such as [{"role": "user", "content": "Hi"}]')
@@ -81,14 +84,14 @@ def is_message(value: Any) -> bool:
 
 
 def text_of(content: Any) -> str:
-    """The readable text of a string, a part or a list of parts."""
+    """Return the readable text of a string, a part or a list of parts."""
     if isinstance(content, list) and all(_type_of(fields_of(part)) for part in content) and content:
         return "\n".join(filter(None, (_part_text(fields_of(part)) for part in content)))
     return as_text(content)
 
 
 def _plain_message(item: Any) -> Message | None:
-    """Most messages are only a role and some text, and this reads those three times as fast."""
+    """Read a message that is only a role and text, three times as fast as the general way."""
     if isinstance(item, dict) and len(item) == 2 and item.get("role") in ("system", "user", "assistant"):
         content = item.get("content")
         if isinstance(content, str) and "<tool_call>" not in content:
@@ -152,7 +155,7 @@ def _message(role: Role, fields: Fields) -> list[Message]:
 
 
 def _defines_a_tool(content: Any) -> bool:
-    """LangChain adds the tools on offer to a prompt, as messages with the role `tool`."""
+    """Whether content is a tool's definition, which LangChain adds to prompts under the role `tool`."""
     fields = fields_of(content)
     tool = fields.part("function") or fields
     return "name" in tool and (
@@ -167,7 +170,7 @@ def _pydantic_ai_parts(fields: Fields) -> list[Fields]:
 
 
 def _from_pydantic_ai(parts: list[Fields]) -> list[Message]:
-    """One of its messages holds parts of several roles."""
+    """Split a Pydantic AI message, whose parts may have several roles, into messages."""
     messages: list[Message] = []
     for part in parts:
         kind = part.text("partkind")
@@ -243,6 +246,81 @@ def _tool_result(fields: Fields) -> Message:
 
 
 def _add_call(messages: list[Message], call: ToolCall) -> None:
-    """A call that stands alone belongs to the assistant's turn just before it, if there is one."""
+    """Add a lone tool call to the assistant's turn just before it, or to a new turn."""
     turn = messages.pop() if messages and messages[-1].role == "assistant" else Message(role="assistant")
     messages.append(turn.model_copy(update={"tool_calls": [*turn.tool_calls, call]}))
+
+
+def pair_tool_calls(messages: list[Message]) -> list[Message]:
+    """Give each tool result the id and name of its call: found by id, else by name, else in order."""
+    waiting: dict[str | None, ToolCall] = {}
+    by_name: defaultdict[str, deque[ToolCall]] = defaultdict(deque)
+    made_up: set[str | None] = set()
+    linked = []
+    for message in messages:
+        if message.tool_calls:
+            calls = []
+            for call in message.tool_calls:
+                if call.id is None:
+                    call = call.model_copy(update={"id": f"call-{len(made_up) + 1}"})
+                    made_up.add(call.id)
+                waiting[call.id] = call
+                by_name[call.name].append(call)
+                calls.append(call)
+            if calls != message.tool_calls:
+                message = message.model_copy(update={"tool_calls": calls})
+        elif message.role == "tool":
+            answered = waiting.get(message.tool_call_id) or _next_waiting(message, waiting, by_name)
+            if answered and (message.tool_call_id in (None, answered.id) or answered.id in made_up):
+                del waiting[answered.id]
+                link = {"tool_call_id": answered.id, "name": message.name or answered.name}
+                message = message.model_copy(update=link)
+        elif message.role == "user":
+            # A call left unanswered in an earlier turn must not claim a later result by its place.
+            waiting = {call_id: call for call_id, call in waiting.items() if call_id not in made_up}
+        linked.append(message)
+    return linked
+
+
+def _next_waiting(
+    result: Message, waiting: Mapping[str | None, ToolCall], by_name: Mapping[str, deque[ToolCall]]
+) -> ToolCall | None:
+    if result.name is None:
+        return next(iter(waiting.values()), None)
+    calls = by_name[result.name]
+    while calls and calls[0].id not in waiting:
+        calls.popleft()
+    return calls[0] if calls else None
+
+
+def texts_by(role: Role, messages: list[Message]) -> list[str]:
+    return [message.content for message in messages if message.role == role and message.content.strip()]
+
+
+def finished_trace(
+    trace_id: str,
+    dataset: str,
+    messages: list[Message],
+    *,
+    input: str | None = None,
+    output: str | None = None,
+    timestamp: datetime | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    duration_ms: float | None = None,
+) -> Trace:
+    """Build a trace. By default its input is the user's first message, and its output the last answer."""
+    has_text = any(message.content.strip() or message.tool_calls for message in messages)
+    return Trace(
+        id=trace_id,
+        dataset=dataset,
+        timestamp=timestamp,
+        input=input or next(iter(texts_by("user", messages)), None),
+        output=output or next(reversed(texts_by("assistant", messages)), None),
+        messages=pair_tool_calls(messages) if has_text else [],
+        metadata=storable(metadata) if metadata else {},
+        duration_ms=duration_ms,
+    )
+
+
+def filled(**metadata: Any) -> dict[str, Any]:
+    return {name: value for name, value in metadata.items() if not is_blank(value) and value != []}

@@ -6,9 +6,16 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from closecall.importers.tables.times import EPOCH
+from closecall.importers.tables.cells import EPOCH
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
+from closecall.importers.traces.found import (
+    ReadItem,
+    Record,
+    Records,
+    TraceFormat,
+    each_record,
+    read_or_reject,
+)
 from closecall.importers.traces.scores import results_of
 from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.steps import Step
@@ -29,7 +36,7 @@ _BASE64_ID = re.compile(r"[A-Za-z0-9+/_-]{11}=|[A-Za-z0-9+/_-]{22}==")
 
 
 def spans_in(envelope: Record) -> Iterator[tuple[Any, Any]]:
-    """Each span with its resource, for `read_span`."""
+    """Yield each span in an OTLP envelope, with its resource."""
     for batch in map(fields_of, fields_of(envelope).items_in("resourcespans", "batches")):
         for scope in batch.items_in("scopespans", "instrumentationlibraryspans"):
             for span in fields_of(scope).items_in("spans"):
@@ -37,7 +44,7 @@ def spans_in(envelope: Record) -> Iterator[tuple[Any, Any]]:
 
 
 def read_span(raw_span: Any, resource: Any) -> tuple[str, Step]:
-    """The id of the span's trace, and what the span adds to it."""
+    """Return the id of a span's trace, and the span as a step."""
     span = fields_of(raw_span)
     trace_id, span_id = _hex_id(span.get("traceid")), _hex_id(span.get("spanid"))
     if trace_id is None or span_id is None:
@@ -61,7 +68,7 @@ def read_span(raw_span: Any, resource: Any) -> tuple[str, Step]:
 
 
 def _hex_id(value: Any) -> str | None:
-    """The specification asks for hex, but protobuf's own JSON writer gives base64."""
+    """Return an id in hex, as the specification asks. Protobuf's own JSON writer gives base64."""
     text = as_id(value) or ""
     if _BASE64_ID.fullmatch(text):
         text = base64.urlsafe_b64decode(text).hex()
@@ -101,17 +108,17 @@ def _matches(record: Record) -> bool:
     return "resourcespans" in names_of(record) or ("batches" in names_of(record) and any(spans_in(record)))
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
+def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     groups = StepGroups()
 
     def add_span(line: int, span: Any, resource: Any) -> None:
         groups.add(line, *read_span(span, resource))
 
-    def add_envelope(line: int, envelope: Record) -> Iterator[Found]:
+    def add_envelope(line: int, envelope: Record) -> Iterator[ReadItem]:
         if not isinstance(structure(fields_of(envelope).first("resourcespans", "batches")), list):
             raise InputError("the record has no list of resourceSpans")
         for span, resource in spans_in(envelope):
-            yield from attempt(line, add_span, line, span, resource)
+            yield from read_or_reject(line, add_span, line, span, resource)
 
     yield from each_record(add_envelope, records)
     yield from groups.finish_all(dataset)

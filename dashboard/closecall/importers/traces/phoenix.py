@@ -4,7 +4,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from closecall.importers.traces.assembly import StepGroups
-from closecall.importers.traces.found import Found, Record, Records, TraceFormat, attempt, each_record
+from closecall.importers.traces.found import (
+    ReadItem,
+    Record,
+    Records,
+    TraceFormat,
+    each_record,
+    read_or_reject,
+)
 from closecall.importers.traces.scores import annotation, results_of
 from closecall.importers.traces.span_attributes import Span, step_of
 from closecall.importers.traces.values import (
@@ -47,7 +54,7 @@ def _matches(record: Record) -> bool:
     return is_span or (_is_annotation(names) and any(_ids(record)))
 
 
-def _read(records: Records, dataset: str) -> Iterator[Found]:
+def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     groups = StepGroups()
     traces: dict[str | None, str | None] = {}  # By span.
     annotations = []
@@ -58,12 +65,12 @@ def _read(records: Records, dataset: str) -> Iterator[Found]:
         if "starttime" in names or not _is_annotation(names):  # A joined frame has both in one row.
             trace_id, span_id = _ids(record)
             traces[span_id] = trace_id
-            yield from attempt(line, _add_span, line, record, groups)
+            yield from read_or_reject(line, _add_span, line, record, groups)
 
-    def annotate(line: int, record: Record) -> Iterator[Found]:
+    def annotate(line: int, record: Record) -> Iterator[ReadItem]:
         trace_id, span_id = _ids(record)
         if not (trace_id := trace_id or traces.get(span_id)):
-            yield Found(line, note=_WITHOUT_SPANS)
+            yield ReadItem(line, note=_WITHOUT_SPANS)
         score = annotation(line, trace_id or span_id, fields_of(record))
         if score.name != "note":
             groups.scores.append(score)
@@ -102,7 +109,7 @@ def _add_span(line: int, record: Record, groups: StepGroups) -> None:
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Phoenix nests what OpenTelemetry writes with dots."""
+    """Yield dotted attributes, as OpenTelemetry writes them, from Phoenix's nested ones."""
     inner = value if name in _WHOLE or name.endswith(_WHOLE_ENDINGS) else structure(value)
     if name in _WHOLE or name.endswith(_WHOLE_ENDINGS) or not isinstance(inner, Mapping | list):
         if not is_blank(value):

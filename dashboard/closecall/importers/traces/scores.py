@@ -1,4 +1,4 @@
-"""Another tool's named scores: a machine's as results, and a person's as gold labels."""
+"""Converts another tool's named scores: a machine's into results, and a person's into gold labels."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from closecall.importers.tables.times import EPOCH
-from closecall.importers.traces.conversation import filled
-from closecall.importers.traces.found import Found, attempt, checked_id, checked_label, gold_label
+from closecall.importers.tables.cells import EPOCH
+from closecall.importers.traces.found import ReadItem, checked_id, checked_label, gold_label, read_or_reject
+from closecall.importers.traces.messages import filled
 from closecall.importers.traces.values import Fields, as_number
 from closecall.model.definitions import key_from, refuse_shared_keys
 from closecall.model.errors import InputError
@@ -31,7 +31,7 @@ class Score:
 
 
 def annotation(line: int, trace_id: str | None, fields: Fields) -> Score:
-    """From the fields that Phoenix and OpenInference share: a name, and a label or else a number."""
+    """Build a score from the fields that Phoenix and OpenInference share: a name, and a label or number."""
     result = fields | fields.part("result")
     by_person = fields.text("annotatorkind").upper() == "HUMAN"
     label, number = result.id("label", "resultlabel"), as_number(result.first("score", "resultscore"))
@@ -49,7 +49,7 @@ def annotation(line: int, trace_id: str | None, fields: Fields) -> Score:
 
 
 def rating(number: float | None, by_person: bool) -> float | str | None:
-    """A person's whole number, such as a thumb up, is the label that they gave."""
+    """Turn a person's whole number, such as a thumb up, into a label. Any other number is unchanged."""
     return str(int(number)) if by_person and number is not None and _is_rating(number) else number
 
 
@@ -60,14 +60,14 @@ def probability(value: Any) -> float:
     return number
 
 
-def results_of(given: list[Score], dataset: str) -> Iterator[Found]:
-    """Several scores of one name on one trace are its trials, oldest first."""
+def results_of(given: list[Score], dataset: str) -> Iterator[ReadItem]:
+    """Convert scores to results and labels. Scores of one name on one trace are trials, oldest first."""
     refuse_shared_keys(score.name for score in given)
     distinct = {score.id or at: score for at, score in enumerate(given)}
     scores = []
     for score in sorted(distinct.values(), key=lambda score: score.time or EPOCH):
         if score.by_person and score.trace_id and isinstance(score.value, bool | str):
-            yield from attempt(score.line, _label, score, dataset)
+            yield from read_or_reject(score.line, _label, score, dataset)
         else:
             scores.append(replace(score, name=f"{score.name} annotation") if score.by_person else score)
     numbers = [(s.name, s.value) for s in scores if isinstance(s.value, float) and "kind" not in s.columns]
@@ -77,12 +77,12 @@ def results_of(given: list[Score], dataset: str) -> Iterator[Found]:
     trials: Counter[tuple[str, str]] = Counter()
     left_out: Counter[tuple[str, str]] = Counter()
 
-    def result(score: Score, value: bool | float | str) -> list[Found]:
+    def result(score: Score, value: bool | float | str) -> list[ReadItem]:
         trace_id, key = checked_id(score.trace_id), key_from(score.name)
         row = {"line": score.line, "dataset": dataset, "trace_id": trace_id, "classifier": key}
         row |= {"trial": trials[trace_id, key], **_answer(value, score.name in ratings), **score.columns}
         trials[trace_id, key] += 1
-        return [Found(score.line, result=row)]
+        return [ReadItem(score.line, result=row)]
 
     # These are sound records in their own tool, so they do not stop the import.
     for score in scores:
@@ -93,12 +93,12 @@ def results_of(given: list[Score], dataset: str) -> Iterator[Found]:
         elif score.name in measures:
             left_out[score.name, "the values go outside 0 to 1 and are not whole-number ratings"] += 1
         else:
-            yield from attempt(score.line, result, score, score.value)
+            yield from read_or_reject(score.line, result, score, score.value)
     for (name, cause), count in left_out.items():
-        yield Found(0, note=f"Left out {counted(count, 'score')} called {name[:40]!r}: {cause}.")
+        yield ReadItem(0, note=f"Left out {counted(count, 'score')} called {name[:40]!r}: {cause}.")
 
 
-def _label(score: Score, dataset: str) -> list[Found]:
+def _label(score: Score, dataset: str) -> list[ReadItem]:
     label = str(score.value).lower() if isinstance(score.value, bool) else str(score.value)
     columns: dict[str, Any] = {"question": key_from(score.name), "picked": True}
     if score.reviewer:

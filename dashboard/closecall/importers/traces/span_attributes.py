@@ -1,4 +1,4 @@
-"""The meaning of a span's attributes, in the GenAI and OpenInference conventions, old and new."""
+"""Interprets a span's attributes by the GenAI and OpenInference conventions, old and new."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from closecall.importers.traces.conversation import filled
+from closecall.importers.traces.messages import filled
 from closecall.importers.traces.steps import Step, StepKind, content_of, system_message
 from closecall.importers.traces.values import Fields, as_mapping, as_text, decoded, storable
 
@@ -176,7 +176,7 @@ def _flattened_call(call_id: Any, flat: Fields, *prefixes: str) -> dict[str, Any
 
 
 def _parts_or_text(content: Any) -> Any:
-    """An attribute cannot hold a list of parts, so emitters write one as JSON text."""
+    """Decode content that is a list of parts written as JSON, since an attribute cannot hold one."""
     parts = decoded(content)
     is_parts = (
         isinstance(parts, list) and parts and all({"type", "text"} & as_mapping(p).keys() for p in parts)
@@ -185,7 +185,7 @@ def _parts_or_text(content: Any) -> Any:
 
 
 def _numbered(attributes: Fields, prefix: str, wrapper: str) -> list[Fields]:
-    """The attributes `prefix.N.wrapper.name`, as a list in the order of N."""
+    """Group the attributes `prefix.N.wrapper.name` into a list, in the order of N."""
     items: defaultdict[int, Fields] = defaultdict(Fields)
     for key, value in attributes.items():
         if key.startswith(prefix + "."):

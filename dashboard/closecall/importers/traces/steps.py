@@ -40,7 +40,7 @@ class Step(Model):
 
 
 def content_of(kind: StepKind, sent: Any, received: Any) -> dict[str, Any]:
-    """The fields of a step that come from its input and output payloads."""
+    """Return the fields of a step that come from its input and output payloads."""
     if kind == "tool":
         return dict(_tool_content(sent, received))
     prompt, reply = prompt_messages(sent), reply_messages(received)
@@ -90,7 +90,7 @@ def _unwrapped(payload: Any, wrapper: str) -> Any:
 
 
 def prompt_messages(value: Any) -> list[Message]:
-    """The messages of a request to a model. Empty when it has none."""
+    """Return the messages of a request to a model, if it has any."""
     value = decoded(value)
     request = fields_of(value)
     if not request or is_message(value):
@@ -105,7 +105,7 @@ def prompt_messages(value: Any) -> list[Message]:
 
 
 def reply_messages(value: Any) -> list[Message]:
-    """The messages of a model's response. Of several choices, the first is the one that was used."""
+    """Return the messages of a model's response. Of several choices, only the first counts."""
     value = decoded(value)
     response = fields_of(value)
     if not response or is_message(value):
@@ -127,7 +127,7 @@ def system_message(content: Any) -> list[Message]:
 
 
 def whole_text(value: Any) -> str | None:
-    """Everything in a payload, for when no part of it stands out."""
+    """Return a whole payload as text, for when no part of it stands out."""
     inner = decoded(value)
     return None if inner in ({}, []) else text_of(inner) or None
 
@@ -156,7 +156,7 @@ def _messages_in(value: Any) -> list[Message]:
 
 
 def with_known_role(item: Any) -> dict[str, Any] | None:
-    """A role such as `critic` is part of the agent, not the user. It stays as the message's name."""
+    """Turn a message with a role such as `critic` into the agent's, with that role as its name."""
     if isinstance(item, dict) and isinstance(item.get("role"), str) and "content" in item:
         return item | {"role": "assistant", "speaker": item["role"][:100]}
     return None

@@ -8,9 +8,9 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from closecall.importers.names import squeezed
+from closecall.importers.names import normalize_name
 from closecall.importers.tables import cells
-from closecall.importers.tables.times import moment
+from closecall.importers.tables.cells import moment
 from closecall.model.errors import InputError
 from closecall.model.limits import MAX_NESTING
 from closecall.model.values import read_number, side_of
@@ -49,13 +49,15 @@ class Fields(dict[str, Any]):
 
 
 def fields_of(value: Any) -> Fields:
-    """An object's filled fields, named so that traceId, trace_id and "Trace ID" are all `traceid`."""
-    return Fields({squeezed(key): item for key, item in as_mapping(value).items() if not is_blank(item)})
+    """Return an object's filled fields, with traceId, trace_id and "Trace ID" all named `traceid`."""
+    return Fields(
+        {normalize_name(key): item for key, item in as_mapping(value).items() if not is_blank(item)}
+    )
 
 
 def names_of(value: Any) -> set[str]:
-    """The names that `fields_of` would give, blank fields included."""
-    return {squeezed(key) for key in as_mapping(value)}
+    """Return an object's normalized field names, including those of blank fields."""
+    return {normalize_name(key) for key in as_mapping(value)}
 
 
 def is_blank(value: Any) -> bool:
@@ -63,7 +65,7 @@ def is_blank(value: Any) -> bool:
 
 
 def decoded(value: Any) -> Any:
-    """What JSON text holds. Anything else is returned as it is."""
+    """Parse a value if it is JSON text, and otherwise return it unchanged."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
@@ -71,7 +73,7 @@ def decoded(value: Any) -> Any:
 
 
 def structure(value: Any) -> Any:
-    """Like `decoded`, where a list or object is expected: pandas writes those to CSV as Python."""
+    """Parse a list or object from JSON text, or from the Python that pandas writes into a CSV."""
     value = decoded(value)
     if isinstance(value, str) and value.startswith(("[{'", "{'", "['")):
         with suppress(ValueError):
@@ -92,7 +94,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def as_text(value: Any) -> str:
-    """Text that is safe to store: objects as JSON, inline media as a placeholder."""
+    """Return text that is safe to store: objects as JSON, and inline media as a placeholder."""
     if not isinstance(value, str):
         if is_blank(value):
             return ""
@@ -109,7 +111,7 @@ def placeholder(media_type: str) -> str:
 
 
 def storable(value: Any, depth: int = 0) -> Any:
-    """The value as plain JSON data."""
+    """Convert a value to plain JSON data that is safe to store."""
     if isinstance(value, str):
         return as_text(value)
     if depth > MAX_NESTING:

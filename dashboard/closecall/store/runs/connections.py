@@ -9,7 +9,7 @@ from closecall.store.engine.sql import Sql, reads, writes
 
 @reads
 def stored_connections(sql: Sql) -> list[Connection]:
-    """Oldest first."""
+    """List the saved connections, oldest first."""
     rows = sql.records(
         'SELECT * EXCLUDE (is_default, created_at), is_default AS "default" FROM connections ORDER BY created_at'
     )
@@ -34,7 +34,7 @@ def put_connection(sql: Sql, connection: Connection) -> None:
 
 @writes
 def remember_api(sql: Sql, tested: Connection, api: Api) -> None:
-    """Unless it was edited during the test."""
+    """Save the wire format that a test found, unless the connection was edited during the test."""
     sql.run(
         "UPDATE connections SET api = $api WHERE (name, url, model) = ($name, $url, $model)",
         **tested.model_dump() | {"api": api},

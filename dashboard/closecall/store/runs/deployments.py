@@ -10,7 +10,7 @@ from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.runs.journal import bill_columns
-from closecall.store.runs.work import COMPLETE, DRAW, LIVE_RUN
+from closecall.store.runs.work import COMPLETE, LIVE_RUN, SAMPLE_RANK
 
 # A call that never reached a model cost nothing, so it is tried again for a while: outages pass.
 _RETRY_EVERY = timedelta(minutes=10)
@@ -71,7 +71,7 @@ def find_deployment(sql: Sql, key: str) -> Deployment | None:
 
 @writes
 def put_deployment(sql: Sql, key: str, settings: LiveSettings) -> Deployment:
-    """Changing the settings keeps its start, and whether it is paused."""
+    """Deploy a classifier, or change its settings. A change keeps its start, and whether it is paused."""
     values = {"key": find_classifier(sql, key).key, "now": now(), **settings.model_dump()}
     changed = sql.value(
         """
@@ -122,7 +122,7 @@ def set_problem(sql: Sql, key: str, problem: str | None, retry_at: datetime | No
 
 @reads
 def waiting_traces(sql: Sql, deployment: Deployment, limit: int) -> list[int]:
-    """Newest first, so that a backlog never hides today. An answer by any version counts."""
+    """List the traces that no version has scored, newest first, so that a backlog never hides today."""
     versions = sql.column("SELECT id FROM versions WHERE classifier = $key", key=deployment.classifier)
     return sql.column(
         f"""
@@ -136,7 +136,7 @@ def waiting_traces(sql: Sql, deployment: Deployment, limit: int) -> list[int]:
         )
         WHERE t.added_at >= $deployed_at AND t.has_text AND {COMPLETE}
           AND ($dataset::TEXT IS NULL OR t.dataset = $dataset)
-          AND {"true" if deployment.sample_rate == 1 else f"{DRAW} < $sample_rate"}
+          AND {"true" if deployment.sample_rate == 1 else f"{SAMPLE_RANK} < $sample_rate"}
         ORDER BY key DESC LIMIT {limit:d}
         """,
         **deployment.model_dump(),

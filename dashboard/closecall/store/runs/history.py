@@ -40,14 +40,14 @@ def stored_run(sql: Sql, run: int) -> Run:
 
 @reads
 def stored_runs(sql: Sql, key: str | None, limit: int) -> list[Run]:
-    """Newest first."""
+    """List runs, newest first."""
     own = "list_has_any(versions, (SELECT list(id) FROM versions WHERE classifier = $key))"
     return _runs(sql, f"NOT live AND {own if key else 'true'} ORDER BY id DESC LIMIT {limit:d}", key=key)
 
 
 @reads
-def reach_of(sql: Sql, run: int) -> tuple[int, list[int] | None]:
-    """The highest key that it set out to answer, and the keys that it was given, if it was."""
+def run_extent(sql: Sql, run: int) -> tuple[int, list[int] | None]:
+    """Return the highest trace key that a run set out to answer, and its chosen keys, if it had any."""
     return sql.rows("SELECT last_trace, chosen FROM runs WHERE id = $run", run=run)[0]
 
 
@@ -106,7 +106,7 @@ def request_cancel(sql: Sql, run: int) -> None:
 
 @cached_read
 def latest_model(sql: Sql, version: int) -> str | None:
-    """The resolved model of the version's newest answer."""
+    """Return the resolved model of a version's newest answer."""
     model: str | None = sql.value(
         "SELECT arg_max(model, created_at) FROM results WHERE version = $version", version=version
     )
@@ -132,7 +132,7 @@ def stability(sql: Sql, version: int) -> Stability:
 
 @reads
 def commonest_errors(sql: Sql, run: int) -> list[tuple[str, int]]:
-    """Of those that the run stored and no later answer has replaced."""
+    """Count a run's three commonest errors, among those that no later answer has replaced."""
     return sql.rows(
         "SELECT error, count(*) FROM results WHERE run = $run AND outcome = 'error' "
         "GROUP BY error ORDER BY 2 DESC, 1 LIMIT 3",

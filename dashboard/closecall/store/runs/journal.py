@@ -23,7 +23,7 @@ _COLUMNS = dict.fromkeys(Call.model_fields, "TEXT") | {"id": "UUID", "classifier
 
 
 def bill_columns(cost: str = "cost") -> str:
-    """The fields of a `Bill`, over rows of `calls`."""
+    """Return the SQL that sums the fields of a `Bill` over rows of `calls`."""
     return f"""
         count(*) FILTER (state = 'billed') AS calls,
         sum({cost}) FILTER (state = 'billed') AS cost,
@@ -35,7 +35,7 @@ def bill_columns(cost: str = "cost") -> str:
 
 @appends
 def add_calls(sql: Sql, calls: list[Call]) -> None:
-    """One that is there already is skipped. One that is still `sent` will never be answered now."""
+    """Store the calls that are not stored yet. One that is still `sent` is stored as unanswered."""
     kept = [call.model_dump(mode="json") for call in calls if call.state != "refused"]
     if kept:
         sql.run(
@@ -52,7 +52,7 @@ def add_calls(sql: Sql, calls: list[Call]) -> None:
 
 @writes
 def add_recovered_calls(sql: Sql, calls: list[Call]) -> None:
-    """In turn with other writers, since two processes may find the same journal."""
+    """Store calls under the write lock, since two processes may find the same journal."""
     add_calls(sql, calls)
 
 
@@ -69,7 +69,7 @@ def spending_since(sql: Sql, since: datetime | None) -> list[Spending]:
 
 
 class Journal:
-    """Safe to share between threads. It makes no file until the first call."""
+    """Records calls in a file, which it creates at the first call. Threads can share it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -96,7 +96,7 @@ class Journal:
 
     @contextmanager
     def handing_over(self) -> Iterator[list[Call]]:
-        """The calls that have ended. The block stores them, and then they leave the journal."""
+        """Yield the calls that have ended, and drop them from the journal once the block has stored them."""
         with self._lock:
             ended = [call for call in self._calls.values() if call.state != "sent"]
         yield ended
@@ -111,7 +111,7 @@ class Journal:
             draft.replace(self._path)
 
     def close(self) -> None:
-        """Stores what is left. If that fails, the file stays for `recover_calls`."""
+        """Store the remaining calls. If that fails, the file stays for `recover_calls`."""
         with self._lock:
             was_closed, self._closed = self._closed, True
         if was_closed or self._lease is None:
@@ -130,7 +130,7 @@ class Journal:
 
 
 def recover_calls(store: Store) -> None:
-    """Moves the journals of dead processes into the ledger."""
+    """Move the journals of dead processes into the ledger."""
     for path in store.path.parent.glob(f"{glob.escape(store.path.name)}.calls-{'[0-9a-f]' * 32}"):
         if is_held(store.path, path.name[-32:]):
             continue

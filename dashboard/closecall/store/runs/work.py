@@ -17,13 +17,13 @@ from closecall.store.selection import TRACE_TIME, trace_conditions
 
 LIVE_RUN = 0
 # Spreads traces evenly from 0 to 1, and gives each the same place every time.
-DRAW = "md5_number_lower(t.dataset || '/' || t.id) / 2 ** 64"
+SAMPLE_RANK = "md5_number_lower(t.dataset || '/' || t.id) / 2 ** 64"
 COMPLETE = "t.key NOT IN (SELECT trace FROM incomplete_traces)"
 _CLASSIFIER_DELETED = "Its classifier was deleted."
 
 
-class Question(NamedTuple):
-    """One request's worth: the versions that have yet to answer a trace in a trial."""
+class OpenQuestion(NamedTuple):
+    """A trace and trial, with the versions that have yet to answer it."""
 
     trace: int
     trial: int
@@ -56,7 +56,7 @@ def pending_traces(
     with_text, without_text = sql.rows(
         f"SELECT count(*) FILTER (has_text), count(*) FILTER (NOT has_text) {matching}", **values
     )[0]
-    drawn = f"ORDER BY {DRAW} LIMIT {request.sample:d}" if request.sample else ""
+    drawn = f"ORDER BY {SAMPLE_RANK} LIMIT {request.sample:d}" if request.sample else ""
     wanted = len(versions) * request.trials
     # Errors go last, so that traces that always fail cannot keep a run from reaching new ones.
     ((keys, answers),) = sql.rows(
@@ -85,8 +85,8 @@ def pending_traces(
 
 
 @reads
-def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: list[int]) -> list[Question]:
-    """What these traces lack, in their order. An error counts as no answer."""
+def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: list[int]) -> list[OpenQuestion]:
+    """List the answers that these traces lack, in their order. An error counts as no answer."""
     stored = sql.rows(
         f"""
         SELECT trace, trial, version, outcome = 'error' FROM results
@@ -102,14 +102,14 @@ def open_questions(sql: Sql, request: RunRequest, versions: list[int], keys: lis
     places = {key: place for place, key in enumerate(keys)}
     for trace, trial, version in sorted(missing, key=lambda row: (places[row[0]], row)):
         grouped.setdefault((trace, trial), []).append(version)
-    return [Question(*place, lacking) for place, lacking in grouped.items()]
+    return [OpenQuestion(*place, lacking) for place, lacking in grouped.items()]
 
 
 @writes
 def claim(
     sql: Sql, run: int, request: RunRequest, versions: list[int], keys: list[int], members: list[int]
-) -> tuple[list[Question], list[int], int]:
-    """The questions that are now this run's to ask, the traces that another run is busy with, and how many are gone.
+) -> tuple[list[OpenQuestion], list[int], int]:
+    """Claim questions for a run. Also return the traces that other runs hold, and how many were deleted.
 
     `members` are the versions that its cascades may pass on to.
     """
@@ -134,18 +134,18 @@ def claim(
     return questions, busy, len(keys) - len(there)
 
 
-class Progress(Model):
-    """What a run has to tell the database."""
+class CheckIn(Model):
+    """The calls, answers and state that a run reports at each check-in."""
 
     calls: list[Call]
     answers: list[tuple[Version, list[Answered]]]
-    settled: list[int]  # Traces that it is done with.
+    finished: list[int]  # Traces that it is done with.
     connections: list[str]  # The saved ones that it uses.
     waiting: str | None
 
 
-class Orders(Model):
-    """What the database has to tell a run."""
+class CheckInReply(Model):
+    """The reply to a run's check-in: which traces it still holds, and whether to stop."""
 
     run: Run | None  # It goes when its classifiers are deleted.
     claimed: list[int]  # A trace that is no longer among these has been deleted.
@@ -154,12 +154,12 @@ class Orders(Model):
 
 
 @writes
-def record_answers(sql: Sql, run: int, progress: Progress) -> Orders:
-    """Calls and their answers are stored together. A call is kept even if its trace or classifier has gone."""
+def record_answers(sql: Sql, run: int, progress: CheckIn) -> CheckInReply:
+    """Store calls and their answers together. A call is kept even if its trace or classifier has gone."""
     add_calls(sql, progress.calls)
     found = sql.rows("SELECT live, cancels, versions FROM runs WHERE id = $run", run=run)
     if not found:
-        return Orders(run=None, claimed=[], halt=("failed", _CLASSIFIER_DELETED))
+        return CheckInReply(run=None, claimed=[], halt=("failed", _CLASSIFIER_DELETED))
     live, cancels, ids = found[0]
     there = dict(sql.rows("SELECT id, classifier FROM versions"))
     keys = {version: there[version] for version in ids if version in there}
@@ -182,8 +182,10 @@ def record_answers(sql: Sql, run: int, progress: Progress) -> Orders:
         errors=sum(stored[1::2]),
         waiting=progress.waiting,
     )
-    if progress.settled:
-        sql.run(f"DELETE FROM run_claims WHERE run = $run AND {key_list('trace', progress.settled)}", run=run)
+    if progress.finished:
+        sql.run(
+            f"DELETE FROM run_claims WHERE run = $run AND {key_list('trace', progress.finished)}", run=run
+        )
     halt: tuple[RunStatus, str | None] | None = None
     if len(keys) < len(ids):
         halt = "failed", _CLASSIFIER_DELETED
@@ -192,4 +194,4 @@ def record_answers(sql: Sql, run: int, progress: Progress) -> Orders:
     elif live and set(keys.values()) - set(sql.column("SELECT classifier FROM deployments WHERE NOT paused")):
         halt = "cancelled", None
     claimed = sql.column("SELECT DISTINCT trace FROM run_claims WHERE run = $run", run=run)
-    return Orders(run=stored_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)
+    return CheckInReply(run=stored_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)

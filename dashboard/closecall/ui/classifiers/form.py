@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from closecall.importers.definitions.option_lines import lines_of, options_in
+from closecall.importers.definitions.label_lists import lines_of, options_in
 from closecall.model.definitions import (
     DEFAULT_TIMEOUT_MS,
     MAX_TIMEOUT_MS,

@@ -15,10 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.files.chunks import Chunk, record_chunks
-from closecall.importers.files.sources import read_source
 from closecall.importers.files.streams import files_in, open_bytes, stem_of
 from closecall.importers.findings import MAX_PROBLEMS, Findings, map_remedy
-from closecall.importers.reading import Reader
+from closecall.importers.reading import Reader, read_source
 from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.importers.tables.rows import Rows
 from closecall.importers.traces import TraceFormat

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from closecall.engines.failures import scrub
-from closecall.importers.traces.conversation import finished_trace
-from closecall.importers.traces.messages import read_messages
+from closecall.importers.traces.messages import finished_trace, read_messages
 from closecall.importers.traces.values import as_text
 from closecall.model.base import now
 from closecall.model.classifiers import OUT_OF_REACH, UNCALIBRATED_FLOOR, Version

@@ -1,4 +1,4 @@
-"""A pull: the traces and scores that a tool has gained, as an import."""
+"""Pulls a tracing tool's new traces and scores, and stores them as an import."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,8 +9,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from closecall.importers.links.tool import SpanPlace, Tool
-from closecall.importers.traces import Found, TraceFormat
+from closecall.importers.links.tool import SpanSummary, Tool
+from closecall.importers.traces import ReadItem, TraceFormat
 from closecall.importers.traces.found import Record, Records
 from closecall.model.base import now
 from closecall.model.errors import ClosecallError, InputError, Wording, as_command
@@ -19,7 +19,7 @@ from closecall.model.links import LinkState, SavedLink
 from closecall.model.values import counted, parse_moment
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.sql import Store
-from closecall.store.links import Spans, newest_spans, note_traces, set_state, stored_links, stored_texts
+from closecall.store.links import Spans, newest_spans, record_pulled, set_state, stored_links, stored_texts
 from closecall.workflows.data.importing import import_records
 from closecall.workflows.links.saved import find_link, open_tool, save_link
 
@@ -45,7 +45,7 @@ def pull(
     wording: Wording = as_command,
     overlap: timedelta = OVERLAP,
 ) -> ImportReport:
-    """A dataset is remembered. A long history is stored in parts, each an import of its own."""
+    """Import what is new in a link's tool. A long history is stored in parts, each an import of its own."""
     start = None if since is None else parse_moment(since)
     if start and start > now():
         raise InputError("That time has not come yet. Give an earlier one, such as 7d.")
@@ -62,7 +62,7 @@ def pull(
         pulling.note(outcome=error.message, failed=True)
         if pulling.reports:
             error.message += (
-                f" Before that: {_together(pulling.reports).summary} The next pull goes on from there."
+                f" Before that: {_merge_reports(pulling.reports).summary} The next pull goes on from there."
             )
         raise
     pulling.note(outcome=report.summary, failed=False)
@@ -96,14 +96,14 @@ class _Pull:
             spans = self._counted(tool.spans(start, min(end + _LONGEST_TRACE, last)))
             first = list(islice(spans, _SPANS_AT_ONCE))
             if len(first) == _SPANS_AT_ONCE and end - start > 2 * _LONGEST_TRACE:
-                times = [place.start or start for place in map(tool.place, first)]
+                times = [summary.start or start for summary in map(tool.summarize_span, first)]
                 width = max(min(max(times) - min(times), end - start) / 2, _LONGEST_TRACE)
                 continue
             self._store(tool, [*first, *spans], start, end, is_last=end == last)
             if not leaves_a_gap:
                 self.note(pulled_until=max(min(end, self._began), self.state.pulled_until or _BEGINNING))
             start, width = end, min(width * (4 if len(first) < _SPANS_AT_ONCE / 8 else 1), longest)
-        report = _together(self.reports)
+        report = _merge_reports(self.reports)
         waiting = f"Left {counted(self._unfinished, 'unfinished trace')} for a later pull."
         return report.model_copy(update={"notes": report.notes + [waiting] * bool(self._unfinished)})
 
@@ -116,38 +116,40 @@ class _Pull:
 
     def _store(self, tool: Tool, spans: list[Record], start: datetime, end: datetime, is_last: bool) -> None:
         store, link = self.store, self.link
-        traces: defaultdict[str, list[tuple[SpanPlace, Record]]] = defaultdict(list)
+        traces: defaultdict[str, list[tuple[SpanSummary, Record]]] = defaultdict(list)
         for span in spans:
             with suppress(InputError):
-                place = tool.place(span)
-                traces[place.trace_id or ""].append((place, span))
+                summary = tool.summarize_span(span)
+                traces[summary.trace_id or ""].append((summary, span))
         stored = stored_texts(store, link.dataset, list(traces)) if traces else {}
         whole: Spans = {}
         records: list[Record] = []
         for trace_id, parts in traces.items():
-            places = [place for place, _ in parts]
-            if self._is_whole(places, start, end, trace_id in stored):
-                whole[trace_id] = [place.span_id for place in places if place.span_id]
+            summaries = [summary for summary, _ in parts]
+            if self._is_complete(summaries, start, end, trace_id in stored):
+                whole[trace_id] = [summary.span_id for summary in summaries if summary.span_id]
                 # Late spans may complete a trace, but its text never changes under an answer or a label.
                 records += [] if stored.get(trace_id) else [span for _, span in parts]
         earlier = newest_spans(store, link.name, link.dataset, _RECHECKED_TRACES) if is_last else {}
         records += self._counted(tool.scores(start, end, earlier | whole))
         if records:
             kinds: dict[str, str] = {one.key: one.kind for one in list_classifiers(store)}
-            form = replace(tool.form, reader=partial(_as_they_stand, tool.form, kinds))
+            form = replace(tool.trace_format, reader=partial(_latest_scores, tool.trace_format, kinds))
             options = ImportOptions(dataset=link.dataset, replace=True, skip_bad=True)
             report = import_records(store, records, options, self.wording, f"Pull from {link.name}", form)
             self.reports.append(report)
             self.note(classifiers=sorted({*self.state.classifiers, *report.classifiers}))
         if whole:
-            note_traces(store, link.name, link.dataset, whole)
+            record_pulled(store, link.name, link.dataset, whole)
 
-    def _is_whole(self, places: list[SpanPlace], start: datetime, end: datetime, is_stored: bool) -> bool:
-        """A trace belongs to the time in which it began, and is finished once its root is there."""
-        times = [place.start or start for place in places]
+    def _is_complete(
+        self, summaries: list[SpanSummary], start: datetime, end: datetime, is_stored: bool
+    ) -> bool:
+        """Whether a trace began in this period and has finished: its root has arrived, or it has gone quiet."""
+        times = [summary.start or start for summary in summaries]
         if min(times) >= end:
             return False
-        if any(place.is_root for place in places):
+        if any(summary.is_root for summary in summaries):
             return True
         if is_stored or min(times) < start + _CLOCKS_DIFFER:  # The end of one that began earlier.
             return False
@@ -155,11 +157,11 @@ class _Pull:
         return max(times) <= self._began - _QUIET
 
 
-def _as_they_stand(
+def _latest_scores(
     form: TraceFormat, kinds: dict[str, str], records: Records, dataset: str
-) -> Iterator[Found]:
-    """Of a trace's scores with one name the latest stands, since a pull may see only some of them."""
-    latest: dict[tuple[str, str], Found] = {}
+) -> Iterator[ReadItem]:
+    """Keep only a trace's latest score of each name, since a pull may see only some of them."""
+    latest: dict[tuple[str, str], ReadItem] = {}
     for found in form.reader(records, dataset):
         if found.result is None:
             yield found
@@ -174,7 +176,7 @@ def _as_they_stand(
     yield from latest.values()
 
 
-def _together(reports: list[ImportReport]) -> ImportReport:
+def _merge_reports(reports: list[ImportReport]) -> ImportReport:
     ids = [report.import_id for report in reports if report.import_id]
     parts = [f"It was stored in parts, as the imports {', '.join(map(str, ids))}."] if len(ids) > 1 else []
     return ImportReport(
@@ -192,7 +194,7 @@ _SHORT_OVERLAP = timedelta(hours=1)
 
 
 def pull_due_links(store: Store) -> None:
-    """A failure is kept on its link, and tried again at the next turn."""
+    """Pull each link that is due. A failure is recorded on its link, and retried at the next turn."""
     for link in stored_links(store):
         if link.every and (link.tried_at is None or link.tried_at + link.every <= now()):
             from closecall.workflows.links.pulling import OVERLAP, pull  # Slow to load, and seldom needed.

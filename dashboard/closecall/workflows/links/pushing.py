@@ -1,18 +1,18 @@
-"""A push: a classifier's answers and the labels reviewed here, written onto the tool's own traces."""
+"""Pushes a classifier's answers, and the labels reviewed here, onto a tracing tool's own traces."""
 
 import hashlib
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from closecall.importers.traces.conversation import filled
+from closecall.importers.traces.messages import filled
 from closecall.model.classifiers import Version
 from closecall.model.errors import InputError, Remedy
 from closecall.model.links import Link, Outgoing, PushReport
 from closecall.model.results import Result
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.engine.sql import Store
-from closecall.store.links import LinkedTrace, linked_traces, note_pushed, pushed_digests
+from closecall.store.links import LinkedTrace, linked_traces, pushed_digests, record_pushed
 from closecall.store.results.stored import results_for_traces
 from closecall.workflows.links.saved import find_link, open_tool
 
@@ -23,7 +23,7 @@ _LIKELIEST = 10
 def push(
     store: Store, name: str, ref: str, progress: Callable[[int, int | None], None] | None = None
 ) -> PushReport:
-    """Each goes once, and again only when it has changed."""
+    """Send each answer and label that the tool has not had yet, or that has changed since."""
     link, version = find_link(store, name), find_version(store, ref)
     is_theirs = version.definition is None and version.key in link.classifiers
     notes = (
@@ -54,7 +54,7 @@ def push(
                         progress(counts["results"] + counts["labels"] + len(taken), None)
             finally:
                 if taken:
-                    note_pushed(store, link.name, {item.id: digests[item.id] for item in taken})
+                    record_pushed(store, link.name, {item.id: digests[item.id] for item in taken})
             counts.update("labels" if item.by_person else "results" for item in taken)
             counts["failed"] += len(due) - len(taken)
     if not counts.total():

@@ -32,7 +32,7 @@ def find_link(store: Store, name: str) -> SavedLink:
 
 
 def save_link(store: Store, name: str, changes: Mapping[str, Any], key: str | None = None) -> SavedLink:
-    """Add one, or change the fields given. A new URL inherits no variable and no stored key."""
+    """Add a link, or change the fields given. A new URL inherits no variable and no stored key."""
     given = {field: value for field, value in changes.items() if value is not None}
     before = next((link for link in stored_links(store) if link.name == name.strip()), None)
     if before and given.get("to", before.to) == before.to:
@@ -51,7 +51,7 @@ def save_link(store: Store, name: str, changes: Mapping[str, Any], key: str | No
 
 
 def remove_link(store: Store, name: str) -> None:
-    """What it pulled stays."""
+    """Remove a link and its key. The traces that it pulled stay."""
     keys.drop_key(store, find_link(store, name))
     delete_link(store, name)
 
@@ -68,7 +68,7 @@ def open_tool(store: Store, link: Link) -> Tool:
 
 
 def try_link(store: Store, name: str) -> tuple[bool, str]:
-    """Whether it answers, and a sentence that says so."""
+    """Test a link. Return whether the tool answered, and a sentence for the user."""
     link = find_link(store, name)
     try:
         with open_tool(store, link) as tool:

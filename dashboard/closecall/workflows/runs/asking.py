@@ -36,7 +36,13 @@ from closecall.store.runs.journal import Journal, recover_calls, spending_since
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
-from closecall.workflows.runs.cascades import broken_stages, combined, member_of, settles, share_passed_on
+from closecall.workflows.runs.cascades import (
+    accepts,
+    broken_stages,
+    combine_answers,
+    member_of,
+    share_passed_on,
+)
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
     NoConnectionError,
@@ -44,7 +50,7 @@ from closecall.workflows.runs.connections import (
     find_connection,
     route_for,
 )
-from closecall.workflows.runs.versions import other_model
+from closecall.workflows.runs.versions import other_model_error
 
 if TYPE_CHECKING:
     from closecall.engines.local import LocalClassifier
@@ -58,20 +64,20 @@ _PROBE_TRACE = Trace(id="test", input="Will the weather be dry tomorrow?")
 WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
 
 
-Known = dict[int, Answer]  # By place.
+AnswersByPosition = dict[int, Answer]  # By position.
 _NOT_STORED = Answer(error="It has no stored answer for this trace, and no definition to run.")
 
 
 class _Request(NamedTuple):
     engine: RemoteEngine
     evidence: Evidence
-    places: list[int]
+    positions: list[int]
 
 
 class Asker:
-    """Made by `open_asker`, and safe to share between threads. `only` picks definitions by position.
+    """Asks a list of classifiers about traces. `open_asker` makes one, which threads can share.
 
-    The classifiers that cascades pass on to are its `members`. Their places follow those of the ones given.
+    The classifiers that cascades pass on to are its `members`. Their positions follow those of the ones given.
     """
 
     def __init__(
@@ -91,29 +97,33 @@ class Asker:
         ]
         self._store, self._asked, self._given = store, list(asked), range(len(asked))
         self._stages = {
-            place: [self._place_of(member_of(store, stage)) for stage in self.definitions[place].stages]
-            for place in self._given
-            if self.definitions[place].cascade
+            position: [
+                self._position_of(member_of(store, stage)) for stage in self.definitions[position].stages
+            ]
+            for position in self._given
+            if self.definitions[position].cascade
         }
-        self.broken = {ref for place in self._stages for ref in broken_stages(store, self.definitions[place])}
+        self.broken = {
+            ref for position in self._stages for ref in broken_stages(store, self.definitions[position])
+        }
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
         }
         self._local: dict[int, FunctionClassifier | LocalClassifier] = {
-            place: function_classifier(store, item)
-            if self.definitions[place].function
-            else _local_classifier(store, item, self.definitions[place])
-            for place, item in enumerate(self._asked)
-            if self.definitions[place].function or self.definitions[place].engine == "local"
+            position: function_classifier(store, item)
+            if self.definitions[position].function
+            else _local_classifier(store, item, self.definitions[position])
+            for position, item in enumerate(self._asked)
+            if self.definitions[position].function or self.definitions[position].engine == "local"
         }
         self.journal, self.ledger = _open_ledger(store, purpose, cap, stack)
 
     @property
     def members(self) -> list[Version]:
-        return [self._version(place) for place in range(len(self._given), len(self._asked))]
+        return [self._version(position) for position in range(len(self._given), len(self._asked))]
 
     def bound(self, versions: list[Version]) -> list[Version]:
-        """For each place, the version under which to store its answers."""
+        """Bind each version to the model that answers it, and return the versions to store answers under."""
         return [
             bind(self._store, version, route.answerer)
             if route and version.answerer != route.answerer
@@ -121,137 +131,141 @@ class Asker:
             for version, route in zip([*versions, *self.members], self.routes, strict=True)
         ]
 
-    def stored_answers(self, keys: list[int]) -> dict[tuple[int, int], Known]:
-        """What cascades need not pay for again, by trace and trial."""
-        found: dict[tuple[int, int], Known] = {}
-        for place in {place for places in self._stages.values() for place in places}:
-            for result in results_for_traces(self._store, self._version(place), keys):
+    def stored_answers(self, keys: list[int]) -> dict[tuple[int, int], AnswersByPosition]:
+        """Return the stored answers of cascades' members, by trace and trial, so none is paid for twice."""
+        found: dict[tuple[int, int], AnswersByPosition] = {}
+        for position in {position for positions in self._stages.values() for position in positions}:
+            for result in results_for_traces(self._store, self._version(position), keys):
                 if result.outcome != "error":
-                    found.setdefault((result.trace_key, result.trial), {})[place] = result.answer
+                    found.setdefault((result.trace_key, result.trial), {})[position] = result.answer
         return found
 
     @property
     def concurrency(self) -> int:
-        """How many threads it takes to keep the providers busy without swamping them."""
+        """The number of threads that keeps the providers busy without swamping them."""
         return min((_threads_for(engine.transport) for engine in self._engines.values()), default=1)
 
     @property
     def waiting(self) -> str | None:
-        """Why a provider is being sent nothing just now."""
+        """Why requests are being held back just now, or None if they are not."""
         return next(filter(None, (engine.transport.waiting for engine in self._engines.values())), None)
 
     def ask(
-        self, trace: Trace, only: Sequence[int] | None = None, known: Known | None = None
+        self, trace: Trace, only: Sequence[int] | None = None, known: AnswersByPosition | None = None
     ) -> list[Answer]:
-        """An answer for each definition. A failed call is an answer with an `error`.
+        """Return an answer from each classifier, or from the positions in `only`. A failed call has an `error`.
 
         Raises `AccessError` for a bad key or spent credit, and `StoppedError` at the cap or after `stop`.
         """
-        places = self._given if only is None else only
-        answers = dict(self.each_answer(trace, places, known=known))
-        return [answers[place] for place in places]
+        positions = self._given if only is None else only
+        answers = dict(self.each_answer(trace, positions, known=known))
+        return [answers[position] for position in positions]
 
     def each_answer(
         self,
         trace: Trace,
-        places: Sequence[int],
+        positions: Sequence[int],
         is_wanted: Callable[[], bool] = lambda: True,
-        known: Known | None = None,
+        known: AnswersByPosition | None = None,
     ) -> Iterator[tuple[int, Answer]]:
-        """As they come, members' too, so that those which are paid for can be kept if a later request is stopped."""
+        """Yield answers as they come, members' too, so that a stop loses none that was paid for."""
         if self.ledger.is_stopped or not is_wanted():
             raise StoppedError("Stopped before the model was asked.")
-        fresh: Known = {}
-        for place, answer in self._ask_models(trace, [p for p in places if p not in self._stages], is_wanted):
-            fresh[place] = answer
-            yield place, answer
-        for place in filter(self._stages.__contains__, places):
-            cascade, heard = self.definitions[place], []
-            for stage, member in zip(cascade.stages, self._stages[place], strict=True):
+        fresh: AnswersByPosition = {}
+        for position, answer in self._ask_models(
+            trace, [p for p in positions if p not in self._stages], is_wanted
+        ):
+            fresh[position] = answer
+            yield position, answer
+        for position in filter(self._stages.__contains__, positions):
+            cascade, heard = self.definitions[position], []
+            for stage, member in zip(cascade.stages, self._stages[position], strict=True):
                 version = self._version(member)
                 if version.definition and member not in fresh and member not in (known or {}):
                     ((_, fresh[member]),) = self._ask_models(trace, [member], is_wanted, cascade.key)
                     yield member, fresh[member]
                 stored = (known or {}).get(member, _NOT_STORED)
                 heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
-                if self._settles(cascade, stage, heard[-1]):
+                if self._accepts(cascade, stage, heard[-1]):
                     break
-            yield place, combined(cascade, heard)
+            yield position, combine_answers(cascade, heard)
 
-    def estimate(self, questions: Iterable[tuple[Trace, Sequence[int], Known]]) -> Estimate:
-        """Each is a trace, the places to answer, and what is known of it."""
+    def estimate(self, questions: Iterable[tuple[Trace, Sequence[int], AnswersByPosition]]) -> Estimate:
+        """Estimate the cost of questions. Each is a trace, the positions to ask, and its stored answers."""
         by_chance: dict[float, Estimate] = defaultdict(Estimate)
-        for trace, places, known in questions:
-            by_chance[1] += self._estimate(trace, [place for place in places if place not in self._stages])
-            for place in filter(self._stages.__contains__, places):
-                cascade, chance = self.definitions[place], 1.0
-                for stage, member in zip(cascade.stages, self._stages[place], strict=True):
-                    if member in known and self._settles(cascade, stage, known[member]):
+        for trace, positions, known in questions:
+            by_chance[1] += self._estimate(
+                trace, [position for position in positions if position not in self._stages]
+            )
+            for position in filter(self._stages.__contains__, positions):
+                cascade, chance = self.definitions[position], 1.0
+                for stage, member in zip(cascade.stages, self._stages[position], strict=True):
+                    if member in known and self._accepts(cascade, stage, known[member]):
                         break
                     if member not in known:
-                        by_chance[chance] += self._estimate(trace, [] if member in places else [member])
+                        by_chance[chance] += self._estimate(trace, [] if member in positions else [member])
                         chance *= 1 if stage.ref in self.broken else share_passed_on(self._version(member))
         return sum((estimate.times(chance) for chance, estimate in by_chance.items()), Estimate())
 
     def stop(self) -> None:
-        """Requests that are under way finish, and `ask` raises `StoppedError` instead of sending another."""
+        """Stop sending. Requests under way finish, and `ask` then raises `StoppedError`."""
         self.ledger.stop()
 
-    def _settles(self, cascade: Definition, stage: Stage, answer: Answer) -> bool:
-        return stage.ref not in self.broken and settles(cascade, stage, answer)
+    def _accepts(self, cascade: Definition, stage: Stage, answer: Answer) -> bool:
+        return stage.ref not in self.broken and accepts(cascade, stage, answer)
 
-    def _version(self, place: int) -> Version:
-        version = self._asked[place]
+    def _version(self, position: int) -> Version:
+        version = self._asked[position]
         assert isinstance(version, Version)
         return version
 
-    def _place_of(self, member: Version) -> int:
-        """One that is asked anyway, on the same route, is asked once."""
+    def _position_of(self, member: Version) -> int:
+        """Return a cascade member's position, and add the member unless it is asked on that route already."""
         definition = member.outline
         route = route_for(self._store, definition) if member.definition and definition.is_remote else None
-        for place, other in enumerate(self._asked):
-            if isinstance(other, Version) and (other.id, self.routes[place]) == (member.id, route):
-                return place
+        for position, other in enumerate(self._asked):
+            if isinstance(other, Version) and (other.id, self.routes[position]) == (member.id, route):
+                return position
         if route and not may_answer(self._store, member.id, route.answerer):
-            raise other_model(member, route.answerer)
+            raise other_model_error(member, route.answerer)
         self._asked.append(member)
         self.definitions.append(definition)
         self.routes.append(route)
         return len(self._asked) - 1
 
     def _ask_models(
-        self, trace: Trace, places: Sequence[int], is_wanted: Callable[[], bool], payer: str | None = None
+        self, trace: Trace, positions: Sequence[int], is_wanted: Callable[[], bool], payer: str | None = None
     ) -> Iterator[tuple[int, Answer]]:
-        requests = list(self._requests(trace, places))
-        for place in set(places).difference(*(request.places for request in requests)):
-            local = self._local.get(place)
-            yield place, local.classify(trace) if local else _no_evidence(self.definitions[place])
+        requests = list(self._requests(trace, positions))
+        for position in set(positions).difference(*(request.positions for request in requests)):
+            local = self._local.get(position)
+            yield position, local.classify(trace) if local else _no_evidence(self.definitions[position])
         for engine, evidence, batch in requests:
-            definitions = [self.definitions[place] for place in batch]
+            definitions = [self.definitions[position] for position in batch]
             yield from zip(
                 batch, engine.ask(evidence, definitions, self.ledger, is_wanted, payer), strict=True
             )
 
-    def _estimate(self, trace: Trace, places: Sequence[int]) -> Estimate:
+    def _estimate(self, trace: Trace, positions: Sequence[int]) -> Estimate:
         total = Estimate()
-        for engine, evidence, batch in self._requests(trace, places):
-            total += engine.estimate(evidence, [self.definitions[place] for place in batch])
+        for engine, evidence, batch in self._requests(trace, positions):
+            total += engine.estimate(evidence, [self.definitions[position] for position in batch])
         return total
 
-    def _requests(self, trace: Trace, places: Sequence[int]) -> Iterator[_Request]:
-        """Definitions share a request when they share an engine and would be shown the same thing."""
+    def _requests(self, trace: Trace, positions: Sequence[int]) -> Iterator[_Request]:
+        """Group classifiers into requests. They share one if their engine and evidence are the same."""
         groups: list[_Request] = []
-        for place in places:
-            route = self.routes[place]
-            if route is None or not (evidence := evidence_of(trace, self.definitions[place])):
+        for position in positions:
+            route = self.routes[position]
+            if route is None or not (evidence := evidence_of(trace, self.definitions[position])):
                 continue
             engine = self._engines[route]
             if group := next((g for g in groups if (g.engine, g.evidence) == (engine, evidence)), None):
-                group.places.append(place)
+                group.positions.append(position)
             else:
-                groups.append(_Request(engine, evidence, [place]))
+                groups.append(_Request(engine, evidence, [position]))
         for engine, evidence, members in groups:
-            for batch in engine.batches([self.definitions[place] for place in members]):
+            for batch in engine.batches([self.definitions[position] for position in members]):
                 yield _Request(engine, evidence, [members[index] for index in batch])
 
 
@@ -263,7 +277,7 @@ def open_asker(
     purpose: Purpose = "test",
     cap: float | None = None,
 ) -> Iterator[Asker]:
-    """Resolves every connection, model and key before any call. Pass a `Version` for a trained classifier.
+    """Open an `Asker`, resolving every connection, model and key. A trained classifier needs its `Version`.
 
     Its calls are in the ledger, under `purpose`, when the block ends. Its answers are the caller's to store.
     """
@@ -331,7 +345,7 @@ def try_definition(
 
 
 def try_connection(store: Store, name: str) -> tuple[bool, str]:
-    """Whether it works, and a sentence. One small question proves URL, key, model and wire format at once.
+    """Test a connection with one small question. Return whether it works, and a sentence for the user.
 
     A route that turns the question away costs nothing, so the others are tried, and the right one is remembered.
     """
@@ -370,7 +384,7 @@ def try_connection(store: Store, name: str) -> tuple[bool, str]:
 def ask_for_json(
     store: Store, instructions: str, text: str, schema: dict[str, Any], connection: str | None = None
 ) -> dict[str, Any]:
-    """A JSON object from a chat model. Validate it, since some servers ignore the schema.
+    """Ask a chat model for a JSON object. Validate the reply, since some servers ignore the schema.
 
     Raises `NoConnectionError` without a chat connection, and another `ClosecallError` if the call fails.
     """
@@ -388,7 +402,7 @@ def ask_for_json(
 
 
 def spending(store: Store, since: str | date | None = None) -> list[Spending]:
-    """What was sent through each connection, and what for."""
+    """Return the calls and their cost, by connection and purpose."""
     with store.hold():
         recover_calls(store)
         return spending_since(store, TraceFilter.parse({"since": since}).since)

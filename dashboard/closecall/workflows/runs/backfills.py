@@ -23,8 +23,8 @@ from closecall.store.runs.history import (
     add_run,
     close_dead_runs,
     dead_runs,
-    reach_of,
     request_cancel,
+    run_extent,
     stored_run,
     stored_runs,
 )
@@ -39,7 +39,7 @@ from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_defini
 from closecall.workflows.runs.cascades import floor_warnings
 from closecall.workflows.runs.connections import route_for
 from closecall.workflows.runs.runner import Runner
-from closecall.workflows.runs.versions import other_model, versions_to_run
+from closecall.workflows.runs.versions import other_model_error, versions_to_run
 
 _log = logging.getLogger(__name__)
 _ESTIMATE_FROM = 200  # Traces; the rest are taken to be like them.
@@ -48,19 +48,19 @@ _ESTIMATE_FROM = 200  # Traces; the rest are taken to be like them.
 def plan_run(
     store: Store, request: RunRequest, last_trace: int | None = None, chosen: list[int] | None = None
 ) -> RunPlan:
-    """What the run would ask and cost. It calls no model, and fails if the run could not start."""
+    """Work out what a run would ask and cost. It calls no model, and fails if the run could not start."""
     window = request.traces
     if window.since and window.until and window.since >= window.until:
         raise InputError("The window is empty: its start must come before its end.")
     with store.hold():
         versions = versions_to_run(store, request.classifiers)
         superseded = _superseded(store, request, versions)
-        pending = pending_traces(store, request, _holding_answers(versions, superseded), last_trace, chosen)
+        pending = pending_traces(store, request, _ids_with_answers(versions, superseded), last_trace, chosen)
     return plan_for(store, request, versions, pending, superseded).model_copy(update={"chosen": chosen})
 
 
 def plan_traces(store: Store, ref: str, keys: Sequence[int], max_cost: float | None = None) -> RunPlan:
-    """What asking this version about these traces would take. Those that it has answered are left out."""
+    """Plan a run of one version on these traces, leaving out those that it has answered."""
     request = RunRequest.parse({"classifiers": [ref], "max_cost": max_cost, "limit": max(len(keys), 1)})
     return plan_run(store, request, chosen=list(keys))
 
@@ -88,7 +88,7 @@ def plan_for(
     superseded: Sequence[int] = (),
 ) -> RunPlan:
     with open_asker(store, versions, request.connection) as asker:
-        estimate = _estimate(store, asker, request, _holding_answers(versions, superseded), pending)
+        estimate = _estimate(store, asker, request, _ids_with_answers(versions, superseded), pending)
     routes = list(dict.fromkeys(asker.routes))
     if request.max_cost and any(r and cost_of(r.connection, r.model, Tokens(0, 0)) is None for r in routes):
         raise InputError(
@@ -97,7 +97,7 @@ def plan_for(
         )
     warnings: list[str | None] = [
         f"{version.ref} was answered by {version.answerer or 'another model'}. This run asks {route.answerer}, "
-        f"so it publishes a new version, which starts with no answers.{_cheaper_way(store, version, route)}"
+        f"so it publishes a new version, which starts with no answers.{_earlier_version_advice(store, version, route)}"
         for version, route in zip(versions, asker.routes, strict=False)
         if route and version.id in superseded
     ]
@@ -126,8 +126,8 @@ def _answerer_name(asked: Definition, route: Route | None) -> str | None:
     return None if asked.cascade else asked.function_name or f"the stored answers of {asked.key}"
 
 
-def _cheaper_way(store: Store, version: Version, route: Route) -> str:
-    """Going back to an earlier model would pay for its answers again."""
+def _earlier_version_advice(store: Store, version: Version, route: Route) -> str:
+    """Advise running an earlier version, if one already has this model's answers."""
     for earlier in reversed(list_versions(store, version.key)):
         same_model = earlier.results and earlier.answerer and earlier.answerer.is_same(route.answerer)
         if same_model and not diff_definitions(earlier.asked, version.asked):
@@ -136,7 +136,7 @@ def _cheaper_way(store: Store, version: Version, route: Route) -> str:
 
 
 def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan:
-    """The rest of an earlier run, or only its failures, on the same versions and under what its cap has left."""
+    """Plan the rest of a run, or only its failures, on the same versions and what is left of its cap."""
     run = find_run(store, run_id)
     if run.status == "running":
         raise InputError(f"Run {run.id} is still running.")
@@ -147,7 +147,7 @@ def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan
         raise InputError(
             f"Run {run.id} has spent its cap. Start a new run, which skips what this one answered."
         )
-    last_trace, chosen = reach_of(store, run.id)
+    last_trace, chosen = run_extent(store, run.id)
     changes = {"classifiers": run.versions, "limit": chosen and len(chosen), "max_cost": cap}
     request = run.request.model_copy(update=changes | {"only_failed": only_failed or run.request.only_failed})
     return plan_run(store, request, last_trace, chosen)
@@ -183,14 +183,14 @@ def find_run(store: Store, run_id: int) -> Run:
 
 
 def list_runs(store: Store, key: str | None = None, limit: int = 20) -> list[Run]:
-    """Newest first."""
+    """List recent runs, newest first."""
     with store.hold():
         _notice_dead_runs(store)
         return stored_runs(store, key and find_classifier(store, key).key, limit)
 
 
 def cancel_run(store: Store, run_id: int) -> Run:
-    """In whichever process it runs, it sends no more and keeps the calls under way. A second cancel leaves those."""
+    """Cancel a run, in any process. It waits for the calls under way, unless cancelled a second time."""
     request_cancel(store, run_id)
     return find_run(store, run_id)
 
@@ -211,13 +211,13 @@ def try_classifier(
 
 
 def _saved_to_try(store: Store, ref: str) -> Definition | Version:
-    """As a run would ask it, but without publishing a version for a changed taxonomy."""
+    """Return a saved classifier as a run would ask it, without publishing a version."""
     saved = None if parse_reference(ref).is_pinned else find_classifier(store, ref).definition
     return saved if saved and (saved.taxonomy or saved.cascade) else versions_to_run(store, [ref])[0]
 
 
 def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:
-    """The ids of the versions that another model has answered."""
+    """Return the ids of the versions that a different model has answered."""
     pinned = {parse_reference(ref) for ref in request.classifiers}
     superseded = []
     for version in (version for version in versions if version.asked.is_remote):
@@ -225,13 +225,13 @@ def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> l
         if may_answer(store, version.id, answerer):
             continue
         if (version.key, version.number) in pinned:
-            raise other_model(version, answerer)
+            raise other_model_error(version, answerer)
         superseded.append(version.id)
     return superseded
 
 
-def _holding_answers(versions: list[Version], superseded: Sequence[int]) -> list[int]:
-    """A version that is yet to be published has no results, and nor has a negative id."""
+def _ids_with_answers(versions: list[Version], superseded: Sequence[int]) -> list[int]:
+    """Return version ids for looking up answers. A superseded one's is negated, so it finds none."""
     return [-version.id if version.id in superseded else version.id for version in versions]
 
 
@@ -281,5 +281,5 @@ def _estimate(store: Store, asker: Asker, request: RunRequest, ids: list[int], p
         for key, trial, lacking in questions
         if key in traces
     ]
-    answers = sum(len(places) for _, places, _ in asked)
+    answers = sum(len(positions) for _, positions, _ in asked)
     return asker.estimate(asked).times(pending.answers / (answers or 1))

@@ -12,27 +12,27 @@ from closecall.workflows.runs.versions import versions_to_run
 
 
 def member_of(store: Store, stage: Stage) -> Version:
-    """An imported or recorded one cannot be asked, so only its stored answers serve."""
+    """Return a stage's version. An imported or recorded one cannot be asked, so it has no definition."""
     version = find_version(store, stage.ref)
     if version.definition and version.classifier.definition:
         return versions_to_run(store, [stage.ref])[0]
     return version.model_copy(update={"definition": None})
 
 
-def settles(cascade: Definition, stage: Stage, answer: Answer) -> bool:
+def accepts(cascade: Definition, stage: Stage, answer: Answer) -> bool:
     return stage.floor is None or meets(
         cascade.kind, answer, floor_at(stage.floor, stage.by_label, answer.choice)
     )
 
 
 def share_passed_on(member: Version) -> float:
-    """As far as its floor's proof tells. Otherwise all, so that an estimate is not too low."""
+    """Estimate the share of traces below a member's floor. Without a proof it is 1, to be safe."""
     floor = member.classifier.floor
     return 1.0 - ((floor and floor.evidence.get("coverage")) or 0.0)
 
 
-def combined(cascade: Definition, answers: Sequence[Answer]) -> Answer:
-    """The last answer, with what all of them take. Its model is the whole chain, so that no figure splits it."""
+def combine_answers(cascade: Definition, answers: Sequence[Answer]) -> Answer:
+    """Return the last stage's answer with every stage's cost and time, and the whole chain as its model."""
     last, ref = answers[-1], cascade.stages[len(answers) - 1].ref
     if last.choice is not None and last.choice not in cascade.labels:
         last = Answer(error=f"Its label {last.choice} is newer than this version of the cascade.")
@@ -50,7 +50,7 @@ def combined(cascade: Definition, answers: Sequence[Answer]) -> Answer:
 
 
 def broken_stages(store: Store, cascade: Definition) -> set[str]:
-    """A broken floor accepts nothing, so these pass everything on."""
+    """Return the stages whose floor is broken. They accept nothing, and pass every trace on."""
     return {ref for ref, floor in _floors(store, cascade).items() if floor.status == "broken"}
 
 

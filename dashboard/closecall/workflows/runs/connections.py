@@ -38,10 +38,10 @@ class NoConnectionError(InputError):
 
 
 def list_connections(store: Store) -> list[Connection]:
-    """The default first. With none marked, it is the environment's connection, or else the oldest."""
+    """List the connections, with the default first: the marked one, the environment's or the oldest."""
     connections = [*filter(None, [_from_environment()]), *stored_connections(store)]
     connections.sort(key=lambda connection: not connection.default)
-    return [found.model_copy(update={"default": place == 0}) for place, found in enumerate(connections)]
+    return [found.model_copy(update={"default": position == 0}) for position, found in enumerate(connections)]
 
 
 def find_connection(store: Store, name: str) -> Connection:
@@ -62,7 +62,7 @@ def connect(store: Store, name: str, **options: Any) -> Connection:
 
 
 def changed_connection(start: Connection, changes: Mapping[str, Any]) -> Connection:
-    """A new URL inherits nothing but the name: above all, no variable whose key would then be sent there."""
+    """Apply changes to a connection. A new URL keeps only the name, so no key follows it there."""
     changes = {**changes, **azure_fields(str(changes.get("url", "")))}
     moved = str(changes.get("url", start.url)).strip().rstrip("/") != start.url
     fields = start.model_dump(include={"name"} if moved else None) | dict(changes)
@@ -75,7 +75,7 @@ def changed_connection(start: Connection, changes: Mapping[str, Any]) -> Connect
 
 
 def save_connection(store: Store, connection: Connection, key: str | None = None) -> Connection:
-    """Add or replace it. The first becomes the default, and a changed URL drops the stored key."""
+    """Add or replace a connection. The first is the default, and a new URL drops the stored key."""
     if connection.name == ENVIRONMENT:
         raise InputError(f"{ENVIRONMENT} comes from {TYPESAFE_KEY_ENV}. Choose another name.")
     refuse_pasted_keys(connection, "name", "url", "model", "key_env")
@@ -93,7 +93,7 @@ def make_default(store: Store, name: str) -> None:
 
 
 def users_of(store: Store, name: str) -> list[str]:
-    """In words: what would stop, or go elsewhere, without this connection."""
+    """Describe what would stop, or go elsewhere, without this connection."""
     with store.hold():
         live = [one.classifier for one in list_deployments(store) if one.connection == name]
         users = [f"{key} is live on it, and waits without it" for key in live]
@@ -117,12 +117,12 @@ def remove_connection(store: Store, name: str) -> None:
 
 
 def chat_connection(store: Store) -> Connection | None:
-    """The default if it serves a chat model, or else the oldest that does."""
+    """Return the default connection if it serves a chat model, or else the oldest that does."""
     return next((found for found in list_connections(store) if found.engine_for() == "llm"), None)
 
 
 def route_for(store: Store, definition: Definition, connection: str | None = None) -> Route:
-    """`connection` overrides the definition's own. With neither, the default if it suits, or one that does."""
+    """Choose a classifier's connection: `connection`, else its own, else the first that suits it."""
     name = connection or definition.connection
     candidates = [find_connection(store, name)] if name else list_connections(store)
     chosen = _best_suited(definition, candidates)

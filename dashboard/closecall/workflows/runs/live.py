@@ -53,7 +53,7 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
 
 
 def _connection_for(store: Store, version: Version, asked: str | None) -> str | None:
-    """Named once and for all, so that traces never follow a change of default to another provider."""
+    """Name the connection for live work, so that traces never follow a new default elsewhere."""
     if version.asked.function:
         raise InputError(
             f"{version.key} is a Python function. Live work is the server's, which runs nobody's code."
@@ -79,7 +79,7 @@ def stop(store: Store, key: str) -> None:
 
 
 def classify_new_traces(store: Store) -> None:
-    """One pass of the server's background job. What is left to do is read from the database each time."""
+    """Classify the traces that are waiting. This is one pass of the server's background job."""
     recover_calls(store)
     wanted_by: dict[int, list[str]] = {}
     for deployment in list_deployments(store):
@@ -140,7 +140,7 @@ def _classify(store: Store, keys: tuple[str, ...], traces: list[int]) -> None:
 
 
 def _run(store: Store, deployments: list[Deployment], traces: list[int]) -> Run | None:
-    """Under the tightest of their caps. None if that one has nothing left."""
+    """Run these deployments under the tightest of their caps. Return None if that cap is spent."""
     left = min((d.daily_cap - d.today.at_most for d in deployments if d.daily_cap), default=None)
     if left is not None and left <= 0:
         return None

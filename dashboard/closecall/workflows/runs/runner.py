@@ -22,8 +22,8 @@ from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered
 from closecall.store.runs.history import end_run, latest_model
-from closecall.store.runs.work import Progress, claim, record_answers
-from closecall.workflows.runs.asking import WRONG_ROUTE, Asker, Known
+from closecall.store.runs.work import CheckIn, claim, record_answers
+from closecall.workflows.runs.asking import WRONG_ROUTE, AnswersByPosition, Asker
 from closecall.workflows.runs.connections import ENVIRONMENT
 
 # Enough work is queued that the workers never wait for the database.
@@ -36,8 +36,8 @@ MAX_FAILURES_IN_A_ROW = 100
 class _Task(NamedTuple):
     trace: StoredTrace
     trial: int
-    places: list[int]  # Positions in the plan's versions.
-    known: Known
+    positions: list[int]  # Positions in the plan's versions.
+    known: AnswersByPosition
 
 
 class _Reply(NamedTuple):
@@ -64,31 +64,31 @@ class Runner:
         self._save_at = 0.0
         self._failures_in_a_row = 0
         self._errors: Counter[str] = Counter()
-        self._failed: Counter[int] = Counter()  # By place.
+        self._failed: Counter[int] = Counter()  # By position.
         self._without_confidence: Counter[int] = Counter()
         self._ending: tuple[RunStatus, str | None] | None = None
         self._error: BaseException | None = None
-        self._leaving_calls = False
+        self._abandons_calls = False
         self._versions = [*plan.versions, *asker.members]
         self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in self._versions]
 
     def work(self, interrupt: threading.Event | None = None) -> Run:
-        """Whatever ends it, the calls under way finish and are stored. Errors that end it are raised again."""
+        """Run to the end, and store the calls under way whatever ends it. An error that ends it is raised."""
         self._ledger.run = self._run.id
         self._ledger.allow(0)
         for _ in range(self._asker.concurrency):
             threading.Thread(target=self._serve, name="closecall-ask", daemon=True).start()
-        while (self._tasks_left.total() or (self._keys and not self._ending)) and not self._leaving_calls:
+        while (self._tasks_left.total() or (self._keys and not self._ending)) and not self._abandons_calls:
             try:
                 if interrupt and interrupt.is_set():
                     self._end("interrupted", finish_begun=True)
                 self._step()
             except BaseException as error:
                 # After a second Ctrl-C, or when storing fails again, waiting would keep nothing more.
-                self._leaving_calls = self._ending is not None
+                self._abandons_calls = self._ending is not None
                 self._fail(error)
         try:
-            ended = self._wind_up()
+            ended = self._finish()
         except ClosecallError:
             if self._error is None:  # Or the first error says more.
                 raise
@@ -103,10 +103,10 @@ class Runner:
     def _ask(self, task: _Task) -> _Reply:
         answers = {}
         try:
-            for place, answer in self._asker.each_answer(
-                task.trace, task.places, lambda: task.trace.key not in self._deleted, task.known
+            for position, answer in self._asker.each_answer(
+                task.trace, task.positions, lambda: task.trace.key not in self._deleted, task.known
             ):
-                answers[place] = answer
+                answers[position] = answer
         except Exception as error:
             return _Reply(task, answers, error)
         return _Reply(task, answers, None)
@@ -160,15 +160,15 @@ class Runner:
     def _take(self, reply: _Reply) -> None:
         task, answers = reply.task, reply.answers.values()
         self._tasks_left[task.trace.key] -= 1
-        for place, answer in reply.answers.items():
-            self._unsaved.setdefault(place, []).append(Answered(task.trace.key, answer, task.trial))
+        for position, answer in reply.answers.items():
+            self._unsaved.setdefault(position, []).append(Answered(task.trace.key, answer, task.trial))
             if answer.model:
-                self._models[place][answer.model] = None
+                self._models[position][answer.model] = None
             if answer.error is not None:
                 self._errors[answer.error] += 1
-                self._failed[place] += 1
-            elif not answer.skipped and sureness_of(self._versions[place].kind, answer) is None:
-                self._without_confidence[place] += 1
+                self._failed[position] += 1
+            elif not answer.skipped and sureness_of(self._versions[position].kind, answer) is None:
+                self._without_confidence[position] += 1
         # An answer with a model came from one, and one without a duration never called it.
         if any(answer.model for answer in answers):
             self._failures_in_a_row = 0
@@ -187,10 +187,10 @@ class Runner:
         self._collect()
         routes = filter(None, self._asker.routes)
         with self._asker.journal.handing_over() as calls:
-            progress = Progress(
+            progress = CheckIn(
                 calls=calls,
-                answers=[(self._versions[place], answers) for place, answers in self._unsaved.items()],
-                settled=[key for key, left in self._tasks_left.items() if not left],
+                answers=[(self._versions[position], answers) for position, answers in self._unsaved.items()],
+                finished=[key for key, left in self._tasks_left.items() if not left],
                 connections=list({route.connection.name for route in routes} - {ENVIRONMENT}),
                 waiting=self._why_waiting(),
             )
@@ -202,7 +202,7 @@ class Runner:
             self._end(*orders.halt)
         if orders.cancels:
             self._end("cancelled", finish_begun=True)
-        self._leaving_calls |= orders.cancels > 1
+        self._abandons_calls |= orders.cancels > 1
 
     def _why_waiting(self) -> str | None:
         if self._ending and self._ledger.under_way:
@@ -224,7 +224,7 @@ class Runner:
         else:
             self._end("interrupted")
 
-    def _wind_up(self) -> Run:
+    def _finish(self) -> Run:
         self._ledger.stop()
         for _ in range(self._asker.concurrency):
             self._queue.put(None)
@@ -249,14 +249,14 @@ class Runner:
             if len(models) > 1
         ]
         notes += [
-            f"{versions[place].ref} got no confidence for {counted(count, 'answer')}, since the model gave no "
+            f"{versions[position].ref} got no confidence for {counted(count, 'answer')}, since the model gave no "
             "probabilities. No floor can accept those. Use a decision model, or a chat model that gives logprobs."
-            for place, count in self._without_confidence.items()
+            for position, count in self._without_confidence.items()
         ]
         notes += [
-            f"{member.ref} failed on {counted(self._failed[place], 'trace')} of the cascade. Its results say why."
-            for place, member in enumerate(self._asker.members, len(self._plan.versions))
-            if self._failed[place]
+            f"{member.ref} failed on {counted(self._failed[position], 'trace')} of the cascade. Its results say why."
+            for position, member in enumerate(self._asker.members, len(self._plan.versions))
+            if self._failed[position]
         ]
         if self._errors and not self._run.answered and all(map(WRONG_ROUTE.match, self._errors)):
             untested = {r.connection.name for r in self._asker.routes if r and not r.connection.api}

@@ -10,7 +10,7 @@ from closecall.workflows.runs.connections import list_connections
 
 
 def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
-    """Each definition names the connection that it runs on, unless that is the default."""
+    """Return the version that each reference runs as, naming its connection unless that is the default."""
     versions = {}
     for ref in refs:
         version = runnable_version(store, ref)
@@ -19,7 +19,7 @@ def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
     return list(versions.values())
 
 
-def other_model(version: Version, answerer: Answerer) -> InputError:
+def other_model_error(version: Version, answerer: Answerer) -> InputError:
     return InputError(
         f"{version.ref} was answered by {version.answerer or 'another model'}, and would now be asked of "
         f"{answerer}. One version holds one model's answers.",
@@ -28,7 +28,7 @@ def other_model(version: Version, answerer: Answerer) -> InputError:
 
 
 def _own_connection(store: Store, ref: str, version: Version) -> str | None:
-    """`KEY@2` goes to what answered it, and a live classifier to where its live work goes."""
+    """Return the connection that answered a pinned version, else the definition's, else the live one."""
     bound = version.answerer
     if (
         bound

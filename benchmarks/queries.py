@@ -76,9 +76,8 @@ def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
 
 
 def _afresh(database: Database, work: Callable[[], object]) -> float:
-    database._cache = (
-        QueryCache()
-    )  # Opening it again would also empty DuckDB's buffers, which the bare SQL keeps.
+    # Opening it again would also empty DuckDB's buffers, which the bare SQL keeps.
+    database._cache = QueryCache()
     return seconds(work)
 
 

@@ -1,10 +1,11 @@
-"""Whatever has happened, what is remembered, whole or in parts, equals the same work done afresh in one go."""
+"""Whatever has happened, what is cached, whole or in parts, equals the same work done afresh in one go."""
 
 import os
 import random
 from contextlib import nullcontext, suppress
 from datetime import timedelta
 
+import duckdb
 import pytest
 from pydantic_core import to_jsonable_python
 
@@ -15,7 +16,7 @@ from closecall.model.monitoring import Figure
 from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
 from closecall.model.samples import FrozenScope, SampleRequest
-from closecall.store.classifiers.catalog import find_version, list_versions
+from closecall.store.classifiers.catalog import find_version, list_classifiers, list_versions, set_floor
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
 from closecall.store.compare.pairs import paired_traces
@@ -23,7 +24,7 @@ from closecall.store.data.browsing import browse_traces
 from closecall.store.data.imports import list_imports
 from closecall.store.data.traces import get_traces, list_datasets, trace_keys
 from closecall.store.engine import cache, parts
-from closecall.store.engine.sql import Operation, Sql
+from closecall.store.engine.sql import Operation, Sql, cached_read, reads, writes
 from closecall.store.monitoring.trends import extent, label_counts, measure
 from closecall.store.results.browsing import browse
 from closecall.store.results.stored import Answered, add_answers
@@ -50,7 +51,7 @@ def small_parts(monkeypatch):
 
 
 class Afresh:
-    """Only a transaction that cannot write is remembered, or cut into parts."""
+    """A store that caches nothing, since only a transaction that cannot write is cached or cut into parts."""
 
     def __init__(self, store):
         self.store, self.path, self.hold = store, store.path, nullcontext
@@ -205,3 +206,38 @@ def test_only_the_parts_that_were_written_are_read_again(store, monkeypatch):
     assert any("trace >= 128 AND" in query for query in read)
     # The latest week moves with the traffic, and its dates alone rule out the older rows.
     assert not [query for query in read if "trace >= 0 AND" in query and "$since" not in query]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE classifiers SET name = 'New'",
+        "UPDATE main.classifiers SET name = 'New'",
+        "UPDATE main . classifiers SET name = 'New'",
+        """UPDATE "classifiers" SET name = 'New'""",
+        "UPDATE CLASSIFIERS SET NAME = 'New'",
+        "UPDATE /* labels */ classifiers SET name = 'New'",
+        "DELETE FROM label_maps; update\nclassifiers SET name = 'New'",
+        "WITH changed AS (UPDATE classifiers SET name = 'New') SELECT 0",
+        "MERGE INTO classifiers USING (SELECT 1) ON true WHEN MATCHED THEN UPDATE SET name = 'New'",
+        "CREATE OR REPLACE TABLE classifiers AS SELECT * REPLACE ('New' AS name) FROM classifiers",
+    ],
+)
+def test_a_write_is_noticed_however_it_is_spelled(store, statement):
+    @cached_read
+    def names(sql):
+        return sql.column("SELECT name FROM MAIN.CLASSIFIERS")
+
+    assert names(store) == [list_classifiers(store)[0].name] != ["New"]
+    writes(lambda sql: sql.run(statement))(store)
+    assert names(store) == [list_classifiers(store)[0].name] == ["New"]
+
+
+@pytest.mark.parametrize(
+    "write", [lambda sql: sql.run("DELETE FROM classifiers"), lambda sql: set_floor(sql, "issue_class", 0.5)]
+)
+def test_a_write_inside_a_read_raises(store, write):
+    before = list_classifiers(store)
+    with pytest.raises(duckdb.TransactionException, match="read-only"):
+        reads(write)(store)
+    assert list_classifiers(Afresh(store)) == before

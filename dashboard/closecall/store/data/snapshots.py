@@ -58,6 +58,7 @@ def write_snapshot(sql: Sql, name: uuid.UUID) -> None:
     alias = f"snapshot_{name.hex}"
     source = sql.value("SELECT current_database()").replace('"', '""')
     file = _literal(snapshot_path(sql.path, name))
+    sql.run("COMMIT; BEGIN")  # A read's own transaction may not write even to another file.
     sql.run(f"ATTACH {file} AS {alias} (TYPE duckdb, STORAGE_VERSION '{STORAGE_VERSION}')")
     try:
         sql.run(f'COPY FROM DATABASE "{source}" TO {alias}')
@@ -73,13 +74,13 @@ def write_snapshot(sql: Sql, name: uuid.UUID) -> None:
 
 @reads
 def read_everything(sql: Sql) -> None:
-    """Fails if any value is damaged, since a block's checksum is tested only when it is read."""
+    """Read every value, to fail on damage. DuckDB tests a block's checksum only when it reads the block."""
     for table in sql.column("SELECT table_name FROM duckdb_tables WHERE database_name = current_database()"):
         sql.run("SELECT max(hash(COLUMNS(*))) FROM query_table($table)", table=table)
 
 
 def write_parquet(sql: Sql, name: str, file: Path) -> None:
-    """Not an operation, so that no request can make a server write to a path of its choosing."""
+    """Write one Parquet file. This is not an operation, so no request can make a server write to a path."""
     sql.run(f"COPY ({PARQUET_FILES[name]}) TO {_literal(file)} (FORMAT parquet, COMPRESSION zstd)")
 
 

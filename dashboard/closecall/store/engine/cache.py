@@ -1,6 +1,7 @@
-"""What reads returned, kept until a table that they read is written.
+"""The query cache: what each read returned, kept until a table that it read is written.
 
-Both sides are told from the statements' own words, so no operation has to declare its tables, or can forget one.
+Tables are found in the statements themselves, so no operation has to declare its tables, or can forget one. A write
+whose table is not plain to see counts as a write to every table.
 """
 
 import pickle
@@ -11,7 +12,10 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import duckdb
 
 BLOCK = 2**16  # Trace keys. A write to these tables may say which blocks it touched.
 _BY_TRACE = {"traces", "results", "imported_labels", "reviews"}
@@ -19,19 +23,20 @@ _MOST_BYTES = 96 * 2**20
 _LARGEST = _MOST_BYTES // 4
 _WORD = re.compile(r"[a-z_][a-z_0-9]*")
 _DEFINED = re.compile(r"CREATE (?:OR REPLACE )?(?:VIEW|MACRO) (\w+)([^;]*)")
-_WRITTEN = re.compile(
-    r"\b(?:INTO|UPDATE|DELETE\s+FROM|TRUNCATE|(?:ALTER|DROP)\s+TABLE)\s+(\w+)", re.IGNORECASE
-)
-_TEMPORARY = re.compile(r"TEMP TABLE (\w+)")
-_CLOCK = {"now", "current_date", "current_timestamp", "random", "uuid"}
+_WRITE_VERB = re.compile(r"\b(?:insert|update|delete|merge|truncate)\b")
+_PLAIN_WRITE = re.compile(r"\s*(?:insert (?:or \w+ )?into|update|delete from) (\w+)(?:\s+[\w(]|\s*$)")
+_TEMPORARY = re.compile(r"\s*create (?:or replace )?temp table (\w+)")
+# A read with any of these words depends on more than the tables that it names.
+_UNCACHEABLE = {"now", "current_date", "current_timestamp", "random", "uuid", "query_table"}
+ANY_TABLE = "*"
 
-Writes = Mapping[str, int]  # How often each table has been written.
+WriteCounts = Mapping[str, int]  # How often each table has been written.
 
 
 class CachedRead(NamedTuple):
     names: frozenset[str]  # Every word of its statements, and of the views and macros that they use.
-    writes: Writes  # To those.
-    pickled: bytes  # So that no caller can change it for the next.
+    writes: WriteCounts  # Each table's write count when this was cached.
+    pickled: bytes  # Pickled, so that no caller can change the result for the next.
 
 
 def block_of(key: int) -> int:
@@ -39,26 +44,35 @@ def block_of(key: int) -> int:
 
 
 def words_in(query: str) -> set[str]:
-    return set(_WORD.findall(query))
+    return set(_WORD.findall(query.lower()))
 
 
 def names_in(query: str) -> set[str]:
+    """Return every word of a query, and of the views and macros that it uses."""
     words = words_in(query)
     return words.union(*(_definitions()[word] for word in words & _definitions().keys()))
 
 
 def temporary_tables(query: str) -> list[str]:
-    return _TEMPORARY.findall(query)
+    return _TEMPORARY.findall(query.lower())
 
 
-def names_written(query: str, blocks: Iterable[int] | None) -> set[str]:
-    """Its tables, and which of their blocks. None is any."""
-    tables = set(_WRITTEN.findall(query))
-    return tables | _of_blocks(tables, [None] if blocks is None else blocks)
+def names_written(statement: "duckdb.Statement", blocks: Iterable[int] | None) -> set[str]:
+    """Return the table that a statement writes, and which of its blocks. With `blocks` None, it may be any.
+
+    DuckDB's parser tells the kind of statement, but neither its table nor whether it has a write in a WITH clause.
+    """
+    text = statement.query.lower()
+    verbs = len(_WRITE_VERB.findall(text))
+    if not verbs and (statement.type.name in ("SELECT", "SET") or _TEMPORARY.match(text)):
+        return set()
+    if verbs == 1 and (plain := _PLAIN_WRITE.match(text)):
+        return {plain[1]} | _of_blocks({plain[1]}, [None] if blocks is None else blocks)
+    return {ANY_TABLE}
 
 
 def narrowed_to(names: set[str], blocks: Iterable[int]) -> set[str]:
-    """For a read of these blocks alone."""
+    """Return the names that a read depends on, if it reads these blocks of traces alone."""
     return names - _BY_TRACE | _of_blocks(names, [None, *blocks])
 
 
@@ -68,11 +82,11 @@ def _of_blocks(names: set[str], blocks: Iterable[int | None]) -> set[str]:
 
 @cache
 def _definitions() -> dict[str, set[str]]:
-    """The names behind each view and macro, in any of its forms."""
+    """Return the names behind each view and macro, in any of its forms."""
     behind: dict[str, set[str]] = {}
     for file in (Path(__file__).parents[1] / "migrations").glob("*.sql"):
         for name, body in _DEFINED.findall(re.sub(r"--.*", "", file.read_text("utf-8"))):
-            behind.setdefault(name, set()).update(_WORD.findall(body))
+            behind.setdefault(name, set()).update(words_in(body))
     for through in behind:
         for names in behind.values():
             names |= behind[through] if through in names else set()
@@ -80,48 +94,49 @@ def _definitions() -> dict[str, set[str]]:
 
 
 class QueryCache:
-    """Safe to share between threads."""
+    """The latest reads' results, up to a total size. It is safe to share between threads."""
 
     def __init__(self) -> None:
-        self.writes: Writes = {}  # Replaced, never changed, so a transaction can hold the one that it began with.
+        # This is replaced, never changed, so a transaction can hold the counts that it began with.
+        self.writes: WriteCounts = {}
         # It changes with every write but plain traffic, so what was worked out under it still holds.
         self.data_version = uuid.uuid4().hex
-        self._kept: OrderedDict[bytes, CachedRead] = OrderedDict()
+        self._reads: OrderedDict[bytes, CachedRead] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def note(self, tables: Iterable[str], is_only_traffic: bool) -> None:
+    def count_writes(self, tables: Iterable[str], is_only_traffic: bool) -> None:
         with self._lock:
             if changed := {table: self.writes.get(table, 0) + 1 for table in tables}:
                 self.writes = {**self.writes, **changed}
                 self.data_version = self.data_version if is_only_traffic else uuid.uuid4().hex
 
-    def recall(self, key: bytes, writes: Writes) -> CachedRead | None:
+    def get(self, key: bytes, writes: WriteCounts) -> CachedRead | None:
         with self._lock:
-            kept = self._kept.get(key)
-            if kept is None or kept.writes != _among(writes, kept.names):
+            cached = self._reads.get(key)
+            if cached is None or cached.writes != _counts_for(writes, cached.names):
                 return None
-            self._kept.move_to_end(key)
-            return kept
+            self._reads.move_to_end(key)
+            return cached
 
-    def keep(self, key: bytes, writes: Writes, names: frozenset[str], result: Any) -> None:
-        if names & _CLOCK or len(pickled := pickle.dumps(result, pickle.HIGHEST_PROTOCOL)) > _LARGEST:
+    def put(self, key: bytes, writes: WriteCounts, names: frozenset[str], result: Any) -> None:
+        if names & _UNCACHEABLE or len(pickled := pickle.dumps(result, pickle.HIGHEST_PROTOCOL)) > _LARGEST:
             return
         with self._lock:
-            self._forget(key)
-            self._kept[key] = CachedRead(names, _among(writes, names), pickled)
-            self._bytes += _size(key, self._kept[key])
+            self._evict(key)
+            self._reads[key] = CachedRead(names, _counts_for(writes, names), pickled)
+            self._bytes += _size(key, self._reads[key])
             while self._bytes > _MOST_BYTES:
-                self._forget(next(iter(self._kept)))
+                self._evict(next(iter(self._reads)))
 
-    def _forget(self, key: bytes) -> None:
-        if kept := self._kept.pop(key, None):
-            self._bytes -= _size(key, kept)
-
-
-def _among(writes: Writes, names: frozenset[str]) -> Writes:
-    return {table: count for table, count in writes.items() if table in names}
+    def _evict(self, key: bytes) -> None:
+        if cached := self._reads.pop(key, None):
+            self._bytes -= _size(key, cached)
 
 
-def _size(key: bytes, kept: CachedRead) -> int:
-    return len(key) + len(kept.pickled) + 100 * len(kept.names)
+def _counts_for(writes: WriteCounts, names: frozenset[str]) -> WriteCounts:
+    return {table: count for table, count in writes.items() if table in names or table == ANY_TABLE}
+
+
+def _size(key: bytes, cached: CachedRead) -> int:
+    return len(key) + len(cached.pickled) + 100 * len(cached.names)

@@ -17,7 +17,7 @@ class Cancellation:
         self._cursor: duckdb.DuckDBPyConnection | None = None
 
     def cancel(self) -> bool:
-        """True if the operation stores nothing, even one that has yet to start."""
+        """Stop the operation, and return whether it stores nothing. It may have yet to start."""
         with self._deciding:
             self._cancelled = True
         while cursor := self._cursor:  # Again and again, since it stops only the query that is running.

@@ -32,13 +32,13 @@ _FOLDER = Path(__file__).parents[1] / "migrations"
 
 @cache
 def _migrations() -> dict[int, str]:
-    """Each format's script: the files that start with its number, in name order."""
+    """Return each format's script: the files that start with its number, in name order."""
     files = groupby(sorted(_FOLDER.glob("*.sql")), lambda file: int(file.name[:3]))
     return {number: "\n".join(file.read_text("utf-8") for file in group) for number, group in files}
 
 
 def applied_migrations(connection: duckdb.DuckDBPyConnection, path: Path) -> set[int]:
-    """Refuses a database that another program or a newer release wrote."""
+    """Return the formats applied so far. Refuse a database that another program or a newer release wrote."""
     tables = {row[0] for row in connection.execute("SHOW TABLES").fetchall()}
     if not tables:
         return set()
@@ -54,7 +54,7 @@ def applied_migrations(connection: duckdb.DuckDBPyConnection, path: Path) -> set
 
 
 def migrate(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
-    """All pending steps commit together, so a crash leaves the old format whole."""
+    """Apply all pending migrations in one transaction, so that a crash leaves the old format whole."""
     pending = sorted(_migrations().keys() - applied_migrations(connection, path))
     if not pending:
         return
@@ -113,14 +113,14 @@ class Database:
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
                 sql = Sql(cursor, self.path, self._cache, operation.access)
-                cursor.begin()
+                cursor.execute("BEGIN TRANSACTION READ ONLY" if operation.access == "reads" else "BEGIN")
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:
                     try:
                         with cancellation.committing():
                             self._commit(cursor)
                     finally:
-                        self._cache.note(sql.written, sql.is_only_traffic)
+                        self._cache.count_writes(sql.written, sql.is_only_traffic)
                 return result
         except duckdb.Error as error:
             self._in_doubt = True
@@ -132,7 +132,7 @@ class Database:
         return nullcontext()
 
     def close(self) -> None:
-        """Running operations fail now, and store nothing."""
+        """Close the file. Operations that are running fail now, and store nothing."""
         self._closing = True
         with self._admission:
             self._disconnect()
@@ -162,7 +162,7 @@ class Database:
             self._cursors.discard(cursor)
 
     def _recover(self) -> None:
-        """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
+        """Reopen the file if DuckDB refuses every query, as it does after a checkpoint fails on a full disk."""
         try:
             self._connection.execute("SELECT 1").fetchall()
         except duckdb.Error:
@@ -187,7 +187,7 @@ class Database:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Database]:
-    """This process's handle on the file, which closes when its last user leaves."""
+    """Yield this process's handle on the file, which closes when its last user leaves."""
     with _opening:
         if path not in _open:
             _open[path] = Database(path)
@@ -224,7 +224,7 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
 
 
 def _prepare(path: Path) -> None:
-    """Look at an existing file read-only first, since opening it for writing can change it."""
+    """Create the file, or check it read-only, since opening another program's file for writing can change it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_file() and not path.stat().st_size:
         # Left by `touch` or `mktemp`, unless another process is replacing it this instant.
@@ -241,7 +241,7 @@ def _prepare(path: Path) -> None:
 
 
 def _create(path: Path) -> None:
-    """Under another name first: cut short by a crash or a full disk, it would pass for a damaged file."""
+    """Create an empty database under another name first, since a half-written one would pass for damaged."""
     if log_of(path).exists():
         return  # The log of a deleted database, which DuckDB drops only when it makes the file itself.
     with scratch_database(path) as (_, draft):

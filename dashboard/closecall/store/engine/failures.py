@@ -22,7 +22,7 @@ _NO_ROOM = re.compile(r"No space left|File too large|quota exceeded")
 
 @contextmanager
 def passing_ctrl_c(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """Left to itself, DuckDB may finish the query first, and then raises a RuntimeError."""
+    """Interrupt the query on Ctrl-C. Left to itself, DuckDB may finish it first and raise a RuntimeError."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
@@ -47,12 +47,12 @@ def passing_ctrl_c(cursor: duckdb.DuckDBPyConnection) -> Iterator[None]:
 
 
 def is_stored_anyway(error: duckdb.FatalException) -> bool:
-    """The commit is in the log, and only the tidying after it failed. Later errors quote this one."""
+    """Whether the commit reached the log, and only the checkpoint after it failed."""
     return "COMMIT succeeded and is durable" in _summary(error)
 
 
 def explain(error: duckdb.Error, path: Path) -> StorageError | None:
-    """For an operation that failed. None for a fault in our own SQL."""
+    """Return the error to show for a failed operation, or None for a fault in our own SQL."""
     if isinstance(error, duckdb.InterruptException):
         return StorageError(STOPPING)
     if isinstance(error, duckdb.OutOfMemoryException):
@@ -60,6 +60,8 @@ def explain(error: duckdb.Error, path: Path) -> StorageError | None:
             "This step ran out of memory, and stored nothing. Try it on less data at a time, and check that "
             f"the disk has room beside {path}. ({_summary(error)})"
         )
+    if "transaction is launched in read-only mode" in str(error):  # A read tried to write.
+        return None
     is_of_the_file = type(error) is duckdb.Error or isinstance(
         error, duckdb.IOException | duckdb.FatalException | duckdb.TransactionException
     )

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 @cache
 def adapters(operation: Operation[Any, Any]) -> dict[str, TypeAdapter[Any]]:
-    """One for each parameter and for "return". Spools have none: they travel as files."""
+    """Return a validator for each parameter and for "return". A spool has none, as it travels as a file."""
     hints = get_type_hints(operation.body, include_extras=True)
     return {
         name: TypeAdapter(Frame if hint is pa.Table else hint)
@@ -55,7 +55,7 @@ class Forwarder:
         )
 
     def execute(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
-        """Raises ConnectionRefusedError when the operation never reached the server."""
+        """Run the operation in the server. Raise ConnectionRefusedError if it never got there."""
         url = f"{STORAGE_ROUTE}/{operation.name}/{uuid.uuid4().hex}"
         try:
             response = self._post(url, operation, arguments)
@@ -76,7 +76,7 @@ class Forwarder:
         raise kind(message, *remedies)
 
     def _cancel(self, url: str) -> str:
-        """Says what became of the write."""
+        """Ask the server to stop a write, and return a sentence on what became of it."""
         try:
             if self._client.delete(url).raise_for_status().json():
                 return "Stopped. The step that the server was working on stored nothing."
@@ -110,7 +110,7 @@ class Forwarder:
 def answer(
     database: Database, name: str, files: Mapping[str, IO[bytes]], cancellation: Cancellation
 ) -> bytes:
-    """The server's half: run a forwarded operation and encode what it returns."""
+    """Run a forwarded operation in the server, and return its encoded result."""
     operation = _find(name)
     types = adapters(operation)
     plain = json.load(files["_arguments"])
@@ -128,7 +128,7 @@ def answer(
 
 
 def encoded(error: ClosecallError) -> tuple[str, bytes]:
-    """The name and the body from which the caller raises the same error."""
+    """Return the class name and the body from which the caller raises the same error."""
     kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
     return kind.__name__, _FAILURE.dump_json((error.message, error.remedies))
 

@@ -9,7 +9,7 @@ from closecall.model.errors import StorageError
 
 
 class Lease:
-    """Held from when it is made until `release`, which any thread may call."""
+    """A file lock that shows its owner is alive. It is held until `release`, which any thread may call."""
 
     def __init__(self, database: Path) -> None:
         self.name = uuid.uuid4().hex

@@ -58,7 +58,7 @@ def _address_file(database: Path) -> Path:
 
 
 def read_address(database: Path) -> Address | None:
-    """None unless its server is alive, since after a crash the port may be any program's."""
+    """Return the server's address if that server is alive. After a crash the port may be any program's."""
     file = _address_file(database)
     try:
         address = Address(**json.loads(file.read_text("utf-8")))
@@ -88,7 +88,7 @@ def announced(database: Path, url: str, token: str) -> Iterator[None]:
 
 
 def remove_stale_address(database: Path) -> None:
-    """Only for the process that has the database, when no server can be starting."""
+    """Delete a dead server's address. Call it only while holding the database, when no server can start."""
     with suppress(StorageError):
         if read_address(database) is None:
             _address_file(database).unlink(missing_ok=True)

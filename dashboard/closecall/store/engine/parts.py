@@ -1,4 +1,4 @@
-"""A long query cut into runs of trace keys, each remembered apart, so that new traffic is all that is read again."""
+"""Cuts a long query into ranges of trace keys and caches each, so that only new traffic is read again."""
 
 from itertools import pairwise
 from typing import Any
@@ -26,7 +26,7 @@ def last_key(sql: Sql) -> int:
 
 
 def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
-    """A subquery with the rows that `query` gives for each part. The caller adds them up, with the same values.
+    """Return a subquery with the rows that `query` gives for each part, for the caller to add up.
 
     Each row must follow from its own part's traces alone. Cast sums to BIGINT: Arrow has no HUGEINT.
     """
@@ -39,14 +39,14 @@ def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
 def first_rows(
     sql: Sql, query: str, order: str, limit: int, offset: int, values: dict[str, Any]
 ) -> list[tuple[Any, ...]]:
-    """`order` names columns of the query, and leaves no ties."""
+    """Return one page of a query's rows. `order` names columns of the query, and must leave no ties."""
     if limit + offset <= _MOST_FIRST_ROWS:
         query = f"FROM {in_parts(sql, f'FROM ({query}) ORDER BY {order} LIMIT {limit + offset:d}', **values)}"
     return sql.rows(f"FROM ({query}) ORDER BY {order} LIMIT {limit:d} OFFSET {offset:d}", **values)
 
 
 def counts_by(sql: Sql, groups: str, source: str, /, **values: Any) -> list[tuple[Any, ...]]:
-    """`SELECT groups, count(*) source GROUP BY ALL`."""
+    """Return the rows of `SELECT groups, count(*) source GROUP BY ALL`, counted part by part."""
     counts = in_parts(sql, f"SELECT {groups}, count(*) AS counted {source} GROUP BY ALL", **values)
     return sql.rows(f"SELECT * EXCLUDE (counted), sum(counted) FROM {counts} GROUP BY ALL", **values)
 
@@ -58,7 +58,7 @@ def count_of(sql: Sql, source: str, /, **values: Any) -> int:
 
 
 def _parts(last: int) -> list[range]:
-    """The block that is being filled stands alone, so that it is soon read."""
+    """Return each part's range of blocks. The block that is being filled stands alone, so it is quick to read."""
     filling = cache.block_of(last)
     return [range(*ends) for ends in pairwise([*range(0, filling, _BLOCKS), filling, filling + 1])]
 

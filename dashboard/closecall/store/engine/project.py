@@ -24,7 +24,7 @@ _LINGER_SECONDS = 2
 
 
 class ProjectStore:
-    """Holds the file only while an operation runs, so that an idle notebook locks nobody out."""
+    """A store that holds the file only while an operation runs, so that an idle notebook locks nobody out."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -95,7 +95,7 @@ class ProjectStore:
 
 
 def attempts(path: Path) -> Iterator[None]:
-    """Paces tries at a file that another command holds, and says so if that takes a while."""
+    """Yield once for each try at a file that another command holds, and say so if the wait is long."""
     speak_at = time.monotonic() + _QUIET_WAIT_SECONDS
     yield
     try:
@@ -117,7 +117,7 @@ def _wanted_file(path: Path) -> Path:
 
 
 def _is_wanted(path: Path) -> bool:
-    """An old file was left by a program that was killed while it waited."""
+    """Whether another program is waiting for the file. An old request was left by one that was killed."""
     try:
         return time.time() - _wanted_file(path).stat().st_mtime < _LINGER_SECONDS
     except OSError:

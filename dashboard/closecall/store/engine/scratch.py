@@ -87,7 +87,7 @@ def _remove_abandoned_folders(parent: Path) -> None:
 
 @contextmanager
 def explaining_no_room() -> Iterator[None]:
-    """For work that writes temporary files before it stores anything."""
+    """Turn a full disk into a clear error, for work that writes temporary files before it stores anything."""
     try:
         yield
     except OSError as error:
@@ -109,7 +109,7 @@ def log_of(database: Path) -> Path:
 
 @contextmanager
 def scratch_database(beside: Path) -> Iterator[tuple[uuid.UUID, Path]]:
-    """A name and a path for another database on the same disk. It is removed afterwards."""
+    """Yield a name and a path for another database on the same disk, and remove it afterwards."""
     lease = Lease(beside)
     name = uuid.UUID(lease.name)
     path = snapshot_path(beside, name)
@@ -123,7 +123,7 @@ def scratch_database(beside: Path) -> Iterator[tuple[uuid.UUID, Path]]:
 
 @cache
 def remove_leftovers(database: Path) -> None:
-    """Call it on taking the file, before any query has spilled to disk."""
+    """Delete the files that a crash left beside the database. Call it before any query has spilled to disk."""
     spilled = database.with_name(f"{database.name}.tmp")
     with suppress(OSError):
         for file in spilled.glob("duckdb_temp_*"):
@@ -135,14 +135,14 @@ def remove_leftovers(database: Path) -> None:
         )
         with suppress(OSError):
             # A lease that is brand new may be about to be taken.
-            settled = found and (found[1] == "snapshot" or file.stat().st_mtime < time.time() - 60)
-            if found and settled and not is_held(database, found[2]):
+            is_old = found and (found[1] == "snapshot" or file.stat().st_mtime < time.time() - 60)
+            if found and is_old and not is_held(database, found[2]):
                 file.unlink()
 
 
 @contextmanager
 def replacing(path: Path, draft: Path) -> Iterator[Path]:
-    """Once the block has written the draft, and it is on the disk, it takes the path's place."""
+    """Yield a draft to write, then flush it to the disk and move it into the path's place."""
     try:
         yield draft
         with draft.open("r+b") as written:

@@ -23,13 +23,13 @@ def secrets_path(store: Store) -> Path:
 
 
 def read_secret(store: Store, name: str, url: str = "") -> str | None:
-    """None unless it was saved for this very URL."""
+    """Return a secret, or None unless it was saved for this very URL."""
     entry = _read(secrets_path(store)).get(name)
     return entry["secret"] if entry and entry["url"] == url else None
 
 
 def save_secret(store: Store, name: str, secret: str, url: str = "") -> None:
-    """Prefix the name with its kind, as in `connection:openai`."""
+    """Save a secret for a URL. Its name starts with its kind, as in `connection:openai`."""
     with _editing(secrets_path(store)) as secrets:
         secrets[name] = {"url": url, "secret": secret}
 

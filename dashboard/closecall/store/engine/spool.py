@@ -13,7 +13,7 @@ from closecall.store.engine.scratch import ScratchFolder, WriteBehind, explainin
 
 
 class Spool:
-    """Append tables, then hand it to an operation. Each row gets a `position`, counted from 0."""
+    """Rows kept on disk until an operation stores them. Each row gets a `position`, counted from 0."""
 
     def __init__(self, schema: pa.Schema) -> None:
         self.schema = schema
@@ -35,7 +35,7 @@ class Spool:
                 raise error
 
     def append(self, table: pa.Table) -> None:
-        """Columns that the table lacks are null."""
+        """Add a table's rows. Columns that the table lacks are null."""
         count = table.num_rows
         columns = [
             table[field.name].cast(field.type)
@@ -53,7 +53,7 @@ class Spool:
         self.rows += count
 
     def finish(self) -> Path:
-        """End appending, and give the Arrow file."""
+        """End appending, and return the path of the Arrow file."""
         self._behind.wait()
         if self._writer is not None:
             self._writer.close()
@@ -61,7 +61,7 @@ class Spool:
         return self._path
 
     def dataset(self) -> Any:
-        """For `Sql.using`. It can be scanned many times, a column at a time."""
+        """Return the rows as an Arrow dataset for `Sql.using`, which can scan it many times."""
         import pyarrow.dataset
 
         return pyarrow.dataset.dataset(self.finish(), format="arrow")

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from closecall.model.base import as_utc
 from closecall.store.engine.cache import (
+    ANY_TABLE,
     QueryCache,
     block_of,
     names_in,
@@ -49,7 +50,7 @@ class Sql:
     def __init__(
         self, cursor: "duckdb.DuckDBPyConnection", path: Path, cache: QueryCache, access: Access
     ) -> None:
-        """Made before the transaction begins, so that what it knows of `cache` is never newer than its data."""
+        # This runs before the transaction begins, so the write counts are never newer than the data.
         self.path = path
         self.data_version = cache.data_version
         self.written: set[str] = set()
@@ -58,8 +59,8 @@ class Sql:
         self.discarded = False
         self._cursor = cursor
         self._cache, self._writes = cache if access == "reads" else None, cache.writes
-        self._names: set[str] = set()  # Those that the innermost remembered operation has read so far.
-        self._passing: set[str] = set()  # Tables of this transaction's own, which no write is counted for.
+        self._names: set[str] = set()  # Those that the innermost cached read has read so far.
+        self._temporary: set[str] = set()  # Tables of this transaction's own, which no write is counted for.
         self._blocks: set[int] | None = None
 
     def execute(self, operation: "Operation[Any, R]", arguments: Mapping[str, Any]) -> R:
@@ -68,33 +69,33 @@ class Sql:
         return self._cached([operation.name, arguments], lambda: operation.body(self, **arguments))
 
     def can_cache(self, query: str) -> bool:
-        return self._cache is not None and self._passing.isdisjoint(names_in(query))
+        return self._cache is not None and self._temporary.isdisjoint(names_in(query))
 
     def cached_part(self, query: str, values: Mapping[str, Any], blocks: range) -> "pa.Table":
-        """For a query that reads no trace outside these blocks."""
-        self._note(query)
+        """Run a query that reads no trace outside these blocks, and cache it until one of them is written."""
+        self._track_tables(query)
         return self._cached([query, _used(query, values)], lambda: self.table(query, **values), blocks)
 
     def _cached(self, question: Any, read: Callable[[], R], blocks: range | None = None) -> R:
         assert self._cache
         key = to_json(question, round_trip=True)
-        if kept := self._cache.recall(key, self._writes):
+        if cached := self._cache.get(key, self._writes):
             if blocks is None:  # A part's caller has noted the whole tables instead.
-                self._names |= kept.names
-            recalled: R = pickle.loads(kept.pickled)
-            return recalled
+                self._names |= cached.names
+            stored: R = pickle.loads(cached.pickled)
+            return stored
         outer, self._names = self._names, set()
         try:
             result = read()
             names = narrowed_to(self._names, blocks) if blocks else self._names
-            self._cache.keep(key, self._writes, frozenset(names), result)
+            self._cache.put(key, self._writes, frozenset(names), result)
             return result
         finally:
             self._names |= outer
 
     @contextmanager
     def touching(self, keys: Iterable[int]) -> Iterator[None]:
-        """A promise that the writes inside are about traces in these keys' blocks, and no others."""
+        """Promise that the writes inside change only traces in these keys' blocks, so other blocks stay cached."""
         outer, self._blocks = self._blocks, set(map(block_of, keys))
         try:
             yield
@@ -114,7 +115,8 @@ class Sql:
     def rows(self, query: str, /, **values: Any) -> list[tuple[Any, ...]]:
         before = set(self.written)
         rows = self._query(query, values).fetchall()
-        if rows == [(0,)] and "RETURNING" not in query and ";" not in query:  # It changed no row.
+        is_row_count = ANY_TABLE not in self.written and not re.search("(?i)returning|;", query)
+        if rows == [(0,)] and is_row_count:  # It changed no row.
             self.written = before
         return rows
 
@@ -127,18 +129,18 @@ class Sql:
         return [row[0] for row in self.rows(query, **values)]
 
     def value(self, query: str, /, **values: Any) -> Any:
-        """The first cell, or None without rows. For INSERT, UPDATE and DELETE, the row count."""
+        """Return the first cell, or None without rows. INSERT, UPDATE and DELETE give their row count."""
         rows = self.rows(query, **values)
         return rows[0][0] if rows else None
 
     def table(self, query: str, /, **values: Any) -> "pa.Table":
-        self._note(query)
+        self._track_tables(query)
         return self._cursor.sql(query, params=_used(query, values) or None).to_arrow_table()
 
     @contextmanager
     def using(self, **tables: Any) -> Iterator[None]:
         """Let queries read these Arrow tables or datasets by name."""
-        self._passing.update(tables)
+        self._temporary.update(tables)
         for name, table in tables.items():
             self._cursor.register(name, table)
         yield
@@ -147,26 +149,27 @@ class Sql:
             self._cursor.unregister(name)
 
     def register_table(self, table: "pa.Table", in_place_of: str | None = None) -> str:
-        """As `using`, for the rest of the transaction. Returns its name.
+        """Let queries read an Arrow table for the rest of the transaction, and return its name.
 
-        One that stands for a view has a fixed name, and queries on it can be remembered. So it must give each
-        the rows that the view would, and each must name the view.
+        A table that is registered in place of a view has a fixed name, and queries on it can be cached. So it must
+        give each query the rows that the view would, and each query must name the view.
         """
-        name = f"registered_{in_place_of or len(self._passing)}"
+        name = f"registered_{in_place_of or len(self._temporary)}"
         if in_place_of is None:
-            self._passing.add(name)
+            self._temporary.add(name)
         self._cursor.register(name, table)
         return name
 
-    def _note(self, query: str) -> None:
+    def _track_tables(self, query: str) -> None:
         if self._cache:
             self._names |= names_in(query.replace("registered_", ""))
-            self._passing.update(temporary_tables(query))
+            self._temporary.update(temporary_tables(query))
         else:
-            self.written |= names_written(query, self._blocks)
+            for statement in self._cursor.extract_statements(query):
+                self.written |= names_written(statement, self._blocks)
 
     def _query(self, query: str, values: Mapping[str, Any]) -> "duckdb.DuckDBPyConnection":
-        self._note(query)
+        self._track_tables(query)
         used = _used(query, values)
         return self._cursor.execute(query, used) if used else self._cursor.execute(query)
 
@@ -197,20 +200,20 @@ class Operation(Generic[P, R]):
 
 
 def reads(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
-    """Sees one snapshot of the database and waits for nobody."""
+    """Declare an operation that sees one snapshot of the database, cannot write, and waits for nobody."""
     return Operation(body, "reads")
 
 
 def cached_read(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
-    """A read that depends on its arguments and the tables alone, and so is kept until one of those is written."""
+    """Declare a read that depends only on its arguments and on tables, and cache it until those are written."""
     return Operation(body, "reads", is_cached=True)
 
 
 def appends(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
-    """Only inserts rows that cannot clash with another writer's, so it waits for nobody."""
+    """Declare an operation that only inserts rows which cannot clash with others, so it waits for nobody."""
     return Operation(body, "appends")
 
 
 def writes(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
-    """Takes its turn with other writers, and commits whole or not at all."""
+    """Declare an operation that takes its turn with other writers, and commits whole or not at all."""
     return Operation(body, "writes")

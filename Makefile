@@ -3,13 +3,16 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(VENV) --constraint constraints.txt
 
-.PHONY: run test lint bench fuzz
+.PHONY: run test test-fast lint bench fuzz
 
 run: $(VENV)/installed
 	$(BIN)/closecall demo $(ARGS)
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-fast: $(VENV)/installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not (slow or llama or phoenix)' $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

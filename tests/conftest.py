@@ -1,5 +1,6 @@
 """Fixtures that all tests share. No test can reach the real data folder, a key or a provider."""
 
+import inspect
 import io
 import json
 import os
@@ -43,6 +44,22 @@ _WITHOUT_ANIMATION = """{
     sheet.replaceSync("* { animation-duration: 0s !important; transition-duration: 0s !important }")
     document.adoptedStyleSheets = [sheet]
 }"""
+
+
+# A test is slow if it uses one of these fixtures, or if it or one of its fixtures starts a process by these names.
+_SLOW = {"browser", "serve", "child", "subprocess", "Server"}
+
+
+def pytest_itemcollected(item):
+    """Mark the tests that need a browser, a server or a child process, which `make test-fast` leaves out."""
+    fixtures = [fixture.func for same in item._fixtureinfo.name2fixturedefs.values() for fixture in same]
+    names = {name for function in (item.function, *fixtures) for name in _names(function.__code__)}
+    if _SLOW & {*item.fixturenames, *names}:
+        item.add_marker("slow")
+
+
+def _names(code):
+    return {*code.co_names}.union(*(_names(inner) for inner in code.co_consts if inspect.iscode(inner)))
 
 
 def _unavailable(reason):

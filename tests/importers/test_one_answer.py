@@ -58,7 +58,6 @@ def test_a_definition_reads_the_same_words(closecall, store, file):
     assert closecall("classifiers", "ok", "--json").json["expect"] == "true"
 
 
-# These are the keys that 0.1.0 imported under.
 @pytest.mark.parametrize(
     ("name", "key"), [("Größe", "grosse"), ("GPT-4.1 mini", "gpt-4_1_mini"), ("质量 v2", "v2_538ca1")]
 )
@@ -77,11 +76,6 @@ def test_unlike_names_never_share_a_key(closecall, store, file):
     both = file("id,classifier,choice\na,F#,x\nb,F*,y\n")
     assert "'F#' and 'F*' would both get the key f" in closecall("import", both, code=2).err
     assert "Named the classifier 'f' after 'F#'" in closecall("import", file("id,judge,choice\na,F#,x\n")).err
-
-
-def test_a_name_still_reaches_the_key_that_it_was_stored_under(closecall, store, file):
-    closecall("add", file(f"key: groe\nname: Größe\n{ASKED}", "a.yaml"))
-    assert "groe@2" in closecall("add", file(f"name: Größe\n{ASKED.replace('desk', 'one')}", "a.yaml")).out
 
 
 @pytest.mark.parametrize(

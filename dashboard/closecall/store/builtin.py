@@ -43,7 +43,7 @@ class TrainingSplit(Model):
 
 @reads
 def work_list(sql: Sql, source_id: int | None, target_id: int | None, dataset: str | None) -> WorkList:
-    """The traces that the source version was asked about, or all, and which the target has yet to answer."""
+    """List the traces that the target version has yet to answer, among the source version's or among all."""
     if dataset is not None:
         check_dataset(sql, dataset)
     scope = f"""(
@@ -71,9 +71,10 @@ def work_list(sql: Sql, source_id: int | None, target_id: int | None, dataset: s
 def training_split(
     sql: Sql, student: Version, teacher: Version | None, floor: float, dataset: str | None, drawn: list[int]
 ) -> TrainingSplit:
-    """Examples from gold labels, or from the teacher's answers at or above the floor; and gold to test on.
+    """Split the labels into examples to learn from and held-out gold labels to test on.
 
-    That is the gold of the `drawn` traces if it is enough, and else all.
+    Examples are gold labels, or the teacher's answers at or above the floor. The test uses the gold labels of the
+    `drawn` traces if there are enough, and otherwise all.
     """
     if dataset is not None:
         check_dataset(sql, dataset)
@@ -139,7 +140,7 @@ def publish_trained(
     learned_from: list[int],
     teacher_id: int | None,
 ) -> Version:
-    """A trained teacher passes on what it learned, so the texts that it learned become the new version's too."""
+    """Publish a trained version. The texts that a trained teacher learned count as learned by it too."""
     version = publish(sql, definition, details=details, labels_inferred=labels_inferred)
     record_learned(sql, version.id, learned_from, teacher_id)
     return version

@@ -56,13 +56,13 @@ _SLACK = "5e-10"
 
 
 def bin_of(value: str) -> str:
-    """The histogram bin of a probability, or null without one."""
+    """Return SQL for the histogram bin of a probability, which is null without one."""
     last = HISTOGRAM_BINS - 1
     return f"if({value} >= 1 - 1e-6, {last}, floor({value} * {HISTOGRAM_BINS} + {_SLACK})::TINYINT)"
 
 
 def probability_at(version: Version, label: str) -> str:
-    """A label's probability on result `r`, with those merged into it. Null when none was reported."""
+    """Return SQL for a label's probability on result `r`, plus that of the labels merged into it."""
     places = [f"r.probabilities[{i + 1}]" for i, name in enumerate(version.labels) if name == label]
     if len(places) > 1:
         return f"list_sum([{', '.join(places)}])"
@@ -70,24 +70,24 @@ def probability_at(version: Version, label: str) -> str:
 
 
 def claim_bin_of(value: str, bins: int) -> str:
-    """The bin (i / bins, (i + 1) / bins] that calibration counts a probability in. 0 is in the first."""
+    """Return SQL for the calibration bin (i / bins, (i + 1) / bins] of a probability. 0 is in the first."""
     return f"CASE WHEN {value} >= 0 THEN greatest(ceil({value} * {bins} - {_SLACK}), 1)::INTEGER - 1 END"
 
 
 def split_between(version: Version, pair: tuple[str, str]) -> str:
-    """A condition on result `r`: these two labels lead, and share most of the probability."""
+    """Return a condition on result `r`: these two labels lead, and share most of the probability."""
     first, second = (probability_at(version, label) for label in pair)
     return f"""({first} >= {SPLIT_RUNNER_UP} AND {second} >= {SPLIT_RUNNER_UP}
         AND {first} + {second} >= {SPLIT_TOGETHER})"""
 
 
 def floor_percent_of(sureness: str) -> str:
-    """The highest floor, in hundredths, that a confidence meets. Files hold 0.8099999999999999 for 0.81."""
+    """Return SQL for the highest floor, in percent, that a confidence meets. 0.8099999999999999 meets 81."""
     return f"floor({sureness} * 100 + 1e-7)::INTEGER"
 
 
 def trace_conditions(sql: Sql, wanted: TraceFilter) -> tuple[list[str], dict[str, Any]]:
-    """Conditions on `traces t`, and their values."""
+    """Return the filter's conditions on `traces t`, and their values."""
     if wanted.dataset is not None:
         check_dataset(sql, wanted.dataset)
     values = {name: value for name in _TRACE_CONDITIONS if (value := getattr(wanted, name)) not in (None, "")}
@@ -108,7 +108,7 @@ def check_dataset(sql: Sql, name: str) -> None:
 
 @dataclass
 class Selection:
-    """Results `r`, and on request their traces `t` and gold labels `g`."""
+    """The SQL that finds results `r`, and on request their traces `t` and gold labels `g`."""
 
     versions: list[Version]
     low_confidence: str  # An expression on `r` that is never null.
@@ -119,7 +119,7 @@ class Selection:
     gold_view: str = "gold"
 
     def source(self, *, traces: bool = False, gold: bool = False) -> str:
-        """`FROM ... WHERE ...`, which may be followed by `AND`. Run it with `**selection.values`."""
+        """Return `FROM ... WHERE ...`, which may be followed by `AND`. Run it with `**selection.values`."""
         ids = ", ".join(str(version.id) for version in self.versions) or "NULL"
         joins = " JOIN traces t ON t.key = r.trace" if traces or self.needs_traces else ""
         if gold or self.needs_gold:
@@ -132,7 +132,7 @@ class Selection:
 
 
 def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | None = None) -> Selection:
-    """`versions` overrides those that the filter's classifier means."""
+    """Turn a filter into a selection. `versions` overrides those that the filter's classifier means."""
     if versions is None and wanted.classifier is not None:
         versions = [find_version(sql, wanted.classifier)]
     elif versions is None:
@@ -196,7 +196,7 @@ def _filter_answers(selection: Selection, wanted: ResultFilter) -> None:
 
 
 def sureness_column(version: Version) -> str:
-    """The number on result `r` that this version's floor applies to."""
+    """Return SQL for the number on result `r` that this version's floor applies to."""
     return "list_max(r.probabilities)" if version.kind == "noul" else "r.confidence"
 
 

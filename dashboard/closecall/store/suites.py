@@ -36,7 +36,7 @@ def record_check(
     answerers: list[Answerer | None],
     judged: list[Judged],
 ) -> None:
-    """Each result keeps its own case's floor, not its classifier's."""
+    """Store a check's traces and answers. Each result keeps its own case's floor, not its classifier's."""
     with Spool(RESULT_ROWS) as no_results, Spool(LABEL_ROWS) as no_labels:
         load(sql, traces, no_results, no_labels)
     keys = dict(
@@ -67,7 +67,7 @@ def record_check(
 
 
 def _publish(sql: Sql, definition: Definition) -> Version:
-    """A classifier's kind and question never change, so a suite that changes them starts another."""
+    """Publish a suite's classifier, under a new key if its kind or question differs from the stored one's."""
     for taken in list_classifiers(sql):
         if taken.key == definition.key and (taken.kind, taken.question) != (
             definition.kind,
@@ -80,7 +80,7 @@ def _publish(sql: Sql, definition: Definition) -> Version:
 
 @reads
 def labelled_traces(sql: Sql, version: Version, dataset: str | None, wrong: bool) -> list[tuple[int, str]]:
-    """Keys and gold labels: reviewed traces before imported labels, and the latest first."""
+    """Return trace keys with their gold labels: reviewed traces before imported labels, latest first."""
     if dataset is not None:
         check_dataset(sql, dataset)
     mistaken = f"""

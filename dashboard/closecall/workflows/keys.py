@@ -21,7 +21,7 @@ def refuse_pasted_keys(endpoint: Endpoint, *fields: str) -> None:
 
 
 def keep_key(store: Store, endpoint: E, key: str | None) -> E:
-    """A key takes the variable's place. Without one, a stored key stays only with its URL."""
+    """Store an endpoint's key in place of its variable. With no new key, a stored one stays only with its URL."""
     if key:
         save_secret(store, _secret_name(endpoint), _usable(key, "The key"), endpoint.url)
         return endpoint.model_copy(update={"key_env": None})
@@ -39,7 +39,7 @@ def has_stored_key(store: Store, endpoint: Endpoint) -> bool:
 
 
 def describe_key(store: Store, endpoint: Endpoint) -> str:
-    """Where the key comes from, without the key."""
+    """Say where an endpoint's key comes from, without showing the key."""
     if endpoint.key_env:
         return endpoint.key_env + ("" if os.environ.get(endpoint.key_env, "").strip() else " (not set)")
     return "stored" if has_stored_key(store, endpoint) else "none"

@@ -9,7 +9,7 @@ from closecall.store.engine.sql import Sql, reads, writes
 
 @reads
 def may_answer(sql: Sql, version: int, answerer: Answerer) -> bool:
-    """Whether its answers can join the version's. Errors alone bind a version to nothing."""
+    """Whether this model's answers can join the version's. Errors alone bind a version to no model."""
     bound = sql.value("SELECT answerer FROM versions WHERE id = $id", id=version)
     if bound and Answerer.model_validate_json(bound).is_same(answerer):
         return True
@@ -21,13 +21,13 @@ def may_answer(sql: Sql, version: int, answerer: Answerer) -> bool:
         return not answers and not sql.value(
             "SELECT count(*) FROM run_claims WHERE version = $id", id=version
         )
-    # Format 10 did not record it, so all that can be told is whether Jev gave way to another model.
+    # With answers but no record of where they came from, only a change to or from Jev can be told.
     return model is None or is_jev(model) == is_jev(answerer.model)
 
 
 @writes
 def bind(sql: Sql, version: Version, answerer: Answerer) -> Version:
-    """The version under which to store its answers: this one, or a new one that asks the same."""
+    """Return the version under which to store this model's answers: this one, or a new one that asks the same."""
     newest = list_versions(sql, version.key)[-1]
     asks_the_same = newest.definition and newest.definition.fingerprint == version.asked.fingerprint
     candidates = [version.id, *([newest.id] if asks_the_same else [])]

@@ -14,7 +14,9 @@ from closecall.store.engine.sql import Sql, cached_read, reads, writes
 
 
 def regrade(sql: Sql, version: Version, before: Definition, after: Definition) -> None:
-    """`score_of` and `outcome_of`, in SQL. Each result keeps the floor that it was made under.
+    """Grade a version's stored answers by a new expectation, as `score_of` and `outcome_of` would.
+
+    Each result keeps the floor that it was made under.
 
     A result with an expected label of its own, such as a suite's, is left alone.
     """
@@ -51,7 +53,7 @@ def regrade(sql: Sql, version: Version, before: Definition, after: Definition) -
 
 
 def _places(sql: Sql, version: Version, name: str | None) -> list[int]:
-    """Where the version lists this label, under any name that it has had or taken in."""
+    """Return the positions at which the version lists this label, under any name that the label has had."""
     today = sql.value(
         """
         SELECT today.name FROM labels own JOIN current_labels today USING (id)
@@ -64,7 +66,7 @@ def _places(sql: Sql, version: Version, name: str | None) -> list[int]:
 
 
 def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
-    """Floors by label are stored by id, so they follow a rename. Labels that were merged take the stricter."""
+    """Read a stored floor. Floors by label follow a rename, and labels that were merged take the stricter."""
     evidence = json.loads(row["evidence"] or "{}")
     by_label: dict[str, float | None] = {}
     names = label_names(sql) if evidence.get("by_label_id") else {}
@@ -78,7 +80,7 @@ def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
 
 @cached_read
 def list_classifiers(sql: Sql) -> list[Classifier]:
-    """Oldest first."""
+    """Return every classifier, oldest first."""
     floors = {
         row.pop("classifier"): _floor(sql, row)
         for row in sql.records("SELECT * EXCLUDE (id) FROM current_floors")
@@ -101,7 +103,7 @@ def find_classifier(sql: Sql, key: str) -> Classifier:
 
 @cached_read
 def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
-    """Grouped by classifier, oldest first."""
+    """Return the versions of one classifier or of all, grouped by classifier and oldest first."""
     classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]
     rows = sql.records("FROM versions WHERE $key IS NULL OR classifier = $key ORDER BY number", key=key)
     counts = _results_by_version(sql)
@@ -121,7 +123,7 @@ def _results_by_version(sql: Sql) -> dict[int, int]:
 
 @reads
 def find_version(sql: Sql, ref: str) -> Version:
-    """`KEY@2` is that version, and `KEY` is the newest with a finished run or import, or else the newest."""
+    """Return the version that `KEY@2` names, or the default version of a bare `KEY`."""
     key, number = parse_reference(ref)
     versions = list_versions(sql, key)
     if not versions:
@@ -136,7 +138,7 @@ def find_version(sql: Sql, ref: str) -> Version:
 
 
 def default_versions(versions: list[Version]) -> list[Version]:
-    """The one that each classifier's bare key means."""
+    """Return each classifier's default version: its newest with a finished run or import, else its newest."""
     chosen: dict[str, Version] = {}
     for version in versions:
         if (
@@ -203,7 +205,7 @@ def set_floor(
     model: str | None = None,
     evidence: dict[str, Any] | None = None,
 ) -> None:
-    """None clears the floor. `version` is the number of the version that it was chosen on."""
+    """Store a floor, or clear it with None. `version` is the number of the version that it was chosen on."""
     find_classifier(sql, key)
     sql.run(
         """

@@ -32,7 +32,7 @@ def with_stages(sql: Sql, definition: Definition) -> Definition:
 
 
 def _member(sql: Sql, cascade: Definition, ref: str) -> Version:
-    """A bare key means the version that would run, or else the imported one."""
+    """Return the version that a cascade names. A bare key means the one that would run, else the imported one."""
     key, number = parse_reference(ref)
     if key == cascade.key:
         raise InputError(f"cascade: {key} cannot pass on to itself. Give the cascade a key of its own.")
@@ -54,7 +54,7 @@ def _stage(version: Version) -> Stage:
 
 @reads
 def resolve(sql: Sql, definition: Definition) -> Definition:
-    """With what it reads afresh for each run filled in."""
+    """Return the definition with today's failure modes, or a cascade's stages, filled in."""
     if definition.cascade:
         return with_stages(sql, definition)
     return with_failure_modes(sql, definition) if definition.taxonomy else definition
@@ -62,14 +62,14 @@ def resolve(sql: Sql, definition: Definition) -> Definition:
 
 @writes
 def publish_all(sql: Sql, definitions: list[Definition]) -> list[tuple[Version | None, Version]]:
-    """Each classifier's newest version before and after."""
+    """Save definitions, and return each classifier's newest version before and after."""
     known = {classifier.key for classifier in list_classifiers(sql)}
     return [_publish(sql, definition, definition.key in known) for definition in definitions]
 
 
 @reads
 def current_version(sql: Sql, key: str) -> Version | None:
-    """The version that asks what the saved definition would ask now, unless one must be published."""
+    """Return the version that asks what the saved definition would ask now, or None if there is none yet."""
     asked = resolve(sql, stored_definition(sql, key))
     defined = [version for version in list_versions(sql, key) if version.definition]
     if defined and defined[-1].definition and defined[-1].definition.fingerprint == asked.fingerprint:

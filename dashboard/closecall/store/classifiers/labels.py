@@ -7,7 +7,7 @@ from closecall.store.engine.sql import Sql, cached_read
 
 
 def label_ids(sql: Sql, question: str, names: Iterable[str]) -> dict[str, int]:
-    """The id of each name, adding new ones. A former name finds its merged row. Call it from a writer."""
+    """Return the id of each label name, and add the new ones. A former name finds its merged row."""
     wanted = list(dict.fromkeys(names))
     query = """
         SELECT name, id FROM labels WHERE question = $question ORDER BY merged_into IS NULL, id DESC
@@ -26,7 +26,7 @@ def label_ids(sql: Sql, question: str, names: Iterable[str]) -> dict[str, int]:
 
 @cached_read
 def label_names(sql: Sql) -> dict[int, str]:
-    """Every label id, to the name that it goes by today."""
+    """Return the name that each label id goes by today."""
     return dict(sql.rows("SELECT id, name FROM current_labels"))
 
 
@@ -37,13 +37,13 @@ def ids_today(sql: Sql, question: str) -> dict[str, int]:
 
 @cached_read
 def question_labels(sql: Sql, question: str) -> list[str]:
-    """The labels of a question, oldest first, whoever gave them."""
+    """Return the labels of a question, oldest first, whoever gave them."""
     return list(ids_today(sql, question))
 
 
 @cached_read
 def label_colors(sql: Sql) -> dict[str, str]:
-    """Each label's colour, by name, so that it is the same on every page and for every classifier."""
+    """Return each label's colour by name, so that it is the same on every page and for every classifier."""
     return assign_colors(sql.rows("SELECT question, name FROM labels ORDER BY id"))
 
 
@@ -56,5 +56,5 @@ def known_questions(sql: Sql) -> list[str]:
 
 @cached_read
 def gold_by_question(sql: Sql) -> dict[str, int]:
-    """How many traces have a gold label on each question."""
+    """Count the traces that have a gold label on each question."""
     return dict(sql.rows("SELECT question, count(*) FROM gold GROUP BY ALL ORDER BY ALL"))

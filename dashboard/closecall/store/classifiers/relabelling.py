@@ -20,7 +20,7 @@ from closecall.store.selection import probability_at
 
 @reads
 def label_uses(sql: Sql, question: str) -> list[LabelUse]:
-    """Today's labels of a question, oldest first, with how often models and people have given each."""
+    """Return today's labels of a question, oldest first, with how often models and people have given each."""
     rows = sql.records(
         """
         WITH chosen AS (
@@ -46,7 +46,7 @@ def label_uses(sql: Sql, question: str) -> list[LabelUse]:
 
 @reads
 def todays_names(sql: Sql, question: str) -> dict[str, str]:
-    """Every name that the question's labels have had, to the one that it stands for today."""
+    """Map every name that the question's labels have had to the name that it stands for today."""
     return dict(
         sql.rows(
             """
@@ -60,7 +60,7 @@ def todays_names(sql: Sql, question: str) -> dict[str, str]:
 
 @writes
 def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
-    """Returns the versions published for classifiers that list the label as an option."""
+    """Rename a label, and return the versions published for classifiers that list it as an option."""
     ids = _editable_labels(sql, question, old)
     if taken := next((name for name in ids if name != old and folded(name) == folded(new)), None):
         raise ConflictError(f"{question} already has a label called {taken}. Merge the two instead.")
@@ -77,7 +77,7 @@ def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
 
 @writes
 def merge_labels(sql: Sql, question: str, source: str, target: str) -> list[Version]:
-    """`source` becomes another name for `target`. Returns the versions published, as a rename does."""
+    """Make `source` another name for `target`, and return the versions published for classifiers that list it."""
     ids = _editable_labels(sql, question, source, target)
     described = dict(sql.rows("SELECT id, description FROM labels WHERE question = $name", name=question))
     if (question, target) != (FAILURE_MODE_QUESTION, NO_MATCH):
@@ -154,7 +154,7 @@ def _republish(sql: Sql, question: str, old: str, new: str) -> list[Version]:
 
 
 def _either(kept: str | None, merged: str | None) -> str | None:
-    """Both descriptions, or a model would no longer be told of half of what the label now means."""
+    """Join two merged labels' descriptions, so that a model is still told all that the label now means."""
     both = [text for text in dict.fromkeys([kept, merged]) if text]
     return (
         "; or: ".join([*(text.rstrip(".") for text in both[:-1]), *both[-1:]])[:MAX_DESCRIPTION_LENGTH]

@@ -10,7 +10,7 @@ from closecall.store.engine.sql import Sql, reads, writes
 
 @reads
 def list_modes(sql: Sql, with_retired: bool = False) -> list[FailureMode]:
-    """In the order that a model sees them. `none` is not a failure mode."""
+    """Return the failure modes in the order that a model sees them. `none` is not a failure mode."""
     rows = sql.records(
         """
         SELECT name, description AS definition, retired FROM failure_modes JOIN labels ON id = label
@@ -22,14 +22,14 @@ def list_modes(sql: Sql, with_retired: bool = False) -> list[FailureMode]:
 
 
 def with_failure_modes(sql: Sql, definition: Definition) -> Definition:
-    """With today's failure modes and `none` as its options."""
+    """Return the definition with today's failure modes and `none` as its options."""
     options = {mode.name: mode.definition for mode in list_modes(sql)} | {NO_MATCH: HEALTHY}
     return Definition.parse(definition.model_dump() | {"options": options})
 
 
 @writes
 def add_mode(sql: Sql, name: str, definition: str) -> None:
-    """A retired mode or an imported label of this name joins with its history."""
+    """Add a failure mode. A retired mode or an imported label of this name joins with its history."""
     for mode in list_modes(sql):
         if folded(mode.name) == folded(name):
             raise ConflictError(f"There is already a failure mode called {mode.name}. Edit that one instead.")
@@ -57,7 +57,7 @@ def retire_mode(sql: Sql, name: str) -> None:
 
 
 def hand_over_mode(sql: Sql, source: int, target: int, target_name: str) -> None:
-    """After a merge, the label that remains is offered if the one that went was."""
+    """Offer the label that remains after a merge as a failure mode, if the merged one was offered."""
     retired = sql.column("DELETE FROM failure_modes WHERE label = $source RETURNING retired", source=source)
     if retired == [False] and target_name != NO_MATCH:
         _offer(sql, target)

@@ -49,7 +49,7 @@ class OpenTrace(Model):
 def browse_traces(
     sql: Sql, wanted: TraceFilter, question: str, is_labelled: bool | None, page: int
 ) -> TracePage:
-    """Newest first. A page past the end is the last."""
+    """Return a page of traces, newest first. A page number past the end gives the last page."""
     conditions, values = trace_conditions(sql, wanted)
     values |= {"question": question, "wanted": is_labelled}
     found = f"""

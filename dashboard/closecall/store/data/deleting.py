@@ -73,7 +73,7 @@ def count_traces_to_delete(sql: Sql, wanted: TraceFilter) -> Deletion:
 
 @writes
 def delete_traces(sql: Sql, wanted: TraceFilter) -> Deletion:
-    """An empty filter deletes nothing."""
+    """Delete the traces that the filter finds, with all that belongs to them. An empty filter finds none."""
     deletion = count_traces_to_delete(sql, wanted)
     conditions, values = trace_conditions(sql, wanted)
     sql.run(
@@ -82,7 +82,7 @@ def delete_traces(sql: Sql, wanted: TraceFilter) -> Deletion:
     )
     versions = sql.column(f"SELECT DISTINCT version FROM {_ALL_RESULTS} WHERE trace IN (FROM doomed)")
     drop_listed_traces(sql)
-    tidy(sql, versions)
+    remove_orphans(sql, versions)
     return deletion
 
 
@@ -97,8 +97,8 @@ def drop_listed_traces(sql: Sql) -> None:
     )
 
 
-def tidy(sql: Sql, versions: list[int]) -> list[str]:
-    """After these versions have lost results, remove what only those brought. Returns the classifiers that went."""
+def remove_orphans(sql: Sql, versions: list[int]) -> list[str]:
+    """Remove the versions, labels and classifiers that only deleted results brought. Return the classifiers."""
     answered = set(sql.column(f"SELECT DISTINCT version FROM {_ALL_RESULTS}"))
     every = list_versions(sql)
     removed = []
@@ -141,7 +141,7 @@ def _drop_unused_options(sql: Sql, version: int) -> None:
 
 
 def _drop_unused_labels(sql: Sql) -> None:
-    """A label goes with its former names. One that someone has described stays."""
+    """Delete the labels that nothing uses, with their former names. One that has a description stays."""
     given = " UNION ".join(f"SELECT label FROM {table}" for table in (*_BY_QUESTION[:-1], "failure_modes"))
     sql.run(
         f"""
@@ -167,7 +167,7 @@ def count_classifier_to_delete(sql: Sql, key: str) -> Deletion:
 
 @writes
 def delete_classifier(sql: Sql, key: str) -> Deletion:
-    """Traces stay, and so do gold labels that another classifier shares. The built-in key is only emptied."""
+    """Delete a classifier, but not traces or labels that another shares. The built-in key is only emptied."""
     deletion = count_classifier_to_delete(sql, key)
     question = _own_question(sql, key)
     _drop_classifier(sql, key)
@@ -200,14 +200,14 @@ def _drop_versions(sql: Sql, ids: str, **values: object) -> None:
 
 
 def _own_question(sql: Sql, key: str) -> str | None:
-    """The classifier's question, unless something else relies on it."""
+    """Return the classifier's question, or None if something else relies on it."""
     question = find_classifier(sql, key).question
     sharers = [other for other in list_classifiers(sql) if other.question == question]
     return None if question == FAILURE_MODE_QUESTION or len(sharers) > 1 else question
 
 
 def count_labels(sql: Sql, condition: str, **values: object) -> dict[str, Any]:
-    """How many traces and questions have a label, and how many of those a person's review."""
+    """Count the pairs of trace and question that have a label, and how many of those have a review."""
     reviewed = f"SELECT DISTINCT trace, question FROM kept_reviews WHERE {condition}"
     return sql.records(
         f"""

@@ -29,7 +29,7 @@ def has_demo(sql: Sql) -> bool:
 
 @writes
 def publish_recordings(sql: Sql, recordings: list[Recording]) -> list[Version]:
-    """The recordings of one key come oldest first."""
+    """Publish a version for each recording. The recordings of one key must come oldest first."""
     taken = {classifier.key for classifier in list_classifiers(sql)}
     versions = [
         _left_behind(sql, recording)
@@ -48,7 +48,7 @@ def publish_recordings(sql: Sql, recordings: list[Recording]) -> list[Version]:
 
 @writes
 def add_recorded(sql: Sql, versions: list[Version], recordings: list[Recording], ids: list[str]) -> None:
-    """The answers about these traces, which are stored."""
+    """Store the recorded answers about these traces, which are already stored."""
     stored = dict(sql.rows("SELECT id, key FROM traces WHERE dataset = $name", name=DEMO_DATASET))
     for version, recording in zip(versions, recordings, strict=True):
         add_answers(sql, version, [Answered(stored[trace], recording.answers[trace]) for trace in ids])
@@ -56,7 +56,7 @@ def add_recorded(sql: Sql, versions: list[Version], recordings: list[Recording],
 
 
 def _left_behind(sql: Sql, recording: Recording) -> Version:
-    """The version from an earlier copy of the demo, whose traces were deleted."""
+    """Return the version from an earlier copy of the demo, whose traces were deleted."""
     definition = recording.definition
     for version in list_versions(sql, definition.key):
         asks_the_same = version.definition and version.definition.fingerprint == definition.fingerprint

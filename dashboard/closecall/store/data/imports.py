@@ -6,7 +6,7 @@ from collections import Counter
 from closecall.model.base import now
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.model.imports import Amounts, PastImport, Undo
-from closecall.store.data.deleting import drop_listed_traces, tidy
+from closecall.store.data.deleting import drop_listed_traces, remove_orphans
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.journal import ABOUT_TEXT
@@ -22,7 +22,7 @@ _PLACES = {"results": "version, trace, trial", "imported_labels": "trace, questi
 
 @reads
 def list_imports(sql: Sql, limit: int) -> list[PastImport]:
-    """Newest first."""
+    """Return the latest imports, newest first."""
     return _imports(sql, f"true ORDER BY id DESC LIMIT {limit:d}")
 
 
@@ -35,7 +35,7 @@ def find_import(sql: Sql, import_id: int) -> PastImport:
 
 @reads
 def imports_with_columns(sql: Sql, columns: list[str]) -> list[PastImport]:
-    """The latest that still stand and had a file with these columns, in any order."""
+    """Return the latest imports that were not undone and had a file with these columns, in any order."""
     each = "list_transform(json_extract(account, '$.files[*].columns'), lambda own: list_sort(own::TEXT[]))"
     same = f"list_contains({each}, list_sort($columns::TEXT[]))"
     return _imports(sql, f"undone_at IS NULL AND {same} ORDER BY id DESC LIMIT 100", columns=columns)
@@ -50,7 +50,7 @@ def _imports(sql: Sql, condition: str, **values: object) -> list[PastImport]:
 
 @writes
 def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
-    """A dry run does all the work and rolls it back, so what it says is what an undo would do."""
+    """Undo an import. A dry run does all the work and rolls it back, so its counts are exact."""
     if find_import(sql, import_id).undone_at:
         raise ConflictError(f"Import {import_id} is already undone. To have it back, import its file again.")
     if dry_run:
@@ -92,7 +92,7 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
     for column, ids in {"merged_into": "merged_labels", "number": "numbered_labels"}.items():
         changed = f"SELECT unnest({ids}) FROM imports WHERE id = {import_id:d}"
         sql.run(f"UPDATE labels SET {column} = NULL WHERE id IN ({changed})")
-    removed_classifiers = tidy(sql, list(versions))
+    removed_classifiers = remove_orphans(sql, list(versions))
     attach_waiting_labels(sql)
     kept = f"SELECT key FROM traces WHERE {own} UNION SELECT key FROM replaced_traces WHERE {own}"
     return Undo(
@@ -140,7 +140,7 @@ def _remove_rows(sql: Sql, import_id: int) -> Amounts:
 
 
 def _reinstate_labels(sql: Sql) -> int:
-    """Where the label that stood is gone, the one before it stands again."""
+    """Make the earlier imported label stand again where the one that replaced it is gone."""
     count: int = sql.value(
         f"""
         UPDATE imported_labels SET superseded = false WHERE rowid IN (
@@ -153,7 +153,7 @@ def _reinstate_labels(sql: Sql) -> int:
 
 
 def _undone_before(sql: Sql, later: int | None) -> int | None:
-    """The latest undone import before this one that still has rows on the touched traces, or has set some aside."""
+    """Return the latest undone import before `later` that still has or set aside rows of the touched traces."""
     marks = [
         "SELECT import_id FROM traces WHERE key IN (FROM touched)",
         *(f"SELECT replaced_by FROM {table} WHERE {_TOUCHED}" for table in (*_REPLACED, "replaced_traces")),
@@ -166,7 +166,10 @@ def _undone_before(sql: Sql, later: int | None) -> int | None:
 
 
 def _restore_traces(sql: Sql, undone: int) -> int:
-    """A text stays if anything has been said of it since. Returns how many got another text back."""
+    """Put back the traces that an import replaced, and return how many got another text back.
+
+    A text stays if it has had an answer or a label since.
+    """
     since = "coalesce(import_id > $id, created_at >= (SELECT created_at FROM imports WHERE id = $id))"
     said = " UNION ".join(
         [
@@ -197,7 +200,7 @@ def _restore_traces(sql: Sql, undone: int) -> int:
 
 
 def _restore_rows(sql: Sql, undone: int) -> dict[str, int]:
-    """None comes back to a trace that still has another text."""
+    """Put back the results and labels that an import took out, unless their trace still has another text."""
     for table, place in _PLACES.items():
         sql.run(
             f"""

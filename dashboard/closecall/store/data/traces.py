@@ -24,12 +24,12 @@ _FEW_IDS = 5_000
 
 
 def key_list(column: str, keys: list[int]) -> str:
-    """A condition with the keys written out, which lets DuckDB skip the blocks that lack them."""
+    """Return a condition with the keys written out, which lets DuckDB skip the blocks that lack them."""
     return f"{column} IN ({', '.join(str(int(key)) for key in keys) or 'NULL'})"
 
 
 def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
-    """A subquery for the rows with these keys, for wide columns such as text.
+    """Return a subquery for the rows with these keys, which is quick even for wide columns such as text.
 
     With a list alone DuckDB unpacks every row of each block that holds a key. With a range, only those in it.
     """
@@ -46,7 +46,7 @@ def keyed_rows(columns: str, table: str, column: str, keys: list[int]) -> str:
 
 
 def traces_like(sql: Sql, ids: str, count: int) -> str:
-    """A subquery for the stored traces that have one of these `count` ids, and perhaps some others.
+    """Return a subquery for the stored traces that have one of these `count` ids, and perhaps some others.
 
     A trace's place is a hash of its id, and numbers are over ten times as quick to scan.
     """
@@ -57,7 +57,7 @@ def traces_like(sql: Sql, ids: str, count: int) -> str:
 
 
 def with_hashes(rows: str) -> str:
-    """A query for new rows of `traces`, with the two columns that follow from the others."""
+    """Return a query for new rows of `traces`, with the two hashes that follow from their id and text."""
     given = "COLUMNS(lambda name: name NOT IN ('place', 'text_hash'))"
     return f"SELECT {given}, place_of(id) AS place, text_hash_of(input, output, messages) AS text_hash FROM ({rows})"
 
@@ -79,7 +79,7 @@ def replace_traces(sql: Sql, staged: str, rows: str) -> None:
 
 @reads
 def get_traces(sql: Sql, keys: list[int]) -> list[StoredTrace]:
-    """In the order asked for. Keys that are gone are left out."""
+    """Return the traces with these keys, in the order asked for. Keys that are gone are left out."""
     columns = "key, dataset, id, timestamp, input, output, messages, metadata, duration_ms"
     rows = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', keys)}")
     found = {row["key"]: _trace(row) for row in rows}
@@ -90,7 +90,7 @@ def get_traces(sql: Sql, keys: list[int]) -> list[StoredTrace]:
 def trace_keys(
     sql: Sql, wanted: TraceFilter, after: int = 0, limit: int | None = None, with_text: bool = True
 ) -> list[int]:
-    """In the order stored. Pass the last key as `after` for the next page."""
+    """Return the keys of the matching traces, in stored order. Pass the last as `after` for the next page."""
     conditions, values = trace_conditions(sql, wanted)
     conditions += ["t.key > $after", "t.has_text" if with_text else "true"]
     query = f"SELECT key FROM traces t WHERE {' AND '.join(conditions)} ORDER BY key"
@@ -121,7 +121,7 @@ def dataset_names(sql: Sql) -> list[str]:
 
 @cached_read
 def metadata_keys(sql: Sql) -> list[str]:
-    """The commonest top-level keys of recent traces."""
+    """Return the commonest top-level metadata keys of recent traces."""
     return sql.column(
         f"""
         SELECT name FROM (SELECT unnest(json_keys(metadata)) AS name FROM {_RECENT})
@@ -132,7 +132,7 @@ def metadata_keys(sql: Sql) -> list[str]:
 
 @cached_read
 def metadata_values(sql: Sql, key: str) -> list[str]:
-    """The commonest values of a key in recent traces."""
+    """Return the commonest values of a metadata key in recent traces."""
     return sql.column(
         f"""
         SELECT metadata ->> $pointer::TEXT AS value FROM {_RECENT} WHERE value IS NOT NULL
@@ -162,13 +162,13 @@ class NewSpan(NamedTuple):
     step: str
 
 
-class Earlier(NamedTuple):
+class EarlierSpans(NamedTuple):
     steps: dict[str, dict[str, str]]  # By trace id, then span id.
     imported: set[str]  # Traces whose text came from elsewhere, and could not be rebuilt from spans.
 
 
 @reads
-def earlier_spans(sql: Sql, dataset: str, trace_ids: list[str]) -> Earlier:
+def earlier_spans(sql: Sql, dataset: str, trace_ids: list[str]) -> EarlierSpans:
     with sql.using(wanted=pa.table({"id": pa.array(trace_ids, pa.string())})):
         stored = traces_like(sql, "FROM wanted", len(trace_ids))
         traces = sql.rows(
@@ -181,7 +181,7 @@ def earlier_spans(sql: Sql, dataset: str, trace_ids: list[str]) -> Earlier:
         f"SELECT trace, id, step FROM spans WHERE {key_list('trace', list(ids))}"
     ):
         steps.setdefault(ids[key], {})[span_id] = step
-    return Earlier(
+    return EarlierSpans(
         steps, {trace_id for _, trace_id, has_text in traces if has_text and trace_id not in steps}
     )
 

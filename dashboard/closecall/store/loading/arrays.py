@@ -15,7 +15,7 @@ from closecall.store.engine.spool import Spool
 
 
 def rows_at(spool: Spool, wanted: pa.Table) -> Iterator[pa.Table]:
-    """The spool's rows at the ascending `position` of `wanted`, with its other columns beside them."""
+    """Yield the spool's rows at each ascending `position` of `wanted`, with its other columns beside them."""
     positions = wanted["position"].to_numpy()
     start = 0
     for batch in _batches(str(spool.finish())):
@@ -29,7 +29,7 @@ def rows_at(spool: Spool, wanted: pa.Table) -> Iterator[pa.Table]:
 
 
 def _batches(path: str) -> Iterator[pa.RecordBatch]:
-    """Mapped, so that only the columns in use are read, and anew for each, so that they do not stay in memory."""
+    """Yield an Arrow file's batches. Each is mapped anew, so only used columns are read and none stays in memory."""
     with pa.OSFile(path) as file:
         count = pa.ipc.open_file(file).num_record_batches
     for index in range(count):
@@ -39,7 +39,7 @@ def _batches(path: str) -> Iterator[pa.RecordBatch]:
 
 
 def mentioned_labels(parts: Iterator[pa.Table]) -> list[str]:
-    """Those of the distributions in order of first appearance, then any that are only chosen or expected."""
+    """Return the labels of the distributions as they first appear, then any that are only chosen or expected."""
     listed: dict[str | None, None] = {}
     named: dict[str | None, None] = {}
     for rows in parts:
@@ -53,7 +53,7 @@ def mentioned_labels(parts: Iterator[pa.Table]) -> list[str]:
 
 
 def arranged(parts: Iterator[pa.Table], names: list[str | None]) -> pa.RecordBatchReader:
-    """`probabilities` follow `names`, and `choice` and `expected` become places in it, counted from 1.
+    """Put `probabilities` in the order of `names`, and turn `choice` and `expected` into positions from 1.
 
     One stream, since tables that are registered one after another pile up in memory.
     """
@@ -72,7 +72,7 @@ def arranged(parts: Iterator[pa.Table], names: list[str | None]) -> pa.RecordBat
 
 
 def _in_order(labels: pa.ChunkedArray, probabilities: pa.ChunkedArray, order: pa.Array) -> pa.Array:
-    """A row that reports no probability stays null."""
+    """Return each row's probabilities in the given label order. A row that reports none stays null."""
     size, width = len(labels), len(order)
     lengths = pc.fill_null(pc.list_value_length(probabilities), 0).to_numpy()
     places = pc.index_in(pc.list_flatten(labels.filter(lengths > 0)), order).to_numpy().astype(np.int64)

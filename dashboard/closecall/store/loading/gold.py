@@ -98,7 +98,7 @@ def _offer(sql: Sql, question: str) -> list[Finding]:
 
 
 def _covers_its_answers(sql: Sql, question: str) -> bool:
-    """As in a file with several questions, each asked of other traces."""
+    """Whether nearly every trace answered on the question has a label, as in a file with several questions."""
     share = sql.value(
         """
         SELECT avg(drawn::INTEGER) FROM new_draw WHERE trace IN (
@@ -120,7 +120,7 @@ _OFFERED = """(
 
 
 def keep_numberings(sql: Sql, by_classifier: dict[str, Reading]) -> None:
-    """The first file to number a question's labels stands."""
+    """Store the number that stands for each label, unless an earlier file numbered that question's labels."""
     for key, names in by_classifier.items():
         sql.run(
             """
@@ -135,7 +135,7 @@ def keep_numberings(sql: Sql, by_classifier: dict[str, Reading]) -> None:
 
 
 def resolve_numbers(sql: Sql, given: str) -> list[Finding]:
-    """Merges each number that no classifier offers into the label that it stands for."""
+    """Merge each numeric gold label that no classifier offers into the label that it stands for."""
     loose: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for question, label, name in sql.rows(
         f"""
@@ -184,7 +184,7 @@ def _pairs(sql: Sql, given: str, question: str, numbers: dict[int, str]) -> Pair
 
 
 def differences(sql: Sql) -> list[Finding]:
-    """What became of the traces on which the file's reviewers differ."""
+    """Return a note on what became of the traces on which the file's reviewers differ."""
     differing = """(
         SELECT trace, question FROM label_lines WHERE reviewer IS NOT NULL GROUP BY ALL
         HAVING min(label) <> max(label) AND min(lower(reviewer)) <> max(lower(reviewer))
@@ -218,7 +218,7 @@ def _folded(name: str) -> str:
 
 
 def never_offered(sql: Sql, given: str) -> list[Finding]:
-    """Gold labels that a classifier cannot get right, because it has no such label."""
+    """Return a note for each classifier that lacks some of the gold labels, and so cannot get them right."""
     rows = sql.rows(
         f"""
         WITH used AS (
@@ -244,7 +244,7 @@ def never_offered(sql: Sql, given: str) -> list[Finding]:
 
 
 def unused(sql: Sql, given: str) -> list[Finding]:
-    """Gold labels that grade nothing, although their dataset has results."""
+    """Return notes on the gold labels that grade nothing, although their dataset has results."""
     count, example, twin = sql.rows(
         f"""
         WITH lost AS MATERIALIZED (
@@ -278,7 +278,7 @@ def unused(sql: Sql, given: str) -> list[Finding]:
 
 
 def _bare(trace_id: str) -> str:
-    """An id as a spreadsheet leaves it: without its leading zeros, or with `.0`."""
+    """Return SQL for an id without what a spreadsheet changes: leading zeros, or a final `.0`."""
     return rf"lower(regexp_replace({trace_id}, '^0+|\.0$', '', 'g'))"
 
 
@@ -289,7 +289,7 @@ _WORDS = "nullif(regexp_replace(left({}, 2000), '[^A-Za-z0-9]', '', 'g')[:200], 
 
 
 def with_sheets_matched(sql: Sql, labels: Any) -> Any:
-    """`labels` is an Arrow dataset of LABEL_ROWS. A row whose trace cannot be found goes to `conflicts`."""
+    """Return LABEL_ROWS with each sheet row matched to its trace. Rows that match none go to `conflicts`."""
     is_sheet = pc.field("sample").is_valid()
     sheet = labels.to_table(filter=is_sheet)
     if not len(sheet):
@@ -324,7 +324,7 @@ def with_sheets_matched(sql: Sql, labels: Any) -> Any:
 
 
 def _best(sql: Sql, rows: list[dict[str, Any]], *joins: str) -> dict[int, dict[str, Any]]:
-    """By the row's position, the one trace that fits it best, where there is one."""
+    """Return the one trace that best fits each row, by the row's position. Rows with a tie are left out."""
     fits = f"""
         SELECT position, key, t.dataset, t.id, coalesce({_WORDS.format("t.input")} = {_WORDS.format("text")}, false),
                t.id = trace_id, t.dataset = sheet.dataset

@@ -10,7 +10,7 @@ _THIS = "getvariable('import_id')::INTEGER"
 
 
 def begin(sql: Sql) -> None:
-    """From here on, the rows that this transaction writes carry the import's number."""
+    """Number the import, so that the rows which this transaction goes on to write carry that number."""
     sql.run(f"SET VARIABLE import_id = {sql.value('SELECT coalesce(max(id), 0) + 1 FROM imports'):d}")
     sql.run("CREATE TEMP TABLE labels_before AS SELECT id, merged_into, number FROM labels")
 
@@ -24,7 +24,7 @@ def take_out(sql: Sql, table: str, condition: str) -> int:
 
 
 def repick(sql: Sql, picked: bool, condition: str, **values: object) -> None:
-    """Say whether someone chose these labels' traces, keeping what was said before for an undo."""
+    """Record whether someone chose these labels' traces, keeping the earlier answer for an undo."""
     for table, imported, review in (
         ("imported_labels", "true", "NULL"),
         ("reviews", "source = 'import'", "id"),
@@ -41,7 +41,7 @@ def repick(sql: Sql, picked: bool, condition: str, **values: object) -> None:
 
 
 def before_rewriting(sql: Sql, staged: str, other_text: str) -> None:
-    """Keep the traces that `staged` will replace. Where it brings another text, their answers and labels go too.
+    """Keep for an undo the traces that `staged` will replace, and take out what was said of an old text.
 
     `other_text` is a condition on `stored` and `given`.
     """
@@ -59,7 +59,7 @@ def before_rewriting(sql: Sql, staged: str, other_text: str) -> None:
 
 
 def finish(sql: Sql, origin: Origin, loaded: Loaded) -> Loaded:
-    """An import that changed nothing is not recorded."""
+    """Record the import and return its counts. An import that changed nothing is not recorded."""
     number = sql.value(f"SELECT {_THIS}")
     replaced = _replaced(sql) if loaded.replaced else Amounts()
     added = Amounts(traces=loaded.traces, results=loaded.results, labels=loaded.labels)

@@ -58,10 +58,10 @@ def load(
     random: bool | None = None,
     numberings: dict[str, dict[str, str]] | None = None,
 ) -> Loaded:
-    """A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped.
+    """Store traces, results and labels together, and return what was added.
 
-    Each step returns how many rows it added and how many it already had. `random` is the user's word on whether
-    chance chose which traces have a label. With an `origin`, it can be undone.
+    A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped. `random`
+    is the user's word on whether chance chose which traces have a label. With an `origin`, the load can be undone.
     """
     if origin:
         journal.begin(sql)
@@ -115,7 +115,7 @@ def load(
 
 
 def _not_counted_yet(sql: Sql, repeats: int, rows: str, *counted: str) -> int:
-    """A line that holds a trace, a result and a label is one duplicate, not three."""
+    """Count the duplicates on lines not yet counted. A line with a trace, a result and a label is one."""
     if not repeats:
         return 0
     lines = " UNION ALL ".join(f"SELECT line FROM {table}" for table in counted)
@@ -124,7 +124,7 @@ def _not_counted_yet(sql: Sql, repeats: int, rows: str, *counted: str) -> int:
 
 
 def _number_traces(sql: Sql, rows: int) -> list[int]:
-    """Give each trace that any row mentions its key, in the order of the file. Returns one from each block."""
+    """Give each trace that any row mentions its key, in file order, and return one key from each block."""
     ids = """SELECT id FROM new_traces
         UNION ALL SELECT trace_id FROM new_results UNION ALL SELECT trace_id FROM new_labels"""
     sql.run(
@@ -158,7 +158,7 @@ _PLAIN_TURNS = "(coalesce(input, '') <> '')::INTEGER + (coalesce(output, '') <> 
 
 
 def _load_traces(sql: Sql, replace: bool) -> tuple[int, int]:
-    """Counts a trace as added when it first has text."""
+    """Store the traces, and return how many got text for the first time and how many were duplicates."""
     sql.run(
         f"""
         CREATE OR REPLACE TEMP TABLE trace_lines AS
@@ -205,7 +205,7 @@ def _insert_new(sql: Sql) -> None:
 
 
 def _insert_mentioned(sql: Sql, with_lines: bool) -> None:
-    """The traces that only results or labels name."""
+    """Insert, without text, the traces that only results or labels name."""
     sql.run(
         f"""
         INSERT INTO traces BY NAME
@@ -368,12 +368,12 @@ def _load_version(sql: Sql, spool: Spool, group: dict[str, Any], replace: bool) 
     with sql.using(given=arranged(rows_at(spool, contested), names)):
         lines = f"SELECT position, line, trace_id, {columns} FROM given"
         sql.run(f"CREATE OR REPLACE TEMP TABLE result_lines AS {lines}", **values)
-    settled, repeated = _settle(sql, version, len(order), group["key"], replace)
-    return len(alone) + settled, repeated
+    inserted, repeated = _resolve_duplicates(sql, version, len(order), group["key"], replace)
+    return len(alone) + inserted, repeated
 
 
 def _rows_of(sql: Sql, group: dict[str, Any], version: int) -> pa.Table:
-    """A version's rows, and whether each shares its trace and trial with another or with a stored one.
+    """Return a version's rows, and whether each shares its trace and trial with another or a stored one.
 
     A row without a model, such as an error, joins its file's only model.
     """
@@ -439,8 +439,8 @@ def _extend_order(sql: Sql, order: list[int], ids: dict[str, int]) -> list[str |
     return names
 
 
-def _settle(sql: Sql, version: int, width: int, key: str, replace: bool) -> tuple[int, int]:
-    """Each of `result_lines` is the first answer for its trace and trial, a duplicate or a conflict."""
+def _resolve_duplicates(sql: Sql, version: int, width: int, key: str, replace: bool) -> tuple[int, int]:
+    """Store the first answer for each trace and trial of `result_lines`. Others are duplicates or conflicts."""
     answer = f"""hash(chosen.current_id, wanted.current_id, confidence, nullif(reason, ''), error, min_confidence,
                       if(list_count(probabilities) > 0, list_resize(probabilities, {width}), NULL),
                       if(choice IS NULL, score, NULL))"""
@@ -489,13 +489,13 @@ def _settle(sql: Sql, version: int, width: int, key: str, replace: bool) -> tupl
 
 
 def _side(label: str) -> str:
-    """`side_of` in SQL. A label that is no word for a side stays as it is."""
+    """Return SQL that does what `side_of` does. A label that is no word for yes or no stays as it is."""
     cases = (f"WHEN '{word}' THEN '{side}'" for word, side in SIDES.items())
     return f"CASE lower(trim({label})) {' '.join(cases)} ELSE {label} END"
 
 
 def _map_labels(sql: Sql, table: str, in_order: str) -> None:
-    """Makes `label_map`, with the id of each label that `table` gives to a question."""
+    """Create the table `label_map`, with the id of each label that `table` gives to a question."""
     sql.run("CREATE OR REPLACE TEMP TABLE label_map (question TEXT, label TEXT, label_id INTEGER)")
     for question, names in sql.rows(
         f"""
@@ -625,7 +625,7 @@ def _load_imported(sql: Sql, replace: bool) -> tuple[int, int]:
 
 
 def _load_reviews(sql: Sql) -> int:
-    """A review is skipped when that reviewer has a newer one stored, or the same one."""
+    """Store the labels that name a reviewer, unless that reviewer has the same or a newer one stored."""
     added: int = sql.value(
         """
         INSERT INTO reviews BY NAME
@@ -722,7 +722,7 @@ def _attach(sql: Sql) -> None:
 
 
 def _merge_side_words(sql: Sql) -> None:
-    """Gold labels such as `passed` may have come before their question was known to be a noul's."""
+    """Merge labels such as `passed` into true or false, once their question is known to be yes or no."""
     sql.run(
         f"""
         UPDATE labels SET merged_into = side.current_id FROM current_labels word, current_labels side
@@ -736,7 +736,7 @@ def _merge_side_words(sql: Sql) -> None:
 def _label_notes(
     sql: Sql, classifiers: list[str], mapped: list[str], results: int, with_labels: bool
 ) -> list[Finding]:
-    """Warnings about labels that were stored as written, but look like a slip."""
+    """Return warnings about labels that were stored as written, but look like a slip."""
     asked = "SELECT question FROM classifiers WHERE list_contains($keys::TEXT[], key)"
     notes = gold.lookalikes(sql, list({*mapped, *sql.column(asked, keys=classifiers)}))
     given = f"(FROM {_STORED_LABELS} WHERE trace IN (SELECT key FROM trace_keys))"

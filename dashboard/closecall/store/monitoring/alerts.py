@@ -45,7 +45,7 @@ def find_alert(sql: Sql, alert_id: int) -> Alert:
 
 @writes
 def save_rule(sql: Sql, rule: AnyRule, apart_from: list[int]) -> Alert:
-    """Saving a rule that exists resumes that one, so that a repeated script sends no message twice."""
+    """Save a rule, or resume an equal one, so that a repeated script sends no message twice."""
     for alert in list_alerts(sql):
         if alert.rule == rule and alert.id not in apart_from:
             return set_alert_paused(sql, alert.id, False)
@@ -62,7 +62,7 @@ def set_alert_paused(sql: Sql, alert_id: int, paused: bool) -> Alert:
 
 @writes
 def set_webhook(sql: Sql, alert_id: int, secret: str | None, dashboard_url: str | None) -> None:
-    """Waiting messages go to the new webhook at once, as does an alert that is firing unannounced."""
+    """Change an alert's webhook. Waiting messages, and a firing that was never announced, go to it at once."""
     alert = find_alert(sql, alert_id)
     sql.run(
         "UPDATE alert_rules SET secret = $secret, dashboard_url = coalesce($url, dashboard_url) WHERE id = $id",
@@ -91,7 +91,7 @@ def delete_rule(sql: Sql, alert_id: int) -> None:
 def record_change(
     sql: Sql, alert_id: int, firing: bool, ref: str, value: float, results: int, at: datetime
 ) -> None:
-    """Does nothing if another check has recorded this change, or a later one."""
+    """Record that an alert fired or cleared, unless another check has recorded this change or a later one."""
     sql.run(
         """
         INSERT INTO alert_events BY NAME
@@ -114,7 +114,7 @@ def record_change(
 
 @reads
 def due_events(sql: Sql, at: datetime) -> list[AlertEvent]:
-    """Only each rule's oldest waiting message, so that "cleared" never overtakes "firing"."""
+    """Return each rule's oldest waiting message if it is due, so that "cleared" never overtakes "firing"."""
     oldest = "SELECT min(id) FROM alert_events WHERE delivery = 'waiting' GROUP BY rule"
     due = f"id IN ({oldest}) AND next_attempt_at <= $at AND rule IN (SELECT id FROM ({_RULES}) WHERE NOT paused)"
     rows = sql.records(f"{_EVENTS} WHERE {due} ORDER BY id", at=at)
@@ -123,7 +123,7 @@ def due_events(sql: Sql, at: datetime) -> list[AlertEvent]:
 
 @writes
 def claim_event(sql: Sql, event: AlertEvent, until: datetime) -> bool:
-    """True for only one of the checks that saw the event due. The claim lapses if that check dies."""
+    """Claim a due message, and return True to only one of the checks that try. A dead check's claim lapses."""
     query = """
         UPDATE alert_events SET attempts = attempts + 1, next_attempt_at = $until
         WHERE id = $id AND attempts = $attempts AND delivery = 'waiting'
@@ -146,5 +146,5 @@ def record_delivery(
 
 @writes
 def forget_events(sql: Sql, alert_id: int) -> None:
-    """The rule is quiet again, and its waiting messages are not sent."""
+    """Delete a rule's events, so that it is quiet again and its waiting messages are not sent."""
     sql.run("DELETE FROM alert_events WHERE rule = $id", id=alert_id)

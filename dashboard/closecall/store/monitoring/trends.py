@@ -37,7 +37,7 @@ class _Source:
 
 @cached_read
 def extent(sql: Sql, wanted: ResultFilter, versions: list[Version]) -> Extent | None:
-    """With no versions, this and `measure` are about traces alone."""
+    """Return the first and last time of the matching results, or of the traces if no version is given."""
     source = _source(sql, wanted, versions)
     timed = "max(r.trace_is_timed)" if versions else "count(t.timestamp) > 0"
     spans = f"""
@@ -63,7 +63,10 @@ def measure(
     grouping: Grouping | None = None,
     most_groups: int = 6,
 ) -> list[TrendCell]:
-    """Results outside the `most_groups` largest groups are in the group None."""
+    """Sum each figure by version, time and group, or over traces alone if no version is given.
+
+    Results outside the `most_groups` largest groups are in the group None.
+    """
     needs_traces = bool(grouping) or any(f.metric in TRACE_METRICS for f in figures)
     source = _source(sql, wanted, versions, traces=needs_traces)
     sums = [_sums(sql, figure, f"subject_{i}", source, versions) for i, figure in enumerate(figures)]
@@ -99,7 +102,7 @@ def measure(
 def label_counts(
     sql: Sql, wanted: ResultFilter, version: Version, bucket_seconds: int | None = None
 ) -> list[LabelCount]:
-    """Merged labels may give several rows with one name."""
+    """Count how often each label was chosen in each period. Merged labels may give rows with one name."""
     source = _source(sql, wanted, [version])
     groups = f"{source.bucket(bucket_seconds)} AS start, r.choice"
     counts = counts_by(sql, groups, f"{source.text} AND r.choice IS NOT NULL", **source.values)
@@ -122,7 +125,7 @@ def _source(sql: Sql, wanted: ResultFilter, versions: list[Version], traces: boo
 def _sums(
     sql: Sql, figure: Figure, parameter: str, source: _Source, versions: list[Version]
 ) -> tuple[str, str]:
-    """A figure's total, and the count that it is divided by."""
+    """Return SQL for a figure's total, and for the count that it is divided by."""
     source.values[parameter] = figure.subject
     match figure.metric:
         case "score":
@@ -159,7 +162,7 @@ def _expecting(sql: Sql, versions: list[Version]) -> list[int]:
 
 
 def _group(sql: Sql, grouping: Grouping | None, source: _Source, most_groups: int) -> str:
-    """A metadata value, "true" or "false" for a tool, or where a count's band begins."""
+    """Return SQL for a row's group: a metadata value, "true" or "false" for a tool, or the start of a band."""
     if grouping is None:
         return "NULL"
     if grouping.by == "tool":

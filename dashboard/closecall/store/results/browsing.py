@@ -17,7 +17,7 @@ LABELS_CHARTED = 8
 
 
 class Charts(Model):
-    """Each leaves its own filter out, so that the chosen bar stays among its neighbours."""
+    """The Results page's charts. Each ignores its own filter, so the chosen bar stays among its neighbours."""
 
     page: int
     chosen: dict[str, int]  # For every label.
@@ -38,7 +38,10 @@ class ResultsPage(Model):
 def browse(
     sql: Sql, version: Version, wanted: ResultFilter, order: Order, page: int, label_page: int | None
 ) -> ResultsPage:
-    """Pages count from 1, and one past the end gives the last. With no `label_page`, it is the filtered label's."""
+    """Return one page of results with its counts and charts.
+
+    Pages count from 1, and one past the end gives the last. With no `label_page`, the filtered label is charted.
+    """
     wanted, among = _search_once(sql, wanted)
 
     def select(narrowed: ResultFilter = wanted, **changes: object) -> Selection:
@@ -72,7 +75,7 @@ def browse(
 
 
 def _search_once(sql: Sql, wanted: ResultFilter) -> tuple[ResultFilter, list[str]]:
-    """The filter without what only `traces` can answer, and the conditions that stand in for that."""
+    """Search the traces once, and return the rest of the filter with the conditions that replace the search."""
     fields = TraceFilter.model_fields
     rest = wanted.model_copy(
         update={name: fields[name].default for name in fields.keys() - COPIED_CONDITIONS.keys()}
@@ -86,7 +89,7 @@ def _search_once(sql: Sql, wanted: ResultFilter) -> tuple[ResultFilter, list[str
 
 
 def _without_shortcuts(wanted: ResultFilter) -> ResultFilter:
-    """The shortcuts count what a click would show, so they leave themselves out."""
+    """Return the filter without its shortcuts, since each shortcut counts what a click on it would show."""
     off: dict[str, object] = {"low_confidence": False, "no_confidence": False}
     off |= {"gold": None} if wanted.gold == "wrong" else {}
     off |= {"outcomes": []} if wanted.outcomes == ["error"] else {}

@@ -42,7 +42,7 @@ def count_by_kind(sql: Sql, selection: Selection) -> ResultCounts:
 
 
 def label_counts(sql: Sql, selection: Selection) -> dict[str, int]:
-    """How often each of the version's labels was chosen: commonest first, or in a score's own order."""
+    """Count how often each of the version's labels was chosen: commonest first, or in a score's own order."""
     version = selection.versions[0]
     counts = dict.fromkeys(version.labels, 0)
     names = label_names(sql)
@@ -53,7 +53,7 @@ def label_counts(sql: Sql, selection: Selection) -> dict[str, int]:
 
 
 def confidence_histogram(sql: Sql, selection: Selection) -> tuple[list[int], list[int]]:
-    """Each bin's count of results that are not low_confidence, and of those that are."""
+    """Return each bin's count of results that are not low_confidence, and of those that are."""
     sureness = sureness_column(selection.versions[0])
     counts = ([0] * HISTOGRAM_BINS, [0] * HISTOGRAM_BINS)
     groups = f"{selection.low_confidence} AS low, {bin_of(sureness)} AS bin"
@@ -71,7 +71,7 @@ def score_histogram(sql: Sql, selection: Selection) -> list[int]:
 
 
 def probability_histograms(sql: Sql, selection: Selection, labels: list[str]) -> dict[str, list[int]]:
-    """Results that did not report a label's probability are not in its histogram."""
+    """Return a histogram of each label's probability, over the results that reported it."""
     histograms = {label: [0] * HISTOGRAM_BINS for label in labels}
     if not labels:
         return histograms

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 def result_batch(
     sql: Sql, wanted: ResultFilter, after: int, most: int | None, lines: Lines | None = None
 ) -> Batch:
-    """In the stored order, from the traces past the key `after`. It ends with a whole trace, so may pass `most`."""
+    """Return the next results after the trace key `after`. A batch ends with a whole trace, so may pass `most`."""
     selection = select_results(sql, wanted)
     size = _CELLS_AT_ONCE // (_TEXT_WEIGHT + max((len(v.labels) for v in selection.versions), default=0))
     size = min(size, most or size)
@@ -65,7 +65,7 @@ def _json_line() -> str:
 
 
 def _csv_line(values: dict[str, Any]) -> str:
-    """Safe to open in a spreadsheet."""
+    """Return SQL for a result's CSV line, which is safe to open in a spreadsheet."""
     for at, (pattern, replacement) in enumerate(SPREADSHEET_GUARDS):
         values |= {f"unsafe_{at}": pattern, f"safe_{at}": replacement}
     values["unusual"] = "|".join([*(pattern for pattern, _ in SPREADSHEET_GUARDS), '[",\r\n]'])

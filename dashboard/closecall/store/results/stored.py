@@ -19,7 +19,7 @@ from closecall.store.selection import Selection, by_version, probability_at, sel
 def shown_results(
     selection: Selection, results: str, traces: str, gold: str, also: str = ""
 ) -> tuple[str, dict[str, Any]]:
-    """A query for the fields of `Result`, and its values. The three sources are narrowed by the caller."""
+    """Return a query for the fields of `Result`, and its values. The caller narrows the three sources."""
     versions = selection.versions
     values = dict(selection.values)
     for version in versions:
@@ -52,7 +52,7 @@ def _answerer(version: Version) -> str:
 
 
 def _distribution(version: Version) -> str:
-    """A list of (label, probability), with merged labels added together and unreported ones left out."""
+    """Return SQL for a list of (label, probability), with merged labels added up and unreported ones left out."""
     pooled = "r.probabilities"
     if version.distinct_labels != version.labels:
         pooled = f"[{', '.join(probability_at(version, label) for label in version.distinct_labels)}]"
@@ -110,7 +110,7 @@ def page_of(sql: Sql, selection: Selection, limit: int, offset: int, order: Orde
 def results_after(
     sql: Sql, wanted: ResultFilter, after: Cursor | None, limit: int
 ) -> tuple[list[StoredResult], Cursor | None]:
-    """The next results in the stored order, and where to go on from if there may be more."""
+    """Return the next results in stored order, and the cursor to go on from if there may be more."""
     selection = select_results(sql, wanted)
     rows = sql.rows(
         f"""
@@ -126,7 +126,7 @@ def results_after(
 
 @reads
 def results_for_traces(sql: Sql, version: Version, keys: list[int]) -> list[StoredResult]:
-    """Every trial of these traces, by trace and then trial."""
+    """Return a version's results for these traces, by trace and then trial."""
     places = sql.rows(
         f"SELECT trace, version, trial FROM results WHERE version = $id AND {key_list('trace', keys)} ORDER BY ALL",
         id=version.id,
@@ -135,7 +135,7 @@ def results_for_traces(sql: Sql, version: Version, keys: list[int]) -> list[Stor
 
 
 def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredResult]:
-    """Text and distributions are read only for the rows that made the page."""
+    """Read the whole results at these cursors, so that text is read only for the rows of one page."""
     if not places:
         return []
     keys = list({place.trace for place in places})
@@ -169,7 +169,7 @@ def add_answers(sql: Sql, version: Version, answers: list[Answered], run: int | 
 def add_each_versions_answers(
     sql: Sql, batches: list[tuple[Version, list[Answered]]], run: int | None
 ) -> list[int]:
-    """Labels are attached once for them all, since that takes as long as storing a batch."""
+    """Store several versions' answers, then attach waiting labels once, as that step is slow."""
     stored = [_insert_answers(sql, version, answers, run) if answers else 0 for version, answers in batches]
     if any(stored):
         attach_waiting_labels(sql)
@@ -177,7 +177,7 @@ def add_each_versions_answers(
 
 
 def result_row(version: Version, answered: Answered) -> dict[str, Any]:
-    """Graded by the floor and the expectation that `version.classifier` has."""
+    """Return an answer as a row of `results`, graded by the classifier's floor and expectation."""
     trace, answer, trial, expectation = answered
     spelled = list(version.definition.labels) if version.definition else version.labels
     ids, shares = dict(zip(spelled, version.label_ids, strict=False)), dict(answer.probabilities)

@@ -15,7 +15,7 @@ _OF_QUESTION = "(question = $question OR ($question IS NULL AND question != ''))
 
 @reads
 def label_history(sql: Sql, question: str | None, keys: list[int]) -> dict[int, list[GivenLabel]]:
-    """Every label that these traces were ever given, oldest first."""
+    """Return every label that these traces were ever given, oldest first."""
     history = defaultdict(list)
     for trace, given in _given(sql, question, keys):
         history[trace].append(given)
@@ -26,7 +26,7 @@ def label_history(sql: Sql, question: str | None, keys: list[int]) -> dict[int, 
 def latest_labels(
     sql: Sql, question: str, dataset: str | None, trace_id: str | None, limit: int
 ) -> list[GivenLabel]:
-    """The latest reviews, or with `trace_id` that trace's whole history. Newest first."""
+    """Return the latest reviews, or with `trace_id` that trace's whole history. Newest first."""
     if trace_id is None:
         query = f"""
             SELECT trace FROM reviews WHERE question = $question AND source != 'undo' {_in_dataset(dataset)}
@@ -43,7 +43,7 @@ def latest_labels(
 def standing_labels(
     sql: Sql, question: str | None, dataset: str | None, after: int
 ) -> tuple[list[GivenLabel], int | None]:
-    """A page of the labels that count somewhere, and the `after` of the next page if there is one."""
+    """Return a page of the labels that count somewhere, and the `after` of the next page if there is one."""
     if dataset is not None:
         check_dataset(sql, dataset)
     keys = sql.column(
@@ -65,7 +65,7 @@ def _in_dataset(dataset: str | None) -> str:
 
 
 def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, GivenLabel]]:
-    """A blind label that was later relabelled in view of the model still stands, for estimates."""
+    """Return these traces' labels, oldest first. A blind one still stands after a relabel in view of the model."""
     these = f"{key_list('trace', keys)} AND {_OF_QUESTION}"
     given = (
         f"SELECT 1 FROM reviews WHERE {these} UNION ALL SELECT 1 FROM imported_labels WHERE {these} LIMIT 1"
@@ -121,7 +121,7 @@ class Agreement(Model):
 
 @cached_read
 def reviewer_agreement(sql: Sql, question: str, dataset: str | None) -> Agreement:
-    """Each one's latest label, whether or not it was outvoted. A settlement is no opinion of its own."""
+    """Count how often reviewers' latest labels agree, outvoted ones included and settlements left out."""
     in_dataset = "" if dataset is None else "AND trace IN (SELECT key FROM traces WHERE dataset = $dataset)"
     latest = f"""
         WITH own AS (

@@ -23,7 +23,7 @@ _OWN = "lower(reviewer) = lower($reviewer) AND label IS NOT NULL"
 def waiting_traces(
     sql: Sql, request: QueueRequest, versions: list[Version], limit: int
 ) -> tuple[list[int], QueueCount]:
-    """The front of any queue but a sample's. `versions` are its classifier and the other."""
+    """Return the first traces of any queue but a sample's, and its counts. `versions` are those it reads."""
     members, values = _members(sql, request.queue, versions)
     waits = f"trace NOT IN (SELECT unnest($passed::BIGINT[])) AND trace NOT IN ({_done(request)})"
     ((total, waiting, front),) = sql.rows(
@@ -45,7 +45,7 @@ def count_conflicts(sql: Sql, question: str, dataset: str | None) -> int:
 
 @cached_read
 def label_options(sql: Sql, question: str, versions: list[Version]) -> list[LabelOption]:
-    """The versions' labels and then the question's others, in an order that no answer influences."""
+    """Return the versions' labels and then the question's others, in an order that no answer influences."""
     # The rest are typos that were undone, or were left by a classifier that is gone.
     in_use = dict(
         sql.rows(
@@ -86,7 +86,7 @@ def label_options(sql: Sql, question: str, versions: list[Version]) -> list[Labe
 def labelled_and_disputed(
     sql: Sql, question: str, reviewer: str, keys: list[int]
 ) -> tuple[set[int], set[int]]:
-    """Those that this reviewer has labelled blind, and those on which reviewers differ."""
+    """Return which of these traces the reviewer has labelled blind, and which have reviewers who differ."""
     these = f"question = $question AND {key_list('trace', keys)}"
     own = f"SELECT trace FROM kept_reviews WHERE {these} AND blind AND {_OWN}"
     disputed = f"SELECT trace FROM disputes WHERE {these}"
@@ -96,7 +96,7 @@ def labelled_and_disputed(
 
 
 def _done(request: QueueRequest) -> str:
-    """Traces that are not asked about again. Those where reviewers differ wait among the conflicts."""
+    """Return a query for the traces not to ask about again. Disputed ones wait in the conflicts queue."""
     queue = request.queue
     if queue.kind == "conflicts" or (
         queue.include_labelled and (request.revisit or queue.kind == "filtered")

@@ -14,7 +14,7 @@ from closecall.store.samples.stored import held_by
 
 @appends
 def append_reviews(sql: Sql, reviews: list[NewReview]) -> SavedReviews:
-    """In the order given. A review that cannot be stored does not hold back the others."""
+    """Store reviews in the order given. One that cannot be stored does not hold back the others."""
     stored, rejected = [], []
     for index, review in enumerate(reviews):
         try:
@@ -26,7 +26,7 @@ def append_reviews(sql: Sql, reviews: list[NewReview]) -> SavedReviews:
 
 @reads
 def may_add_labels(sql: Sql, question: str) -> bool:
-    """The sides of a noul and the levels of a score are fixed."""
+    """Whether the question can take a new label. A yes/no question's sides and a score's levels are fixed."""
     kinds = sql.column("SELECT kind FROM classifiers WHERE question = $question", question=question)
     return "choice" in kinds if kinds else question in known_questions(sql)
 
@@ -37,7 +37,7 @@ def add_label(sql: Sql, question: str, name: str) -> None:
 
 
 def _append(sql: Sql, review: NewReview) -> bool:
-    """False when it was stored before."""
+    """Store one review, and return False if it was stored before."""
     row: dict[str, Any] = review.model_dump() | {"trace": _trace_key(sql, review), "now": now()}
     if review.request_id is not None and sql.rows(
         "SELECT 1 FROM reviews WHERE trace = $trace AND request_id = $request_id AND (source = 'undo') = $undo",

@@ -37,7 +37,7 @@ def latest_job(store: Store, key: str) -> Job | None:
 
 
 def start_job(store: Store, key: str, doing: str, work: Callable[..., BuiltinRun | Training]) -> None:
-    """`work` takes `progress`. Nothing starts while that built-in classifier is at work already."""
+    """Start `work(progress=...)` on a thread, unless that built-in classifier is at work already."""
     with _starting:
         if (earlier := latest_job(store, key)) and earlier.outcome is None:
             return

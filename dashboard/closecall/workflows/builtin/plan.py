@@ -39,12 +39,12 @@ def is_builtin(version: Version) -> bool:
 
 
 def described_labels(version: Version) -> dict[str, str | None]:
-    """Under today's names."""
+    """Return a version's labels under today's names, each with its description."""
     return {label: version.descriptions.get(label) for label in version.distinct_labels}
 
 
 def with_labels(fields: dict[str, Any], kind: Kind, labels: Labels, saved: Definition | None) -> Definition:
-    """A definition from these fields and labels, with the settings of the saved one."""
+    """Build a built-in definition from these fields and labels, with the settings of the saved one."""
     settings = saved.model_dump(include=_SETTINGS) if saved else {}
     if settings.get("expect") not in labels and kind == "choice":
         settings |= {"expect": None, "threshold": None}
@@ -105,7 +105,10 @@ def _source(store: Store, ref: str, required: bool) -> Version | None:
 
 
 def _known_labels(source: Version | None, earlier: Version | None) -> tuple[Labels, bool]:
-    """A definition's labels come first. Else a list given earlier stands, or grows if it was inferred."""
+    """Return the labels to offer, and whether they were inferred from results.
+
+    A definition's labels come first. Otherwise a list given earlier stands, or grows if it was inferred.
+    """
     own = described_labels(source) if source else {}
     if source and (source.definition or earlier is None):
         return own, source.labels_inferred
@@ -121,7 +124,7 @@ def _definition(key: str, source: Version | None, earlier: Version | None, label
     fields["question"] = source.question if source else key
     fields["name"] = f"{(source.classifier.name if source else key)[:180]} (built in)"
     if asked:
-        # What it reads is settled once, so that a later choice, and the training on it, stands.
+        # What it reads is chosen once, so that a later choice, and the training on it, stands.
         read = ((earlier and earlier.definition) or asked).evidence_used
         evidence = [part for part in read if part != "metadata"] or ["messages"]
         fields |= {"prompt": asked.prompt, "evidence": evidence, "allow_no_match": asked.allow_no_match}

@@ -46,7 +46,7 @@ class BuiltinRun(Model):
 
 
 def local_classifier(store: Store, version: Version, model_dir: Path | str | None = None) -> LocalClassifier:
-    """The engine for a stored version, with whatever it has learned."""
+    """Return the engine for a stored version, with whatever it has learned."""
     if version.definition is None or version.definition.engine != "local":
         raise InputError(
             f"{version.ref} does not run on the built-in engine.",

@@ -46,7 +46,7 @@ class _Test(NamedTuple):
 
 
 class Training(Model):
-    """Accuracies are on the held-out labels."""
+    """The outcome of a training, with accuracies on the held-out labels."""
 
     classifier: str
     previous_version: int
@@ -67,12 +67,12 @@ class Training(Model):
 
     @property
     def wins(self) -> bool:
-        """Any change that no label can check is taken for a break."""
+        """Whether the trained version is better, counting each change that no label can check as a break."""
         return self.accuracy > self.majority_accuracy and self.fixes > self.breaks + self.unchecked
 
     @property
     def needs_sample(self) -> bool:
-        """These labels cannot tell a gain from a loss."""
+        """Whether these labels cannot tell a gain from a loss, so a random sample is needed."""
         return not self.wins and self.unchecked > 0 and self.fixes + self.unchecked > self.breaks
 
     @property
@@ -192,7 +192,7 @@ def train(
 
 
 def _student(store: Store, ref: str) -> Version:
-    """`train jev` means `jev_builtin`, as `builtin jev` does."""
+    """Return the version to train. `train jev` means `jev_builtin`, as `builtin jev` does."""
     classifiers = {classifier.key: classifier.definition for classifier in list_classifiers(store)}
     own = classifiers.get(ref)
     if ref + SUFFIX in classifiers and (own is None or own.engine != "local"):
@@ -221,7 +221,7 @@ def _check_enough(student: Version, teacher: Version | None, floor: float, learn
 
 
 def _drawn_traces(store: Store, version: Version, dataset: str | None) -> list[int]:
-    """Those whose labels are a random draw from some of its results, or all of them."""
+    """Return the largest set of traces whose labels are a random draw from the version's results."""
     bounds = FrozenScope.of(Scope(dataset=dataset))
     subject = (
         version_grading(store, version.ref, bounds)[0]

@@ -59,7 +59,7 @@ WHY: dict[Approach, str] = {
 
 
 def approach_for(description: str, tools: list[str]) -> Approach | None:
-    """None when the wording does not settle it."""
+    """Return the approach that a description's words point to, or None if they point to none."""
     text = description.strip().lower()
     if re.search(_WANTS_REASON, text):
         return "judge"
@@ -84,7 +84,7 @@ def is_about_failures(description: str) -> bool:
 
 
 def listed_labels(description: str) -> list[str]:
-    """The labels in a description that ends in a list, such as "Which desk: bags, seats or refunds?"."""
+    """Return the labels of a description that ends in a list, as "Which desk: bags, seats or refunds?" does."""
     found = re.search(r"(?:[:(]|\b(?:one of|into|about|as)\b:?)\s*([^:()?.]+)[)?.\s]*$", description)
     labels = [part.strip(" '\"") for part in re.split(r",|/|\b(?:or|and)\b", found[1])] if found else []
     labels = list(dict.fromkeys(filter(None, labels)))
@@ -93,7 +93,7 @@ def listed_labels(description: str) -> list[str]:
 
 
 def filter_for(description: str, tools: list[str]) -> TraceFilter | None:
-    """The filter that finds such traces, or None if nothing countable is named."""
+    """Return the filter that finds the traces described, or None if nothing countable is named."""
     text = description.lower()
     if re.search(r"\b(?:call\w*|use[ds]?|invoke\w*|tool)\b", text):
         named = [tool for tool in tools if re.search(rf"\b{re.escape(tool.lower())}\b", text)]
@@ -161,7 +161,7 @@ class _Suggestion(Model):
 
 
 def advise(store: Store, description: str) -> Advice:
-    """Only the description is sent to the chat model, never a trace."""
+    """Suggest a kind of classifier, with a draft. Only the description goes to the chat model, never a trace."""
     description = description.strip()
     if not 0 < len(description) <= MAX_DESCRIPTION:
         raise InputError("Describe in a sentence or two what you want to know about each trace.")
@@ -203,7 +203,7 @@ def _by_model(suggestion: _Suggestion, model: str, countable: TraceFilter | None
 def _by_rules(description: str, tools: list[str], note: str) -> Advice:
     approach = approach_for(description, tools)
     if approach is None:
-        why = "The wording does not settle which kind fits. Choose one of these below."
+        why = "The wording does not show which kind fits. Choose one of these below."
         return Advice(approach=None, why=why, source=note, draft={"prompt": description})
     source = f"Decided by rules from your wording. {note}"
     if approach == "countable":

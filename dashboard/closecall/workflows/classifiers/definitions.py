@@ -69,7 +69,7 @@ class ClassifierSummary(Model):
 
 
 def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
-    """Oldest first, with the built-in one last."""
+    """Return a summary of each classifier, oldest first and with the built-in one last."""
     from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
 
     with store.hold():
@@ -93,7 +93,7 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
 
 
 def definitions_in(written: Written, encoding: str | None = None) -> list[Definition]:
-    """A file may hold several."""
+    """Return the definitions in a file, a mapping or a `Definition`. A file may hold several."""
     if isinstance(written, Definition):
         return [written]
     return (
@@ -104,7 +104,7 @@ def definitions_in(written: Written, encoding: str | None = None) -> list[Defini
 
 
 def saved_definition(store: Store, key: str) -> Definition:
-    """As last saved, or for `KEY@2` as that version was published."""
+    """Return a definition as last saved, or for `KEY@2` as that version was published."""
     if parse_reference(key).is_pinned:
         return find_version(store, key).asked
     return stored_definition(store, key)
@@ -117,9 +117,9 @@ def save_definition(store: Store, definition: Definition, must_be_new: bool = Fa
 
 
 def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[SavedClassifier]:
-    """All or none. An edit to what is asked publishes a version; old results stay with the old one."""
+    """Save all the definitions or none. An edit to what is asked publishes a new version."""
     with store.hold():
-        checked = [_checked(store, _with_stored_key(store, definition)) for definition in definitions]
+        checked = [_checked(store, definition) for definition in definitions]
         if repeated := first_repeat(definition.key for definition in checked):
             raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
         earlier = {one.key: one.definition for one in list_classifiers(store)}
@@ -145,7 +145,7 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
 
 
 def new_answerer(store: Store, version: Version, saved: Definition, draft: Definition) -> Answerer | None:
-    """What the draft's change of connection sends its questions to, if that takes a new version."""
+    """Return the model that a draft's new connection leads to, if that model needs a new version."""
     if draft.connection == saved.connection or not draft.is_remote:
         return None
     try:
@@ -156,7 +156,7 @@ def new_answerer(store: Store, version: Version, saved: Definition, draft: Defin
 
 
 def runnable_version(store: Store, key: str) -> Version:
-    """The version to run now. Its `definition` has every option and today's settings.
+    """Return the version to run now, with every option and today's settings in its `definition`.
 
     A classifier on the taxonomy reads it afresh, and gets a new version if it has changed. So does
     a function whose file has, and a cascade whose classifiers or floors have.
@@ -178,7 +178,7 @@ def runnable_version(store: Store, key: str) -> Version:
 
 
 def refuse_known_keys(definition: Definition) -> None:
-    """Catches a key from the environment that does not look like one."""
+    """Refuse a definition that holds a key from the environment, even one that does not look like a key."""
     written = definition.model_dump_json()
     for name, value in os.environ.items():
         if name.endswith("API_KEY") and len(value) >= _SHORTEST_KEY and value in written:
@@ -186,26 +186,26 @@ def refuse_known_keys(definition: Definition) -> None:
 
 
 def describe_version(version: Version) -> str:
-    """What it asks, in the words that a diff uses."""
+    """Say what a version asks, in the words that a diff uses."""
     return "\n".join(
         [*_version_lines(version), *([f"answered by: {version.answerer}"] if version.answerer else [])]
     )
 
 
 def diff_versions(before: Version, after: Version) -> str:
-    """A unified diff of what the two versions ask."""
+    """Return a unified diff of what the two versions ask."""
     if before.answerer and after.answerer:
         return _diff(*([*_version_lines(one), f"answered by: {one.answerer}"] for one in (before, after)))
     return _diff(_version_lines(before), _version_lines(after))
 
 
 def diff_saved(before: Definition, after: Definition) -> str:
-    """Of every field, also those that make no new version."""
+    """Return a diff of every field of two definitions, even those that make no new version."""
     return _diff(to_yaml(before).splitlines(), to_yaml(after).splitlines())
 
 
 def diff_definitions(before: Definition, after: Definition) -> str:
-    """Empty exactly when the two ask the same."""
+    """Return a diff of what two definitions ask, which is empty exactly when they ask the same."""
     return _diff(_asked_lines(before), _asked_lines(after))
 
 
@@ -222,24 +222,22 @@ def _source(definition: Definition | None) -> str:
     return definition.model or definition.connection or f"{'chat' if needs_chat else 'default'} connection"
 
 
-def _with_stored_key(store: Store, definition: Definition) -> Definition:
-    """A key that was made from a name leads to the classifier of that name, and to no other."""
+def _refuse_anothers_key(store: Store, definition: Definition) -> None:
+    """Refuse a key that was made from a name, if a classifier with another name has it."""
     if "key" in definition.model_fields_set or definition.name is None:
-        return definition
-    name, stored = definition.name, {one.key: one.name for one in list_classifiers(store)}
-    if definition.key in stored:
-        if stored[definition.key] == definition.key or are_alike(stored[definition.key], name):
-            return definition
+        return
+    taken_by = next(
+        (one.name for one in list_classifiers(store) if one.key == definition.key), definition.key
+    )
+    if taken_by != definition.key and not are_alike(taken_by, definition.name):
         raise ConflictError(
-            f"{name!r} would get the key {definition.key}, which {stored[definition.key]!r} has. "
+            f"{definition.name!r} would get the key {definition.key}, which {taken_by!r} has. "
             f"Give it a key of its own, or write key: {definition.key} to make it a version of that one."
         )
-    # 0.1.0 made other keys from names with underscores or letters beyond ASCII.
-    earlier = (key for key in stored if stored[key] == name and ("_" in name or not name.isascii()))
-    return definition.model_copy(update={"key": next(earlier, definition.key)})
 
 
 def _checked(store: Store, definition: Definition) -> Definition:
+    _refuse_anothers_key(store, definition)
     refuse_known_keys(definition)
     if definition.taxonomy:
         definition = definition.model_copy(update={"options": {}})

@@ -19,7 +19,7 @@ _ADDED = "function:"
 
 
 def with_todays_code(store: Store, definition: Definition) -> Definition:
-    """For a definition that the caller has just given. An edit to the function's file changes its fingerprint."""
+    """Return a definition that the caller has just given, with the digest of its function's file as it is now."""
     if definition.function is None:
         return definition
     _refuse_in_server(store, definition)

@@ -11,12 +11,12 @@ from closecall.store.engine.sql import Store
 
 
 def question_of(store: Store, name: str) -> str:
-    """`name` itself if it is a question, or else the question of the classifier with that key."""
+    """Return `name` if it is a question, or else the question of the classifier with that key."""
     return name if question_labels(store, name) else find_classifier(store, name).question
 
 
 def add_mode(store: Store, name: str, definition: str) -> None:
-    """Also brings back a retired mode."""
+    """Add a failure mode, or bring back a retired one."""
     taxonomy.add_mode(store, *_checked_mode(name, definition))
 
 
@@ -27,13 +27,13 @@ def edit_mode(store: Store, name: str, definition: str, new_name: str | None = N
 
 
 def retire_mode(store: Store, name: str) -> None:
-    """Models are no longer offered it. Its results and reviews stay."""
+    """Stop offering a failure mode to models. Its results and reviews stay."""
     _refuse_healthy(FAILURE_MODE_QUESTION, name)
     taxonomy.retire_mode(store, name)
 
 
 def rename_label(store: Store, question: str, old: str, new: str) -> list[Version]:
-    """Results and reviews follow. Returns the new versions of classifiers that had it as an option."""
+    """Rename a label in results and reviews, and return the new versions of classifiers that offer it."""
     new = new.strip()
     _check_label(new, None)
     if old == new:
@@ -44,7 +44,7 @@ def rename_label(store: Store, question: str, old: str, new: str) -> list[Versio
 
 
 def merge_labels(store: Store, question: str, source: str, target: str) -> list[Version]:
-    """Everything labelled `source` counts as `target` from now on. Returns new versions as a rename does."""
+    """Count `source` as `target` from now on, and return the new versions of classifiers that offered it."""
     if source == target:
         raise InputError("Choose two different labels to merge.")
     _refuse_healthy(question, source)

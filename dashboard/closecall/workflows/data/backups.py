@@ -32,14 +32,14 @@ class Restored(Model):
 
 @contextmanager
 def snapshot(store: Store) -> Iterator[Path]:
-    """A consistent copy, whether or not a server is running. It is removed afterwards."""
+    """Yield a consistent copy of the database, whether or not a server is running, and remove it afterwards."""
     with scratch_database(store.path) as (name, path):
         write_snapshot(store, name)
         yield path
 
 
 def back_up(store: Store, target: Path | None = None) -> Path:
-    """Keys and webhook URLs are not in the database, so they are not in a backup."""
+    """Write a backup, and return its path. Keys and webhook URLs are not in the database, so it has none."""
     if not store.path.exists():
         raise InputError(f"There is no database at {store.path} to back up.", ANOTHER_DATABASE)
     if target is None or target.is_dir():

@@ -12,7 +12,7 @@ from closecall.workflows.monitoring.alerts import read_rule, remove_alert
 
 
 def describe_traces(wanted: TraceFilter) -> str:
-    """What every door says of a deletion. An age such as 6mo is stated as its date."""
+    """Say in words which traces a deletion covers. An age such as 6mo is stated as its date."""
     where = f" in the dataset {wanted.dataset}" if wanted.dataset else ""
     when = f" from before {wanted.until:%Y-%m-%d %H:%M} UTC" if wanted.until else ""
     return f"traces{where}{when}"
@@ -41,7 +41,7 @@ def undo_import(store: Store, import_id: int, dry_run: bool = False) -> Undo:
 
 
 def _clear_orphaned_alerts(store: Store, removed: list[str], changed: list[str]) -> None:
-    """A rule with too few results stays as it is, so one that fired on what is gone would fire for ever."""
+    """Remove or quiet the alerts about deleted data, which would otherwise fire for ever."""
     for alert in list_alerts(store):
         key = parse_reference(alert.rule.classifier).key
         if key in removed:

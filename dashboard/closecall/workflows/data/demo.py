@@ -39,14 +39,14 @@ _EACH_WEEK, _FOR_THE_OLD_FLOOR, _FOR_THE_NEW_FLOOR = 30, 50, 10
 
 
 def load_demo(store: Store) -> None:
-    """Does nothing if the demo is there already, so reviews and floors made in it stay."""
+    """Load the demo unless it is there already, so that reviews and floors made in it stay."""
     if not has_demo(store):
         _replay(store)
 
 
 @writes
 def _replay(sql: Sql) -> None:
-    """The steps that a team would take, in one transaction, so that the demo is whole or absent."""
+    """Take the steps that a team would take, in one transaction, so that the demo is whole or absent."""
     recordings = [
         *(_recording(f"{key}.jsonl", "topic.yaml", key) for key in _NAMES),
         _recording("topic_builtin-v1.jsonl", "topic_builtin.yaml"),
@@ -87,7 +87,7 @@ def _label(store: Store, sample: int, count: int | None = None) -> None:
 
 
 def _give(store: Store, ids: list[str], sample: int | None = None) -> None:
-    """As a sheet that came back filled in."""
+    """Store the demo's labels for these traces, as if a sheet had come back filled in."""
     labels = demo_labels("labels.csv")
     shared = {"dataset": DEMO_DATASET, "question": "topic", "sample": sample, "reviewer": _REVIEWER}
     rows = [shared | {"line": line, "trace_id": name, "label": labels[name]} for line, name in enumerate(ids)]
@@ -116,7 +116,7 @@ def _rows(name: str) -> list[dict[str, Any]]:
 
 
 def _recording(answers_file: str, definition_file: str, key: str | None = None) -> Recording:
-    """With `key`, it is one of several classifiers that ask the definition's question."""
+    """Read a definition with its recorded answers. `key` makes it one of several that ask the same question."""
     [definition] = read_definitions(DATA / "classifiers" / definition_file)
     if key:
         definition = definition.model_copy(
@@ -141,7 +141,7 @@ def _trained(recording: Recording) -> Recording:
 
 
 def _answer(definition: Definition, row: dict[str, Any]) -> Answer:
-    """A recorded answer is in the System One shape."""
+    """Read a recorded answer, which is in the System One shape."""
     if definition.kind == "noul":
         probabilities = {"true": row["noul"], "false": round(1 - row["noul"], 4)}
     elif definition.kind == "score":

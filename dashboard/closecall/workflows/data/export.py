@@ -39,7 +39,7 @@ Progress = Callable[[int], None]  # Told how many rows have been taken.
 def result_tables(
     store: Store, wanted: ResultFilter, limit: int | None = None, progress: Progress | None = None
 ) -> Iterator[pa.Table]:
-    """Batches with RESULT_SCHEMA."""
+    """Yield the matching results as Arrow tables with RESULT_SCHEMA."""
     return map(_typed, _batches(store, wanted, limit, progress))
 
 
@@ -72,7 +72,7 @@ def _typed(rows: pa.Table) -> pa.Table:
 
 
 def result_rows(tables: Iterable[pa.Table]) -> Iterator[dict[str, Any]]:
-    """The columns of RESULT_SCHEMA, as Python values."""
+    """Yield the rows of tables with RESULT_SCHEMA as Python values."""
     for table in tables:
         for batch in table.to_batches(_PAGE):
             for row in batch.to_pylist():  # Its own `maps_as_pydicts` is five times as slow.
@@ -113,7 +113,7 @@ def write_jsonl(rows: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], file: IO[bytes]) -> None:
-    """Safe to open in a spreadsheet. Values are JSON types."""
+    """Write rows of JSON values as a CSV file that is safe to open in a spreadsheet."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(columns)

@@ -66,7 +66,7 @@ def import_files(
     progress: Progress | None = None,
     wording: Wording = as_command,
 ) -> ImportReport:
-    """Files or folders. If the report says `refused`, rejected rows kept everything out."""
+    """Import files or folders. If the report says `refused`, rejected rows kept everything out."""
     with _staging(options or ImportOptions(), progress) as staged:
         staged.add_files(paths)
         return staged.finish(store, wording)
@@ -80,7 +80,7 @@ def import_records(
     name: str = "imported",
     form: TraceFormat | None = None,
 ) -> ImportReport:
-    """Rows in any layout that a JSONL file could have. A problem's `line` counts the records from 1."""
+    """Import rows in any layout that a JSONL file could have. A problem's `line` counts records from 1."""
     with _staging(options or ImportOptions(), None) as staged:
         if records:
             findings = Findings()
@@ -111,7 +111,7 @@ class SeenFile:
 def preview_files(
     store: Store, paths: Iterable[Path], options: ImportOptions, wording: Wording, seen: list[SeenFile]
 ) -> Preview:
-    """A dry run. Every file is added to `seen` before the first error is raised."""
+    """Try an import of the start of each file. Every file is added to `seen` before an error is raised."""
     with _staging(options.model_copy(update={"dry_run": True}), None) as staged:
         errors = []
         for position, path in enumerate(paths):
@@ -133,7 +133,7 @@ class EarlierOptions:
 
 
 def options_used_before(store: Store, name: str, columns: list[str]) -> EarlierOptions | None:
-    """The latest import of a file with these columns, and of this name if there is one."""
+    """Return the options of the latest import of a file with these columns, preferring one of this name."""
     alike = [
         (earlier, at)
         for earlier in (imports_with_columns(store, columns) if columns else [])
@@ -153,7 +153,7 @@ def unused_dataset(store: Store, file_name: str) -> str:
 
 
 def refusal(report: ImportReport, with_rows: bool = True) -> InputError:
-    """Why a refused import stored nothing, and what would store it."""
+    """Return the error that says why a refused import stored nothing, and what would store it."""
     remedies = [
         Remedy("To import the rest", option="skip_bad"),
         *(_CONFLICT_REMEDIES if report.conflicts else ()),

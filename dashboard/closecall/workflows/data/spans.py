@@ -24,7 +24,7 @@ _rebuilding = threading.Lock()
 
 @dataclass
 class Receipt:
-    """Spans that were already stored count as neither added nor rejected."""
+    """How many spans of a request were added or rejected. Those already stored count as neither."""
 
     added: int = 0
     rejected: int = 0
@@ -36,7 +36,7 @@ class Receipt:
 
 
 def receive_spans(store: Store, request: Mapping[str, Any], dataset: str = DEFAULT_DATASET) -> Receipt:
-    """`request` is an OTLP export request in its JSON form."""
+    """Store the spans of an OTLP export request, given in its JSON form, and rebuild their traces."""
     receipt = Receipt()
     arrived = _steps_by_trace(request, receipt)
     with _rebuilding:

@@ -13,7 +13,7 @@ from closecall.store.engine.sql import Store
 
 
 def check_target(store: Store, target: Path, inputs: Iterable[Path] = ()) -> None:
-    """Writing checks this too. Call it first when long or paid work comes before the writing."""
+    """Refuse a path that must not or cannot be written. Call it before long or paid work that ends in a write."""
     real = Path(os.path.realpath(target))
     if _same_file(real, store.path):
         raise InputError(f"{target} is the database. Name another file.")
@@ -28,7 +28,7 @@ def check_target(store: Store, target: Path, inputs: Iterable[Path] = ()) -> Non
 
 @contextmanager
 def writing(store: Store, target: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yields a path to write to, which takes the target's place only if the block succeeds."""
+    """Yield a path to write to, which takes the target's place only if the block succeeds."""
     check_target(store, target, inputs)
     if target.exists() and not target.is_file():  # A pipe or a terminal, such as /dev/stdout.
         yield target

@@ -54,7 +54,7 @@ def checked_url(text: str, name: str) -> str:
 
 
 def slack_message(text: str, link: str | None = None) -> dict[str, object]:
-    """`text` stays text: no mention, link or emphasis in it takes effect."""
+    """Build a Slack message in which no mention, link or emphasis in `text` takes effect."""
     literal = _MENTION.sub("@\N{WORD JOINER}", html.escape(" ".join(text.split()), quote=False))
     ending = f"\n<{link}|Open the traces>" if link else ""
     return {"text": literal + ending, "mrkdwn": False, "parse": "none", "unfurl_links": False}
@@ -91,7 +91,7 @@ _GIVE_UP_AFTER = timedelta(days=3)
 def add_alert(
     store: Store, rule: AnyRule, webhook: str | None = None, dashboard_url: str | None = None
 ) -> Alert:
-    """`dashboard_url` is where those who read the message can reach the dashboard.
+    """Save an alert. `dashboard_url` is where those who read its messages can reach the dashboard.
 
     The same rule with another webhook is another alert, so that both are told.
     """
@@ -113,7 +113,7 @@ def add_alert(
 def change_webhook(
     store: Store, alert_id: int, webhook: str | None, dashboard_url: str | None = None
 ) -> None:
-    """None leaves the alert on the Overview page only."""
+    """Give an alert another webhook. With None, the alert shows on the Overview page only."""
     _check_urls(webhook, dashboard_url)
     before = stored.find_alert(store, alert_id).secret
     # Not the rule's id, which a restored or recreated database could give to another rule.
@@ -133,7 +133,7 @@ def remove_alert(store: Store, alert_id: int) -> None:
 
 
 def resume_alert(store: Store, alert_id: int) -> Alert:
-    """Its messages that were waiting are sent at the next check."""
+    """Resume a paused alert. Its waiting messages are sent at the next check."""
     return stored.set_alert_paused(store, alert_id, False)
 
 
@@ -146,7 +146,7 @@ def send_test(store: Store, alert_id: int) -> None:
 
 
 def alert_statuses(store: Store) -> AlertList:
-    """Each rule with its figure as it is now."""
+    """Return each alert with its figure as it is now."""
     statuses = []
     with store.hold():
         for alert in stored.list_alerts(store):
@@ -168,7 +168,7 @@ def alert_statuses(store: Store) -> AlertList:
 
 
 def read_rule(store: Store, rule: AnyRule, at: datetime) -> Reading:
-    """A figure is taken over the window that ends at `at`."""
+    """Work out a rule's figure over the window that ends at `at`, and whether it breaches the rule."""
     try:
         if isinstance(rule, FloorRule):
             return _read_trouble(store, rule)
@@ -196,7 +196,7 @@ def check_alerts(store: Store) -> None:
 
 
 def evaluate_alerts(store: Store) -> None:
-    """Too few results change nothing: a lull in traffic is no evidence that a problem has gone."""
+    """Record which alerts have fired or cleared. Too few results change nothing, as a lull is no evidence."""
     with store.hold():
         for alert in stored.list_alerts(store):
             at = now()
@@ -252,7 +252,7 @@ def _check_urls(webhook: str | None, dashboard_url: str | None) -> None:
 
 
 def _check_subject(store: Store, rule: AnyRule) -> None:
-    """A misspelt name would make a rule that silently never fires."""
+    """Refuse a rule that names an unknown classifier, label or dataset, since it would silently never fire."""
     if isinstance(rule, FloorRule):
         if parse_reference(rule.classifier).is_pinned:
             raise InputError("A floor and a watch belong to a classifier. Name it without a version.")

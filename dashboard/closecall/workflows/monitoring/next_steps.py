@@ -30,7 +30,7 @@ def next_steps(
     is_watched: bool,
     has_alert: bool,
 ) -> list[NextStep]:
-    """`others` are all the other versions with results."""
+    """Return what to do next with a version. `others` are all the other versions that have results."""
     steps = []
     if errors:
         steps.append(

@@ -72,7 +72,7 @@ class Summary:
 
 
 def fitting_buckets(span: Extent) -> list[Bucket]:
-    """Shortest first. There are none when everything happened at once, as with a file that has no times."""
+    """Return the periods that suit a span, shortest first. None does if everything happened at once."""
     length = span.last - span.first
     if length < timedelta(minutes=5 if span.is_timed else 60):
         return []
@@ -81,7 +81,7 @@ def fitting_buckets(span: Extent) -> list[Bucket]:
 
 
 def usual_bucket(span: Extent) -> Bucket | None:
-    """The shortest that holds enough results to be more than noise, while a shape is still visible."""
+    """Return the shortest period that holds enough results to be more than noise, and still shows a shape."""
     buckets = fitting_buckets(span)
     counts = {bucket: (span.last - span.first) / bucket.length for bucket in buckets}
     readable = [bucket for bucket in buckets if 4 <= counts[bucket] <= 60] or buckets[-1:]
@@ -97,7 +97,7 @@ def trend(
     bucket: Bucket | None,
     grouping: Grouping | None = None,
 ) -> Trend:
-    """A line for each version and group, since versions are never pooled. With no versions, of traces alone."""
+    """Return a line for each version and group, or for the traces alone if no version is given."""
     cells = measure(store, scope, versions, [figure], _seconds(bucket), grouping)
     by_id = {version.id: version for version in versions}
     means: defaultdict[tuple[int | None, str | None], dict[datetime | None, Mean]] = defaultdict(dict)
@@ -157,7 +157,7 @@ def label_mix(store: Store, scope: ResultFilter, version: Version, bucket: Bucke
 def totals(
     store: Store, scope: ResultFilter, versions: list[Version], figures: list[Figure]
 ) -> dict[int, list[Mean]]:
-    """Each figure over the whole scope, by version id."""
+    """Return each figure over the whole scope, by version id."""
     found = {version.id: [Mean()] * len(figures) for version in versions}
     for cell in measure(store, scope, versions, figures):
         if cell.version is not None:
@@ -187,12 +187,12 @@ def _within(wanted: ResultFilter, start: datetime | None, bucket: Bucket | None)
 
 
 def _group_order(group: str) -> tuple[int, str]:
-    """Whole numbers by size, then text."""
+    """Return a sort key that puts whole numbers first, by size, and then text."""
     return (len(group) if group.isdecimal() else 10**6, group)
 
 
 def _group(grouping: Grouping, group: str, wanted: ResultFilter) -> tuple[str, ResultFilter]:
-    """A group's name, and the filter that finds it."""
+    """Return a group's name, and the filter that finds its results."""
     narrower: dict[str, object]
     if grouping.by == "metadata":
         name, narrower = group or "(empty)", {"metadata": {**wanted.metadata, grouping.name: group}}
@@ -215,7 +215,7 @@ def _group(grouping: Grouping, group: str, wanted: ResultFilter) -> tuple[str, R
 
 
 def _model_changes(cells: list[TrendCell], versions: dict[int, Version]) -> list[ModelChange]:
-    """A model that answers in a bucket, but did not in the version's bucket before."""
+    """Find each model that answers in one period but did not in that version's period before."""
     answered: defaultdict[int, dict[datetime, dict[str, None]]] = defaultdict(dict)
     for cell in cells:  # They come in order of time.
         if cell.version is not None and cell.start and cell.model:

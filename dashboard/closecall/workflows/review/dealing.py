@@ -30,7 +30,7 @@ LEASE_SECONDS = 300
 
 
 class Claims:
-    """Advice, kept in memory: when two people do label one trace, both labels are stored."""
+    """Which traces each reviewer is about to see. It is only advice: two labels for one trace are both stored."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -132,7 +132,7 @@ def _front_of_sample(
 
 
 def _with_label_added(store: Store, review: NewReview) -> NewReview:
-    """The one step of a save that takes its turn with other writers, lest a label be added twice."""
+    """Add a review's new label to its question, taking turns with other writers so it is added once."""
     side = side_of(review.label)
     if side and set(question_labels(store, review.question)) == set(NOUL_LABELS):
         return review.model_copy(update={"label": side})
@@ -170,7 +170,7 @@ def _cards(store: Store, queue: Queue, versions: list[Version], keys: list[int])
 
 
 def _answers(store: Store, version: Version, keys: list[int], queue: Queue) -> dict[int, StoredResult]:
-    """Of several trials, the one that put the trace in the queue: the least sure, or the first compared."""
+    """Return each trace's trial that put it in the queue: the least sure, or the first that was compared."""
 
     def preference(result: StoredResult) -> tuple[bool, float, int]:
         sureness = None if queue.kind == "disagreements" else sureness_of(version.kind, result)

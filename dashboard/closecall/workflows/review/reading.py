@@ -14,14 +14,14 @@ from closecall.workflows.review.dealing import save_reviews
 
 
 def offered_labels(store: Store, question: str) -> dict[str, str | None]:
-    """Each with its definition, if it is a failure mode."""
+    """Return the labels that a question offers, each with its definition if it is a failure mode."""
     if question == FAILURE_MODE_QUESTION:
         return {NO_MATCH: HEALTHY} | {mode.name: mode.definition for mode in list_modes(store)}
     return dict.fromkeys(question_labels(store, question))
 
 
 def label_trace(store: Store, review: NewReview, definition: str = "") -> None:
-    """A new label is added. A new failure mode joins the taxonomy, and needs a `definition`."""
+    """Save a review, and add its label if that is new. A new failure mode needs a `definition`."""
     with store.hold():
         known = {folded(name): name for name in offered_labels(store, review.question)}
         if review.label and folded(review.label) not in known:

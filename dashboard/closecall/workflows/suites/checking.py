@@ -40,7 +40,7 @@ from closecall.workflows.suites.tasks import Agent, TaskError
 
 
 class SuiteFloors:
-    """Read once, so that every case of a check meets the same floors."""
+    """The floors of a suite's classifiers, read once so that every case of a check meets the same ones."""
 
     def __init__(self, store: Store, cases: list[Case]) -> None:
         self._definitions = [one for case in cases for one in case.classifiers if one.threshold is None]
@@ -179,7 +179,7 @@ def check(
 
 
 def _as_of_today(store: Store, suite: Suite) -> Suite:
-    """With each function's code, and each cascade's stages."""
+    """Return the suite with each function's code and each cascade's stages as they are now."""
 
     def today(definition: Definition) -> Definition:
         return resolve(store, definition) if definition.cascade else with_todays_code(store, definition)
@@ -199,7 +199,7 @@ def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:
 
 
 def _ready(store: Store, case: Case) -> Case:
-    """With the live taxonomy filled in, which also checks that an expected failure mode exists."""
+    """Return the case with today's failure modes filled in, which also checks that an expected one exists."""
     with faults_in(f"case {case.name!r}"):
         for definition in case.classifiers:
             refuse_known_keys(definition)
@@ -216,7 +216,7 @@ class _Examiner:
         self._refusal: Answer | None = None
 
     def run(self, attempts: list[_Attempt], concurrency: int) -> Iterator[Trial]:
-        """One at a time stays in the caller's thread, where a debugger and thread-bound clients work."""
+        """Yield a trial for each attempt. One at a time stays in the caller's thread, where a debugger works."""
         self._agents = {agent for _, agent in attempts}
         if concurrency == 1:
             return map(self._trial, attempts)
@@ -245,7 +245,7 @@ class _Examiner:
         )
 
     def _answers(self, case: Case, text: str | None) -> list[Answer]:
-        """After a refused key or spent credit, nothing more is asked of the agent or the provider."""
+        """Ask the case's classifiers about an answer. After a refused key or spent credit, nothing more is asked."""
         if self._refusal is None:
             try:
                 trace = Trace(id="case", input=case.rendered_prompt, output=text or None)

@@ -104,7 +104,7 @@ def _with_traces(store: Store, labelled: list[tuple[int, str]]) -> Iterator[tupl
 
 
 def _why_no_case(definition: Definition, trace: Trace) -> str | None:
-    """A case is one prompt and one answer. A label that was given for more than that may not be true of them."""
+    """Say why a trace cannot become a case, or return None if it can."""
     turns = [message for message in trace.conversation if message.role != "system"]
     if "messages" in definition.evidence_used and (len(turns) > 2 or any(turn.tool_calls for turn in turns)):
         return "with more turns than a prompt and an answer"

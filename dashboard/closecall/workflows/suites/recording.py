@@ -10,7 +10,6 @@ from closecall.model.definitions import MAX_NAME_LENGTH, Definition, key_from
 from closecall.model.imports import TRACE_ROWS, trace_rows
 from closecall.model.suites import Case, Suite, Task, Trial, classifier_name
 from closecall.model.traces import Trace
-from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Store
 from closecall.store.suites import Judged, record_check
@@ -22,7 +21,6 @@ _LONGEST_KEY = 80
 
 class Recorder:
     def __init__(self, store: Store, suite: Suite) -> None:
-        self._stored_keys = {one.name: one.key for one in list_classifiers(store)}
         self.dataset = f"suite_{key_from(suite.name)}"
         self.definitions: list[Definition] = []
         self.answerers: list[Answerer | None] = []  # One for each definition, once they are known.
@@ -34,11 +32,11 @@ class Recorder:
         self._judged: list[Judged] = []
 
     def places(self, case: Case) -> list[int]:
-        """Where the case's classifiers are in `definitions`."""
+        """Return the positions of the case's classifiers in `definitions`."""
         return self._places[case.name]
 
     def add(self, case: Case, task: Task, trial: Trial) -> None:
-        """Each different answer is a trace. The same answer again is another trial on that trace."""
+        """Note one trial. Each different answer is a trace, and a repeated answer is another trial on its trace."""
         if trial.answer is None:
             return
         same = (case.name, task.name, trial.answer)
@@ -71,7 +69,10 @@ class Recorder:
             record_check(self._store, traces, self.dataset, self.definitions, self.answerers, self._judged)
 
     def _share_definitions(self) -> dict[str, list[int]]:
-        """Where one name asks different things in different cases, each gets its case's name too."""
+        """Fill `definitions`, and return each case's positions in it.
+
+        Where one name asks different things in different cases, each gets its case's name too.
+        """
         variants: dict[str, dict[str, tuple[Case, Definition]]] = {}
         for case in self._suite.cases:
             for definition in case.classifiers:
@@ -95,8 +96,6 @@ class Recorder:
         key = key_from(f"suite {title}")
         if len(key) > _LONGEST_KEY or not title.isascii() or any(key == one.key for one in self.definitions):
             key = f"{key[:_LONGEST_KEY]}_{hashlib.sha256(title.encode()).hexdigest()[:6]}"
-        if not title.isascii():  # 0.1.0 spelled such keys otherwise.
-            key = self._stored_keys.get(title, key)
         shown = {"evidence": definition.evidence or ["input", "output"]}
         options = {"options": {} if definition.taxonomy else definition.options}
         return definition.model_copy(

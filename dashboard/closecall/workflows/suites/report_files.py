@@ -53,7 +53,7 @@ def read_baseline(path: Path, suite: Suite) -> Baseline:
 
 
 def check_comparable(baseline: Baseline | None, suite: Suite, cases: list[Case]) -> None:
-    """Where no case can regress, a check for regressions would pass whatever the answers were."""
+    """Refuse a check for regressions where no case can regress, since it would pass whatever the answers."""
     if baseline is None:
         raise InputError(
             "Regressions are found against a baseline.", Remedy("To name it", option="baseline", value="FILE")
@@ -81,7 +81,7 @@ _ERRORS = ("error", "task_error")
 
 
 def junit_xml(report: SuiteReport) -> str:
-    """A wrong or weak answer is a `failure`; a task or classifier that gave none is an `error`."""
+    """Write a report as JUnit XML. A wrong or weak answer is a `failure`, and a missing answer is an `error`."""
     root = ElementTree.Element("testsuites", _totals(report.cases), name=report.suite)
     for task in dict.fromkeys(case.task for case in report.cases):
         cases = [case for case in report.cases if case.task == task]

@@ -104,7 +104,7 @@ class Agent:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Ends a command that is still running, with the processes that it started."""
+    """End a command that is still running, with the processes that it started."""
     if process.poll() is None:
         with suppress(ProcessLookupError):
             if sys.platform == "win32":

@@ -96,7 +96,8 @@ class Database:
         self.users = 0
         self._cache = QueryCache()
         self._connection = _connect(path)
-        self._turn = threading.Lock()
+        # Appends take turns among themselves, so that they commit in the order of their ids.
+        self._turns = {"writes": threading.Lock(), "appends": threading.Lock()}
         self._cursors: set[duckdb.DuckDBPyConnection] = set()
         self._admission = threading.Lock()
         self._in_doubt = False
@@ -109,7 +110,7 @@ class Database:
         cancellation: Cancellation | None = None,
     ) -> R:
         cancellation = cancellation or Cancellation()
-        turn = self._turn if operation.access == "writes" else nullcontext()
+        turn = self._turns.get(operation.access, nullcontext())
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
                 sql = Sql(cursor, self.path, self._cache, operation.access)

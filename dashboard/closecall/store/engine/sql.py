@@ -210,7 +210,7 @@ def cached_read(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
 
 
 def appends(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
-    """Declare an operation that only inserts rows which cannot clash with others, so it waits for nobody."""
+    """Declare an operation that only inserts rows that cannot clash, so it waits only for other appends."""
     return Operation(body, "appends")
 
 

@@ -7,7 +7,7 @@ from closecall.model.errors import InputError
 from closecall.model.results import TraceFilter
 from closecall.model.review import NewReview
 from closecall.store.data.browsing import browse_traces
-from closecall.workflows.review.reading import label_trace
+from closecall.workflows.review.dealing import label_trace
 from support.seeding import seed
 from support.serving import settle, visit
 

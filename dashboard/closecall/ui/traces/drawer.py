@@ -17,7 +17,7 @@ from closecall.ui.shared.layout import notify
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.review.reading import label_trace, offered_labels
+from closecall.workflows.review.dealing import label_trace, offered_labels
 
 _REVIEWER = "reviewer"
 Neighbour = tuple[ListedTrace, int]  # With its page.

@@ -4,15 +4,16 @@ import threading
 import time
 from collections.abc import Callable
 
-from closecall.model.classifiers import Version
-from closecall.model.definitions import NOUL_LABELS, folded
+from closecall.model.classifiers import HEALTHY, Version
+from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, NOUL_LABELS, folded
 from closecall.model.errors import InputError
 from closecall.model.results import StoredResult, sureness_of
 from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueCount, QueueRequest, SavedReviews
 from closecall.model.samples import Sample, StoredSample
 from closecall.model.values import side_of
-from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.catalog import find_version, list_classifiers
 from closecall.store.classifiers.labels import question_labels
+from closecall.store.classifiers.taxonomy import list_modes
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
@@ -20,6 +21,7 @@ from closecall.store.review.history import label_history
 from closecall.store.review.queues import label_options, labelled_and_disputed, waiting_traces
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
 from closecall.store.samples.stored import find_sample
+from closecall.workflows.classifiers.taxonomy import add_mode
 from closecall.workflows.proofs.choosing import sample_grading
 from closecall.workflows.samples.progress import SampleTracker
 from closecall.workflows.samples.watch import describe_watch, open_periods
@@ -178,3 +180,23 @@ def _answers(store: Store, version: Version, keys: list[int], queue: Queue) -> d
 
     results = sorted(results_for_traces(store, version, keys), key=preference, reverse=True)
     return {result.trace_key: result for result in results}
+
+
+def offered_labels(store: Store, question: str) -> dict[str, str | None]:
+    """Return the labels that a question offers, each with its definition if it is a failure mode."""
+    if question == FAILURE_MODE_QUESTION:
+        return {NO_MATCH: HEALTHY} | {mode.name: mode.definition for mode in list_modes(store)}
+    return dict.fromkeys(question_labels(store, question))
+
+
+def label_trace(store: Store, review: NewReview, definition: str = "") -> None:
+    """Save a review, and add its label if that is new. A new failure mode needs a `definition`."""
+    with store.hold():
+        known = {folded(name): name for name in offered_labels(store, review.question)}
+        if review.label and folded(review.label) not in known:
+            if review.question == FAILURE_MODE_QUESTION:
+                add_mode(store, review.label, definition)
+            elif all(other.question != review.question for other in list_classifiers(store)):
+                add_label(store, review.question, " ".join(review.label.split()))
+        for rejected in save_reviews(store, [review.model_copy(update={"new_label": True})]).rejected:
+            raise InputError(rejected.reason)

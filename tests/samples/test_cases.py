@@ -316,7 +316,7 @@ def test_a_count_and_its_link_use_one_filter(store, world):
     def linked(**narrowing):
         return count_results(store, ResultFilter.parse(results_of(floors, narrowing).as_query()))
 
-    assert linked(kept_at=92) == effect.kept.results
+    assert linked(kept_at=92) == effect.accepted
     assert linked(kept_at=92, **WRONG) == effect.kept.wrong > 0
     assert linked(low_confidence=True, floor=0.92, **RIGHT) == effect.right_but_failed > 0
 

@@ -46,6 +46,10 @@ class Model(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, defer_build=True)
 
+    def but(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
+        return self.model_copy(update=changes)
+
     @classmethod
     def parse(cls, data: Any) -> Self:
         """Validate something that a user wrote."""

@@ -1,7 +1,7 @@
 """What `report`, `calibrate` and `recheck` answer. Their field names are public."""
 
 from datetime import date
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from closecall.model.base import Displayed, Model, Rows, UtcTime
 from closecall.model.definitions import Kind
@@ -43,10 +43,12 @@ class ResultTally(Model):
     graded: int
 
 
-class Kept(Model):
-    results: int
+class LabelCounts(NamedTuple):
+    """How the labels on some answers came out."""
+
     labelled: int
     wrong: int
+    unresolved: int = 0  # Skipped, or in dispute. These are not among `labelled`.
 
 
 class ResultCounts(Model):
@@ -183,39 +185,43 @@ class Report(Displayed):
         return [one.model_dump() for one in self.slices or self.labels]
 
 
-class Calibration(Displayed):
-    classifier: str
-    version: int
-    model: str | None
-    dataset: str | None
-    scale: str  # What the floor applies to, in words.
+class FloorFinding(Model):
+    """The part of a calibration that depends on its goal: the floor, or why there is none."""
 
     summary: str
-    scope: ScopeSummary | None  # What the labels speak for.
-    uncovered: int
+    scope: ScopeSummary | None = None  # What the labels speak for.
+    uncovered: int = 0
     floor: float | None = None  # None when nothing can be promised. With `by_label`, the highest of those.
     by_label: dict[str, float | None] = {}  # None: every result with that label goes to review.
     threshold: float | None = None  # For recall: the least probability of the label that is flagged.
-    flagged: float | None = None  # The share of results that meet it.
-    max_error: float | None  # The target, or the bound that a review budget reaches.
-    confidence: float
+    flagged: float | None = None  # The share of results that meet the threshold.
+    max_error: float | None = None  # The target, or the bound that a review budget reaches.
     coverage: float | None = None
     to_review: int | None = None
     reviews_per_week: float | None = None
     kept_labelled: int | None = None
     wrong: int | None = None
-
-    # Against another classifier, whose answers are the labels. `wrong` then counts where the two differ.
-    agrees_with: str | None = None
-    calls: int | None = None  # Those made to it just now.
-    cost: float | None = None  # Of those calls, in US dollars.
-    saved_per_1000: float | None = None  # By passing on only the rest, against asking it about every trace.
+    saved_per_1000: float | None = None  # Against asking the dearer classifier about every trace.
 
     no_floor: NoFloor | None = None
     labels_needed: int | None = None  # How many more.
-    open_sample: int | None = None  # A sample that is under way, and would go on with this.
     lowest_error: float | None = None  # The least target that these labels can prove.
 
+
+class Calibration(FloorFinding, Displayed):
+    classifier: str
+    version: int
+    model: str | None
+    dataset: str | None
+    scale: str  # What the floor applies to, in words.
+    confidence: float
+
+    # Against another classifier, whose answers are the labels. `wrong` then counts where the two differ.
+    agrees_with: str | None = None
+    calls: int | None = None  # The calls made to that classifier just now.
+    cost: float | None = None  # What those calls cost, in US dollars.
+
+    open_sample: int | None = None  # A sample that is under way, and would go on with this.
     labels_used: int
     labels_left_out: int
     notes: list[str]

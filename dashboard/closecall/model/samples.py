@@ -1,6 +1,6 @@
 """Scopes and samples: which results a statement is about, and which traces are labelled for it."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field
 
@@ -26,7 +26,7 @@ CONFIDENCE: dict[Test, float] = {"exact": 0.95, "running": 0.95, "added": 0.925}
 
 
 class Scope(Model):
-    """What a user asks about."""
+    """The results that a user asks about."""
 
     dataset: str | None = None
     since: TypedTime | None = None  # Inclusive.
@@ -35,7 +35,7 @@ class Scope(Model):
 
     @property
     def scope(self) -> "Scope":
-        """Without the other fields of a request that has these."""
+        """The scope alone, without the other fields of a request that extends it."""
         return Scope(**{name: getattr(self, name) for name in Scope.model_fields})
 
 
@@ -47,14 +47,14 @@ class DatasetsAndBatches(Model):
 
 
 class Draw(NamedTuple):
-    """Labels that the user vouched for as random. They take the earliest places in their pool."""
+    """Labels that the user vouched for as random. They take the first ranks among the traces drawn from."""
 
     sample: int
     share: float  # Of the pool.
 
 
 class FrozenScope(Model):
-    """A set of results, and their order. With `last_key` and `stored_by` it is frozen: nothing joins it."""
+    """A set of results and their random order. With `last_key` and `stored_by` set, nothing can join it."""
 
     filters: list[Scope] = []
     last_key: int | None = None
@@ -64,15 +64,12 @@ class FrozenScope(Model):
     without: DatasetsAndBatches | None = None
     pool: int | None = None  # Only the traces that this draw was made from.
     draws: list[Draw] = []
-    after: float = 0  # Earlier places are passed over.
-    complete: bool = False  # All but a few are labelled, and those count as holes.
+    after: float = 0  # Earlier ranks are passed over.
+    complete: bool = False  # All but a few are labelled, and those count as unresolved.
 
     @classmethod
     def of(cls, scope: Scope | None) -> Self:
         return cls(filters=[] if scope is None or scope == Scope() else [scope])
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
 
     def within(self, asked: "FrozenScope") -> Self:
         return self.but(
@@ -96,7 +93,7 @@ class GradingTarget(Model):
     accepted_only: bool = False
 
     def as_accepted(self) -> Self:
-        """So that one floor selects what the floor in force accepts."""
+        """Return a target on which one floor value selects exactly what the floor in force accepts."""
         floor = self.version and self.version.classifier.floor
         return self.model_copy(update={"accepted_only": bool(floor and floor.by_label)})
 
@@ -159,7 +156,7 @@ class Plan(Model):
     population: int  # The results in `bounds` then. Once there are fewer, the sample is closed.
     test: Test = "exact"
     size: int | None = None  # How many it asks for.
-    end_rank: float = Field(default=1, alias="through")  # It ends before this place.
+    end_rank: float = Field(default=1, alias="through")  # The sample ends before this rank.
     reach: int | None = None  # How many traces lie before that, with those that had a label.
     max_error: float | None = None
     every: float | None = None  # Seconds.
@@ -177,7 +174,18 @@ class StoredSample(Plan):
     created_at: UtcTime
 
 
-class Sample(Model):
+class SampleProgress(Model):
+    state: SampleState
+    summary: str
+    labelled: int  # Of the traces that it asked for.
+    remaining: int  # With a goal, the fewest that the next step takes.
+    holes: int  # Skipped, or in dispute.
+    floor: float | None = None  # Proven so far.
+    better: str | None = None
+    overdue: bool = False
+
+
+class Sample(SampleProgress):
     """A sample and how far it has come. Its field names are public."""
 
     id: int
@@ -192,15 +200,6 @@ class Sample(Model):
     max_error: float | None
     every: str | None
     watch: int | None  # The watch that started it.
-
-    state: SampleState
-    summary: str
-    labelled: int  # Of the traces that it asked for.
-    remaining: int  # With a goal, the fewest that the next step takes.
-    holes: int  # Skipped, or in dispute.
-    floor: float | None = None  # Proven so far.
-    better: str | None = None
-    overdue: bool = False
     created_at: UtcTime
 
     @property

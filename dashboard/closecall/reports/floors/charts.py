@@ -30,7 +30,7 @@ def error_against_coverage(curves: FloorCurves, step: int | None, target: float 
     results, labelled, wrong = (curve.tolist() for curve in curves.by_own_prefix)
     # Of floors that keep the same results, the highest stands for them all.
     steps = [s for s in range(len(GRID)) if labelled[s] and (s == 100 or results[s] > results[s + 1])]
-    coverage = [results[s] / curves.labelled_set.population for s in steps]
+    coverage = [results[s] / curves.population for s in steps]
     errors = [wrong[s] / labelled[s] for s in steps]
     lows = [lower_bound(wrong[s], labelled[s], LEVEL) for s in steps]
     highs = [upper_bound(wrong[s], labelled[s], LEVEL) for s in steps]
@@ -80,7 +80,7 @@ def place_on_curve(curves: FloorCurves, step: int) -> dict[str, float]:
     """Out of sight, if nothing that the floor keeps has a label."""
     results, labelled, wrong = (int(curve[step]) for curve in curves.by_own_prefix)
     return {
-        "xanchor": results / curves.labelled_set.population,
+        "xanchor": results / curves.population,
         "yanchor": wrong / labelled if labelled else -1,
     }
 

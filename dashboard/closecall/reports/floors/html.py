@@ -74,11 +74,7 @@ def _labels(report: Report, curves: FloorCurves, step: int | None) -> Section:
         ]
         if step is not None:
             effect = effects.get(label.label)
-            row.append(
-                percent(
-                    effect.kept.results / (effect.kept.results + effect.below.results) if effect else None
-                )
-            )
+            row.append(percent(effect.accepted / (effect.accepted + effect.to_review) if effect else None))
         rows.append(row)
     headers = ["Label", "Results", "Precision", "Recall", *([] if step is None else ["Accepted"])]
     return Section("Each label", table=Table(headers, rows))

@@ -31,7 +31,7 @@ def count_pairs(
 
 @cached_read
 def count_lone_errors(sql: Sql, a: Version, b: Version, bounds: FrozenScope) -> tuple[int, int]:
-    """For each side, the traces on which it only failed and the other answered."""
+    """Count, for each side, the traces on which it failed and the other side answered."""
     pairing = Pairing(sql, a, b, bounds)
 
     def failed(side: SideName, other: SideName) -> int:

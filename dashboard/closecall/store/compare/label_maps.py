@@ -15,7 +15,7 @@ _THIS_PAIR = (
 
 @cached_read
 def label_map(sql: Sql, a: Version, b: Version) -> dict[str, str]:
-    """Each mapped label to the one that it is read as, by today's names."""
+    """Return each mapped label with the label that it is read as, by today's names."""
     rows = sql.rows(
         f"""
         SELECT source.name, target.name FROM label_maps
@@ -31,7 +31,7 @@ def label_map(sql: Sql, a: Version, b: Version) -> dict[str, str]:
 
 @writes
 def save_label_map(sql: Sql, a: Version, b: Version, mapping: dict[str, str]) -> None:
-    """Replaces the map of these two classifiers. An empty one forgets it."""
+    """Replace the label map of these two classifiers. An empty map removes it."""
     checked = checked_label_map(sql, a, b, mapping)
     ids = dict(
         sql.rows(

@@ -56,7 +56,7 @@ class Pairing:
         return "(SELECT unnest($pair_ids::INTEGER[]) AS id, unnest($pair_codes::INTEGER[]) AS code)"
 
     def results(self, side: SideName) -> str:
-        """`FROM results r WHERE ...`, which may be followed by `AND`."""
+        """Return one side's `FROM results r WHERE ...`, which may be followed by `AND`."""
         return f"FROM results r WHERE r.version = {self.versions[side].id:d} AND {self._inside[side]}"
 
     def trials(self, side: SideName) -> str:
@@ -71,7 +71,7 @@ class Pairing:
         """
 
     def answers(self, side: SideName) -> str:
-        """The same, with one row for each trace."""
+        """Return a query with the columns of `trials`, and one row for each trace."""
         if not self.has_trials(side):
             return self.trials(side)
         return (
@@ -90,7 +90,7 @@ class Pairing:
 
     @property
     def pairs(self) -> str:
-        """Those of them on which a trained side can be graded."""
+        """A query for the traces that both answered, and on which a trained side may be graded."""
         return f"FROM ({self.both}) r WHERE {self._unlearned}"
 
     def matching(self, wanted: PairFilter) -> str:

@@ -9,7 +9,7 @@ from closecall.model.floors import (
     SPLIT_TOGETHER,
     DistributionScores,
     GradeCounts,
-    Kept,
+    LabelCounts,
     ResultCounts,
     ResultTally,
     SplitAnswer,
@@ -70,15 +70,17 @@ def tally_results(
 
 
 @cached_read
-def count_kept(sql: Sql, grading: GradingTarget, bounds: FrozenScope, floor: float, end_rank: float) -> Kept:
-    """At any floor, on the grid or not. Labels are read up to the rank `end_rank`."""
+def count_kept(
+    sql: Sql, grading: GradingTarget, bounds: FrozenScope, floor: float, end_rank: float
+) -> tuple[int, LabelCounts]:
+    """Count the results at or above any floor, and their labels ranked before `end_rank`."""
     units = Units(sql, grading, bounds)
     keeps = f"sureness >= {exact(floor)} - {FLOOR_SLACK}"
     graded = dict(
         counts_by(sql, "choice <> gold AS wrong", f"{_graded(units, end_rank)} AND {keeps}", **units.values)
     )
     results = count_of(sql, f"FROM ({units.all}) WHERE {keeps}", **units.values)
-    return Kept(results=results, labelled=sum(graded.values()), wrong=graded.get(True, 0))
+    return results, LabelCounts(sum(graded.values()), graded.get(True, 0))
 
 
 @cached_read
@@ -120,7 +122,7 @@ def count_grades(sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank
 def score_distributions(
     sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float
 ) -> DistributionScores:
-    """Undefined unless every labelled answer has its whole distribution, over labels that are not merged."""
+    """Score whole distributions. Undefined unless every labelled answer has one, over unmerged labels."""
     order = sql.column(
         """
         SELECT current_id FROM (
@@ -173,7 +175,7 @@ class Case(NamedTuple):
 
 
 def _probability(grading: GradingTarget, label: str) -> str:
-    """A label that an answer left out has no probability to speak of."""
+    """Return an expression for a label's probability, which is 0 where an answer left the label out."""
     return f"coalesce({probability_at(grading.versions[0], label)}, 0)"
 
 
@@ -181,7 +183,7 @@ def _probability(grading: GradingTarget, label: str) -> str:
 def true_cases(
     sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float, label: str
 ) -> list[Case]:
-    """The results placed before `end_rank` that truly are this label, or are holes. The least probable first."""
+    """Return the results before `end_rank` that truly are this label or are unresolved, least probable first."""
     units = Units(sql, grading, bounds)
     rows = sql.rows(
         f"""
@@ -201,7 +203,7 @@ def true_cases(
 def count_flagged(
     sql: Sql, grading: GradingTarget, bounds: FrozenScope, label: str, threshold: float
 ) -> tuple[int, int]:
-    """The results at or above the threshold, and those that give this label a probability at all."""
+    """Count the results at or above the threshold, and those that give this label any probability."""
     units = Units(sql, grading, bounds.but(draws=[]))
     query = f"""
         SELECT count(*) FILTER ({_probability(grading, label)} >= {exact(threshold)}),
@@ -216,7 +218,7 @@ def count_flagged(
 def count_splits(
     sql: Sql, version: Version, model: str | None, bounds: FrozenScope
 ) -> list[tuple[str, str, int]]:
-    """The chosen label, another, and how many answers they split. It may pair a label with itself."""
+    """Count the answers split between a chosen label and another. A label may be paired with itself."""
     values = Values()
     return splits_among(sql, version, answers(sql, version, model, bounds, values), values)
 
@@ -241,7 +243,7 @@ def splits_among(sql: Sql, version: Version, results: str, values: Values) -> li
 def list_splits(
     sql: Sql, version: Version, model: str | None, bounds: FrozenScope, pair: tuple[str, str], limit: int
 ) -> list[SplitAnswer]:
-    """The most evenly split first."""
+    """Return the answers that are most evenly split between two labels."""
     first, second = (probability_at(version, label) for label in pair)
     values = Values()
     splits = f"""

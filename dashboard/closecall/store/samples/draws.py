@@ -157,7 +157,7 @@ def vouch_for_imported(sql: Sql, question: str) -> None:
 
 
 def draw_marks(sql: Sql, keys: list[int]) -> dict[tuple[int, str], str]:
-    """By trace and question, the mark of the draw that each of these traces was drawn in."""
+    """Return, by trace and question, the mark of the draw that each of these traces was drawn in."""
     members = defaultdict(list)
     for sample, trace in sql.rows(
         f"SELECT sample, trace FROM draw_traces WHERE drawn AND {key_list('trace', keys)}"
@@ -179,7 +179,7 @@ def draw_marks(sql: Sql, keys: list[int]) -> dict[tuple[int, str], str]:
 
 
 def restore_draw(sql: Sql, question: str, mark: str, members: str, /, **values: object) -> bool:
-    """From an export. False unless every drawn trace is there, and the pool is a run of stored traces."""
+    """Restore a draw that an export marked. Return False unless all its traces and its pool are stored."""
     found = _MARK.fullmatch(mark.strip())
     sql.run(f"CREATE OR REPLACE TEMP TABLE drawn_traces AS SELECT DISTINCT trace FROM ({members})", **values)
     of_drawn = "FROM traces WHERE key IN (FROM drawn_traces)"

@@ -1,4 +1,4 @@
-"""A scope's bounds as SQL: which results are in it, and each one's rank in the random order."""
+"""A frozen scope as SQL: which results are in it, and each one's rank in the random order."""
 
 from typing import Any
 
@@ -22,12 +22,12 @@ class Values(dict[str, Any]):
 
 
 def exact(number: float) -> str:
-    """Written bare, it would be a decimal."""
+    """Write a number as a DOUBLE, since SQL would read it bare as a decimal."""
     return f"'{float(number)!r}'::DOUBLE"
 
 
 def inside(bounds: FrozenScope, version: Version | None, values: Values) -> str:
-    """A condition on `r`: a result of this version, or a trace with the same columns."""
+    """Return the condition that `r`, a result of this version or a trace, lies in the scope."""
     conditions = ["true"]
     for scope in bounds.filters:
         given = {"trace_dataset =": scope.dataset, "trace_time >=": scope.since, "trace_time <": scope.until}
@@ -57,7 +57,10 @@ def _among(parts: DatasetsAndBatches, values: Values) -> str:
 
 
 def unlearned(version: Version, values: Values) -> str:
-    """A condition on `r`. People train on mistakes, so what they left of the other two thirds is too easy."""
+    """Return the condition that a trained version may be graded on `r`.
+
+    People train on mistakes, so what they left of the other two thirds is too easy.
+    """
     if not version.is_trained:
         return "true"
     return f"""r.trace IN (
@@ -77,7 +80,7 @@ def has_trials(sql: Sql, version: Version) -> bool:
 
 
 def answers(sql: Sql, version: Version, model: str | None, bounds: FrozenScope, values: Values) -> str:
-    """A query for the results that are graded. Of repeated trials, the first that gave a label."""
+    """Return a query for the results that are graded: of repeated trials, the first that gave a label."""
     rows = f"""FROM results r WHERE r.version = {version.id:d} AND {ANSWERED} AND {inside(bounds, version, values)}
                AND r.model IS NOT DISTINCT FROM {values.bind(model)}::TEXT AND {unlearned(version, values)}"""
     if has_trials(sql, version):
@@ -86,7 +89,7 @@ def answers(sql: Sql, version: Version, model: str | None, bounds: FrozenScope, 
 
 
 def with_ranks(rows: str, bounds: FrozenScope) -> str:
-    """The query `rows` with a `rank` from 0 to 1. The key parts traces that share an id."""
+    """Add a `rank` from 0 to 1 to the query `rows`. The key separates traces that share an id."""
     rank, joins = "(trace_place + (trace % 1048576) / 1048576) / 4294967296", ""
     for number, (sample, share) in enumerate(bounds.draws):
         # The drawn go to the front of their pool and the rest behind, so each part of it stays evenly spread.
@@ -100,7 +103,7 @@ def with_ranks(rows: str, bounds: FrozenScope) -> str:
 
 
 def floor_of(version: Version) -> str:
-    """The floor in force for result `r`, which may depend on its label."""
+    """Return an expression for the floor that result `r` must meet, which may depend on its label."""
     floor = version.classifier.floor
     assert floor
     if not floor.by_label:

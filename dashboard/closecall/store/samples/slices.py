@@ -37,7 +37,7 @@ class SliceLabels(NamedTuple):
 def slice_sizes(
     sql: Sql, grading: GradingTarget, bounds: FrozenScope, field: str, most: int
 ) -> dict[str | None, Size]:
-    """The largest first. None is for traces that lack the field."""
+    """Count the units for each value of a field, the largest first. None is for traces that lack the field."""
     units = Units(sql, grading, bounds.but(draws=[]))
     rows = sql.rows(
         f"""
@@ -58,7 +58,7 @@ def slice_sizes(
 def slice_labels(
     sql: Sql, grading: GradingTarget, bounds: FrozenScope, end_rank: float, field: str | None = None
 ) -> list[SliceLabels]:
-    """Of the needed units placed before `end_rank`. Without `field`, for every field that they have."""
+    """Count the labels ranked before `end_rank` in each slice of a field, or of every field."""
     units = Units(sql, grading, bounds)
     fields = "unnest(json_keys(metadata))" if field is None else f"{units.values.bind(field)}::TEXT"
     reached = f"""

@@ -30,7 +30,7 @@ def add_sample(sql: Sql, plan: Plan, versions: list[int], watch: int | None = No
 
 @writes
 def add_periods(sql: Sql, watch: int, after: int | None, plans: list[Plan], version: int) -> None:
-    """Nothing is added if another process has started a period since the sample `after`."""
+    """Add a watch's new samples, unless another process has added one since the sample `after`."""
     if sql.value("SELECT max(id) FROM samples WHERE watch = $watch", watch=watch) == after:
         for plan in plans:
             add_sample(sql, plan, [version], watch)
@@ -38,7 +38,7 @@ def add_periods(sql: Sql, watch: int, after: int | None, plans: list[Plan], vers
 
 @cached_read
 def list_samples(sql: Sql, questions: list[str] | None = None) -> list[StoredSample]:
-    """Oldest first."""
+    """Return the samples on these questions, oldest first."""
     # A draw whose labels still wait for a question serves any.
     asked = "true" if questions is None else "(list_contains($questions::TEXT[], question) OR question = '')"
     return _samples(sql, asked, questions=questions)
@@ -53,7 +53,7 @@ def find_sample(sql: Sql, sample_id: int) -> StoredSample:
 
 @writes
 def mark_closed(sql: Sql, sample_id: int) -> None:
-    """A watch takes its periods with it."""
+    """Close a sample, or a watch together with its periods."""
     sql.run(
         "UPDATE samples SET closed_at = $now WHERE $id IN (id, watch) AND closed_at IS NULL",
         id=sample_id,
@@ -62,7 +62,7 @@ def mark_closed(sql: Sql, sample_id: int) -> None:
 
 
 def held_by(sql: Sql, sample_id: int, question: str, keys: list[int]) -> set[int]:
-    """Those of these traces that a sample, or a watch's periods, could ask for. Their answers may have changed."""
+    """Return those of these traces that a sample, or a watch's periods, could have asked for."""
     held: set[int] = set()
     for sample in reversed(_samples(sql, "$id IN (samples.id, watch)", id=sample_id)):
         if sample.kind != "watch" and sample.question == question and not held.issuperset(keys):
@@ -92,7 +92,7 @@ def _samples(sql: Sql, condition: str, **values: object) -> list[StoredSample]:
 
 @cached_read
 def edited_at(sql: Sql, version: Version) -> UtcTime | None:
-    """When its wording took the rank of another, unless the user has said that no label shaped it."""
+    """Return when this version's wording replaced another, unless the user said that no label shaped it."""
     if version.definition is None or version.is_trained:
         return None
     vouched = sql.column("SELECT version FROM unfitted_versions")
@@ -107,7 +107,7 @@ def edited_at(sql: Sql, version: Version) -> UtcTime | None:
 
 
 def _wording(version: Version) -> object:
-    """What could be fitted to labels. Another model, or another name for a label, could not."""
+    """Return the parts of a definition that could be fitted to labels. A model or a label's name could not."""
     assert version.definition
     return (
         version.definition.prompt,

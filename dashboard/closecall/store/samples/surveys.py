@@ -66,7 +66,7 @@ class Reach(NamedTuple):
 
 @cached_read
 def freeze(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> FrozenScope:
-    """These bounds as they are now, with the order that holds now."""
+    """Freeze a scope at the results that are stored now, with the order that holds now."""
     for scope in bounds.filters:
         if scope.dataset is not None:
             check_dataset(sql, scope.dataset)
@@ -82,7 +82,7 @@ def freeze(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> FrozenScope
 def survey(
     sql: Sql, grading: GradingTarget, bounds: FrozenScope, ahead: int = 1, by_floor_percent: bool = True
 ) -> Survey:
-    """`ahead` is how many unlabelled units to list for each floor_percent, or else in all."""
+    """Read a scope's counts and labels. `ahead` unlabelled units are listed for each floor, or else in all."""
     units = Units(sql, grading, bounds)
     counted = f"rank >= {exact(bounds.after)}"
     lane = "floor_percent" if by_floor_percent and not grading.other else "-1"
@@ -184,7 +184,7 @@ def labelled_batches(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> l
 
 @cached_read
 def reach(sql: Sql, grading: GradingTarget, bounds: FrozenScope, size: int) -> Reach:
-    """The start that holds this many unlabelled units, or all that there are."""
+    """Return the prefix that holds this many unlabelled units, or all that there are."""
     units = Units(sql, grading, bounds)
     counted = f"FROM ({units.with_labels}) WHERE needed AND rank >= {exact(bounds.after)}"
     beyond = _rank_at(sql, f"{counted} AND unlabelled", size, units)
@@ -202,7 +202,7 @@ def count_units(
     before: UtcTime | None = None,
     stored_by: UtcTime | None = None,
 ) -> int:
-    """With any of the three limits, only those that are within one of them."""
+    """Count a scope's units. With any of the three limits, only those that are within one of them."""
     units = Units(sql, grading, bounds)
     limits: dict[str, datetime | None] = {
         "trace_is_timed AND trace_time <": timed_before,
@@ -215,7 +215,7 @@ def count_units(
 
 @cached_read
 def on_labelled(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> tuple[OnLabelled, int]:
-    """With how many traces have different gold labels under a pair's two questions."""
+    """Count every gold label and the right answers, and the traces whose two questions' labels differ."""
     units = Units(sql, grading, bounds.but(draws=[]))
     graded = f"FROM ({units.all}) JOIN ({units.gold}) USING (trace)"
     counts = Counter(dict(counts_by(sql, "choice = gold AS is_right", graded, **units.values)))

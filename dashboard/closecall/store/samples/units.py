@@ -76,7 +76,7 @@ class Units:
         self.all = with_ranks(rows, bounds)
 
     def _refereed(self, sql: Sql, version: Version, referee: Version) -> str:
-        """Takes the referee's answers for labels, and its errors for holes. Returns the table that pairs them."""
+        """Take the referee's answers as labels, and its errors as unresolved. Return the table that pairs them."""
         pairing = Pairing(sql, version, referee, FrozenScope())
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))
         self.gold = f"SELECT trace, label AS gold, created_at FROM ({pairing.answers('b')})"
@@ -127,7 +127,7 @@ class Units:
 
     @property
     def labelled(self) -> str:
-        """The same, of those that are not unlabelled."""
+        """The rows of `with_labels` that are labelled or unresolved."""
         if self.bounds.complete:
             return f"FROM ({self.with_labels}) WHERE NOT unlabelled"
         return f"SELECT *, false AS unlabelled FROM ({self.all}) JOIN ({self.labels}) USING (trace)"

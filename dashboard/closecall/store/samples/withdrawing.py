@@ -10,7 +10,7 @@ from closecall.store.samples.stored import list_samples, mark_closed
 
 
 def close_samples(sql: Sql, import_id: int) -> list[int]:
-    """Before its rows go: closes the samples that lose an answer, a label, a trace or their order."""
+    """Close the samples that will lose an answer, a label, a trace or their order when this import is undone."""
     draws = sql.column(
         "SELECT id FROM samples WHERE import_id = $id UNION SELECT id FROM replaced_samples WHERE replaced_by = $id",
         id=import_id,
@@ -74,7 +74,7 @@ def _loses_labels_or_traces(sql: Sql, import_id: int, sample: StoredSample) -> b
 
 
 def take_back_word(sql: Sql, import_id: int) -> bool:
-    """Undoes what an import said of whether labels were a random draw. False if it said nothing that stands."""
+    """Undo what an import said about labels being a random draw. Return False if it said nothing that stands."""
     own, by_it = f"import_id = {import_id:d}", f"replaced_by = {import_id:d}"
     changed = 0
     for twin in ("", "replaced_"):

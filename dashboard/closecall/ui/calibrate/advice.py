@@ -18,7 +18,8 @@ from closecall.ui.shared.sampling import not_fitted_button, sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.calibrate import agreement_on, apply_if_unchanged, recommend
+from closecall.workflows.floors.agreement import Agreement
+from closecall.workflows.floors.calibrate import apply_if_unchanged, recommend
 from closecall.workflows.floors.calibration_data import CalibrationData, Recommendation
 from closecall.workflows.floors.goal import (
     AgreementTarget,
@@ -61,7 +62,7 @@ def _say(calibration: Calibration) -> None:
 
 def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
     with showing_errors():
-        agreement = agreement_on(data, goal)
+        agreement = Agreement(data, goal)
         found = agreement.found()
         _say(found.calibration)
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -88,8 +89,7 @@ def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
 
 
 def _show_floors(found: Recommendation) -> None:
-    floors, labelled_set = found.calibration.by_label, found.curves.labelled_set
-    results = labelled_set.by_choice(labelled_set.cells.choice, labelled_set.cells.results)
+    floors, results = found.calibration.by_label, found.curves.results_by_label
     ranked = sorted(floors, key=lambda label: (floors[label] is None, -results[label]))
     rows = [
         {"label": label, "results": results[label], "floor": label_floor(floors[label])} for label in ranked
@@ -117,7 +117,7 @@ def _offer_report(found: Recommendation) -> None:
 
 
 def _offer_next_step(found: Recommendation, goal: Goal) -> None:
-    calibration, data, labelled_set = found.calibration, found.curves.data, found.curves.chosen
+    calibration, data = found.calibration, found.curves.data
     version, under_way = data.version, calibration.open_sample
     aim = (
         {"max_error": goal.max_error}
@@ -125,7 +125,7 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         else {"size": calibration.labels_needed}
     )
     request: dict[str, Any] = {"classifier": version.ref, "model": calibration.model, **aim}
-    unlabelled = data.chooser.whole.rows.unlabelled.any()
+    unlabelled = data.has_unlabelled
     if calibration.floor is not None:
         _offer_apply(found, goal, calibration.floor)
         if under_way and is_one_floor(goal):
@@ -143,16 +143,16 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
     if calibration.no_floor == "fitted":
         not_fitted_button(version.ref)
-    elif calibration.no_floor == "too_few_labels" and not labelled_set:
+    elif calibration.no_floor == "too_few_labels" and calibration.scope is None:
         _offer_imported(version.question)
-    if labelled_set and labelled_set.sample and labelled_set.sample.kind == "draw":
+    if draw := found.curves.vouched_draw:
         st.space("stretch")
         if st.button(
             "They were not random", type="tertiary", help="The labels stay, and stop counting as a draw."
         ):
-            take_back_draw(store(), labelled_set.sample.id)
+            take_back_draw(store(), draw)
             st.rerun()
-    if data.chooser.picked:
+    if data.named_sample:
         st.button("Use the newest sample", type="tertiary", on_click=lambda: remember(sample=None))
 
 

@@ -5,15 +5,12 @@ import streamlit as st
 from closecall.model.base import shorten
 from closecall.model.floors import SPLIT_RUNNER_UP, SPLIT_TOGETHER, Overlap
 from closecall.model.values import counted, percent
-from closecall.store.floors.counts import list_splits
 from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
-from closecall.workflows.floors.overlap import overlapping_labels
-
-_EXAMPLES = 4
+from closecall.workflows.floors.overlap import closest_calls, overlapping_labels
 
 
 def show(data: CalibrationData) -> None:
@@ -52,14 +49,7 @@ def _show_pair(data: CalibrationData, overlap: Overlap, first: bool) -> None:
             link("classifiers", "Edit labels", {"classifier": data.version.key}, ":material/edit:")
     with examples, st.container(gap="xsmall"):
         st.caption("The closest calls")
-        for answer in list_splits(
-            store(),
-            data.version,
-            data.grading.model,
-            data.chooser.asked,
-            overlap.labels,
-            _EXAMPLES,
-        ):
+        for answer in closest_calls(data, overlap.labels):
             text = shorten(" ".join((answer.preview or f"Trace {answer.trace_id}").split()), 90)
             odds = " : ".join(f"{probability:.2f}" for probability in answer.probabilities)
             opened = {**query, "trace": answer.trace_id, "trace_dataset": answer.dataset}

@@ -52,7 +52,7 @@ def _show_weak_spots(curves: FloorCurves) -> None:
                         key=f"slice_{index}",
                         classifier=data.version.ref,
                         size=_SLICE_SAMPLE,
-                        model=data.grading.model,
+                        model=data.model,
                     )
 
 
@@ -69,7 +69,7 @@ def show(data: CalibrationData) -> None:
     curves, report = accuracy_curves(data), report_on(store(), data)
     st.caption(plain(report.summary))
     if report.accuracy is None:
-        if data.chooser.whole.rows.unlabelled.any():
+        if data.has_unlabelled:
             size, ref = DEFAULT_SAMPLE_SIZE, data.version.ref
             sample_button(
                 f"Label {size} to measure accuracy",

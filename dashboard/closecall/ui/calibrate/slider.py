@@ -81,7 +81,7 @@ def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
             replace_floor(
                 data.standing.floor,
                 f"Set {floor:g} by hand",
-                lambda: set_floor_by_hand(store(), data.version.ref, floor, data.grading.model),
+                lambda: set_floor_by_hand(store(), data.version.ref, floor, data.model),
             )
     return step
 
@@ -119,14 +119,14 @@ def _show_confidence(curves: FloorCurves, step: int) -> None:
 def _show_labels(curves: FloorCurves, step: int) -> None:
     rows: list[dict[str, Any]] = []
     for label, effect in curves.by_label(step).items():
-        results = effect.kept.results + effect.below.results
+        results = effect.accepted + effect.to_review
         rows.append(
             {
                 "label": label,
                 "results": results,
-                "accepted": effect.kept.results / results,
+                "accepted": effect.accepted / results,
                 "wrong": rate_with_interval(effect.kept.wrong, effect.kept.labelled),
-                "review": effect.below.results,
+                "review": effect.to_review,
                 "failed": effect.right_but_failed if effect.right or effect.below.labelled else None,
             }
         )

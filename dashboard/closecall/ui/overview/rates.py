@@ -20,7 +20,6 @@ from closecall.ui.shared.url_state import open_results
 from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.rates.estimating import changes_in, rates_on
 from closecall.workflows.rates.weekly import week_of
-from closecall.workflows.samples.progress import sample_to_continue
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _MOST_LABELS = 8
@@ -44,8 +43,8 @@ def show(data: CalibrationData) -> None:
             chart, "rates", plain(f"Share of each label. {alt}"), height, clickable=True
         ):
             open_results(_results(data, labels=[clicked[0]]))
-        if not is_estimated and data.chooser.whole.rows.unlabelled.any():
-            under_way = sample_to_continue(data.chooser)
+        if not is_estimated and data.has_unlabelled:
+            under_way = data.open_sample
             sample_button(
                 "Go on with the sample"
                 if under_way

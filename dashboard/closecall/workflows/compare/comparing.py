@@ -33,7 +33,6 @@ from closecall.store.samples.slices import SliceLabels, slice_labels, slice_size
 from closecall.store.samples.surveys import on_labelled
 from closecall.workflows.builtin.plan import SUFFIX
 from closecall.workflows.compare.wording import switch_gate, verdict_sentence, warnings_about
-from closecall.workflows.floors.calibrate import vouch_for_edits
 from closecall.workflows.proofs.choosing import (
     FEWEST_LABELS,
     ChosenSets,
@@ -97,7 +96,7 @@ def edit_effect(whole: LabelledSet) -> EditEffect | None:
 
 
 def _splits(whole: LabelledSet, version: Version, other: Version) -> Counter[tuple[str, str]]:
-    """With only two labels every unsure answer is split, which says nothing."""
+    """Count the answers split between each pair of labels. With two labels that says nothing, so none are."""
     pairs: Counter[tuple[str, str]] = Counter()
     if len(version.distinct_labels) > 2:
         for chosen, rival, count in count_paired_splits(whole.store, version, other, whole.bounds):
@@ -110,7 +109,7 @@ _MOST_SLICES = 50
 
 
 def pair_slices(whole: LabelledSet, outcome: Verdict | None, field: str) -> list[PairSlice]:
-    """The largest first. A side is `better` in one only after allowing for how many there are."""
+    """Compare within each slice, the largest first. `better` allows for how many slices there are."""
     labelled_set = outcome.labelled_set if outcome else whole
     sizes = slice_sizes(labelled_set.store, labelled_set.grading, labelled_set.bounds, field, _MOST_SLICES)
     end_rank = labelled_set.end(labelled_set.rows.needed) if outcome else 0
@@ -151,7 +150,7 @@ def pair_slices(whole: LabelledSet, outcome: Verdict | None, field: str) -> list
     return found
 
 
-_GROUNDS_TRIED = 3
+_SETS_TRIED = 3
 
 
 def compare(
@@ -165,15 +164,13 @@ def compare(
     by: str | None = None,
     fail_if_worse: bool = False,
 ) -> Comparison:
-    """`a` and `b` are KEY or KEY@2. A `mapping` of labels stands in for the stored one, for this call only."""
+    """Compare two versions. `mapping` and `not_fitted` hold for this call only, and are not stored."""
     with store.hold():
-        if not_fitted:
-            vouch_for_edits(store, a, b)
         grading = pair_grading(store, a, b, None if mapping is None else dict(mapping))
-        chooser = LabelledSetChooser(store, grading, FrozenScope.of(scope), sample)
+        chooser = LabelledSetChooser(store, grading, FrozenScope.of(scope), sample, not_fitted)
         first, second = grading.versions
         counts = count_pairs(store, first, second, chooser.asked, grading.mapping)
-        choice = chooser.choose(disagreement_prefix, most=_GROUNDS_TRIED, proof=True)
+        choice = chooser.choose(disagreement_prefix, most=_SETS_TRIED, proof=True)
         figures = _figures(chooser, scope or Scope(), counts, choice, by)
         part = verdict_on(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
     fitted = fitted_reason(chooser) if figures.no_verdict == "fitted" else None
@@ -184,13 +181,13 @@ def compare(
     return figures.model_copy(update={**wording, "gate": switch_gate(figures) if fail_if_worse else None})
 
 
-def _strongest(chooser: list[LabelledSet]) -> Verdict | None:
-    """The newest. If that decides nothing, what an earlier one proved stands, unless the newest leans against it."""
-    if not chooser:
+def _strongest(sets: list[LabelledSet]) -> Verdict | None:
+    """Return the newest set's verdict or, if it has none, an earlier one that the newest does not lean against."""
+    if not sets:
         return None
-    newest = verdict_on(chooser[0])
+    newest = verdict_on(sets[0])
     lead = newest.counted.only_a_right - newest.counted.only_b_right
-    for earlier in map(verdict_on, chooser[1:] if newest.leader is None else []):
+    for earlier in map(verdict_on, sets[1:] if newest.leader is None else []):
         if earlier.better and (lead >= -1 if earlier.better == "a" else lead <= 1):
             return earlier
     return newest
@@ -271,7 +268,7 @@ def _figures(
 
 
 def _agreement_prefix(labelled_set: LabelledSet) -> Flags:
-    """Empty where a few happen to lie at the start, which is no estimate."""
+    """Return the labelled prefix of the agreements, or nothing if it is too short to be an estimate."""
     rows = labelled_set.rows
     prefix = labelled_set.labelled_prefix(~rows.needed)
     all_labelled = not (rows.unlabelled & ~rows.needed).any()
@@ -283,7 +280,7 @@ def _agreement_prefix(labelled_set: LabelledSet) -> Flags:
 
 
 def _by_label(labelled_set: LabelledSet) -> list[LabelChange]:
-    """The labels that change hands most often come first."""
+    """Count who was right for each gold label, the most contested label first."""
     rows, prefix = labelled_set.rows, disagreement_prefix(labelled_set)
     only_a, only_b = (
         labelled_set.by_choice(rows.gold[these], rows.weight[these])
@@ -354,7 +351,7 @@ def _cascade(
     other: Answers,
     accuracy: float | None,
 ) -> list[CascadeStep]:
-    """With no confidence, an answer meets only a floor of 0."""
+    """Work out a cascade at each floor. An answer with no confidence meets only a floor of 0."""
     labelled_set = outcome.labelled_set if outcome else whole
     cells, rows = labelled_set.cells, labelled_set.rows
     traces: Counter[int] = Counter()

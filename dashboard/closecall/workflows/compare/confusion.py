@@ -39,7 +39,7 @@ def label_group(label: str) -> Group:
 
 
 def confusion_matrix(cells: list[ConfusionCell], most_labels: int, order: list[str]) -> Matrix:
-    """If all labels fit they keep `order`. Otherwise those in the largest disagreements are shown."""
+    """Build the matrix in `order` if all labels fit, or else from the labels in the largest disagreements."""
     ranked = sorted(
         cells, key=lambda cell: (cell.a == cell.b, -cell.traces, sorted([cell.a or "", cell.b or ""]))
     )

@@ -11,7 +11,7 @@ from closecall.store.engine.sql import Store
 
 
 def edit_label_map(store: Store, a: str, b: str, entries: Iterable[str], clear: bool = False) -> None:
-    """Adds to the stored map, or with `clear` starts a new one."""
+    """Add entries to a pair's stored label map, or with `clear` start a new map."""
     with store.hold():
         first, second = find_version(store, a), find_version(store, b)
         known = {*question_labels(store, first.question), *question_labels(store, second.question)}
@@ -29,7 +29,7 @@ def replace_label_map(store: Store, a: Version, b: Version, mapping: dict[str, s
 
 
 def _split(entry: str, known: set[str]) -> tuple[str, str]:
-    """A label may itself hold "=" or end in a space, so prefer the split that names two real labels."""
+    """Split LABEL=OTHER. A label may hold "=" itself, so the split that names two real labels wins."""
     exact = [(entry[:at], entry[at + 1 :]) for at, character in enumerate(entry) if character == "="]
     if not exact:
         raise InputError(f'Write a label map entry as LABEL=OTHER, such as refund=billing, not "{entry}".')

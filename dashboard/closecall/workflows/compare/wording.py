@@ -42,7 +42,7 @@ def scope(found: Comparison) -> str:
 
 
 def verdict_sentence(found: Comparison, part: Verdict | None, fitted: str | None) -> str:
-    """`part` is what labels say that cover too little, and `fitted` why labels from before an edit say nothing."""
+    """Word the verdict. `part` is from labels that cover too little, and `fitted` says why labels cannot count."""
     a, b = found.a, found.b
     if not found.paired:
         return _why_no_pairs(found)
@@ -168,7 +168,7 @@ def _unshared_answers(found: Comparison, a: Version, b: Version) -> int:
 
 
 def evidence_notes(found: Comparison) -> list[str]:
-    """What the verdict rests on, and what it leaves out."""
+    """Say what the verdict rests on, and what it leaves out."""
     notes = []
     if found.labels_left_out:
         notes.append(
@@ -189,7 +189,7 @@ def evidence_notes(found: Comparison) -> list[str]:
 
 
 def side_rows(found: Comparison) -> list[tuple[str, str, str]]:
-    """A figure's name, and its value for each side. Rows that would be empty for both are left out."""
+    """Return each figure's name and its value for both sides, leaving out rows that would be empty."""
     a, b = _side_figures(found.a), _side_figures(found.b)
     always = (
         "Accuracy",
@@ -223,7 +223,7 @@ def _side_figures(side: Side) -> dict[str, str]:
 
 
 def repeat_noise(found: Comparison) -> str | None:
-    """How much of the disagreement each side would have with itself."""
+    """Say how much each side disagrees with itself across repeated trials."""
     noise = [
         f"{side.name} changes its own label on {percent(side.repeats.changed / side.repeats.trials)} "
         f"of {counted(side.repeats.trials, 'repeat')}"
@@ -255,7 +255,7 @@ def cascade_sentence(first: Side, second: Side) -> str:
 
 
 def slice_table(found: Comparison) -> tuple[list[str], list[list[str]]]:
-    """Its headings and its rows."""
+    """Return the headings and rows of the table of slices."""
     names = {"a": found.a.name, "b": found.b.name, None: ""}
     rows = [
         [

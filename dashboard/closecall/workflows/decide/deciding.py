@@ -27,9 +27,10 @@ from closecall.store.data.traces import get_traces
 from closecall.store.decide import add_decided, look_up, version_taking
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
-from closecall.workflows.floors.in_force import floor_in_force, stale_reason
+from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.keys import key_of
 from closecall.workflows.proofs.choosing import version_grading
+from closecall.workflows.proofs.status import stale_reason
 from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.runs.versions import versions_to_run
 

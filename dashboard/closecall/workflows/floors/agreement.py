@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import InputError, Remedy
-from closecall.model.floors import Calibration
+from closecall.model.floors import Calibration, FloorFinding, LabelCounts
 from closecall.model.runs import Run, RunPlan
 from closecall.model.samples import FrozenScope
 from closecall.model.values import counted, dollars, exact_percent, percent
 from closecall.stats.floors import GRID
 from closecall.store.classifiers.catalog import find_classifier, find_version
 from closecall.store.floors.counts import mean_cost
-from closecall.store.samples.stored import edited_at
 from closecall.workflows.floors.calibration_data import SCALES, CalibrationData, FloorCurves, Recommendation
+from closecall.workflows.floors.goal import AgreementTarget
 from closecall.workflows.proofs import floor_tests
 from closecall.workflows.proofs.choosing import scope_sentence
 from closecall.workflows.proofs.labelled_sets import LabelledSet
@@ -25,11 +25,10 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 20, 400
 
 @dataclass
 class Agreement:
-    """Reads the answers that are stored. `ask` pays for more."""
+    """Proves a floor against another classifier's stored answers. `ask` pays for more of them."""
 
     data: CalibrationData
-    other: str
-    target: float
+    goal: AgreementTarget
     runs: list[Run] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -43,14 +42,14 @@ class Agreement:
         self._asked: set[int] = set()
 
     def plan(self, max_cost: float | None = None) -> RunPlan | None:
-        """The first calls, or None if none would help or can be made."""
+        """Plan the first calls, or return None if none would help or can be made."""
         if self._referee.definition is None or not (keys := self._wanted()):
             return None
         plan = plan_traces(self._store, self._referee.ref, keys, max_cost)
         return plan if plan.pending.keys else None
 
     def describe(self, plan: RunPlan) -> str:
-        """What it would cost, before anything is sent."""
+        """Say what asking would cost, before anything is sent."""
         fewest = max(self._fewest_calls(), len(plan.pending.keys))
         each = None if plan.estimate.cost is None else plan.estimate.cost / len(plan.pending.keys)
         price = "at an unknown price" if each is None else f"for about {dollars(each * fewest)}"
@@ -68,49 +67,52 @@ class Agreement:
             keys = self._wanted()
             self._asked.update(keys)
             self.runs.append(answer_traces(self._store, self._referee.ref, keys, left))
-            self._read(self._ground.bounds)
+            self._read(self._set.bounds)
             if self.runs[-1].status != "finished":
                 return
 
     def found(self) -> Recommendation:
-        data, labelled_set = self.data, self._ground
-        floor_percent = floor_tests.lowest_proven_percent(labelled_set, self.target)
+        data, labelled_set = self.data, self._set
+        floor_percent = floor_tests.lowest_proven_percent(labelled_set, self.goal.max_error)
         used = labelled_set.prefix_above(self._ladder.rungs[0] if floor_percent is None else floor_percent)
         scope_summary, label_counts = (
             labelled_set.summarise(used),
             floor_tests.count_labels(labelled_set, used),
         )
         costs = [run.cost for run in self.runs if run.cost is not None]
+        finding = self._no_floor(label_counts) if floor_percent is None else self._promise(floor_percent)
+        if floor_percent is not None:
+            finding = finding.but(summary=f"{finding.summary} {scope_sentence(scope_summary, 0)}")
+        finding = finding.but(
+            scope=scope_summary,
+            max_error=self.goal.max_error,
+            kept_labelled=label_counts.labelled,
+            wrong=label_counts.wrong,
+        )
         calibration = Calibration(
+            **dict(finding),
             classifier=data.version.key,
             version=data.version.number,
             model=data.grading.model,
             dataset=data.scope.dataset,
             scale=SCALES[data.version.kind],
-            scope=scope_summary,
-            uncovered=0,
-            max_error=self.target,
             confidence=labelled_set.confidence,
-            kept_labelled=label_counts.labelled,
-            wrong=label_counts.wrong,
             agrees_with=self._referee.ref,
             calls=sum(run.calls + run.unanswered for run in self.runs),
             cost=sum(costs) if costs else None,
             labels_used=scope_summary.labels,
             labels_left_out=0,
-            notes=self._notes(label_counts.holes),
+            notes=self._notes(label_counts.unresolved),
             stale=data.stale,
-            summary="",
         )
-        finding = self._no_floor(label_counts) if floor_percent is None else self._promise(floor_percent)
-        if floor_percent is not None:
-            finding["summary"] = f"{finding['summary']} {scope_sentence(scope_summary, 0)}"
-        return Recommendation(calibration.model_copy(update=finding), FloorCurves(data, labelled_set))
+        return Recommendation(calibration, FloorCurves(data, labelled_set))
 
     def _find_referee(self) -> Version:
-        version, (key, number) = self.data.version, parse_reference(self.other)
+        version, (key, number) = self.data.version, parse_reference(self.goal.other)
         runs = number is None and find_classifier(self._store, key).definition
-        referee = versions_to_run(self._store, [key])[0] if runs else find_version(self._store, self.other)
+        referee = (
+            versions_to_run(self._store, [key])[0] if runs else find_version(self._store, self.goal.other)
+        )
         if referee.id == version.id or referee.outline.cascade:
             raise InputError(
                 f"Name the classifier that {version.key} would replace, not itself or a cascade."
@@ -121,17 +123,17 @@ class Agreement:
 
     def _read(self, bounds: FrozenScope) -> None:
         grading = self.data.grading.model_copy(update={"referee": self._referee})
-        self._ground = LabelledSet(self._store, grading, bounds, "running", ahead=_LARGEST_BATCH)
-        self._ladder = floor_tests.ladder_of(self._ground, self.target)
+        self._set = LabelledSet(self._store, grading, bounds, "running", ahead=_LARGEST_BATCH)
+        self._ladder = floor_tests.ladder_of(self._set, self.goal.max_error)
 
     def _past_fitted_answers(self) -> FrozenScope:
-        """An edit may have been fitted to the other's answers that came before it."""
-        bounds, edit = self.data.chooser.asked, edited_at(self._store, self.data.version)
+        """Return the scope past the other classifier's answers that an edit could have been fitted to."""
+        bounds, edit = self.data.chooser.asked, self.data.chooser.edited.get(self.data.version.ref)
         if edit is None:
             return bounds
         self._read(bounds)
-        rows = self._ground.rows
-        label_counts = self._ground.prefix_above(self._ladder.rungs[0]) & (rows.given_at < edit.timestamp())
+        rows = self._set.rows
+        label_counts = self._set.prefix_above(self._ladder.rungs[0]) & (rows.given_at < edit.timestamp())
         if label_counts.any() and not rows.unlabelled.any():
             raise InputError(
                 f"{self.data.version.ref} was edited after {self._referee.key} answered these traces, and may "
@@ -145,21 +147,21 @@ class Agreement:
         )
 
     def _fewest_calls(self) -> int:
-        order = self._ground.order
+        order = self._set.order
         working = self._ladder.climb(order).working
         return 0 if working is None else self._ladder.fewest_labels(order, working)
 
     def _wanted(self) -> list[int]:
-        """Traces on which the other failed are tried once more."""
-        labelled_set, ladder, order = self._ground, self._ladder, self._ground.order
+        """Return the traces to ask about next. Those on which the other classifier failed are tried once more."""
+        labelled_set, ladder, order = self._set, self._ladder, self._set.order
         keys = labelled_set.rows.trace[labelled_set.rows.unresolved & (labelled_set.rows.trace > 0)].tolist()
         if ladder.is_worth_labelling(order, ladder.climb(order)):
             size = min(max(self._fewest_calls(), _SMALLEST_BATCH), _LARGEST_BATCH)
             keys += labelled_set.rows.trace[ladder.next_to_label(order, size)].tolist()
         return [key for key in keys if key not in self._asked]
 
-    def _promise(self, floor_percent: int) -> dict[str, object]:
-        labelled_set, name, other = self._ground, self.data.version.key, self._referee.key
+    def _promise(self, floor_percent: int) -> FloorFinding:
+        labelled_set, name, other = self._set, self.data.version.key, self._referee.key
         kept = int(labelled_set.results[floor_percent])
         coverage = kept / labelled_set.population
         own, theirs = (mean_cost(self._store, one) for one in (self.data.version, self._referee))
@@ -172,14 +174,19 @@ class Agreement:
             saving = f"costs {dollars(-saved)} more for 1,000 traces than asking it alone"
         summary = (
             f"Set minConfidence to {GRID[floor_percent]:g}: {name} answers {percent(coverage)} of results, and at most "
-            f"{exact_percent(self.target)} of those differ from {other} "
+            f"{exact_percent(self.goal.max_error)} of those differ from {other} "
             f"({exact_percent(labelled_set.confidence)} confidence). Passing only the rest to {other} {saving}."
         )
-        figures = {"coverage": coverage, "to_review": labelled_set.population - kept, "saved_per_1000": saved}
-        return {"summary": summary, "floor": GRID[floor_percent], **figures}
+        return FloorFinding(
+            summary=summary,
+            floor=GRID[floor_percent],
+            coverage=coverage,
+            to_review=labelled_set.population - kept,
+            saved_per_1000=saved,
+        )
 
-    def _no_floor(self, label_counts: floor_tests.LabelCounts) -> dict[str, object]:
-        other, order, aim = self._referee.key, self._ground.order, exact_percent(self.target)
+    def _no_floor(self, label_counts: LabelCounts) -> FloorFinding:
+        other, order, aim = self._referee.key, self._set.order, exact_percent(self.goal.max_error)
         climb = self._ladder.climb(order)
         if self._ladder.is_worth_labelling(order, climb) and self._ladder.next_to_label(order, 1):
             needed = self._fewest_calls()
@@ -191,15 +198,15 @@ class Agreement:
                 summary += " It was imported, so add its definition to ask it."
             elif self._wanted() and not self.plan():
                 summary += " Those traces have no text to ask it about."
-            return {"summary": summary, "no_floor": "too_few_labels", "labels_needed": needed}
-        lowest = floor_tests.lowest_error(self._ground)
+            return FloorFinding(summary=summary, no_floor="too_few_labels", labels_needed=needed)
+        lowest = floor_tests.lowest_error(self._set)
         summary = (
             f"No floor: {aim} cannot be proven here. Among the surest results, "
             f"{label_counts.wrong:,} of {label_counts.labelled:,} "
             f"differ from {other}."
         )
         summary += f" The least that its answers prove is {exact_percent(lowest)}." if lowest else ""
-        return {"summary": summary, "no_floor": "out_of_reach", "lowest_error": lowest}
+        return FloorFinding(summary=summary, no_floor="out_of_reach", lowest_error=lowest)
 
     def _notes(self, holes: int) -> list[str]:
         other = self._referee.key

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from closecall.model.definitions import listed
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.floors import Calibration
+from closecall.model.floors import Calibration, FloorFinding
 from closecall.model.samples import Scope, ScopePrefix
 from closecall.model.values import about, counted, exact_percent, percent
 from closecall.stats.floors import GRID, percent_within_budget
@@ -17,6 +16,7 @@ from closecall.store.classifiers.catalog import find_version, set_floor
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
+from closecall.workflows.floors.agreement import Agreement
 from closecall.workflows.floors.calibration_data import (
     SCALES,
     CalibrationData,
@@ -42,15 +42,9 @@ from closecall.workflows.proofs.choosing import FEWEST_LABELS, fitted_reason, ho
 from closecall.workflows.proofs.labelled_sets import LabelledSet, by_label
 from closecall.workflows.samples.progress import sample_to_continue
 
-if TYPE_CHECKING:
-    from closecall.workflows.floors.agreement import Agreement
-
-# Fields of a `Calibration`: those that depend on the goal.
-Finding = dict[str, Any]
-
 OneFloor = ErrorTarget | ReviewBudget
 
-_GROUNDS_TRIED = 3
+_SETS_TRIED = 3
 
 
 def calibrate(
@@ -71,10 +65,12 @@ def calibrate(
     max_cost: float | None = None,
     may_ask: Callable[[str], bool] = lambda _: True,
     report: Callable[[Recommendation], None] | None = None,
+    dry_run: bool = False,
 ) -> Calibration:
-    """Give `max_error` (0.05 or "5%", the default) or `review_budget` (0.1, "10%" or "500/week"), or a recall.
+    """Find the floor for a target error (0.05 or "5%", the default), a review budget or a recall.
 
-    With `agree_with`, `may_ask` is told the cost before any call. `report` comes before anything is applied.
+    With `agree_with`, `may_ask` is told the cost before any call. `report` is called before anything is applied.
+    A dry run makes no call and stores nothing.
     """
     goal = read_goal(max_error, review_budget, per_label, label, min_recall, agree_with)
     if max_cost is not None and not agree_with:
@@ -85,29 +81,25 @@ def calibrate(
         )
     with nullcontext() if agree_with else store.hold():
         file = None if write is None else DefinitionFile(store, write, ref, goal, apply)
-        if not_fitted:
+        if not_fitted and not dry_run:
             vouch_for_edits(store, ref)
-        data = load_calibration_data(store, ref, scope, model, sample, for_a_floor=True)
+        data = load_calibration_data(
+            store, ref, scope, model, sample, for_a_floor=True, not_fitted=not_fitted
+        )
         found = (
-            _agree(data, goal, max_cost, may_ask)
+            _agree(data, goal, max_cost, lambda cost: not dry_run and may_ask(cost))
             if isinstance(goal, AgreementTarget)
             else recommend(data, goal)
         )
         if report:
             report(found)
-        return apply_floor(store, found, file) if apply else found.calibration
-
-
-def agreement_on(data: CalibrationData, goal: AgreementTarget) -> "Agreement":
-    from closecall.workflows.floors.agreement import Agreement  # It loads the engines.
-
-    return Agreement(data, goal.other, goal.max_error)
+        return apply_floor(store, found, file) if apply and not dry_run else found.calibration
 
 
 def _agree(
     data: CalibrationData, goal: AgreementTarget, max_cost: float | None, may_ask: Callable[[str], bool]
 ) -> Recommendation:
-    agreement = agreement_on(data, goal)
+    agreement = Agreement(data, goal)
     plan = agreement.plan(max_cost)
     if plan and not may_ask(cost := agreement.describe(plan)):
         found = agreement.found()
@@ -124,25 +116,27 @@ def vouch_for_edits(store: Store, *refs: str) -> None:
 
 
 def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
-    """From the labels and answers that are stored."""
+    """Find the floor for a goal from the labels and answers that are stored, without making a call."""
     if isinstance(goal, AgreementTarget):
-        return agreement_on(data, goal).found()
+        return Agreement(data, goal).found()
     labelled_set, finding = _finding(data, goal)
     curves = FloorCurves(data, labelled_set)
-    floor_percent = None if finding.get("floor") is None else round(finding["floor"] * 100)
+    floor_percent = None if finding.floor is None else round(finding.floor * 100)
     scope_summary = (
         labelled_set.summarise(_labels_used(labelled_set, floor_percent)) if labelled_set else None
     )
     uncovered = data.chooser.uncovered(labelled_set)
-    if scope_summary and (floor_percent is not None or finding.get("threshold") is not None):
-        finding["summary"] += f" {scope_sentence(scope_summary, uncovered)}"
+    if scope_summary and (floor_percent is not None or finding.threshold is not None):
+        finding = finding.but(summary=f"{finding.summary} {scope_sentence(scope_summary, uncovered)}")
     target = goal.max_error if isinstance(goal, ErrorTarget) else None
+    if finding.scope is None:
+        finding = finding.but(scope=scope_summary, uncovered=uncovered)
     labels_used = scope_summary.labels if scope_summary else 0
     under_way = sample_to_continue(data.chooser, target if is_one_floor(goal) else None)
     calibration = Calibration(
         classifier=data.version.key,
         version=data.version.number,
-        model=data.grading.model,
+        model=data.model,
         dataset=data.scope.dataset,
         scale=SCALES[data.version.kind],
         confidence=labelled_set.confidence if labelled_set else 0.95,
@@ -151,7 +145,7 @@ def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
         labels_left_out=max(data.on_labelled.labelled - labels_used, 0),
         notes=_notes(curves, floor_percent, goal, labels_used),
         stale=data.stale,
-        **{"max_error": target, "scope": scope_summary, "uncovered": uncovered} | finding,
+        **dict(finding.but(max_error=finding.max_error or target)),
     )
     return Recommendation(calibration, curves)
 
@@ -190,17 +184,15 @@ def apply_floor(store: Store, found: Recommendation, file: DefinitionFile | None
 
 
 def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
-    """For a page that may have been left open: the floor is worked out again, on today's results and labels."""
+    """Apply a floor that a page showed, provided that today's results and labels still give the same one."""
     before = shown.curves.data
-    picked = before.chooser.picked
-    sample = picked.sample.id if picked and picked.sample else None
     with store.hold():
         data = load_calibration_data(
             store,
             before.version.ref,
             before.scope,
-            before.grading.model,
-            sample,
+            before.model,
+            before.named_sample,
             for_a_floor=True,
         )
         found = recommend(data, goal)
@@ -214,7 +206,7 @@ def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
         apply_floor(store, found)
 
 
-def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, Finding]:
+def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, FloorFinding]:
     if isinstance(goal, RecallTarget):
         check_label(data, goal.label)
     if not (data.graded if isinstance(goal, RecallTarget) else data.with_confidence):
@@ -229,21 +221,17 @@ def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[Labe
     else:
         finding = per_label_finding(data, labelled_set, goal.max_error)
     if labelled_set is None and choice.fitted:
-        finding |= {
-            "no_floor": "fitted",
-            "summary": f"{finding['summary']} {fitted_reason(data.chooser)}",
-        }
+        finding = finding.but(no_floor="fitted", summary=f"{finding.summary} {fitted_reason(data.chooser)}")
     elif labelled_set is None and choice.partial:
         only = choice.partial.summarise(choice.partial.labelled_prefix()).text
-        finding |= {
-            "no_floor": "not_covered",
-            "summary": f"{finding['summary']} The labels speak only for {only}.",
-        }
+        finding = finding.but(
+            no_floor="not_covered", summary=f"{finding.summary} The labels speak only for {only}."
+        )
     return labelled_set, finding
 
 
-def _find(data: CalibrationData, goal: OneFloor) -> tuple[LabelledSet | None, Finding]:
-    choice = data.chooser.choose(floor_tests.most_confident_prefix, most=_GROUNDS_TRIED, proof=True)
+def _find(data: CalibrationData, goal: OneFloor) -> tuple[LabelledSet | None, FloorFinding]:
+    choice = data.chooser.choose(floor_tests.most_confident_prefix, most=_SETS_TRIED, proof=True)
     best: tuple[LabelledSet, int, float] | None = None
     for labelled_set in choice.usable:
         newest, proven = choice.usable[0], _proven(data, labelled_set, goal)
@@ -264,10 +252,7 @@ def _find(data: CalibrationData, goal: OneFloor) -> tuple[LabelledSet | None, Fi
         return choice.usable[0], _not_yet(data, choice.usable[0], goal)
     finding = _not_yet(data, None, goal)
     if choice.fitted:
-        return None, finding | {
-            "no_floor": "fitted",
-            "summary": f"No floor yet. {fitted_reason(data.chooser)}",
-        }
+        return None, finding.but(no_floor="fitted", summary=f"No floor yet. {fitted_reason(data.chooser)}")
     if part := choice.partial:
         proven = _proven(data, part, goal)
         scope_summary = part.summarise(_labels_used(part, proven[0] if proven else None))
@@ -279,12 +264,12 @@ def _find(data: CalibrationData, goal: OneFloor) -> tuple[LabelledSet | None, Fi
             f"No floor yet for these {counted(data.graded, 'result')}. {what} for {scope_summary.text}. "
             f"The other {rest:,} may differ, so label a sample that covers them."
         )
-        finding |= {"no_floor": "not_covered", "summary": summary, "scope": scope_summary, "uncovered": rest}
+        finding = finding.but(no_floor="not_covered", summary=summary, scope=scope_summary, uncovered=rest)
     return None, finding
 
 
 def _proven(data: CalibrationData, labelled_set: LabelledSet, goal: OneFloor) -> tuple[int, float] | None:
-    """A floor in hundredths, and its bound."""
+    """Return the floor that this set proves for the goal, in hundredths, with its error bound."""
     if isinstance(goal, ErrorTarget):
         floor_percent = floor_tests.lowest_proven_percent(labelled_set, goal.max_error)
         return None if floor_percent is None else (floor_percent, goal.max_error)
@@ -315,25 +300,25 @@ def _labels_used(labelled_set: LabelledSet, floor_percent: int | None) -> Flags:
     )
 
 
-def _nothing_to_rank(data: CalibrationData) -> Finding:
+def _nothing_to_rank(data: CalibrationData) -> FloorFinding:
     ref = data.version.ref + ("" if data.scope == Scope() else " in this scope")
     if not data.graded:
         summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
-        return {"no_floor": "no_results", "summary": summary}
+        return FloorFinding(no_floor="no_results", summary=summary)
     summary = (
         f"No floor can be set: the results of {ref} have no confidence. If your file has one, import it again "
         "with that column as the confidence, replacing these; otherwise use a model that reports one."
     )
-    return {"no_floor": "no_confidence", "summary": summary}
+    return FloorFinding(no_floor="no_confidence", summary=summary)
 
 
-def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneFloor) -> Finding:
+def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneFloor) -> FloorFinding:
     target = goal.max_error if isinstance(goal, ErrorTarget) else DEFAULT_MAX_ERROR
     aim = f"a target of {exact_percent(target)}"
     if isinstance(goal, ReviewBudget):
         floor_percent = _within_budget(data, data.chooser.whole, goal)
         summary = f"No floor yet. {GRID[floor_percent]:g} fits the budget, but it takes a sample to bound its error."
-        return {"no_floor": "too_few_labels", "labels_needed": 200, "summary": summary}
+        return FloorFinding(no_floor="too_few_labels", labels_needed=200, summary=summary)
     if labelled_set is None:
         return _before_a_sample(data.chooser.whole, target, aim)
     used = _labels_used(labelled_set, None)
@@ -349,33 +334,34 @@ def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneF
     ).likely_labels(wrong, labelled)
     if needed is None:
         summary = f"No floor: {aim} is out of reach. {_obstacle(labelled_set, target)}{supported}"
-        return {"no_floor": "out_of_reach", "lowest_error": lowest, "summary": summary}
+        return FloorFinding(no_floor="out_of_reach", lowest_error=lowest, summary=summary)
     needed = about(max(needed, 10))
     more = f"About {needed:,} more should be enough."
     if 2 * texts < labels:
         more = f"They repeat {counted(texts, 'text')}, and each counts once. It takes about {needed:,} other texts."
     summary = f"No floor yet. {counted(labels, 'label')} cannot prove {aim}. {more}{supported}"
-    return {"no_floor": "too_few_labels", "labels_needed": needed, "lowest_error": lowest, "summary": summary}
+    return FloorFinding(no_floor="too_few_labels", labels_needed=needed, lowest_error=lowest, summary=summary)
 
 
-def _before_a_sample(whole: LabelledSet, target: float, aim: str) -> Finding:
+def _before_a_sample(whole: LabelledSet, target: float, aim: str) -> FloorFinding:
     ladder = Ladder(whole.results, target, 0.05)
     if (needed := ladder.likely_labels(0, 0)) is None:
         summary = f"No floor. Proving {aim} would take more than {MOST_LABELS:,} labels."
-        return {"no_floor": "out_of_reach", "summary": summary}
+        return FloorFinding(no_floor="out_of_reach", summary=summary)
     # A watch's few labels prove no floor, but can show that a sample would be wasted.
     label_counts = floor_tests.count_labels(
         whole, floor_tests.most_confident_prefix(whole) & whole.rows.first
     )
-    if label_counts.labelled >= FEWEST_LABELS / 2 and label_counts.is_clearly_above(target, ladder.level):
-        return {
-            "no_floor": "out_of_reach",
-            "summary": f"No floor: {aim} is out of reach. {_obstacle(whole, target)}",
-        }
+    if label_counts.labelled >= FEWEST_LABELS / 2 and floor_tests.clearly_exceeds(
+        label_counts, target, ladder.level
+    ):
+        return FloorFinding(
+            no_floor="out_of_reach", summary=(f"No floor: {aim} is out of reach. {_obstacle(whole, target)}")
+        )
     summary = (
         f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels, if all goes well."
     )
-    return {"no_floor": "too_few_labels", "labels_needed": about(needed), "summary": summary}
+    return FloorFinding(no_floor="too_few_labels", labels_needed=about(needed), summary=summary)
 
 
 def _obstacle(labelled_set: LabelledSet, target: float) -> str:
@@ -390,9 +376,9 @@ def _obstacle(labelled_set: LabelledSet, target: float) -> str:
     )
 
 
-def _promise(curves: FloorCurves, floor_percent: int, max_error: float) -> Finding:
+def _promise(curves: FloorCurves, floor_percent: int, max_error: float) -> FloorFinding:
     effect, labelled_set = curves.effect(floor_percent), curves.labelled_set
-    to_review, coverage = effect.below.results, effect.kept.results / labelled_set.population
+    to_review, coverage = effect.to_review, effect.accepted / labelled_set.population
     weekly = curves.per_week(to_review)
     if not to_review:
         review = "none go"
@@ -400,20 +386,20 @@ def _promise(curves: FloorCurves, floor_percent: int, max_error: float) -> Findi
         review = f"about {about(weekly):,} a week go"
     else:
         review = f"{to_review:,} of {labelled_set.population:,} go"
-    return {
-        "summary": (
+    return FloorFinding(
+        summary=(
             f"Set minConfidence to {GRID[floor_percent]:g}: {percent(coverage)} of results are accepted, "
             f"at most {exact_percent(max_error)} of those are wrong "
             f"({exact_percent(labelled_set.confidence)} confidence), and {review} to review."
         ),
-        "floor": GRID[floor_percent],
-        "max_error": max_error,
-        "coverage": coverage,
-        "to_review": to_review,
-        "reviews_per_week": weekly,
-        "kept_labelled": effect.kept.labelled,
-        "wrong": effect.kept.wrong,
-    }
+        floor=GRID[floor_percent],
+        max_error=max_error,
+        coverage=coverage,
+        to_review=to_review,
+        reviews_per_week=weekly,
+        kept_labelled=effect.kept.labelled,
+        wrong=effect.kept.wrong,
+    )
 
 
 def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_used: int) -> list[str]:

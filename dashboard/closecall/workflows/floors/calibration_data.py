@@ -1,5 +1,6 @@
-"""What a floor is chosen from: one version's results in a scope, and the labels that may speak for them."""
+"""The results and labels that a floor is chosen from, and what each possible floor does to them."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from closecall.model.classifiers import Version
-from closecall.model.floors import Calibration, Kept, OnLabelled, ResultCounts
-from closecall.model.samples import FrozenScope, GradingTarget, Scope, ScopePrefix
+from closecall.model.floors import Calibration, LabelCounts, OnLabelled, ResultCounts
+from closecall.model.samples import FrozenScope, GradingTarget, Sample, Scope, ScopePrefix
 from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID
 from closecall.stats.intervals import Counts, Flags
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import tally_results
 from closecall.store.samples.surveys import on_labelled
-from closecall.workflows.floors.in_force import Standing, stale_reason, standing_of
 from closecall.workflows.proofs.choosing import FEWEST_LABELS, ChosenSets, LabelledSetChooser, version_grading
+from closecall.workflows.proofs.floor_tests import count_labels
 from closecall.workflows.proofs.labelled_sets import LabelledSet, by_floor
+from closecall.workflows.proofs.status import Standing, stale_reason, standing_of
+from closecall.workflows.samples.progress import sample_to_continue
 
 SCALES = {
     "choice": "the confidence that the engine reported",
@@ -31,6 +34,8 @@ _NEARLY_NOTHING_KEPT = 0.25
 
 @dataclass(frozen=True)
 class CalibrationData:
+    """One version's results in a scope, with the labelled sets that may speak for them."""
+
     store: Store
     grading: GradingTarget
     scope: Scope
@@ -42,6 +47,25 @@ class CalibrationData:
     @property
     def version(self) -> Version:
         return self.grading.versions[0]
+
+    @property
+    def model(self) -> str | None:
+        return self.grading.model
+
+    @property
+    def named_sample(self) -> int | None:
+        """The sample that the user asked for by its id."""
+        named = self.chooser.named
+        return named.sample.id if named and named.sample else None
+
+    @property
+    def has_unlabelled(self) -> bool:
+        return bool(self.chooser.whole.rows.unlabelled.any())
+
+    @property
+    def open_sample(self) -> Sample | None:
+        """The sample of a fixed size that is under way on these results."""
+        return sample_to_continue(self.chooser)
 
     @property
     def graded(self) -> int:
@@ -65,7 +89,7 @@ class CalibrationData:
 
     @cached_property
     def for_accuracy(self) -> ChosenSets:
-        """A sample with a goal labels only what its goal needs, so this takes the start of the whole scope."""
+        """The sets that can estimate accuracy. A sample with a goal labels only confident answers, so it cannot."""
         return self.chooser.choose(LabelledSet.labelled_prefix, FEWEST_LABELS)
 
     @property
@@ -75,7 +99,7 @@ class CalibrationData:
 
     @cached_property
     def weekly_traces(self) -> float | None:
-        """The rate over the last four weeks of traffic. Unknown without times on at least two days."""
+        """Traces a week over the last four weeks, or None without times on at least two days."""
         per_day = self.counts.per_day
         if len(per_day) < 2 or sum(per_day.values()) < self.graded / 2:
             return None
@@ -85,7 +109,7 @@ class CalibrationData:
 
     @property
     def left_out(self) -> list[str]:
-        """The results that no figure covers, so that nothing is dropped silently."""
+        """Phrases for the results that no figure covers, so that nothing is dropped silently."""
         tally = self.counts.tally
         parts = [
             (tally.errors, "error", ""),
@@ -105,21 +129,22 @@ def load_calibration_data(
     model: str | None = None,
     sample: int | None = None,
     for_a_floor: bool = False,
+    not_fitted: bool = False,
 ) -> CalibrationData:
-    """`for_a_floor`: once the floor in force is broken, the next is chosen on the traffic that broke it."""
+    """Gather a version's results and labels. `for_a_floor` leaves out traffic from before a break."""
     scope = scope or Scope()
     with store.hold():
         grading, models = version_grading(store, ref, FrozenScope.of(scope), model)
         standing = standing_of(store, grading.versions[0].key)
         asked = standing.looking_at(scope) if for_a_floor and sample is None else FrozenScope.of(scope)
-        chooser = LabelledSetChooser(store, grading, asked, sample)
+        chooser = LabelledSetChooser(store, grading, asked, sample, not_fitted)
         return CalibrationData(
             store, grading, scope, models, chooser, standing, asked != FrozenScope.of(scope)
         )
 
 
 class Curves(NamedTuple):
-    """What each floor of the grid keeps."""
+    """The results, labels and wrong answers that each floor from 0 to 1 keeps."""
 
     results: Counts
     labelled: Counts
@@ -129,9 +154,11 @@ class Curves(NamedTuple):
 class FloorEffect(NamedTuple):
     """What one floor does, to all answers or to those with one label."""
 
-    kept: Kept
-    below: Kept
-    right: int  # Of the labels that `below` is counted from, on both sides of the floor.
+    accepted: int
+    to_review: int
+    kept: LabelCounts
+    below: LabelCounts
+    right: int  # The right answers on both sides of the floor, among the labels that `below` is counted from.
 
     @property
     def right_but_failed(self) -> int:
@@ -140,7 +167,7 @@ class FloorEffect(NamedTuple):
 
 @dataclass(frozen=True)
 class FloorCurves:
-    """What every floor does on one ground. It reads nothing more from the store."""
+    """What every floor does on one labelled set. It reads nothing more from the store."""
 
     data: CalibrationData
     chosen: LabelledSet | None  # With none, there are results and no labels.
@@ -149,36 +176,39 @@ class FloorCurves:
     def labelled_set(self) -> LabelledSet:
         return self.chosen or self.data.chooser.whole
 
+    @property
+    def population(self) -> int:
+        return self.labelled_set.population
+
+    @property
+    def results_by_label(self) -> Counter[str]:
+        return self.labelled_set.results_by_label
+
+    @property
+    def vouched_draw(self) -> int | None:
+        """The id of the imported draw that these labels come from, if the user said that they were random."""
+        sample = self.chosen and self.chosen.sample
+        return sample.id if sample and sample.kind == "draw" else None
+
     def labelled_prefix(self, floor_percent: int | None = None) -> Flags:
-        """The labels that speak for what this floor keeps, or for everything."""
-        labelled_set = self.labelled_set
-        prefix = (
-            labelled_set.labelled_prefix()
-            if floor_percent is None
-            else labelled_set.prefix_above(floor_percent)
-        ) & ~labelled_set.rows.unresolved
-        too_few = (
-            floor_percent is None
-            and not labelled_set.is_fixed
-            and labelled_set.rows.count(prefix) < FEWEST_LABELS
-        )
+        """Return the labels that count for the results that this floor keeps, or for all results."""
+        source = self.labelled_set
+        prefix = source.labelled_prefix(self._kept_by(floor_percent)) & ~source.rows.unresolved
+        too_few = floor_percent is None and not source.is_fixed and source.rows.count(prefix) < FEWEST_LABELS
         return prefix & (self.chosen is not None and not too_few)
 
+    def _kept_by(self, floor_percent: int | None) -> Flags | bool:
+        return floor_percent is None or self.labelled_set.rows.floor_percent >= floor_percent
+
     def graded(self, floor_percent: int | None = None) -> ScopePrefix:
-        """The same, for a link."""
-        labelled_set = self.labelled_set
-        end = (
-            labelled_set.end(
-                True if floor_percent is None else labelled_set.rows.floor_percent >= floor_percent
-            )
-            if self.labelled_prefix(floor_percent).any()
-            else 0
-        )
-        return ScopePrefix(model=labelled_set.grading.model, bounds=labelled_set.bounds, end_rank=end)
+        """Describe `labelled_prefix` so that a link or a query can select the same results."""
+        source = self.labelled_set
+        end = source.end(self._kept_by(floor_percent)) if self.labelled_prefix(floor_percent).any() else 0
+        return ScopePrefix(model=self.data.model, bounds=source.bounds, end_rank=end)
 
     @cached_property
     def by_own_prefix(self) -> Curves:
-        """Each floor by its own labelled start."""
+        """Each floor's counts, from the labelled prefix of the results that the floor keeps."""
         rows = self.labelled_set.rows
         counts = [
             (rows.count(prefix), rows.count(prefix & rows.wrong))
@@ -188,7 +218,7 @@ class FloorCurves:
 
     @cached_property
     def by_common_prefix(self) -> Curves:
-        """Every floor by the same labels, so that they can be told apart."""
+        """Each floor's counts from one shared prefix, so that floors can be compared with each other."""
         rows, prefix = self.labelled_set.rows, self.labelled_prefix()
         labelled, wrong = (
             by_floor(rows.floor_percent, rows.weight * which) for which in (prefix, prefix & rows.wrong)
@@ -196,34 +226,31 @@ class FloorCurves:
         return Curves(self.labelled_set.results, labelled, wrong)
 
     def effect(self, floor_percent: int) -> FloorEffect:
-        results, labelled, wrong = self.by_common_prefix
+        _, labelled, wrong = (int(curve[0]) for curve in self.by_common_prefix)
+        accepted, labelled_above, wrong_above = (int(curve[floor_percent]) for curve in self.by_common_prefix)
+        kept = LabelCounts(*(int(curve[floor_percent]) for curve in self.by_own_prefix[1:]))
+        below = LabelCounts(labelled - labelled_above, wrong - wrong_above)
         return FloorEffect(
-            _kept(*(curve[floor_percent] for curve in self.by_own_prefix)),
-            _kept(*(curve[0] - curve[floor_percent] for curve in (results, labelled, wrong))),
-            int(labelled[0] - wrong[0]),
+            accepted, int(self.labelled_set.results[0]) - accepted, kept, below, labelled - wrong
         )
 
     def by_label(self, floor_percent: int) -> dict[str, FloorEffect]:
-        rows, cells, names = self.labelled_set.rows, self.labelled_set.cells, self.labelled_set.survey.names
+        rows, cells = self.labelled_set.rows, self.labelled_set.cells
         above, ranked = (
             self.labelled_prefix(floor_percent),
             self.labelled_prefix() & (rows.floor_percent >= 0),
         )
-        below = ranked & (rows.floor_percent < floor_percent)
         effects = {}
         for choice in np.unique(cells.choice[cells.floor_percent >= 0]).tolist():
-            mine, results = (
-                rows.choice == choice,
-                cells.results * (cells.choice == choice) * (cells.floor_percent >= 0),
+            mine, results = rows.choice == choice, cells.results * (cells.choice == choice)
+            accepted = int(results[cells.floor_percent >= floor_percent].sum())
+            effects[str(self.labelled_set.survey.names[choice])] = FloorEffect(
+                accepted,
+                int(results[cells.floor_percent >= 0].sum()) - accepted,
+                count_labels(self.labelled_set, mine & above),
+                count_labels(self.labelled_set, mine & ranked & (rows.floor_percent < floor_percent)),
+                rows.count(mine & ranked & ~rows.wrong),
             )
-            kept, failed = (
-                _kept(results[which].sum(), rows.count(mine & prefix), rows.count(mine & prefix & rows.wrong))
-                for which, prefix in (
-                    (cells.floor_percent >= floor_percent, above),
-                    (cells.floor_percent < floor_percent, below),
-                )
-            )
-            effects[str(names[choice])] = FloorEffect(kept, failed, rows.count(mine & ranked & ~rows.wrong))
         return effects
 
     def per_week(self, results: int) -> float | None:
@@ -246,7 +273,3 @@ class FloorCurves:
 class Recommendation:
     calibration: Calibration
     curves: FloorCurves
-
-
-def _kept(results: int, labelled: int, wrong: int) -> Kept:
-    return Kept(results=int(results), labelled=int(labelled), wrong=int(wrong))

@@ -16,7 +16,7 @@ from closecall.workflows.floors.goal import ErrorTarget, Goal
 
 
 class DefinitionFile:
-    """Making one checks that the file can take this classifier's floor, before anything is changed."""
+    """A definition file that will take a floor. Creating one checks that it can, before anything changes."""
 
     def __init__(self, store: Store, path: Path, ref: str, goal: Goal, apply: bool) -> None:
         if isinstance(goal, ErrorTarget) and goal.per_label:
@@ -36,7 +36,7 @@ class DefinitionFile:
 
     @contextmanager
     def taking(self, floor: float) -> Iterator[None]:
-        """The file changes only if the block succeeds, and the block runs only if the file can change."""
+        """Write the floor to the file if the block succeeds. The block runs only if the file can be changed."""
         with faults_in(str(self._path)):
             edited = with_floor(self._path.read_bytes(), self._place, floor)
         with writing(self._store, self._path) as draft:
@@ -45,7 +45,7 @@ class DefinitionFile:
 
 
 def _place_of(version: Version, definitions: list[Definition]) -> int:
-    """A floor is proven for one version, so the file must ask what that version asked."""
+    """Return the position of the definition that asks what this version asked, since the floor holds only for that."""
     keys, asked = [one.key for one in definitions], version.definition
     # Imported results have the key that their import gave them, which their definition need not share.
     if version.key not in keys and (asked or len(keys) > 1):

@@ -1,23 +1,24 @@
 """Pairs of labels that split a classifier's probability, and what to do about each."""
 
-from closecall.model.floors import Overlap
+from closecall.model.floors import Overlap, SplitAnswer
 from closecall.stats.calibration import Split, rank_splits
 from closecall.store.engine.sql import Store
-from closecall.store.floors.counts import count_splits
+from closecall.store.floors.counts import count_splits, list_splits
 from closecall.workflows.floors.calibration_data import CalibrationData
 
 _MOST_PAIRS = 10
+_EXAMPLES = 4
 _MERGE_FROM_SHARE = 0.25
 _MERGE_FROM_ANSWERS = 10
 
 
 def overlapping_labels(store: Store, data: CalibrationData) -> list[Overlap]:
-    """The worst first. With only two labels every unsure answer is split, which says nothing."""
+    """Return the pairs that are split most often. With two labels every unsure answer is split, so none are."""
     version = data.version
     if len(version.distinct_labels) < 3:
         return []
     whole = data.chooser.whole
-    wins = whole.by_choice(whole.cells.choice, whole.cells.results)
+    wins = whole.results_by_label
     splits = count_splits(store, version, data.grading.model, whole.bounds)
     overlaps = []
     for split in rank_splits(splits, wins)[:_MOST_PAIRS]:
@@ -32,6 +33,11 @@ def overlapping_labels(store: Store, data: CalibrationData) -> list[Overlap]:
             )
         )
     return overlaps
+
+
+def closest_calls(data: CalibrationData, pair: tuple[str, str]) -> list[SplitAnswer]:
+    """Return a few of the answers that are most evenly split between two labels."""
+    return list_splits(data.store, data.version, data.model, data.chooser.asked, pair, _EXAMPLES)
 
 
 def _advice(split: Split, *, levels: bool, sample_view: bool) -> str:

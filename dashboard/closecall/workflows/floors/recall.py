@@ -1,10 +1,10 @@
 """The threshold on one label's probability that misses few of its true cases."""
 
 import math
-from typing import Any
 
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, NotFoundError
+from closecall.model.floors import FloorFinding
 from closecall.model.values import about, counted, exact_percent, percent
 from closecall.stats.floors import fewest_cases, most_missed
 from closecall.stats.intervals import LEVEL
@@ -30,8 +30,8 @@ def check_label(data: CalibrationData, label: str) -> None:
 
 def recall_finding(
     data: CalibrationData, labelled_set: LabelledSet | None, goal: RecallTarget
-) -> dict[str, Any]:
-    """Fields of a `Calibration`."""
+) -> FloorFinding:
+    """Find the threshold that catches the wanted share of a label's true cases."""
     label, recall = goal.label, exact_percent(goal.min_recall)
     cases = (
         true_cases(labelled_set.store, labelled_set.grading, labelled_set.bounds, labelled_set.end(), label)
@@ -64,11 +64,11 @@ def recall_finding(
             f"Only flagging every result is proven to catch {recall} of {label}. The classifier gives some true "
             "cases no probability at all."
         )
-    return {"summary": summary, "threshold": threshold, "flagged": share, "to_review": flagged}
+    return FloorFinding(summary=summary, threshold=threshold, flagged=share, to_review=flagged)
 
 
 def _threshold(labelled_set: LabelledSet, cases: list[Case], recall: float) -> float | None:
-    """A hole may be a true case, so it counts as one wherever it would be missed."""
+    """Return the proven threshold. An unresolved trace counts as a true case wherever it would be missed."""
     missed = most_missed(
         sum(not case.is_unresolved for case in cases),
         recall,
@@ -80,13 +80,13 @@ def _threshold(labelled_set: LabelledSet, cases: list[Case], recall: float) -> f
 
 def _too_few(
     data: CalibrationData, labelled_set: LabelledSet | None, found: int, goal: RecallTarget
-) -> dict[str, Any]:
+) -> FloorFinding:
     # More labels would add to these, so the plan is for the stricter test.
     cases = fewest_cases(
         goal.min_recall, LEVEL / 2 if labelled_set else LEVEL, running=labelled_set is not None
     )
     whole = data.chooser.whole
-    chose = whole.by_choice(whole.cells.choice, whole.cells.results)[goal.label]
+    chose = whole.results_by_label[goal.label]
     share = (
         (found + 0.5) / (labelled_set.rows.count(labelled_set.labelled_prefix()) + 1)
         if labelled_set
@@ -97,4 +97,4 @@ def _too_few(
         f"No threshold yet. Proving that it catches {exact_percent(goal.min_recall)} of {goal.label} takes "
         f"{cases:,} true cases, and the labels hold {found:,}. About {counted(needed, 'more label')} should be enough."
     )
-    return {"no_floor": "too_few_labels", "labels_needed": needed, "summary": summary}
+    return FloorFinding(no_floor="too_few_labels", labels_needed=needed, summary=summary)

@@ -6,10 +6,10 @@ from closecall.model.samples import FrozenScope, Scope
 from closecall.model.values import read_max_error
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import count_units
-from closecall.workflows.floors.in_force import stale_reason, standing_of
 from closecall.workflows.proofs.choosing import version_grading
 from closecall.workflows.proofs.rechecking import recheck_on
-from closecall.workflows.samples.watch import overdue_samples, start_due_periods
+from closecall.workflows.proofs.status import stale_reason, standing_of
+from closecall.workflows.samples.watch import overdue_samples
 
 
 def recheck(
@@ -47,7 +47,6 @@ def recheck(
         traffic = newer if not changed and (own or count_units(store, grading, newer)) else asked
         found = standing.judgement if max_error is None and not changed and not asked.filters else None
         found = found or recheck_on(store, grading, traffic, floor.value, target)
-        start_due_periods(store)
         overdue = overdue_samples(store, version.key)
     summary = found.sentence(floor, target)
     if not found.results:

@@ -4,7 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from closecall.model.floors import FINE_BINS, Gate, GradeCounts, Kept, LabelFigures, ReliabilityBin, Report
+from closecall.model.floors import (
+    FINE_BINS,
+    Gate,
+    GradeCounts,
+    LabelCounts,
+    LabelFigures,
+    ReliabilityBin,
+    Report,
+)
 from closecall.model.samples import Scope, ScopeSummary
 from closecall.model.values import counted, exact_percent, parse_share, percent, read_floor
 from closecall.stats.calibration import auroc, expected_calibration_error
@@ -50,7 +58,7 @@ def report(
     by: str | None = None,
     min_accuracy: float | str | None = None,
 ) -> Report:
-    """`kept` and `wrong` are counted at `floor`, or else at the stored floor. `by` is a metadata field."""
+    """Report accuracy and calibration. `kept` and `wrong` are counted at `floor`, or else at the stored floor."""
     value = read_floor(floor)
     least = None if min_accuracy is None else parse_share(min_accuracy, "an accuracy", "0.95 or 95%")
     with store.hold():
@@ -73,7 +81,7 @@ def accuracy_curves(data: CalibrationData) -> FloorCurves:
 
 
 def report_on(store: Store, data: CalibrationData, floor: float | None = None) -> Report:
-    """Without `full_brier` and `log_loss`, which are slow and which no page shows."""
+    """Build a report without `full_brier` and `log_loss`, which are slow and which no page shows."""
     version, tally, curves = data.version, data.counts.tally, accuracy_curves(data)
     labelled_set, graded = curves.labelled_set, curves.graded()
     prefix = labelled_set.labelled_prefix() & (curves.chosen is not None)
@@ -81,11 +89,10 @@ def report_on(store: Store, data: CalibrationData, floor: float | None = None) -
     grading = data.grading
     if floor is None and version.classifier.floor:
         floor, grading = version.classifier.floor.value, grading.as_accepted()
-    kept = Kept(results=data.graded, labelled=labelled, wrong=wrong)
+    accepted, kept = data.graded, LabelCounts(labelled, wrong)
     if floor is not None:
-        everything = count_kept(store, grading, data.chooser.asked, floor, 0)
-        kept = count_kept(store, grading, graded.bounds, floor, graded.end_rank)
-        kept = kept.model_copy(update={"results": everything.results})
+        accepted, _ = count_kept(store, grading, data.chooser.asked, floor, 0)
+        _, kept = count_kept(store, grading, graded.bounds, floor, graded.end_rank)
     grades = count_grades(store, data.grading, graded.bounds, graded.end_rank)
     claims = sum(count for _, count, _, _ in grades.by_probability)
     by_confidence = np.array(grades.by_confidence, dtype=np.int64).reshape(-1, 2)
@@ -128,7 +135,7 @@ def report_on(store: Store, data: CalibrationData, floor: float | None = None) -
         floor=floor,
         floor_is_by_label=grading.accepted_only,
         stale=data.stale,
-        kept=kept.results,
+        kept=accepted,
         kept_labelled=kept.labelled,
         wrong=kept.wrong,
         labels=_label_figures(curves, grades),
@@ -189,9 +196,9 @@ def _reliability(grades: GradeCounts, bins: int) -> list[ReliabilityBin]:
 
 
 def _label_figures(curves: FloorCurves, grades: GradeCounts) -> list[LabelFigures]:
-    """The most chosen first. A label that was neither chosen nor given as gold has no row."""
+    """Return precision and recall for each label that was chosen or given as gold, the most chosen first."""
     whole, rows, prefix = curves.data.chooser.whole, curves.labelled_set.rows, curves.labelled_prefix()
-    results = whole.by_choice(whole.cells.choice, whole.cells.results)
+    results = whole.results_by_label
     labelled, right = (
         whole.by_choice(rows.choice[these], rows.weight[these]) for these in (prefix, prefix & ~rows.wrong)
     )

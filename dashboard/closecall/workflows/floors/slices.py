@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from closecall.model.floors import Slice
+from closecall.model.floors import LabelCounts, Slice
 from closecall.model.samples import FrozenScope, Scope
 from closecall.stats.intervals import LEVEL, holm, share_interval, worse_p_value
 from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import count_units
 from closecall.workflows.floors.calibration_data import FloorCurves
-from closecall.workflows.proofs.floor_tests import LabelCounts, count_labels
+from closecall.workflows.proofs.floor_tests import count_labels
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 MOST_SLICES = 200
@@ -22,7 +22,7 @@ Key = tuple[str, str | None]  # A field and its value.
 
 
 def slices_by(curves: FloorCurves, field: str) -> list[Slice]:
-    """Those that are worse come first, and then the largest."""
+    """Return a slice for each value of a metadata field: the worse ones first, and then the largest."""
     labelled_set = curves.labelled_set
     sizes = slice_sizes(labelled_set.store, labelled_set.grading, labelled_set.bounds, field, MOST_SLICES)
     found = _graded(curves, field)
@@ -37,7 +37,7 @@ def slices_by(curves: FloorCurves, field: str) -> list[Slice]:
 
 
 def weak_slices(curves: FloorCurves) -> list[Slice]:
-    """Over all metadata fields, the least accurate first."""
+    """Return the slices that are worse than the rest, over all metadata fields, the least accurate first."""
     weak = [one for one in _graded(curves, None).values() if one.worse and one.value is not None]
     ranked = sorted(weak, key=lambda one: (one.accuracy_interval or (0, 1))[1])
     return [_sized(curves.labelled_set, one) for one in ranked[:_MOST_WEAK]]
@@ -63,7 +63,7 @@ def _graded(curves: FloorCurves, field: str | None) -> dict[Key, Slice]:
         labelled_set.store, labelled_set.grading, labelled_set.bounds, labelled_set.end(), field
     )
     everything, once = count_labels(labelled_set, prefix), count_labels(labelled_set, prefix & rows.first)
-    texts = once.labelled + once.holes
+    texts = once.labelled + once.unresolved
     tried = [one for one in labels if _FEWEST_TRIED <= one.texts < texts]
     p_values = np.array([_p_value(one.wrong_texts, one.texts, _rest_once(once, one)) for one in tried])
     worse = {one for one, is_worse in zip(tried, holm(p_values, labelled_set.level), strict=True) if is_worse}
@@ -86,7 +86,7 @@ def _graded(curves: FloorCurves, field: str | None) -> dict[Key, Slice]:
             count_labels(own, later & own.rows.first),
             before.get(key) or SliceLabels(*key, *[0] * 8),
         )
-        count = first.labelled + first.holes
+        count = first.labelled + first.unresolved
         is_worse = earlier in worse or _p_value(first.wrong, count, _rest_once(once, earlier)) <= LEVEL / len(
             followed
         )
@@ -97,34 +97,36 @@ def _graded(curves: FloorCurves, field: str | None) -> dict[Key, Slice]:
 
 
 def _own_samples(curves: FloorCurves) -> dict[Key, LabelledSet]:
-    """The newest sized sample of each slice that has one."""
+    """Return the newest fixed-size sample of each slice that has one."""
     chooser = curves.data.chooser
     found: dict[Key, LabelledSet] = {}
     for sample in chooser.samples:
         own = {pair for scope in sample.bounds.filters for pair in scope.metadata.items()}
         own -= set(curves.data.scope.metadata.items())
         if sample.kind == "sized" and sample.other is None and len(own) == 1:
-            found[own.pop()] = chooser.of(sample)
+            found[own.pop()] = chooser.set_of(sample)
     return found
 
 
 def _rest(everything: LabelCounts, one: SliceLabels) -> LabelCounts:
     return LabelCounts(
-        everything.labelled - one.labelled, everything.wrong - one.wrong, everything.holes - one.holes
+        everything.labelled - one.labelled, everything.wrong - one.wrong, everything.unresolved - one.holes
     )
 
 
 def _rest_once(once: LabelCounts, one: SliceLabels) -> LabelCounts:
     return LabelCounts(
-        once.labelled - one.texts + one.hole_texts, once.wrong - one.wrong_texts, once.holes - one.hole_texts
+        once.labelled - one.texts + one.hole_texts,
+        once.wrong - one.wrong_texts,
+        once.unresolved - one.hole_texts,
     )
 
 
 def _p_value(wrong: int, count: int, rest: LabelCounts) -> float:
-    """Holes count as right in the slice, and as wrong in the rest."""
+    """Test whether a slice is worse. Unresolved traces count as right in the slice, and as wrong in the rest."""
     if min(rest) < 0 or not count:
         return math.inf
-    return worse_p_value(wrong, count, rest.wrong + rest.holes, rest.labelled + rest.holes)
+    return worse_p_value(wrong, count, rest.wrong + rest.unresolved, rest.labelled + rest.unresolved)
 
 
 def _slice(key: Key, own: LabelCounts, texts: int, rest: LabelCounts, worse: bool) -> Slice:
@@ -134,7 +136,7 @@ def _slice(key: Key, own: LabelCounts, texts: int, rest: LabelCounts, worse: boo
         results=0,
         labelled=own.labelled,
         accuracy=1 - own.wrong / own.labelled if own.labelled else None,
-        accuracy_interval=share_interval(own.labelled - own.wrong, own.labelled, own.holes, texts),
+        accuracy_interval=share_interval(own.labelled - own.wrong, own.labelled, own.unresolved, texts),
         rest_accuracy=1 - rest.wrong / rest.labelled if rest.labelled > 0 else None,
         worse=worse,
     )

@@ -31,7 +31,7 @@ def rate_with_interval(part: int, whole: int) -> str:
 
 
 def wrong_with_bound(wrong: int, labelled: int) -> str:
-    """One-sided like the promise, so that a recommended floor's bound is never above its target."""
+    """Word the wrong answers with a one-sided bound, which for a recommended floor is never above its target."""
     return f"{wrong:,} of {labelled:,}; up to {percent(upper_bound(wrong, labelled, LEVEL))}"
 
 
@@ -82,14 +82,14 @@ def figures_source(report: Report) -> str:
 
 
 def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
-    effect, graded = curves.effect(floor_percent), curves.labelled_set.population
-    kept, below, right = effect
-    weekly = curves.per_week(below.results)
+    effect, graded = curves.effect(floor_percent), curves.population
+    accepted, to_review, kept, _, right = effect
+    weekly = curves.per_week(to_review)
     return [
         Figure(
             "Accepted",
-            percent(kept.results / graded),
-            f"{kept.results:,} of {graded:,}",
+            percent(accepted / graded),
+            f"{accepted:,} of {graded:,}",
             "Results at or above the floor.",
         ),
         Figure(
@@ -101,8 +101,8 @@ def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
         ),
         Figure(
             "Sent to review",
-            percent(below.results / graded),
-            counted(below.results, "result") + (f"; {about(weekly):,} a week" if weekly else ""),
+            percent(to_review / graded),
+            counted(to_review, "result") + (f"; {about(weekly):,} a week" if weekly else ""),
             "Results below the floor. The weekly rate comes from the last four weeks of traces.",
         ),
         Figure(

@@ -30,8 +30,8 @@ from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring import alerts as stored
 from closecall.store.selection import check_dataset
-from closecall.workflows.floors.in_force import standing_of
 from closecall.workflows.monitoring.trends import totals
+from closecall.workflows.proofs.status import standing_of
 from closecall.workflows.samples.watch import overdue_samples, start_due_periods
 
 TIMEOUT_SECONDS = 10

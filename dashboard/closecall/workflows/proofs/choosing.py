@@ -1,4 +1,4 @@
-"""Which sample, or fully labelled set, answers a question about some results."""
+"""Chooses the sample, or fully labelled set, that answers a question about some results."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -34,15 +34,18 @@ _NEWEST = 12
 
 
 class ChosenSets(NamedTuple):
-    usable: list[LabelledSet]  # Those that can answer, the newest first.
+    usable: list[LabelledSet]  # The sets that can answer, newest first.
     partial: LabelledSet | None  # The newest that was passed over because it covers too little.
-    fitted: LabelledSet | None  # The same, because its labels came before an edit.
+    fitted: LabelledSet | None  # The newest that was passed over because its labels predate an edit.
 
 
 def version_grading(
     store: Store, ref: str, bounds: FrozenScope, model: str | None = None
 ) -> tuple[GradingTarget, list[str | None]]:
-    """Resolved models are never pooled. The default is the one that answered last. All are listed beside it."""
+    """Return what to grade for one version, and every model that answered for it.
+
+    Answers from different models are never pooled. The default model is the one that answered last.
+    """
     version = find_version(store, ref)
     models = resolved_models(store, version, bounds)
     if model is not None and model not in models:
@@ -54,6 +57,7 @@ def version_grading(
 
 
 def pair_grading(store: Store, a: str, b: str, mapping: dict[str, str] | None = None) -> GradingTarget:
+    """Return what to grade when two versions are compared trace by trace."""
     first = find_version(store, a)
     return GradingTarget(
         question=first.question, version=first, other=find_version(store, b), mapping=mapping
@@ -61,6 +65,7 @@ def pair_grading(store: Store, a: str, b: str, mapping: dict[str, str] | None = 
 
 
 def sample_grading(store: Store, sample: StoredSample) -> GradingTarget:
+    """Return what a sample was started to grade."""
     version, other = (ref and find_version(store, ref) for ref in (sample.classifier, sample.other))
     return GradingTarget(
         question=sample.question, version=version or None, other=other or None, model=sample.model
@@ -68,20 +73,29 @@ def sample_grading(store: Store, sample: StoredSample) -> GradingTarget:
 
 
 class LabelledSetChooser:
-    """Everything that could speak for the results in `asked`. With `sample`, only that one does."""
+    """Holds every labelled set that could speak for the results in `asked`, and chooses among them.
+
+    With `sample`, only that sample speaks. With `not_fitted`, labels that came before an edit count as any others do.
+    """
 
     def __init__(
-        self, store: Store, grading: GradingTarget, asked: FrozenScope, sample: int | None = None
+        self,
+        store: Store,
+        grading: GradingTarget,
+        asked: FrozenScope,
+        sample: int | None = None,
+        not_fitted: bool = False,
     ) -> None:
+        self._not_fitted = not_fitted
         self.store, self.grading = store, grading
         self.asked = freeze(store, grading, asked)
-        # Its labelled start is a last resort, as when labels came from another database.
+        # The prefix of the whole scope is a last resort, as when labels came from another database.
         self.whole = LabelledSet(store, grading, self.asked, "added")
-        self.picked = None if sample is None else self.of(self._named(sample))
+        self.named = None if sample is None else self.set_of(self._named(sample))
 
     @cached_property
     def samples(self) -> list[StoredSample]:
-        """The latest, oldest first. A watch's small samples are for the watch."""
+        """The latest samples that apply, oldest first. A watch's small samples are left to the watch."""
         after = self.asked.stored_after
         return [
             sample
@@ -91,22 +105,25 @@ class LabelledSetChooser:
 
     @cached_property
     def candidates(self) -> list[LabelledSet]:
-        """The newest first."""
-        if self.picked:
-            return [self.picked]
+        """The samples and fully labelled sets that apply, newest first."""
+        if self.named:
+            return [self.named]
         if self.whole.rows.unlabelled.all():
             return []
-        dated = [*((sample.created_at, self.of(sample)) for sample in self.samples), *self._complete]
+        dated = [*((sample.created_at, self.set_of(sample)) for sample in self.samples), *self._complete]
         return [labelled_set for _, labelled_set in sorted(dated, key=lambda pair: pair[0])][::-1]
 
     def choose(
         self, prefix_of: Callable[[LabelledSet], Flags], fewest: int = 1, most: int = 1, proof: bool = False
     ) -> ChosenSets:
-        """`prefix_of` gives the rows that the question needs. A `proof` may not rest on fitted labels."""
-        chooser: list[LabelledSet] = []
+        """Return up to `most` sets that have at least `fewest` labels and cover enough of the results.
+
+        `prefix_of` gives the rows that the question needs. A `proof` may not rest on labels that predate an edit.
+        """
+        usable: list[LabelledSet] = []
         partial = fitted = None
-        for labelled_set in [*self.candidates, *([] if self.picked else [self.whole])]:
-            if len(chooser) == most or (chooser and labelled_set is self.whole):
+        for labelled_set in [*self.candidates, *([] if self.named else [self.whole])]:
+            if len(usable) == most or (usable and labelled_set is self.whole):
                 break
             prefix = prefix_of(labelled_set) if labelled_set.population else None
             if prefix is None or not self._is_enough(labelled_set, prefix, fewest):
@@ -115,28 +132,31 @@ class LabelledSetChooser:
                 partial = partial or labelled_set
             elif proof and self.predates_edit(labelled_set, prefix):
                 fitted = fitted or labelled_set
-            elif not (chooser and _is_overtaken(labelled_set, prefix, chooser[0], prefix_of(chooser[0]))):
-                chooser.append(labelled_set)
-        return ChosenSets(chooser, partial, fitted)
+            elif not (usable and _is_overtaken(labelled_set, prefix, usable[0], prefix_of(usable[0]))):
+                usable.append(labelled_set)
+        return ChosenSets(usable, partial, fitted)
 
     def uncovered(self, labelled_set: LabelledSet | None) -> int:
+        """Return how many of the results asked about lie outside this set."""
         return self.whole.population - (labelled_set.population if labelled_set else 0)
 
     def covers_too_little(self, labelled_set: LabelledSet) -> bool:
-        """By the results that it leaves out, once those that are merely older are set aside."""
+        """Whether the set omits more results than it covers, ignoring those that are merely older."""
         rest = self.uncovered(labelled_set)
         return (
-            not self.picked
+            not self.named
             and rest > labelled_set.population
             and rest - self._older(labelled_set) > labelled_set.population
         )
 
     @cached_property
     def edited(self) -> dict[str, datetime]:
-        """When each side's wording was last edited, by KEY@2."""
-        return {v.ref: moment for v in self.grading.versions if (moment := edited_at(self.store, v))}
+        """When each version's wording was last edited, by KEY@2."""
+        versions = [] if self._not_fitted else self.grading.versions
+        return {v.ref: moment for v in versions if (moment := edited_at(self.store, v))}
 
     def predates_edit(self, labelled_set: LabelledSet, prefix: Flags) -> bool:
+        """Whether enough of these labels came before an edit that the edit could have been fitted to them."""
         # A sample that was started for an edited version began past the labels that came before it.
         own = (labelled_set.sample.classifier, labelled_set.sample.other) if labelled_set.sample else ()
         edits = [moment.timestamp() for ref, moment in self.edited.items() if ref not in own]
@@ -146,6 +166,7 @@ class LabelledSetChooser:
         )
 
     def _is_enough(self, labelled_set: LabelledSet, prefix: Flags, fewest: int) -> bool:
+        """Whether the prefix is long enough. With no sample behind it, most of it must not be hand-picked."""
         rows = labelled_set.rows
         labelled = rows.count(prefix & ~rows.unresolved)
         if labelled_set is self.whole:
@@ -153,7 +174,7 @@ class LabelledSetChooser:
         return labelled >= (1 if labelled_set.is_fixed else fewest)
 
     def _older(self, labelled_set: LabelledSet) -> int:
-        """Of the same kind as its results, but before them."""
+        """Count the results that are like this set's, but came before them."""
         bounds, found = labelled_set.bounds, labelled_set.survey
         alike = self.asked.but(
             filters=[*self.asked.filters, *(Scope(**vars(s) | {"since": None}) for s in bounds.filters)]
@@ -166,7 +187,8 @@ class LabelledSetChooser:
             return 0
         return count_units(self.store, self.grading, alike, first, since, bounds.stored_after)
 
-    def of(self, sample: StoredSample) -> LabelledSet:
+    def set_of(self, sample: StoredSample) -> LabelledSet:
+        """Return a sample's labelled set, narrowed to the results asked about."""
         bounds = sample.bounds.within(self.asked)
         return LabelledSet(self.store, self.grading, bounds, sample.test, sample.end_rank, sample)
 
@@ -182,7 +204,7 @@ class LabelledSetChooser:
         return sample
 
     def _serves(self, sample: StoredSample) -> bool:
-        """A draw from two versions' disagreements is random among those alone, and under that label map."""
+        """Whether the sample applies. A draw from two versions' disagreements is random among those alone."""
         if sample.other is None or sample.bounds.pool is None:
             return True
         grading = self.grading
@@ -193,7 +215,7 @@ class LabelledSetChooser:
 
     @cached_property
     def complete_parts(self) -> list[Batch]:
-        """The batches of all that is fully labelled: everything, whole datasets, or traces stored together."""
+        """The batches that are fully labelled: all of them, whole datasets, or traces that were stored together."""
         batches = labelled_batches(self.store, self.grading, self.asked)
         if _is_complete(batches):
             return batches
@@ -208,7 +230,7 @@ class LabelledSetChooser:
         return whole + [batch for group in large if _is_complete(group) for batch in group]
 
     def parts_of(self, batches: list[Batch]) -> DatasetsAndBatches | None:
-        """None if they are all that was asked about."""
+        """Name these batches for a scope, or return None if they are everything that was asked about."""
         if sum(batch.units for batch in batches) == self.whole.population:
             return None
         sizes: dict[str, int] = defaultdict(int)
@@ -221,16 +243,18 @@ class LabelledSetChooser:
 
     @cached_property
     def _complete(self) -> list[tuple[datetime, LabelledSet]]:
-        """All of it together. If it was labelled in several goes, also its largest and its latest."""
-        goes = defaultdict(list)
+        """The fully labelled results as one dated set, with the largest and latest round of labels as sets too."""
+        rounds = defaultdict(list)
         for batch in self.complete_parts:
             if batch.given_at:
-                goes[batch.given_at].append(batch)
-        if not goes:
+                rounds[batch.given_at].append(batch)
+        if not rounds:
             return []
-        latest, largest = max(goes), max(goes, key=lambda at: sum(batch.units for batch in goes[at]))
+        latest, largest = max(rounds), max(rounds, key=lambda at: sum(batch.units for batch in rounds[at]))
         alone = [
-            (at, goes[at]) for at in sorted({largest, latest}) if len(goes) > 1 and _is_complete(goes[at])
+            (at, rounds[at])
+            for at in sorted({largest, latest})
+            if len(rounds) > 1 and _is_complete(rounds[at])
         ]
         return [
             (
@@ -244,13 +268,13 @@ class LabelledSetChooser:
 
 
 def _is_overtaken(older: LabelledSet, prefix: Flags, newest: LabelledSet, newest_prefix: Flags) -> bool:
-    """With more labels on more of the traffic, the newest has the last word. Only an exact test's proof stands."""
+    """Whether an older set gives way to one with more labels on more traffic. An exact proof never does."""
     has_fewer = older.rows.count(prefix) < newest.rows.count(newest_prefix)
     return older.test != "exact" and older.population < newest.population and has_fewer
 
 
 def _is_complete(batches: list[Batch]) -> bool:
-    """A set that the user said was hand-picked is no scope of its own, however many labels it has."""
+    """Whether these batches are fully labelled. Traces that were hand-picked are no scope of their own."""
     labelled, needed = sum(batch.labelled for batch in batches), sum(batch.needed for batch in batches)
     return labelled >= COMPLETE_SHARE * needed and 2 * sum(batch.picked for batch in batches) < labelled
 
@@ -261,7 +285,7 @@ def scope_sentence(scope_summary: ScopeSummary, uncovered: int) -> str:
 
 
 def holes_note(holes: int, gain: str | None = None) -> str:
-    """`gain` is what settling them could do."""
+    """Say how many traces are unresolved. `gain` is what labelling them could achieve."""
     found = (
         f"{counted(holes, 'trace was', 'traces were')} skipped or in dispute, which counts against a proof."
     )

@@ -1,11 +1,11 @@
-"""What one ground's labels prove about floors, by the test that suits how they were gathered."""
+"""What a labelled set proves about floors, by the test that suits how its labels were gathered."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from closecall.model.floors import LabelCounts
 from closecall.stats import floors
 from closecall.stats.intervals import Flags, lower_bound, upper_bound
 from closecall.stats.running import Ladder
@@ -14,19 +14,13 @@ from closecall.workflows.proofs.labelled_sets import LabelledSet, OneLabelSet, b
 _TENTHS = 1000  # A bound is rounded up to a tenth of a point.
 
 
-class LabelCounts(NamedTuple):
-    """The labels of some answers."""
-
-    labelled: int
-    wrong: int
-    holes: int
-
-    def is_clearly_above(self, target: float, level: float) -> bool:
-        """Holes count as right here, so they never break a floor."""
-        return lower_bound(self.wrong, self.labelled + self.holes, level) > target
+def clearly_exceeds(counts: LabelCounts, target: float, level: float) -> bool:
+    """Whether the error is above the target beyond chance. Unresolved traces count as right here."""
+    return lower_bound(counts.wrong, counts.labelled + counts.unresolved, level) > target
 
 
 def count_labels(labelled_set: LabelledSet, prefix: Flags) -> LabelCounts:
+    """Count the labelled, wrong and unresolved results among these rows."""
     rows = labelled_set.rows
     return LabelCounts(
         rows.count(prefix & ~rows.unresolved),
@@ -36,10 +30,12 @@ def count_labels(labelled_set: LabelledSet, prefix: Flags) -> LabelCounts:
 
 
 def first_rung(labelled_set: LabelledSet) -> int:
+    """Return the highest floor that is tested, in hundredths. It is chosen from confidences alone."""
     return int(floors.start_levels(labelled_set.results, 1).nonzero()[0][-1])
 
 
 def most_confident_prefix(labelled_set: LabelledSet) -> Flags:
+    """Return the labelled prefix of the results above the highest floor that is tested."""
     return labelled_set.prefix_above(first_rung(labelled_set))
 
 
@@ -48,7 +44,10 @@ def ladder_of(labelled_set: LabelledSet, target: float) -> Ladder:
 
 
 def lowest_proven_percent(labelled_set: LabelledSet, target: float, holes_right: bool = False) -> int | None:
-    """The lowest floor proven, in hundredths. `holes_right` asks what settling the holes could bring."""
+    """Return the lowest floor that is proven, in hundredths.
+
+    `holes_right` asks what could be proven if every unresolved trace turned out to be right.
+    """
     if not labelled_set.results[0]:
         return None
     if labelled_set.test != "exact":
@@ -78,7 +77,7 @@ def lowest_proven_percent(labelled_set: LabelledSet, target: float, holes_right:
 
 
 def passes_at(labelled_set: LabelledSet, floor_percent: int, target: float) -> bool:
-    """One floor's own test, with no ladder above it."""
+    """Whether the labels prove this one floor, leaving aside the search that chose it."""
     if labelled_set.test == "exact":
         return _exact_bound(labelled_set, floor_percent) <= target
     labelled, wrong, holes = count_labels(labelled_set, labelled_set.prefix_above(floor_percent))
@@ -92,7 +91,7 @@ def passes_at(labelled_set: LabelledSet, floor_percent: int, target: float) -> b
 
 
 def bound_at(labelled_set: LabelledSet, floor_percent: int) -> float | None:
-    """The least error proven at one floor that was chosen without the labels."""
+    """Return the least error that is proven at a floor that was chosen without the labels."""
     if labelled_set.test != "exact":
         return _least(lambda target: passes_at(labelled_set, floor_percent, target))
     rounded = math.ceil(_exact_bound(labelled_set, floor_percent) * _TENTHS) / _TENTHS
@@ -111,7 +110,7 @@ def _exact_bound(labelled_set: LabelledSet, floor_percent: int) -> float:
 
 
 def lowest_error(labelled_set: LabelledSet) -> float | None:
-    """The least target for which some floor is proven."""
+    """Return the least target for which some floor is proven."""
     return _least(lambda target: lowest_proven_percent(labelled_set, target) is not None)
 
 

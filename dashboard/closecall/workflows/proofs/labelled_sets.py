@@ -1,4 +1,4 @@
-"""A frozen scope with the labels along its order: what an estimate stands on."""
+"""A frozen scope with its labels in random order, from which every estimate reads its labelled prefix."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -25,31 +25,32 @@ from closecall.stats.running import Order
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import Survey, survey
 
-# A complete set was fixed in advance if one import gave this much of it. The rest are corrections.
+# A fully labelled scope was fixed in advance if one import gave this share of its labels.
+# The rest are corrections.
 _ONE_IMPORT = 0.95
 
 
 @dataclass(frozen=True)
 class LabelColumns:
-    """The columns of `Survey.rows`."""
+    """The scope's labelled results and its next unlabelled ones, in rank order, as one array for each column."""
 
-    trace: Counts
+    trace: Counts  # The trace's key, or -1 for a row that only counts or marks a gap.
     rank: Reals
     choice: Counts
-    floor_percent: Counts
-    other_floor_percent: Counts
-    needed: Flags
+    floor_percent: Counts  # The highest floor that the answer meets, or -1 with no confidence.
+    other_floor_percent: Counts  # The same for the second of two versions.
+    needed: Flags  # False where two versions agree, since a label there cannot tell them apart.
     unlabelled: Flags
     gold: Counts
-    unresolved: Flags
+    unresolved: Flags  # Skipped, or in dispute.
     wrong: Flags
     other_wrong: Flags
     reviewer: NDArray[Any]
     given_at: Reals
     sample: Counts
-    picked: Flags
-    first: Flags
-    weight: Counts
+    picked: Flags  # The user said that someone chose this trace for labelling.
+    first: Flags  # No earlier row has the same text.
+    weight: Counts  # How many results the row stands for.
 
     def count(self, which: Flags) -> int:
         return int(self.weight[which].sum())
@@ -57,7 +58,7 @@ class LabelColumns:
 
 @dataclass(frozen=True)
 class ResultColumns:
-    """The columns of `Survey.cells`."""
+    """How many results the scope holds, for each chosen label and each confidence."""
 
     choice: Counts
     floor_percent: Counts
@@ -71,7 +72,7 @@ def _columns(table: Any) -> dict[str, Any]:
 
 
 def by_floor(floor_percents: Counts, weights: Counts) -> Counts:
-    """How much of the weight each floor of the grid keeps."""
+    """Return how much of the weight each floor from 0 to 1 keeps, in hundredths."""
     return at_or_above(
         np.bincount(floor_percents[floor_percents >= 0], weights[floor_percents >= 0], len(GRID)).astype(
             np.int64
@@ -81,16 +82,16 @@ def by_floor(floor_percents: Counts, weights: Counts) -> Counts:
 
 @dataclass(frozen=True, eq=False)
 class LabelledSet:
-    """It is read from the store when first used."""
+    """One frozen scope and the labels given in it. The store is read on first use."""
 
     store: Store
     grading: GradingTarget
     bounds: FrozenScope
-    planned: Test
+    planned: Test  # The test that was chosen when the sample started.
     end_rank: float = 1  # Where the labels end that were fixed in advance.
     sample: StoredSample | None = None
-    ahead: int = 1
-    share: float = 1  # Of the level, where several claims must hold together.
+    ahead: int = 1  # How many unlabelled traces to list, for handing out.
+    share: float = 1  # Its part of the allowed chance of error, where several claims must hold together.
 
     @cached_property
     def survey(self) -> Survey:
@@ -117,6 +118,7 @@ class LabelledSet:
 
     @cached_property
     def test(self) -> Test:
+        """The test that is valid for these labels, given how they were gathered."""
         rows = self.rows
         if self.bounds.complete:
             given = rows.needed & ~rows.unlabelled
@@ -127,7 +129,7 @@ class LabelledSet:
 
     @property
     def is_fixed(self) -> bool:
-        """It has all the labels that it was meant to have."""
+        """Whether the number of labels was fixed in advance, and all of them have been given."""
         rows = self.rows
         sized = self.sample is not None and self.sample.size is not None
         return self.bounds.complete or (sized and not (rows.unlabelled & (rows.rank < self.end_rank)).any())
@@ -141,20 +143,22 @@ class LabelledSet:
         return CONFIDENCE[self.test]
 
     def end(self, among: Flags | bool = True) -> float:
-        """Where the labelled start of these rows' units ends."""
+        """Return the rank of the first unlabelled trace among these rows, where their labelled prefix ends."""
         limit = min(self.survey.horizon, self.end_rank if self.test == "exact" else 1)
         return float(self.rows.rank[self.rows.unlabelled & among].min(initial=limit))
 
     def labelled_prefix(self, among: Flags | bool = True) -> Flags:
-        """Those of these rows that are a random draw from their units, holes included."""
+        """Return the rows before the first unlabelled trace in the random order, unresolved ones included."""
         rows = self.rows
         return ~rows.unlabelled & among & (rows.rank < self.end(among))
 
     def prefix_above(self, floor_percent: int) -> Flags:
+        """Return the labelled prefix of the results that this floor accepts."""
         return self.labelled_prefix(self.rows.floor_percent >= floor_percent)
 
     @cached_property
     def order(self) -> Order:
+        """The rows in the form that the running test takes."""
         rows, size = self.rows, int(np.searchsorted(self.rows.rank, self.survey.cut))
         return Order(
             rows.floor_percent[:size],
@@ -164,14 +168,18 @@ class LabelledSet:
             rows.first[:size],
         )
 
+    @property
+    def results_by_label(self) -> Counter[str]:
+        return self.by_choice(self.cells.choice, self.cells.results)
+
     def by_choice(self, labels: Counts, weights: Counts) -> Counter[str]:
-        """The weights added up by the label's name."""
+        """Add up the weights by the name of each row's label."""
         distinct, at = np.unique(labels, return_inverse=True)
         sums = zip(distinct.tolist(), np.bincount(at, weights).tolist(), strict=True)
         return Counter({str(self.survey.names[label]): int(total) for label, total in sums})
 
     def summarise(self, used: Flags) -> ScopeSummary:
-        """`used` are the rows that a statement rests on."""
+        """Describe the scope, and who gave the labels in the rows `used`."""
         rows, found = self.rows, self.survey
         by: Counter[str] = Counter()
         spellings: dict[str, str] = {}
@@ -220,7 +228,10 @@ class LabelledSet:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OneLabelSet(LabelledSet):
-    """The answers of a ground that chose one label. An open unit may be of any, so it ends the start of each."""
+    """The answers in a labelled set that chose one label.
+
+    An unlabelled row does not say which label it chose, so it ends the prefix of every label.
+    """
 
     whole: LabelledSet
     choice: int
@@ -240,7 +251,7 @@ class OneLabelSet(LabelledSet):
 
 
 def by_label(labelled_set: LabelledSet, share: float = 1) -> dict[str, OneLabelSet]:
-    """For each label that was chosen with a confidence."""
+    """Split a labelled set by chosen label. Each part is tested at `share` of the level."""
     fields = (
         labelled_set.store,
         labelled_set.grading,

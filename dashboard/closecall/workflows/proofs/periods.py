@@ -1,4 +1,4 @@
-"""The labels of sized samples, period by period."""
+"""Reads the labels of fixed-size samples period by period, for the watch and for trends."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _MOST_PERIODS = 104
 
 @dataclass(frozen=True)
 class PeriodLabels:
-    """In time order."""
+    """The labels of several samples, in the time order of their traces."""
 
     sample: Counts
     trace: Counts
@@ -35,7 +35,7 @@ class PeriodLabels:
         return PeriodLabels(**{name: column[which] for name, column in vars(self).items()})
 
     def kept_once(self) -> "PeriodLabels":
-        """Those at or above the floor, without the repeats of samples that overlap."""
+        """Return the labels at or above the floor, each trace once even where samples overlap."""
         kept = self.where(self.kept)
         return kept.where(np.sort(np.unique(kept.trace, return_index=True)[1]))
 
@@ -57,7 +57,7 @@ def _is_plain(sample: StoredSample, asked: FrozenScope) -> bool:
 
 
 def watched_set(chooser: LabelledSetChooser) -> LabelledSet | None:
-    """The latest finished periods of a watch that follow one another, as one scope in one order."""
+    """Join a watch's latest unbroken run of finished periods into one labelled set."""
     store, grading, asked = chooser.store, chooser.grading, chooser.asked
     periods = [one for one in list_samples(store, [grading.question]) if one.watch and _is_plain(one, asked)]
     periods = [one for one in periods if one.watch == periods[-1].watch][-_MOST_PERIODS:]
@@ -80,7 +80,7 @@ def watched_set(chooser: LabelledSetChooser) -> LabelledSet | None:
 
 
 def watched_periods(store: Store, version: Version, dataset: str | None = None) -> list[Period]:
-    """What each finished period of this version's watches found, oldest first."""
+    """Return what each finished period of this version's watches found, oldest first."""
     with store.hold():
         samples = [
             sample

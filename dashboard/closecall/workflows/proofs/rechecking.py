@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from closecall.model.classifiers import Floor
-from closecall.model.floors import RecheckStatus
+from closecall.model.floors import LabelCounts, RecheckStatus
 from closecall.model.samples import FrozenScope, GradingTarget, ScopeSummary
 from closecall.model.values import counted, exact_percent, percent
 from closecall.stats.floors import percent_at
@@ -13,7 +13,6 @@ from closecall.stats.running import drift
 from closecall.store.engine.sql import Store
 from closecall.workflows.proofs import floor_tests
 from closecall.workflows.proofs.choosing import LabelledSetChooser
-from closecall.workflows.proofs.floor_tests import LabelCounts
 from closecall.workflows.proofs.periods import labels_by_period
 
 # For labels that are still growing, and so are looked at again and again.
@@ -31,7 +30,9 @@ class RecheckResult(NamedTuple):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return share_interval(self.label_counts.wrong, self.label_counts.labelled, self.label_counts.holes)
+        return share_interval(
+            self.label_counts.wrong, self.label_counts.labelled, self.label_counts.unresolved
+        )
 
     def sentence(self, floor: Floor, target: float) -> str:
         labelled, wrong, holes = self.label_counts
@@ -73,8 +74,8 @@ def recheck_on(
             labelled_set.summarise(prefix),
         )
         status: RecheckStatus = "undecided"
-        if label_counts.is_clearly_above(
-            target, LEVEL if labelled_set.test == "exact" and len(found) == 1 else STRICT_LEVEL
+        if floor_tests.clearly_exceeds(
+            label_counts, target, LEVEL if labelled_set.test == "exact" and len(found) == 1 else STRICT_LEVEL
         ):
             return RecheckResult("broken", label_counts, scope_summary.text, results, scope_summary)
         if floor_tests.passes_at(labelled_set, floor_percent, target):

@@ -1,4 +1,4 @@
-"""What one ground's labels say about which of two versions is more accurate."""
+"""What a labelled set proves about which of two versions is more accurate."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +14,8 @@ SideName = Literal["a", "b"]
 
 @dataclass(frozen=True)
 class Verdict:
+    """The labelled disagreements of two versions, and which version they favour."""
+
     labelled_set: LabelledSet
     counted: Disagreements
     interval: tuple[float, float] | None  # Of A's accuracy minus B's, where both answered.
@@ -26,12 +28,12 @@ class Verdict:
 
     @property
     def better(self) -> SideName | None:
-        """The leader, if it stays so with its errors counted as wrong, and the other side right there."""
+        """The leader, if it still leads when its errors count as wrong and the other side as right there."""
         return self.leader if self.leader and self._margins[0] > 0 else None
 
     @property
     def is_blocked(self) -> bool:
-        """No number of labels would make up for the leader's errors."""
+        """Whether the leader has so many errors that no number of labels would make up for them."""
         return self.leader is not None and self._margins[1] <= 0
 
     @property
@@ -43,6 +45,7 @@ class Verdict:
 
 
 def disagreement_prefix(labelled_set: LabelledSet) -> Flags:
+    """Return the labelled prefix of the traces on which the two versions disagree."""
     return labelled_set.labelled_prefix(labelled_set.rows.needed)
 
 
@@ -59,7 +62,7 @@ def tally(labelled_set: LabelledSet, prefix: Flags) -> Disagreements:
 
 
 def verdict_on(labelled_set: LabelledSet) -> Verdict:
-    """The interval holds on all rows, and with each text counted once."""
+    """Test which version is better. The interval holds on all rows, and with each text counted once."""
     prefix = disagreement_prefix(labelled_set)
     counted = tally(labelled_set, prefix)
     both = {counted, tally(labelled_set, prefix & labelled_set.rows.first)}

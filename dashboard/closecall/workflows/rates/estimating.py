@@ -29,7 +29,7 @@ def rates(
 
 
 def rates_on(data: CalibrationData) -> Rates:
-    labelled_set = _ground(data)
+    labelled_set = _set_for_rates(data)
     speaking = labelled_set or data.for_accuracy.partial
     scope_summary = speaking.summarise(speaking.labelled_prefix()) if speaking else None
     uncovered, labels = data.chooser.uncovered(speaking), _label_rates(data, labelled_set)
@@ -57,10 +57,10 @@ def rates_on(data: CalibrationData) -> Rates:
     )
 
 
-def _ground(data: CalibrationData) -> LabelledSet | None:
-    """A sample or a labelled set, or the latest weeks of a watch if they cover more."""
+def _set_for_rates(data: CalibrationData) -> LabelledSet | None:
+    """Choose a sample or fully labelled set, or the latest weeks of a watch if those cover more."""
     chooser, found = data.chooser, list(data.for_accuracy.usable)
-    watched = None if chooser.picked else watched_set(chooser)
+    watched = None if chooser.named else watched_set(chooser)
     if (
         watched
         and watched.rows.count(watched.labelled_prefix()) >= FEWEST_LABELS
@@ -81,7 +81,7 @@ def _label_rates(data: CalibrationData, labelled_set: LabelledSet | None) -> lis
     )
     if not total:
         return []
-    chose = counted_on.by_choice(counted_on.cells.choice, counted_on.cells.results)
+    chose = counted_on.results_by_label
     known = prefix & ~rows.unresolved
     labelled, right, holes = (
         counted_on.by_choice(rows.choice[these], rows.weight[these])
@@ -104,7 +104,7 @@ def _label_rates(data: CalibrationData, labelled_set: LabelledSet | None) -> lis
 
 
 def _headline(data: CalibrationData, labels: list[LabelRate]) -> str:
-    """Of the label that the classifier misstates most, if any, and else of the commonest."""
+    """Word the rate of the label that the classifier misstates most, or else of the commonest label."""
 
     def outside(rate: LabelRate) -> float:
         low, high = rate.interval or (0, 1)
@@ -122,7 +122,7 @@ _WEEK = timedelta(days=7)
 
 
 def latest_period(data: CalibrationData) -> tuple[datetime, datetime] | None:
-    """The one asked about. With no start, the last week of traffic, or the later half of less than a fortnight."""
+    """Return the period asked about: by default the last week of traffic, or the later half of a shorter span."""
     scope, found = data.scope, data.chooser.whole.survey
     if found.since is None or found.until is None:
         return None
@@ -133,7 +133,7 @@ def latest_period(data: CalibrationData) -> tuple[datetime, datetime] | None:
 
 
 def period_before(since: datetime, until: datetime) -> tuple[datetime, datetime] | None:
-    """As long, unless that would start before the calendar does."""
+    """Return the period of equal length just before, unless it would start before the calendar does."""
     length = until - since
     return None if length > since.replace(tzinfo=None) - datetime.min else (since - length, since)
 

@@ -33,7 +33,7 @@ class Week:
 
 
 def week_of(store: Store, ref: str, scope: Scope | None = None) -> Week:
-    """The period of the scope. With no start, the last week of traffic."""
+    """Gather the weekly report's figures for the scope's period, or else for the last week of traffic."""
     with store.hold():
         whole = load_calibration_data(store, ref, scope)
         period = latest_period(whole)

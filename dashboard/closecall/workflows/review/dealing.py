@@ -115,7 +115,7 @@ def _front_of_sample(
     ahead = 2 * limit
     periods = open_periods(store, stored) if stored.kind == "watch" else [SampleTracker(store, stored, ahead)]
     sample = describe_watch(store, stored) if stored.kind == "watch" else periods[0].sample
-    holes = [key for progress in periods for key in progress.hole_keys]
+    holes = [key for progress in periods for key in progress.unresolved_keys]
     again = (
         [key for progress in periods for key in progress.labelled_keys]
         if request.queue.include_labelled

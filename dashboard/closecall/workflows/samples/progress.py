@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from closecall.model.base import now
-from closecall.model.samples import Sample, SampleState, StoredSample
+from closecall.model.samples import Sample, SampleProgress, SampleState, StoredSample
 from closecall.model.values import about, counted, exact_percent, percent, period, written_duration
 from closecall.stats import verdict
 from closecall.stats.floors import GRID
@@ -24,11 +23,9 @@ _BLOCK = 10
 _STEP = 0.05  # A floor is a next step when it accepts this much more.
 _LEAST_AHEAD, _MOST_AHEAD = 200, 5_000
 
-Fields = dict[str, Any]  # Of a `Sample`.
-
 
 class SampleTracker:
-    """Of any sample but a watch. `ahead` is how many traces may be asked for."""
+    """Follows any sample but a watch. `ahead` is how many traces it may be asked to hand out."""
 
     def __init__(self, store: Store, stored: StoredSample, ahead: int = 0) -> None:
         self.stored = stored
@@ -46,7 +43,7 @@ class SampleTracker:
     @cached_property
     def sample(self) -> Sample:
         stored, labelled_set = self.stored, self.labelled_set
-        fields = (
+        progress = (
             self._sized()
             if stored.size is not None
             else self._floor()
@@ -55,33 +52,32 @@ class SampleTracker:
         )
         shrunk = labelled_set.population < stored.population
         if (
-            fields["state"] in ("open", "waiting") and (stored.closed_at or shrunk)
+            progress.state in ("open", "waiting") and (stored.closed_at or shrunk)
         ) or not labelled_set.population:
             why = (
                 ", because results in it were deleted or replaced" if shrunk and not stored.closed_at else ""
             )
-            summary = f"This sample is closed{why}. Its {counted(fields['labelled'], 'label')} still count."
-            fields |= {"state": "closed", "summary": summary, "remaining": 0}
+            summary = f"This sample is closed{why}. Its {counted(progress.labelled, 'label')} still count."
+            progress = progress.but(state="closed", summary=summary, remaining=0)
         late = stored.every is not None and now() - stored.created_at > timedelta(seconds=stored.every)
         return sample_view(
             stored,
             labelled_set.population,
             self._name(),
-            overdue=late and fields["state"] == "open",
-            **fields,
+            progress.but(overdue=late and progress.state == "open"),
         )
 
     def next_keys(self, size: int) -> list[int]:
         if self.sample.state != "open":
             return []
         if self.stored.kind == "floor":
-            places = self._ladder.next_to_label(self.labelled_set.order, size)
-            return [int(self._rows.trace[rank]) for rank in places]
+            positions = self._ladder.next_to_label(self.labelled_set.order, size)
+            return [int(self._rows.trace[position]) for position in positions]
         keys: list[int] = self._rows.trace[self._asked & self._rows.unlabelled][:size].tolist()
         return keys
 
     @property
-    def hole_keys(self) -> list[int]:
+    def unresolved_keys(self) -> list[int]:
         keys: list[int] = self._rows.trace[self._reached & self._rows.unresolved].tolist()
         return keys
 
@@ -96,7 +92,7 @@ class SampleTracker:
 
     @cached_property
     def _reached(self) -> Flags:
-        """The rows that are not open and that it has come to."""
+        """The labelled and unresolved rows that the sample has come to."""
         rows = self._rows
         if self.stored.size is not None:
             return self._asked & ~rows.unlabelled
@@ -107,7 +103,7 @@ class SampleTracker:
 
     @cached_property
     def _latest(self) -> Flags:
-        """Its labels since the last full block."""
+        """The sample's labels since its last full block of ten."""
         own = np.flatnonzero(self._rows.sample == self.stored.id)
         latest = np.zeros(len(self._rows.sample), bool)
         latest[own[np.argsort(self._rows.given_at[own], kind="stable")][len(own) // _BLOCK * _BLOCK :]] = True
@@ -118,13 +114,14 @@ class SampleTracker:
         assert self.stored.max_error
         return ladder_of(self.labelled_set, self.stored.max_error)
 
-    def _counts(self) -> Fields:
+    def _counts(self) -> SampleProgress:
         rows = self._rows
         own = rows.count((rows.sample == self.stored.id) & ~rows.unresolved)
-        return {"labelled": own, "holes": rows.count(self._reached & rows.unresolved), "remaining": 0}
+        holes = rows.count(self._reached & rows.unresolved)
+        return SampleProgress(state="open", summary="", labelled=own, remaining=0, holes=holes)
 
-    def _sized(self) -> Fields:
-        size, holes = self.stored.size or 0, self._counts()["holes"]
+    def _sized(self) -> SampleProgress:
+        size, holes = self.stored.size or 0, self._counts().holes
         remaining = self._rows.count(self._asked & self._rows.unlabelled)
         labelled = max(size - remaining - holes, 0)
         state: SampleState = "open" if remaining else "waiting" if holes else "done"
@@ -133,18 +130,14 @@ class SampleTracker:
             "waiting": _waiting(holes),
             "done": f"Each of its {counted(size, 'trace')} has a label.",
         }[state]
-        return {
-            "state": state,
-            "summary": summary,
-            "labelled": labelled,
-            "remaining": remaining,
-            "holes": holes,
-        }
+        return SampleProgress(
+            state=state, summary=summary, labelled=labelled, remaining=remaining, holes=holes
+        )
 
-    def _floor(self) -> Fields:
-        fields, order, ladder = self._counts(), self.labelled_set.order, self._ladder
+    def _floor(self) -> SampleProgress:
+        progress, order, ladder = self._counts(), self.labelled_set.order, self._ladder
         if not self.labelled_set.results[0]:
-            return fields | {"state": "hopeless", "summary": "None of its results has a confidence."}
+            return progress.but(state="hopeless", summary="None of its results has a confidence.")
         proven, working = ladder.climb(order)
         state = self._floor_state(order, working)
         if state == "open":
@@ -155,18 +148,18 @@ class SampleTracker:
             wanted = 0 if proven is None else results[proven] + _STEP * results[0]
             goal = next((rung for rung in ladder.rungs if results[rung] >= wanted), ladder.rungs[-1])
             ahead = ladder.fewest_labels(order, min(goal, goal if working is None else working))
-            fields["remaining"] = max(ahead, _BLOCK) - int(hidden.sum())
+            progress = progress.but(remaining=max(ahead, _BLOCK) - int(hidden.sum()))
             so_far = (
                 "Nothing is proven yet." if proven is None else f"Proven so far: {self._accepts(proven)}."
             )
             first = "first floor" if proven is None else "next step"
             summary = (
-                f"{so_far} The {first} takes about {counted(fields['remaining'], 'more label')}, if all "
+                f"{so_far} The {first} takes about {counted(progress.remaining, 'more label')}, if all "
                 "goes well."
             )
         elif state == "waiting":
             summary = (f"Proven so far: {self._accepts(proven)}. " if proven is not None else "") + _waiting(
-                fields["holes"]
+                progress.holes
             )
         elif proven is not None:
             summary = f"Proven: {self._accepts(proven)}. More labels are unlikely to lower it."
@@ -176,11 +169,7 @@ class SampleTracker:
                 f"These results cannot prove a target of {exact_percent(ladder.target)}. "
                 "Calibrate shows what they can."
             )
-        return fields | {
-            "state": state,
-            "summary": summary,
-            "floor": None if proven is None else GRID[proven],
-        }
+        return progress.but(state=state, summary=summary, floor=None if proven is None else GRID[proven])
 
     def _floor_state(self, order: Order, working: int | None) -> SampleState:
         ladder = self._ladder
@@ -202,15 +191,15 @@ class SampleTracker:
             f"{exact_percent(self._ladder.target)} wrong"
         )
 
-    def _verdict(self) -> Fields:
-        fields, labelled_set = self._counts(), self.labelled_set
+    def _verdict(self) -> SampleProgress:
+        progress, labelled_set = self._counts(), self.labelled_set
         outcome = verdict_on(labelled_set)
         if outcome.better:
             better = labelled_set.grading.versions[outcome.better == "b"].ref
-            return fields | {"state": "done", "better": better, "summary": f"Proven: {better} is better."}
+            return progress.but(state="done", better=better, summary=f"Proven: {better} is better.")
         if outcome.is_blocked:
             summary = "The side that leads fails on too many traces to be called better. Run it again where it failed."
-            return fields | {"state": "hopeless", "summary": summary}
+            return progress.but(state="hopeless", summary=summary)
         left = outcome.counted.disagreements - self._rows.count(self._rows.needed & ~self._rows.unlabelled)
         if (self._asked & self._rows.unlabelled).any():
             before = tally(labelled_set, disagreement_prefix(labelled_set) & ~self._latest)
@@ -219,13 +208,12 @@ class SampleTracker:
             likely = about(min(verdict.likely_labels(before, labelled_set.level), left))
             summary = f"No verdict yet. It takes {counted(remaining, 'more label')} at best"
             summary += f", and more likely about {likely:,}." if likely > remaining + _BLOCK else "."
-            return fields | {"state": "open", "remaining": remaining, "summary": summary}
-        if fields["holes"]:
-            return fields | {"state": "waiting", "summary": _waiting(fields["holes"])}
-        return fields | {
-            "state": "hopeless",
-            "summary": "Every disagreement is labelled, and it is too close to call.",
-        }
+            return progress.but(state="open", remaining=remaining, summary=summary)
+        if progress.holes:
+            return progress.but(state="waiting", summary=_waiting(progress.holes))
+        return progress.but(
+            state="hopeless", summary="Every disagreement is labelled, and it is too close to call."
+        )
 
     def _name(self) -> str:
         stored, found = self.stored, self.labelled_set.survey
@@ -248,7 +236,7 @@ def _waiting(holes: int) -> str:
     )
 
 
-def sample_view(stored: StoredSample, population: int, name: str, **fields: Any) -> Sample:
+def sample_view(stored: StoredSample, population: int, name: str, progress: SampleProgress) -> Sample:
     dataset = next((scope.dataset for scope in stored.bounds.filters if scope.dataset), None)
     return Sample(
         id=stored.id,
@@ -264,12 +252,12 @@ def sample_view(stored: StoredSample, population: int, name: str, **fields: Any)
         every=None if stored.every is None else written_duration(stored.every),
         watch=stored.watch,
         created_at=stored.created_at,
-        **fields,
+        **dict(progress),
     )
 
 
 def sample_to_continue(chooser: LabelledSetChooser, max_error: float | None = None) -> Sample | None:
-    """The newest sample for these versions, if it is under way and would answer this."""
+    """Return the newest sample for these versions, if it is under way and has this goal."""
     refs = {version.ref for version in chooser.grading.versions}
     for stored in reversed(chooser.samples):
         same_goal = stored.kind != "floor" or stored.max_error == max_error
@@ -278,7 +266,7 @@ def sample_to_continue(chooser: LabelledSetChooser, max_error: float | None = No
             and stored.model == chooser.grading.model
             and same_goal
         ):
-            labelled_set = chooser.of(stored)
+            labelled_set = chooser.set_of(stored)
             if stored.closed_at or not labelled_set.population or chooser.covers_too_little(labelled_set):
                 return None
             sample = SampleTracker(chooser.store, stored).sample

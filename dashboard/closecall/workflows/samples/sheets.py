@@ -12,7 +12,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.samples.stored import find_sample
 from closecall.workflows.data.export import write_csv, write_jsonl
 from closecall.workflows.samples.progress import SampleTracker
-from closecall.workflows.samples.watch import open_periods, start_due_periods
+from closecall.workflows.samples.watch import open_periods
 
 SheetFormat = Literal["csv", "jsonl", "xlsx"]
 
@@ -22,11 +22,13 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def next_to_label(store: Store, sample_id: int, size: int | None = None) -> list[SheetRow]:
-    """Without `size`, all that a sized sample still needs, or what a goal's next step takes. It reserves nothing."""
+    """Return the next traces to label, without reserving them.
+
+    Without `size`, that is all that a fixed-size sample still needs, or what a goal's next step takes.
+    """
     if size is not None and not 1 <= size <= MAX_SAMPLE_SIZE:
         raise InputError(f"A sheet has between 1 and {MAX_SAMPLE_SIZE:,} traces, not {size:,}.")
     with store.hold():
-        start_due_periods(store)
         stored = find_sample(store, sample_id)
         if size is None and stored.size is None:
             size = max(SampleTracker(store, stored).sample.remaining, _LEAST_FOR_A_GOAL)
@@ -54,7 +56,7 @@ def next_to_label(store: Store, sample_id: int, size: int | None = None) -> list
 
 
 def _what_to_read(trace: Trace) -> str | None:
-    """The whole conversation, where the first message and the last would leave some out."""
+    """Return the trace's input, or the whole conversation if its first and last message would leave some out."""
     if len(trace.messages) <= 2 and (trace.input or not trace.messages):
         return trace.input
     return "\n".join(

@@ -23,7 +23,6 @@ from closecall.store.engine.sql import Store
 from closecall.store.samples.draws import remove_draw, vouch_for_imported
 from closecall.store.samples.stored import add_sample, find_sample, list_samples, mark_closed
 from closecall.store.samples.surveys import reach
-from closecall.workflows.floors.in_force import standing_of
 from closecall.workflows.proofs import floor_tests
 from closecall.workflows.proofs.choosing import (
     LabelledSetChooser,
@@ -32,6 +31,7 @@ from closecall.workflows.proofs.choosing import (
     version_grading,
 )
 from closecall.workflows.proofs.labelled_sets import LabelledSet
+from closecall.workflows.proofs.status import standing_of
 from closecall.workflows.samples.progress import SampleTracker
 from closecall.workflows.samples.watch import describe_watch, start_due_periods
 
@@ -39,7 +39,7 @@ DEFAULT_SAMPLE_SIZE = 200
 
 
 def start_sample(store: Store, request: SampleRequest) -> Sample:
-    """It asks only for traces that have no blind label: those given before count where its order reaches them."""
+    """Start a sample. It asks only for traces with no blind label, and reuses earlier labels that it reaches."""
     _check(request)
     target = None if request.max_error is None else read_max_error(request.max_error)
     with store.hold():
@@ -57,7 +57,7 @@ def start_sample(store: Store, request: SampleRequest) -> Sample:
 
 
 def start_question_sample(store: Store, question: str, scope: Scope, size: int) -> Sample:
-    """Of every trace with text, answered or not. The question may be new, with no labels yet."""
+    """Start a sample of all traces with text, answered or not, for a question that may be new."""
     _check(SampleRequest(classifier=question, size=size))
     with store.hold():
         chooser = LabelledSetChooser(store, GradingTarget(question=question), FrozenScope.of(scope))
@@ -71,20 +71,18 @@ def describe(store: Store, stored: StoredSample) -> Sample:
 
 def sample_by_id(store: Store, sample_id: int) -> Sample:
     with store.hold():
-        start_due_periods(store)
         return describe(store, find_sample(store, sample_id))
 
 
 def all_samples(store: Store, ref: str | None = None, most: int | None = None) -> list[Sample]:
-    """Oldest first. With `ref`, those on that classifier's question."""
+    """Return the samples, oldest first. With `ref`, only those on that classifier's question."""
     with store.hold():
-        start_due_periods(store)
         stored = list_samples(store, None if ref is None else [question_of(store, ref)])
         return [describe(store, one) for one in stored[-most if most else 0 :]]
 
 
 def close_sample(store: Store, sample_id: int) -> Sample:
-    """It asks for no more. The labels that it has, and any that come late, still count."""
+    """Stop a sample from asking for more. Its labels, and any that come late, still count."""
     with store.hold():
         mark_closed(store, find_sample(store, sample_id).id)
         return describe(store, find_sample(store, sample_id))
@@ -95,14 +93,14 @@ def count_imported_as_random(store: Store, question: str) -> None:
 
 
 def take_back_draw(store: Store, sample_id: int) -> None:
-    """The labels stay, and count again only where a sample reaches them."""
+    """Withdraw the word that imported labels were random. They then count only where a sample reaches them."""
     with store.hold():
         if find_sample(store, sample_id).kind == "draw":
             remove_draw(store, sample_id)
 
 
 def question_of(store: Store, ref: str) -> str:
-    """A classifier's question, or a question by its own name."""
+    """Return a classifier's question, or a question that is named directly."""
     try:
         return find_classifier(store, parse_reference(ref).key).question
     except NotFoundError:
@@ -207,7 +205,7 @@ def _plan(chooser: LabelledSetChooser, size: int | None, target: float | None) -
 
 
 def _past_fitted_labels(chooser: LabelledSetChooser) -> FrozenScope:
-    """An edit may have been fitted to the labels before it, so those that formed a start are passed over."""
+    """Return the scope past the labels that an edit could have been fitted to."""
     whole, bounds = chooser.whole, chooser.asked
     edit = max(chooser.edited.values(), default=None)
     if edit is None or not (~whole.rows.unlabelled & (whole.rows.given_at < edit.timestamp())).any():
@@ -227,7 +225,7 @@ def _past_fitted_labels(chooser: LabelledSetChooser) -> FrozenScope:
 
 
 def _failed_tries(chooser: LabelledSetChooser, target: float) -> int:
-    """Each new scope or version is a new chance to be wrong, so the run of failures before it is told."""
+    """Count the samples just before this one that proved no floor, since each try is a new chance to be wrong."""
     store, version = chooser.store, chooser.grading.versions[0]
     for last in reversed(list_samples(store, [version.question])):
         if (

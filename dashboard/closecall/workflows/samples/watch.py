@@ -5,7 +5,15 @@ from itertools import groupby, pairwise
 
 from closecall.model.base import now
 from closecall.model.classifiers import parse_reference
-from closecall.model.samples import FrozenScope, GradingTarget, Plan, Sample, Scope, StoredSample
+from closecall.model.samples import (
+    FrozenScope,
+    GradingTarget,
+    Plan,
+    Sample,
+    SampleProgress,
+    Scope,
+    StoredSample,
+)
 from closecall.model.values import counted, written_duration
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
@@ -21,7 +29,7 @@ _TICK = timedelta(microseconds=1)
 
 
 def start_due_periods(store: Store) -> None:
-    """The server calls this by itself, and so does whatever reads samples."""
+    """Start a sample for each watch whose period has passed and has new traffic."""
     with store.hold():
         samples = list_samples(store)
         for watch in samples:
@@ -36,7 +44,7 @@ def periods_of(store: Store, watch: StoredSample) -> list[StoredSample]:
 
 
 def open_periods(store: Store, watch: StoredSample) -> list[SampleTracker]:
-    """Oldest first. Once a later period is finished, those that were left before it are let go."""
+    """Return a watch's open samples, oldest first. Once a period is finished, earlier open ones are dropped."""
     found: list[SampleTracker] = []
     for _, together in groupby(
         reversed(periods_of(store, watch)[-2 * _MOST_AT_ONCE :]), lambda one: one.bounds.stored_by
@@ -59,7 +67,7 @@ def watches_of(store: Store, key: str) -> list[StoredSample]:
 
 
 def overdue_samples(store: Store, key: str) -> list[int]:
-    """The samples of this classifier's watches that were not labelled within one period."""
+    """Return the samples of this classifier's watches that were not labelled within one period."""
     with store.hold():
         waiting = [
             progress.sample for watch in watches_of(store, key) for progress in open_periods(store, watch)
@@ -77,17 +85,19 @@ def describe_watch(store: Store, watch: StoredSample) -> Sample:
         watch,
         sum(sample.population for sample in waiting),
         f"{watch.size:,} of {parse_reference(watch.classifier or '').key} every {every}",
-        state="closed" if watch.closed_at else "open",
-        summary=summary,
-        labelled=sum(sample.labelled for sample in waiting),
-        remaining=remaining,
-        holes=sum(sample.holes for sample in waiting),
-        overdue=any(sample.overdue for sample in waiting),
+        SampleProgress(
+            state="closed" if watch.closed_at else "open",
+            summary=summary,
+            labelled=sum(sample.labelled for sample in waiting),
+            remaining=remaining,
+            holes=sum(sample.holes for sample in waiting),
+            overdue=any(sample.overdue for sample in waiting),
+        ),
     )
 
 
 def _start_periods(store: Store, watch: StoredSample, last: StoredSample | None) -> None:
-    """It follows the classifier to its newest version. Late traces join the next period, so none is missed."""
+    """Start one watch's due samples. Late traces join the next period, so none is missed."""
     every = timedelta(seconds=watch.every or 0)
     grading, _ = version_grading(store, parse_reference(watch.classifier or "").key, FrozenScope())
     version = grading.versions[0]
@@ -111,7 +121,7 @@ def _start_periods(store: Store, watch: StoredSample, last: StoredSample | None)
 
 
 def _windows(first: datetime, end: datetime, every: timedelta) -> list[Scope]:
-    """Counted back from the end. The oldest takes whatever is left."""
+    """Cut a span into periods, counting back from its end. The oldest period takes whatever is left."""
     count = min(max(round((end - first) / every), 1), _MOST_AT_ONCE)
     edges = [first, *(end - every * back for back in reversed(range(count)))]
     return [Scope(since=since, until=until) for since, until in pairwise(edges)]

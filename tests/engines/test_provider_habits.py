@@ -2,6 +2,7 @@
 
 import pytest
 
+from closecall.importers.definitions.classifiers import definition_from, parse_definitions, to_yaml
 from closecall.model.connections import AccessError
 from support.engine_helpers import DESK, RUDE, ask, changed, conversation
 
@@ -69,7 +70,8 @@ def test_confidence_is_kept_where_it_can_be_had(provider, habits, details):
 def test_a_403_for_logprobs_is_not_taken_for_a_bad_key(provider):
     provider.reasoning, provider.rejects = True, ["reasoning_effort"]
     answer = chat(provider)
-    assert (answer.choice, answer.confidence, answer.details) == ("baggage", None, {"dropped": ["logprobs"]})
+    assert (answer.choice, answer.confidence) == ("baggage", None)
+    assert answer.details == {"dropped": ["logprobs", "temperature"]}
 
 
 def test_a_connections_extra_fields_are_sent_and_win(provider):
@@ -83,10 +85,54 @@ def test_a_connections_extra_fields_are_sent_and_win(provider):
     )
 
 
-def test_an_error_inside_a_choice_is_retried_and_keeps_its_cause(provider):
-    provider.fail("error_in_choice", times=4)
-    assert chat(provider).error == "HTTP 502: The upstream host fell over"
-    assert chat(provider).choice == "baggage"
+def test_a_billed_error_inside_a_choice_keeps_its_cause_and_is_not_repeated(provider):
+    provider.fail("error_in_choice")
+    answer = chat(provider)
+    assert answer.error.startswith("HTTP 502: The upstream host fell over.")
+    assert (answer.details, len(provider.charges)) == ({"may_be_billed": True}, 1)
+
+
+def test_temperature_comes_back_once_reasoning_is_off(provider):
+    provider.reasoning = True
+    chat(provider)
+    assert (provider.requests[-1]["temperature"], provider.requests[-1]["reasoning_effort"]) == (0, "none")
+
+
+def test_the_label_is_the_likeliest_one_and_not_the_one_sampled(provider):
+    provider.fail("sampled", times=None)
+    answer = chat(provider, changed(DESK, reason=True))
+    assert (answer.choice, answer.confidence, answer.details["sampled"]) == ("baggage", 0.8, "seating")
+    assert answer.reason == "Written for the less likely label seating: A made-up reason."
+    assert chat(provider, RUDE).choice == "false"
+
+
+def test_a_request_over_the_accounts_token_limit_is_shortened_and_not_waited_on(provider):
+    provider.fail("over_token_limit", headers={"retry-after": "600"})
+    answer = chat(provider, RUDE, trace=conversation(*[FILLER] * 30, "Yes, you fool"), **PAID)
+    assert (answer.choice, answer.turns_omitted) == ("true", 0)
+    assert max(len(str(request)) for request in provider.requests[1:]) < 4 * 3000
+
+
+def test_openai_decisions_has_a_price_that_its_chat_model_does_not_share(provider):
+    answer = ask(provider, DESK, model="gpt-6-luna", engine="decisions")
+    assert answer.cost == pytest.approx(answer.input_tokens * 0.10 / 1e6)
+    assert ask(provider, DESK, model="gpt-6-luna", engine="llm").cost is None
+
+
+def test_gemini_reads_a_long_conversation_whole(provider):
+    provider.context_tokens = 262_000
+    answer = ask(provider, RUDE, model="gemini-decision-1", trace=conversation(*[FILLER] * 400, "Yes"))
+    assert (answer.choice, answer.turns_omitted, len(provider.requests)) == ("true", 0, 1)
+
+
+def test_a_structured_description_is_sent_as_one_only_to_system_one(provider):
+    described = {"seating": ["aisle", "window"], "baggage": {"covers": "lost bags"}, "other": "[rare] cases"}
+    desk = definition_from({"key": "desk", "prompt": "Which desk?", "options": described})
+    assert parse_definitions(to_yaml(desk)) == [desk]
+    assert ask(provider, desk).choice == "baggage"
+    assert provider.requests[-1]["questions"]["desk"]["criteria"] == described
+    assert ask(provider, desk, model="gemini-decision-1").choice == "baggage"
+    assert provider.requests[-1]["questions"]["desk"]["criteria"]["seating"] == '["aisle", "window"]'
 
 
 def test_thinking_tokens_are_paid_for(provider):

@@ -15,7 +15,7 @@ AT_ONCE = {"retry-after-ms": "1"}
     "fault",
     [
         *("request_timeout", "server_error", "bad_gateway", "unavailable"),
-        *("edge_timeout", "overloaded", "error_in_200"),
+        *("overloaded", "error_in_200"),
     ],
 )
 def test_a_passing_fault_is_retried_twice(provider, fault):
@@ -25,9 +25,12 @@ def test_a_passing_fault_is_retried_twice(provider, fault):
     assert ask(provider, DESK).choice == "baggage"
 
 
-def test_a_dropped_connection_is_retried(provider):
-    provider.fail("disconnect")
-    assert ask(provider, DESK).choice == "baggage"
+@pytest.mark.parametrize("fault", ["disconnect", "edge_timeout", "gateway_timeout", "timeout_in_200"])
+def test_a_call_that_may_be_billed_is_not_repeated(provider, fault):
+    provider.fail(fault, headers=AT_ONCE)
+    answer = ask(provider, DESK)
+    assert answer.error.endswith("The call may be billed, so it was not sent again.")
+    assert (answer.details, len(provider.requests)) == ({"may_be_billed": True}, 1)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +97,8 @@ def test_being_told_to_wait_uses_up_neither_retries_nor_the_timeout(provider, fa
     [
         ("overloaded", ["refused", "billed"]),
         ("error_in_200", ["refused", "billed"]),
-        ("disconnect", ["unanswered", "billed"]),
-        ("edge_timeout", ["unanswered", "billed"]),
+        ("disconnect", ["unanswered"]),
+        ("edge_timeout", ["unanswered"]),
         ("not_json", ["unanswered"]),
         ("refusal", ["billed"]),
     ],

@@ -9,11 +9,13 @@ from closecall.model.errors import NotFoundError
 from closecall.model.results import ResultFilter, TraceFilter
 from closecall.model.runs import LiveSettings, RunRequest
 from closecall.reports.runs import describe_progress
+from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import trace_keys
 from closecall.store.engine.sql import writes
 from closecall.store.results.stored import count_results
 from closecall.store.runs.deployments import find_deployment
 from closecall.workflows.classifiers.definitions import save_definition
+from closecall.workflows.classifiers.taxonomy import add_mode
 from closecall.workflows.data.deleting import delete_classifier, delete_traces
 from closecall.workflows.runs import live
 from closecall.workflows.runs.backfills import (
@@ -261,3 +263,34 @@ def test_asking_about_given_traces_stops_at_its_cap(store, prepare, provider):
     run = answer_traces(store, "desk@1", trace_keys(store, TraceFilter()), max_cost=0.05)
     assert (run.status, run.answered) == ("capped", stored(store))
     assert 0 < provider.bill <= 0.05
+
+
+def test_dropped_connections_are_paid_for_once(store, prepare, provider):
+    prepare(store)
+    provider.fail("disconnect", times=None)
+    run = execute_run(store, plan(store))
+    assert (run.errors, run.unanswered, len(provider.charges)) == (10, 10, 10)
+
+
+def test_resuming_a_replaced_version_says_so(store, prepare, provider):
+    prepare(store)
+    provider.fail("refusal", when="#3.")
+    run = execute_run(store, plan(store))
+    assert plan_resume(store, run.id).warnings == []
+    save_definition(store, changed(DESK, prompt="Which team?"))
+    rest = plan_resume(store, run.id)
+    assert (rest.refs, rest.estimate.calls) == (["desk@1"], 1)
+    assert rest.warnings[0].startswith("desk@1 has been replaced by desk@2.")
+
+
+def test_planning_publishes_no_version_and_starting_does(store, prepare):
+    prepare(store, traces=2, model="chatty")
+    first = len(list_versions(store, "issue_class")) + 1
+    for number in (first, first + 1):
+        add_mode(store, f"Rude {number}", "Was curt.")
+        planned = plan(store, "issue_class")
+        assert (planned.refs, planned.estimate.calls) == ([f"issue_class@{number}"], 2)
+        assert len(list_versions(store, "issue_class")) == number - 1
+        run = execute_run(store, planned)
+        assert (run.versions, run.answered) == (planned.refs, 2)
+        assert plan(store, "issue_class").pending.keys == []

@@ -79,7 +79,7 @@ class FakeProvider:
         context_tokens=32_000,
         truncates=False,  # Cut a long prompt and answer anyway, as Ollama's chat route and Laya do.
         ollama=False,  # Its limit of 26 options, and its words for a long prompt.
-        reasoning=False,  # Logprobs get a 403 unless `reasoning_effort` is none.
+        reasoning=False,  # Logprobs get a 403, and a temperature a 400, unless `reasoning_effort` is none.
         most_logprobs=20,
         thinking_tokens=0,  # Billed as output, and shown only in the total, as by Gemini.
         prices=(0.042, 0),  # US dollars for a million tokens.

@@ -55,6 +55,11 @@ HTTP_FAULTS = {
         },
     ),
     "rate_limited": _routed(429, "Rate limit exceeded"),
+    "over_token_limit": _routed(
+        429, "Request too large for chatty on tokens per min (TPM): Limit 3000, Requested 9100. Reduce it."
+    ),
+    "gateway_timeout": (504, "<html><body>Gateway Time-out</body></html>"),
+    "timeout_in_200": (200, {"error": {"code": 524, "message": "The upstream provider timed out"}}),
     "server_error": (500, "Internal Server Error"),
     "bad_gateway": (502, "<html><body><h1>Bad gateway</h1></body></html>"),
     "unavailable": _routed(503, "No provider is available"),
@@ -65,7 +70,7 @@ HTTP_FAULTS = {
 # A 200 whose content is wrong or thin. "cut_off" is for chat; "all_zero" and "near_tie" are for decisions.
 REPLY_FAULTS = (
     *("not_json", "no_answer", "refusal", "undeclared_label", "bare_label"),
-    *("all_zero", "near_tie", "cut_off", "no_usage", "error_in_choice"),
+    *("all_zero", "near_tie", "cut_off", "no_usage", "error_in_choice", "sampled"),
 )
 
 
@@ -208,7 +213,9 @@ def check_chat(body, context_tokens, rejects):
 
 
 def check_logprobs(body, reasoning, most):
-    if reasoning and body.get("logprobs") and body.get("reasoning_effort") != "none":
+    is_reasoning = reasoning and body.get("reasoning_effort") != "none"
+    _reject(is_reasoning and "temperature" in body, "Unsupported value: 'temperature' must be 1.")
+    if is_reasoning and body.get("logprobs"):
         raise Refusal(403, {"error": {"message": "You are not allowed to request logprobs from this model"}})
     _reject(body.get("top_logprobs", 0) > most, f"Invalid value for 'top_logprobs': must be at most {most}.")
 
@@ -242,7 +249,11 @@ def chat_reply(body, distribution, fault, with_logprobs, json_reply):
         state = json.loads(evidence.removeprefix("<trace>").removesuffix("</trace>"))
         shares = distribution(_values(state), instructions, list(labels.values()))
         shares = {code: shares[label] for code, label in labels.items()}
-        code = "made_up" if fault == "undeclared_label" else max(shares, key=shares.get)
+        code = (
+            "made_up"
+            if fault == "undeclared_label"
+            else (min if fault == "sampled" else max)(shares, key=shares.get)
+        )
         ending = '", "reason": "A made-up reason."}' if '"reason"' in instructions else '"}'
         pieces = ['{"', "label", '":', ' "', json.dumps(code)[1:-1], ending, ""]
         content = "".join(pieces) if properties else f"```json\n{''.join(pieces)}\n```"

@@ -50,7 +50,8 @@ class Parameters:
             return replace(self, alternatives=_CAPPED_ALTERNATIVES)
         if self.without_reasoning or "reasoning_effort" in self.given or "logprobs" in self.dropped:
             return replace(self, dropped=self.dropped | {"logprobs"}, without_reasoning=False)
-        return replace(self, without_reasoning=True)
+        # A model that refuses a temperature while it reasons takes one once reasoning is off.
+        return replace(self, without_reasoning=True, dropped=self.dropped - {"temperature"})
 
     @property
     def details(self) -> dict[str, Any]:
@@ -269,6 +270,10 @@ def _answer(definition: Definition, body: dict[str, Any]) -> Answer:
         probabilities = {}  # Most of the mass went to words that are no labels, so the split is unknown.
     if definition.kind == "noul" and len(probabilities) == 1:
         probabilities["false" if choice == "true" else "true"] = round(1 - probabilities[choice], 6)
+    if probabilities.get(choice, 0.0) < max(probabilities.values(), default=0.0):
+        # Without a temperature of 0 the label that the model wrote is only a draw from these.
+        details["sampled"], choice = choice, max(probabilities, key=probabilities.__getitem__)
+        reason = reason and f"Written for the less likely label {details['sampled']}: {reason}"
     return Answer(
         choice=choice,
         confidence=confidence_of(definition, probabilities, choice),

@@ -1,8 +1,11 @@
-"""Decision models. Questions and answers are System One's here, and `dialects` translates the others."""
+"""Decision models. Questions and answers have System One's shape, and are translated for OpenAI and Gemini."""
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+from pydantic_core import from_json
 
 from closecall.engines.failures import CallError, TooLongError
 from closecall.engines.labels import offered_labels
@@ -18,7 +21,8 @@ Question = dict[str, Any]
 
 def request_in(api: Api, model: str, state: dict[str, Any], questions: dict[str, Question]) -> dict[str, Any]:
     if api == "systemone":
-        return {"model": model, "state": state, "questions": questions}
+        asked = {name: _for_system_one(question) for name, question in questions.items()}
+        return {"model": model, "state": state, "questions": asked}
     # As one text, so that a system message in the trace is evidence and not an instruction.
     text = json.dumps(state, ensure_ascii=False, default=str)
     if api == "openai":
@@ -32,6 +36,18 @@ def request_in(api: Api, model: str, state: dict[str, Any], questions: dict[str,
         "input": text,
         "questions": {name: _for_gemini(q) for name, q in questions.items()},
     }
+
+
+def _for_system_one(question: Question) -> Question:
+    """Send a description that is a JSON object or array as one. Other formats take it as text."""
+    if question["type"] == "score":
+        return question
+    criteria = dict(question["criteria"])
+    for label, text in criteria.items():
+        if text and text.startswith(("{", "[")):
+            with suppress(ValueError):
+                criteria[label] = from_json(text, allow_inf_nan=False)
+    return question | {"criteria": criteria}
 
 
 def _for_openai(name: str, question: Question) -> Question:

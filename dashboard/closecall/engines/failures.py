@@ -17,6 +17,8 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too (long|large)|exceeds the (available |model )?context|input is never truncated",
     re.IGNORECASE,
 )
+# A 429 for one request that is larger than the account's tokens a minute. No wait would let it through.
+_OVER_TOKEN_LIMIT = re.compile(r"request too large(?:.{0,300}?\blimit:? (\d{3,9})\b)?", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
 _CONTEXT = re.compile(r"tokens; expected 1(?:\W|\\u2013)(\d{3,7})\b")
 _TOO_MANY_OPTIONS = re.compile(
@@ -79,9 +81,10 @@ def failure_of(
         where = connection.key_env or "its key in Settings"
         problem = "refused the key" if key else "needs a key"
         return AccessError(f"Connection {connection.name} {problem} ({summary}). Check {where}.")
-    if status == 413 or (status != 422 and _TOO_LONG.search(body)):
-        context = _CONTEXT.search(body)
-        return TooLongError(f"Too long for the model ({summary})", int(context[1]) if context else None)
+    over_limit = _OVER_TOKEN_LIMIT.search(body)
+    if status == 413 or (status != 422 and (over_limit or _TOO_LONG.search(body))):
+        context = (found := over_limit or _CONTEXT.search(body)) and found[1]
+        return TooLongError(f"Too long for the model ({summary})", int(context) if context else None)
     if status == 400 and _TOO_MANY_OPTIONS.search(said):
         return AccessError(
             f"Connection {connection.name} takes at most 26 options in a question ({summary}). "

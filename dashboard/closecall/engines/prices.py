@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from closecall.model.connections import Connection, is_jev
+from closecall.model.connections import Route, is_jev
 
-# List prices in December 2026, in US dollars for a million input tokens. Output is free on both.
+# List prices in December 2026, in US dollars for a million input tokens. Output is free on all three.
 JEV_INPUT_PRICE = 0.042
 GEMINI_DECISION_INPUT_PRICE = 0.10
+OPENAI_DECISIONS_INPUT_PRICE = 0.10
 
 _MAX_COUNT = 10**8
 
@@ -24,16 +25,19 @@ class Usage(NamedTuple):
     cost: float | None
 
 
-def cost_of(connection: Connection, model: str, tokens: Tokens) -> float | None:
-    """US dollars, or None when the price is unknown. A connection's own prices come first."""
+def cost_of(route: Route, tokens: Tokens) -> float | None:
+    """Return the cost in US dollars, or None if the price is unknown. A connection's own prices come first."""
+    connection, api, model = route
     if connection.input_price is not None:
         return (tokens.sent * connection.input_price + tokens.received * (connection.output_price or 0)) / 1e6
     if "gemini-decision" in model:
         return tokens.sent * GEMINI_DECISION_INPUT_PRICE / 1e6
+    if "gpt-6-luna" in model and api != "chat":  # As a chat model it has other prices.
+        return tokens.sent * OPENAI_DECISIONS_INPUT_PRICE / 1e6
     return tokens.sent * JEV_INPUT_PRICE / 1e6 if is_jev(model) else None
 
 
-def usage_of(reply: dict[str, Any], connection: Connection, model: str, guessed: Tokens) -> Usage:
+def usage_of(reply: dict[str, Any], route: Route, guessed: Tokens) -> Usage:
     usage = mapping_in(reply, "usage")
     sent = _count(usage, "input_tokens", "prompt_tokens", "total_input_tokens")
     received = _count(usage, "output_tokens", "completion_tokens", "total_output_tokens")
@@ -43,7 +47,7 @@ def usage_of(reply: dict[str, Any], connection: Connection, model: str, guessed:
     counted = Tokens(
         guessed.sent if sent is None else sent, guessed.received if received is None else received
     )
-    cost = cost_of(connection, model, counted)
+    cost = cost_of(route, counted)
     if (charged := number_in(usage.get("cost"), _MAX_COUNT)) is None:
         return Usage(sent, received, cost)
     upstream = number_in(mapping_in(usage, "cost_details").get("upstream_inference_cost"), _MAX_COUNT)

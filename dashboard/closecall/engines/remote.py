@@ -19,6 +19,7 @@ from closecall.model.results import MAY_BE_BILLED, Answer
 
 # Jev 1.13's limit. A smaller model says so or is found out, and the excerpts shrink.
 CONTEXT_TOKENS = 32_000
+_GEMINI_DECISION_CONTEXT_TOKENS = 262_000
 _SMALLEST_ROOM = 400
 
 
@@ -38,7 +39,9 @@ class RemoteEngine(ABC):
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.model = transport.route.model
-        self._context_tokens: int | None = None
+        is_gemini = "gemini-decision" in self.model
+        self._usual_context = _GEMINI_DECISION_CONTEXT_TOKENS if is_gemini else CONTEXT_TOKENS
+        self._context_tokens: int | None = None  # A smaller limit, once a reply has shown one.
 
     @abstractmethod
     def batches(self, definitions: Sequence[Definition]) -> list[list[int]]:
@@ -107,14 +110,14 @@ class RemoteEngine(ABC):
         total = Estimate()
         for excerpt in excerpts:
             tokens = self.tokens(excerpt.state, definitions)
-            cost = cost_of(self.transport.route.connection, self.model, tokens)
+            cost = cost_of(self.transport.route, tokens)
             total += Estimate(calls=1, tokens=sum(tokens), cost=cost)
         return total
 
     def _room(self, definitions: Sequence[Definition]) -> int:
         longest = max(map(self.question_tokens, definitions))
         least = _SMALLEST_ROOM if self._context_tokens else 10 * _SMALLEST_ROOM
-        return max(((self._context_tokens or CONTEXT_TOKENS) - longest) * BYTES_PER_TOKEN, least)
+        return max(((self._context_tokens or self._usual_context) - longest) * BYTES_PER_TOKEN, least)
 
     def _read_excerpts(
         self,
@@ -132,7 +135,9 @@ class RemoteEngine(ABC):
                 readings.append(_Reading(excerpt, self.read(excerpt.state, definitions, tab)))
             except TooLongError as error:
                 if error.context_tokens:  # Remembered, so that the next trace is not sent whole first.
-                    self._context_tokens = min(error.context_tokens, self._context_tokens or CONTEXT_TOKENS)
+                    self._context_tokens = min(
+                        error.context_tokens, self._context_tokens or self._usual_context
+                    )
                 size, fitting = min(room, size_of(excerpt.state)), self._room(definitions)
                 room = fitting if fitting < size else size // 2
                 if room < _SMALLEST_ROOM:

@@ -76,7 +76,8 @@ JEV_TOKENS_PER_SECOND = 100_000
 _RETRIES = 2
 _MAX_REPLY_BYTES = 32 * 2**20
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.InvalidURL, UnicodeError)
-_GATEWAY_GAVE_UP = (504, 524)  # The model behind it may have gone on.
+_GATEWAY_GAVE_UP = (504, 520, 524)  # The model behind it may have gone on.
+_NOT_REPEATED = "The call may be billed, so it was not sent again."
 _WORTH_SAYING_SECONDS = 2
 
 _tls_context = cache(httpx.create_ssl_context)
@@ -141,27 +142,32 @@ class Transport:
     def _attempt(self, content: bytes, tab: Tab, tokens: Tokens, started: float) -> dict[str, Any]:
         if tab.seconds_left <= 0:  # It would be paid for, and then not waited for.
             raise CallError(timed_out(tab.timeout_ms))
-        estimate = cost_of(self._connection, self.route.model, tokens)
+        estimate = cost_of(self.route, tokens)
         call = self._take_turn(tab, tokens, estimate, started)
         state: CallState = "unanswered"
         usage: Usage | None = None
         sent_at = time.monotonic()
         try:
             response, text = self._exchange(content, tab)
+            if response.status_code in _GATEWAY_GAVE_UP:
+                raise CallError(f"The provider timed out (HTTP {response.status_code}). {_NOT_REPEATED}")
             if not response.is_success:
-                state = "unanswered" if response.status_code in _GATEWAY_GAVE_UP else "refused"
+                state = "refused"
                 raise failure_of(response.status_code, response.headers, text, self._connection, self._key)
             reply = self._reply_in(text)
             error = _error_in(reply)
-            if error and not reply.get("usage"):
+            code = error.get("code") if isinstance(error, dict) else None
+            status = code if isinstance(code, int) and code >= 400 else 502
+            if not error or reply.get("usage"):
+                state, usage = "billed", usage_of(reply, self.route, tokens)
+            elif status not in _GATEWAY_GAVE_UP:
                 state = "refused"
-            else:
-                state, usage = "billed", usage_of(reply, self._connection, self.route.model, tokens)
             if error:
-                code = error.get("code") if isinstance(error, dict) else None
-                status = code if isinstance(code, int) and code >= 400 else 502
                 said = json.dumps({"error": error})
-                raise failure_of(status, response.headers, said, self._connection, self._key)
+                failure = failure_of(status, response.headers, said, self._connection, self._key)
+                if state != "refused" and isinstance(failure, TransientError):
+                    raise CallError(f"{failure.message.rstrip('.')}. {_NOT_REPEATED}")
+                raise failure
             self._pacer.succeeded(tokens.sent, usage and usage.input_tokens)
             return reply
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
@@ -169,6 +175,8 @@ class Transport:
             if isinstance(error, httpx.TimeoutException) and state == "unanswered":
                 raise CallError(timed_out(tab.timeout_ms)) from None
             reason = scrub(str(error) or type(error).__name__, self._key)
+            if state == "unanswered":
+                raise CallError(f"The connection dropped: {reason.rstrip('.')}. {_NOT_REPEATED}") from None
             raise TransientError(f"Could not reach {self.route.url}: {reason}") from None
         except AccessError as refusal:
             self._refusal = refusal
@@ -240,7 +248,7 @@ def _error_in(reply: dict[str, Any]) -> Any:
 
 
 class _RetryPolicy:
-    """TypeSafe's own policy, except that being told to wait costs neither a retry nor time."""
+    """Retries a call that cost nothing, twice. Being told to wait uses up neither a retry nor time."""
 
     def __init__(self, tab: Tab) -> None:
         self._tab = tab

@@ -1,5 +1,6 @@
 """Reads classifier files into definitions, and writes definitions as YAML."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -174,7 +175,7 @@ def _read_question(fields: dict[str, Any]) -> None:
 
 def _read_sides(fields: dict[str, Any]) -> None:
     if isinstance(fields.get("criteria"), Mapping):
-        sides = {side_of(side) or side: _text(text, "criteria") for side, text in fields["criteria"].items()}
+        sides = {side_of(side) or side: _description(text) for side, text in fields["criteria"].items()}
         if len(sides) < len(fields["criteria"]):
             raise InputError(f"criteria: a side is given twice; keep one each of {' and '.join(NOUL_LABELS)}")
         fields["criteria"] = sides
@@ -210,7 +211,7 @@ def _options(written: Any) -> dict[str, str | None]:
         label = _text(written_label, "options")
         if label in options:
             raise InputError(f"options: {label!r} is given twice; keep one")
-        options[label] = _text(description, f"options: {label}") or None
+        options[label] = _description(description) or None
     return options
 
 
@@ -227,6 +228,13 @@ def _option(entry: Any) -> tuple[Any, Any]:
             "options: write each as `label: description`, or with the fields name and description"
         )
     return next(iter(entry.items()))
+
+
+def _description(value: Any) -> str:
+    """Return a label's description as text. System One also takes an object or an array, kept as JSON."""
+    if isinstance(value, Mapping | list | tuple):
+        return json.dumps(value, ensure_ascii=False, default=str) if value else ""
+    return _text(value, "description")
 
 
 def _level(entry: Any) -> str:

@@ -60,7 +60,9 @@ def dead_runs(sql: Sql) -> list[int]:
 @writes
 def close_dead_runs(sql: Sql) -> None:
     for run in dead_runs(sql):
-        end_run(sql, run, "interrupted", "Its process ended before it did.", [])
+        end_run(
+            sql, run, "interrupted", "This run was interrupted. Resume it to classify the other traces.", []
+        )
 
 
 @writes

@@ -39,7 +39,7 @@ from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_defini
 from closecall.workflows.runs.cascades import floor_warnings
 from closecall.workflows.runs.connections import route_for
 from closecall.workflows.runs.runner import Runner
-from closecall.workflows.runs.versions import other_model_error, versions_to_run
+from closecall.workflows.runs.versions import other_model_error, versions_to_plan, versions_to_run
 
 _log = logging.getLogger(__name__)
 _ESTIMATE_FROM = 200  # Traces; the rest are taken to be like them.
@@ -48,12 +48,12 @@ _ESTIMATE_FROM = 200  # Traces; the rest are taken to be like them.
 def plan_run(
     store: Store, request: RunRequest, last_trace: int | None = None, chosen: list[int] | None = None
 ) -> RunPlan:
-    """Work out what a run would ask and cost. It calls no model, and fails if the run could not start."""
+    """Work out what a run would ask and cost. It calls no model and publishes nothing, but fails as the run would."""
     window = request.traces
     if window.since and window.until and window.since >= window.until:
         raise InputError("The window is empty: its start must come before its end.")
     with store.hold():
-        versions = versions_to_run(store, request.classifiers)
+        versions = versions_to_plan(store, request.classifiers)
         superseded = _superseded(store, request, versions)
         pending = pending_traces(store, request, _ids_with_answers(versions, superseded), last_trace, chosen)
     return plan_for(store, request, versions, pending, superseded).model_copy(update={"chosen": chosen})
@@ -90,7 +90,7 @@ def plan_for(
     with open_asker(store, versions, request.connection) as asker:
         estimate = _estimate(store, asker, request, _ids_with_answers(versions, superseded), pending)
     routes = list(dict.fromkeys(asker.routes))
-    if request.max_cost and any(r and cost_of(r.connection, r.model, Tokens(0, 0)) is None for r in routes):
+    if request.max_cost and any(r and cost_of(r, Tokens(0, 0)) is None for r in routes):
         raise InputError(
             "A spending cap needs the model's price, which is not known.",
             Remedy("To give the connection its input and output prices", "connect", "NAME", "input_price"),
@@ -150,7 +150,15 @@ def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan
     last_trace, chosen = run_extent(store, run.id)
     changes = {"classifiers": run.versions, "limit": chosen and len(chosen), "max_cost": cap}
     request = run.request.model_copy(update=changes | {"only_failed": only_failed or run.request.only_failed})
-    return plan_run(store, request, last_trace, chosen)
+    plan = plan_run(store, request, last_trace, chosen)
+    replaced = [
+        f"{version.ref} has been replaced by {newest.ref}. Resuming pays for more answers from {version.ref}. "
+        f"For answers from {newest.ref}, start a new run."
+        for version in plan.versions
+        if (newest := [one for one in list_versions(store, version.key) if one.definition][-1]).id
+        != version.id
+    ]
+    return plan.model_copy(update={"warnings": replaced + plan.warnings})
 
 
 def execute_run(
@@ -205,15 +213,9 @@ def try_classifier(
 ) -> list[Tried]:
     """Try a saved key, or anything that can be saved, on the newest traces. Stores no answer."""
     is_key = isinstance(written, str) and not Path(written).suffix and not Path(written).is_file()
-    asked = [_saved_to_try(store, str(written))] if is_key else definitions_in(written, encoding)
+    asked = versions_to_plan(store, [str(written)]) if is_key else definitions_in(written, encoding)
     wanted = TraceFilter(dataset=dataset)
     return [tried for one in asked for tried in try_definition(store, one, limit, connection, wanted)]
-
-
-def _saved_to_try(store: Store, ref: str) -> Definition | Version:
-    """Return a saved classifier as a run would ask it, without publishing a version."""
-    saved = None if parse_reference(ref).is_pinned else find_classifier(store, ref).definition
-    return saved if saved and (saved.taxonomy or saved.cascade) else versions_to_run(store, [ref])[0]
 
 
 def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:
@@ -239,6 +241,8 @@ def _begin(
     store: Store, plan: RunPlan, stack: ExitStack, on_progress: Callable[[Run], None] | None, live: bool
 ) -> tuple[Run, Runner]:
     request = plan.request
+    if any(version.id < 0 for version in plan.versions):
+        plan = plan.model_copy(update={"versions": versions_to_run(store, request.classifiers)})
     asker = stack.enter_context(
         open_asker(store, plan.versions, request.connection, "live" if live else "run", request.max_cost)
     )

@@ -1,19 +1,62 @@
 """Which version a key runs as, and on which connection."""
 
+from closecall.model.base import now
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.connections import Answerer
 from closecall.model.errors import InputError, Remedy
+from closecall.store.classifiers.catalog import find_classifier, list_versions
+from closecall.store.classifiers.definitions import current_version, resolve, stored_definition
 from closecall.store.engine.sql import Store
 from closecall.store.runs.deployments import find_deployment
 from closecall.workflows.classifiers.definitions import runnable_version
+from closecall.workflows.classifiers.functions import check_allowed, with_todays_code
 from closecall.workflows.runs.connections import list_connections
 
 
 def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
     """Return the version that each reference runs as, naming its connection unless that is the default."""
+    return _with_connections(store, {ref: runnable_version(store, ref) for ref in refs})
+
+
+def versions_to_plan(store: Store, refs: list[str]) -> list[Version]:
+    """Return what `versions_to_run` would, but publish nothing. A version that is due has a negative id."""
+    versions = {
+        ref: _unpublished(store, ref, -number) or runnable_version(store, ref)
+        for number, ref in enumerate(dict.fromkeys(refs), 1)
+    }
+    return _with_connections(store, versions)
+
+
+def _unpublished(store: Store, ref: str, draft_id: int = -1) -> Version | None:
+    """Return the version that a run would publish, because a taxonomy, function or cascade has changed."""
+    if parse_reference(ref).is_pinned:
+        return None
+    classifier, saved = find_classifier(store, ref), stored_definition(store, ref)
+    asked = resolve(store, saved)
+    check_allowed(store, asked)
+    asked, current = with_todays_code(store, asked), current_version(store, ref)
+    members = (one for one in saved.cascade if find_classifier(store, parse_reference(one).key).definition)
+    if current and current.asked == asked and not any(_unpublished(store, one) for one in members):
+        return None
+    return Version(
+        id=draft_id,
+        classifier=classifier,
+        number=max((version.number for version in list_versions(store, classifier.key)), default=0) + 1,
+        definition=asked,
+        model=asked.model,
+        labels=list(asked.labels),
+        label_ids=[],
+        descriptions={},
+        labels_inferred=False,
+        details={},
+        results=0,
+        created_at=now(),
+    )
+
+
+def _with_connections(store: Store, by_ref: dict[str, Version]) -> list[Version]:
     versions = {}
-    for ref in refs:
-        version = runnable_version(store, ref)
+    for ref, version in by_ref.items():
         definition = version.asked.model_copy(update={"connection": _own_connection(store, ref, version)})
         versions[version.id] = version.model_copy(update={"definition": definition})
     return list(versions.values())

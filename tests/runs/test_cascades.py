@@ -157,3 +157,17 @@ def test_a_cascade_that_cannot_run_is_refused(project, fields, cause):
     project.add({"key": "rude", "prompt": "Rude?", "criteria": {"true": "Hostile", "false": "Civil"}})
     with pytest.raises(InputError, match=cause):
         project.add(BOTH | fields)
+
+
+def test_a_cascades_run_says_what_it_saved(project, store, add_traces, provider, closecall):
+    add_traces(store, range(30))
+    closecall("floor", "cheap", "0.5")
+    project.add(BOTH)
+    message = project.run("both").message
+    easy = sum(not is_hard(n) for n in range(30))
+    assert message.startswith(f"both answered {easy} of 30 traces without asking dear@1. Its answers cost $")
+    paid = provider.bill
+    project.run("dear")
+    alone = (provider.bill - paid) * 30 / easy
+    stated = [float(amount) for amount in re.findall(r"\$([\d.]+\d)", message)]
+    assert stated == pytest.approx([paid, alone], rel=0.1)

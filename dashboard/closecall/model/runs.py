@@ -98,7 +98,7 @@ class Run(Bill):
     request: RunRequest
     versions: list[str]  # As KEY@2.
     status: RunStatus
-    message: str | None  # Why it stopped early.
+    message: str | None  # Why it stopped early, or else what a cascade saved.
     notes: list[str]
     total: int
     answered: int

@@ -6,15 +6,15 @@ that cannot store its answers, or has not heard of a pause or a deletion, soon s
 
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from closecall.engines.failures import StoppedError
 from closecall.model.errors import ClosecallError, NotFoundError
-from closecall.model.results import Answer, sureness_of
+from closecall.model.results import ANSWERED_BY, Answer, sureness_of
 from closecall.model.runs import Run, RunPlan, RunStatus
 from closecall.model.traces import StoredTrace
 from closecall.model.values import counted, dollars
@@ -66,10 +66,14 @@ class Runner:
         self._errors: Counter[str] = Counter()
         self._failed: Counter[int] = Counter()  # By position.
         self._without_confidence: Counter[int] = Counter()
+        # By position, how many answers each stage of a cascade gave, and what each answer cost.
+        self._answered_by: dict[int, Counter[str]] = defaultdict(Counter)
+        self._costs: dict[int, list[float | None]] = defaultdict(list)
         self._ending: tuple[RunStatus, str | None] | None = None
         self._error: BaseException | None = None
         self._abandons_calls = False
         self._versions = [*plan.versions, *asker.members]
+        self._has_cascades = any(version.asked.stages for version in plan.versions)
         self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in self._versions]
 
     def work(self, interrupt: threading.Event | None = None) -> Run:
@@ -164,6 +168,9 @@ class Runner:
             self._unsaved.setdefault(position, []).append(Answered(task.trace.key, answer, task.trial))
             if answer.model:
                 self._models[position][answer.model] = None
+            if answer.error is None and self._has_cascades:
+                self._costs[position].append(answer.cost)
+                self._answered_by[position][answer.details.get(ANSWERED_BY, "")] += 1
             if answer.error is not None:
                 self._errors[answer.error] += 1
                 self._failed[position] += 1
@@ -236,9 +243,24 @@ class Runner:
             if status == "finished" and self._run.errors and not self._run.answered and self._run.id > 0:
                 status, message = "failed", f"Every call failed. {self._errors.most_common(1)[0][0]}"
             try:
+                message = message or " ".join(self._savings()) or None
                 return end_run(self._store, self._run.id, status, message, self._notes())
             except NotFoundError:
                 raise NotFoundError("The run stopped, since its classifier was deleted.") from None
+
+    def _savings(self) -> Iterator[str]:
+        """Say how many traces each cascade kept from its last classifier, and what that saved."""
+        positions = {version.ref: position for position, version in enumerate(self._versions)}
+        for position, version in enumerate(self._plan.versions):
+            if not version.asked.stages or not (total := self._answered_by[position].total()):
+                continue
+            last = version.asked.stages[-1].ref
+            spared = total - self._answered_by[position][last]
+            yield f"{version.key} answered {spared:,} of {counted(total, 'trace')} without asking {last}."
+            dear, own = self._costs[positions.get(last, -1)], self._costs[position]
+            if dear and None not in dear and None not in own:
+                alone, cost = total * sum(filter(None, dear)) / len(dear), sum(filter(None, own))
+                yield f"Its answers cost {dollars(cost)}, and {last} alone would have cost about {dollars(alone)}."
 
     def _notes(self) -> list[str]:
         versions = self._versions

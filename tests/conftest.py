@@ -46,15 +46,26 @@ _WITHOUT_ANIMATION = """{
 }"""
 
 
-# A test is slow if it uses one of these fixtures, or if it or one of its fixtures starts a process by these names.
-_SLOW = {"browser", "serve", "child", "subprocess", "Server"}
+# A test is slow if it or one of its fixtures uses one of these, or if it is a simulation.
+_SLOW = {
+    "browser",
+    "serve",
+    "child",
+    "subprocess",
+    "Server",
+    "provider",
+    "tool",
+    "fake_webhook",
+    "shared_data",
+}
+_SIMULATIONS = ("_simulation.py", "test_histories.py", "test_never_stale.py")
 
 
 def pytest_itemcollected(item):
-    """Mark the tests that need a browser, a server or a child process, which `make test-fast` leaves out."""
+    """Mark the tests that `make test-fast` leaves out: browsers, servers, child processes and simulations."""
     fixtures = [fixture.func for same in item._fixtureinfo.name2fixturedefs.values() for fixture in same]
     names = {name for function in (item.function, *fixtures) for name in _names(function.__code__)}
-    if _SLOW & {*item.fixturenames, *names}:
+    if _SLOW & {*item.fixturenames, *names} or item.path.name.endswith(_SIMULATIONS):
         item.add_marker("slow")
 
 

@@ -36,7 +36,7 @@ STEPS, TARGET = 6, 0.15
 def true_error(sql, labelled_set, floor):
     """A trace is answered "a" when it is answered right."""
     units = Units(sql, labelled_set.grading, labelled_set.bounds)
-    query = f"SELECT choice FROM ({units.all}) WHERE step >= {round(floor * 100)}"
+    query = f"SELECT choice FROM ({units.all}) WHERE floor_percent >= {round(floor * 100)}"
     return np.mean([units.names[choice] != "a" for choice in sql.column(query, **units.values)])
 
 

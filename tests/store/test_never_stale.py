@@ -28,7 +28,6 @@ from closecall.store.engine.sql import Operation, Sql, cached_read, reads, write
 from closecall.store.monitoring.trends import extent, label_counts, measure
 from closecall.store.results.browsing import browse
 from closecall.store.results.stored import Answered, add_answers
-from closecall.store.samples import units
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.deleting import delete_traces, undo_import
 from closecall.workflows.data.importing import import_records
@@ -177,7 +176,6 @@ ACTS = [
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEQUENCES", "1"))))
 def test_each_figure_equals_a_fresh_computation(store, seed, monkeypatch):
-    monkeypatch.setattr(units, "_FEW_LABELS", [0, 135, 10**6][seed % 3])  # Labels are read in three ways.
     monkeypatch.setattr(parts, "_are_sparse", lambda _: seed % 2 == 0)
     team, done = Team(store, seed), []
     figures(store)
@@ -190,7 +188,6 @@ def test_each_figure_equals_a_fresh_computation(store, seed, monkeypatch):
 
 
 def test_only_the_parts_that_were_written_are_read_again(store, monkeypatch):
-    monkeypatch.setattr(units, "_FEW_LABELS", 0)
     monkeypatch.setattr(parts, "_are_sparse", lambda _: True)
     team, read = Team(store, 0), []
     team.traffic()

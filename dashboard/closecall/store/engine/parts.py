@@ -12,9 +12,7 @@ from closecall.store.engine.sql import Sql, cached_read
 _BLOCKS = 16
 _MOST_FIRST_ROWS = 10_000
 _LABELS = "FROM blind_labels"
-_KEYED_BY = {"traces": "key"} | dict.fromkeys(
-    ("results", "trace_copies", "gold", "blind_labels", "registered_blind_labels"), "trace"
-)
+_KEYED_BY = {"traces": "key"} | dict.fromkeys(("results", "trace_copies", "gold", "blind_labels"), "trace")
 # Parameters that freeze a scope. They move with every batch, and mean the same to a part that lies before them.
 LAST_KEY, STORED_BY = "last_key", "stored_by"
 
@@ -30,7 +28,12 @@ def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
 
     Each row must follow from its own part's traces alone. Cast sums to BIGINT: Arrow has no HUGEINT.
     """
-    if not sql.can_cache(query) or len(parts := _parts(last_key(sql))) == 1:
+    if not sql.can_cache(query):
+        return f"({query})"
+    parts = _parts(last_key(sql))
+    if len(parts) == 1 and "blind_labels" not in cache.words_in(
+        query
+    ):  # A lone part gains only its cached labels.
         return f"({query})"
     tables = [_read(sql, query, _clamped(sql, values, blocks), blocks) for blocks in parts]
     return sql.register_table(pa.concat_tables(tables))

@@ -6,31 +6,12 @@ from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
-from closecall.store.engine.parts import label_rows
-from closecall.store.engine.spool import Frame
-from closecall.store.engine.sql import Sql, cached_read
+from closecall.store.engine.sql import Sql
 from closecall.store.samples.order import Values, answers, floor_of, inside, with_ranks
 from closecall.store.selection import floor_percent_of, sureness_column
 
 _TRACE = "trace, trace_dataset, trace_time, trace_is_timed, trace_added, trace_place, created_at"
-_FEW_LABELS = 200_000
 _LABEL = "given_at, reviewer, sample, picked"
-
-
-@cached_read
-def few_blind_labels(sql: Sql, questions: list[str]) -> Frame | None:
-    if label_rows(sql) > _FEW_LABELS:
-        return None
-    return sql.table(
-        "FROM blind_labels WHERE question IN (SELECT unnest($questions::TEXT[]))", questions=questions
-    )
-
-
-def _blind(sql: Sql, grading: GradingTarget) -> str:
-    """The view takes long to plan however few labels there are, and a page reads it many times."""
-    if (table := few_blind_labels(sql, grading.questions)) is None:
-        return "blind_labels"
-    return sql.register_table(table, in_place_of="blind_labels")
 
 
 class Units:
@@ -46,14 +27,12 @@ class Units:
         self.names: dict[int, str | None]
         version, alone = grading.version, "-1 AS other, -1 AS other_floor_percent, true AS needed"
         if version and grading.other:
-            self._pair(Pairing(sql, version, grading.other, bounds, grading.mapping), _blind(sql, grading))
+            self._pair(Pairing(sql, version, grading.other, bounds, grading.mapping))
             return
         self.values = Values(question=grading.question)
         self.names = dict(label_names(sql))
         self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
-        self.labels = (
-            f"SELECT trace, label AS gold, {_LABEL} FROM {_blind(sql, grading)} WHERE question = $question"
-        )
+        self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM blind_labels WHERE question = $question"
         if version:
             codes = self._refereed(sql, version, grading.referee) if grading.referee else "current_labels"
             sureness = sureness_column(version)
@@ -88,7 +67,7 @@ class Units:
         """
         return f"(SELECT id, code AS current_id FROM {pairing.codes_table})"
 
-    def _pair(self, pairing: Pairing, blind: str) -> None:
+    def _pair(self, pairing: Pairing) -> None:
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))
         # To skip a trace is right when its gold label says that nothing fits.
         nothing = pairing.codes.get(pairing.mapping.get(NO_MATCH, NO_MATCH), -2)
@@ -113,7 +92,7 @@ class Units:
         self.labels = f"""
             SELECT {agreed}, min(given_at) AS given_at, min(reviewer) AS reviewer, max(sample) AS sample,
                    bool_and(picked) AS picked
-            FROM {blind} {coded}
+            FROM blind_labels {coded}
         """
 
     @property

@@ -38,6 +38,8 @@ REAL = {
 REAL |= {"dataset": ["default"], "question": ["q"], "trace_id": ["1", "2"], "label": LABELS, "target": LABELS}
 REAL |= {"connection": ["fake"], "connection_id": ["fake"], "key": ["new", "desk"], "metric_key": [None]}
 REAL |= {"mapping": [{}], "name": ["Tone", *LABELS]}
+# The server would call what these save.
+SAVE_A_URL = {"POST /api/links", "POST /api/connections", "POST /api/alerts", "PUT /api/alerts/{alert_id}/webhook"}
 
 
 def with_sorted_choices(schema):
@@ -121,7 +123,7 @@ def test_generated_requests_get_documented_replies(child, project_store, monkeyp
         with server.client() as http:
             description = with_known_columns(http.get("/api/openapi.json").json())
         for operation in schemathesis.openapi.from_dict(description).get_all_operations():
-            if operation.ok().label != "POST /api/links":  # It would save a URL for the server to call.
+            if operation.ok().label not in SAVE_A_URL:
                 try_out(operation.ok(), str(http.base_url))
         assert server.ctrl_c() == 0
 

@@ -191,7 +191,7 @@ def test_a_request_with_too_much_to_build_is_refused_unbuilt(api, store, monkeyp
     assert status(of_spans([{}] * 200, resource={"attributes": {"copied": "x" * 2**20}})) == 413
     assert status(b"\x0a\x05\x12\xff", "application/x-protobuf") == 400
 
-    monkeypatch.setattr(otlp.bodies, "decoded", None)
+    monkeypatch.setattr(otlp.requests, "decoded", None)
     monkeypatch.setattr(otlp, "ExportTraceServiceRequest", None)
     many = [{}] * MAX_OTLP_VALUES
     assert status(of_spans([{"events": many}])) == 413

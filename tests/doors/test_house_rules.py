@@ -10,7 +10,7 @@ from closecall.store.engine.sql import Operation
 
 SOURCE = Path(closecall.__file__).parent
 DOORS = ("cli", "api", "ui", "client", "server")
-BELOW = ("reports", "workflows", "engines", "importers", "store", "stats", "model")
+BELOW = ("actions", "reports", "workflows", "engines", "importers", "store", "stats", "model")
 OTHER_PROGRAMS = ("hf download", "`fp ")
 
 

@@ -4,6 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import closecall as package
+from closecall.actions.registry import Caller
 from closecall.api.app import create_api
 from closecall.model.errors import InputError, Remedy, as_command
 from closecall.ui.shared.errors import on_page
@@ -33,7 +34,7 @@ WORDINGS = [
         "open the Data page",
     ),
     (Remedy("So", "restore", "FILE"), *["run `closecall restore FILE`"] * 4),
-    (Remedy("So", option="html"), "add --html", *["use the command line and add --html"] * 3),
+    (Remedy("So", option="yes"), "add --yes", *["use the command line and add --yes"] * 3),
 ]
 
 
@@ -47,7 +48,7 @@ def test_each_door_words_a_remedy(store, monkeypatch, remedy, command, python, h
     api.state.store = store
     reply = TestClient(api).post("/api/calibrate", json={"classifier": "desk", "max_error": 0.1}).json()
     project = object.__new__(package.Project)
-    project._store = store
+    project._caller = Caller(store)
     with pytest.raises(InputError) as raised:
         project.calibrate("desk", 0.1)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from closecall.cli import importing
+from closecall.cli import data
 from closecall.model.imports import FIELDS, ImportOptions
 from closecall.model.review import NewReview
 from closecall.workflows.data.importing import import_files, import_records
@@ -97,7 +97,7 @@ def test_bad_usage_says_what_to_do(closecall, file, arguments, message):
 
 
 def test_the_help_lists_every_field():
-    assert importing._FIELDS.split(", ") == list(FIELDS)
+    assert data._FIELDS.split(", ") == list(FIELDS)
 
 
 def test_progress_moves_forward_and_then_tells_of_storing(store, file):

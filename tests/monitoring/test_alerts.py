@@ -184,7 +184,7 @@ def test_rules_that_could_not_work_are_refused(closecall, store, monkeypatch):
     for arguments, advice in [
         ("jev error_share --above 20", "write 20% or 0.2"),
         ("jev error_share --below 0", "could not fire"),
-        ("jev error_share", "either --above or --below"),
+        ("jev error_share", "either above or below"),
         ("jev errors --above 1%", "The figure must be"),
         ("jev label_share --above 1%", "needs a label"),
         ("jev label_share=god --above 1%", "Its labels are good"),

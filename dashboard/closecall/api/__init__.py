@@ -1,1 +1,1 @@
-"""The HTTP door: routes that parse a request, call a workflow or a store read, and answer with JSON."""
+"""The HTTP door: a route for each action, and by hand batches, OTLP, the Neens routes and storage."""

@@ -2,15 +2,15 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from pydantic import Field
 
-from closecall.api.bodies import JsonRoute
-from closecall.api.dependencies import CurrentStore
-from closecall.api.errors import over_http
+from closecall.actions.data import import_rows
+from closecall.actions.registry import Caller, Permission
+from closecall.api.requests import CurrentCaller, JsonRoute
 from closecall.model.base import Model
-from closecall.model.imports import ImportOptions, ImportReport
-from closecall.store.engine.sql import Store
+from closecall.model.definitions import Kind
+from closecall.model.imports import ImportReport
 
 router = APIRouter(route_class=JsonRoute, tags=["batches"])
 
@@ -23,6 +23,7 @@ Records = Annotated[
 class _Batch(Model):
     dataset: str | None = None
     mapping: dict[str, str] = Field(default={}, description="Field to column, as `--map` takes them.")
+    dry_run: bool = False
     replace: bool = False
     skip_bad: bool = False
     day_first: bool | None = None
@@ -37,40 +38,42 @@ class ResultBatch(_Batch):
     results: Records
     classifier: str | None = None
     question: str | None = None
+    kind: Kind | None = None
+    score_range: tuple[float, float] | str | None = None
+    expected_as_gold: bool = False
+    random: bool = False
+    not_random: bool = False
 
 
 class LabelBatch(_Batch):
     labels: Records
     classifier: str | None = None
     question: str | None = None
+    kind: Kind | None = None
     random: bool = False
     not_random: bool = False
 
 
 @router.post("/api/traces")
-def post_traces(batch: TraceBatch | Records, store: CurrentStore, request: Request) -> ImportReport:
+def post_traces(batch: TraceBatch | Records, caller: CurrentCaller) -> ImportReport:
     """Add traces: `id`, and any of `timestamp`, `input`, `output`, `messages` and `metadata`."""
-    return _store(store, batch, "traces", request)
+    return _store(caller, batch, "traces")
 
 
 @router.post("/api/results")
-def post_results(batch: ResultBatch | Records, store: CurrentStore, request: Request) -> ImportReport:
+def post_results(batch: ResultBatch | Records, caller: CurrentCaller) -> ImportReport:
     """Add results: `trace_id`, `choice`, and any of `classifier`, `confidence`, `probabilities` and more."""
-    return _store(store, batch, "results", request)
+    return _store(caller, batch, "results")
 
 
 @router.post("/api/labels")
-def post_labels(batch: LabelBatch | Records, store: CurrentStore, request: Request) -> ImportReport:
+def post_labels(batch: LabelBatch | Records, caller: CurrentCaller) -> ImportReport:
     """Add gold labels: `trace_id` and `label`."""
-    return _store(store, batch, "labels", request)
+    caller.require(Permission.EDIT)
+    return _store(caller, batch, "labels")
 
 
-def _store(store: Store, batch: _Batch | Records, rows: str, request: Request) -> ImportReport:
-    from closecall.workflows.data import importing  # Slow to load, and pages may never need it.
-
-    records = batch if isinstance(batch, list) else getattr(batch, rows)
-    options = ImportOptions.parse({} if isinstance(batch, list) else batch.model_dump(exclude={rows}))
-    report = importing.import_records(store, records, options, lambda remedy: over_http(remedy, request))
-    if report.refused:
-        raise importing.refusal(report)
-    return report
+def _store(caller: Caller, batch: _Batch | Records, rows: str) -> ImportReport:
+    if isinstance(batch, list):
+        return import_rows(caller, batch)
+    return import_rows.call_with(caller, dict(batch), rows=getattr(batch, rows), map=batch.mapping)

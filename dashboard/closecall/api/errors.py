@@ -1,6 +1,7 @@
 """Every failure but OTLP's is `{"error": {"type", "message", "remedies"}}` with a fitting status."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from http import HTTPStatus
@@ -14,9 +15,11 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
+from closecall.actions.registry import actions_for
 from closecall.model.errors import (
     ClosecallError,
     ConflictError,
+    ForbiddenError,
     InputError,
     NotFoundError,
     Remedy,
@@ -51,6 +54,7 @@ def status_reply(scope: Scope, status: int, message: str, headers: dict[str, str
 
 # The most specific comes first.
 _STATUSES: list[tuple[type[ClosecallError], int]] = [
+    (ForbiddenError, 403),
     (NotFoundError, 404),
     (ConflictError, 409),
     (TooLargeError, 413),
@@ -60,17 +64,7 @@ _STATUSES: list[tuple[type[ClosecallError], int]] = [
 ]
 _TYPES = {413: "too_large", 422: "invalid_input", 424: "provider_failed", 503: "storage_failed"}
 _FIELDS = {"map": "mapping"}
-_ROUTES = {
-    "add": "POST /api/classifiers",
-    "calibrate": "POST /api/calibrate",
-    "classifiers": "GET /api/classifiers",
-    "import": "POST /api/traces, /api/results or /api/labels",
-    "imports": "GET /api/imports",
-    "link": "POST /api/links",
-    "pull": "POST /api/links/{name}/pull",
-    "run": "POST /api/runs",
-    "runs": "GET /api/runs",
-}
+_BATCHES = "POST /api/traces, /api/results or /api/labels"
 
 
 class Problem(BaseModel):
@@ -86,7 +80,7 @@ class ErrorReply(BaseModel):
 _MEANINGS = {
     400: "The body cannot be decoded",
     401: "The access key is missing or wrong",
-    403: "The request came from another machine or site",
+    403: "The caller may not do this, or the request came from another machine or site",
     404: "There is no such thing",
     409: "It contradicts what is stored",
     413: "It is past a size limit",
@@ -119,8 +113,9 @@ def over_http(remedy: Remedy, request: Request) -> str:
     if remedy.option == "month_first":
         remedy = replace(remedy, option="day_first", value="false")
     field = _FIELDS.get(remedy.option or "", remedy.option)
-    if remedy.command in _ROUTES:
-        return f"use {_ROUTES[remedy.command]}" + (f" with `{field}`" if field else "")
+    routes = (one.route for one in actions_for(remedy) if one.route and remedy.option not in one.local)
+    if route := _BATCHES if remedy.command == "import" else next(routes, None):
+        return f"use {re.sub(r':path|[?].*', '', route)}" + (f" with `{field}`" if field else "")
     if remedy.command or field not in _fields_of(request.scope["route"]):
         return on_command_line(remedy)
     name, is_pair, column = (remedy.value or "").partition("=")

@@ -5,8 +5,8 @@ from typing import Literal, Self
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, model_validator
 
-from closecall.api.bodies import JsonRoute
-from closecall.api.dependencies import CurrentStore
+from closecall.actions.classifiers import save_classifier, try_classifier
+from closecall.api.requests import CurrentCaller, JsonRoute
 from closecall.model.base import Model
 from closecall.model.definitions import (
     ISSUE_CLASS_KEY,
@@ -17,9 +17,9 @@ from closecall.model.definitions import (
     key_from,
 )
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.results import Outcome, TraceFilter
-from closecall.workflows.classifiers.definitions import refuse_known_keys, save_definition
-from closecall.workflows.runs.asking import MAX_TRIED, try_definition
+from closecall.model.results import Outcome
+from closecall.workflows.classifiers.definitions import refuse_known_keys
+from closecall.workflows.runs.asking import MAX_TRIED
 
 router = APIRouter(route_class=JsonRoute, tags=["classifiers"])
 
@@ -120,11 +120,11 @@ class JudgeTestResults(Model):
 
 
 @router.post("/api/judges", status_code=201)
-def create_judge(judge: NewJudge, store: CurrentStore) -> Judge:
+def create_judge(judge: NewJudge, caller: CurrentCaller) -> Judge:
     """Create a classifier with a default prompt. It runs on the default connection's model."""
     definition = judge.as_definition()
     try:
-        saved = save_definition(store, definition, must_be_new=True)
+        saved = save_classifier(caller, definition, must_be_new=True)
     except ConflictError:
         raise InputError(
             f"definition: metric_key {definition.key} is already taken; choose another"
@@ -136,12 +136,12 @@ def create_judge(judge: NewJudge, store: CurrentStore) -> Judge:
 
 
 @router.post("/api/judges/test-run")
-def test_judge(test: JudgeTest, store: CurrentStore) -> JudgeTestResults:
+def test_judge(test: JudgeTest, caller: CurrentCaller) -> JudgeTestResults:
     """Try a classifier on the newest traces. It stores no answer."""
     definition = test.as_definition()
     refuse_known_keys(definition)
-    tried = try_definition(
-        store, definition, test.limit, test.connection_id, TraceFilter(dataset=test.dataset)
+    tried = try_classifier(
+        caller, definition, limit=test.limit, dataset=test.dataset, connection=test.connection_id
     )
     shown = TestedTrace.model_fields
     return JudgeTestResults(results=[TestedTrace(**{name: one.row[name] for name in shown}) for one in tried])

@@ -15,9 +15,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from closecall.api import bodies
-from closecall.api.dependencies import CurrentStore
+from closecall.actions.registry import Permission
+from closecall.api import requests
 from closecall.api.errors import DOCUMENTED, DOCUMENTED_STATUS, JSON, OTLP_ROUTE, PROTOBUF, media_type_of
+from closecall.api.requests import CurrentCaller
 from closecall.model.limits import MAX_OTLP_VALUES, MAX_REQUEST_BYTES
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.engine.sql import Store
@@ -43,10 +44,11 @@ _BODIES = {
 )
 async def export_spans(
     request: Request,
-    store: CurrentStore,
+    caller: CurrentCaller,
     dataset: Annotated[str, Header(alias="X-Closecall-Dataset", max_length=200)] = DEFAULT_DATASET,
 ) -> Response:
     """Takes an OTLP export request. Spans may come late, in any order, and more than once."""
+    caller.require(Permission.SEND)
     media_type = media_type_of(request.scope)
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if media_type not in _BODIES:
@@ -55,7 +57,7 @@ async def export_spans(
         raise HTTPException(415, "Send the body as it is, or compressed with gzip or deflate.")
     body = await request.body()
     name = dataset.strip() or DEFAULT_DATASET
-    return await run_in_threadpool(_receive, store, body, media_type, encoding, name)
+    return await run_in_threadpool(_receive, caller.store, body, media_type, encoding, name)
 
 
 def _receive(store: Store, body: bytes, media_type: str, encoding: str, dataset: str) -> Response:
@@ -100,7 +102,7 @@ def _decoded(body: bytes, media_type: str) -> dict[str, Any]:
     try:
         if media_type == PROTOBUF:
             return MessageToDict(ExportTraceServiceRequest.FromString(body))
-        request = bodies.decoded(body)
+        request = requests.decoded(body)
     except (DecodeError, ValueError):
         raise HTTPException(400, f"The body is not valid {media_type}. Check Content-Type.") from None
     # An empty request is valid, but one with only other fields was meant for another route.

@@ -1,1 +1,1 @@
-"""The command-line door: commands that parse flags, call a workflow or a store read, and print."""
+"""The command-line door: commands that parse flags, call an action, and print."""

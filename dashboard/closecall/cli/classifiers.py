@@ -1,23 +1,33 @@
-"""`add`, `classifiers`, `modes` and `relabel`."""
+"""The commands for writing classifiers, their labels, and suites."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from closecall import actions
 from closecall.cli.common import (
     AsJson,
+    DatasetName,
     Db,
     Encoding,
+    Key,
     Yes,
+    act,
     confirm,
     has_subcommand,
-    open_store,
+    printable,
     say,
     show,
     show_json,
     show_table,
 )
+
+if TYPE_CHECKING:
+    from closecall.model.suites import SuiteReport
+
 
 commands = typer.Typer()
 mode_commands = typer.Typer()
@@ -35,11 +45,7 @@ def add(
     db: Db = None,
 ) -> None:
     """Add classifiers from files, or publish edits to them."""
-    from closecall.importers.definitions.classifiers import read_definitions
-    from closecall.workflows.classifiers.definitions import save_definitions
-
-    definitions = [definition for file in files for definition in read_definitions(file, encoding)]
-    outcomes = save_definitions(open_store(db), definitions)
+    outcomes = act(actions.classifiers.add, locals() | {"classifier": files})
     if as_json:
         show_json(outcomes)
         return
@@ -59,15 +65,13 @@ def classifiers(
     db: Db = None,
 ) -> None:
     """List classifiers, or print one's definition."""
-    from closecall.importers.definitions.classifiers import to_yaml
-    from closecall.workflows.classifiers.definitions import saved_definition, summarise_classifiers
-
-    store = open_store(db)
     if key is not None:
-        definition = saved_definition(store, key)
+        from closecall.importers.definitions.classifiers import to_yaml
+
+        definition = act(actions.classifiers.definition, locals())
         show(definition.model_dump_json(indent=2) if as_json else to_yaml(definition).rstrip())
         return
-    summaries = summarise_classifiers(store)
+    summaries = act(actions.classifiers.classifiers, locals())
     if as_json:
         show_json(summaries)
         return
@@ -98,26 +102,20 @@ def relabel(
     db: Db = None,
 ) -> None:
     """Rename or merge a label, keeping its results and reviews."""
-    from closecall.workflows.classifiers.taxonomy import merge_labels, question_of, rename_label
-
-    store = open_store(db)
-    question = question_of(store, question)
     if merge:
         confirm(f"Merge {old} into {new}? This cannot be undone.", yes)
-    published = (merge_labels if merge else rename_label)(store, question, old, new)
+    published = act(actions.classifiers.relabel, locals())
     show(f"Merged {old} into {new}." if merge else f"Renamed {old} to {new}.")
-    for version in published:
-        show(f"Published {version.ref}. `closecall classifiers {version.key}` prints its updated file.")
+    for ref in published:
+        show(f"Published {ref}. `closecall classifiers {ref.partition('@')[0]}` prints its updated file.")
 
 
 @mode_commands.callback(invoke_without_command=True)
 def modes(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
-    """List or edit the failure modes. `relabel failure_mode` renames and merges them."""
+    """List or edit the failure modes."""
     if has_subcommand(context, db):
         return
-    from closecall.store.classifiers.taxonomy import list_modes
-
-    found = list_modes(open_store(db), with_retired=True)
+    found = act(actions.classifiers.modes, locals() | {"with_retired": True})
     if as_json:
         show_json(found)
         return
@@ -129,25 +127,154 @@ def modes(context: typer.Context, as_json: AsJson = False, db: Db = None) -> Non
 @mode_commands.command("add")
 def add_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
     """Add a failure mode, or bring back a retired one."""
-    from closecall.workflows.classifiers import taxonomy
-
-    taxonomy.add_mode(open_store(db), name, definition)
+    act(actions.classifiers.add_mode, locals())
     show(f"Added {name}. Classifiers on the failure modes read it on their next run.")
 
 
 @mode_commands.command("edit")
-def edit_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
+def edit_mode(
+    name: ModeName,
+    definition: ModeDefinition,
+    new_name: Annotated[str | None, typer.Option(help="Also rename it.")] = None,
+    db: Db = None,
+) -> None:
     """Change a failure mode's definition."""
-    from closecall.workflows.classifiers import taxonomy
-
-    taxonomy.edit_mode(open_store(db), name, definition)
+    act(actions.classifiers.edit_mode, locals())
     show(f"Changed {name}. Classifiers on the failure modes read it on their next run.")
 
 
 @mode_commands.command("retire")
 def retire_mode(name: ModeName, db: Db = None) -> None:
     """Stop offering a failure mode. Its results and reviews stay."""
-    from closecall.workflows.classifiers import taxonomy
-
-    taxonomy.retire_mode(open_store(db), name)
+    act(actions.classifiers.retire_mode, locals())
     show(f"Retired {name}. `closecall modes add` brings it back.")
+
+
+@mode_commands.command("merge")
+def merge_modes(source: str, target: str, yes: Yes = False, db: Db = None) -> None:
+    """Count everything labelled SOURCE as TARGET from now on."""
+    confirm(f"Merge {source} into {target}? This cannot be undone.", yes)
+    act(actions.classifiers.merge_modes, locals())
+    show(f"Merged {source} into {target}.")
+
+
+@commands.command()
+def suggest(
+    description: Annotated[str, typer.Argument(help="What you want to know about each trace.")],
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Say how to measure something, and print a draft classifier to edit."""
+    import yaml
+
+    advice = act(actions.classifiers.suggest, locals())
+    if as_json:
+        show_json(advice)
+        return
+    say(f"{advice.why} {advice.source}")
+    if advice.draft:
+        show(
+            yaml.safe_dump(
+                advice.model_dump(mode="json")["draft"], sort_keys=False, allow_unicode=True
+            ).rstrip()
+        )
+        say("Next: save the draft as a file, finish it, and run `closecall add FILE`.")
+
+
+_STYLES = {
+    "pass": "green",
+    "weak": "yellow",
+    "disagreement": "red",
+    "error": "magenta",
+    "task_error": "magenta",
+}
+
+
+@commands.command()
+def check(
+    suite: Annotated[Path, typer.Argument(help="A suite file, in YAML or JSON.")],
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML here.")] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Say what regressed, was fixed or is new since this.")
+    ] = None,
+    save_baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write this check as a baseline.")
+    ] = None,
+    only_regressions: Annotated[
+        bool, typer.Option("--only-regressions", help="Fail only on cases that passed in the baseline.")
+    ] = False,
+    min_pass_rate: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Pass when this share of cases does. Default: the suite's."),
+    ] = None,
+    cases: Annotated[
+        list[str] | None, typer.Option("--case", metavar="NAME", help="Only this case. Repeatable.")
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Draw passing answers too.")] = False,
+    encoding: Encoding = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Run a suite. Exits 1 if it fails, which by default is when any case does."""
+    # What a task's function prints must not mix with the report.
+    with redirect_stdout(sys.stderr):
+        report = act(actions.classifiers.check, locals(), "Checking")
+    if as_json:
+        show_json(report)
+    else:
+        _draw(report, verbose)
+    say(f"The answers are in the dashboard, in the dataset {report.dataset}.")
+    raise typer.Exit(0 if report.passed else 1)
+
+
+@commands.command()
+def cases(
+    key: Key,
+    dataset: DatasetName = None,
+    wrong: Annotated[bool, typer.Option("--wrong", help="Only traces that it got wrong.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="At most this many, the latest labelled first.")] = 200,
+    db: Db = None,
+) -> None:
+    """Print a suite whose cases are labelled traces, each expecting its gold label."""
+    exported = act(actions.classifiers.cases, locals())
+    sys.stdout.buffer.write(exported.yaml.encode())
+    say(exported.summary)
+
+
+def _draw(report: "SuiteReport", verbose: bool) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    from closecall.model.suites import FAILURES
+
+    console = Console(soft_wrap=True)
+
+    def write(*parts: tuple[str, str]) -> None:
+        # A Windows pipe or an ASCII locale cannot take the bars.
+        encoded = [(printable(text).encode(console.encoding, "replace"), style) for text, style in parts]
+        console.print(Text.assemble(*((text.decode(console.encoding), style) for text, style in encoded)))
+
+    bars = {} if console.encoding.startswith("utf") else str.maketrans("█·", "#.")
+    several_tasks = len({case.task for case in report.cases}) > 1
+    for case in report.cases:
+        notes = [f"[{case.task}]"] if several_tasks else []
+        if len(case.trials) > 1:
+            notes.append(f"{case.passed_trials} of {len(case.trials)} trials passed")
+        change = "" if case.change in (None, "unchanged") else f"  {case.change}"
+        write(
+            (f"{FAILURES.get(case.status, 'pass').upper():<13}", f"bold {_STYLES[case.status]}"),
+            (case.case, ""),
+            ("".join(f"  {note}" for note in notes), "dim"),
+            (change, "bold"),
+        )
+        details = case.details(with_passes=verbose)
+        for line in details:
+            write((f"    {line.translate(bars)}", ""))
+        if details:
+            write()
+    if not details:
+        write()
+    for floor in report.floors:
+        write((floor.summary, "dim"))
+    for line in report.summary():
+        write((line, "bold"))

@@ -1,22 +1,26 @@
 """What commands share: their options, their store, and how they print.
 
-Command modules import only this and Typer at the top, which keeps `--help` fast.
+Command modules import only this, Typer and the `actions` package at the top, which keeps `--help` fast.
 """
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from closecall.model.errors import InputError
+
 if TYPE_CHECKING:
+    from closecall.actions.registry import Action
     from closecall.model.floors import Gate
-    from closecall.model.samples import Scope
-    from closecall.store.engine.sql import Store
+    from closecall.store.engine.project import ProjectStore
+
+R = TypeVar("R")
 
 Db = Annotated[
     Path | None,
@@ -39,12 +43,10 @@ SliceField = Annotated[
 SampleId = Annotated[
     int | None, typer.Option("--sample", metavar="ID", help="Use this sample's labels, and its scope.")
 ]
-NotFitted = Annotated[
-    bool,
-    typer.Option("--not-fitted", help="Record your word that no existing label shaped this version's edit."),
-]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")]
 Encoding = Annotated[str | None, typer.Option(help="The text's encoding, such as cp1252. Default: detected.")]
 Search = Annotated[str | None, typer.Option(help="Only traces that contain this text.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 # `--db` may also come before the command.
@@ -53,19 +55,41 @@ db_before_command: ContextVar[Path | None] = ContextVar("db", default=None)
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def open_store(db: Path | None) -> "Store":
+def open_store(db: Path | None) -> "ProjectStore":
     from closecall.store.engine.location import database_path
     from closecall.store.engine.project import ProjectStore
 
     return ProjectStore(database_path(db or db_before_command.get()))
 
 
-def read_scope(
-    dataset: str | None, since: str | None, until: str | None, metadata: list[str] | None
-) -> "Scope":
-    from closecall.model.samples import Scope
+def act(action: "Action[..., R]", flags: Mapping[str, Any], doing: str | None = None, **hooks: Any) -> R:
+    """Call an action by keyword, with each of a command's flags that it takes. Pass `locals()` as `flags`.
 
-    return Scope.parse({"dataset": dataset, "since": since, "until": until, "metadata": metadata or []})
+    `doing` titles a progress bar, and `hooks` are fields of the `Caller`.
+    """
+    from closecall.actions.registry import Caller
+
+    with ExitStack() as stack:
+        if doing:
+            hooks["progress"] = stack.enter_context(progress_bar(doing))
+        caller = stack.enter_context(closing(Caller(open_store(flags["db"]), **hooks)))
+        return action.call_with(caller, flags)
+
+
+def every_row(action: "Action[..., Any]", flags: Mapping[str, Any]) -> Iterator[Any]:
+    """Yield the rows of a paged action, page after page."""
+    from closecall.actions.registry import Caller
+
+    return action.every_row(Caller(open_store(flags["db"])), dict(flags))
+
+
+def read_json(written: str | None, flag: str) -> Any:
+    import json
+
+    try:
+        return None if written is None else json.loads(written)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{flag} takes JSON, which this is not: {error}") from None
 
 
 def has_subcommand(context: typer.Context, db: Path | None) -> bool:
@@ -119,8 +143,6 @@ def exit_by(gate: "Gate | None") -> None:
 
 def confirm(question: str, yes: bool) -> None:
     """Stops unless the person agrees. Without a terminal to ask on, `--yes` is needed."""
-    from closecall.model.errors import InputError
-
     if yes:
         return
     if not sys.stdin.isatty():

@@ -1,23 +1,25 @@
-"""`compare`."""
+"""The commands for comparing classifiers, and the built-in one."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from closecall import actions
 from closecall.cli.common import (
     AsJson,
     DatasetName,
     Db,
+    Encoding,
+    Html,
+    Key,
     Metadata,
-    NotFitted,
     SampleId,
     Since,
     SliceField,
     Until,
+    act,
     exit_by,
-    open_store,
-    read_scope,
     say,
     show,
     show_json,
@@ -26,6 +28,7 @@ from closecall.cli.common import (
 
 if TYPE_CHECKING:
     from closecall.model.compare import Comparison
+
 
 commands = typer.Typer()
 
@@ -42,7 +45,9 @@ def compare(
     metadata: Metadata = None,
     sample: SampleId = None,
     by: SliceField = None,
-    not_fitted: NotFitted = False,
+    not_fitted: Annotated[
+        bool, typer.Option("--not-fitted", help="Take your word, this time, that no label shaped the edit.")
+    ] = False,
     fail_if_worse: Annotated[
         bool,
         typer.Option(
@@ -56,37 +61,18 @@ def compare(
     clear_label_map: Annotated[
         bool, typer.Option("--clear-label-map", help="First forget this pair's label map.")
     ] = False,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")] = None,
+    html: Html = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Say which of two classifiers is better, and where they differ."""
-    from closecall.workflows.compare.comparing import compare as compare_classifiers
-    from closecall.workflows.compare.label_maps import edit_label_map
-    from closecall.workflows.data.writing import check_target, write_text
-
-    store = open_store(db)
-    if html is not None:
-        check_target(store, html)
     if map_label or clear_label_map:
-        edit_label_map(store, a, b, map_label or [], clear=clear_label_map)
+        act(actions.compare.map_labels, locals())
         say("Saved the label map for this pair." if map_label else "Cleared the label map of this pair.")
-    found = compare_classifiers(
-        store,
-        a,
-        b,
-        read_scope(dataset, since, until, metadata),
-        sample=sample,
-        not_fitted=not_fitted,
-        by=by,
-        fail_if_worse=fail_if_worse,
-    )
+    found = act(actions.compare.compare, locals())
     for warning in found.warnings:
         say(f"Warning: {warning}")
-    if html is not None:
-        from closecall.reports.compare.html import comparison_report
-
-        write_text(store, html, comparison_report(found))
+    if html:
         say(f"Wrote {html}.")
     if as_json:
         show_json(found)
@@ -137,3 +123,87 @@ def _print(found: "Comparison") -> None:
     elif found.labels_needed:
         word = " If no label shaped the edit, add --not-fitted." if found.no_verdict == "fitted" else ""
         say(f"To label until one is proven better, run `closecall sample {a.ref} --against {b.ref}`.{word}")
+
+
+ModelDir = Annotated[
+    Path | None,
+    typer.Option(
+        help="A folder with the model, for offline use. Default: CLOSECALL_MODEL_DIR, else download it."
+    ),
+]
+
+
+@commands.command()
+def builtin(
+    key: Key,
+    labels: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The labels, as JSON, YAML, CSV or one a line. Default: KEY's own."
+        ),
+    ] = None,
+    encoding: Encoding = None,
+    dataset: DatasetName = None,
+    model_dir: ModelDir = None,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="KEY is a built-in version that was cut short.")
+    ] = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Run the built-in topic classifier on KEY's traces, as KEY_builtin. It needs no API key."""
+    from closecall.importers.definitions.label_lists import read_label_list
+    from closecall.model.values import counted
+
+    run = act(
+        actions.compare.builtin,
+        locals() | {"labels": labels and read_label_list(labels, encoding)},
+        "Classifying",
+    )
+    if as_json:
+        show_json(run)
+    else:
+        show(run.summary)
+    for note in run.notes:
+        say(note)
+    if run.labels_inferred:
+        say("To give the full list, add --labels FILE.")
+    if run.errors:
+        say(
+            f"{counted(run.errors, 'trace')} failed. See why with `closecall results {run.ref} --outcome error`."
+        )
+        raise typer.Exit(1)
+    if run.source:
+        say(f"Next: `closecall compare {key} {run.classifier}`, or `closecall serve`.")
+    else:
+        say("Next: `closecall serve`, to browse and review the answers.")
+
+
+@commands.command()
+def train(
+    key: Key,
+    teacher: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="KEY", help="Learn from this classifier's answers. Default: gold labels."
+        ),
+    ] = None,
+    floor: Annotated[str, typer.Option(help="With --from: the least confidence to learn from.")] = "0.8",
+    dataset: DatasetName = None,
+    model_dir: ModelDir = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Train a new version of a built-in classifier. Exits 1, storing nothing, unless it wins on held-out labels."""
+    from closecall.model.values import percent
+
+    training = act(actions.compare.train, locals(), "Training")
+    if as_json:
+        show_json(training)
+    else:
+        show(training.summary + "\n")
+        show_table(["", "Right"], [(name, percent(share)) for name, share in training.standings])
+    for note in training.notes:
+        say(note)
+    if not training.wins:
+        raise typer.Exit(1)

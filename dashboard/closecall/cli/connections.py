@@ -1,11 +1,28 @@
-"""`connect` and `connections`."""
+"""The commands for connections to models, and links to tracing tools."""
 
 import shlex
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from closecall.cli.common import AsJson, Db, has_subcommand, open_store, say, show, show_json, show_table
+from closecall import actions
+from closecall.cli.common import (
+    AsJson,
+    Db,
+    Key,
+    act,
+    has_subcommand,
+    open_store,
+    say,
+    show,
+    show_json,
+    show_table,
+)
+
+if TYPE_CHECKING:
+    from closecall.model.connections import Endpoint
+
 
 commands = typer.Typer()
 connection_commands = typer.Typer()
@@ -44,33 +61,19 @@ def connect(
         str | None,
         typer.Option(metavar="JSON", help='More fields for every request: {"reasoning_effort": "none"}.'),
     ] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="The provider whose settings to start from. Default: NAME.")
+    ] = None,
     db: Db = None,
 ) -> None:
     """Add or replace a connection to a decision model or a chat model."""
     from closecall.model.connections import alias_warning
-    from closecall.workflows.keys import describe_key
-    from closecall.workflows.runs.connections import connect
 
-    store = open_store(db)
-    rates = {
-        "requests_per_minute": requests_per_minute,
-        "input_price": input_price,
-        "output_price": output_price,
-    }
-    saved = connect(
-        store,
-        name,
-        url=url,
-        model=model,
-        key_env=key_env,
-        engine=engine,
-        default=default,
-        extra=extra,
-        **rates,
-    )
+    saved = act(actions.connections.connect, locals())
     role = ", as the default" if saved.default else ""
-    key = describe_key(store, saved)
-    show(f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {key}.")
+    show(
+        f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {_key(saved, db)}."
+    )
     if warning := alias_warning(saved.model):
         say(f"Warning: {warning}")
     say(f"Next: closecall connections test {shlex.quote(saved.name)}")
@@ -81,11 +84,7 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
     """List, test or remove connections."""
     if has_subcommand(context, db):
         return
-    from closecall.workflows.keys import describe_key
-    from closecall.workflows.runs.connections import list_connections
-
-    store = open_store(db)
-    found = list_connections(store)
+    found = act(actions.connections.connections, locals())
     if as_json:
         show_json(found)
     elif not found:
@@ -99,7 +98,7 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
                     one.url,
                     one.model,
                     one.engine_for(),
-                    describe_key(store, one),
+                    _key(one, db),
                 ]
                 for one in found
             ),
@@ -107,30 +106,133 @@ def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) 
 
 
 @connection_commands.command("test")
-def try_one(name: Name, db: Db = None) -> None:
+def test_connection(name: Name, db: Db = None) -> None:
     """Ask the connection one small question, and remember which route its model answers on."""
-    from closecall.workflows.runs.asking import try_connection
-
-    works, verdict = try_connection(open_store(db), name)
-    show(verdict)
-    raise typer.Exit(0 if works else 1)
+    probe = act(actions.connections.test_connection, locals())
+    show(probe.summary)
+    raise typer.Exit(0 if probe.works else 1)
 
 
 @connection_commands.command("default")
 def choose_default(name: Name, db: Db = None) -> None:
     """Use this connection unless a classifier names another."""
-    from closecall.workflows.runs.connections import make_default
-
-    make_default(open_store(db), name)
+    act(actions.connections.set_default_connection, locals())
     show(f"{name} is the default connection.")
 
 
-@connection_commands.command()
-def remove(name: Name, db: Db = None) -> None:
+@connection_commands.command("remove")
+def remove_connection(name: Name, db: Db = None) -> None:
     """Remove a connection and its stored key. Results stay."""
-    from closecall.workflows.runs.connections import remove_connection, users_of
-
-    store = open_store(db)
-    users = users_of(store, name)
-    remove_connection(store, name)
+    users = act(actions.connections.remove_connection, locals())
     show("\n".join([f"Removed {name}.", *(f"  {user}." for user in users)]))
+
+
+def _key(endpoint: "Endpoint", db: Path | None) -> str:
+    from closecall.workflows.keys import describe_key
+
+    return describe_key(open_store(db), endpoint)
+
+
+link_commands = typer.Typer()
+commands.add_typer(link_commands, name="links")
+
+Dataset = Annotated[str | None, typer.Option(help="The dataset that it pulls into. Default: default.")]
+
+
+@commands.command()
+def link(
+    name: Name,
+    to: Annotated[Literal["langfuse", "phoenix", "langsmith"] | None, typer.Option(help="The tool.")] = None,
+    url: Annotated[
+        str | None, typer.Option(help="Default: the hosted service, or Phoenix on this machine.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(help="In Phoenix or LangSmith. Default: default.")] = None,
+    key_env: Annotated[
+        str | None,
+        typer.Option(metavar="VAR", help="The variable that holds the key. Langfuse: PUBLIC:SECRET."),
+    ] = None,
+    dataset: Dataset = None,
+    every: Annotated[
+        str | None, typer.Option(help="Pull in the server this often, such as 1h, or never.")
+    ] = None,
+    requests_per_minute: Annotated[
+        int | None, typer.Option(help="Default: the hosted service's lowest limit, and none elsewhere.")
+    ] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Add or change a link to a Langfuse, Phoenix or LangSmith project."""
+    from closecall.reports.links import describe_link
+
+    saved = act(actions.connections.link, locals())
+    if as_json:
+        show_json(saved)
+    else:
+        show(f"Saved {saved.name}: {describe_link(saved)}. Key: {_key(saved, db)}.")
+    say(f"Next: closecall pull {shlex.quote(saved.name)}")
+
+
+@link_commands.callback(invoke_without_command=True)
+def links(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+    """List, test or remove links."""
+    if has_subcommand(context, db):
+        return
+    from closecall.reports.links import describe_last_pull, describe_link
+
+    found = act(actions.connections.links, locals())
+    if as_json:
+        show_json(found)
+    elif not found:
+        say("There is no link yet. Add one with `closecall link NAME --to phoenix`.")
+    else:
+        rows = ([one.name, describe_link(one), _key(one, db), describe_last_pull(one)] for one in found)
+        show_table(["Name", "To", "Key", "Last pull"], rows)
+
+
+@link_commands.command("test")
+def test_link(name: Name, db: Db = None) -> None:
+    """See whether the tool answers."""
+    probe = act(actions.connections.test_link, locals())
+    show(probe.summary)
+    raise typer.Exit(0 if probe.works else 1)
+
+
+@link_commands.command("remove")
+def remove_link(name: Name, db: Db = None) -> None:
+    """Remove a link and its stored key. What it pulled stays."""
+    act(actions.connections.remove_link, locals())
+    show(f"Removed {name}.")
+
+
+@commands.command()
+def pull(
+    name: Name,
+    since: Annotated[
+        str | None, typer.Option(help="From this time, such as 7d. Default: where it stopped, or the start.")
+    ] = None,
+    dataset: Dataset = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Import a link's new traces, its machines' scores as results, and its people's as gold labels."""
+    report = act(actions.connections.pull, locals(), "Pulling")
+    for line in (*(f"Note: {note}" for note in report.notes), *report.listed_problems):
+        say(line)
+    if as_json:
+        show_json(report)
+    else:
+        show(report.summary)
+    raise typer.Exit(1 if report.rejected else 0)
+
+
+@commands.command()
+def push(name: Name, key: Key, as_json: AsJson = False, db: Db = None) -> None:
+    """Write a classifier's answers and review labels onto the traces that the link brought."""
+    report = act(actions.connections.push, locals(), "Pushing")
+    for note in report.notes:
+        say(f"Note: {note}")
+    if as_json:
+        show_json(report)
+    else:
+        show(report.summary)
+    raise typer.Exit(1 if report.failed else 0)

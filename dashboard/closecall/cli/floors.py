@@ -1,36 +1,37 @@
-"""`report`, `calibrate`, `recheck` and `floor`."""
+"""The commands for measuring a classifier, and choosing and using its floor."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from closecall import actions
 from closecall.cli.common import (
     AsJson,
     DatasetName,
     Db,
+    DryRun,
+    Html,
     Key,
     Metadata,
-    NotFitted,
     ResolvedModel,
     SampleId,
     Since,
     SliceField,
     Until,
+    act,
     confirm,
     exit_by,
-    open_store,
-    read_scope,
+    read_json,
     say,
     show,
     show_json,
     show_table,
 )
+from closecall.model.errors import InputError
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, Report
-    from closecall.workflows.floors.calibration_data import Recommendation
 
 commands = typer.Typer()
 
@@ -59,10 +60,7 @@ def report(
     db: Db = None,
 ) -> None:
     """Show accuracy, calibration, and precision and recall for each label."""
-    from closecall.workflows.floors.report import report
-
-    scope = read_scope(dataset, since, until, metadata)
-    found = report(open_store(db), key, scope, floor, model, sample, by, min_accuracy)
+    found = act(actions.floors.report, locals())
     if as_json:
         show_json(found)
     else:
@@ -107,59 +105,39 @@ def calibrate(
         Path | None,
         typer.Option(metavar="FILE", help="With --apply: set minConfidence in this definition file."),
     ] = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report to share.")] = None,
-    not_fitted: NotFitted = False,
+    html: Html = None,
+    not_fitted: Annotated[
+        bool,
+        typer.Option(
+            "--not-fitted", help="Record your word that no existing label shaped this version's edit."
+        ),
+    ] = False,
     dataset: DatasetName = None,
     since: Since = None,
     until: Until = None,
     metadata: Metadata = None,
     sample: SampleId = None,
     model: ResolvedModel = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Recommend a confidence floor with a proven error bound."""
-    from closecall.workflows.floors.calibrate import calibrate
 
-    store = open_store(db)
-
-    def may_ask(cost: str) -> bool:
+    def approve(cost: str) -> None:
         say(cost)
         confirm("Go ahead?", yes)
-        return True
 
-    def write_report(path: Path, found: "Recommendation") -> None:
-        from closecall.reports.floors.html import calibration_html
-        from closecall.workflows.data.writing import write_text
-
-        write_text(store, path, calibration_html(store, found), [write] if write else [])
-        say(f"Wrote {path}.")
-
-    calibration = calibrate(
-        store,
-        key,
-        max_error,
-        review_budget,
-        read_scope(dataset, since, until, metadata),
-        apply,
-        model,
-        sample,
-        not_fitted,
-        per_label,
-        label,
-        min_recall,
-        write,
-        agree_with,
-        max_cost,
-        may_ask,
-        partial(write_report, html) if html else None,
-    )
+    calibration = act(actions.floors.calibrate, locals(), approve=approve)
+    if html:
+        say(f"Wrote {html}.")
     if as_json:
         show_json(calibration)
     else:
         show("\n".join([calibration.summary, "", *calibration.notes]))
         _show_by_label(calibration.by_label if calibration.floor is not None else {})
-    for message in filter(None, [calibration.stale, _next_step(calibration, apply, write)]):
+    step = "This was a dry run, so nothing was stored." if dry_run else _next_step(calibration, apply, write)
+    for message in filter(None, [calibration.stale, step]):
         say(message)
 
 
@@ -180,9 +158,7 @@ def recheck(
     db: Db = None,
 ) -> None:
     """Test the stored floor on the traffic since it was applied. Exits 1 if it is broken."""
-    from closecall.workflows.floors.recheck import recheck
-
-    found = recheck(open_store(db), key, max_error, read_scope(dataset, since, until, metadata))
+    found = act(actions.floors.recheck, locals())
     if as_json:
         show_json(found)
     else:
@@ -200,19 +176,16 @@ def floor(
     key: Key,
     value: Annotated[str | None, typer.Argument(help="The new floor, such as 0.8 or 80%.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the floor.")] = False,
+    model: ResolvedModel = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Show a classifier's floor and its status, or set or clear it by hand."""
-    from closecall.model.errors import InputError
-    from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
-
     if clear and value is not None:
         raise InputError("Give a floor or --clear, not both.")
-    store = open_store(db)
-    before = found = floor_in_force(store, key)
+    before = found = act(actions.floors.floor, locals())
     if clear or value is not None:
-        found = set_floor_by_hand(store, key, value)
+        found = act(actions.floors.set_floor, locals())
         if before.status == "proven":
             say(
                 f"This takes the place of a proven floor of {before.floor:g}. "
@@ -223,6 +196,53 @@ def floor(
     else:
         show(found.summary)
         _show_by_label(found.by_label)
+
+
+@commands.command("not-fitted")
+def record_not_fitted(
+    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Versions, such as desk@2.")],
+    db: Db = None,
+) -> None:
+    """Record your word that no existing label shaped a version's edit."""
+    act(actions.floors.record_not_fitted, locals())
+    say(f"Recorded. The labels given before the edit now count for {', '.join(keys)}.")
+
+
+@commands.command()
+def decide(
+    key: Key,
+    input: Annotated[str | None, typer.Option(metavar="TEXT", help="The user's message.")] = None,
+    output: Annotated[str | None, typer.Option(metavar="TEXT", help="The agent's final answer.")] = None,
+    messages: Annotated[str | None, typer.Option(metavar="JSON", help="The conversation, as a list.")] = None,
+    answer: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help='An answer that you have: {"choice": "bags", "confidence": 0.9}.'),
+    ] = None,
+    trace_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="With one, a repeat gives the stored answer.")
+    ] = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=VALUE", help="A fact about the trace.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(help="The dataset for the trace. Default: default.")] = None,
+    timestamp: Annotated[str | None, typer.Option(help="When it happened. Default: now.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Classify and store one trace, and say whether to accept the answer or review it."""
+    from closecall.model.results import TraceFilter
+
+    parsed = {
+        "messages": read_json(messages, "--messages"),
+        "answer": read_json(answer, "--answer"),
+        "metadata": TraceFilter.parse({"metadata": metadata}).metadata,
+    }
+    decision = act(actions.floors.decide, locals() | parsed)
+    if as_json:
+        show_json(decision)
+    else:
+        show(f"{decision.action}: {decision.summary}")
+        say(f"Stored as trace {decision.trace_id}, in the dataset {decision.dataset}.")
 
 
 def _show_by_label(floors: dict[str, float | None]) -> None:

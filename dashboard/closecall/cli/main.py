@@ -3,34 +3,63 @@
 import gc
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
-from closecall.cli import (
-    alerts,
-    builtin,
-    classifiers,
-    compare,
-    connections,
-    floors,
-    importing,
-    imports,
-    labels,
-    links,
-    live,
-    maintenance,
-    rates,
-    results,
-    runs,
-    samples,
-    serve,
-    suites,
-)
+from closecall.cli import classifiers, compare, connections, data, floors, monitoring, results, review, runs
 from closecall.cli.common import Db, db_before_command, say
-from closecall.model.errors import ClosecallError
+from closecall.model.errors import ClosecallError, InputError
+
+# How `--help` groups the commands.
+JOBS = {
+    "Start here": "demo import serve calibrate sample",
+    "Browse": "results traces labels report rates weekly",
+    "Label": "samples review reviews relabel modes",
+    "Use a floor": "floor decide recheck alerts",
+    "Write and run classifiers": "suggest add classifiers test run runs live spending builtin train",
+    "Compare and check": "compare not-fitted check cases",
+    "Connect": "connect connections link links pull push",
+    "Look after the data": "imports backup restore export delete",
+}
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        widest = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [
+                        (name.ljust(widest), self.commands[name].get_short_help_str(200))
+                        for name in names.split()
+                    ]
+                )
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeats(self, args, set())
+        return super().parse_args(ctx, args)
+
+
+def _refuse_repeats(command: Any, arguments: list[str], seen: set[str]) -> None:
+    """Typer would keep only the last value of an option that is given twice."""
+    try:
+        _, rest, given = command.make_parser(typer.Context(command)).parse_args(list(arguments))
+    except typer.TyperException:
+        return  # The real parse reports it, with the command's usage.
+    for option in (one for one in given if isinstance(one, TyperOption) and not one.multiple):
+        if option.secondary_opts and option.opts[0] in arguments and option.secondary_opts[0] in arguments:
+            raise InputError(f"Give either {option.opts[0]} or {option.secondary_opts[0]}, not both.")
+        if option.opts[0] in seen and not option.is_flag:
+            raise InputError(f"{option.opts[0]} was given more than once, and takes one value. Keep one.")
+        seen.add(option.opts[0])
+    if rest and (subcommand := getattr(command, "commands", {}).get(rest[0])):
+        _refuse_repeats(subcommand, rest[1:], seen)
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Browse a classifier's answers, review the unsure ones, and choose a confidence floor.",
     no_args_is_help=True,
     add_completion=False,
@@ -38,27 +67,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-# In the order that a newcomer needs them, which `--help` keeps.
-for module in (
-    serve,
-    importing,
-    imports,
-    links,
-    results,
-    labels,
-    samples,
-    floors,
-    rates,
-    builtin,
-    compare,
-    connections,
-    classifiers,
-    runs,
-    live,
-    alerts,
-    suites,
-    maintenance,
-):
+for module in (classifiers, compare, connections, data, floors, monitoring, results, review, runs):
     app.add_typer(module.commands)
 
 

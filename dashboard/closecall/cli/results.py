@@ -1,11 +1,12 @@
-"""`results` and `traces`."""
+"""The commands for listing and exporting results and traces."""
 
 import sys
 from itertools import islice
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from closecall import actions
 from closecall.cli.common import (
     DatasetName,
     Db,
@@ -13,11 +14,17 @@ from closecall.cli.common import (
     Search,
     Since,
     Until,
+    every_row,
     open_store,
     progress_bar,
     say,
+    show,
     show_table,
 )
+from closecall.model.errors import InputError, NotFoundError
+
+if TYPE_CHECKING:
+    from closecall.model.traces import Trace
 
 commands = typer.Typer()
 
@@ -39,6 +46,9 @@ def results(
         list[str] | None, typer.Option(help="pass, weak, disagreement, classified, skipped or error.")
     ] = None,
     label: Annotated[list[str] | None, typer.Option(help="Only results that chose this label.")] = None,
+    trace_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only the results of this trace.")
+    ] = None,
     search: Search = None,
     since: Since = None,
     until: Until = None,
@@ -49,27 +59,12 @@ def results(
     db: Db = None,
 ) -> None:
     """List or export results."""
-    from closecall.model.errors import InputError
-    from closecall.model.results import ResultFilter, leading_labels
+    from closecall.model.results import leading_labels
     from closecall.model.values import rounded_down
     from closecall.store.results.stored import count_results, list_results
     from closecall.workflows.data.export import write_results
 
-    store = open_store(db)
-    wanted = ResultFilter.parse(
-        {
-            "classifier": key,
-            "low_confidence": low_confidence,
-            "floor": floor,
-            "outcomes": outcome or [],
-            "labels": label or [],
-            "search": search,
-            "since": since,
-            "until": until,
-            "dataset": dataset,
-            "metadata": metadata,
-        }
-    )
+    store, wanted = open_store(db), actions.results.result_filter(locals())
     if form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text. Send it to a file: --format parquet > results.parquet")
     # Counting first also means that a wrong name fails before any of a file is written.
@@ -104,21 +99,28 @@ def results(
 
 @commands.command()
 def traces(
+    trace_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this trace in full.")] = None,
     search: Search = None,
     since: Since = None,
     until: Until = None,
     dataset: DatasetName = None,
+    metadata: Metadata = None,
     include_empty: Annotated[bool, typer.Option("--all", help="Include traces without text.")] = False,
     limit: Limit = None,
     form: Annotated[Literal["table", "jsonl"], typer.Option("--format")] = "table",
     db: Db = None,
 ) -> None:
-    """List or export traces."""
-    from closecall.model.results import TraceFilter
-    from closecall.workflows.data.export import each_trace, write_jsonl
+    """List or export traces, or read one."""
+    from closecall.workflows.data.export import write_jsonl
 
-    wanted = TraceFilter.parse({"search": search, "since": since, "until": until, "dataset": dataset})
-    found = each_trace(open_store(db), wanted, with_text=not include_empty)
+    found = every_row(actions.results.traces, locals())
+    if trace_id is not None:
+        found = iter(named := list(found))
+        if not named:
+            raise NotFoundError(f"No trace with the id {trace_id} matches. `closecall traces` lists them.")
+        if form == "table":
+            show("\n\n".join(map(_in_full, named)))
+            return
     if form == "jsonl":
         file = sys.stdout.buffer
         with progress_bar("Exporting", hidden=file.isatty()) as progress:
@@ -145,3 +147,13 @@ def traces(
     )
     if next(found, None):
         say(f"Showing the first {len(shown):,}. Use --limit or --format jsonl for more.")
+
+
+def _in_full(trace: "Trace") -> str:
+    when = f", {trace.timestamp:%Y-%m-%d %H:%M} UTC" if trace.timestamp else ""
+    lines = [f"Trace {trace.id}, in the dataset {trace.dataset}{when}"]
+    lines += [f"  {field}: {value}" for field, value in trace.metadata.items()]
+    for said in trace.conversation:
+        calls = [f"[{call.name}({call.arguments})]" for call in said.tool_calls]
+        lines.append("\n" + " ".join(filter(None, [f"{said.role}:", said.content, *calls])))
+    return "\n".join(lines if trace.conversation else [*lines, "It has no text."])

@@ -1,13 +1,15 @@
-"""`run`, `test` and `runs`."""
+"""The commands for running classifiers, on stored traces and live."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from closecall import actions
 from closecall.cli.common import (
     AsJson,
     DatasetName,
@@ -18,6 +20,7 @@ from closecall.cli.common import (
     Since,
     Until,
     Yes,
+    act,
     confirm,
     has_subcommand,
     open_store,
@@ -29,8 +32,10 @@ from closecall.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from closecall.actions.registry import Action
     from closecall.model.runs import Run, RunPlan
     from closecall.store.engine.sql import Store
+
 
 _INTERRUPTED = 130
 
@@ -62,33 +67,16 @@ def run(
     db: Db = None,
 ) -> None:
     """Run classifiers over the traces that they have not answered."""
-    from closecall.model.runs import RunRequest
-    from closecall.reports.runs import describe_plan, why_nothing_to_run
-    from closecall.workflows.runs.backfills import plan_run
-
-    wanted = {"since": since, "until": until, "dataset": dataset, "search": search}
-    request = RunRequest.parse(
-        {
-            "classifiers": keys,
-            "traces": wanted | {"metadata": metadata},
-            "sample": sample,
-            "limit": limit,
-            "trials": trials,
-            "only_failed": only_failed,
-            "max_cost": max_cost,
-            "connection": connection,
-        }
-    )
-    store = open_store(db)
-    plan = plan_run(store, request)
+    flags = locals() | {"request": actions.runs.run_request(locals())}
     if not dry_run:
-        _carry_out(store, plan, yes, as_json)
-    elif as_json:
-        figures = {"traces": len(plan.pending.keys), **plan.estimate.model_dump(), "warnings": plan.warnings}
-        show_json(figures)
+        _carry_out(actions.runs.run, flags)
+        return
+    estimate = act(actions.runs.estimate_run, flags)
+    if as_json:
+        show_json(estimate)
     else:
-        show(describe_plan(plan) if plan.pending.keys else why_nothing_to_run(plan))
-        _warn(plan.warnings)
+        show(estimate.summary)
+        _warn(estimate.warnings)
 
 
 @commands.command("test")
@@ -98,15 +86,15 @@ def try_out(
     dataset: DatasetName = None,
     connection: ConnectionName = None,
     encoding: Encoding = None,
+    search: Search = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Try a classifier on a few traces, storing no answer."""
     from closecall.model.results import leading_labels
     from closecall.model.values import rounded_down
-    from closecall.workflows.runs.backfills import try_classifier
 
-    tried = try_classifier(open_store(db), classifier, limit, dataset, connection, encoding)
+    tried = act(actions.classifiers.test, locals())
     if as_json:
         show_json([one.row for one in tried])
     else:
@@ -130,9 +118,8 @@ def try_out(
 def spending(since: Since = None, as_json: AsJson = False, db: Db = None) -> None:
     """Show the calls that went through each connection, and what they cost."""
     from closecall.reports.runs import describe_cost
-    from closecall.workflows.runs.asking import spending
 
-    found = spending(open_store(db), since)
+    found = act(actions.runs.spending, locals())
     if as_json:
         show_json(found)
     elif not found:
@@ -153,37 +140,41 @@ def runs(
     """List, cancel or resume runs."""
     if has_subcommand(context, db):
         return
-    from closecall.reports.runs import describe_progress
-    from closecall.workflows.runs.backfills import list_runs
+    found = act(actions.runs.runs, locals())
+    show_json(found) if as_json else _show_runs(found)
 
-    found = list_runs(open_store(db), classifier, limit)
-    if as_json:
-        show_json(found)
-    elif not found:
+
+@run_commands.command("show")
+def show_run(run_id: RunId, as_json: AsJson = False, db: Db = None) -> None:
+    """Show how far a run has come."""
+    found = act(actions.runs.get_run, locals())
+    show_json(found) if as_json else _show_runs([found])
+
+
+def _show_runs(found: list["Run"]) -> None:
+    from closecall.reports.runs import describe_progress
+
+    if not found:
         say("There are no runs yet. Start one with `closecall run KEY`.")
-    else:
-        show_table(
-            ["Run", "Started (UTC)", "Classifiers", "Status", "Progress", "Note"],
-            (
-                [
-                    one.id,
-                    f"{one.created_at:%Y-%m-%d %H:%M}",
-                    ", ".join(one.versions),
-                    one.status,
-                    describe_progress(one),
-                    " ".join(filter(None, [one.waiting, one.message, *one.notes])),
-                ]
-                for one in found
-            ),
-        )
+        return
+    rows = (
+        [
+            one.id,
+            f"{one.created_at:%Y-%m-%d %H:%M}",
+            ", ".join(one.versions),
+            one.status,
+            describe_progress(one),
+            " ".join(filter(None, [one.waiting, one.message, *one.notes])),
+        ]
+        for one in found
+    )
+    show_table(["Run", "Started (UTC)", "Classifiers", "Status", "Progress", "Note"], rows)
 
 
 @run_commands.command()
 def cancel(run_id: RunId, db: Db = None) -> None:
     """Stop a run, wherever it was started. Calls under way are kept, unless it is cancelled again."""
-    from closecall.workflows.runs.backfills import cancel_run
-
-    status = cancel_run(open_store(db), run_id).status
+    status = act(actions.runs.cancel_run, locals()).status
     show(
         f"Run {run_id} is stopping." if status == "running" else f"Run {run_id} has already ended: {status}."
     )
@@ -198,21 +189,29 @@ def resume(
     db: Db = None,
 ) -> None:
     """Go on with the traces that a run set out to answer."""
-    from closecall.workflows.runs.backfills import plan_resume
-
-    store = open_store(db)
-    _carry_out(store, plan_resume(store, run_id, only_failed), yes, as_json)
+    _carry_out(actions.runs.resume_run, locals())
 
 
-def _carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> None:
+def _carry_out(action: "Action[..., Run]", flags: Mapping[str, Any]) -> None:
+    try:
+        ended = act(action, flags, carry_out=partial(_ask_and_watch, yes=flags["yes"]))
+    except actions.runs.NothingToRunError as nothing:
+        say(nothing.message)
+        if flags["as_json"]:
+            show_json({"status": "finished", "total": 0, "answered": 0, "errors": 0, "cost": None})
+        return
+    _report(open_store(flags["db"]), ended, flags["as_json"])
+    if ended.status == "interrupted":
+        raise typer.Exit(_INTERRUPTED)
+    raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
+
+
+def _ask_and_watch(store: "Store", plan: "RunPlan", yes: bool) -> "Run":
     from closecall.reports.runs import describe_plan, why_nothing_to_run
     from closecall.workflows.runs.backfills import execute_run
 
     if not plan.pending.keys:
-        say(why_nothing_to_run(plan))
-        if as_json:
-            show_json({"status": "finished", "total": 0, "answered": 0, "errors": 0, "cost": None})
-        return
+        raise actions.runs.NothingToRunError(why_nothing_to_run(plan))
     say(describe_plan(plan))
     _warn(plan.warnings)
     confirm("Start this run?", yes or not plan.estimate.calls)
@@ -228,11 +227,7 @@ def _carry_out(store: "Store", plan: "RunPlan", yes: bool, as_json: bool) -> Non
                 said.add(run.waiting)
                 say(run.waiting)
 
-        ended = execute_run(store, plan, watch, interrupt=interrupt)
-    _report(store, ended, as_json)
-    if ended.status == "interrupted":
-        raise typer.Exit(_INTERRUPTED)
-    raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
+        return execute_run(store, plan, watch, interrupt=interrupt)
 
 
 @contextmanager
@@ -275,3 +270,80 @@ def _report(store: "Store", run: "Run", as_json: bool) -> None:
 def _warn(warnings: list[str]) -> None:
     for warning in warnings:
         say(f"Warning: {warning}")
+
+
+live_commands = typer.Typer()
+commands.add_typer(live_commands, name="live")
+
+LiveKey = Annotated[str, typer.Argument(metavar="KEY", help="A classifier.")]
+
+
+@live_commands.callback(invoke_without_command=True)
+def deployments(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+    """List, deploy or pause the classifiers that score new traces while the server runs."""
+    if has_subcommand(context, db):
+        return
+    from closecall.reports.runs import describe_cost, describe_deployment, describe_trouble
+
+    found = act(actions.runs.live, locals())
+    if as_json:
+        show_json(found)
+    elif not found:
+        say("No classifier is live. Deploy one with `closecall live deploy KEY`.")
+    else:
+        show_table(
+            ["Classifier", "State", "Scores", "Scored today", "Spent today", "Note"],
+            (
+                [
+                    d.classifier,
+                    d.state,
+                    describe_deployment(d),
+                    f"{d.scored_today:,}",
+                    describe_cost(d.today),
+                    describe_trouble(d),
+                ]
+                for d in found
+            ),
+        )
+
+
+@live_commands.command()
+def deploy(
+    key: LiveKey,
+    sample_rate: Annotated[
+        str, typer.Option(metavar="SHARE", help="How many new traces to score: 0.1 or 10%.")
+    ] = "100%",
+    daily_cap: Annotated[float | None, typer.Option(help="US dollars for each UTC day.")] = None,
+    dataset: DatasetName = None,
+    connection: Annotated[
+        str | None, typer.Option(help="Where traces are sent from now on. Default: where it runs today.")
+    ] = None,
+    db: Db = None,
+) -> None:
+    """Score the traces that arrive from now on, or change how."""
+    from closecall.reports.runs import describe_deployment
+
+    deployment = act(actions.runs.deploy, locals())
+    show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")
+    say("It runs inside `closecall serve`, with that process's keys.")
+
+
+@live_commands.command()
+def pause(key: LiveKey, db: Db = None) -> None:
+    """Stop scoring for now."""
+    act(actions.runs.pause_live, locals())
+    show(f"Paused {key}. When resumed, it catches up on the traces that arrive meanwhile.")
+
+
+@live_commands.command("resume")
+def resume_live(key: LiveKey, db: Db = None) -> None:
+    """Go on scoring, and catch up."""
+    act(actions.runs.resume_live, locals())
+    show(f"{key} is live again.")
+
+
+@live_commands.command()
+def stop(key: LiveKey, db: Db = None) -> None:
+    """End a deployment. Its results stay."""
+    act(actions.runs.stop_live, locals())
+    show(f"{key} is no longer live.")

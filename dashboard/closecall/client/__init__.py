@@ -1,4 +1,4 @@
-"""The Python door, whose names `closecall` exports. Its methods call workflows and store reads."""
+"""The Python door, whose names `closecall` exports. Its methods are the actions."""
 
 from closecall.client.project import Project, open
 from closecall.model.definitions import Definition

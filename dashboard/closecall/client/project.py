@@ -1,73 +1,42 @@
-"""The commands as methods."""
+"""The actions as methods. Those written by hand add a DataFrame or a path, or keep a shorter form."""
 
+import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, wraps
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_type_hints
 
 import pandas as pd
 
-from closecall.client.errors import as_python, worded_for_python
+from closecall import actions
+from closecall.actions.fields import FilePath, Metadata, Moment, Share
+from closecall.actions.registry import Action, Caller, actions_for
+from closecall.actions.results import result_filter
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
-from closecall.model.compare import Comparison
-from closecall.model.connections import Connection
-from closecall.model.decide import Decision, DecisionRequest
-from closecall.model.definitions import Kind
-from closecall.model.errors import InputError
-from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
-from closecall.model.imports import ImportOptions, ImportReport, PastImport, Undo
-from closecall.model.links import Link, PushReport, SavedLink, ToolName
-from closecall.model.monitoring import Rates
-from closecall.model.results import ResultFilter, TraceFilter
-from closecall.model.review import NewReview
-from closecall.model.runs import Run, RunRequest, Spending
-from closecall.model.samples import Sample, SampleRequest, Scope, SheetRow
-from closecall.model.suites import Suite, SuiteReport
+from closecall.model.errors import ClosecallError, InputError, Remedy, on_command_line
+from closecall.model.floors import FloorInForce
+from closecall.model.imports import ImportList, PastImport
+from closecall.model.review import GivenLabel
+from closecall.model.runs import Run
+from closecall.model.samples import SheetRow
 from closecall.model.traces import Trace
-from closecall.reports.rates.weekly import weekly_html
-from closecall.store.data.imports import list_imports
+from closecall.model.values import read_number
 from closecall.store.data.traces import dataset_names
 from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
-from closecall.workflows import suites
-from closecall.workflows.builtin.running import BuiltinRun, run_builtin
-from closecall.workflows.classifiers.definitions import (
-    SavedClassifier,
-    Written,
-    definitions_in,
-    save_definitions,
-)
-from closecall.workflows.compare.comparing import compare
-from closecall.workflows.data.backups import back_up
-from closecall.workflows.data.deleting import undo_import
-from closecall.workflows.data.export import RESULT_SCHEMA, each_trace, result_rows, result_tables
-from closecall.workflows.data.importing import import_files, import_records, refusal
-from closecall.workflows.data.writing import write_text
-from closecall.workflows.decide.deciding import Decider
-from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
-from closecall.workflows.floors.recheck import recheck
-from closecall.workflows.floors.report import report
-from closecall.workflows.links.pulling import pull
-from closecall.workflows.links.pushing import push
-from closecall.workflows.links.saved import list_links, save_link
-from closecall.workflows.rates.estimating import rates
-from closecall.workflows.rates.weekly import week_of
-from closecall.workflows.review.dealing import save_review
-from closecall.workflows.runs.asking import spending
-from closecall.workflows.runs.backfills import execute_run, plan_run, try_classifier
-from closecall.workflows.runs.connections import connect
-from closecall.workflows.samples.sheets import next_to_label
-from closecall.workflows.samples.starting import all_samples, close_sample, start_sample
-from closecall.workflows.suites.exporting import ExportedCases, export_cases
+from closecall.workflows.builtin.running import BuiltinRun
+from closecall.workflows.data.export import RESULT_SCHEMA, result_rows, result_tables
+from closecall.workflows.runs.asking import Tried
+from closecall.workflows.runs.backfills import execute_run
 
-FilePath = str | os.PathLike[str]
-Moment = str | datetime | None
-Share = float | str | None
-M = TypeVar("M", bound=Model)
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+_NO_KEYWORD = {"db": "pass its path to `closecall.open`", "month_first": "pass day_first=False"}
 
 
 def open(path: FilePath | None = None) -> "Project":
@@ -75,13 +44,83 @@ def open(path: FilePath | None = None) -> "Project":
     return Project(path)
 
 
-@worded_for_python
+def _method(declared: Action[P, R]) -> Callable[Concatenate["Project", P], R]:
+    """Make an action a method, with the action's own signature and docstring."""
+
+    def method(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return declared(self._caller, *args, **kwargs)
+
+    plain = get_type_hints(declared.body)
+    method.__name__, method.__qualname__, method.__doc__ = (
+        declared.name,
+        f"Project.{declared.name}",
+        declared.__doc__,
+    )
+    method.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD),
+            *(one.replace(annotation=plain[name]) for name, one in declared.parameters.items()),
+        ],
+        return_annotation=declared.signature.return_annotation,
+    )
+    return method
+
+
+def _then(declared: Action[P, R], convert: Callable[[R], T]) -> Callable[Concatenate["Project", P], T]:
+    """Make an action a method that converts its result."""
+    plain = _method(declared)
+
+    @wraps(plain)
+    def method(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return convert(plain(self, *args, **kwargs))
+
+    returns = inspect.signature(convert).return_annotation
+    method.__signature__ = inspect.signature(plain).replace(return_annotation=returns)  # type: ignore[attr-defined]
+    return method
+
+
+def _frame(rows: Iterable[Model], shape: type[Model]) -> pd.DataFrame:
+    return pd.DataFrame([row.model_dump() for row in rows], columns=list(shape.model_fields))
+
+
+def _sheet(rows: list[SheetRow]) -> pd.DataFrame:
+    return _frame(rows, SheetRow)
+
+
+def _answers(tried: list[Tried]) -> pd.DataFrame:
+    return pd.DataFrame(one.row for one in tried)
+
+
+def _past_imports(found: ImportList) -> list[PastImport]:
+    return found.imports
+
+
+def _worded_for_python(project: type[T]) -> type[T]:
+    """Make every method's errors word their remedies as keywords and methods."""
+
+    def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return method(*arguments, **keywords)
+            except ClosecallError as error:
+                error.wording = partial(_as_python, method.__name__)
+                raise
+
+        return call
+
+    for name, method in inspect.getmembers(project, inspect.isfunction):
+        setattr(project, name, wrap(method))
+    return project
+
+
+@_worded_for_python
 class Project:
     """Holds the file only during a call, and goes through the server when one is running."""
 
     def __init__(self, path: FilePath | None = None) -> None:
         self._store = ProjectStore(database_path(path))
-        self._decider = Decider(self._store)
+        self._caller = Caller(self._store, wording=partial(_as_python, "import_file"), carry_out=execute_run)
         dataset_names(self._store)  # A file that cannot be used fails here, not at some later call.
 
     def __enter__(self) -> Self:
@@ -94,122 +133,58 @@ class Project:
         return f"closecall.open({str(self._store.path)!r})"
 
     def close(self) -> None:
-        """Optional. Only `decide` keeps anything open between calls."""
-        self._decider.close()
+        """Let go of what `decide` keeps open between calls. It is optional."""
+        self._caller.close()
         self._store.release()
-
-    def import_file(
-        self,
-        path: FilePath,
-        *,
-        classifier: str | None = None,
-        question: str | None = None,
-        dataset: str | None = None,
-        map: Mapping[str, str] | None = None,
-        kind: Kind | None = None,
-        dry_run: bool = False,
-        replace: bool = False,
-        skip_bad: bool = False,
-        random: bool = False,
-        not_random: bool = False,
-        expected_as_gold: bool = False,
-        day_first: bool | None = None,
-        score_range: tuple[float, float] | None = None,
-        encoding: str | None = None,
-        sheet: str | None = None,
-        rows: str | None = None,
-        label_order: Sequence[str] | str | None = None,
-    ) -> ImportReport:
-        """A file or a folder."""
-        return _accepted(import_files(self._store, [path], _import_options(locals()), wording=_WORDING))
-
-    def import_rows(
-        self,
-        rows: Iterable[Mapping[str, Any]],
-        *,
-        classifier: str | None = None,
-        question: str | None = None,
-        dataset: str | None = None,
-        map: Mapping[str, str] | None = None,
-        kind: Kind | None = None,
-        dry_run: bool = False,
-        replace: bool = False,
-        skip_bad: bool = False,
-        random: bool = False,
-        not_random: bool = False,
-        expected_as_gold: bool = False,
-        day_first: bool | None = None,
-        score_range: tuple[float, float] | None = None,
-        label_order: Sequence[str] | str | None = None,
-    ) -> ImportReport:
-        """Dictionaries, read like the lines of a JSONL file."""
-        return _accepted(
-            import_records(self._store, list(rows), _import_options(locals() | {"rows": None}), _WORDING)
-        )
-
-    def imports(self, limit: int = 50) -> list[PastImport]:
-        """Newest first."""
-        return list_imports(self._store, limit)
-
-    def undo_import(self, import_id: int, *, dry_run: bool = False) -> Undo:
-        """It does not ask first. A dry run says what would be removed, restored and kept."""
-        return undo_import(self._store, import_id, dry_run)
 
     def results(
         self,
         key: str | None = None,
         *,
+        trace_id: str | None = None,
         low_confidence: bool = False,
         floor: Share = None,
-        outcome: str | None = None,
-        label: str | None = None,
+        outcome: str | list[str] | None = None,
+        label: str | list[str] | None = None,
         search: str | None = None,
+        dataset: str | None = None,
         since: Moment = None,
         until: Moment = None,
-        dataset: str | None = None,
-        metadata: Mapping[str, str] | None = None,
+        metadata: Metadata = None,
         limit: int | None = None,
     ) -> pd.DataFrame:
-        outcomes, labels = [outcome] if outcome else [], [] if label is None else [label]
-        wanted = _fill(ResultFilter, locals(), classifier=key, outcomes=outcomes, labels=labels)
-        rows = result_rows(result_tables(self._store, wanted, limit))
+        """Return results, with their traces' text and metadata."""
+        rows = result_rows(result_tables(self._store, result_filter(locals()), limit))
         return pd.DataFrame(list(rows), columns=RESULT_SCHEMA.names)
 
     def traces(
-        self, *, since: Moment = None, until: Moment = None, dataset: str | None = None
+        self,
+        trace_id: str | None = None,
+        *,
+        search: str | None = None,
+        include_empty: bool = False,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Metadata = None,
+        limit: int | None = None,
     ) -> pd.DataFrame:
-        traces, columns = each_trace(self._store, _fill(TraceFilter, locals())), list(Trace.model_fields)
-        return pd.DataFrame([trace.model_dump() for trace in traces], columns=columns)
+        """Return traces in the order stored. One with no text needs `include_empty`, or its `trace_id`."""
+        return _frame(islice(actions.results.traces.every_row(self._caller, locals()), limit), Trace)
 
-    def report(
-        self,
-        key: str,
-        *,
-        floor: Share = None,
-        by: str | None = None,
-        min_accuracy: Share = None,
-        sample: int | None = None,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
-    ) -> Report:
-        return report(
-            self._store, key, _fill(Scope, locals()), floor, sample=sample, by=by, min_accuracy=min_accuracy
+    def labels(self, key: str | None = None, *, dataset: str | None = None) -> pd.DataFrame:
+        """Return the gold labels that stand on a classifier's question, or on all."""
+        return _frame(actions.review.labels.every_row(self._caller, locals()), GivenLabel)
+
+    def floor(self, key: str, value: Share = None, *, clear: bool = False) -> FloorInForce:
+        """Return the floor in force. With `value` or `clear`, it is first set by hand or removed."""
+        if clear and value is not None:
+            raise InputError("Give a floor or clear=True, not both.")
+        return (
+            self.set_floor(key, value)
+            if clear or value is not None
+            else actions.floors.floor(self._caller, key)
         )
-
-    def rates(
-        self,
-        key: str,
-        *,
-        sample: int | None = None,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
-    ) -> Rates:
-        """How often each label really happens, corrected for the classifier's mistakes."""
-        return rates(self._store, key, _fill(Scope, locals()), sample=sample)
 
     def weekly(
         self,
@@ -219,10 +194,10 @@ class Project:
         dataset: str | None = None,
         since: Moment = None,
         until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
+        metadata: Metadata = None,
     ) -> Path:
         """Write the weekly report, one HTML file."""
-        write_text(self._store, Path(path), weekly_html(week_of(self._store, key, _fill(Scope, locals()))))
+        actions.monitoring.weekly.call_with(self._caller, locals())
         return Path(path)
 
     def builtin(
@@ -231,231 +206,22 @@ class Project:
         *,
         labels: FilePath | Mapping[str, str | None] | Sequence[str] | None = None,
         dataset: str | None = None,
+        finish: bool = False,
         model_dir: FilePath | None = None,
     ) -> BuiltinRun:
         """Run the built-in topic classifier as KEY_builtin. `labels` is a file, names, or descriptions by name."""
         if isinstance(labels, str | os.PathLike):
             labels = read_label_list(Path(labels))
-        elif isinstance(labels, Sequence):
-            labels = dict.fromkeys(labels)
-        return run_builtin(self._store, key, labels, dataset, _path(model_dir))
-
-    def compare(
-        self,
-        a: str,
-        b: str,
-        *,
-        fail_if_worse: bool = False,
-        by: str | None = None,
-        sample: int | None = None,
-        not_fitted: bool = False,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
-    ) -> Comparison:
-        return compare(
-            self._store,
-            a,
-            b,
-            _fill(Scope, locals()),
-            sample=sample,
-            not_fitted=not_fitted,
-            by=by,
-            fail_if_worse=fail_if_worse,
-        )
-
-    def calibrate(
-        self,
-        key: str,
-        max_error: Share = None,
-        *,
-        review_budget: Share = None,
-        per_label: bool = False,
-        label: str | None = None,
-        min_recall: Share = None,
-        agree_with: str | None = None,
-        max_cost: float | None = None,
-        dry_run: bool = False,
-        apply: bool = False,
-        write: FilePath | None = None,
-        sample: int | None = None,
-        not_fitted: bool = False,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
-    ) -> Calibration:
-        scope = _fill(Scope, locals())
-        return calibrate(
-            self._store,
-            key,
-            max_error,
-            review_budget,
-            scope,
-            apply,
-            sample=sample,
-            not_fitted=not_fitted,
-            per_label=per_label,
-            label=label,
-            min_recall=min_recall,
-            write=_path(write),
-            agree_with=agree_with,
-            max_cost=max_cost,
-            may_ask=lambda _: not dry_run,
-        )
-
-    def decide(
-        self,
-        key: str,
-        *,
-        input: str | None = None,
-        output: str | None = None,
-        messages: Sequence[Mapping[str, Any]] | None = None,
-        metadata: Mapping[str, Any] | None = None,
-        trace_id: str | None = None,
-        dataset: str | None = None,
-        timestamp: Moment = None,
-        answer: Mapping[str, Any] | None = None,
-    ) -> Decision:
-        """Classify one trace, or take its `answer`, and store both. `action` is "accept" or "review"."""
-        given = {name: value for name, value in locals().items() if value is not None}
-        request = _fill(DecisionRequest, given, classifier=key)
-        self._store.linger()
-        return self._decider.decide(request)
-
-    def recheck(
-        self,
-        key: str,
-        *,
-        max_error: Share = None,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
-    ) -> Recheck:
-        return recheck(self._store, key, max_error, _fill(Scope, locals()))
-
-    def floor(self, key: str, value: Share = None, *, clear: bool = False) -> FloorInForce:
-        """The floor in force. With `value` or `clear`, it is first set by hand or removed."""
-        if clear and value is not None:
-            raise InputError("Give a floor or clear=True, not both.")
-        return (
-            set_floor_by_hand(self._store, key, value)
-            if clear or value is not None
-            else floor_in_force(self._store, key)
-        )
-
-    def sample(
-        self,
-        key: str,
-        *,
-        size: int | None = None,
-        max_error: Share = None,
-        against: str | None = None,
-        every: str | None = None,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Mapping[str, str] | None = None,
-    ) -> Sample:
-        """Start a sample of `size` traces, or one that goes on until `max_error` or a verdict is proven."""
-        return start_sample(self._store, _fill(SampleRequest, locals(), classifier=key))
-
-    def samples(self) -> list[Sample]:
-        return all_samples(self._store)
-
-    def close_sample(self, sample: int) -> Sample:
-        return close_sample(self._store, int(sample))
-
-    def next_to_label(self, sample: int, *, size: int | None = None) -> pd.DataFrame:
-        """The next traces of a sample, blind. It is empty once the sample needs no more."""
-        rows = next_to_label(self._store, int(sample), size)
-        return pd.DataFrame([row.model_dump() for row in rows], columns=list(SheetRow.model_fields))
-
-    def review(
-        self,
-        trace_id: str,
-        *,
-        question: str,
-        reviewer: str,
-        label: str | bool | None = None,
-        sample: int | None = None,
-        dataset: str | None = None,
-        note: str | None = None,
-        skip: bool = False,
-        blind: bool = False,
-        new_label: bool = False,
-    ) -> None:
-        """Save a person's label. Give `sample`, or `blind`, only if they did not see the model's answer."""
-        label = str(label).lower() if isinstance(label, bool) else label
-        save_review(self._store, _fill(NewReview, locals()))
-
-    def connect(
-        self,
-        name: str,
-        *,
-        url: str | None = None,
-        model: str | None = None,
-        key_env: str | None = None,
-        engine: Literal["auto", "decisions", "llm"] | None = None,
-        default: bool = False,
-        requests_per_minute: int | None = None,
-        input_price: float | None = None,
-        output_price: float | None = None,
-        extra: Mapping[str, Any] | None = None,
-    ) -> Connection:
-        """A preset's name, such as openrouter, gemini or ollama, needs no `url`."""
-        return connect(self._store, **_fields(Connection, locals()))
-
-    def link(
-        self,
-        name: str,
-        *,
-        to: ToolName | None = None,
-        url: str | None = None,
-        project: str | None = None,
-        key_env: str | None = None,
-        dataset: str | None = None,
-        every: str | None = None,
-        requests_per_minute: int | None = None,
-    ) -> SavedLink:
-        """Add a link to a tracing tool, or change the fields given."""
-        return save_link(self._store, name, _fields(Link, locals()))
-
-    def links(self) -> list[SavedLink]:
-        return list_links(self._store)
-
-    def pull(self, name: str, *, since: Moment = None, dataset: str | None = None) -> ImportReport:
-        return pull(self._store, name, since, dataset, wording=_WORDING)
-
-    def push(self, name: str, key: str) -> PushReport:
-        return push(self._store, name, key)
-
-    def add(self, classifier: Written, *, encoding: str | None = None) -> list[SavedClassifier]:
-        """From a file, which may hold several, a dictionary with a file's fields, or a `Definition`."""
-        return save_definitions(self._store, definitions_in(classifier, encoding))
-
-    def test(
-        self,
-        classifier: Written,
-        *,
-        limit: int = 5,
-        dataset: str | None = None,
-        connection: str | None = None,
-    ) -> pd.DataFrame:
-        """Try a saved key, or anything that `add` takes, on the newest traces. No answer is stored."""
-        tried = try_classifier(self._store, classifier, limit, dataset, connection)
-        return pd.DataFrame(one.row for one in tried)
+        return actions.compare.builtin.call_with(self._caller, locals())
 
     def run(
         self,
         *keys: str,
+        dataset: str | None = None,
         since: Moment = None,
         until: Moment = None,
-        dataset: str | None = None,
+        metadata: Metadata = None,
         search: str | None = None,
-        metadata: Mapping[str, str] | None = None,
         sample: int | None = None,
         limit: int | None = None,
         trials: int = 1,
@@ -463,69 +229,127 @@ class Project:
         max_cost: float | None = None,
         connection: str | None = None,
     ) -> Run:
-        """Starts without asking, so give it `max_cost`."""
-        traces = _fill(TraceFilter, locals())
-        request = _fill(RunRequest, locals(), classifiers=keys, traces=traces)
-        return execute_run(self._store, plan_run(self._store, request))
+        """Answer the traces that these classifiers have not answered. It does not ask first, so give it `max_cost`."""
+        return actions.runs.run(self._caller, actions.runs.run_request(locals()))
 
-    def spending(self, *, since: Moment = None) -> list[Spending]:
-        return spending(self._store, since)
-
-    def check(
+    def estimate_run(
         self,
-        suite: Suite | FilePath,
-        *,
-        cases: Sequence[str] | None = None,
-        junit: FilePath | None = None,
-        baseline: FilePath | None = None,
-        save_baseline: FilePath | None = None,
-        min_pass_rate: Share = None,
-        only_regressions: bool = False,
-    ) -> SuiteReport:
-        """The report is true when the suite passed, and prints as the failures: `assert report, report`."""
-        return suites.check(
-            self._store,
-            suite if isinstance(suite, Suite) else Path(suite),
-            cases=cases,
-            junit=_path(junit),
-            baseline=_path(baseline),
-            save_baseline=_path(save_baseline),
-            min_pass_rate=min_pass_rate,
-            only_regressions=only_regressions,
-        )
+        *keys: str,
+        dataset: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        metadata: Metadata = None,
+        search: str | None = None,
+        sample: int | None = None,
+        limit: int | None = None,
+        trials: int = 1,
+        only_failed: bool = False,
+        max_cost: float | None = None,
+        connection: str | None = None,
+    ) -> actions.runs.RunEstimate:
+        """Say what `run` would ask and cost. It calls no model and stores nothing."""
+        return actions.runs.estimate_run(self._caller, actions.runs.run_request(locals()))
 
-    def cases(
-        self, key: str, *, dataset: str | None = None, wrong: bool = False, limit: int = 200
-    ) -> ExportedCases:
-        """Labelled traces as a suite. Its `yaml` is a file for `check`."""
-        return export_cases(self._store, key, dataset, wrong, limit)
+    import_file = _then(actions.data.import_file, actions.data.unless_refused)
+    imports = _then(actions.data.imports, _past_imports)
+    next_to_label = _then(actions.samples.next_to_label, _sheet)
+    test = _then(actions.classifiers.test, _answers)
+    try_classifier = _then(actions.classifiers.try_classifier, _answers)
 
-    def backup(self, path: FilePath | None = None) -> Path:
-        return back_up(self._store, _path(path))
+    import_rows = _method(actions.data.import_rows)
+    undo_import = _method(actions.data.undo_import)
+    delete = _method(actions.data.delete)
+    backup = _method(actions.data.backup)
+    export = _method(actions.data.export)
+
+    review = _method(actions.review.review)
+    save_reviews = _method(actions.review.save_reviews)
+    reviews = _method(actions.review.reviews)
+
+    sample = _method(actions.samples.sample)
+    samples = _method(actions.samples.samples)
+    get_sample = _method(actions.samples.get_sample)
+    close_sample = _method(actions.samples.close_sample)
+    count_as_random = _method(actions.samples.count_as_random)
+    take_back_random = _method(actions.samples.take_back_random)
+
+    report = _method(actions.floors.report)
+    calibrate = _method(actions.floors.calibrate)
+    record_not_fitted = _method(actions.floors.record_not_fitted)
+    recheck = _method(actions.floors.recheck)
+    set_floor = _method(actions.floors.set_floor)
+    decide = _method(actions.floors.decide)
+
+    compare = _method(actions.compare.compare)
+    map_labels = _method(actions.compare.map_labels)
+    train = _method(actions.compare.train)
+
+    classifiers = _method(actions.classifiers.classifiers)
+    definition = _method(actions.classifiers.definition)
+    add = _method(actions.classifiers.add)
+    save_classifier = _method(actions.classifiers.save_classifier)
+    suggest = _method(actions.classifiers.suggest)
+    relabel = _method(actions.classifiers.relabel)
+    modes = _method(actions.classifiers.modes)
+    add_mode = _method(actions.classifiers.add_mode)
+    edit_mode = _method(actions.classifiers.edit_mode)
+    merge_modes = _method(actions.classifiers.merge_modes)
+    retire_mode = _method(actions.classifiers.retire_mode)
+    cases = _method(actions.classifiers.cases)
+    check = _method(actions.classifiers.check)
+
+    runs = _method(actions.runs.runs)
+    get_run = _method(actions.runs.get_run)
+    cancel_run = _method(actions.runs.cancel_run)
+    resume_run = _method(actions.runs.resume_run)
+    spending = _method(actions.runs.spending)
+    live = _method(actions.runs.live)
+    deploy = _method(actions.runs.deploy)
+    pause_live = _method(actions.runs.pause_live)
+    resume_live = _method(actions.runs.resume_live)
+    stop_live = _method(actions.runs.stop_live)
+
+    connect = _method(actions.connections.connect)
+    connections = _method(actions.connections.connections)
+    test_connection = _method(actions.connections.test_connection)
+    set_default_connection = _method(actions.connections.set_default_connection)
+    remove_connection = _method(actions.connections.remove_connection)
+    link = _method(actions.connections.link)
+    links = _method(actions.connections.links)
+    test_link = _method(actions.connections.test_link)
+    remove_link = _method(actions.connections.remove_link)
+    pull = _method(actions.connections.pull)
+    push = _method(actions.connections.push)
+
+    rates = _method(actions.monitoring.rates)
+    alerts = _method(actions.monitoring.alerts)
+    add_alert = _method(actions.monitoring.add_alert)
+    set_webhook = _method(actions.monitoring.set_webhook)
+    test_alert = _method(actions.monitoring.test_alert)
+    remove_alert = _method(actions.monitoring.remove_alert)
+    resume_alert = _method(actions.monitoring.resume_alert)
+    check_alerts = _method(actions.monitoring.check_alerts)
 
 
-_WORDING = partial(as_python, Project, "import_file")
+def _as_python(called: str, remedy: Remedy) -> str:
+    if remedy.option in _NO_KEYWORD:
+        return _NO_KEYWORD[remedy.option]
+    name = next((one.name for one in actions_for(remedy)), remedy.command or called)
+    method = getattr(Project, name, None)
+    parameters = dict(inspect.signature(method).parameters) if method else {}
+    if method is None or (remedy.option and remedy.option not in parameters):
+        return on_command_line(remedy)
+    keyword = remedy.option and f"{remedy.option}={_literal(remedy.value, parameters[remedy.option])}"
+    if not remedy.command:
+        return f"pass {keyword}"
+    arguments = filter(None, [remedy.argument and f'"{remedy.argument}"', keyword])
+    return f"call `project.{name}({', '.join(arguments)})`"
 
 
-def _path(path: FilePath | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def _fields(shape: type[Model], keywords: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in keywords.items() if name in shape.model_fields}
-
-
-def _fill(shape: type[M], keywords: dict[str, Any], **others: Any) -> M:
-    """A model from the keywords of a method that share its fields' names."""
-    return shape.parse(_fields(shape, keywords) | others)
-
-
-def _import_options(keywords: dict[str, Any]) -> ImportOptions:
-    return _fill(ImportOptions, keywords, mapping=keywords["map"] or {})
-
-
-def _accepted(imported: ImportReport) -> ImportReport:
-    """A script must not carry on as though refused rows were stored."""
-    if imported.refused:
-        raise refusal(imported)
-    return imported
+def _literal(value: str | None, parameter: inspect.Parameter) -> str:
+    if value is None:
+        return "True" if "bool" in str(parameter.annotation) else "..."
+    if "=" in value:
+        field, _, column = value.partition("=")
+        return f'{{"{field}": "{column}"}}'
+    return value if read_number(value) is not None and "%" not in value else f'"{value}"'

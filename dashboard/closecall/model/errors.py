@@ -76,6 +76,10 @@ class TooLargeError(InputError):
     """A request is past a limit."""
 
 
+class ForbiddenError(ClosecallError):
+    """The caller lacks the permission that an action needs."""
+
+
 class StorageError(ClosecallError):
     """The database cannot be opened, reached or written."""
 

@@ -196,7 +196,11 @@ def _pairs(written: object) -> object:
         return written or {}
     if not all(isinstance(pair, str) and "=" in pair for pair in written):
         raise ValueError("write FIELD=VALUE, such as channel=web")
-    return dict(pair.split("=", 1) for pair in written)
+    pairs: dict[str, str] = {}
+    for field, value in (pair.split("=", 1) for pair in written):
+        if pairs.setdefault(field, value) != value:
+            raise ValueError(f"{field} is given twice, and a trace has only one value for it. Keep one")
+    return pairs
 
 
 # A top-level key, to its value as text.

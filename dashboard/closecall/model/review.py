@@ -83,6 +83,23 @@ class GivenLabel(Model):
     stands: bool  # False once it is undone, or no longer counts anywhere.
 
 
+class ReviewEntry(Model):
+    """A review as it was saved. A later entry may correct it or take it back."""
+
+    id: int
+    trace_id: str
+    dataset: str
+    question: str
+    label: str | None = Field(description="Null when the trace was skipped, or for an undo.")
+    reviewer: str
+    source: str = Field(description="`undo` takes back the entry with the same trace and `request_id`.")
+    blind: bool
+    sample: int | None
+    note: str | None
+    request_id: str | None
+    created_at: UtcTime
+
+
 class LabelOption(Model):
     name: str
     description: str | None

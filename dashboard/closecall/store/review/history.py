@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from closecall.model.base import Model
-from closecall.model.review import GivenLabel
+from closecall.model.review import GivenLabel, ReviewEntry
 from closecall.store.data.traces import key_list, keyed_rows
 from closecall.store.engine.sql import Sql, cached_read, reads
 from closecall.store.samples.draws import draw_marks
@@ -41,7 +41,7 @@ def latest_labels(
 
 @reads
 def standing_labels(
-    sql: Sql, question: str | None, dataset: str | None, after: int
+    sql: Sql, question: str | None, dataset: str | None, after: int, limit: int = _EXPORT_PAGE
 ) -> tuple[list[GivenLabel], int | None]:
     """Return a page of the labels that count somewhere, and the `after` of the next page if there is one."""
     if dataset is not None:
@@ -50,14 +50,43 @@ def standing_labels(
         f"""
         SELECT DISTINCT trace
         FROM (SELECT trace, question FROM reviews UNION ALL SELECT trace, question FROM imported_labels)
-        WHERE trace > $after AND {_OF_QUESTION} {_in_dataset(dataset)} ORDER BY trace LIMIT {_EXPORT_PAGE}
+        WHERE trace > $after AND {_OF_QUESTION} {_in_dataset(dataset)} ORDER BY trace LIMIT {limit:d}
         """,
         question=question,
         dataset=dataset,
         after=after,
     )
     page = sorted(_given(sql, question, keys), key=lambda pair: pair[0])
-    return [label for _, label in page if label.stands], keys[-1] if len(keys) == _EXPORT_PAGE else None
+    return [label for _, label in page if label.stands], keys[-1] if len(keys) == limit else None
+
+
+@reads
+def reviews_after(
+    sql: Sql, question: str | None, dataset: str | None, after: int, limit: int
+) -> list[ReviewEntry]:
+    """Return the reviews saved after the one with this id, in the order saved.
+
+    Imported ones are left out: an import commits long after it takes its ids, so a reader could pass them by.
+    """
+    if dataset is not None:
+        check_dataset(sql, dataset)
+    rows = sql.records(
+        f"""
+        SELECT review.id, trace, review.question, today.name AS label, reviewer, source, blind, sample, note,
+               request_id, created_at
+        FROM (
+            FROM reviews WHERE id > $after AND import_id IS NULL AND source != 'import'
+            AND {_OF_QUESTION} {_in_dataset(dataset)} ORDER BY id LIMIT {limit:d}
+        ) review LEFT JOIN current_labels today ON today.id = review.label ORDER BY review.id
+        """,
+        question=question,
+        dataset=dataset,
+        after=after,
+    )
+    keys = [row.pop("trace") for row in rows]
+    found = sql.rows(f"FROM {keyed_rows('key, id, dataset', 'traces', 'key', keys)}")
+    traces = {key: {"trace_id": trace_id, "dataset": name} for key, trace_id, name in found}
+    return [ReviewEntry(**row, **traces[key]) for key, row in zip(keys, rows, strict=True)]
 
 
 def _in_dataset(dataset: str | None) -> str:

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import streamlit as st
 
+from closecall import actions
 from closecall.importers.definitions.classifiers import definition_from, to_yaml
 from closecall.model.classifiers import Classifier, Version, warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, NOUL_LABELS, Definition, Kind, listed
@@ -15,13 +16,12 @@ from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import go
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.classifiers.definitions import (
     diff_definitions,
     diff_saved,
     new_answerer,
-    save_definition,
 )
 
 NEW = ""  # Stands for the key of a classifier that is not saved yet.
@@ -160,7 +160,7 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
     with showing_errors():
         if isinstance(draft, InputError):
             raise draft
-        outcome = save_definition(store(), draft, must_be_new=form.is_new)
+        outcome = actions.classifiers.save_classifier(caller(), draft, must_be_new=form.is_new)
         notify(outcome.summary)
         _start_afresh(NEW if form.is_new else draft.key)
         go("classifiers", {"classifier": draft.key} | ({"tab": "run"} if form.is_new else {}))

@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from closecall.model.classifiers import FailureMode, LabelUse, Version
+from closecall import actions
+from closecall.model.classifiers import FailureMode, LabelUse
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, NO_MATCH
 from closecall.model.values import counted
 from closecall.store.classifiers.relabelling import label_uses
@@ -10,9 +11,8 @@ from closecall.store.classifiers.taxonomy import list_modes
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
-from closecall.workflows.classifiers import taxonomy
 
 _ROWS_IN_VIEW = 14
 
@@ -78,16 +78,19 @@ def _edit(question: str, use: LabelUse, mode: FailureMode | None) -> None:
             adopt = is_taxonomy and not offered and st.form_submit_button("Offer to models")
     with showing_errors():
         if retire:
-            taxonomy.retire_mode(store(), use.name)
+            actions.classifiers.retire_mode(caller(), use.name)
             _done(f"Retired {use.name}.")
         elif adopt:
-            taxonomy.add_mode(store(), use.name, text)
+            actions.classifiers.add_mode(caller(), use.name, text)
             _done(f"{use.name} is now among the failure modes.")
         elif save and mode is not None:
-            taxonomy.edit_mode(store(), use.name, text, new_name=name)
+            actions.classifiers.edit_mode(caller(), use.name, text, new_name=name)
             _done(f"Saved {name}.")
         elif save:
-            _done(f"Renamed {use.name} to {name}.", taxonomy.rename_label(store(), question, use.name, name))
+            _done(
+                f"Renamed {use.name} to {name}.",
+                actions.classifiers.relabel(caller(), question, use.name, name),
+            )
 
 
 def _merge(question: str, use: LabelUse, others: list[str]) -> None:
@@ -102,7 +105,7 @@ def _merge(question: str, use: LabelUse, others: list[str]) -> None:
         with showing_errors():
             _done(
                 f"Merged {use.name} into {target}.",
-                taxonomy.merge_labels(store(), question, use.name, target),
+                actions.classifiers.relabel(caller(), question, use.name, target, merge=True),
             )
 
 
@@ -115,10 +118,10 @@ def _add() -> None:
         )
         if st.form_submit_button("Add", type="primary"):
             with showing_errors():
-                taxonomy.add_mode(store(), name, text)
+                actions.classifiers.add_mode(caller(), name, text)
                 _done(f"Added {name.strip()}.")
 
 
-def _done(text: str, published: list[Version] | None = None) -> None:
-    notify(" ".join([text, *(f"Published {version.ref}." for version in published or ())]))
+def _done(text: str, published: list[str] | None = None) -> None:
+    notify(" ".join([text, *(f"Published {ref}." for ref in published or ())]))
     st.rerun()

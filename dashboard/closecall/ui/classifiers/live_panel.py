@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import Classifier
 from closecall.model.runs import Deployment, LiveSettings
 from closecall.model.values import counted
@@ -9,9 +10,8 @@ from closecall.reports.runs import describe_cost, describe_deployment, describe_
 from closecall.store.data.traces import dataset_names
 from closecall.store.runs.deployments import find_deployment
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
-from closecall.workflows.runs import live
 from closecall.workflows.runs.connections import list_connections
 
 _REFRESH_SECONDS = 5
@@ -55,10 +55,10 @@ def _status(deployment: Deployment) -> None:
             label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")
             catching_up = "When resumed, it catches up on the traces that arrived meanwhile."
             if st.button(label, icon=f":material/{icon}:", help=catching_up, key=f"live_pause_{key}"):
-                (live.resume if deployment.paused else live.pause)(store(), key)
+                (actions.runs.resume_live if deployment.paused else actions.runs.pause_live)(caller(), key)
                 st.rerun()
             if st.button("End", icon=":material/stop:", help="Its results stay.", key=f"live_stop_{key}"):
-                live.stop(store(), key)
+                actions.runs.stop_live(caller(), key)
                 st.rerun()
         if trouble := describe_trouble(deployment):
             st.warning(message(trouble), icon=":material/warning:")
@@ -99,5 +99,5 @@ def _settings(key: str, deployment: Deployment | None) -> None:
         st.error("A cap of $0 would score no trace. Give more, or leave it empty.", icon=":material/error:")
     elif submitted:
         with st.spinner("Checking the connection…"):
-            live.deploy(store(), key, LiveSettings.parse(fields))
+            actions.runs.deploy.call_with(caller(), fields, key=key)
         st.rerun()

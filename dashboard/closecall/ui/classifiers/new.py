@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.definitions import Kind
 from closecall.model.results import ResultFilter, TraceFilter
 from closecall.store.data.traces import tool_names
@@ -13,10 +14,10 @@ from closecall.ui.classifiers.form import Fields, Form
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import header
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import COUNTABLES
-from closecall.workflows.classifiers.advice import Advice, Approach, advise
+from closecall.workflows.classifiers.advice import Advice, Approach
 
 _APPROACHES: dict[Approach, tuple[str, str]] = {
     "countable": ("Countable", "Turns, tool calls, tool errors and duration. No model is asked."),
@@ -64,7 +65,7 @@ def _ask_advice() -> tuple[Form, Advice | None]:
             asked = st.form_submit_button("Suggest", icon=":material/lightbulb:")
         if asked:
             with showing_errors(), st.spinner("Thinking it over"):
-                advice, edits = advise(store(), description), form.edits
+                advice, edits = actions.classifiers.suggest(caller(), description), form.edits
                 edits.pop("approach", None)
                 kept, form = bool(edits), _form(advice.draft)
                 form.take_over(edits)

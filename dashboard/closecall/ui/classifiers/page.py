@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from closecall import actions
 from closecall.importers.definitions.classifiers import parse_definitions, to_yaml
 from closecall.model.base import shorten
 from closecall.model.classifiers import Classifier, parse_reference
@@ -9,27 +10,24 @@ from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.model.errors import NotFoundError
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions
-from closecall.store.runs.deployments import list_deployments
 from closecall.ui.classifiers import editor, label_editor, live_panel, new, run_panel, versions
 from closecall.ui.classifiers.live_panel import LIVE_BADGES
 from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.layout import empty_state, header, notify, show_notices
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import synced
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
     diff_definitions,
     diff_saved,
-    save_definitions,
-    summarise_classifiers,
 )
 
 
 def _show_listing() -> None:
-    summaries = summarise_classifiers(store())
+    summaries = actions.classifiers.classifiers(caller())
     if all(summary.key == ISSUE_CLASS_KEY and not summary.results for summary in summaries):
         advice = (
             "A classifier asks one question about each trace, such as its topic or whether the agent was rude. "
@@ -38,7 +36,7 @@ def _show_listing() -> None:
         with empty_state("category", "No classifiers of your own yet", advice):
             link("classifiers", "Write one", {"new": "true"}, ":material/add:")
             link("data", "Import results", icon=":material/upload:")
-    states = {deployment.classifier: deployment.state for deployment in list_deployments(store())}
+    states = {deployment.classifier: deployment.state for deployment in actions.runs.live(caller())}
     with st.grid(3, min_column_width=320):
         for summary in summaries:
             _card(summary, states.get(summary.key))
@@ -83,7 +81,7 @@ def _upload() -> None:
             else:
                 st.markdown(f"{code(one.key)} exists, and is the same.")
         if st.button(f"Save {counted(len(definitions), 'classifier')}", type="primary"):
-            for saved in save_definitions(store(), definitions):
+            for saved in actions.classifiers.add(caller(), list(definitions)):
                 notify(saved.summary)
             go("classifiers", {"classifier": definitions[0].key} if len(definitions) == 1 else None)
 

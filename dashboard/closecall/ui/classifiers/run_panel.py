@@ -5,20 +5,20 @@ from datetime import date, timedelta
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from closecall import actions
 from closecall.model.classifiers import Classifier, parse_reference
 from closecall.model.results import ResultFilter
-from closecall.model.runs import MAX_TRIALS, Run, RunPlan, RunRequest, RunStatus
+from closecall.model.runs import MAX_TRIALS, Run, RunRequest, RunStatus
 from closecall.model.values import dollars, read_number
-from closecall.reports.runs import describe_progress, describe_stability, why_nothing_to_run
+from closecall.reports.runs import describe_progress, describe_stability
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values
 from closecall.store.runs.history import commonest_errors, stability
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
 from closecall.ui.shared.url_state import remember, synced, whole_number
-from closecall.workflows.runs.backfills import cancel_run, list_runs, plan_resume, plan_run, start_run
 from closecall.workflows.runs.connections import NoConnectionError
 
 _SHOWN_RUNS = 10
@@ -41,7 +41,7 @@ def backfill_panel(classifier: Classifier) -> None:
     active = _active(current)
     with st.container(), showing_errors():  # The runs below keep their position as the offer changes.
         try:
-            _offer(plan_run(store(), _request(classifier.key)), classifier.key, current)
+            _offer(_request(classifier.key), classifier.key, current)
         except NoConnectionError as error:
             st.info(error_markdown(error), icon=":material/cable:")
             link("settings", "Open Settings", icon=":material/settings:")
@@ -118,31 +118,34 @@ def _days() -> list[date]:
         return []
 
 
-def _offer(plan: RunPlan, key: str, current: list[Run]) -> None:
-    refs = plan.refs
-    if any(run.status == "running" and run.covers(plan.request, refs) for run in current):
+def _offer(request: RunRequest, key: str, current: list[Run]) -> None:
+    estimate = actions.runs.estimate_run(caller(), request)
+    refs = estimate.versions
+    if any(run.status == "running" and run.covers(request, refs) for run in current):
         st.caption("These traces are being answered. You can leave this page, and the run goes on.")
         return
-    if not plan.pending.keys:
-        st.caption(why_nothing_to_run(plan))
+    if not estimate.traces:
+        st.caption(estimate.summary)
         return
     figures = {
-        "Traces to answer": f"{len(plan.pending.keys):,}",
-        "Calls": f"{plan.estimate.calls:,}",
-        "Tokens, about": f"{plan.estimate.tokens:,}",
-        "Cost, about": "Unknown" if plan.estimate.cost is None else plain(dollars(plan.estimate.cost)),
+        "Traces to answer": f"{estimate.traces:,}",
+        "Calls": f"{estimate.calls:,}",
+        "Tokens, about": f"{estimate.tokens:,}",
+        "Cost, about": "Unknown" if estimate.cost is None else plain(dollars(estimate.cost)),
     }
     for column, (label, figure) in zip(st.columns(4), figures.items(), strict=True):
         column.metric(label, figure, border=True)
-    for warning in plan.warnings:
+    for warning in estimate.warnings:
         st.caption(f":orange[:material/warning:] {plain(warning)}")
     with st.container(horizontal=True, vertical_alignment="center"):
         starting = st.button(
             "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
         )
-        st.caption(plain(f"Runs {refs[0]} with {' and '.join(plan.models)}. Answered traces are skipped."))
+        st.caption(
+            plain(f"Runs {refs[0]} with {' and '.join(estimate.models)}. Answered traces are skipped.")
+        )
     if starting:
-        start_run(store(), plan)
+        actions.runs.run(caller(), request)
         st.rerun()
 
 
@@ -155,7 +158,7 @@ def run_history(classifier: Classifier) -> None:
 
 def _split_runs(key: str) -> tuple[list[Run], list[Run]]:
     """The newest run and any that are still going, and then the rest."""
-    runs = list_runs(store(), key, _SHOWN_RUNS)
+    runs = actions.runs.runs(caller(), key, limit=_SHOWN_RUNS)
     current = [run for run in runs if run is runs[0] or run.status == "running"]
     return current, [run for run in runs if run not in current]
 
@@ -236,14 +239,14 @@ def _action(run: Run, widget: str, has_errors: bool) -> None:
         )
 
         def cancel() -> None:
-            cancel_run(store(), run.id)
+            actions.runs.cancel_run(caller(), run.id)
 
         st.button(label, key=f"{widget}_{label}", icon=":material/stop:", help=outcome, on_click=cancel)
     elif run.resumable or has_errors:
         label = "Resume" if run.resumable else "Retry failures"
         if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):
-            plan = plan_resume(store(), run.id, only_failed=not run.resumable)
-            if plan.pending.keys:
-                start_run(store(), plan)
+            try:
+                actions.runs.resume_run(caller(), run.id, only_failed=not run.resumable)
                 st.rerun()
-            st.toast(why_nothing_to_run(plan))
+            except actions.runs.NothingToRunError as nothing:
+                st.toast(nothing.message)

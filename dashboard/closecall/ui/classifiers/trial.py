@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import shorten
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
 from closecall.model.errors import InputError
@@ -11,9 +12,9 @@ from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
-from closecall.workflows.runs.asking import Tried, try_definition
+from closecall.workflows.runs.asking import Tried
 from closecall.workflows.runs.connections import NoConnectionError
 
 _BADGES = {
@@ -57,7 +58,10 @@ def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state:
         raise draft
     try:
         with st.spinner("Asking the model"):
-            st.session_state[state] = draft, try_definition(store(), draft, count, wanted=wanted)
+            tried = actions.classifiers.try_classifier(
+                caller(), draft, limit=count, dataset=wanted.dataset, search=wanted.search
+            )
+            st.session_state[state] = draft, tried
     except NoConnectionError as error:
         st.info(_what_a_test_needs(draft, error), icon=":material/link_off:")
         link("settings", "Add a connection", icon=":material/settings:")

@@ -1,10 +1,13 @@
 """Running and training the built-in classifier from the Compare page."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
+from closecall import actions
+from closecall.actions.registry import Caller
 from closecall.model.classifiers import Version
 from closecall.model.errors import ClosecallError
 from closecall.model.samples import Scope
@@ -13,17 +16,15 @@ from closecall.store.classifiers.catalog import default_versions, find_version, 
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.pickers import versions_with_results
 from closecall.ui.shared.sampling import sample_button
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, message, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.builtin.background import Job, latest_job, start_job
 from closecall.workflows.builtin.plan import SUFFIX, TOPIC_NOTE, is_builtin
 from closecall.workflows.builtin.running import (
     BuiltinRun,
-    finish_builtin,
-    run_builtin,
 )
-from closecall.workflows.builtin.training import FAIR_SAMPLE, TEACHER_FLOOR, Training, train
+from closecall.workflows.builtin.training import FAIR_SAMPLE, TEACHER_FLOOR, Training
 
 
 def run_builtin_button(version: Version) -> None:
@@ -43,7 +44,7 @@ def run_builtin_button(version: Version) -> None:
         _start(
             key,
             "Classifying",
-            partial(run_builtin, store(), version.ref, dataset=st.query_params.get("dataset")),
+            partial(actions.compare.builtin, key=version.ref, dataset=st.query_params.get("dataset")),
         )
 
 
@@ -65,11 +66,12 @@ def show_work(version: Version) -> None:
                     f"{code(cut.ref)} was cut short after {counted(cut.results, 'trace')}.", width="stretch"
                 )
                 if st.button("Answer the rest", key=f"finish_{key}", icon=":material/replay:"):
-                    _start(key, "Classifying", partial(finish_builtin, store(), cut.ref))
+                    _start(key, "Classifying", partial(actions.compare.builtin, key=cut.ref, finish=True))
 
 
-def _start(key: str, doing: str, work: Callable[..., BuiltinRun | Training]) -> None:
-    start_job(store(), key, doing, work)
+def _start(key: str, doing: str, work: Callable[[Caller], BuiltinRun | Training]) -> None:
+    starter = caller()
+    start_job(store(), key, doing, lambda progress: work(replace(starter, progress=progress)))
     st.session_state[f"awaited_{key}"] = True
     st.rerun()
 
@@ -125,7 +127,7 @@ def training_panel(version: Version) -> None:
             _start(
                 version.key,
                 "Training",
-                partial(train, store(), version.ref, teacher or None, dataset=dataset),
+                partial(actions.compare.train, key=version.ref, teacher=teacher or None, dataset=dataset),
             )
         if (job := latest_job(store(), version.key)) and isinstance(job.outcome, Training):
             _show_outcome(job.outcome)

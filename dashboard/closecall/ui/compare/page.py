@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import Version
 from closecall.model.compare import Comparison
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
@@ -17,11 +18,11 @@ from closecall.ui.compare.verdict import show_metrics, show_verdict
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import METADATA, remember, synced
 from closecall.workflows.builtin.plan import is_builtin
-from closecall.workflows.compare.comparing import are_related, compare, natural_rival
+from closecall.workflows.compare.comparing import are_related, natural_rival
 from closecall.workflows.compare.wording import slice_table
 
 
@@ -161,7 +162,7 @@ def _issue_class_link() -> None:
 def _comparison(a: Version, b: Version, scope: Scope) -> None:
     fields = [field for field in metadata_keys(store()) if field not in scope.metadata]
     by = next((field for field in fields if field == st.query_params.get("by")), None)
-    found = compare(store(), a.ref, b.ref, scope, by=by)
+    found = actions.compare.compare(caller(), a.ref, b.ref, by=by, **dict(scope))
     if not found.paired:
         with empty_state("compare_arrows", "No traces in common", plain(found.verdict)):
             link("data", "See the datasets", icon=":material/database:")

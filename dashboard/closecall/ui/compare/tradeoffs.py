@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import shorten
 from closecall.model.compare import Comparison, EditEffect
 from closecall.model.definitions import Definition
@@ -11,10 +12,9 @@ from closecall.store.classifiers.catalog import find_classifier
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
-from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.compare.confusion import label_group
 from closecall.workflows.compare.wording import (
     TRIAL_RULE,
@@ -117,4 +117,7 @@ def _offer_to_run(first: str, second: str, marked: float) -> None:
     if saves:
         with showing_errors({"calibrate": "go to Calibrate"}):
             cascade = Definition.parse({"key": f"{first}_then_{second}", "cascade": [first, second]})
-            go("classifiers", {"classifier": save_definition(store(), cascade).key, "tab": "run"})
+            go(
+                "classifiers",
+                {"classifier": actions.classifiers.save_classifier(caller(), cascade).key, "tab": "run"},
+            )

@@ -4,6 +4,7 @@ from collections import Counter
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import shorten
 from closecall.model.classifiers import Version
 from closecall.model.compare import Comparison
@@ -13,9 +14,8 @@ from closecall.store.classifiers.labels import question_labels
 from closecall.ui.compare.traces import forget_selection
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.sampling import not_fitted_button, sample_button
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
-from closecall.workflows.compare.label_maps import replace_label_map
 from closecall.workflows.compare.wording import evidence_notes, repeat_noise
 
 _SUGGESTED = 6
@@ -52,7 +52,7 @@ def edit_label_map(found: Comparison, a: Version, b: Version) -> None:
                 mapping[label] = target
     if st.button("Save", type="primary"):
         with showing_errors():
-            replace_label_map(store(), a, b, mapping)
+            actions.compare.map_labels(caller(), a.ref, b.ref, mapping, clear_label_map=True)
             forget_selection()
             st.rerun()
 

@@ -3,6 +3,7 @@
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from closecall import actions
 from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.model.base import shorten
 from closecall.model.errors import Remedy
@@ -11,11 +12,10 @@ from closecall.model.values import counted
 from closecall.ui.data import import_fields, import_preview
 from closecall.ui.data.draft import Draft, id_of
 from closecall.ui.shared.errors import on_page, showing_errors
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, message, plain
 from closecall.workflows.data.importing import (
     Preview,
-    import_files,
     unused_dataset,
 )
 
@@ -177,7 +177,8 @@ def _show_action(draft: Draft, report: ImportReport) -> None:
         )
 
     with showing_errors(), draft.saved() as paths, st.spinner("Importing", show_time=True):
-        done = import_files(store(), paths, draft.options(), advance, draft.word)
+        options, importer = draft.options(), caller(progress=advance, wording=draft.word)
+        done = actions.data.import_file.call_with(importer, dict(options), path=paths, map=options.mapping)
         if done.stored:
             st.session_state.update({_REPORT: done, _ROUND: st.session_state.get(_ROUND, 0) + 1})
             del st.session_state[_DRAFT]

@@ -6,16 +6,16 @@ from functools import partial
 
 import streamlit as st
 
+from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import now
 from closecall.model.classifiers import Version
-from closecall.model.results import TraceFilter
-from closecall.store.data.deleting import Deletion, count_classifier_to_delete, count_traces_to_delete
+from closecall.store.data.deleting import Deletion
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.workflows.data.backups import snapshot
-from closecall.workflows.data.deleting import delete_classifier, delete_traces, describe_traces
 
 # A download is built in memory; the command has no limit.
 _MAX_DOWNLOAD_BYTES = 300 * 2**20
@@ -40,6 +40,7 @@ def show(datasets: list[str], versions: list[Version]) -> None:
 
 
 def _backup() -> bytes:
+    caller().require(Permission.ADMIN)
     with snapshot(store()) as copy:
         return copy.read_bytes()
 
@@ -62,21 +63,21 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
             day = st.date_input("Traces before (UTC)", None, date(1970, 1, 1), format="YYYY-MM-DD")
         if not st.button("Delete…", disabled=not (key or dataset or day)):
             return
-    if key:
-        _confirm(
-            code(key), count_classifier_to_delete(store(), key), partial(delete_classifier, store(), key)
-        )
-        return
-    wanted = TraceFilter(dataset=dataset, until=datetime.combine(day, time()) if day else None)
-    which = plain(describe_traces(wanted))
-    if (doomed := count_traces_to_delete(store(), wanted)).traces:
-        _confirm(f"all {which}", doomed, partial(delete_traces, store(), wanted))
+    delete = partial(
+        actions.data.delete,
+        classifier=key,
+        dataset=dataset,
+        before=datetime.combine(day, time()) if day else None,
+    )
+    doomed = delete(caller(), dry_run=True)
+    if key or doomed.traces:
+        _confirm(code(key) if key else f"all {plain(doomed.what)}", doomed, delete)
     else:
-        st.caption(f"There are no {which}.")
+        st.caption(f"There are no {plain(doomed.what)}.")
 
 
 @st.dialog("Delete for good?")
-def _confirm(what: str, doomed: Deletion, delete: Callable[[], Deletion]) -> None:
+def _confirm(what: str, doomed: Deletion, delete: Callable[..., Deletion]) -> None:
     st.markdown(f"This removes {what} ({plain(doomed.summary)}). Only a backup can bring them back.")
     with st.container(horizontal=True, horizontal_alignment="right"):
         if st.button("Keep them"):
@@ -84,6 +85,6 @@ def _confirm(what: str, doomed: Deletion, delete: Callable[[], Deletion]) -> Non
         confirmed = st.button("Delete for good", type="primary")
     if confirmed:
         with showing_errors(), st.spinner("Deleting"):
-            st.session_state["deleted"] = f"{what}: {delete().summary}"
+            st.session_state["deleted"] = f"{what}: {delete(caller()).summary}"
             forget_report()
             st.rerun()

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import shorten
 from closecall.model.classifiers import Dataset, Version
 from closecall.model.definitions import listed
@@ -10,24 +11,22 @@ from closecall.model.imports import ImportReport, PastImport, Undo
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import gold_by_question
-from closecall.store.data.imports import list_imports
 from closecall.store.data.traces import list_datasets
 from closecall.ui.data import import_form, maintenance_panel
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import header, notify, show_notices
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, whole_number
-from closecall.workflows.data.deleting import undo_import
 
 _AT_FIRST, _MORE = 5, 20
 
 
 def _show_past_imports() -> None:
     shown = min(whole_number("imports", _AT_FIRST), 1000)
-    found = list_imports(store(), shown + 1)
+    found = actions.data.imports(caller(), shown + 1).imports
     if not found:
         return
     st.subheader("Imports", anchor=False)
@@ -57,7 +56,7 @@ def _row(past: PastImport) -> None:
             st.badge("Undone", color="gray")
         elif st.button("Undo…", key=f"undo_{past.id}", icon=":material/undo:"):
             with st.spinner("Checking"):
-                planned = undo_import(store(), past.id, dry_run=True)
+                planned = actions.data.undo_import(caller(), past.id, dry_run=True)
             _confirm(past, planned)
 
 
@@ -71,7 +70,7 @@ def _confirm(past: PastImport, planned: Undo) -> None:
         confirmed = st.button("Undo the import", type="primary")
     if confirmed:
         with showing_errors(), st.spinner("Undoing"):
-            notify(" ".join(undo_import(store(), past.id).sentences))
+            notify(" ".join(actions.data.undo_import(caller(), past.id).sentences))
             forget_report()
             st.rerun()
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import UNCALIBRATED_FLOOR, Version, parse_reference
 from closecall.model.floors import FloorInForce
 from closecall.model.monitoring import METRIC_NAMES, Alert, Figure, Mean, Metric
@@ -13,9 +14,8 @@ from closecall.store.classifiers.catalog import default_versions
 from closecall.ui.overview.trend import forget_figure
 from closecall.ui.shared.layout import linked_figure
 from closecall.ui.shared.pages import PageName, Query
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.monitoring.trends import HEADLINE, Summary, summaries
 
 _MEANINGS: dict[Metric, str] = {
@@ -146,5 +146,5 @@ def show_all_classifiers(
 
 
 def _floor_cell(version: Version) -> str:
-    floor = floor_in_force(store(), version.key)
+    floor = actions.floors.floor(caller(), version.key)
     return MISSING if floor.floor is None else f"{floor.written}, {_state(floor).lower()}"

@@ -1,25 +1,25 @@
 """How often each label really happens, beside how often the classifier says so, and what has changed."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import now, shorten
 from closecall.model.classifiers import parse_reference
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.model.values import counted, percent, period
 from closecall.reports.rates.charts import rates_chart
-from closecall.reports.rates.weekly import weekly_html
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.sampling import sample_button
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results
 from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.rates.estimating import changes_in, rates_on
-from closecall.workflows.rates.weekly import week_of
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _MOST_LABELS = 8
@@ -86,7 +86,7 @@ def show_changes(data: CalibrationData) -> None:
 def offer_report(ref: str, scope: Scope) -> None:
     st.download_button(
         "Weekly report",
-        lambda: weekly_html(week_of(store(), ref, scope)),
+        partial(actions.monitoring.weekly, caller(), ref, **dict(scope)),
         f"{parse_reference(ref).key}-{now():%Y-%m-%d}.html",
         "text/html",
         help="One HTML file on this period, or on the last week of traffic. It holds no trace text.",

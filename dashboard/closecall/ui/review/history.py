@@ -7,6 +7,7 @@ from typing import Literal
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from closecall import actions
 from closecall.model.classifiers import Version
 from closecall.model.review import GivenLabel
 from closecall.model.values import counted, decimal, percent
@@ -14,10 +15,9 @@ from closecall.stats.compare import agreeing, cohens_kappa
 from closecall.store.review.history import ReviewerPair, latest_labels, reviewer_agreement
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.workflows.data.export import each_label, write_labels
-from closecall.workflows.suites.exporting import export_cases
 
 _ROWS = 500
 
@@ -65,7 +65,7 @@ def _show_suite(key: str, dataset: str | None) -> None:
     )
     wrong = st.toggle("Only traces that it got wrong")
     with showing_errors():
-        exported = export_cases(store(), key, dataset, wrong)
+        exported = actions.classifiers.cases(caller(), key, dataset=dataset, wrong=wrong)
         st.caption(plain(exported.summary))
         st.download_button(
             "Download",

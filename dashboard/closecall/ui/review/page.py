@@ -3,6 +3,7 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from closecall import actions
 from closecall.model.classifiers import Version
 from closecall.model.errors import NotFoundError
 from closecall.model.samples import Sample
@@ -13,9 +14,8 @@ from closecall.ui.review.sample import show_sample
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.layout import header, no_results_yet
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember, synced, whole_number
-from closecall.workflows.samples.starting import sample_by_id
 
 _VIEWS = {
     "low_confidence": "Low confidence",
@@ -65,7 +65,7 @@ def _sample_in_url() -> Sample | None:
     if "sample" not in st.query_params:
         return None
     try:
-        return sample_by_id(store(), whole_number("sample", 0))
+        return actions.samples.get_sample(caller(), whole_number("sample", 0))
     except NotFoundError as error:
         st.toast(error_markdown(error))
         remember(sample=None, queue="sample")

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from closecall import actions
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.monitoring import (
     METRIC_NAMES,
@@ -15,7 +16,6 @@ from closecall.model.monitoring import (
     AlertStatus,
     Figure,
     FloorRule,
-    Rule,
 )
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import default_versions, list_versions
@@ -24,17 +24,8 @@ from closecall.store.monitoring.alerts import list_alerts
 from closecall.ui.overview.alerts import state_badge
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
-from closecall.workflows.monitoring.alerts import (
-    add_alert,
-    alert_statuses,
-    change_webhook,
-    evaluate_alerts,
-    remove_alert,
-    resume_alert,
-    send_test,
-)
 
 _WINDOWS = {15: "15 minutes", 60: "1 hour", 360: "6 hours", 1440: "1 day", 10080: "7 days", 43200: "30 days"}
 _CROSSES = "A figure crosses a threshold"
@@ -45,7 +36,7 @@ _WEBHOOK_HELP = (
 
 def show() -> None:
     versions = default_versions(list_versions(store()))
-    statuses = {status.id: status for status in alert_statuses(store()).alerts}
+    statuses = {status.id: status for status in actions.monitoring.alerts(caller()).alerts}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.subheader("Alerts", anchor=False)
         if statuses:
@@ -83,7 +74,7 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
             )
             st.caption(plain(f"{now} {'A restore paused it.' if alert.paused else delivery}"))
         if alert.paused and st.button("Resume", key=f"resume_alert_{alert.id}", type="primary"):
-            resume_alert(store(), alert.id)
+            actions.monitoring.resume_alert(caller(), alert.id)
             st.rerun()
         tested = st.button("Send a test", key=f"test_alert_{alert.id}", disabled=not status.webhook)
         if st.button("Webhook", key=f"webhook_{alert.id}", icon=":material/edit:"):
@@ -91,11 +82,11 @@ def _show_rule(alert: Alert, status: AlertStatus) -> None:
         with st.popover("Remove", icon=":material/delete:", key=f"removing_alert_{alert.id}"):
             st.caption("Its history and webhook go with it.")
             if st.button("Remove this rule", key=f"remove_alert_{alert.id}", type="primary"):
-                remove_alert(store(), alert.id)
+                actions.monitoring.remove_alert(caller(), alert.id)
                 st.rerun()
     if tested:
         with showing_errors():
-            send_test(store(), alert.id)
+            actions.monitoring.test_alert(caller(), alert.id)
             st.toast("The webhook took the test message.", icon=":material/check:")
 
 
@@ -110,18 +101,18 @@ def _add_dialog(versions: list[Version]) -> None:
     trouble = right.selectbox(
         "Fires when", [None, *TROUBLE_NAMES], format_func=lambda one: TROUBLE_NAMES[one] if one else _CROSSES
     )
-    fields = None if trouble else _pick_crossing(by_key[key])
+    fields = {"figure": trouble} if trouble else _pick_crossing(by_key[key])
     webhook = _webhook_input("Webhook URL (optional)")
     if st.button("Add alert", type="primary"):
         with showing_errors():
-            rule = FloorRule(classifier=key, trouble=trouble) if trouble else Rule.parse(fields)
-            add_alert(store(), rule, webhook, _dashboard_url())
-            evaluate_alerts(store())
+            actions.monitoring.add_alert.call_with(
+                caller(), fields, key=key, webhook=webhook or None, dashboard_url=_dashboard_url()
+            )
             st.rerun()
 
 
 def _pick_crossing(version: Version) -> dict[str, Any]:
-    """The fields of a `Rule`."""
+    """Return the options of `add_alert` for a figure that crosses a threshold."""
     with st.container(horizontal=True):
         figure = _pick_figure(version)
         dataset = st.selectbox("Dataset", dataset_names(store()), index=None, placeholder="All")
@@ -134,12 +125,10 @@ def _pick_crossing(version: Version) -> dict[str, Any]:
         "Fewest results", 1, value=20, help="With fewer, the rule stays as it is."
     )
     return {
-        "classifier": version.key,
         "dataset": dataset,
-        "figure": figure,
-        "direction": direction,
-        "threshold": threshold / 100 if figure.metric in SHARES else threshold,
-        "window_minutes": window,
+        "figure": f"{figure.metric}={figure.subject or ''}",
+        direction: threshold / 100 if figure.metric in SHARES else threshold,
+        "window": f"{window}min",
         "min_count": min_count,
     }
 
@@ -183,7 +172,9 @@ def _webhook_dialog(alert: Alert) -> None:
         st.error("Enter the webhook's URL first.", icon=":material/error:")
     elif saved or dropped:
         with showing_errors():
-            change_webhook(store(), alert.id, webhook if saved else None, _dashboard_url())
+            actions.monitoring.set_webhook(
+                caller(), alert.id, webhook if saved else None, dashboard_url=_dashboard_url()
+            )
             st.rerun()
 
 

@@ -4,6 +4,7 @@ import json
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
 from closecall.model.runs import Purpose, Spending
@@ -11,17 +12,12 @@ from closecall.model.values import counted
 from closecall.reports.runs import describe_cost
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, notify, show_notices
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
-from closecall.workflows.runs.asking import spending, try_connection
 from closecall.workflows.runs.connections import (
     ENVIRONMENT,
     changed_connection,
-    list_connections,
-    make_default,
-    remove_connection,
-    save_connection,
     users_of,
 )
 
@@ -39,7 +35,7 @@ _CONTROLS = {"url": "fill in Base URL", "model": "fill in Model"}
 
 def show() -> None:
     show_notices()
-    connections = list_connections(store())
+    connections = actions.connections.connections(caller())
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.subheader("Connections", anchor=False)
         if connections:
@@ -51,7 +47,7 @@ def show() -> None:
         )
         with empty_state("cable", "No connections yet", advice):
             _add_button(primary=True)
-    bills = spending(store(), "30d")
+    bills = actions.runs.spending(caller(), since="30d")
     for connection in connections:
         with st.container(border=True), showing_errors():
             _row(connection, [bill for bill in bills if bill.connection == connection.name])
@@ -71,7 +67,7 @@ def _row(connection: Connection, bills: list[Spending]) -> None:
             key = describe_key(store(), connection)
             st.caption(f"{plain(connection.model)} · {plain(connection.url)} · Key: {plain(key)}")
         if not connection.default and st.button("Make default", key=f"default_{name}", type="tertiary"):
-            make_default(store(), name)
+            actions.connections.set_default_connection(caller(), name)
             st.rerun()
         if name != ENVIRONMENT and st.button("Edit", key=f"edit_{name}", icon=":material/edit:"):
             _edit(connection)
@@ -83,14 +79,13 @@ def _row(connection: Connection, bills: list[Spending]) -> None:
         st.caption(f":orange[:material/warning:] {plain(warning)}")
     if testing:
         with st.spinner("Asking one small question…"):
-            st.session_state[f"tested_{name}"] = try_connection(store(), name)
+            st.session_state[f"tested_{name}"] = actions.connections.test_connection(caller(), name)
         st.rerun()  # The test may have found another engine, and it adds to the bill.
     if tested := st.session_state.pop(f"tested_{name}", None):
-        works, verdict = tested
-        if works:
-            st.success(message(verdict), icon=":material/check_circle:")
+        if tested.works:
+            st.success(message(tested.summary), icon=":material/check_circle:")
         else:
-            st.error(message(verdict), icon=":material/error:")
+            st.error(message(tested.summary), icon=":material/error:")
 
 
 @st.dialog("Add a connection", width="medium")
@@ -132,7 +127,7 @@ def _form(draft: Connection, is_new: bool) -> None:
         _save(changed_connection(draft, fields), draft, key, is_new)
         st.rerun()
     if removing:
-        remove_connection(store(), draft.name)
+        actions.connections.remove_connection(caller(), draft.name)
         notify(f"Removed {draft.name}.")
         st.rerun()
 
@@ -178,9 +173,12 @@ def _key_hint(draft: Connection, is_new: bool) -> str:
 
 
 def _save(connection: Connection, draft: Connection, key: str, is_new: bool) -> None:
-    if is_new and any(other.name == connection.name for other in list_connections(store())):
+    if is_new and any(other.name == connection.name for other in actions.connections.connections(caller())):
         raise ConflictError(f"There is already a connection called {connection.name}. Choose another name.")
     had_key = draft.key_env is not None or (not is_new and has_stored_key(store(), draft))
-    saved = save_connection(store(), connection, key.strip() or None)
+    # The form holds every field, so no preset may fill one in.
+    saved = actions.connections.connect.call_with(
+        caller(), dict(connection), preset="custom", key=key.strip() or None
+    )
     lost_key = had_key and not saved.key_env and not has_stored_key(store(), saved)
     notify(f"Saved {saved.name}." + " Its URL changed, so it has no key until you enter one." * lost_key)

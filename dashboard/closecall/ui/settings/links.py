@@ -4,20 +4,18 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.errors import ConflictError
 from closecall.model.links import TOOLS, SavedLink, ToolName
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.model.values import counted
 from closecall.reports.links import describe_last_pull, describe_link, period
 from closecall.store.classifiers.catalog import list_versions
-from closecall.ui.shared.errors import on_page, showing_errors
+from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, notify
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
-from closecall.workflows.links.pulling import pull
-from closecall.workflows.links.pushing import push
-from closecall.workflows.links.saved import list_links, remove_link, save_link, try_link
 
 _REPEATS = {"never": "Only when I pull", "15min": "Every 15 minutes", "1h": "Every hour", "1d": "Every day"}
 _FIRST_PULLS = {"7d": "The last 7 days", "30d": "The last 30 days", "": "Everything"}
@@ -26,7 +24,7 @@ _NOTES = "link_notes"
 
 
 def show() -> None:
-    links = list_links(store())
+    links = actions.connections.links(caller())
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.subheader("Links", anchor=False)
         if links:
@@ -64,8 +62,8 @@ def _row(link: SavedLink) -> None:
         st.caption(f":material/info: {message(note)}")
     if testing:
         with st.spinner(f"Asking {link.title}…"):
-            works, verdict = try_link(store(), name)
-        (st.success if works else st.error)(message(verdict))
+            probe = actions.connections.test_link(caller(), name)
+        (st.success if probe.works else st.error)(message(probe.summary))
     if pulling and link.pulled_until is None:
         _first_pull(link)
     elif pulling:
@@ -83,7 +81,7 @@ def _counter(verb: str, noun: str) -> Callable[[int, int | None], None]:
 
 def _pull(link: SavedLink, since: str | None) -> None:
     with st.spinner(f"Pulling from {link.title}…", show_time=True):
-        report = pull(store(), link.name, since, progress=_counter("Read", "record"), wording=on_page)
+        report = actions.connections.pull(caller(progress=_counter("Read", "record")), link.name, since=since)
     _finish(link, report.summary, [*report.notes, *report.listed_problems])
 
 
@@ -115,7 +113,7 @@ def _push(link: SavedLink) -> None:
     )
     if st.button(f"Push to {link.title}", type="primary"):
         with showing_errors(_CONTROLS), st.spinner("Pushing…", show_time=True):
-            report = push(store(), link.name, key, _counter("Sent", "item"))
+            report = actions.connections.push(caller(progress=_counter("Sent", "item")), link.name, key)
             _finish(link, report.summary, report.notes)
 
 
@@ -158,12 +156,13 @@ def _form(to: ToolName, link: SavedLink | None) -> None:
             st.space("stretch")
             removing = link is not None and _asks_to_remove()
     if saving:
-        if link is None and any(other.name == name.strip() for other in list_links(store())):
+        if link is None and any(other.name == name.strip() for other in actions.connections.links(caller())):
             raise ConflictError(f"There is already a link called {name}. Choose another name.")
-        notify(f"Saved {save_link(store(), name, fields, key).name}.")
+        saved = actions.connections.link.call_with(caller(), fields, name=name, key=key)
+        notify(f"Saved {saved.name}.")
         st.rerun()
     if removing:
-        remove_link(store(), name)
+        actions.connections.remove_link(caller(), name)
         notify(f"Removed {name}.")
         st.rerun()
 

@@ -4,20 +4,21 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import shorten
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import InputError
 from closecall.model.results import StoredResult, sentence
-from closecall.model.review import GivenLabel, NewReview
+from closecall.model.review import GivenLabel
 from closecall.model.traces import DEFAULT_DATASET, StoredTrace
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, TracePage, open_trace
 from closecall.ui.shared.drawing import component, show_conversation, show_distribution
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.review.dealing import label_trace, offered_labels
+from closecall.workflows.review.dealing import offered_labels
 
 _REVIEWER = "reviewer"
 Neighbour = tuple[ListedTrace, int]  # With its page.
@@ -136,7 +137,7 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
         )
     given = {"question": question, "label": label, "note": note.strip() or None, "reviewer": reviewer}
     place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces", "blind": blind}
-    label_trace(store(), NewReview.parse(given | place), definition)
+    actions.review.review.call_with(caller(), given | place, definition=definition)
     st.session_state.update(
         {_REVIEWER: reviewer, "saved_reviews": st.session_state.get("saved_reviews", 0) + 1}
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.definitions import FAILURE_MODE_QUESTION, key_from
 from closecall.model.results import TraceFilter
 from closecall.model.samples import MAX_SAMPLE_SIZE, Scope
@@ -19,11 +20,11 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, show_notices
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import pick_dataset
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import filter_from_url, synced, whole_number
 from closecall.ui.traces import drawer
-from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE, describe, start_question_sample
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE, describe
 
 
 def offer(question: str, wanted: TraceFilter) -> None:
@@ -47,7 +48,8 @@ def offer(question: str, wanted: TraceFilter) -> None:
             size = st.number_input("Traces", 1, MAX_SAMPLE_SIZE, DEFAULT_SAMPLE_SIZE, 10)
             pressed = st.button("Start the sample", type="primary")
         if pressed:
-            go("review", {"sample": str(start_question_sample(store(), question, scope, size).id)})
+            started = actions.samples.sample(caller(), question, size=size, as_question=True, **dict(scope))
+            go("review", {"sample": str(started.id)})
 
 
 _SHOWN = {"all": None, "unlabelled": False, "labelled": True}

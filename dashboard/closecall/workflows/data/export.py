@@ -9,11 +9,9 @@ from typing import IO, Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.model.results import ResultFilter, TraceFilter
+from closecall.model.results import ResultFilter
 from closecall.model.review import GivenLabel
-from closecall.model.traces import StoredTrace
 from closecall.model.values import as_spreadsheet_text
-from closecall.store.data.traces import get_traces, trace_keys
 from closecall.store.engine.sql import Store
 from closecall.store.results.exporting import COLUMNS, DOUBLES, INTEGERS, Lines, result_batch
 from closecall.store.review.history import standing_labels
@@ -79,13 +77,6 @@ def result_rows(tables: Iterable[pa.Table]) -> Iterator[dict[str, Any]]:
                 row["probabilities"] = dict(row["probabilities"])
                 row["metadata"] = {} if row["metadata"] == "{}" else json.loads(row["metadata"])
                 yield row
-
-
-def each_trace(store: Store, wanted: TraceFilter, with_text: bool = True) -> Iterator[StoredTrace]:
-    after = 0
-    while keys := trace_keys(store, wanted, after, _PAGE, with_text):
-        yield from get_traces(store, keys)
-        after = keys[-1]
 
 
 def write_results(

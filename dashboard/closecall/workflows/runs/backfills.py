@@ -4,14 +4,12 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from closecall.engines.prices import Tokens, cost_of
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.connections import Estimate, Route, alias_warning
 from closecall.model.definitions import Definition
 from closecall.model.errors import ClosecallError, InputError, Remedy
-from closecall.model.results import TraceFilter
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
 from closecall.model.values import counted, dollars
 from closecall.store.classifiers.answerers import may_answer
@@ -31,11 +29,9 @@ from closecall.store.runs.history import (
 from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import open_questions, pending_traces
 from closecall.workflows.classifiers.definitions import (
-    Written,
-    definitions_in,
     diff_definitions,
 )
-from closecall.workflows.runs.asking import Asker, Tried, open_asker, try_definition
+from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.runs.cascades import floor_warnings
 from closecall.workflows.runs.connections import route_for
 from closecall.workflows.runs.runner import Runner
@@ -203,19 +199,6 @@ def cancel_run(store: Store, run_id: int) -> Run:
     return find_run(store, run_id)
 
 
-def try_classifier(
-    store: Store,
-    written: Written,
-    limit: int,
-    dataset: str | None = None,
-    connection: str | None = None,
-    encoding: str | None = None,
-) -> list[Tried]:
-    """Try a saved key, or anything that can be saved, on the newest traces. Stores no answer."""
-    is_key = isinstance(written, str) and not Path(written).suffix and not Path(written).is_file()
-    asked = versions_to_plan(store, [str(written)]) if is_key else definitions_in(written, encoding)
-    wanted = TraceFilter(dataset=dataset)
-    return [tried for one in asked for tried in try_definition(store, one, limit, connection, wanted)]
 
 
 def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:

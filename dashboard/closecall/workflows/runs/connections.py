@@ -52,13 +52,19 @@ def find_connection(store: Store, name: str) -> Connection:
     return connections[name]
 
 
-def connect(store: Store, name: str, **options: Any) -> Connection:
-    """Add or replace a connection. Options that are None come from the preset of that name, if there is one."""
-    preset = PRESETS.get(name.lower(), PRESETS["custom"])
+def connect(
+    store: Store, name: str, preset: str | None = None, key: str | None = None, **options: Any
+) -> Connection:
+    """Add or replace a connection. Options that are None come from `preset`, or the preset of that name."""
+    if preset is not None and preset not in PRESETS:
+        raise InputError(
+            f"There is no preset called {preset}. The presets are {listed(PRESETS, len(PRESETS))}."
+        )
+    usual = PRESETS.get(preset or name.lower(), PRESETS["custom"])
     given = {option: value for option, value in options.items() if value is not None}
-    if preset.model and given.get("model", preset.model) == preset.model:  # Also behind a proxy's URL.
-        given = {"model": preset.model, "engine": preset.engine} | given
-    return save_connection(store, changed_connection(preset.draft(name), given))
+    if usual.model and given.get("model", usual.model) == usual.model:  # Also behind a proxy's URL.
+        given = {"model": usual.model, "engine": usual.engine} | given
+    return save_connection(store, changed_connection(usual.draft(name), given), key)
 
 
 def changed_connection(start: Connection, changes: Mapping[str, Any]) -> Connection:

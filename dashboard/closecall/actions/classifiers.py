@@ -1,0 +1,188 @@
+"""Writing classifiers, their labels and the failure modes, and testing them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from closecall.actions.fields import FilePath, Key, LocalPath, Share, as_path
+from closecall.actions.registry import LOCAL, Caller, Permission, action
+from closecall.importers.definitions.classifiers import definition_from
+from closecall.model.classifiers import FailureMode
+from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition
+from closecall.model.results import TraceFilter
+from closecall.model.suites import Suite, SuiteReport
+from closecall.store.classifiers.taxonomy import list_modes
+from closecall.workflows import suites
+from closecall.workflows.classifiers import taxonomy
+from closecall.workflows.classifiers.advice import Advice, advise
+from closecall.workflows.classifiers.definitions import (
+    ClassifierSummary,
+    SavedClassifier,
+    Written,
+    definitions_in,
+    save_definition,
+    save_definitions,
+    saved_definition,
+    summarise_classifiers,
+)
+from closecall.workflows.runs.asking import Tried, try_definition
+from closecall.workflows.runs.backfills import saved_to_try
+from closecall.workflows.suites.exporting import ExportedCases, export_cases
+
+# A dictionary has the fields of a classifier's file.
+GivenDefinition = Annotated[
+    Definition,
+    BeforeValidator(lambda given: given if isinstance(given, Definition) else definition_from(given)),
+]
+
+
+@action(Permission.READ, "GET /api/classifiers")
+def classifiers(caller: Caller) -> list[ClassifierSummary]:
+    """List classifiers, oldest first."""
+    return summarise_classifiers(caller.store)
+
+
+@action(Permission.READ, "GET /api/classifiers/{classifier}", command="classifiers")
+def definition(caller: Caller, key: Key) -> Definition:
+    """Return a classifier as last saved, or for KEY@2 as that version was published."""
+    return saved_definition(caller.store, key)
+
+
+@action(Permission.EDIT, None)
+def add(
+    caller: Caller, classifier: Annotated[Written | list[Written], LOCAL], *, encoding: str | None = None
+) -> list[SavedClassifier]:
+    """Save classifiers, all or none, from files, dictionaries with a file's fields, or `Definition`s."""
+    written = classifier if isinstance(classifier, list) else [classifier]
+    return save_definitions(caller.store, [one for each in written for one in definitions_in(each, encoding)])
+
+
+@action(Permission.EDIT, "POST /api/classifiers?must_be_new", command="add")
+def save_classifier(
+    caller: Caller, definition: GivenDefinition, *, must_be_new: bool = False
+) -> SavedClassifier:
+    """Save one classifier. A change to what is asked publishes a new version."""
+    return save_definition(caller.store, definition, must_be_new)
+
+
+@action(Permission.EDIT, "POST /api/suggest")
+def suggest(caller: Caller, description: str) -> Advice:
+    """Say how to measure what is described, with a draft classifier. A chat model sees only the description."""
+    return advise(caller.store, description)
+
+
+@action(Permission.EDIT, None)
+def test(
+    caller: Caller,
+    classifier: Annotated[Written, LOCAL],
+    *,
+    limit: int = 5,
+    dataset: str | None = None,
+    search: str | None = None,
+    connection: str | None = None,
+    encoding: str | None = None,
+) -> list[Tried]:
+    """Try a saved key, or anything that `add` takes, on the newest traces. No answer is stored."""
+    options = dict(locals())
+    is_key = isinstance(classifier, str) and not Path(classifier).suffix and not Path(classifier).is_file()
+    asked: Sequence[object] = [classifier] if is_key else definitions_in(classifier, encoding)
+    return [tried for one in asked for tried in try_classifier.call_with(caller, options, classifier=one)]
+
+
+@action(Permission.EDIT, "POST /api/test", command="test")
+def try_classifier(
+    caller: Caller,
+    classifier: Annotated[str | GivenDefinition, Field(union_mode="left_to_right")],
+    *,
+    limit: int = 5,
+    dataset: str | None = None,
+    search: str | None = None,
+    connection: str | None = None,
+) -> list[Tried]:
+    """Try a saved key, or an unsaved definition, on the newest traces. No answer is stored."""
+    asked = saved_to_try(caller.store, classifier) if isinstance(classifier, str) else classifier
+    return try_definition(caller.store, asked, limit, connection, TraceFilter(dataset=dataset, search=search))
+
+
+@action(Permission.EDIT, "POST /api/relabel")
+def relabel(caller: Caller, question: str, old: str, new: str, *, merge: bool = False) -> list[str]:
+    """Rename a label, or `merge` it into another, keeping its results and reviews. Returns the new versions."""
+    change = taxonomy.merge_labels if merge else taxonomy.rename_label
+    return [
+        version.ref
+        for version in change(caller.store, taxonomy.question_of(caller.store, question), old, new)
+    ]
+
+
+@action(Permission.READ, "GET /api/taxonomy")
+def modes(caller: Caller, *, with_retired: bool = False) -> list[FailureMode]:
+    """List the failure modes, in the order that a model sees them. Each change to them answers with this list."""
+    return list_modes(caller.store, with_retired)
+
+
+@action(Permission.EDIT, "POST /api/taxonomy", command="modes add", status=201)
+def add_mode(caller: Caller, name: str, definition: str) -> list[FailureMode]:
+    """Add a failure mode, or bring back a retired one."""
+    taxonomy.add_mode(caller.store, name, definition)
+    return list_modes(caller.store)
+
+
+@action(Permission.EDIT, "PUT /api/taxonomy/modes/{name:path}", command="modes edit")
+def edit_mode(
+    caller: Caller, name: str, definition: str, *, new_name: Annotated[str | None, Field(alias="name")] = None
+) -> list[FailureMode]:
+    """Change a failure mode's definition. Another name renames it, and its results and reviews follow."""
+    taxonomy.edit_mode(caller.store, name, definition, new_name)
+    return list_modes(caller.store)
+
+
+@action(Permission.EDIT, "POST /api/taxonomy/merge", command="modes merge")
+def merge_modes(caller: Caller, source: str, target: str) -> list[FailureMode]:
+    """Count everything labelled `source` as `target` from now on."""
+    taxonomy.merge_labels(caller.store, FAILURE_MODE_QUESTION, source, target)
+    return list_modes(caller.store)
+
+
+@action(Permission.EDIT, "DELETE /api/taxonomy/modes/{name:path}", command="modes retire")
+def retire_mode(caller: Caller, name: str) -> list[FailureMode]:
+    """Stop offering a failure mode to models. Its results and reviews stay."""
+    taxonomy.retire_mode(caller.store, name)
+    return list_modes(caller.store)
+
+
+@action(Permission.READ, "GET /api/cases")
+def cases(
+    caller: Caller, key: Key, *, dataset: str | None = None, wrong: bool = False, limit: int = 200
+) -> ExportedCases:
+    """Return labelled traces as a suite, each expecting its gold label. Save `yaml` as a file for `check`."""
+    return export_cases(caller.store, key, dataset, wrong, limit)
+
+
+@action(Permission.EDIT, None)
+def check(
+    caller: Caller,
+    suite: Annotated[Suite | FilePath, LOCAL],
+    *,
+    cases: Sequence[str] | None = None,
+    junit: LocalPath = None,
+    baseline: LocalPath = None,
+    save_baseline: LocalPath = None,
+    min_pass_rate: Share = None,
+    only_regressions: bool = False,
+    encoding: str | None = None,
+) -> SuiteReport:
+    """Run a suite. The report is true when it passed, and prints as the failures: `assert report, report`."""
+    return suites.check(
+        caller.store,
+        suite if isinstance(suite, Suite) else Path(suite),
+        cases=cases,
+        junit=as_path(junit),
+        baseline=as_path(baseline),
+        save_baseline=as_path(save_baseline),
+        min_pass_rate=min_pass_rate,
+        only_regressions=only_regressions,
+        encoding=encoding,
+        progress=caller.progress,
+    )

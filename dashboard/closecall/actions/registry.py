@@ -1,0 +1,164 @@
+"""Declares actions, and checks each call's permission and arguments, so that no door can skip either."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args
+
+from pydantic import ValidationError, create_model
+
+from closecall.model.base import Model, explain
+from closecall.model.errors import ForbiddenError, InputError, Remedy, Wording, as_command
+from closecall.model.runs import Run, RunPlan
+from closecall.store.engine.sql import Store
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_PAGE_SIZE = 5_000
+# In a parameter's `Annotated`, this keeps it off HTTP: it names a file or a variable on the caller's machine.
+LOCAL = object()
+
+
+class Permission(StrEnum):
+    """What a caller may be allowed to do. Each value completes the sentence "You may not ..."."""
+
+    READ = "read traces, results and figures"
+    READ_REVIEWS = "read the feed of reviews"
+    LABEL = "label a sample"
+    REVIEW = "save reviews"
+    SEND = "send traces and results"
+    DECIDE = "ask for decisions"
+    EDIT = "import, change or run classifiers, or apply floors"
+    ADMIN = "manage connections, links, webhooks, backups or deletion"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is calling an action, and how their door speaks to them."""
+
+    store: Store
+    name: str | None = None
+    permissions: frozenset[Permission] = frozenset(Permission)
+    wording: Wording = as_command
+    progress: Callable[[int, int | None], None] = lambda done, total: None
+    # It is told what calls to a model will cost, and raises to refuse them.
+    approve: Callable[[str], None] = lambda cost: None
+    # It carries out a planned run. Without one, the run goes on in this process's background.
+    carry_out: Callable[[Store, RunPlan], Run] | None = None
+    # What stays open between calls, by its class. A door's callers share it, and the door closes it.
+    kept_open: dict[type, Any] = field(default_factory=dict)
+
+    def require(self, permission: Permission) -> None:
+        if permission not in self.permissions:
+            raise ForbiddenError(f"You may not {permission}. Ask an admin for a role that may.")
+
+    def close(self) -> None:
+        while self.kept_open:
+            self.kept_open.popitem()[1].close()
+
+
+@dataclass(eq=False)
+class Action(Generic[P, R]):
+    """A function of `(caller, ...)`. Its signature is its request, and its docstring is its help."""
+
+    body: Callable[Concatenate[Caller, P], R]
+    permission: Permission
+    route: str | None
+    command: str
+    raised_by: Mapping[str, Permission]
+    status: int | None
+
+    def __post_init__(self) -> None:
+        self.name, self.__doc__ = self.body.__name__, inspect.getdoc(self.body)
+        self.signature = inspect.signature(self.body)
+        self.parameters = dict(list(self.signature.parameters.items())[1:])
+        self.local = {name for name, one in self.parameters.items() if LOCAL in get_args(one.annotation)}
+
+    @cached_property
+    def request(self) -> type[Model]:
+        fields: dict[str, Any] = {
+            name: (
+                Any if name in self.local else one.annotation,
+                ... if one.default is one.empty else one.default,
+            )
+            for name, one in self.parameters.items()
+        }
+        return create_model(self.name, __base__=Model, **fields)
+
+    def __call__(self, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        caller.require(self.permission)
+        _, *given = self.signature.bind(caller, *args, **kwargs).arguments.items()
+        try:
+            arguments = vars(self.request.model_validate(dict(given), by_alias=False, by_name=True))
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+        for option, permission in self.raised_by.items():
+            if arguments[option] is not None and arguments[option] is not False:
+                caller.require(permission)
+        body: Callable[..., R] = self.body
+        return body(caller, **arguments)
+
+    def call_with(self, caller: Caller, values: Mapping[str, Any], **others: Any) -> R:
+        """Call it by keyword with those of `values` that it takes. None leaves an option at its default."""
+        taken: Any = {
+            name: values[name]
+            for name, one in self.parameters.items()
+            if name in values and (values[name] is not None or one.default is one.empty)
+        }
+        call: Callable[..., R] = self
+        return call(caller, **(taken | others))
+
+    def every_row(self, caller: Caller, values: Mapping[str, Any]) -> Iterator[Any]:
+        """Yield the rows of an action that takes a `cursor`. Its pages hold them under the action's name."""
+        cursor = values.get("cursor")
+        while True:
+            page: Any = self.call_with(caller, values, limit=MAX_PAGE_SIZE, cursor=cursor)
+            yield from getattr(page, self.name)
+            if page.next_cursor in (None, cursor):
+                return
+            cursor = page.next_cursor
+
+
+_DECLARED: list[Action[Any, Any]] = []
+
+
+def action(
+    permission: Permission,
+    route: str | None,
+    *,
+    command: str | None = None,
+    raised_by: Mapping[str, Permission] | None = None,
+    status: int | None = None,
+) -> Callable[[Callable[Concatenate[Caller, P], R]], Action[P, R]]:
+    """Declare an action.
+
+    `route` is like "POST /api/imports/{import_id}/undo?dry_run". Fields that it does not name go in the
+    body of a POST or PUT, or else in the query. It is None for an action that takes a path or runs a user's code.
+    `command` is the command that offers it, by default the function's name. `raised_by` names the options
+    that write or spend, each with the permission that it needs as well. `status` is HTTP's code for success.
+    """
+
+    def declare(body: Callable[Concatenate[Caller, P], R]) -> Action[P, R]:
+        declared = Action(body, permission, route, command or body.__name__, raised_by or {}, status)
+        _DECLARED.append(declared)
+        return declared
+
+    return declare
+
+
+@cache
+def all_actions() -> list[Action[Any, Any]]:
+    """Return every action, by feature and then in the order declared."""
+    for feature in import_module("closecall.actions").__all__:
+        import_module(f"closecall.actions.{feature}")
+    return sorted(_DECLARED, key=lambda one: one.body.__module__)
+
+
+def actions_for(remedy: Remedy) -> list[Action[Any, Any]]:
+    """Return the actions that can take a remedy's step, so that a door can name its own way to one."""
+    offered = [one for one in all_actions() if one.command == remedy.command]
+    return [one for one in offered if remedy.option in (None, *one.parameters)]

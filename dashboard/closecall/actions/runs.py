@@ -1,0 +1,128 @@
+"""Running classifiers over stored traces, and on new ones as they arrive."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from closecall.actions.fields import Count, Id, Key, Moment, Share, fill
+from closecall.actions.registry import Caller, Permission, action
+from closecall.model.connections import Estimate
+from closecall.model.errors import InputError
+from closecall.model.results import TraceFilter
+from closecall.model.runs import Deployment, LiveSettings, Run, RunRequest, Spending
+from closecall.reports.runs import describe_plan, why_nothing_to_run
+from closecall.store.runs.deployments import list_deployments
+from closecall.workflows.runs import asking, backfills
+from closecall.workflows.runs import live as deployments
+
+
+class RunEstimate(Estimate):
+    traces: int = Field(description="Those that still need an answer.")
+    versions: list[str] = Field(description="The versions that would hold the answers.")
+    models: list[str]
+    summary: str
+    warnings: list[str]
+
+
+class NothingToRunError(InputError):
+    """Every trace that a run would ask about has its answer."""
+
+
+def run_request(options: Mapping[str, Any]) -> RunRequest:
+    """Build the request from the flat options that the command and Python take."""
+    return fill(RunRequest, options, classifiers=options["keys"], traces=fill(TraceFilter, options))
+
+
+@action(Permission.EDIT, "POST /api/runs", status=202)
+def run(caller: Caller, request: RunRequest) -> Run:
+    """Answer the matching traces that these classifiers have not answered. It does not ask first.
+
+    Over HTTP it goes on in the server's background, with the server's keys.
+    """
+    return (caller.carry_out or backfills.start_run)(caller.store, backfills.plan_run(caller.store, request))
+
+
+@action(Permission.READ, "POST /api/runs/estimate", command="run")
+def estimate_run(caller: Caller, request: RunRequest) -> RunEstimate:
+    """Say what a run would ask and cost. It calls no model and stores nothing."""
+    plan = backfills.plan_run(caller.store, request)
+    return RunEstimate(
+        **dict(plan.estimate),
+        traces=len(plan.pending.keys),
+        versions=plan.refs,
+        models=plan.models,
+        summary=describe_plan(plan) if plan.pending.keys else why_nothing_to_run(plan),
+        warnings=plan.warnings,
+    )
+
+
+@action(Permission.READ, "GET /api/runs")
+def runs(caller: Caller, classifier: str | None = None, *, limit: Count = 20) -> list[Run]:
+    """List runs, newest first."""
+    return backfills.list_runs(caller.store, classifier or None, limit)
+
+
+@action(Permission.READ, "GET /api/runs/{run_id}", command="runs show")
+def get_run(caller: Caller, run_id: Id) -> Run:
+    """Return a run, and how far it has come."""
+    return backfills.find_run(caller.store, run_id)
+
+
+@action(Permission.EDIT, "POST /api/runs/{run_id}/cancel", command="runs cancel")
+def cancel_run(caller: Caller, run_id: Id) -> Run:
+    """Stop a run, wherever it was started. Calls under way are kept, unless it is cancelled a second time."""
+    return backfills.cancel_run(caller.store, run_id)
+
+
+@action(Permission.EDIT, "POST /api/runs/{run_id}/resume", command="runs resume", status=202)
+def resume_run(caller: Caller, run_id: Id, *, only_failed: bool = False) -> Run:
+    """Go on with the traces that a run set out to answer, or retry only its errors."""
+    plan = backfills.plan_resume(caller.store, run_id, only_failed)
+    if not plan.pending.keys:
+        raise NothingToRunError(why_nothing_to_run(plan))
+    return (caller.carry_out or backfills.start_run)(caller.store, plan)
+
+
+@action(Permission.READ, "GET /api/spending")
+def spending(caller: Caller, *, since: Moment = None) -> list[Spending]:
+    """List the calls that went through each connection, and what they cost."""
+    return asking.spending(caller.store, since or None)
+
+
+@action(Permission.READ, "GET /api/live")
+def live(caller: Caller) -> list[Deployment]:
+    """List the classifiers that score new traces while the server runs."""
+    return list_deployments(caller.store)
+
+
+@action(Permission.EDIT, "POST /api/live", command="live deploy")
+def deploy(
+    caller: Caller,
+    key: Key,
+    *,
+    sample_rate: Share = None,
+    daily_cap: float | None = None,
+    dataset: str | None = None,
+    connection: str | None = None,
+) -> Deployment:
+    """Score the traces that arrive from now on, or change how. `daily_cap` is US dollars for each UTC day."""
+    return deployments.deploy(caller.store, key, fill(LiveSettings, locals()))
+
+
+@action(Permission.EDIT, "POST /api/live/{classifier}/pause", command="live pause")
+def pause_live(caller: Caller, key: Key) -> None:
+    """Stop scoring new traces for now."""
+    deployments.pause(caller.store, key)
+
+
+@action(Permission.EDIT, "POST /api/live/{classifier}/resume", command="live resume")
+def resume_live(caller: Caller, key: Key) -> None:
+    """Go on scoring, and catch up on the traces that arrived meanwhile."""
+    deployments.resume(caller.store, key)
+
+
+@action(Permission.EDIT, "DELETE /api/live/{classifier}", command="live stop")
+def stop_live(caller: Caller, key: Key) -> None:
+    """End a deployment. Its results stay."""
+    deployments.stop(caller.store, key)

@@ -1,0 +1,314 @@
+"""The commands for starting the server, importing, and looking after the database."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from closecall import actions
+from closecall.cli.common import (
+    AsJson,
+    Db,
+    DryRun,
+    Encoding,
+    Yes,
+    act,
+    confirm,
+    db_before_command,
+    has_subcommand,
+    open_store,
+    say,
+    show,
+    show_json,
+    show_table,
+)
+from closecall.model.errors import InputError
+
+if TYPE_CHECKING:
+    from closecall.model.imports import ImportReport
+
+
+commands = typer.Typer()
+
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs an access key.")]
+Port = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="Default: 8501, or any free port if that is taken.")
+]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")]
+
+
+@commands.command()
+def serve(host: Host = "127.0.0.1", port: Port = None, no_browser: NoBrowser = False, db: Db = None) -> None:
+    """Start the dashboard and the API."""
+    from closecall.server.launch import launch
+
+    launch(open_store(db).path, host, port, open_browser=not no_browser, say=say)
+
+
+@commands.command()
+def demo(
+    host: Host = "127.0.0.1",
+    port: Port = None,
+    no_browser: NoBrowser = False,
+    db: Annotated[
+        Path | None, typer.Option("--db", help="Where to keep the demo. Default: its own file.")
+    ] = None,
+) -> None:
+    """Start the dashboard on recorded example data."""
+    from closecall.server.launch import launch
+    from closecall.store.engine.location import data_folder, read_address
+    from closecall.workflows.data.demo import load_demo
+
+    # CLOSECALL_DB is ignored, so that example rows never land among real ones by accident.
+    store = open_store(db or db_before_command.get() or data_folder() / "demo.duckdb")
+    with store.hold():
+        if not read_address(store.path):  # Another server has it, as `launch` will say.
+            load_demo(store)
+    launch(store.path, host, port, open_browser=not no_browser, say=say)
+
+
+_FIELDS = (
+    "id, time, input, output, messages, metadata, dataset, classifier, question, model, kind, choice, "
+    "confidence, top_probability, probabilities, options, score, gold, reviewer, expected, "
+    "min_confidence, trial, reason, error, duration_ms, cost"
+)
+
+
+@commands.command("import")
+def import_(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="CSV, TSV, JSON, JSONL, Parquet, xlsx, gzip or a folder."),
+    ],
+    classifier: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Whose answers these are. Default: a column, or the file's name."),
+    ] = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="Q", help="Classifiers on one question share their gold labels.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="D", help="The dataset for the traces.")] = None,
+    mapping: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--map",
+            metavar="FIELD=COLUMN",
+            help=f"Which column or dotted path holds a field. FIELD= leaves one out. Fields: {_FIELDS}.",
+        ),
+    ] = None,
+    kind: Annotated[
+        Literal["choice", "noul", "score"] | None, typer.Option(help="For rows that do not state their kind.")
+    ] = None,
+    dry_run: DryRun = False,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Import the rest when some rows are bad or conflict.")
+    ] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite stored rows that conflict.")] = False,
+    random: Annotated[
+        bool,
+        typer.Option(
+            "--random", help="The traces with a gold label were drawn at random, so estimates may use them."
+        ),
+    ] = False,
+    not_random: Annotated[
+        bool,
+        typer.Option("--not-random", help="Someone chose which traces to label. It takes back --random."),
+    ] = False,
+    expected_as_gold: Annotated[
+        bool, typer.Option("--expected-as-gold", help="Take `expected` as the gold label, for known inputs.")
+    ] = False,
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2026.")
+    ] = None,
+    score_range: Annotated[
+        str | None, typer.Option(metavar="LOW:HIGH", help="The scale of the scores, such as 1:5.")
+    ] = None,
+    encoding: Encoding = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook to read.")] = None,
+    rows: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="The list to read inside a JSON file, such as eval.samples."),
+    ] = None,
+    label_order: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The labels that numbers stand for, lowest first.")
+    ] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Import results, traces and gold labels."""
+    report = act(
+        actions.data.import_file, locals() | {"path": files, "map": _mapping(mapping or [])}, "Importing"
+    )
+    _explain(report)
+    if as_json:
+        show_json(report)
+    elif dry_run or not report.refused:
+        show(report.summary)
+    if report.refused:
+        from closecall.workflows.data.importing import refusal
+
+        raise refusal(report, with_rows=False)
+    if report.import_id and not as_json:
+        say(f"To take it back: closecall imports undo {report.import_id}")
+    if report.stored and report.results and not as_json:
+        say(f"Next: closecall report {report.classifiers[0]}, or closecall serve")
+
+
+def _mapping(pairs: list[str]) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs:
+        field, equals, column = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--map takes FIELD=COLUMN, as in --map choice=prediction, not {pair!r}.")
+        if mapping.setdefault(field, column) != column:
+            raise InputError(f"--map names two columns for {field}. Keep one.")
+    return mapping
+
+
+def _explain(report: "ImportReport") -> None:
+    previous = None
+    for file in report.files:
+        say(f"{file.name}: {file.format}")
+        if file.mapping != previous:
+            width = max(map(len, file.mapping), default=0)
+            for field, column in file.mapping.items():
+                say(f"  {field:<{width}}  <- {column}")
+        previous = file.mapping
+    for note in report.notes:
+        say(f"Note: {note}")
+    for line in report.listed_problems:
+        say(line)
+
+
+import_commands = typer.Typer()
+commands.add_typer(import_commands, name="imports")
+
+
+@import_commands.callback(invoke_without_command=True)
+def imports(
+    context: typer.Context,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many of the latest to list.")] = 50,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """List past imports, or undo one."""
+    if has_subcommand(context, db):
+        return
+    found = act(actions.data.imports, locals())
+    if as_json:
+        show_json(found)
+    elif not found.imports:
+        say("No import is recorded yet. Make one with `closecall import FILE`.")
+    else:
+        rows = [
+            (
+                one.id,
+                f"{one.created_at:%Y-%m-%d %H:%M}",
+                one.source,
+                one.added.summary,
+                one.replaced.summary,
+                "undone" if one.undone_at else "",
+            )
+            for one in found.imports
+        ]
+        show_table(["Id", "When (UTC)", "From", "Added", "Replaced", "State"], rows)
+
+
+@import_commands.command()
+def undo(
+    import_id: Annotated[int, typer.Argument(metavar="ID", help="As `imports` shows it.")],
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Remove what an import added, and restore what it replaced."""
+    if not (yes or dry_run):
+        planned = act(actions.data.undo_import, locals() | {"dry_run": True}, "Checking")
+        confirm("\n".join([*planned.sentences, f"Undo import {import_id}?"]), yes)
+    done = act(actions.data.undo_import, locals(), "Undoing")
+    if as_json:
+        show_json(done)
+    else:
+        show("\n".join(done.sentences))
+
+
+@commands.command()
+def backup(
+    file: Annotated[
+        Path | None, typer.Argument(help="A new file. Default: a dated one in this folder.")
+    ] = None,
+    db: Db = None,
+) -> None:
+    """Copy the database, even while it is being served."""
+    show(str(act(actions.data.backup, locals() | {"path": file}, "Backing up")))
+    say("Backed up. Keys and webhook URLs are not in it.")
+
+
+@commands.command()
+def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = False, db: Db = None) -> None:
+    """Put a backup in the database's place, keeping the old file."""
+    from closecall.workflows.keys import describe_key
+
+    store = open_store(db)
+    confirm(f"Replace {store.path} with {file}?", yes or not store.path.exists())
+    restored = act(actions.data.restore, locals() | {"path": file}, "Restoring")
+    kept = f" The database that was there is kept as {restored.kept}." if restored.kept else ""
+    say(f"Restored to {store.path}.{kept}")
+    if restored.connections:
+        say("\nA run sends your traces and the key to these URLs. Remove any that you do not trust:")
+        for connection in restored.connections:
+            say(f"  {connection.name}: {connection.url}, key: {describe_key(store, connection)}")
+    if restored.links:
+        say("\nA pull or a push sends the key to these URLs. None repeats until you give it --every again:")
+        for link in restored.links:
+            say(f"  {link.name}: {link.url}, key: {describe_key(store, link)}")
+    paused = [f"live resume {key}" for key in restored.paused_classifiers]
+    paused += [f"alerts resume {alert}" for alert in restored.paused_alerts]
+    if paused:
+        say("\nLive classifiers and alerts are paused. To resume each:")
+        for command in paused:
+            say(f"  closecall {command} --db {shlex.quote(str(store.path))}")
+
+
+@commands.command()
+def export(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")], db: Db = None) -> None:
+    """Write the whole project as Parquet files."""
+    show("\n".join(map(str, act(actions.data.export, locals(), "Exporting"))))
+
+
+@commands.command()
+def delete(
+    classifier: Annotated[
+        str | None, typer.Option(metavar="KEY", help="A classifier, with its versions and results.")
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="A dataset's traces, with their results and labels.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(help="Traces older than this: 2026-12-01, 90d or 6mo. --dataset narrows it.")
+    ] = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Delete a classifier, a dataset or old traces."""
+    found = act(actions.data.delete, locals() | {"dry_run": True})
+    if not (classifier or found.traces):
+        say(f"Nothing was deleted, since there are no {found.what}.")
+    elif dry_run:
+        say(f"This would delete {classifier or f'all {found.what}'}: {found.summary}.")
+    else:
+        whole = (
+            f"{classifier} for good, with {found.summary}"
+            if classifier
+            else f"all {found.what} for good ({found.summary})"
+        )
+        confirm(f"Delete {whole}?", yes)
+        # An age such as 90d has moved on while the person read the question.
+        found = act(actions.data.delete, locals() | {"before": found.before}, "Deleting")
+        say(f"Deleted {f'{classifier}, with' if classifier else f'all {found.what}:'} {found.summary}.")
+    if as_json:
+        show_json(found)

@@ -1,0 +1,263 @@
+"""The commands for samples, reviews and gold labels."""
+
+import sys
+from itertools import chain, islice
+from typing import Annotated, Literal
+
+import typer
+
+from closecall import actions
+from closecall.cli.common import (
+    AsJson,
+    DatasetName,
+    Db,
+    Key,
+    Metadata,
+    ResolvedModel,
+    Since,
+    Until,
+    act,
+    every_row,
+    has_subcommand,
+    say,
+    show,
+    show_json,
+    show_table,
+)
+from closecall.model.errors import InputError
+
+commands = typer.Typer()
+_samples = typer.Typer(invoke_without_command=True)
+commands.add_typer(_samples, name="samples")
+
+Id = Annotated[int, typer.Argument(metavar="ID", min=0, help="The sample, as `closecall samples` lists it.")]
+
+
+@commands.command()
+def sample(
+    key: Key,
+    size: Annotated[int | None, typer.Option(help="Label this many traces, to measure accuracy.")] = None,
+    max_error: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="Instead, label until a floor is proven for this target."),
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="OTHER", help="Instead, label until one of the two is proven better."),
+    ] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="7d", help="With --size, a fresh sample of each period's traffic.")
+    ] = None,
+    dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
+    model: ResolvedModel = None,
+    as_question: Annotated[
+        bool, typer.Option("--as-question", help="KEY is a question, perhaps new. Draw from every trace.")
+    ] = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Start a random sample of a classifier's traces, to label blind."""
+    started = act(actions.samples.sample, locals())
+    show_json(started) if as_json else show(f"Sample {started.id}: {started.name}. {started.summary}")
+    if started.is_open:
+        say(
+            f"Label it on the dashboard (`closecall serve`) at /review?sample={started.id}, "
+            f"or write a sheet with `closecall samples next {started.id} > sheet.csv`."
+        )
+
+
+@_samples.callback()
+def samples(
+    context: typer.Context,
+    key: Annotated[
+        str | None, typer.Option("--classifier", metavar="KEY", help="Only those on its question.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(help="The latest this many.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """List samples, write their next traces as a sheet, or close one."""
+    if has_subcommand(context, db):
+        return
+    found = act(actions.samples.samples, locals())
+    if as_json:
+        show_json(found)
+    elif found:
+        show_table(
+            ["Id", "Sample", "Started", "State", "So far"],
+            (
+                [
+                    one.id,
+                    one.name,
+                    f"{one.created_at:%Y-%m-%d}",
+                    "overdue" if one.overdue else one.state,
+                    one.summary,
+                ]
+                for one in found
+            ),
+        )
+    else:
+        say("No samples yet. Start one with `closecall sample KEY --max-error 5%`.")
+
+
+@_samples.command("next")
+def next_(
+    sample: Id,
+    size: Annotated[
+        int | None, typer.Option(help="Default: all that it needs for its size or its next step.")
+    ] = None,
+    form: Annotated[Literal["csv", "jsonl", "xlsx"], typer.Option("--format")] = "csv",
+    db: Db = None,
+) -> None:
+    """Write the next traces as a blind sheet. Fill in `label` and `reviewer`, and import it."""
+    from closecall.workflows.samples.sheets import write_sheet
+
+    if form == "xlsx" and sys.stdout.isatty():
+        raise InputError("A workbook is not text. Send it to a file: --format xlsx > sheet.xlsx")
+    rows = act(actions.samples.next_to_label, locals())
+    write_sheet(rows, form, sys.stdout.buffer)
+    if not rows:
+        say(f"Nothing is left to label. {act(actions.samples.get_sample, locals()).summary}")
+
+
+@_samples.command()
+def close(sample: Id, as_json: AsJson = False, db: Db = None) -> None:
+    """Stop asking for labels. Those that it has still count."""
+    closed = act(actions.samples.close_sample, locals())
+    show_json(closed) if as_json else show(closed.summary)
+
+
+@_samples.command("show")
+def show_sample(sample: Id, as_json: AsJson = False, db: Db = None) -> None:
+    """Show how far a sample has come."""
+    found = act(actions.samples.get_sample, locals())
+    show_json(found) if as_json else show(f"Sample {found.id}: {found.name}. {found.summary}")
+
+
+@_samples.command("random")
+def count_as_random(
+    question: Annotated[str, typer.Argument(help="A question, or a classifier on it.")], db: Db = None
+) -> None:
+    """Say that a question's imported labels were drawn at random."""
+    act(actions.samples.count_as_random, locals())
+    say(f"Estimates may now use the imported labels of {question}. `closecall samples` lists their draw.")
+
+
+@_samples.command("not-random")
+def take_back_random(sample: Id, db: Db = None) -> None:
+    """Take back that a draw of imported labels was random."""
+    act(actions.samples.take_back_random, locals())
+    say("Those labels stay, and count in estimates only where a sample reaches them.")
+
+
+_TABLE_ROWS = 20
+
+
+@commands.command()
+def labels(
+    key: Annotated[
+        str | None, typer.Argument(help="Only the labels of this classifier's question. Default: all.")
+    ] = None,
+    dataset: DatasetName = None,
+    form: Annotated[Literal["table", "jsonl", "csv"], typer.Option("--format")] = "table",
+    db: Db = None,
+) -> None:
+    """List or export gold labels, reviewed and imported."""
+    from closecall.workflows.data.export import write_labels
+
+    found = every_row(actions.review.labels, locals())
+    # Reading first means that a wrong name fails before any of a file is written.
+    first = list(islice(found, _TABLE_ROWS))
+    if not first:
+        say("No labels yet. Give some on the Review page, or import a file that has them.")
+    if form != "table":
+        write_labels(chain(first, found), form, sys.stdout.buffer)
+    elif first:
+        show_table(
+            ["Trace", "Question", "Label", "Reviewer", "Source", "Blind", "Note"],
+            (
+                [
+                    given.trace_id,
+                    given.question,
+                    given.label,
+                    given.reviewer,
+                    given.source,
+                    {True: "yes", False: "no", None: ""}[given.blind],
+                    given.note,
+                ]
+                for given in first
+            ),
+        )
+        if next(found, None):
+            say(f"Showing the first {_TABLE_ROWS}. Use --format csv or jsonl for all.")
+
+
+@commands.command()
+def review(
+    trace_id: Annotated[str, typer.Argument(metavar="TRACE_ID")],
+    question: Annotated[
+        str, typer.Option(metavar="Q", help="What the label answers: usually a classifier's key.")
+    ],
+    reviewer: Annotated[str, typer.Option(metavar="NAME", help="Who gives the label.")],
+    label: Annotated[str | None, typer.Option(help="The label that is true of the trace.")] = None,
+    note: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    dataset: Annotated[str | None, typer.Option(help="Needed only if several hold this id.")] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="ID", help="The sample that asked for this label.")
+    ] = None,
+    blind: Annotated[
+        bool, typer.Option("--blind", help="The reviewer did not see a model's answer.")
+    ] = False,
+    skip: Annotated[bool, typer.Option("--skip", help="Pass over the trace, instead of a label.")] = False,
+    new_label: Annotated[
+        bool, typer.Option("--new-label", help="Add the label if the question lacks it.")
+    ] = False,
+    definition: Annotated[str | None, typer.Option(help="What a new failure mode means.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Save a person's label for one trace."""
+    saved = act(actions.review.review, locals())
+    show_json(saved) if as_json else show(f"Saved the review of {trace_id} by {reviewer}.")
+
+
+@commands.command()
+def reviews(
+    question: Annotated[
+        str | None, typer.Option(metavar="Q", help="Only this question. Default: all.")
+    ] = None,
+    dataset: DatasetName = None,
+    limit: Annotated[int, typer.Option(help="At most this many.")] = 100,
+    cursor: Annotated[str | None, typer.Option(help="Only those saved after the one with this id.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """List reviews in the order saved, with corrections and undos."""
+    feed = act(actions.review.reviews, locals())
+    if as_json:
+        show_json(feed)
+    elif not feed.reviews:
+        say(
+            "No review has been saved "
+            + ("since that one." if cursor else "yet. Give some on the Review page.")
+        )
+    else:
+        rows = [
+            (
+                r.id,
+                f"{r.created_at:%Y-%m-%d %H:%M}",
+                r.trace_id,
+                r.question,
+                r.label,
+                r.reviewer,
+                r.source,
+                r.note,
+            )
+            for r in feed.reviews
+        ]
+        show_table(["Id", "When (UTC)", "Trace", "Question", "Label", "Reviewer", "Source", "Note"], rows)
+        if len(rows) == limit:
+            say(f"For later ones, add --cursor {feed.next_cursor}.")

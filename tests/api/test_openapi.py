@@ -39,7 +39,12 @@ REAL |= {"dataset": ["default"], "question": ["q"], "trace_id": ["1", "2"], "lab
 REAL |= {"connection": ["fake"], "connection_id": ["fake"], "key": ["new", "desk"], "metric_key": [None]}
 REAL |= {"mapping": [{}], "name": ["Tone", *LABELS]}
 # The server would call what these save.
-SAVE_A_URL = {"POST /api/links", "POST /api/connections", "POST /api/alerts", "PUT /api/alerts/{alert_id}/webhook"}
+SAVE_A_URL = {
+    "POST /api/links",
+    "POST /api/connections",
+    "POST /api/alerts",
+    "PUT /api/alerts/{alert_id}/webhook",
+}
 
 
 def with_sorted_choices(schema):

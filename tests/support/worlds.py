@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from closecall.actions.registry import Caller
+from closecall.actions.samples import next_to_label
 from closecall.model.samples import SampleRequest
-from closecall.workflows.samples.sheets import next_to_label
 from closecall.workflows.samples.starting import sample_by_id, start_sample
 from support.seeding import seed
 
@@ -59,7 +60,7 @@ class World:
 
     def label(self, sample, most=10_000, batch=200, skip=lambda row: False):
         """As a filled sheet, until the sample asks for no more."""
-        while most and (rows := next_to_label(self.store, sample.id, min(most, batch))):
+        while most and (rows := next_to_label(Caller(self.store), sample.id, size=min(most, batch))):
             most -= len(rows)
             sheet = [
                 self.gold([row.trace_id], sample=row.sample, reviewer="qa")[0]

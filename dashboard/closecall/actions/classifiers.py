@@ -28,7 +28,7 @@ from closecall.workflows.classifiers.definitions import (
     summarise_classifiers,
 )
 from closecall.workflows.runs.asking import Tried, try_definition
-from closecall.workflows.runs.backfills import saved_to_try
+from closecall.workflows.runs.versions import versions_to_plan
 from closecall.workflows.suites.exporting import ExportedCases, export_cases
 
 # A dictionary has the fields of a classifier's file.
@@ -102,7 +102,7 @@ def try_classifier(
     connection: str | None = None,
 ) -> list[Tried]:
     """Try a saved key, or an unsaved definition, on the newest traces. No answer is stored."""
-    asked = saved_to_try(caller.store, classifier) if isinstance(classifier, str) else classifier
+    asked = versions_to_plan(caller.store, [classifier])[0] if isinstance(classifier, str) else classifier
     return try_definition(caller.store, asked, limit, connection, TraceFilter(dataset=dataset, search=search))
 
 

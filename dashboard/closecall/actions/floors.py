@@ -80,6 +80,7 @@ def calibrate(
     max_cost: Dollars | None = None,
     dry_run: bool = False,
     apply: bool = False,
+    if_floor: float | Mapping[str, float | None] | None = None,
     write: LocalPath = None,
     html: LocalPath = None,
     not_fitted: bool = False,
@@ -95,13 +96,13 @@ def calibrate(
     `agree_with` bounds how often the answers differ from that classifier's, and may call it, up to `max_cost`.
     `label` with `min_recall` finds a threshold that catches that much of the label. `not_fitted` records that
     no label shaped this version's edit. A dry run stores nothing, calls no model, and says what calls would cost.
+    `if_floor` is a floor, or floors by label, that you saw earlier: any other outcome is a conflict.
     """
     scope, file = fill(Scope, locals()), as_path(write)
 
     def may_ask(cost: str) -> bool:
-        if not dry_run:
-            caller.approve(cost)
-        return not dry_run
+        caller.approve(cost)
+        return True
 
     def write_report(found: Recommendation) -> None:
         from closecall.reports.floors.html import calibration_html  # Plotly is slow to load.
@@ -116,14 +117,16 @@ def calibrate(
         max_error=max_error,
         review_budget=review_budget,
         scope=scope,
-        apply=apply and not dry_run,
+        apply=apply,
+        dry_run=dry_run,
+        if_floor=if_floor,
         model=model,
         sample=sample,
         not_fitted=not_fitted,
         per_label=per_label,
         label=label,
         min_recall=min_recall,
-        write=None if dry_run else file,
+        write=file,
         agree_with=agree_with,
         max_cost=max_cost,
         may_ask=may_ask,

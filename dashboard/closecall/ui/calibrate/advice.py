@@ -4,22 +4,23 @@ from typing import Any
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.errors import InputError
 from closecall.model.floors import Calibration
 from closecall.model.values import counted, exact_percent
 from closecall.reports.floors.html import calibration_html
 from closecall.store.samples.draws import count_unvouched
-from closecall.ui.calibrate.goal import ask_goal, save_target
+from closecall.ui.calibrate.goal import ask_goal, options_of, save_target
 from closecall.ui.calibrate.links import linked_table
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import not_fitted_button, sample_button
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.agreement import Agreement
-from closecall.workflows.floors.calibrate import apply_if_unchanged, recommend
+from closecall.workflows.floors.calibrate import recommend
 from closecall.workflows.floors.calibration_data import CalibrationData, Recommendation
 from closecall.workflows.floors.goal import (
     AgreementTarget,
@@ -28,7 +29,6 @@ from closecall.workflows.floors.goal import (
     is_one_floor,
 )
 from closecall.workflows.floors.wording import definition_line, label_floor
-from closecall.workflows.samples.starting import count_imported_as_random, take_back_draw
 
 
 def show(data: CalibrationData) -> Recommendation | None:
@@ -50,6 +50,17 @@ def show(data: CalibrationData) -> Recommendation | None:
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next_step(found, goal)
     return found if is_one_floor(goal) else None
+
+
+def _calibrate(data: CalibrationData, goal: Goal, **options: Any) -> Calibration:
+    """Call the action for what this page shows."""
+    shown = {
+        "key": data.version.ref,
+        "model": data.model,
+        "sample": data.named_sample,
+        **dict(data.scope or {}),
+    }
+    return actions.floors.calibrate.call_with(caller(), shown | options_of(goal) | options)
 
 
 def _say(calibration: Calibration) -> None:
@@ -83,8 +94,7 @@ def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
         if asking:
             # Nothing is drawn meanwhile, so leaving the page does not cut it short.
             with st.spinner("Asking. To stop it, cancel its run on Classifiers.", show_time=True):
-                agreement.ask(cap)
-            notify(" ".join(agreement.found().calibration.notes[1:]))
+                notify(" ".join(_calibrate(data, goal, max_cost=cap).notes[1:]))
             st.rerun()
 
 
@@ -150,7 +160,7 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         if st.button(
             "They were not random", type="tertiary", help="The labels stay, and stop counting as a draw."
         ):
-            take_back_draw(store(), draw)
+            actions.samples.take_back_random(caller(), draw)
             st.rerun()
     if data.named_sample:
         st.button("Use the newest sample", type="tertiary", on_click=lambda: remember(sample=None))
@@ -171,7 +181,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     # The click is judged against what was on screen, which a full rerun would have brought up to date.
     def apply() -> None:
         try:
-            apply_if_unchanged(store(), found, goal)
+            _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
         except InputError as error:
             notify(error.message)
 
@@ -199,5 +209,5 @@ def _offer_imported(question: str) -> None:
             width=320,
         )
         if st.button("Count them as a random draw", type="primary"):
-            count_imported_as_random(store(), question)
+            actions.samples.count_as_random(caller(), question)
             st.rerun()

@@ -1,5 +1,7 @@
 """The controls that say what is asked of a floor. The goal lives in the URL."""
 
+from typing import Any
+
 import streamlit as st
 
 from closecall.model.classifiers import Version
@@ -69,6 +71,15 @@ def ask_goal(data: CalibrationData) -> Goal:
         with st.container(width="content", height=40, border=False, vertical_alignment="center"):
             st.toggle("For each label", help=meaning, **synced("per_label", goal.per_label))
     return goal
+
+
+def options_of(goal: Goal) -> dict[str, Any]:
+    """Return the options of `calibrate` that ask for this goal."""
+    if isinstance(goal, ReviewBudget):
+        return {"review_budget": f"{goal.amount}/week" if goal.weekly else goal.amount}
+    if isinstance(goal, AgreementTarget):
+        return {"agree_with": goal.other, "max_error": goal.max_error}
+    return vars(goal)
 
 
 def save_target(max_error: float) -> None:

@@ -4,16 +4,13 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.floors import FloorInForce
-from closecall.model.samples import SampleRequest
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.workflows.floors.calibration_data import CalibrationData
-from closecall.workflows.floors.in_force import set_floor_by_hand
-from closecall.workflows.floors.recheck import recheck
-from closecall.workflows.samples.starting import start_sample
 from closecall.workflows.samples.watch import watches_of
 
 _BADGES = {
@@ -38,14 +35,14 @@ def show(data: CalibrationData) -> None:
             if floor.max_error:
                 _offer_watch(key)
             if st.button("Clear", type="tertiary", icon=":material/close:"):
-                replace_floor(floor, "Clear the floor", lambda: set_floor_by_hand(store(), key, None))
+                replace_floor(floor, "Clear the floor", lambda: actions.floors.set_floor(caller(), key, None))
         st.caption(plain(floor.summary.removesuffix(floor.reason or "")))
         if floor.status == "broken":
             st.error(plain(floor.reason), icon=":material/error:")
         elif data.stale:
             st.warning(plain(data.stale), icon=":material/history:")
         if rechecking:
-            found = recheck(store(), data.version.ref, scope=data.scope)
+            found = actions.floors.recheck(caller(), data.version.ref, **dict(data.scope or {}))
             if found.status != "broken" or floor.status != "broken":
                 {"broken": st.error, "holds": st.success, "undecided": st.info}[found.status](
                     plain(found.summary)
@@ -66,7 +63,7 @@ def _offer_watch(key: str) -> None:
             size = st.number_input("Traces", 10, 1000, 50, 10)
             every = st.selectbox("Every", list(_PERIODS), 1, _PERIODS.__getitem__)
         if st.button("Start the watch", type="primary"):
-            start_sample(store(), SampleRequest(classifier=key, size=size, every=every))
+            actions.samples.sample(caller(), key, size=size, every=every)
             st.rerun()
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import UNCALIBRATED_FLOOR
 from closecall.model.floors import Calibration
 from closecall.reports.floors import charts
@@ -13,11 +14,10 @@ from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, remember
 from closecall.workflows.floors.calibration_data import FloorCurves, Recommendation
-from closecall.workflows.floors.in_force import set_floor_by_hand
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval
 
 _KEY = "floor_slider"
@@ -81,7 +81,7 @@ def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
             replace_floor(
                 data.standing.floor,
                 f"Set {floor:g} by hand",
-                lambda: set_floor_by_hand(store(), data.version.ref, floor, data.model),
+                lambda: actions.floors.set_floor(caller(), data.version.ref, floor, model=data.model),
             )
     return step
 

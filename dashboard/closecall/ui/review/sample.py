@@ -7,6 +7,7 @@ from typing import get_args
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from closecall import actions
 from closecall.model.classifiers import Version
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
@@ -14,12 +15,12 @@ from closecall.ui.review.desk import Onward, show_desk
 from closecall.ui.review.queues import include_labelled
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
 from closecall.workflows.review.dealing import sample_queue
-from closecall.workflows.samples.sheets import SheetFormat, next_to_label, write_sheet
-from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE, all_samples, close_sample, start_sample
+from closecall.workflows.samples.sheets import SheetFormat, write_sheet
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _BLIND = "The model’s answer is hidden, so that it cannot sway you."
 _WHY = (
@@ -38,7 +39,7 @@ def show_sample(
     # A watch stands for its periods, and an imported draw has nothing to label.
     samples = [
         one
-        for one in all_samples(store(), asked.question if asked else subject, _LISTED)
+        for one in actions.samples.samples(caller(), asked.question if asked else subject, limit=_LISTED)
         if one.kind != "draw"
     ]
     sample = asked or _likeliest(samples, version, dataset)
@@ -66,7 +67,7 @@ def show_sample(
             type="tertiary",
             icon=":material/close:",
         ):
-            close_sample(store(), sample.id)
+            actions.samples.close_sample(caller(), sample.id)
             st.rerun()
     own = find_version(store(), sample.classifier) if sample.classifier else None
     queue = sample_queue(sample.id, include_labelled(controls))
@@ -138,7 +139,7 @@ def _offer_sheet(sample: Sample) -> None:
 
 def _sheet(sample: int, form: SheetFormat) -> bytes:
     file = io.BytesIO()
-    write_sheet(next_to_label(store(), sample), form, file)
+    write_sheet(actions.samples.next_to_label(caller(), sample), form, file)
     return file.getvalue()
 
 
@@ -166,5 +167,9 @@ def _start_form(version: Version | None, subject: str, dataset: str | None) -> N
             )
             goal = {"size": size, "every": "7d" if aim == _WATCH else None}
         if row.button("Start the sample", type="primary"):
-            remember(sample=start_sample(store(), request.model_copy(update=goal)).id)
+            remember(
+                sample=actions.samples.sample.call_with(
+                    caller(), dict(request) | goal, key=request.classifier
+                ).id
+            )
             st.rerun()

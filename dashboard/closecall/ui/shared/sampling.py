@@ -4,12 +4,11 @@ from typing import Any
 
 import streamlit as st
 
-from closecall.model.samples import SampleRequest, Scope
+from closecall import actions
+from closecall.model.samples import Scope
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go
-from closecall.ui.shared.session import store
-from closecall.workflows.floors.calibrate import vouch_for_edits
-from closecall.workflows.samples.starting import start_sample
+from closecall.ui.shared.session import caller
 
 
 def sample_button(
@@ -29,7 +28,12 @@ def sample_button(
         icon=":material/rate_review:",
     ):
         with showing_errors({"calibrate": "choose “The labels played no part”"}):
-            sample = under_way or start_sample(store(), SampleRequest(**scope.model_dump(), **request)).id
+            sample = (
+                under_way
+                or actions.samples.sample.call_with(
+                    caller(), dict(scope) | request, key=request["classifier"]
+                ).id
+            )
             go("review", {"sample": str(sample)})
 
 
@@ -41,5 +45,5 @@ def not_fitted_button(*refs: str) -> None:
             width=320,
         )
         if st.button("Record that", type="primary"):
-            vouch_for_edits(store(), *refs)
+            actions.floors.record_not_fitted(caller(), refs)
             st.rerun()

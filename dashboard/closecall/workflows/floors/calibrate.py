@@ -1,6 +1,6 @@
 """Recommends a floor with a proven error bound, or says why none can be promised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -66,11 +66,13 @@ def calibrate(
     may_ask: Callable[[str], bool] = lambda _: True,
     report: Callable[[Recommendation], None] | None = None,
     dry_run: bool = False,
+    if_floor: float | Mapping[str, float | None] | None = None,
 ) -> Calibration:
     """Find the floor for a target error (0.05 or "5%", the default), a review budget or a recall.
 
     With `agree_with`, `may_ask` is told the cost before any call. `report` is called before anything is applied.
-    A dry run makes no call and stores nothing.
+    A dry run makes no call and stores nothing. `if_floor` is a floor that was shown earlier: no call is made,
+    and any other outcome is refused.
     """
     goal = read_goal(max_error, review_budget, per_label, label, min_recall, agree_with)
     if max_cost is not None and not agree_with:
@@ -87,10 +89,14 @@ def calibrate(
             store, ref, scope, model, sample, for_a_floor=True, not_fitted=not_fitted
         )
         found = (
-            _agree(data, goal, max_cost, lambda cost: not dry_run and may_ask(cost))
+            _agree(data, goal, max_cost, lambda cost: not dry_run and if_floor is None and may_ask(cost))
             if isinstance(goal, AgreementTarget)
             else recommend(data, goal)
         )
+        if if_floor is not None and if_floor != (found.calibration.by_label or found.calibration.floor):
+            raise ConflictError(
+                "Results or labels have changed since that was shown, so nothing was applied."
+            )
         if report:
             report(found)
         return apply_floor(store, found, file) if apply and not dry_run else found.calibration
@@ -181,29 +187,6 @@ def apply_floor(store: Store, found: Recommendation, file: DefinitionFile | None
             data,
         )
     return calibration.model_copy(update={"applied": True, "stale": None})
-
-
-def apply_if_unchanged(store: Store, shown: Recommendation, goal: Goal) -> None:
-    """Apply a floor that a page showed, provided that today's results and labels still give the same one."""
-    before = shown.curves.data
-    with store.hold():
-        data = load_calibration_data(
-            store,
-            before.version.ref,
-            before.scope,
-            before.model,
-            before.named_sample,
-            for_a_floor=True,
-        )
-        found = recommend(data, goal)
-        if any(
-            getattr(found.calibration, key) != getattr(shown.calibration, key)
-            for key in ("floor", "by_label")
-        ):
-            raise ConflictError(
-                "Results or labels have changed since that was shown, so nothing was applied."
-            )
-        apply_floor(store, found)
 
 
 def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, FloorFinding]:

@@ -199,8 +199,6 @@ def cancel_run(store: Store, run_id: int) -> Run:
     return find_run(store, run_id)
 
 
-
-
 def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:
     """Return the ids of the versions that a different model has answered."""
     pinned = {parse_reference(ref) for ref in request.classifiers}

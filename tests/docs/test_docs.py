@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import chain, pairwise
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,9 @@ def follow(closecall, db, tmp_path, monkeypatch):
 
     def run_closecall(arguments, expected):
         if arguments[0] == "connect":
-            arguments += ["--url", provider.url, "--key-env", "FAKE_KEY", "--model", "jev-1.13.0"]
+            ours = {"--url": provider.url, "--key-env": "FAKE_KEY", "--model": "jev-1.13.0"}
+            arguments = [ours.pop(before, word) for before, word in pairwise(["", *arguments])]
+            arguments += chain(*ours.items())
         if arguments[0] == "run":
             arguments += ["--yes"]
         if arguments[-1] == "ID":

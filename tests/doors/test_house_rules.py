@@ -1,6 +1,7 @@
 """What keeps each rule in one home: doors only parse and present, and nothing below them knows of a door."""
 
 import ast
+import inspect
 import re
 from importlib import import_module
 from pathlib import Path
@@ -28,10 +29,10 @@ def texts(node):
             yield from texts(child)
 
 
-def imported_from_store(tree):
-    """What a module imports from the store, with the members of any store module that it imports whole."""
+def imported_from(package, tree):
+    """What a module imports from a package, with the members of any module that it imports whole."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("closecall.store"):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith(package):
             for alias in node.names:
                 found = getattr(import_module(node.module), alias.name, None)
                 found = import_module(f"{node.module}.{alias.name}") if found is None else found
@@ -52,10 +53,45 @@ def test_no_door_writes_to_the_store():
     writing = [
         f"{path}: {found.name}"
         for path, tree in modules(DOORS)
-        for found in imported_from_store(tree)
+        for found in imported_from("closecall.store", tree)
         if isinstance(found, Operation) and found.access != "reads"
     ]
-    assert not writing, "Call a workflow, so that every door gets the same rules."
+    assert not writing, "Call an action, so that every door gets the same rules."
+
+
+def writes_reached(function, seen):
+    """The store's writes that a function calls, at any depth, by the names in its code."""
+    function = inspect.unwrap(function) if callable(function) else function
+    if isinstance(function, Operation):
+        return {function.name} if function.access != "reads" else set()
+    if (
+        not inspect.isfunction(function)
+        or function in seen
+        or not function.__module__.startswith("closecall")
+    ):
+        return set()
+    seen.add(function)
+    names = set(re.findall(r"\w+(?=\()", inspect.getsource(function)))
+    spaces = [
+        function.__globals__,
+        *(vars(one) for one in function.__globals__.values() if inspect.ismodule(one)),
+    ]
+    return {
+        write
+        for space in spaces
+        for name in names & space.keys()
+        for write in writes_reached(space[name], seen)
+    }
+
+
+def test_a_page_writes_only_through_an_action():
+    writing = {
+        found.__name__
+        for _, tree in modules(["ui"])
+        for found in imported_from("closecall.workflows", tree)
+        if writes_reached(found, set())
+    }
+    assert not writing, "Call an action, which checks the permission."
 
 
 def test_every_package_says_what_lives_there():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any, get_args
 
-from fastapi import APIRouter, FastAPI, Query
+from fastapi import APIRouter, Depends, FastAPI, Query
 from fastapi.responses import HTMLResponse
 from pydantic import ConfigDict, Field, create_model
 
@@ -15,7 +15,7 @@ from closecall import actions
 from closecall.actions.registry import Action, Caller, Permission, all_actions
 from closecall.api import batches, judges, otlp, storage
 from closecall.api.errors import DOCUMENTED, handle_errors
-from closecall.api.requests import CurrentCaller, JsonRoute, SizeLimit
+from closecall.api.requests import CurrentCaller, JsonRoute, SizeLimit, refuse_ignored_fields
 from closecall.model.base import Model
 from closecall.model.review import QueueBatch, QueueRequest
 from closecall.workflows.review.dealing import Claims, next_batch
@@ -60,7 +60,7 @@ def create_api() -> FastAPI:
     api.add_middleware(SizeLimit)
     router, claims = APIRouter(route_class=JsonRoute), Claims()
 
-    @router.get("/api/health")
+    @api.get("/api/health")
     async def health() -> dict[str, str]:
         """Answers once the server is ready. It needs no key."""
         return {"status": "ok"}
@@ -74,7 +74,9 @@ def create_api() -> FastAPI:
     for declared in all_actions():
         if declared.route:
             _add_route(router, declared, declared.route)
-    for routes in (router, batches.router, otlp.router, judges.router, storage.router):
+    for routes in (router, batches.router):
+        api.include_router(routes, dependencies=[Depends(refuse_ignored_fields)])
+    for routes in (otlp.router, judges.router, storage.router):
         api.include_router(routes)
     return api
 

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Coroutine
-from functools import cached_property, partial
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, get_origin
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
@@ -41,24 +41,33 @@ class _Request(Request):
 
 
 class JsonRoute(APIRoute):
-    """The `route_class` of every router that takes JSON. It also refuses a query field that is given twice."""
-
-    @cached_property
-    def _lists(self) -> set[str]:
-        shapes = [parameter.field_info.annotation for parameter in self.dependant.query_params]
-        fields = [pair for shape in shapes for pair in getattr(shape, "model_fields", {}).items()]
-        return {name for name, field in fields if "list[" in str(field.annotation)}
+    """The `route_class` of every router that takes JSON."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_ours(request: Request) -> Response:
-            for name in request.query_params:
-                if len(set(request.query_params.getlist(name))) > 1 and name not in self._lists:
-                    raise HTTPException(422, f"{name}: it was given more than once, and takes one value")
             return await handle(_Request(request.scope, request.receive))
 
         return handle_ours
+
+
+async def refuse_ignored_fields(request: Request) -> None:
+    """Refuse what FastAPI would drop in silence. A `dry_run` in the wrong place must not become a real run."""
+    route: APIRoute = request.scope["route"]
+    shapes: list[Any] = [parameter.field_info.annotation for parameter in route.dependant.query_params]
+    known = {field.alias or name: field for shape in shapes for name, field in shape.model_fields.items()}
+    for name in request.query_params:
+        if name not in known:
+            place = "put it in the body" if route.body_field else "check its spelling or remove it"
+            raise HTTPException(422, f"{name}: not a known field of the query; {place}")
+        if (
+            len(set(request.query_params.getlist(name))) > 1
+            and get_origin(known[name].annotation) is not list
+        ):
+            raise HTTPException(422, f"{name}: it was given more than once, and takes one value")
+    if not route.body_field and (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise HTTPException(422, "This route takes no body. Put any option in the query.")
 
 
 class SizeLimit:

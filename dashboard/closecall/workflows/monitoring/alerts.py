@@ -32,7 +32,7 @@ from closecall.store.monitoring import alerts as stored
 from closecall.store.selection import check_dataset
 from closecall.workflows.monitoring.trends import totals
 from closecall.workflows.proofs.status import standing_of
-from closecall.workflows.samples.watch import overdue_samples, start_due_periods
+from closecall.workflows.samples.watch import overdue_samples
 
 TIMEOUT_SECONDS = 10
 
@@ -181,7 +181,6 @@ def read_rule(store: Store, rule: AnyRule, at: datetime) -> Reading:
 
 def _read_trouble(store: Store, rule: FloorRule) -> Reading:
     if rule.trouble == "sample_overdue":
-        start_due_periods(store)
         late = len(overdue_samples(store, rule.classifier))
         return Reading(rule.classifier, Mean(late, late), late > 0)
     standing = standing_of(store, rule.classifier)

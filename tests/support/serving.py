@@ -30,7 +30,13 @@ class Server:
     def __init__(self, db, *arguments, command="serve", **environment):
         handle, name = tempfile.mkstemp(suffix=".log", dir=Path(db).parent)
         self._log = Path(name)
-        flags = ["--db", str(db), "--port", "0", "--no-browser", *arguments]
+        flags = [
+            *([] if "--db" in arguments else ["--db", str(db)]),
+            "--port",
+            "0",
+            "--no-browser",
+            *arguments,
+        ]
         self.process = subprocess.Popen(
             [sys.executable, "-m", "closecall", command, *flags],
             env=os.environ | environment,

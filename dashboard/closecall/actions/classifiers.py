@@ -9,10 +9,12 @@ from pydantic import BeforeValidator, Field
 from closecall.actions.fields import FilePath, Key, LocalPath, Share, as_path
 from closecall.actions.registry import LOCAL, Caller, Permission, action
 from closecall.importers.definitions.classifiers import definition_from
-from closecall.model.classifiers import FailureMode
+from closecall.model.classifiers import FailureMode, parse_reference
 from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition
 from closecall.model.results import TraceFilter
 from closecall.model.suites import Suite, SuiteReport
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.definitions import stored_definition
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.workflows import suites
 from closecall.workflows.classifiers import taxonomy
@@ -24,7 +26,6 @@ from closecall.workflows.classifiers.definitions import (
     definitions_in,
     save_definition,
     save_definitions,
-    saved_definition,
     summarise_classifiers,
 )
 from closecall.workflows.runs.asking import Tried, try_definition
@@ -47,7 +48,8 @@ def classifiers(caller: Caller) -> list[ClassifierSummary]:
 @action(Permission.READ, "GET /api/classifiers/{classifier}", command="classifiers")
 def definition(caller: Caller, key: Key) -> Definition:
     """Return a classifier as last saved, or for KEY@2 as that version was published."""
-    return saved_definition(caller.store, key)
+    is_pinned = parse_reference(key).is_pinned
+    return find_version(caller.store, key).asked if is_pinned else stored_definition(caller.store, key)
 
 
 @action(Permission.EDIT, None)

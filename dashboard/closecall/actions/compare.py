@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Unpack
 
-from closecall.actions.fields import Key, LocalPath, Metadata, Moment, SliceField, as_path, fill
+from closecall.actions.fields import Key, LocalPath, Scoped, SliceField, as_path, fill
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.compare import Comparison
 from closecall.model.errors import InputError
@@ -27,24 +28,20 @@ def compare(
     not_fitted: bool = False,
     html: LocalPath = None,
     sample: int | None = None,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
+    **scope: Unpack[Scoped],
 ) -> Comparison:
     """Say which of two classifiers or versions is better on the same traces, and where they differ.
 
     `fail_if_worse` adds a `gate` on whether `b` is worse than `a`. `not_fitted` gives your word, for this
     comparison only, that no label shaped the edit between them.
     """
-    scope = fill(Scope, locals())
     if html:
         check_target(caller.store, Path(html))
     found = compare_versions(
         caller.store,
         a,
         b,
-        scope=scope,
+        scope=fill(Scope, scope),
         sample=sample,
         not_fitted=not_fitted,
         by=by,

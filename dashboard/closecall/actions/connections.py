@@ -13,6 +13,8 @@ from closecall.model.base import Model
 from closecall.model.connections import Connection
 from closecall.model.imports import ImportReport
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
+from closecall.store.links import stored_links
+from closecall.store.runs.connections import mark_default
 from closecall.workflows.links import saved
 from closecall.workflows.runs import connections as stored
 from closecall.workflows.runs.asking import try_connection
@@ -66,7 +68,7 @@ def test_connection(caller: Caller, name: str) -> Probe:
 @action(Permission.ADMIN, "POST /api/connections/{name}/default", command="connections default")
 def set_default_connection(caller: Caller, name: str) -> None:
     """Use this connection unless a classifier names another."""
-    stored.make_default(caller.store, name)
+    mark_default(caller.store, stored.find_connection(caller.store, name).name)
 
 
 @action(Permission.ADMIN, "DELETE /api/connections/{name}", command="connections remove")
@@ -102,7 +104,7 @@ def link(
 @action(Permission.READ, "GET /api/links")
 def links(caller: Caller) -> list[SavedLink]:
     """List links, each with its last pull."""
-    return saved.list_links(caller.store)
+    return stored_links(caller.store)
 
 
 @action(Permission.ADMIN, "POST /api/links/{name}/test", command="links test")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict, Unpack
 
 from pydantic import Field, SkipValidation
 
@@ -21,6 +21,23 @@ from closecall.store.engine.project import ProjectStore
 from closecall.workflows.data import backups, deleting
 
 
+class ImportFlags(TypedDict, total=False):
+    classifier: str | None
+    question: str | None
+    dataset: str | None
+    map: Mapping[str, str] | None
+    kind: Kind | None
+    dry_run: bool
+    replace: bool
+    skip_bad: bool
+    random: bool
+    not_random: bool
+    expected_as_gold: bool
+    day_first: bool | None
+    score_range: tuple[float, float] | str | None
+    label_order: Sequence[str] | str | None
+
+
 class Deleted(Deletion):
     what: str = Field(description="The classifier, or the traces in words.")
     before: UtcTime | None = Field(description="The cut-off, with an age such as 90d stated as its time.")
@@ -32,27 +49,14 @@ def import_file(
     caller: Caller,
     path: Annotated[FilePath | Sequence[FilePath], LOCAL],
     *,
-    classifier: str | None = None,
-    question: str | None = None,
-    dataset: str | None = None,
-    map: Mapping[str, str] | None = None,
-    kind: Kind | None = None,
-    dry_run: bool = False,
-    replace: bool = False,
-    skip_bad: bool = False,
-    random: bool = False,
-    not_random: bool = False,
-    expected_as_gold: bool = False,
-    day_first: bool | None = None,
-    score_range: tuple[float, float] | str | None = None,
-    label_order: Sequence[str] | str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     rows: str | None = None,
     per_file: Sequence[FileOptions] | None = None,
+    **flags: Unpack[ImportFlags],
 ) -> ImportReport:
     """Import results, traces and gold labels from a file, a folder or several."""
-    options = fill(ImportOptions, locals(), mapping=map)
+    options = fill(ImportOptions, {**locals(), **flags}, mapping=flags["map"])
     from closecall.workflows.data.importing import import_files  # It loads pandas, which is slow.
 
     paths = [path] if isinstance(path, str | os.PathLike) else path
@@ -66,26 +70,10 @@ def import_file(
     raised_by=dict.fromkeys(["replace", "random", "not_random", "expected_as_gold"], Permission.EDIT),
 )
 def import_rows(
-    caller: Caller,
-    rows: SkipValidation[Iterable[Mapping[str, Any]]],
-    *,
-    classifier: str | None = None,
-    question: str | None = None,
-    dataset: str | None = None,
-    map: Mapping[str, str] | None = None,
-    kind: Kind | None = None,
-    dry_run: bool = False,
-    replace: bool = False,
-    skip_bad: bool = False,
-    random: bool = False,
-    not_random: bool = False,
-    expected_as_gold: bool = False,
-    day_first: bool | None = None,
-    score_range: tuple[float, float] | str | None = None,
-    label_order: Sequence[str] | str | None = None,
+    caller: Caller, rows: SkipValidation[Iterable[Mapping[str, Any]]], **flags: Unpack[ImportFlags]
 ) -> ImportReport:
     """Import dictionaries, read like the lines of a JSONL file. They go in whole or not at all."""
-    options = fill(ImportOptions, locals(), mapping=map, rows=None)
+    options = fill(ImportOptions, flags, mapping=flags["map"])
     from closecall.workflows.data.importing import import_records
 
     return unless_refused(import_records(caller.store, list(rows), options, caller.wording))

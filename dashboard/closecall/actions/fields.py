@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypedDict, TypeVar
 
 from pydantic import Field, SecretStr
 
@@ -32,6 +32,15 @@ Cursor = Annotated[str | None, Field(pattern=r"^[0-9]{1,15}$", description="The 
 FilePath = str | os.PathLike[str]
 LocalPath = Annotated[FilePath | None, LOCAL]
 LocalName = Annotated[str | None, LOCAL]
+
+
+class Scoped(TypedDict, total=False):
+    """The options that say which traces an action is about. It takes them as `**scope: Unpack[Scoped]`."""
+
+    dataset: str | None
+    since: Moment
+    until: Moment
+    metadata: Metadata
 
 
 def fill(shape: type[M], values: Mapping[str, Any], **others: Any) -> M:

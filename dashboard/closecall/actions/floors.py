@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from pydantic import Field, ValidateAs
 
 from closecall.actions.fields import (
     Key,
     LocalPath,
-    Metadata,
     Moment,
     ResolvedModel,
+    Scoped,
     Share,
     SliceField,
     as_path,
@@ -43,17 +43,13 @@ def report(
     min_accuracy: Share = None,
     sample: int | None = None,
     model: ResolvedModel = None,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
+    **scope: Unpack[Scoped],
 ) -> Report:
     """Measure accuracy and calibration, and say which results they speak for. `min_accuracy` adds a `gate`."""
-    scope = fill(Scope, locals())
     return build_report(
         caller.store,
         key,
-        scope=scope,
+        scope=fill(Scope, scope),
         floor=floor,
         model=model,
         sample=sample,
@@ -86,10 +82,7 @@ def calibrate(
     not_fitted: bool = False,
     sample: int | None = None,
     model: ResolvedModel = None,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
+    **scope: Unpack[Scoped],
 ) -> Calibration:
     """Recommend a floor with a proven error bound, or say why there is none. Only `apply` stores it.
 
@@ -98,7 +91,7 @@ def calibrate(
     no label shaped this version's edit. A dry run stores nothing, calls no model, and says what calls would cost.
     `if_floor` is a floor, or floors by label, that you saw earlier: any other outcome is a conflict.
     """
-    scope, file = fill(Scope, locals()), as_path(write)
+    file = as_path(write)
 
     def may_ask(cost: str) -> bool:
         caller.approve(cost)
@@ -116,7 +109,7 @@ def calibrate(
         key,
         max_error=max_error,
         review_budget=review_budget,
-        scope=scope,
+        scope=fill(Scope, scope),
         apply=apply,
         dry_run=dry_run,
         if_floor=if_floor,
@@ -141,18 +134,9 @@ def record_not_fitted(caller: Caller, keys: Annotated[Sequence[str], Field(alias
 
 
 @action(Permission.READ, "GET /api/recheck")
-def recheck(
-    caller: Caller,
-    key: Key,
-    *,
-    max_error: Share = None,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
-) -> Recheck:
+def recheck(caller: Caller, key: Key, *, max_error: Share = None, **scope: Unpack[Scoped]) -> Recheck:
     """Test the stored floor on the traffic since it was applied."""
-    return recheck_floor(caller.store, key, max_error=max_error, scope=fill(Scope, locals()))
+    return recheck_floor(caller.store, key, max_error=max_error, scope=fill(Scope, scope))
 
 
 @action(Permission.READ, "GET /api/floor")

@@ -1,7 +1,7 @@
 """True rates, the weekly report and alerts."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from pydantic import Field
 
@@ -10,9 +10,8 @@ from closecall.actions.fields import (
     Id,
     Key,
     LocalPath,
-    Metadata,
-    Moment,
     ResolvedModel,
+    Scoped,
     Secret,
     Share,
     fill,
@@ -51,30 +50,18 @@ def rates(
     *,
     sample: int | None = None,
     model: ResolvedModel = None,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
+    **scope: Unpack[Scoped],
 ) -> Rates:
     """Estimate how often each label really happens, corrected for the classifier's mistakes."""
-    return estimate_rates(caller.store, key, scope=fill(Scope, locals()), model=model, sample=sample)
+    return estimate_rates(caller.store, key, scope=fill(Scope, scope), model=model, sample=sample)
 
 
 @action(Permission.READ, "GET /api/weekly")
-def weekly(
-    caller: Caller,
-    key: Key,
-    path: LocalPath = None,
-    *,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
-) -> str:
+def weekly(caller: Caller, key: Key, path: LocalPath = None, **scope: Unpack[Scoped]) -> str:
     """Build the weekly report, as one self-contained HTML file."""
     from closecall.reports.rates.weekly import weekly_html  # Plotly is slow to load.
 
-    html = weekly_html(week_of(caller.store, key, fill(Scope, locals())))
+    html = weekly_html(week_of(caller.store, key, fill(Scope, scope)))
     if path is not None:
         write_text(caller.store, Path(path), html)
     return html

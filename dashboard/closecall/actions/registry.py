@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack, get_args, get_origin
 
 from pydantic import ValidationError, create_model
 
@@ -61,6 +61,20 @@ class Caller:
             self.kept_open.popitem()[1].close()
 
 
+def spelled_out(signature: inspect.Signature) -> inspect.Signature:
+    """Replace `**options: Unpack[Options]` by a keyword for each field, whose default is False or None."""
+    parameters = list(signature.parameters.values())
+    if parameters and get_origin(parameters[-1].annotation) is Unpack:
+        (options,) = get_args(parameters.pop().annotation)
+        parameters += [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=False if hint is bool else None, annotation=hint
+            )
+            for name, hint in options.__annotations__.items()
+        ]
+    return signature.replace(parameters=parameters)
+
+
 @dataclass(eq=False)
 class Action(Generic[P, R]):
     """A function of `(caller, ...)`. Its signature is its request, and its docstring is its help."""
@@ -74,7 +88,7 @@ class Action(Generic[P, R]):
 
     def __post_init__(self) -> None:
         self.name, self.__doc__ = self.body.__name__, inspect.getdoc(self.body)
-        self.signature = inspect.signature(self.body)
+        self.signature = spelled_out(inspect.signature(self.body))
         self.parameters = dict(list(self.signature.parameters.items())[1:])
         self.local = {name for name, one in self.parameters.items() if LOCAL in get_args(one.annotation)}
 

@@ -1,11 +1,11 @@
 """Running classifiers over stored traces, and on new ones as they arrive."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
 
-from closecall.actions.fields import Count, Id, Key, Moment, Share, fill
+from closecall.actions.fields import Count, Id, Key, Moment, Scoped, Share, fill
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.connections import Estimate
 from closecall.model.errors import InputError
@@ -29,9 +29,19 @@ class NothingToRunError(InputError):
     """Every trace that a run would ask about has its answer."""
 
 
-def run_request(options: Mapping[str, Any]) -> RunRequest:
+class RunOptions(Scoped, total=False):
+    search: str | None
+    sample: int | None
+    limit: int | None
+    trials: int | None
+    only_failed: bool
+    max_cost: float | None
+    connection: str | None
+
+
+def run_request(keys: Sequence[str], options: Mapping[str, Any]) -> RunRequest:
     """Build the request from the flat options that the command and Python take."""
-    return fill(RunRequest, options, classifiers=options["keys"], traces=fill(TraceFilter, options))
+    return fill(RunRequest, options, classifiers=keys, traces=fill(TraceFilter, options))
 
 
 @action(Permission.EDIT, "POST /api/runs", status=202)

@@ -1,13 +1,15 @@
 """Asking for random labels. They come back as reviews, or as an imported sheet."""
 
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from pydantic import Field
 
-from closecall.actions.fields import AnyKey, Count, Key, Metadata, Moment, ResolvedModel, Share, fill
+from closecall.actions.fields import AnyKey, Count, Key, ResolvedModel, Scoped, Share, fill
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.errors import InputError
 from closecall.model.samples import Sample, SampleRequest, SheetRow
+from closecall.store.samples.draws import remove_draw, vouch_for_imported
+from closecall.store.samples.stored import find_sample
 from closecall.workflows.samples import sheets, starting
 from closecall.workflows.samples.watch import start_due_periods
 
@@ -25,17 +27,14 @@ def sample(
     every: str | None = None,
     as_question: bool = False,
     model: ResolvedModel = None,
-    dataset: str | None = None,
-    since: Moment = None,
-    until: Moment = None,
-    metadata: Metadata = None,
+    **scope: Unpack[Scoped],
 ) -> Sample:
     """Start a sample of `size` traces, or one that goes on until `max_error` or a verdict `against` is proven.
 
     `every`, such as 7d, draws a fresh sample of each period's traffic. With `as_question`, the key names a
     question, which may be new, and the sample is of every trace with text.
     """
-    request = fill(SampleRequest, locals(), classifier=key)
+    request = fill(SampleRequest, locals(), classifier=key, **scope)
     if not as_question:
         return starting.start_sample(caller.store, request)
     if size is None or (max_error, against, every, model) != (None, None, None, None):
@@ -75,12 +74,12 @@ def close_sample(caller: Caller, sample: SampleId) -> Sample:
 @action(Permission.EDIT, "POST /api/samples/random", command="samples random")
 def count_as_random(caller: Caller, question: str) -> None:
     """Record that the traces with a question's imported labels were drawn at random, so estimates may use them."""
-    starting.count_imported_as_random(caller.store, starting.question_of(caller.store, question))
+    vouch_for_imported(caller.store, starting.question_of(caller.store, question))
 
 
 @action(Permission.EDIT, "POST /api/samples/{id}/not-random", command="samples not-random")
 def take_back_random(caller: Caller, sample: SampleId) -> None:
     """Take back the word that imported labels were drawn at random. The labels stay."""
-    if starting.sample_by_id(caller.store, sample).kind != "draw":
+    if find_sample(caller.store, sample).kind != "draw":
         raise InputError(f"Closecall drew sample {sample} itself, so it is random.")
-    starting.take_back_draw(caller.store, sample)
+    remove_draw(caller.store, sample)

@@ -64,7 +64,7 @@ def results(
     from closecall.store.results.stored import count_results, list_results
     from closecall.workflows.data.export import write_results
 
-    store, wanted = open_store(db), actions.results.result_filter(locals())
+    store, wanted = open_store(db), actions.results.result_filter(key, locals())
     if form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text. Send it to a file: --format parquet > results.parquet")
     # Counting first also means that a wrong name fails before any of a file is written.

@@ -67,7 +67,7 @@ def run(
     db: Db = None,
 ) -> None:
     """Run classifiers over the traces that they have not answered."""
-    flags = locals() | {"request": actions.runs.run_request(locals())}
+    flags = locals() | {"request": actions.runs.run_request(keys, locals())}
     if not dry_run:
         _carry_out(actions.runs.run, flags)
         return

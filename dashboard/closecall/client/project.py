@@ -6,14 +6,25 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
 from itertools import islice
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Concatenate,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Unpack,
+    get_args,
+    get_origin,
+)
 
 import pandas as pd
 
 from closecall import actions
-from closecall.actions.fields import FilePath, Metadata, Moment, Share
-from closecall.actions.registry import Action, Caller, actions_for
-from closecall.actions.results import result_filter
+from closecall.actions.fields import FilePath, Scoped, Share
+from closecall.actions.registry import Action, Caller, actions_for, spelled_out
+from closecall.actions.results import ResultOptions, result_filter
+from closecall.actions.runs import RunOptions, run_request
 from closecall.importers.definitions.label_lists import read_label_list
 from closecall.model.base import Model
 from closecall.model.errors import ClosecallError, InputError, Remedy, on_command_line
@@ -50,19 +61,9 @@ def _method(declared: Action[P, R]) -> Callable[Concatenate["Project", P], R]:
     def method(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> R:
         return declared(self._caller, *args, **kwargs)
 
-    plain = get_type_hints(declared.body)
-    method.__name__, method.__qualname__, method.__doc__ = (
-        declared.name,
-        f"Project.{declared.name}",
-        declared.__doc__,
-    )
-    method.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD),
-            *(one.replace(annotation=plain[name]) for name, one in declared.parameters.items()),
-        ],
-        return_annotation=declared.signature.return_annotation,
-    )
+    method.__name__, method.__doc__ = declared.name, declared.__doc__
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    method.__signature__ = declared.signature.replace(parameters=[own, *declared.parameters.values()])  # type: ignore[attr-defined]
     return method
 
 
@@ -95,18 +96,29 @@ def _past_imports(found: ImportList) -> list[PastImport]:
     return found.imports
 
 
+def _without_notes(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Show a parameter's type in `help()` without what `Annotated` adds for validation and HTTP."""
+    hint = parameter.annotation
+    return parameter.replace(annotation=get_args(hint)[0]) if get_origin(hint) is Annotated else parameter
+
+
 def _worded_for_python(project: type[T]) -> type[T]:
-    """Make every method's errors word their remedies as keywords and methods."""
+    """Spell out every method's keywords, and make its errors word their remedies as keywords and methods."""
 
     def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
+        signature = spelled_out(inspect.signature(method))
+        signature = signature.replace(parameters=[*map(_without_notes, signature.parameters.values())])
+
         @wraps(method)
         def call(*arguments: Any, **keywords: Any) -> Any:
+            signature.bind(*arguments, **keywords)  # It refuses a misspelt keyword.
             try:
                 return method(*arguments, **keywords)
             except ClosecallError as error:
                 error.wording = partial(_as_python, method.__name__)
                 raise
 
+        call.__signature__ = signature  # type: ignore[attr-defined]
         return call
 
     for name, method in inspect.getmembers(project, inspect.isfunction):
@@ -138,23 +150,10 @@ class Project:
         self._store.release()
 
     def results(
-        self,
-        key: str | None = None,
-        *,
-        trace_id: str | None = None,
-        low_confidence: bool = False,
-        floor: Share = None,
-        outcome: str | list[str] | None = None,
-        label: str | list[str] | None = None,
-        search: str | None = None,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Metadata = None,
-        limit: int | None = None,
+        self, key: str | None = None, *, limit: int | None = None, **options: Unpack[ResultOptions]
     ) -> pd.DataFrame:
         """Return results, with their traces' text and metadata."""
-        rows = result_rows(result_tables(self._store, result_filter(locals()), limit))
+        rows = result_rows(result_tables(self._store, result_filter(key, options), limit))
         return pd.DataFrame(list(rows), columns=RESULT_SCHEMA.names)
 
     def traces(
@@ -163,14 +162,13 @@ class Project:
         *,
         search: str | None = None,
         include_empty: bool = False,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Metadata = None,
         limit: int | None = None,
+        **scope: Unpack[Scoped],
     ) -> pd.DataFrame:
         """Return traces in the order stored. One with no text needs `include_empty`, or its `trace_id`."""
-        return _frame(islice(actions.results.traces.every_row(self._caller, locals()), limit), Trace)
+        return _frame(
+            islice(actions.results.traces.every_row(self._caller, {**locals(), **scope}), limit), Trace
+        )
 
     def labels(self, key: str | None = None, *, dataset: str | None = None) -> pd.DataFrame:
         """Return the gold labels that stand on a classifier's question, or on all."""
@@ -186,18 +184,9 @@ class Project:
             else actions.floors.floor(self._caller, key)
         )
 
-    def weekly(
-        self,
-        key: str,
-        path: FilePath,
-        *,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Metadata = None,
-    ) -> Path:
+    def weekly(self, key: str, path: FilePath, **scope: Unpack[Scoped]) -> Path:
         """Write the weekly report, one HTML file."""
-        actions.monitoring.weekly.call_with(self._caller, locals())
+        actions.monitoring.weekly(self._caller, key, path, **scope)
         return Path(path)
 
     def builtin(
@@ -214,41 +203,13 @@ class Project:
             labels = read_label_list(Path(labels))
         return actions.compare.builtin.call_with(self._caller, locals())
 
-    def run(
-        self,
-        *keys: str,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Metadata = None,
-        search: str | None = None,
-        sample: int | None = None,
-        limit: int | None = None,
-        trials: int = 1,
-        only_failed: bool = False,
-        max_cost: float | None = None,
-        connection: str | None = None,
-    ) -> Run:
+    def run(self, *keys: str, **options: Unpack[RunOptions]) -> Run:
         """Answer the traces that these classifiers have not answered. It does not ask first, so give it `max_cost`."""
-        return actions.runs.run(self._caller, actions.runs.run_request(locals()))
+        return actions.runs.run(self._caller, run_request(keys, options))
 
-    def estimate_run(
-        self,
-        *keys: str,
-        dataset: str | None = None,
-        since: Moment = None,
-        until: Moment = None,
-        metadata: Metadata = None,
-        search: str | None = None,
-        sample: int | None = None,
-        limit: int | None = None,
-        trials: int = 1,
-        only_failed: bool = False,
-        max_cost: float | None = None,
-        connection: str | None = None,
-    ) -> actions.runs.RunEstimate:
+    def estimate_run(self, *keys: str, **options: Unpack[RunOptions]) -> actions.runs.RunEstimate:
         """Say what `run` would ask and cost. It calls no model and stores nothing."""
-        return actions.runs.estimate_run(self._caller, actions.runs.run_request(locals()))
+        return actions.runs.estimate_run(self._caller, run_request(keys, options))
 
     import_file = _then(actions.data.import_file, actions.data.unless_refused)
     imports = _then(actions.data.imports, _past_imports)

@@ -103,13 +103,6 @@ def definitions_in(written: Written, encoding: str | None = None) -> list[Defini
     )
 
 
-def saved_definition(store: Store, key: str) -> Definition:
-    """Return a definition as last saved, or for `KEY@2` as that version was published."""
-    if parse_reference(key).is_pinned:
-        return find_version(store, key).asked
-    return stored_definition(store, key)
-
-
 def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> SavedClassifier:
     if must_be_new and any(classifier.key == definition.key for classifier in list_classifiers(store)):
         raise ConflictError(f"The key {definition.key} is taken. Choose another, or edit that classifier.")

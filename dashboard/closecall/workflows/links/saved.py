@@ -19,10 +19,6 @@ from closecall.workflows import keys
 _PUBLIC_KEY_ENV = "LANGFUSE_PUBLIC_KEY"
 
 
-def list_links(store: Store) -> list[SavedLink]:
-    return stored_links(store)
-
-
 def find_link(store: Store, name: str) -> SavedLink:
     links = {link.name: link for link in stored_links(store)}
     if name not in links:

@@ -21,7 +21,6 @@ from closecall.store.classifiers.catalog import list_classifiers, list_versions
 from closecall.store.engine.sql import Store
 from closecall.store.runs.connections import (
     delete_connection,
-    mark_default,
     put_connection,
     stored_connections,
 )
@@ -92,10 +91,6 @@ def save_connection(store: Store, connection: Connection, key: str | None = None
     connection = keep_key(store, connection.model_copy(update={"default": default, "api": api}), key)
     put_connection(store, connection)
     return connection
-
-
-def make_default(store: Store, name: str) -> None:
-    mark_default(store, find_connection(store, name).name)
 
 
 def users_of(store: Store, name: str) -> list[str]:

@@ -20,7 +20,6 @@ from closecall.model.values import parse_duration, read_max_error
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
 from closecall.store.classifiers.labels import known_questions
 from closecall.store.engine.sql import Store
-from closecall.store.samples.draws import remove_draw, vouch_for_imported
 from closecall.store.samples.stored import add_sample, find_sample, list_samples, mark_closed
 from closecall.store.samples.surveys import reach
 from closecall.workflows.proofs import floor_tests
@@ -86,17 +85,6 @@ def close_sample(store: Store, sample_id: int) -> Sample:
     with store.hold():
         mark_closed(store, find_sample(store, sample_id).id)
         return describe(store, find_sample(store, sample_id))
-
-
-def count_imported_as_random(store: Store, question: str) -> None:
-    vouch_for_imported(store, question)
-
-
-def take_back_draw(store: Store, sample_id: int) -> None:
-    """Withdraw the word that imported labels were random. They then count only where a sample reaches them."""
-    with store.hold():
-        if find_sample(store, sample_id).kind == "draw":
-            remove_draw(store, sample_id)
 
 
 def question_of(store: Store, ref: str) -> str:

@@ -30,13 +30,9 @@ class Server:
     def __init__(self, db, *arguments, command="serve", **environment):
         handle, name = tempfile.mkstemp(suffix=".log", dir=Path(db).parent)
         self._log = Path(name)
-        flags = [
-            *([] if "--db" in arguments else ["--db", str(db)]),
-            "--port",
-            "0",
-            "--no-browser",
-            *arguments,
-        ]
+        defaults = {"--db": str(db), "--port": "0"}
+        flags = [f"{flag}={value}" for flag, value in defaults.items() if flag not in arguments]
+        flags += ["--no-browser", *arguments]
         self.process = subprocess.Popen(
             [sys.executable, "-m", "closecall", command, *flags],
             env=os.environ | environment,

@@ -161,7 +161,7 @@ def test_goals_are_read_as_people_type_them():
         read_goal(0.05, 0.1)
 
 
-def test_resolved_models_are_never_pooled_and_a_change_makes_the_floor_stale(store):
+def test_resolved_models_are_never_pooled_and_the_floor_stays_with_its_own(store):
     definition = Definition(key="jev", prompt="Which?", options={"a": None, "b": None})
     version = publish(store, definition)
     ids = [f"t{number}" for number in range(100)]
@@ -184,7 +184,7 @@ def test_resolved_models_are_never_pooled_and_a_change_makes_the_floor_stale(sto
     assert (figures.model, figures.labelled, figures.accuracy) == ("jev-2", 20, 0)
     assert "chosen on jev-1" in figures.stale
     assert report(store, "jev", model="jev-1").accuracy == 1
-    assert recheck(store, "jev").status == "broken"
+    assert (recheck(store, "jev").model, recheck(store, "jev").floor_status) == ("jev-1", "proven")
     publish(store, definition.model_copy(update={"prompt": "Which one?"}))
     assert "chosen on version 1" in report(store, "jev@2").stale
 
@@ -202,7 +202,7 @@ def test_recheck_exits_1_only_when_newer_labels_break_the_floor(store, separable
         store,
         labels=[{"trace_id": f"unlabelled{n}", "question": "jev", "label": "ab"[n < 40]} for n in range(200)],
     )
-    assert "41 of 271" in closecall("recheck", "jev", code=1).out
+    assert "40 of 200" in closecall("recheck", "jev", code=1).out
 
 
 def test_corrected_labels_can_break_a_floor(store, separable):
@@ -223,7 +223,7 @@ def test_a_floor_is_set_and_cleared_by_hand(store, separable, closecall):
     assert closecall("floor", "jev", "80%", "--json").json["floor"] == 0.8
     assert closecall("calibrate", "jev", "--max-error", "0,05", "--json").json["max_error"] == 0.05
     assert "from 0 to 1" in closecall("floor", "jev", 80, code=2).err
-    assert closecall("floor", "jev", "--clear").out == "jev has no floor.\n"
+    assert closecall("floor", "jev", "--clear").out == "jev has no floor, so every trace goes to review.\n"
 
 
 def test_a_report_never_overwrites_the_database(store, separable, closecall, db):

@@ -5,9 +5,10 @@ import pytest
 
 from closecall.model.monitoring import BANDS, Figure, Grouping
 from closecall.model.results import ResultFilter
-from closecall.store.classifiers.catalog import list_versions, set_floor
+from closecall.store.classifiers.catalog import list_versions
 from closecall.store.monitoring.trends import extent
 from closecall.store.results.stored import count_results
+from closecall.workflows.floors.applying import set_floor_by_hand
 from closecall.workflows.monitoring.trends import Bucket, label_mix, summaries, trend, usual_bucket
 from support.seeding import seed
 
@@ -60,7 +61,7 @@ def test_a_change_of_model_is_marked_where_it_happened(store, versions):
 
 
 def test_moving_the_floor_retags_at_once(store, versions):
-    set_floor(store, "jev", 0.95)
+    set_floor_by_hand(store, "jev", 0.95)
     first, _ = summaries(store, ALL, list_versions(store))
     assert (first.results, first.figures["low_confidence"]) == (5, (3, 3))
 

@@ -11,10 +11,11 @@ from closecall.model.errors import InputError
 from closecall.model.results import ResultFilter
 from closecall.model.review import NewReview, Queue, QueueRequest
 from closecall.model.samples import SampleRequest
-from closecall.store.classifiers.catalog import find_version, set_floor
+from closecall.store.classifiers.catalog import find_version
 from closecall.store.engine.database import opened
 from closecall.store.engine.sql import reads, writes
 from closecall.store.review.history import latest_labels
+from closecall.workflows.floors.applying import set_floor_by_hand
 from closecall.workflows.review.dealing import LEASE_SECONDS, Claims, next_batch, save_reviews
 from closecall.workflows.samples.starting import sample_by_id, start_sample
 from support.seeding import seed
@@ -185,7 +186,7 @@ def test_a_new_label_is_offered_until_it_is_undone(store, jev):
 def test_what_the_targeted_queues_hold(store, jev):
     save(store, "t01", "bags")
     assert dealt(store, "low_confidence") == [IDS[0], *IDS[2:21]]
-    set_floor(store, "jev", 0.1)
+    set_floor_by_hand(store, "jev", 0.1)
     assert dealt(store, "low_confidence", include_labelled=True, reviewer="ben") == IDS[:3]
     assert dealt(store, "disagreements", other="rival") == ["t03", "t02", "t00"]
     assert dealt(store, "filtered", filter=ResultFilter(search="of t2")) == IDS[20:]
@@ -204,7 +205,7 @@ def test_a_noul_is_queued_by_nearness_to_a_half_and_takes_no_new_label(store):
         ],
     )
     assert dealt(store, "low_confidence") == ["near", "middling", "far"]
-    set_floor(store, "jev", 0.75)
+    set_floor_by_hand(store, "jev", 0.75)
     (card,) = deal(store, "low_confidence").cards
     assert (card.answers[0].trial, card.answers[0].low_confidence, card.messages) == (1, False, [])
     assert "fixed" in save(store, "near", "maybe", new_label=True).rejected[0].reason

@@ -60,11 +60,10 @@ def test_a_floor_is_proven_on_the_few_calls_that_it_takes(project, store, add_tr
         assert ("differ from dear" in sentence, "wrong" in sentence) == (True, False)
     again = project.calibrate("cheap", 0.1, agree_with="dear")
     assert (again.calls, again.floor) == (0, found["floor"])
-    assert "gold labels cannot" in closecall("recheck", "cheap", code=2).err
+    assert "nothing to judge" in closecall("recheck", "cheap").out
 
     project.add(BOTH)
-    # `dear` never answers it, so early in the order it would cut the newer answers short. This id comes late.
-    assert project.decide("both", input="#1", trace_id="late73").answered_by == "cheap@1"
+    assert project.decide("both", input="#1").answered_by == "cheap@1"
 
     # On newer traffic the two part ways.
     provider.decide = lambda _, asked, __: (
@@ -73,8 +72,8 @@ def test_a_floor_is_proven_on_the_few_calls_that_it_takes(project, store, add_tr
     add_traces(store, range(400, 440), dataset="new")
     project.run("cheap")
     assert project.calibrate("cheap", 0.1, agree_with="dear", dataset="new").no_floor == "out_of_reach"
-    assert project.floor("cheap").status == "broken"
-    assert project.decide("both", input="#1 again").answered_by == "dear@1"
+    assert (project.floor("cheap").status, project.floor("cheap").broken_datasets) == ("doubtful", ["new"])
+    assert project.decide("both", input="#1 again", dataset="new").answered_by == "dear@1"
     project.run("both", dataset="new")
     assert set(project.results("both", dataset="new").answered_by) == {"dear@1"}
 

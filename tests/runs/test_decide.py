@@ -22,8 +22,8 @@ def project(store, db):
 def test_it_asks_stores_and_follows_the_floor(project, store, prepare, provider, closecall):
     prepare(store, traces=0)
     unset = project.decide("desk", input="My baggage is lost")
-    assert (unset.action, unset.choice, unset.floor, unset.status) == ("accept", "baggage", None, None)
-    assert "uncalibrated" in unset.summary
+    assert (unset.action, unset.choice, unset.floor, unset.status) == ("review", "baggage", None, None)
+    assert unset.reason == "no_floor"
     for floor, action in ((0.8, "accept"), (0.81, "review")):  # Its confidence is 0.8.
         closecall("floor", "desk", floor)
         found = project.decide(
@@ -52,7 +52,8 @@ def test_an_error_goes_to_review_and_a_repeat_is_paid_for_once(project, store, p
 
 def test_a_bad_key_goes_to_review_until_it_is_mended(project, store, prepare, connect):
     prepare(store, traces=0, key="wrong-key-12345678")
-    assert project.decide("desk", input="baggage").action == "review"
+    project.floor("desk", 0.5)
+    assert project.decide("desk", input="baggage").reason == "error"
     connect(store)
     assert project.decide("desk", input="baggage").action == "accept"
 
@@ -81,9 +82,11 @@ def test_a_given_answer_is_stored_as_its_import_would_be(project):
 
 def test_a_given_answer_is_checked(project, store, prepare):
     prepare(store, traces=0)
+    for key in ("rude", "desk"):
+        project.floor(key, 0.7)
     assert project.decide("rude", answer={"noul": 0.1}).choice == "false"
-    assert project.decide("rude", answer={"noul": 0.6}).action == "review"
-    assert project.decide("desk", answer={"choice": "baggage"}).action == "review"  # It has no confidence.
+    assert project.decide("rude", answer={"noul": 0.6}).reason == "below_floor"
+    assert project.decide("desk", answer={"choice": "baggage"}).reason == "no_confidence"
     for key, answer, cause in [
         ("desk", {"choice": "bags", "confidence": 1}, "not a label"),
         ("desk", {"confidence": 1}, "give its choice"),
@@ -112,12 +115,12 @@ def test_its_traffic_reaches_the_watch_and_a_break_sends_everything_to_review(pr
     assert (broken.action, broken.status) == ("review", "broken")
 
 
-def test_another_model_makes_the_floor_stale(project, store, prepare, provider, closecall):
+def test_a_floor_set_by_hand_refuses_another_model(project, store, prepare, provider, closecall):
     prepare(store, traces=0)
     project.decide("desk", input="baggage")
     closecall("floor", "desk", 0.5)
     provider.resolved_model = "jev-2.0.0"
-    assert project.decide("desk", input="baggage").status == project.floor("desk").status == "stale"
+    assert project.decide("desk", input="baggage").reason == "other_model"
 
 
 def test_it_locks_nobody_out_and_goes_through_a_server(db, project_store, prepare, serve):

@@ -148,7 +148,8 @@ def test_old_traffic_does_not_hide_a_break_and_the_next_floor_is_for_the_new(sto
     assert renewed.floor > old.floor
     assert world.error(renewed.floor, new) <= 0.05
     assert floor_in_force(store, "jev").status == "proven"
-    assert (calibrate(store, "jev").floor, calibrate(store, "jev").uncovered) == (renewed.floor, 4_000)
+    again = calibrate(store, "jev")
+    assert (again.floor, again.scope.results, again.uncovered) == (renewed.floor, 800, 0)
 
 
 def test_a_floor_says_where_it_is_not_proven_and_goes_stale_with_its_answers(store, world, closecall):
@@ -160,11 +161,11 @@ def test_a_floor_says_where_it_is_not_proven_and_goes_stale_with_its_answers(sto
     assert (told["status"], told["scope"]["datasets"], told["by_label"]) == ("proven", ["easy"], {})
     assert "also governs hard, where it is not proven" in told["summary"]
 
-    rows = [{"trace_id": name, "dataset": "easy", "choice": "b", "confidence": 0.999} for name in easy[:3]]
+    rows = [{"trace_id": name, "dataset": "easy", "choice": "a", "confidence": 0.999} for name in easy[:60]]
     seed(store, results=rows, replace=True)
     assert floor_in_force(store, "jev").status == "stale"
     assert closecall("classifiers", "--json").json[0]["floor_status"] == "stale"
-    assert "have been replaced" in closecall("recheck", "jev", "--strict", code=1).err
+    assert "changed or withdrawn" in closecall("recheck", "jev", "--strict", code=1).out
 
 
 def test_a_side_that_often_fails_is_not_called_better(store, world):

@@ -7,10 +7,11 @@ from hypothesis import strategies as some
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError
 from closecall.model.results import Answer, ResultFilter, outcome_of, score_of
-from closecall.store.classifiers.catalog import find_version, list_versions, publish, set_floor
+from closecall.store.classifiers.catalog import find_version, list_versions, publish
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import writes
 from closecall.store.results.stored import Answered, add_answers, list_results
+from closecall.workflows.floors.applying import set_floor_by_hand
 from support.seeding import seed
 
 TRACE = {"id": "007", "input": "Where is my bag?"}
@@ -97,7 +98,7 @@ def test_low_confidence_follows_the_floor_and_floors_are_inclusive(store, floor,
     rows = [RESULT | {"trace_id": str(c), "confidence": c, "min_confidence": recorded} for c in confidences]
     seed(store, results=rows)
     if floor is not None:
-        set_floor(store, "jev", floor)
+        set_floor_by_hand(store, "jev", floor)
     assert [result.confidence for result in results(store, low_confidence=True)] == low
 
 

@@ -16,7 +16,7 @@ from closecall.model.monitoring import Figure
 from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
 from closecall.model.samples import FrozenScope, SampleRequest
-from closecall.store.classifiers.catalog import find_version, list_classifiers, list_versions, set_floor
+from closecall.store.classifiers.catalog import find_version, list_classifiers, list_versions, set_status
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
 from closecall.store.compare.pairs import paired_traces
@@ -31,8 +31,9 @@ from closecall.store.results.stored import Answered, add_answers
 from closecall.workflows.compare.comparing import compare
 from closecall.workflows.data.deleting import delete_traces, undo_import
 from closecall.workflows.data.importing import import_records
+from closecall.workflows.floors.applying import set_floor_by_hand
 from closecall.workflows.floors.calibrate import calibrate
-from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
+from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.floors.report import report
 from closecall.workflows.rates.estimating import rates
 from closecall.workflows.review.dealing import save_review
@@ -231,7 +232,7 @@ def test_a_write_is_noticed_however_it_is_spelled(store, statement):
 
 
 @pytest.mark.parametrize(
-    "write", [lambda sql: sql.run("DELETE FROM classifiers"), lambda sql: set_floor(sql, "issue_class", 0.5)]
+    "write", [lambda sql: sql.run("DELETE FROM classifiers"), lambda sql: set_status(sql, 1, "proven")]
 )
 def test_a_write_inside_a_read_raises(store, write):
     before = list_classifiers(store)

@@ -4,8 +4,12 @@ import pytest
 import yaml
 
 from closecall.importers.definitions.suites import read_suite
-from closecall.store.classifiers.catalog import find_version, set_floor
+from closecall.model.base import now
+from closecall.model.classifiers import Floor
+from closecall.model.floors import Assessment
+from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import label_names
+from closecall.store.floors.records import add_floor
 from support.seeding import seed
 
 ROUTE = "key: route\nprompt: Which desk?\noptions: [seating, baggage]\n"
@@ -50,7 +54,11 @@ def test_floors_by_label_apply_too(closecall, store, suite):
         (0.9, 1, "floor of 0.9"),
         (None, 1, "every baggage"),
     ]:
-        set_floor(store, "route", 0.99, evidence={"by_label_id": {ids["seating"]: 0.99, ids["baggage"]: own}})
+        evidence = {"by_label_id": {ids["seating"]: 0.99, ids["baggage"]: own}}
+        floor = Floor(
+            classifier="route", version=1, value=0.99, source="manual", evidence=evidence, created_at=now()
+        )
+        add_floor(store, floor, [], Assessment(status="by_hand"), [])
         assert words in closecall("check", suite("baggage"), code=code).out
 
 

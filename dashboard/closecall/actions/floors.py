@@ -18,18 +18,21 @@ from closecall.actions.fields import (
     fill,
 )
 from closecall.actions.registry import Caller, Permission, action
-from closecall.model.decide import Decision, DecisionRequest, GivenAnswer
+from closecall.model.decide import DEFAULT_TIMEOUT_SECONDS, Decision, DecisionRequest, GivenAnswer
 from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
 from closecall.model.runs import Dollars
-from closecall.model.samples import Scope
+from closecall.model.samples import Sample, Scope
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows.data.writing import write_text
 from closecall.workflows.decide.deciding import Decider
+from closecall.workflows.floors import applying
+from closecall.workflows.floors.applying import set_floor_by_hand
 from closecall.workflows.floors.calibrate import calibrate as recommend_floor
 from closecall.workflows.floors.calibrate import vouch_for_edits
 from closecall.workflows.floors.calibration_data import Recommendation
-from closecall.workflows.floors.in_force import floor_in_force, set_floor_by_hand
+from closecall.workflows.floors.in_force import floor_in_force, floors_of
 from closecall.workflows.floors.recheck import recheck as recheck_floor
+from closecall.workflows.floors.recheck import sample_to_settle
 from closecall.workflows.floors.report import report as build_report
 
 
@@ -112,6 +115,7 @@ def calibrate(
         scope=fill(Scope, scope),
         apply=apply,
         dry_run=dry_run,
+        by=caller.name,
         if_floor=if_floor,
         model=model,
         sample=sample,
@@ -145,15 +149,41 @@ def floor(caller: Caller, key: Key) -> FloorInForce:
     return floor_in_force(caller.store, key)
 
 
+@action(Permission.READ, "GET /api/floor/history", command="floor")
+def floor_history(caller: Caller, key: Key) -> list[FloorInForce]:
+    """List every floor that a classifier has had, newest first."""
+    return floors_of(caller.store, key)
+
+
 @action(Permission.EDIT, "POST /api/floor", command="floor")
 def set_floor(
-    caller: Caller, key: Key, value: Annotated[Share, Field(alias="floor")], *, model: ResolvedModel = None
+    caller: Caller,
+    key: Key,
+    value: Annotated[Share, Field(alias="floor")],
+    *,
+    max_error: Share = None,
+    model: ResolvedModel = None,
 ) -> FloorInForce:
-    """Set a floor by hand, with no promise. Null clears the floor, which is not the same as 0."""
-    return set_floor_by_hand(caller.store, key, value, model)
+    """Set a floor by hand, with no proof, and put its version in production. With `max_error` it can break.
+
+    Null clears the floor, which is not the same as 0.
+    """
+    return set_floor_by_hand(caller.store, key, value, model, max_error, caller.name)
 
 
-@action(Permission.DECIDE, "POST /api/decide")
+@action(Permission.EDIT, "POST /api/floor/restore", command="floor")
+def restore_floor(caller: Caller, key: Key, restore: Annotated[int, Field(alias="id")]) -> FloorInForce:
+    """Put an earlier floor and its version back in production. It is judged afresh, on today's labels."""
+    return applying.restore_floor(caller.store, key, restore, caller.name)
+
+
+@action(Permission.EDIT, "POST /api/floor/sample", command="floor")
+def check_floor(caller: Caller, key: Key) -> Sample:
+    """Start the sample that settles a doubtful floor, replaces a broken one or checks any other, or return it."""
+    return sample_to_settle(caller.store, key)
+
+
+@action(Permission.DECIDE, "POST /api/decide", updates_floors="never")
 def decide(
     caller: Caller,
     key: Key,
@@ -168,10 +198,12 @@ def decide(
     answer: Annotated[
         GivenAnswer | Mapping[str, Any] | None, ValidateAs(GivenAnswer | None, lambda given: given)
     ] = None,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Decision:
     """Classify one trace, or take its `answer`, and store both. `action` is "accept" or "review".
 
-    `messages` may be in any format that an import reads. A repeat of a `trace_id` gives the stored answer.
+    `messages` may be in any format that an import reads. A repeat of a `trace_id` gives the stored decision, with a
+    person's label once there is one. `timeout` is how many seconds to wait for the model.
     """
     request = fill(DecisionRequest, locals(), classifier=key)
     if isinstance(caller.store, ProjectStore):

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack, get_args, get_origin
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, Unpack, get_args, get_origin
 
 from pydantic import ValidationError, create_model
 
 from closecall.model.base import Model, explain
 from closecall.model.errors import ForbiddenError, InputError, Remedy, Wording, as_command
 from closecall.model.runs import Run, RunPlan
+from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.engine.project import ProjectStore
 from closecall.store.engine.sql import Store
 
 P = ParamSpec("P")
@@ -21,6 +23,8 @@ R = TypeVar("R")
 MAX_PAGE_SIZE = 5_000
 # In a parameter's `Annotated`, this keeps it off HTTP: it names a file or a variable on the caller's machine.
 LOCAL = object()
+# `soon` leaves it to the server's job, within seconds, where a person is waiting for the next trace.
+FloorUpdate = Literal["now", "soon", "never"]
 
 
 class Permission(StrEnum):
@@ -47,6 +51,8 @@ class Caller:
     progress: Callable[[int, int | None], None] = lambda done, total: None
     # It is told what calls to a model will cost, and raises to refuse them.
     approve: Callable[[str], None] = lambda cost: None
+    # It is told when a write has changed a floor's status, unless the action's own notes say so.
+    tell: Callable[[str], None] = lambda news: None
     # It carries out a planned run. Without one, the run goes on in this process's background.
     carry_out: Callable[[Store, RunPlan], Run] | None = None
     # What stays open between calls, by its class. A door's callers share it, and the door closes it.
@@ -85,6 +91,7 @@ class Action(Generic[P, R]):
     command: str
     raised_by: Mapping[str, Permission]
     status: int | None
+    updates_floors: FloorUpdate
 
     def __post_init__(self) -> None:
         self.name, self.__doc__ = self.body.__name__, inspect.getdoc(self.body)
@@ -110,11 +117,20 @@ class Action(Generic[P, R]):
             arguments = vars(self.request.model_validate(dict(given), by_alias=False, by_name=True))
         except ValidationError as error:
             raise InputError(explain(error)) from None
+        needed = {self.permission}
         for option, permission in self.raised_by.items():
             if arguments[option] is not None and arguments[option] is not False:
                 caller.require(permission)
+                needed.add(permission)
         body: Callable[..., R] = self.body
-        return body(caller, **arguments)
+        result = body(caller, **arguments)
+        has_written = not needed <= {Permission.READ, Permission.READ_REVIEWS} and not arguments.get(
+            "dry_run"
+        )
+        is_left_to_server = self.updates_floors == "soon" and not isinstance(caller.store, ProjectStore)
+        if has_written and self.updates_floors != "never" and not is_left_to_server:
+            _update_floors(caller, getattr(result, "notes", None))
+        return result
 
     def call_with(self, caller: Caller, values: Mapping[str, Any], **others: Any) -> R:
         """Call it by keyword with those of `values` that it takes. None leaves an option at its default."""
@@ -137,6 +153,19 @@ class Action(Generic[P, R]):
             cursor = page.next_cursor
 
 
+def _update_floors(caller: Caller, notes: list[str] | None) -> None:
+    """Store what a write means for each floor, and pass on any bad news."""
+    if not any(
+        one.floor and (one.floor.target or not one.floor.own_status) for one in list_classifiers(caller.store)
+    ):
+        return
+    from closecall.workflows.floors.in_force import update_floors  # The statistics load on first use.
+
+    for floor in update_floors(caller.store):
+        if floor.reason:
+            (caller.tell if notes is None else notes.append)(f"{floor.classifier}: {floor.reason}")
+
+
 _DECLARED: list[Action[Any, Any]] = []
 
 
@@ -147,6 +176,7 @@ def action(
     command: str | None = None,
     raised_by: Mapping[str, Permission] | None = None,
     status: int | None = None,
+    updates_floors: FloorUpdate = "now",
 ) -> Callable[[Callable[Concatenate[Caller, P], R]], Action[P, R]]:
     """Declare an action.
 
@@ -154,10 +184,13 @@ def action(
     body of a POST or PUT, or else in the query. It is None for an action that takes a path or runs a user's code.
     `command` is the command that offers it, by default the function's name. `raised_by` names the options
     that write or spend, each with the permission that it needs as well. `status` is HTTP's code for success.
+    `updates_floors` says when a write brings each floor's stored status up to date.
     """
 
     def declare(body: Callable[Concatenate[Caller, P], R]) -> Action[P, R]:
-        declared = Action(body, permission, route, command or body.__name__, raised_by or {}, status)
+        declared = Action(
+            body, permission, route, command or body.__name__, raised_by or {}, status, updates_floors
+        )
         _DECLARED.append(declared)
         return declared
 

@@ -25,7 +25,7 @@ class ReviewFeed(Model):
     next_cursor: str = Field(description="Pass it as `cursor` for what was saved after these, now or later.")
 
 
-@action(Permission.REVIEW, "POST /api/review")
+@action(Permission.REVIEW, "POST /api/review", updates_floors="soon")
 def review(
     caller: Caller,
     trace_id: str,
@@ -57,7 +57,7 @@ def review(
     return SavedReviews(saved=1, duplicates=0, rejected=[])
 
 
-@action(Permission.REVIEW, "POST /api/reviews", command="review")
+@action(Permission.REVIEW, "POST /api/reviews", command="review", updates_floors="soon")
 def save_reviews(
     caller: Caller,
     reviews: Annotated[

@@ -72,7 +72,7 @@ def act(action: "Action[..., R]", flags: Mapping[str, Any], doing: str | None = 
     with ExitStack() as stack:
         if doing:
             hooks["progress"] = stack.enter_context(progress_bar(doing))
-        caller = stack.enter_context(closing(Caller(open_store(flags["db"]), **hooks)))
+        caller = stack.enter_context(closing(Caller(open_store(flags["db"]), tell=say, **hooks)))
         return action.call_with(caller, flags)
 
 

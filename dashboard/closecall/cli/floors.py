@@ -31,7 +31,7 @@ from closecall.cli.common import (
 from closecall.model.errors import InputError
 
 if TYPE_CHECKING:
-    from closecall.model.floors import Calibration, Report
+    from closecall.model.floors import Calibration, FloorInForce, Report
 
 commands = typer.Typer()
 
@@ -137,7 +137,7 @@ def calibrate(
         show("\n".join([calibration.summary, "", *calibration.notes]))
         _show_by_label(calibration.by_label if calibration.floor is not None else {})
     step = "This was a dry run, so nothing was stored." if dry_run else _next_step(calibration, apply, write)
-    for message in filter(None, [calibration.stale, step]):
+    for message in filter(None, [calibration.stale, calibration.replaces, step]):
         say(message)
 
 
@@ -148,7 +148,10 @@ def recheck(
         str | None, typer.Option(metavar="SHARE", help="The target to test. Default: the floor's own.")
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Also exit 1 if the floor is stale, or its watch is overdue.")
+        bool,
+        typer.Option(
+            "--strict", help="Also exit 1 if the floor is doubtful or stale, or its watch is overdue."
+        ),
     ] = False,
     dataset: DatasetName = None,
     since: Since = None,
@@ -163,39 +166,89 @@ def recheck(
         show_json(found)
     else:
         show(found.summary)
-    if found.stale:
-        say(found.stale)
     for sample in found.overdue:
         say(f"Sample {sample} of its watch is overdue. Label it at /review?sample={sample}")
-    if found.status == "broken" or (strict and (found.stale or found.overdue)):
+    if found.status == "broken" or (
+        strict and (found.floor_status in ("doubtful", "stale") or found.overdue)
+    ):
         raise typer.Exit(1)
 
 
 @commands.command()
 def floor(
     key: Key,
-    value: Annotated[str | None, typer.Argument(help="The new floor, such as 0.8 or 80%.")] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Remove the floor.")] = False,
+    value: Annotated[str | None, typer.Argument(help="A floor to set by hand, such as 0.8 or 80%.")] = None,
+    max_error: Annotated[
+        str | None,
+        typer.Option(metavar="SHARE", help="With a floor: stop it if labels show more wrong than this."),
+    ] = None,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Remove the floor. Every trace then goes to review.")
+    ] = False,
+    history: Annotated[bool, typer.Option("--history", help="List every floor, newest first.")] = False,
+    restore: Annotated[
+        int | None, typer.Option(metavar="ID", help="Put an earlier floor and its version back.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Start the sample that settles or checks the floor.")
+    ] = False,
     model: ResolvedModel = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Show a classifier's floor and its status, or set or clear it by hand."""
-    if clear and value is not None:
-        raise InputError("Give a floor or --clear, not both.")
-    before = found = act(actions.floors.floor, locals())
-    if clear or value is not None:
-        found = act(actions.floors.set_floor, locals())
-        if before.status == "proven":
-            say(
-                f"This takes the place of a proven floor of {before.floor:g}. "
-                f"`closecall calibrate {key} --apply` brings it back."
-            )
+    """Show the floor in force and the version in production, or change them."""
+    if sum([value is not None, clear, history, restore is not None, check]) > 1:
+        raise InputError("Give only one of a floor, --clear, --history, --restore and --check.")
+    if max_error and value is None:
+        raise InputError("--max-error goes with a floor that you set by hand, such as 0.8.")
+    if history:
+        _show_history(act(actions.floors.floor_history, locals()), as_json)
+    elif check:
+        sample = act(actions.floors.check_floor, locals())
+        show_json(sample) if as_json else show(f"Sample {sample.id}: {sample.name}. {sample.summary}")
+        say(f"Label it at /review?sample={sample.id}, or in a sheet: closecall samples next {sample.id}")
+    elif restore is not None:
+        _show_floor(act(actions.floors.restore_floor, locals()), as_json)
+    elif clear or value is not None:
+        _show_floor(act(actions.floors.set_floor, locals()), as_json)
+    else:
+        _show_floor(act(actions.floors.floor, locals()), as_json)
+
+
+def _show_floor(found: "FloorInForce", as_json: bool) -> None:
     if as_json:
         show_json(found)
     else:
         show(found.summary)
         _show_by_label(found.by_label)
+    if found.replaces:
+        say(found.replaces)
+    if (found.reason or found.needs_check) and not found.agrees_with:
+        say(f"To get the traces to label next, run `closecall floor {found.classifier} --check`.")
+
+
+def _show_history(floors: "list[FloorInForce]", as_json: bool) -> None:
+    if as_json:
+        show_json(floors)
+    elif not floors:
+        say("This classifier has never had a floor.")
+    else:
+        show_table(
+            ["Id", "Version", "Floor", "Status", "Applied (UTC)", "By", ""],
+            [
+                [
+                    str(one.id),
+                    str(one.version),
+                    one.written,
+                    str(one.status).replace("_", " "),
+                    f"{one.set_at:%Y-%m-%d %H:%M}",
+                    one.applied_by or "",
+                    "in force" * one.in_force,
+                ]
+                for one in floors
+            ],
+        )
+        say(f"To go back to one, run `closecall floor {floors[0].classifier} --restore ID`.")
 
 
 @commands.command("not-fitted")
@@ -219,13 +272,16 @@ def decide(
         typer.Option(metavar="JSON", help='An answer that you have: {"choice": "bags", "confidence": 0.9}.'),
     ] = None,
     trace_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="With one, a repeat gives the stored answer.")
+        str | None, typer.Option(metavar="ID", help="With one, a repeat gives the stored decision.")
     ] = None,
     metadata: Annotated[
         list[str] | None, typer.Option(metavar="FIELD=VALUE", help="A fact about the trace.")
     ] = None,
     dataset: Annotated[str | None, typer.Option(help="The dataset for the trace. Default: default.")] = None,
     timestamp: Annotated[str | None, typer.Option(help="When it happened. Default: now.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long to wait for the model. Default: 10.")
+    ] = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -241,7 +297,9 @@ def decide(
     if as_json:
         show_json(decision)
     else:
-        show(f"{decision.action}: {decision.summary}")
+        show(decision.summary)
+        if decision.decided_by not in (None, "floor"):
+            show(f"{decision.decided_by} has since labelled it {decision.final_label}.")
         say(f"Stored as trace {decision.trace_id}, in the dataset {decision.dataset}.")
 
 

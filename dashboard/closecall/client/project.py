@@ -174,12 +174,14 @@ class Project:
         """Return the gold labels that stand on a classifier's question, or on all."""
         return _frame(actions.review.labels.every_row(self._caller, locals()), GivenLabel)
 
-    def floor(self, key: str, value: Share = None, *, clear: bool = False) -> FloorInForce:
+    def floor(
+        self, key: str, value: Share = None, *, max_error: Share = None, clear: bool = False
+    ) -> FloorInForce:
         """Return the floor in force. With `value` or `clear`, it is first set by hand or removed."""
         if clear and value is not None:
             raise InputError("Give a floor or clear=True, not both.")
         return (
-            self.set_floor(key, value)
+            self.set_floor(key, value, max_error=max_error)
             if clear or value is not None
             else actions.floors.floor(self._caller, key)
         )
@@ -239,6 +241,9 @@ class Project:
     record_not_fitted = _method(actions.floors.record_not_fitted)
     recheck = _method(actions.floors.recheck)
     set_floor = _method(actions.floors.set_floor)
+    floor_history = _method(actions.floors.floor_history)
+    restore_floor = _method(actions.floors.restore_floor)
+    check_floor = _method(actions.floors.check_floor)
     decide = _method(actions.floors.decide)
 
     compare = _method(actions.compare.compare)

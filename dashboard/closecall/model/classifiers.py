@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from difflib import SequenceMatcher
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
@@ -36,6 +37,7 @@ UNCALIBRATED_FLOOR = 0.7
 # The floor of a label that always goes to review. No confidence meets it.
 OUT_OF_REACH = 1 + 2 * FLOOR_SLACK
 
+FloorStatus = Literal["proven", "by_hand", "doubtful", "stale", "broken"]
 FloorSource = Literal["calibrated", "definition", "manual"]
 
 
@@ -49,19 +51,84 @@ def floor_at(value: float, by_label: dict[str, float | None], label: str | None)
     return OUT_OF_REACH if own is None else own
 
 
+class Break(Model):
+    """Labels showed that a floor misses its target. A break stands whatever traffic or edits follow."""
+
+    id: int = 0
+    label: str | None = None  # With floors by label, the one that it stops.
+    dataset: str | None = None  # The one that it stops, or None for all.
+    labelled: int
+    wrong: int
+    target: float
+    summary: str
+    since: UtcTime | None = None  # The time of the first trace in the traffic that showed it.
+    first_key: int | None = None  # The key of the first trace that was stored in that traffic.
+    draw: int | None = None  # The imported draw that its labels came from, if they did.
+    created_at: UtcTime
+
+    def stops(self, label: str | None, dataset: str | None) -> bool:
+        """Whether it stops answers of this label in this dataset. None asks about all labels, or all datasets."""
+        return self.label in (None, label) and self.dataset in (None, dataset)
+
+
 class Floor(Model):
+    """A record that never changes, with its stored status. The newest puts its version in production."""
+
+    id: int = 0
+    classifier: str
+    version: int
+    model: str | None = None  # The resolved model that it was chosen on.
     value: float  # With `by_label`, the highest of those.
     by_label: dict[str, float | None] = {}  # By today's names. None, or no entry, sends a label to review.
     label_ids: dict[int, str] = {}  # Every id that goes by one of those names.
+    known_label_ids: list[int] = []  # The version's labels when the floor was applied.
+    known_labels: list[str] = []  # The same labels by today's names.
     source: FloorSource
-    version: int | None = None  # The number of the version that it was chosen on.
-    model: str | None = None  # The resolved model that it was chosen on.
     evidence: dict[str, Any] = {}
+    applied_by: str | None = None
+    restored_from: int | None = None
     created_at: UtcTime
+    own_status: FloorStatus | None = None  # Apart from its breaks. None until an upgrade has worked it out.
+    breaks: list[Break] = []
 
     def at(self, label: str | None) -> float:
-        """The least confidence with which an answer of this label is accepted."""
+        """Return the least confidence with which an answer of this label is accepted."""
         return floor_at(self.value, self.by_label, label)
+
+    def status_for(self, label: str | None, dataset: str | None) -> FloorStatus:
+        """Return the status for answers of one label in one dataset. A break elsewhere casts doubt on them."""
+        if any(one.stops(label, dataset) for one in self.breaks):
+            return "broken"
+        own = self.own_status or "stale"
+        return "doubtful" if own != "stale" and any(one.dataset for one in self.breaks) else own
+
+    @property
+    def status(self) -> FloorStatus:
+        return "broken" if any(one.dataset is None for one in self.breaks) else self.status_for(None, None)
+
+    @property
+    def ref(self) -> str:
+        return f"{self.classifier}@{self.version}"
+
+    @property
+    def first_id(self) -> int:
+        """The id of the record that holds this floor's proof."""
+        return self.restored_from or self.id
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.source == "calibrated"
+
+    @property
+    def holds_against_definitions(self) -> bool:
+        """Whether a definition's `minConfidence` must leave it in force. One with no status yet may be proven."""
+        return bool(self.breaks) or (self.is_calibrated and self.own_status != "stale")
+
+    @property
+    def datasets(self) -> list[str]:
+        """The datasets that it was chosen on."""
+        names: list[str] = (self.evidence.get("scope") or self.evidence).get("datasets", [])
+        return names
 
     @property
     def agrees_with(self) -> str | None:
@@ -69,8 +136,13 @@ class Floor(Model):
         return self.evidence.get("agrees_with")
 
     @property
+    def target(self) -> float | None:
+        """The share of accepted answers that may be wrong, or may differ from `agrees_with`."""
+        return self.evidence.get("max_error")
+
+    @property
     def max_error(self) -> float | None:
-        return None if self.agrees_with else self.evidence.get("max_error")
+        return None if self.agrees_with else self.target
 
     @property
     def name(self) -> str:
@@ -92,6 +164,11 @@ class Classifier(Model):
     definition: Definition | None  # As last saved. None when it exists only as imported results.
     floor: Floor | None
 
+    @property
+    def production_ref(self) -> str:
+        """The version in production as KEY@2, or the bare key while there is no floor."""
+        return self.floor.ref if self.floor else self.key
+
 
 class Version(Model):
     id: int
@@ -108,6 +185,16 @@ class Version(Model):
     answerer: Answerer | None = None  # None until it has run on a connection.
     unfinished: bool = False  # Its first run is under way, or was cut short.
     created_at: UtcTime
+    saved_at: UtcTime | None = None  # When a user last went back to it, if they have.
+
+    @property
+    def in_production(self) -> bool:
+        return self.classifier.floor is not None and self.classifier.floor.version == self.number
+
+    @property
+    def last_saved(self) -> tuple[datetime, int]:
+        """Its place in the order in which versions were saved."""
+        return self.saved_at or self.created_at, self.number
 
     @property
     def key(self) -> str:
@@ -151,6 +238,12 @@ class Version(Model):
     def todays_names(self) -> dict[str, str]:
         """A fresh answer's labels are as the definition spells them, and may have been renamed since."""
         return dict(zip(self.definition.labels, self.labels, strict=False)) if self.definition else {}
+
+    def asks_the_same(self, definition: Definition, details: dict[str, Any]) -> bool:
+        return (
+            bool(self.definition and self.definition.fingerprint == definition.fingerprint)
+            and self.details == details
+        )
 
     def floor_for(self, choice: str | None) -> float | None:
         """The floor in force for a fresh answer."""

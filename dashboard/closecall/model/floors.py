@@ -4,8 +4,9 @@ from datetime import date
 from typing import Literal, NamedTuple
 
 from closecall.model.base import Displayed, Model, Rows, UtcTime
+from closecall.model.classifiers import Break, FloorStatus, floor_name
 from closecall.model.definitions import Kind
-from closecall.model.samples import ScopeSummary
+from closecall.model.samples import FrozenScope, ScopeSummary
 from closecall.model.values import MISSING
 
 # met and missed are shown by the labels. undecided has an estimate that allows either, and no_estimate has none.
@@ -80,7 +81,6 @@ class SplitAnswer(Model):
 
 Interval = tuple[float, float]
 NoFloor = Literal["no_results", "no_confidence", "too_few_labels", "out_of_reach", "not_covered", "fitted"]
-FloorStatus = Literal["proven", "by_hand", "stale", "broken"]
 RecheckStatus = Literal["holds", "broken", "undecided"]
 
 
@@ -227,6 +227,7 @@ class Calibration(FloorFinding, Displayed):
     notes: list[str]
     stale: str | None  # Why the floor in force is stale, if it is.
     applied: bool = False
+    replaces: str | None = None  # Once applied: the floor that was in force before, in words.
 
     def _rows(self) -> Rows:
         answer = ("floor", "max_error", "coverage") if self.threshold is None else ("threshold", "flagged")
@@ -240,6 +241,7 @@ class Recheck(Displayed):
     summary: str
     status: RecheckStatus
     floor: float
+    floor_status: FloorStatus | None
     max_error: float
     stale: str | None
     overdue: list[int]  # Samples of a watch that were not labelled within their period.
@@ -253,18 +255,62 @@ class Recheck(Displayed):
         return self._fields("status", "floor", "max_error", "kept_labelled", "wrong", "interval")
 
 
+class Doubt(Model):
+    """Labels that look worse than a floor's target, but could be bad luck."""
+
+    traffic: FrozenScope  # More labels here settle it.
+    labelled: int
+    accepted: int  # The results in that traffic that could be labelled, with those that are.
+    later: FrozenScope  # Labels that prove the floor again here settle it too.
+
+
+class Assessment(Model):
+    """A floor's status apart from its breaks, with the figures behind it."""
+
+    status: FloorStatus
+    reason: str | None = None
+    doubt: Doubt | None = None
+    checked_at: UtcTime | None = None  # When accepted answers were last labelled.
+    checked_until: UtcTime | None = None  # The time of the latest trace that those labels speak for.
+    basis: str = ""  # A digest of the labels that it was worked out from.
+
+
+class FoundBreak(Break):
+    """A break that is about to be stored, with the labels behind it."""
+
+    traces: list[int]
+    is_wrong: list[bool]
+
+
 class FloorInForce(Displayed):
+    """A floor as users read it: the one in force, or one from the history."""
+
     classifier: str
+    id: int | None = None
+    version: int | None = None  # The version that it puts in production.
+    model: str | None = None
+    in_force: bool = False
     floor: float | None = None
     status: FloorStatus | None = None
     summary: str
-    reason: str | None = None  # Why it is stale or broken.
+    reason: str | None = None  # Why it is doubtful, stale or broken.
+    broken_labels: list[str] = []  # A break that stops only these leaves the other labels' floors working.
+    broken_datasets: list[str] = []
     scope: ScopeSummary | None = None  # What it was proven for.
     by_label: dict[str, float | None] = {}
     max_error: float | None = None
     agrees_with: str | None = None  # Then its bound is on differing from that one, and `max_error` is None.
     confidence: float | None = None
+    checked_at: UtcTime | None = None  # When accepted answers were last labelled.
+    needs_check: bool = False  # A month of traffic has come since.
     set_at: UtcTime | None = None
+    applied_by: str | None = None
+    restored_from: int | None = None
+    replaces: str | None = None  # Just after a change: the floor that was in force before, in words.
+
+    @property
+    def name(self) -> str:
+        return floor_name(self.floor or 0, bool(self.by_label))
 
     @property
     def written(self) -> str:

@@ -57,6 +57,7 @@ class FrozenScope(Model):
     """A set of results and their random order. With `last_key` and `stored_by` set, nothing can join it."""
 
     filters: list[Scope] = []
+    first_key: int | None = None  # Traces that were stored before this one are left out.
     last_key: int | None = None
     stored_by: dict[int, UtcTime] = {}  # For the results of these versions. Others may answer later.
     stored_after: UtcTime | None = None
@@ -75,6 +76,7 @@ class FrozenScope(Model):
         return self.but(
             filters=[*self.filters, *(scope for scope in asked.filters if scope not in self.filters)],
             last_key=min((key for key in (self.last_key, asked.last_key) if key is not None), default=None),
+            first_key=max(filter(None, (self.first_key, asked.first_key)), default=None),
             stored_by=asked.stored_by | self.stored_by,
             stored_after=max(filter(None, (self.stored_after, asked.stored_after)), default=None),
         )

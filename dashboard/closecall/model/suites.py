@@ -11,9 +11,8 @@ from typing import Any, Literal, Self
 from pydantic import AliasChoices, ConfigDict, Field, computed_field, model_validator
 
 from closecall.model.base import Displayed, Model, Rows, shorten
-from closecall.model.classifiers import OUT_OF_REACH
+from closecall.model.classifiers import OUT_OF_REACH, FloorStatus
 from closecall.model.definitions import MAX_NAME_LENGTH, Definition, Kind, first_repeat, listed
-from closecall.model.floors import FloorStatus
 from closecall.model.limits import MAX_CASE_PROMPT_LENGTH
 from closecall.model.results import Answer, Outcome, sureness_of
 from closecall.model.values import TypedShare, counted, decimal

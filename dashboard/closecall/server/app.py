@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from anyio import to_thread
 from starlette.datastructures import URL, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.responses import RedirectResponse
@@ -21,6 +22,7 @@ from streamlit import config
 from closecall import bundled, ui
 from closecall.api.app import create_api
 from closecall.api.errors import error_reply
+from closecall.model.decide import MOST_WAITING
 from closecall.model.errors import ClosecallError
 from closecall.model.limits import MAX_UPLOAD_BYTES
 from closecall.server.access import API_PREFIXES, AccessGuard
@@ -34,6 +36,7 @@ _log = logging.getLogger(__name__)
 
 # Module, function and seconds between calls. Imported in their threads, so that they do not delay start-up.
 _JOBS = [
+    ("closecall.workflows.floors.in_force", "update_floors", 2),
     ("closecall.workflows.runs.live", "classify_new_traces", 2),
     ("closecall.workflows.monitoring.alerts", "check_alerts", 10),
     ("closecall.workflows.links.pulling", "pull_due_links", 10),
@@ -76,6 +79,8 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
     @asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
         with opened(path) as database, running_jobs(database):
+            # Calls that wait for a model must leave every other thread to pages and routes.
+            to_thread.current_default_thread_limiter().total_tokens += MOST_WAITING
             api.state.store = database
             session.attach(database)
             with announced(path, url(), token):

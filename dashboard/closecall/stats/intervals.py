@@ -28,6 +28,11 @@ def chance_of_at_most(wrong: ArrayLike, n: ArrayLike, rate: float) -> Reals:
     return np.asarray(scipy.special.bdtr(np.asarray(wrong, dtype=float), np.asarray(n, dtype=np.int64), rate))
 
 
+def chance_of_at_least(count: int, tries: int, rate: float) -> float:
+    """Return the chance of this many events or more, in this many tries at this rate."""
+    return float(chance_of_at_most(tries - count, tries, 1 - rate)) if count else 1.0
+
+
 def upper_bound(wrong: int, n: int, level: float) -> float:
     """The exact (Clopper-Pearson) one-sided bound, which the true rate exceeds with chance `level`."""
     return 1.0 if wrong >= n else float(scipy.special.betaincinv(wrong + 1, n - wrong, 1 - level))

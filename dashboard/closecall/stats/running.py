@@ -193,15 +193,16 @@ class Ladder:
         return int(labels_to_pass(self.target, self.level, int(wrong.sum()))[-1]) - len(wrong)
 
 
-def drift(wrong: Flags, target: float) -> tuple[int, int] | None:
+def drift(wrong: Flags, target: float, tests: int = 1) -> tuple[int, int] | None:
     """A CUSUM of twice the target against the target, over answers in time order.
 
-    If it raises the alarm: the position at which it last left 0, and that of the alarm.
+    If it raises the alarm, return the position at which it last left 0, and that of the alarm. Several `tests`
+    share the chance of a false alarm.
     """
     worse = min(2 * target, (1 + target) / 2)
     walk = np.cumsum(np.where(wrong, math.log(worse / target), math.log((1 - worse) / (1 - target))))
     height = walk - np.minimum.accumulate(np.minimum(walk, 0))
-    alarms = np.flatnonzero(height >= math.log(50))
+    alarms = np.flatnonzero(height >= math.log(50 * tests))
     if not len(alarms):
         return None
     at_rest = np.flatnonzero(height[: alarms[0]] <= 0)

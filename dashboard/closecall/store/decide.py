@@ -1,42 +1,90 @@
-"""One trace and its answers, stored with as few statements as can be: a caller in production is waiting."""
+"""One trace with its answers and its decision, stored with few statements: a caller in production is waiting."""
 
 from typing import Any
 
 from closecall.model.base import Model, now
 from closecall.model.classifiers import Version
+from closecall.model.decide import UNANSWERED, Decision
 from closecall.model.definitions import NOUL_LABELS
 from closecall.model.errors import InputError
 from closecall.model.imports import trace_row
 from closecall.model.limits import MAX_LABELS
 from closecall.model.results import Answer
 from closecall.model.runs import Call
-from closecall.model.traces import Trace
+from closecall.model.traces import StoredTrace, Trace
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import label_ids
+from closecall.store.data.traces import get_traces
 from closecall.store.engine.parts import last_key
-from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.loading.load import find_or_add_version
 from closecall.store.results.stored import Answered, add_answers, result_row
 from closecall.store.runs.journal import add_calls
 
 # By its place first, since numbers are quicker to scan than ids.
 _KEY = "SELECT key FROM traces WHERE place = place_of($id) AND id = $id AND dataset = $dataset"
+_SETTINGS = (
+    "classifiers",
+    "versions",
+    "labels",
+    "failure_modes",
+    "floors",
+    "floor_statuses",
+    "floor_breaks",
+    "connections",
+    "deployments",
+)
 
 
 class Presence(Model):
-    data_version: str  # It stays the same while nothing but plain traffic is stored.
-    key: int | None = None  # Of the trace, if it is there.
+    """What is stored about a trace, and whether what `decide` knows of classifiers and floors still holds."""
+
+    settings: str  # It changes when a classifier, a version, a floor, its status or a connection does.
+    writes: str  # While this is unchanged so is `settings`, and this takes no query to tell.
+    trace: StoredTrace | None = None
+    decision: Decision | None = None
+
+
+@cached_read
+def _settings_digest(sql: Sql) -> str:
+    digests = ", ".join(f"(SELECT sum(hash(stored)) FROM {table} stored)" for table in _SETTINGS)
+    return repr(sql.rows(f"SELECT {digests}"))
 
 
 @reads
-def look_up(sql: Sql, dataset: str, trace_id: str | None) -> Presence:
-    key = sql.value(_KEY, id=trace_id, dataset=dataset) if trace_id else None
-    return Presence(data_version=sql.data_version, key=key)
+def look_up(sql: Sql, dataset: str = "", trace_id: str | None = None, ref: str = "") -> Presence:
+    present = Presence(settings=_settings_digest(sql), writes=sql.data_version(*_SETTINGS))
+    if not trace_id or (key := sql.value(_KEY, id=trace_id, dataset=dataset)) is None:
+        return present
+    reply = sql.value(f"SELECT reply FROM decisions WHERE trace = {key:d} AND asked_as = $ref", ref=ref)
+    decision = _with_persons_label(sql, key, Decision.model_validate_json(reply)) if reply else None
+    return present.but(trace=get_traces(sql, [key])[0], decision=decision)
+
+
+def _with_persons_label(sql: Sql, key: int, decision: Decision) -> Decision:
+    # The views are slow to plan, and most traces have no label at all.
+    if not sql.rows(
+        f"FROM (SELECT trace FROM reviews UNION ALL SELECT trace FROM imported_labels) WHERE trace = {key:d} LIMIT 1"
+    ):
+        return decision
+    for label, reviewer in sql.rows(
+        f"""
+        SELECT name, (
+            SELECT arg_max(reviewer, created_at) FROM standing_reviews(false) given
+            WHERE given.trace = {key:d} AND given.question = gold.question AND given.label = gold.label
+        )
+        FROM gold JOIN labels ON labels.id = gold.label
+        WHERE trace = {key:d} AND gold.question = (SELECT question FROM classifiers WHERE key = $classifier)
+        """,
+        classifier=decision.classifier,
+    ):
+        return decision.but(final_label=label, decided_by=reviewer or "imported")
+    return decision
 
 
 @writes
 def version_taking(sql: Sql, version: Version, model: str | None, labels: list[str]) -> Version:
-    """As for an import: each model is a version, whose list of labels only grows."""
+    """Return the imported version for this model with these labels added, as an import would make it."""
     group = {"key": version.key, "kind": version.kind, "number": None, "model": model, "any_model": model}
     found, order = find_or_add_version(
         sql, group | ({"number": version.number} if model == version.model else {})
@@ -48,7 +96,9 @@ def version_taking(sql: Sql, version: Version, model: str | None, labels: list[s
     order = list(dict.fromkeys([*order, *label_ids(sql, version.question, names).values()]))
     if len(order) > MAX_LABELS:
         raise InputError(f"{version.key} would have more than {MAX_LABELS} labels.")
-    sql.run("UPDATE versions SET label_ids = $order WHERE id = $id", id=found, order=order)
+    sql.run(
+        "UPDATE versions SET label_ids = $order WHERE id = $id AND label_ids <> $order", id=found, order=order
+    )
     return next(one for one in list_versions(sql, version.key) if one.id == found)
 
 
@@ -56,31 +106,69 @@ def version_taking(sql: Sql, version: Version, model: str | None, labels: list[s
 def add_decided(
     sql: Sql,
     trace: Trace,
+    ref: str,
     answers: list[tuple[Version, Answer]],
     calls: list[Call],
+    decision: Decision,
     before: Presence,
-    is_usual: bool,
-) -> None:
-    """`is_usual`: the answers are from the versions and models that answered last, so no floor's status moves."""
+) -> Decision | None:
+    """Store a trace with its new answers, of which the classifier's own is last, and the decision on it.
+
+    Return None, and store only the calls, if anything that the decision rests on has changed since `before`.
+    """
     add_calls(sql, calls)
-    key = last_key(sql) + 1
+    if sql.data_version(*_SETTINGS) != before.writes and _settings_digest(sql) != before.settings:
+        return None
+    key = before.trace.key if before.trace else last_key(sql) + 1
     with sql.touching([key]):
-        copied = None if before.key else _insert_trace(sql, trace, key)
-        if copied and sql.data_version == before.data_version:
+        if before.trace:
+            if not _replace_decision(sql, key, ref, answers):
+                return None
+        elif copied := _insert_trace(sql, trace, key):
             for version, answer in answers:
                 row = result_row(version, Answered(key, answer)) | copied
                 _insert(sql, "results", row | {"version": version.id, "created_at": copied["trace_added"]})
-            sql.is_only_traffic = is_usual
-            return
-    # Without a key, the same request came twice at once, and the other is stored.
-    if stored := key if copied else before.key:
+        else:
+            return None
+    sql.run(
+        "INSERT INTO decisions VALUES ($key, $classifier, $ref, $dataset, $floor_id, $reason, $reply, $now)",
+        **vars(decision),
+        key=key,
+        ref=ref,
+        reply=decision.model_dump_json(),
+        now=now(),
+    )
+    return _with_persons_label(sql, key, decision) if before.trace else decision
+
+
+def _replace_decision(sql: Sql, key: int, ref: str, answers: list[tuple[Version, Answer]]) -> bool:
+    """Make room for a decision on a stored trace. Return False if another call or a run has answered it meanwhile."""
+    own = f"FROM decisions WHERE trace = {key:d} AND asked_as = $ref"
+    if not sql.rows(f"SELECT 1 FROM traces WHERE key = {key:d}"):
+        return False
+    if any(reason not in UNANSWERED for reason in sql.column(f"SELECT reason {own}", ref=ref)):
+        return False
+    stored = [add_answers(sql, version, [Answered(key, answer)]) for version, answer in answers]
+    if stored and not stored[-1]:
+        return False
+    sql.run(f"DELETE {own}", ref=ref)
+    return True
+
+
+@writes
+def add_late_answers(
+    sql: Sql, trace: Trace, answers: list[tuple[Version, Answer]], calls: list[Call]
+) -> None:
+    """Store answers that came after their call's timeout, so that a repeat does not pay for them again."""
+    add_calls(sql, calls)
+    if key := sql.value(_KEY, id=trace.id, dataset=trace.dataset):
         for version, answer in answers:
             if sql.value("SELECT count(*) FROM versions WHERE id = $id", id=version.id):
-                add_answers(sql, version, [Answered(stored, answer)])
+                add_answers(sql, version, [Answered(key, answer)])
 
 
 def _insert_trace(sql: Sql, trace: Trace, key: int) -> dict[str, Any] | None:
-    """Returns what each result copies from it, unless it was there already."""
+    """Insert a trace, and return what each result copies from it. Return None if it was there already."""
     counts = {
         "turns": bool(trace.input) + bool(trace.output),
         "tool_calls": 0,

@@ -16,8 +16,9 @@ _FLOOR_STATES = {
     None: "There is no confidence floor yet, so nothing limits how many accepted answers are wrong.",
     "proven": "The confidence floor is proven, and no break has been found.",
     "by_hand": "The confidence floor was set by hand, so its error is not proven.",
-    "stale": "The confidence floor is out of date, and must be proven again.",
-    "broken": "The confidence floor is broken: too many wrong answers are being accepted.",
+    "doubtful": "The confidence floor is in doubt, and needs more labels to settle it.",
+    "stale": "The confidence floor has lost its proof, so every answer goes to a person.",
+    "broken": "The confidence floor is broken: it let too many wrong answers through, and has been stopped.",
 }
 _FLOOR_MEANING = (
     "An answer is accepted when the classifier is at least as sure as the floor. A person reviews the rest."

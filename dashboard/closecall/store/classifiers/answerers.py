@@ -3,7 +3,7 @@
 from closecall.model.base import now
 from closecall.model.classifiers import Version
 from closecall.model.connections import Answerer, is_jev
-from closecall.store.classifiers.catalog import list_versions
+from closecall.store.classifiers.catalog import list_versions, mark_saved
 from closecall.store.engine.sql import Sql, reads, writes
 
 
@@ -27,21 +27,28 @@ def may_answer(sql: Sql, version: int, answerer: Answerer) -> bool:
 
 @writes
 def bind(sql: Sql, version: Version, answerer: Answerer) -> Version:
-    """Return the version under which to store this model's answers: this one, or a new one that asks the same."""
-    newest = list_versions(sql, version.key)[-1]
-    asks_the_same = newest.definition and newest.definition.fingerprint == version.asked.fingerprint
-    candidates = [version.id, *([newest.id] if asks_the_same else [])]
+    """Return the version under which to store this model's answers: this one, or another that asks the same."""
+    versions = list_versions(sql, version.key)
+    twins = [one for one in reversed(versions) if one.asks_the_same(version.asked, version.details)]
+    answered_before = [one.id for one in twins if one.answerer and one.answerer.is_same(answerer)]
+    # A version with no answers can take another model, unless production is set to ask it.
+    free = [
+        one.id for one in twins if one.id == version.id or (one is versions[-1] and not one.in_production)
+    ]
+    candidates = [version.id] if version.id in answered_before else [*answered_before, *free]
     chosen = next((one for one in candidates if may_answer(sql, one, answerer)), None) or sql.value(
         """
         INSERT INTO versions BY NAME
-        SELECT * EXCLUDE (id) REPLACE ($number AS number, $definition AS definition, $now AS created_at)
+        SELECT * EXCLUDE (id, saved_at) REPLACE ($number AS number, $definition AS definition, $now AS created_at)
         FROM versions WHERE id = $id RETURNING id
         """,
         id=version.id,
-        number=newest.number + 1,
+        number=versions[-1].number + 1,
         definition=version.asked.model_dump_json(exclude_defaults=True),
         now=now(),
     )
     sql.run("UPDATE versions SET answerer = $text WHERE id = $id", id=chosen, text=answerer.model_dump_json())
     bound = next(one for one in list_versions(sql, version.key) if one.id == chosen)
-    return bound.model_copy(update={"definition": version.definition})
+    if chosen != version.id:
+        mark_saved(sql, bound)
+    return bound.but(definition=version.definition)

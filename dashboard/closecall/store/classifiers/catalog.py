@@ -2,10 +2,18 @@
 
 import difflib
 import json
+from collections import defaultdict
 from typing import Any
 
 from closecall.model.base import now
-from closecall.model.classifiers import Classifier, Floor, FloorSource, Version, parse_reference
+from closecall.model.classifiers import (
+    Break,
+    Classifier,
+    Floor,
+    FloorStatus,
+    Version,
+    parse_reference,
+)
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.store.classifiers.labels import label_ids, label_names
@@ -65,26 +73,63 @@ def _places(sql: Sql, version: Version, name: str | None) -> list[int]:
     return [at for at, label in enumerate(version.labels) if label == today]
 
 
-def _floor(sql: Sql, row: dict[str, Any]) -> Floor:
-    """Read a stored floor. Floors by label follow a rename, and labels that were merged take the stricter."""
-    evidence = json.loads(row["evidence"] or "{}")
+@reads
+def read_floor_record(sql: Sql, floor: Floor) -> Floor:
+    """Fill in a floor's labels by today's names. Floors of labels that were merged give way to the stricter."""
+    names = label_names(sql)
     by_label: dict[str, float | None] = {}
-    names = label_names(sql) if evidence.get("by_label_id") else {}
-    for label, floor in evidence.get("by_label_id", {}).items():
+    for label, own in floor.evidence.get("by_label_id", {}).items():
         if name := names.get(int(label)):
             other = by_label.get(name, 0)
-            by_label[name] = None if floor is None or other is None else max(floor, other)
-    ids = {label: name for label, name in names.items() if name in by_label}
-    return Floor(**row | {"evidence": evidence, "by_label": by_label, "label_ids": ids})
+            by_label[name] = None if own is None or other is None else max(own, other)
+    return floor.but(
+        by_label=by_label,
+        label_ids={label: name for label, name in names.items() if name in by_label},
+        known_labels=[names[label] for label in floor.known_label_ids if label in names],
+    )
+
+
+def _floors(sql: Sql, source: str, **values: object) -> list[Floor]:
+    """Return the floors of a query on `floors`, newest first, each with its stored status and its breaks."""
+    rows = sql.records(
+        f"""
+        SELECT * EXCLUDE (known_labels), coalesce(known_labels, []) AS known_label_ids,
+               (SELECT arg_max(status, s.id) FROM floor_statuses s WHERE s.floor = f.id) AS own_status
+        FROM ({source}) f WHERE value IS NOT NULL AND version IS NOT NULL ORDER BY id DESC
+        """,
+        **values,
+    )
+    breaks, names = defaultdict(list), label_names(sql) if rows else {}
+    for floor, found, label, details, at in sql.rows(
+        "SELECT floor, id, label, details, created_at FROM floor_breaks WHERE withdrawn_at IS NULL ORDER BY id"
+    ):
+        breaks[floor].append(Break(id=found, label=names.get(label), created_at=at, **json.loads(details)))
+    return [
+        read_floor_record(
+            sql, Floor(**row | {"evidence": json.loads(row["evidence"] or "{}")}, breaks=breaks[row["id"]])
+        )
+        for row in rows
+    ]
+
+
+@cached_read
+def floor_history(sql: Sql, key: str) -> list[Floor]:
+    """Return every floor that a classifier has had, newest first."""
+    return _floors(sql, "FROM floors WHERE classifier = $key", key=key)
+
+
+@cached_read
+def floors_without_status(sql: Sql) -> list[tuple[Floor, bool]]:
+    """Return the floors from an earlier database format, and whether each is in force."""
+    in_force = sql.column("SELECT id FROM current_floors")
+    waiting = _floors(sql, "FROM floors WHERE id NOT IN (SELECT floor FROM floor_statuses)")
+    return [(floor, floor.id in in_force) for floor in waiting]
 
 
 @cached_read
 def list_classifiers(sql: Sql) -> list[Classifier]:
     """Return every classifier, oldest first."""
-    floors = {
-        row.pop("classifier"): _floor(sql, row)
-        for row in sql.records("SELECT * EXCLUDE (id) FROM current_floors")
-    }
+    floors = {floor.classifier: floor for floor in _floors(sql, "FROM current_floors")}
     return [
         Classifier(**row | {"definition": _definition(row["definition"]), "floor": floors.get(row["key"])})
         for row in sql.records("SELECT * EXCLUDE (created_at) FROM classifiers ORDER BY created_at, key")
@@ -123,7 +168,7 @@ def _results_by_version(sql: Sql) -> dict[int, int]:
 
 @reads
 def find_version(sql: Sql, ref: str) -> Version:
-    """Return the version that `KEY@2` names, or the default version of a bare `KEY`."""
+    """Return version 2 for `KEY@2`. For `KEY`, return the last saved that has a finished run or import, if any has."""
     key, number = parse_reference(ref)
     versions = list_versions(sql, key)
     if not versions:
@@ -140,7 +185,8 @@ def find_version(sql: Sql, ref: str) -> Version:
 def default_versions(versions: list[Version]) -> list[Version]:
     """Return each classifier's default version: its newest with a finished run or import, else its newest."""
     chosen: dict[str, Version] = {}
-    for version in versions:
+    order = {key: position for position, key in enumerate(dict.fromkeys(one.key for one in versions))}
+    for version in sorted(versions, key=lambda one: (order[one.key], one.last_saved)):
         if (
             (version.results and not version.unfinished)
             or version.key not in chosen
@@ -158,23 +204,33 @@ def publish(
     details: dict[str, Any] | None = None,
     labels_inferred: bool = False,
 ) -> Version:
-    """Save a definition, as a new version unless the newest one asks the same thing.
+    """Save a definition, as a new version unless an earlier one asks the same thing.
 
     `resolved` is the definition with what a run read filled in, such as the live taxonomy.
     `details` is state that the engine needs, and is part of what makes a version.
     """
     asked = resolved or definition
     key = definition.key
-    _save_classifier(sql, definition)
-    encoded = json.dumps(details) if details else None
-    newest = sql.rows(
-        "SELECT fingerprint, details, number FROM versions WHERE classifier = $key ORDER BY number DESC",
-        key=key,
-    )
-    last_fingerprint, last_details, last_number = newest[0] if newest else (None, None, 0)
-    if (last_fingerprint, last_details) == (asked.fingerprint, encoded):
-        return find_version(sql, f"{key}@{last_number}")
-    number = last_number + 1
+    was = _save_classifier(sql, definition)
+    versions = list_versions(sql, key)
+    same = [one for one in versions if one.asks_the_same(asked, details or {})]
+    if same:
+        version = max(same, key=lambda one: one.last_saved)
+        mark_saved(sql, version)
+    else:
+        version = _add_version(
+            sql, asked, max((one.number for one in versions), default=0) + 1, details, labels_inferred
+        )
+    # Only a changed `minConfidence` is the user's word about the floor. Other edits leave production alone.
+    if definition.min_confidence != (was and was.min_confidence):
+        _take_floor_from(sql, definition, version)
+    return find_version(sql, version.ref)
+
+
+def _add_version(
+    sql: Sql, asked: Definition, number: int, details: dict[str, Any] | None, labels_inferred: bool
+) -> Version:
+    key = asked.key
     ids = label_ids(sql, find_classifier(sql, key).question, asked.labels)
     sql.run(
         """
@@ -189,37 +245,76 @@ def publish(
         model=asked.model,
         ids=list(ids.values()),
         inferred=labels_inferred,
-        details=encoded,
+        details=json.dumps(details) if details else None,
         now=now(),
     )
     return find_version(sql, f"{key}@{number}")
 
 
-@writes
-def set_floor(
-    sql: Sql,
-    key: str,
-    value: float | None,
-    source: FloorSource = "manual",
-    version: int | None = None,
-    model: str | None = None,
-    evidence: dict[str, Any] | None = None,
-) -> None:
-    """Store a floor, or clear it with None. `version` is the number of the version that it was chosen on."""
-    find_classifier(sql, key)
-    sql.run(
+def insert_floor(sql: Sql, floor: Floor) -> int:
+    """Append a floor's record, which puts it in force, and return its id."""
+    added: int = sql.value(
         """
-        INSERT INTO floors (classifier, value, source, version, model, evidence, created_at)
-        VALUES ($key, $value, $source, $version, $model, $evidence, $now)
+        INSERT INTO floors (classifier, value, source, version, model, evidence, known_labels, applied_by,
+                            restored_from, created_at)
+        VALUES ($classifier, $value, $source, $version, $model, $evidence, $known_label_ids, $applied_by,
+                $restored_from, $created_at)
+        RETURNING id
         """,
-        key=key,
-        value=value,
-        source=source,
-        version=version,
-        model=model,
-        evidence=json.dumps(evidence or {}),
+        **vars(floor) | {"evidence": json.dumps(floor.evidence)},
+    )
+    return added
+
+
+def set_status(sql: Sql, floor_id: int, status: FloorStatus) -> None:
+    sql.run(
+        "INSERT INTO floor_statuses (floor, status, created_at) VALUES ($floor, $status, $now)",
+        floor=floor_id,
+        status=status,
         now=now(),
     )
+
+
+@writes
+def clear_floor(sql: Sql, key: str, by: str | None = None) -> None:
+    if find_classifier(sql, key).floor:
+        sql.run(
+            "INSERT INTO floors (classifier, source, applied_by, created_at) VALUES ($key, 'manual', $by, $now)",
+            key=key,
+            by=by,
+            now=now(),
+        )
+
+
+def _take_floor_from(sql: Sql, definition: Definition, version: Version) -> None:
+    """Set a definition's `minConfidence` by hand on its version, unless that would replace a proof or hide a break."""
+    old, value = version.classifier.floor, definition.min_confidence
+    if old and old.holds_against_definitions:
+        return
+    if value is None:
+        clear_floor(sql, definition.key)
+    elif not (old and version.in_production and old.value == value and old.status == "by_hand"):
+        floor = Floor(
+            classifier=version.key,
+            version=version.number,
+            value=value,
+            source="definition",
+            known_label_ids=version.label_ids,
+            created_at=now(),
+        )
+        set_status(sql, insert_floor(sql, floor), "by_hand")
+
+
+def mark_saved(sql: Sql, version: Version) -> None:
+    """Make a version the one that its bare key means, as when a user goes back to its definition and model."""
+    if last_saved_version(sql, version.key).id != version.id:
+        sql.run("UPDATE versions SET saved_at = $now WHERE id = $id", id=version.id, now=now())
+
+
+@reads
+def last_saved_version(sql: Sql, key: str) -> Version:
+    """Return the version that was saved last, whether or not it has results."""
+    return max(list_versions(sql, key) or [find_version(sql, key)], key=lambda version: version.last_saved)
 
 
 def ensure_classifier(sql: Sql, key: str, kind: Kind, question: str | None) -> Classifier:
@@ -241,7 +336,8 @@ def ensure_classifier(sql: Sql, key: str, kind: Kind, question: str | None) -> C
     return classifier
 
 
-def _save_classifier(sql: Sql, definition: Definition) -> None:
+def _save_classifier(sql: Sql, definition: Definition) -> Definition | None:
+    """Store a classifier's definition, and return the one that it had."""
     named_question = definition.question_key if definition.question or definition.taxonomy else None
     before = ensure_classifier(sql, definition.key, definition.kind, named_question)
     sql.run(
@@ -257,11 +353,7 @@ def _save_classifier(sql: Sql, definition: Definition) -> None:
         for version in list_versions(sql, definition.key):
             if version.definition and version.results:
                 regrade(sql, version, was, definition)
-    # Saving an unchanged file must not undo a calibration, nor must pasting its floor in.
-    floor = definition.min_confidence
-    edited = floor != (before.definition.min_confidence if before.definition else None)
-    if edited and floor != (before.floor.value if before.floor else None):
-        set_floor(sql, definition.key, floor, "definition")
+    return was
 
 
 def _definition(text: str | None) -> Definition | None:
@@ -292,4 +384,5 @@ def _version(
         answerer=row["answerer"] and json.loads(row["answerer"]),
         unfinished=row["unfinished"],
         created_at=row["created_at"],
+        saved_at=row["saved_at"],
     )

@@ -32,22 +32,24 @@ def with_stages(sql: Sql, definition: Definition) -> Definition:
 
 
 def _member(sql: Sql, cascade: Definition, ref: str) -> Version:
-    """Return the version that a cascade names. A bare key means the one that would run, else the imported one."""
+    """Return a cascade's member. A bare key means the version that its floor is for, or else the last saved."""
     key, number = parse_reference(ref)
     if key == cascade.key:
         raise InputError(f"cascade: {key} cannot pass on to itself. Give the cascade a key of its own.")
-    defined = [one for one in list_versions(sql, key) if one.definition and number is None]
-    version = defined[-1] if defined else find_version(sql, ref)
+    floor = None if ref == cascade.cascade[-1] else find_classifier(sql, key).floor
+    defined = None if number else _last_defined(sql, key)
+    version = find_version(sql, floor.ref) if floor and not number else defined or find_version(sql, ref)
     if version.outline.cascade:
         raise InputError(f"cascade: {key} is a cascade itself. Name its classifiers instead.")
     return version
 
 
 def _stage(version: Version) -> Stage:
-    if (floor := version.classifier.floor) is None:
+    floor = version.classifier.floor
+    if floor is None or not version.in_production:
         raise InputError(
-            f"cascade: {version.key} has no floor, which would say what it passes on.",
-            Remedy("To choose one", "calibrate", version.key, "apply"),
+            f"cascade: {version.ref if floor else version.key} has no floor, which would say what it passes on.",
+            Remedy("To choose one", "calibrate", version.ref if floor else version.key, "apply"),
         )
     return Stage(ref=version.ref, floor=floor.value, by_label=floor.by_label)
 
@@ -71,10 +73,13 @@ def publish_all(sql: Sql, definitions: list[Definition]) -> list[tuple[Version |
 def current_version(sql: Sql, key: str) -> Version | None:
     """Return the version that asks what the saved definition would ask now, or None if there is none yet."""
     asked = resolve(sql, stored_definition(sql, key))
+    last = _last_defined(sql, key)
+    return last.but(definition=asked) if last and last.asks_the_same(asked, last.details) else None
+
+
+def _last_defined(sql: Sql, key: str) -> Version | None:
     defined = [version for version in list_versions(sql, key) if version.definition]
-    if defined and defined[-1].definition and defined[-1].definition.fingerprint == asked.fingerprint:
-        return defined[-1].model_copy(update={"definition": asked})
-    return None
+    return max(defined, key=lambda version: version.last_saved, default=None)
 
 
 @writes
@@ -85,7 +90,7 @@ def publish_current(sql: Sql, key: str) -> Version:
 
 def _publish(sql: Sql, definition: Definition, known: bool) -> tuple[Version | None, Version]:
     versions = list_versions(sql, definition.key) if known else []
-    before = versions[-1] if versions else None
+    before = max(versions, key=lambda version: version.last_saved, default=None)
     asked = resolve(sql, definition)
     if definition.cascade:
         definition = definition.model_copy(update={"kind": asked.kind, "question": asked.question})

@@ -7,6 +7,7 @@ from closecall.model.imports import Amounts
 from closecall.model.results import TraceFilter
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions
 from closecall.store.engine.sql import Sql, reads, writes
+from closecall.store.floors.records import keep_proofs_of_doomed_traces
 from closecall.store.selection import trace_conditions
 
 # A test checks these against the schema, so that a new table cannot be forgotten.
@@ -24,12 +25,14 @@ BY_TRACE = (
     "replaced_draw_traces",
     "repicked_labels",
     "link_traces",
+    "decisions",
 )
 BY_VERSION = (
     "results",
     "replaced_results",
     "learned_texts",
     "unfitted_versions",
+    "agreement_checks",
     "run_claims",
     "samples",
     "replaced_samples",
@@ -81,6 +84,7 @@ def delete_traces(sql: Sql, wanted: TraceFilter) -> Deletion:
         **values,
     )
     versions = sql.column(f"SELECT DISTINCT version FROM {_ALL_RESULTS} WHERE trace IN (FROM doomed)")
+    keep_proofs_of_doomed_traces(sql)
     drop_listed_traces(sql)
     remove_orphans(sql, versions)
     return deletion
@@ -181,7 +185,11 @@ def delete_classifier(sql: Sql, key: str) -> Deletion:
 
 def _drop_classifier(sql: Sql, key: str) -> None:
     _drop_versions(sql, "SELECT id FROM versions WHERE classifier = $key", key=key)
-    for table in ("floors", "deployments"):
+    for table in ("proof_labels", "floor_statuses", "floor_assessments", "floor_breaks"):
+        sql.run(
+            f"DELETE FROM {table} WHERE floor IN (SELECT id FROM floors WHERE classifier = $key)", key=key
+        )
+    for table in ("floors", "decisions", "deployments"):
         sql.run(f"DELETE FROM {table} WHERE classifier = $key", key=key)
     sql.run("DELETE FROM label_maps WHERE $key IN (first_classifier, second_classifier)", key=key)
     sql.run(f"DELETE FROM classifiers WHERE key = $key AND key <> '{ISSUE_CLASS_KEY}'", key=key)

@@ -79,7 +79,6 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
     texts_before = sql.value(with_text)
 
     closed_samples = withdrawing.close_samples(sql, import_id)
-    withdrawing.mark_proofs(sql, import_id)
     took_back_word = withdrawing.take_back_word(sql, import_id)
     removed = _remove_rows(sql, import_id)
     restored = Counter(labels=_reinstate_labels(sql))

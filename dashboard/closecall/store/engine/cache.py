@@ -99,17 +99,15 @@ class QueryCache:
     def __init__(self) -> None:
         # This is replaced, never changed, so a transaction can hold the counts that it began with.
         self.writes: WriteCounts = {}
-        # It changes with every write but plain traffic, so what was worked out under it still holds.
-        self.data_version = uuid.uuid4().hex
+        self.id = uuid.uuid4().hex  # Counts start again from 0 in a new cache.
         self._reads: OrderedDict[bytes, CachedRead] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def count_writes(self, tables: Iterable[str], is_only_traffic: bool) -> None:
+    def count_writes(self, tables: Iterable[str]) -> None:
         with self._lock:
             if changed := {table: self.writes.get(table, 0) + 1 for table in tables}:
                 self.writes = {**self.writes, **changed}
-                self.data_version = self.data_version if is_only_traffic else uuid.uuid4().hex
 
     def get(self, key: bytes, writes: WriteCounts) -> CachedRead | None:
         with self._lock:

@@ -121,7 +121,7 @@ class Database:
                         with cancellation.committing():
                             self._commit(cursor)
                     finally:
-                        self._cache.count_writes(sql.written, sql.is_only_traffic)
+                        self._cache.count_writes(sql.written)
                 return result
         except duckdb.Error as error:
             self._in_doubt = True

@@ -52,10 +52,8 @@ class Sql:
     ) -> None:
         # This runs before the transaction begins, so the write counts are never newer than the data.
         self.path = path
-        self.data_version = cache.data_version
+        self._cache_id = cache.id
         self.written: set[str] = set()
-        # Set by a write that adds new, unlabelled traces and changes nothing else.
-        self.is_only_traffic = False
         self.discarded = False
         self._cursor = cursor
         self._cache, self._writes = cache if access == "reads" else None, cache.writes
@@ -67,6 +65,10 @@ class Sql:
         if self._cache is None or not operation.is_cached:
             return operation.body(self, **arguments)
         return self._cached([operation.name, arguments], lambda: operation.body(self, **arguments))
+
+    def data_version(self, *tables: str) -> str:
+        """Return a token that changes whenever one of these tables is written, in this process or another."""
+        return f"{self._cache_id} {[self._writes.get(table, 0) for table in (ANY_TABLE, *tables)]}"
 
     def can_cache(self, query: str) -> bool:
         return self._cache is not None and self._temporary.isdisjoint(names_in(query))

@@ -35,6 +35,8 @@ def inside(bounds: FrozenScope, version: Version | None, values: Values) -> str:
         for key, value in scope.metadata.items():
             matches = f"(metadata ->> {values.bind(metadata_pointer(key))}::TEXT) = {values.bind(value)}"
             conditions.append(f"r.trace IN (SELECT key FROM traces WHERE {matches})")
+    if bounds.first_key is not None:
+        conditions.append(f"r.trace >= {bounds.first_key:d}")
     if bounds.last_key is not None:
         conditions.append(f"r.trace <= {values.bind(bounds.last_key, LAST_KEY)}")
     if version and version.id in bounds.stored_by:

@@ -228,7 +228,7 @@ def period_labels(sql: Sql, grading: GradingTarget, samples: list[StoredSample],
     units = Units(sql, grading, FrozenScope())
     parts = [
         f"""
-        SELECT {sample.id:d} AS sample, trace, trace_time AS time,
+        SELECT {sample.id:d} AS sample, trace, trace_time AS time, choice,
                coalesce(sureness >= {exact(floor)} - {FLOOR_SLACK}, false) AS kept,
                coalesce(choice <> gold, false) AS wrong, gold IS NULL AS unresolved
         FROM ({with_ranks("SELECT * EXCLUDE (rank) FROM given", sample.bounds)}) r
@@ -239,9 +239,3 @@ def period_labels(sql: Sql, grading: GradingTarget, samples: list[StoredSample],
     ]
     query = f"WITH given AS MATERIALIZED ({units.labelled}) FROM ({' UNION ALL '.join(parts)})"
     return sql.table(f"FROM {in_parts(sql, query, **units.values)} ORDER BY time, trace", **units.values)
-
-
-@cached_read
-def last_key_at(sql: Sql, moment: UtcTime) -> int:
-    key: int = sql.value("SELECT coalesce(max(key), 0) FROM traces WHERE added_at <= $moment", moment=moment)
-    return key

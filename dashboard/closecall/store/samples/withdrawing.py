@@ -1,9 +1,7 @@
-"""What undoing an import does to samples, draws and proofs."""
+"""What undoing an import does to samples and draws."""
 
-import json
-
-from closecall.model.samples import FrozenScope, ScopePrefix, StoredSample
-from closecall.store.classifiers.catalog import list_classifiers, list_versions
+from closecall.model.samples import FrozenScope, StoredSample
+from closecall.store.classifiers.catalog import list_versions
 from closecall.store.engine.sql import Sql
 from closecall.store.samples.order import Values, exact, inside, with_ranks
 from closecall.store.samples.stored import list_samples, mark_closed
@@ -29,21 +27,6 @@ def close_samples(sql: Sql, import_id: int) -> list[int]:
             mark_closed(sql, sample.id)
             closed.append(sample.id)
     return closed
-
-
-def mark_proofs(sql: Sql, import_id: int) -> None:
-    """Before its rows go. Answers that come back in their rank would pass for those that a floor was proven on."""
-    for classifier in list_classifiers(sql):
-        if not ((floor := classifier.floor) and "proof" in floor.evidence):
-            continue
-        bounds = ScopePrefix(**floor.evidence["proof"]).bounds
-        if any(_loses_answers(sql, import_id, version, bounds) for version in bounds.stored_by):
-            sql.run(
-                "UPDATE floors SET evidence = $evidence "
-                "WHERE id = (SELECT id FROM current_floors WHERE classifier = $key)",
-                evidence=json.dumps(floor.evidence | {"withdrawn_by": import_id}),
-                key=classifier.key,
-            )
 
 
 def _loses_answers(sql: Sql, import_id: int, version: int, bounds: FrozenScope) -> bool:

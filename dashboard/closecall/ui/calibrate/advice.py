@@ -167,7 +167,7 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
 
 
 def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
-    in_force = found.curves.data.standing.floor
+    in_force = found.curves.data.floor
     applied = in_force.status == "proven" and all(
         getattr(in_force, field) == getattr(found.calibration, field)
         for field in (

@@ -16,6 +16,7 @@ from closecall.workflows.samples.watch import watches_of
 _BADGES = {
     "proven": ":green-badge[:material/verified: Proven]",
     "by_hand": ":gray-badge[By hand]",
+    "doubtful": ":orange-badge[:material/help: Doubtful]",
     "stale": ":orange-badge[:material/history: Stale]",
     "broken": ":red-badge[:material/error: Broken]",
 }
@@ -23,7 +24,7 @@ _PERIODS = {"1d": "day", "7d": "week", "30d": "30 days"}
 
 
 def show(data: CalibrationData) -> None:
-    floor, key = data.standing.floor, data.version.key
+    floor, key = data.floor, data.version.key
     if floor.status is None:
         return
     with st.container(border=True, gap="xsmall"):

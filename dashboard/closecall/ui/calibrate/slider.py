@@ -79,7 +79,7 @@ def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
         remember(floor=f"{floor:g}")
         with showing_errors():
             replace_floor(
-                data.standing.floor,
+                data.floor,
                 f"Set {floor:g} by hand",
                 lambda: actions.floors.set_floor(caller(), data.version.ref, floor, model=data.model),
             )

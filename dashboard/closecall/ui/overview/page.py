@@ -34,7 +34,7 @@ def show() -> None:
         return
     scope, alerts = ResultFilter(**asked.model_dump()), list_alerts(store())
     data = load_calibration_data(store(), version.ref, asked) if version else None
-    floor = data.standing.floor if data else None
+    floor = data.floor if data else None
     show_firing(watch.show_trouble(floor, alerts) if floor else alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)

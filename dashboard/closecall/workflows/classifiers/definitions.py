@@ -8,11 +8,11 @@ from typing import Any
 
 from closecall.importers.definitions.classifiers import definition_from, read_definitions, to_yaml
 from closecall.model.base import Model
-from closecall.model.classifiers import Version, parse_reference, warnings_for
+from closecall.model.classifiers import FloorStatus, Version, parse_reference, warnings_for
 from closecall.model.connections import ADVICE, Answerer
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, are_alike, first_repeat
 from closecall.model.errors import ConflictError, InputError
-from closecall.model.floors import FloorStatus, floor_in_words
+from closecall.model.floors import floor_in_words
 from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
 from closecall.store.classifiers.definitions import (
@@ -37,17 +37,26 @@ class SavedClassifier(Model):
     key: str
     version: int
     is_new: bool  # False when the edit, if any, did not change what is asked.
+    went_back: bool = False  # It asks what an earlier version did, so that version is the last saved again.
     diff: str  # From the version before. Empty for a first version.
     warnings: list[str]
     regraded: bool = False  # What is expected changed, so its stored results were graded again.
+    production: str | None = (
+        None  # What production still uses, and how to change that, if it differs from this.
+    )
 
     @property
     def summary(self) -> str:
         ref = f"{self.key}@{self.version}"
         saved = (
-            f"Published {ref}." if self.is_new else f"Saved. What it asks is unchanged, so it is still {ref}."
+            f"This is {ref} again, with its results."
+            if self.went_back
+            else f"Published {ref}."
+            if self.is_new
+            else f"Saved. What it asks is unchanged, so it is still {ref}."
         )
-        return saved + " Its results are graded by the new expectation, at no cost." * self.regraded
+        saved += " Its results are graded by the new expectation, at no cost." * self.regraded
+        return f"{saved} {self.production}" if self.production else saved
 
 
 class ClassifierSummary(Model):
@@ -116,7 +125,7 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
         if repeated := first_repeat(definition.key for definition in checked):
             raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
         earlier = {one.key: one.definition for one in list_classifiers(store)}
-        outcomes = []
+        outcomes, known_versions = [], {version.id for version in list_versions(store)}
         for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True):
             allow_function(store, definition)
             was = earlier.get(definition.key)
@@ -128,6 +137,8 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
                     key=after.key,
                     version=after.number,
                     is_new=is_new,
+                    went_back=is_new and after.id in known_versions,
+                    production=_what_production_uses(after, definition),
                     diff=diff_versions(before, after) if before and is_new else "",
                     warnings=warnings_for(definition) + _former_names(store, definition, after.question),
                     regraded=bool(was and before and before.results)
@@ -137,15 +148,39 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
         return outcomes
 
 
+def _what_production_uses(saved: Version, definition: Definition) -> str | None:
+    floor, wanted = saved.classifier.floor, definition.min_confidence
+    by_hand = f"`closecall floor {saved.ref} {'VALUE' if wanted is None else f'{wanted:g}'}`"
+    if floor is None:
+        needs_floor = (
+            f"It has no floor, so `decide` sends every trace to review. To set one by hand, run {by_hand}."
+        )
+        return needs_floor if definition.cascade else None
+    unchanged = f"Production has not changed: it uses {floor.ref} with its {floor.name}."
+    if not saved.in_production:
+        return (
+            f"{unchanged} To ship {saved.ref}, run it and then `closecall calibrate {saved.ref} --apply`, "
+            f"or set a floor with no proof: {by_hand}."
+        )
+    if wanted not in (None, floor.value) and floor.holds_against_definitions:
+        return f"{unchanged} To use the definition's minConfidence instead, run {by_hand}."
+    return None
+
+
 def new_answerer(store: Store, version: Version, saved: Definition, draft: Definition) -> Answerer | None:
-    """Return the model that a draft's new connection leads to, if that model needs a new version."""
-    if draft.connection == saved.connection or not draft.is_remote:
+    """Return the model that a draft leads to, if that is another version's or needs a new one."""
+    if not draft.is_remote:
         return None
     try:
         answerer = route_for(store, draft).answerer
     except InputError:  # A classifier may be saved before its connection exists. Its first run then decides.
         return None
-    return None if may_answer(store, version.id, answerer) else answerer
+    goes_back = any(
+        one.answerer and one.answerer.is_same(answerer) and one.asks_the_same(version.asked, version.details)
+        for one in list_versions(store, version.key)
+    )
+    is_moving = goes_back or draft.connection != saved.connection
+    return answerer if is_moving and not may_answer(store, version.id, answerer) else None
 
 
 def runnable_version(store: Store, key: str) -> Version:

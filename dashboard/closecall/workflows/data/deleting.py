@@ -8,6 +8,7 @@ from closecall.store.data import deleting, imports
 from closecall.store.data.deleting import Deletion
 from closecall.store.engine.sql import Store
 from closecall.store.monitoring.alerts import forget_events, list_alerts
+from closecall.workflows.floors.in_force import update_floors
 from closecall.workflows.monitoring.alerts import read_rule, remove_alert
 
 
@@ -20,6 +21,7 @@ def describe_traces(wanted: TraceFilter) -> str:
 
 def delete_traces(store: Store, wanted: TraceFilter) -> Deletion:
     with store.hold():
+        update_floors(store)  # A break that the latest labels show must be stored before they go.
         deletion = deleting.delete_traces(store, wanted)
         _clear_orphaned_alerts(store, deletion.removed_classifiers, deletion.changed_classifiers)
     return deletion
@@ -42,6 +44,7 @@ def undo_import(store: Store, import_id: int, dry_run: bool = False) -> Undo:
 
 def _clear_orphaned_alerts(store: Store, removed: list[str], changed: list[str]) -> None:
     """Remove or quiet the alerts about deleted data, which would otherwise fire for ever."""
+    update_floors(store)
     for alert in list_alerts(store):
         key = parse_reference(alert.rule.classifier).key
         if key in removed:

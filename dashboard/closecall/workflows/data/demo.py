@@ -21,9 +21,11 @@ from closecall.store.engine.sql import Sql, Store, writes
 from closecall.store.loading.load import load
 from closecall.store.results.stored import list_results
 from closecall.workflows.floors.calibrate import calibrate
+from closecall.workflows.floors.in_force import update_floors
 from closecall.workflows.monitoring.alerts import add_alert, evaluate_alerts
 from closecall.workflows.samples.sheets import next_to_label
 from closecall.workflows.samples.starting import close_sample, start_sample
+from closecall.workflows.samples.watch import start_due_periods
 
 _FOLDER = DATA / "demo"
 _NAMES = {
@@ -73,11 +75,13 @@ def _replay(sql: Sql) -> None:
     add_alert(sql, FloorRule(classifier="topic_old", trouble="floor_broken"))
 
     arrive(traces[len(earlier) :])
+    start_due_periods(sql)
     _label(sql, watch)
     accepted = ResultFilter(
         classifier="topic_old", dataset=DEMO_DATASET, since=_LAST_WEEK, confidence_from=floor
     )
     _give(sql, [result.trace_id for result in list_results(sql, accepted, len(traces)) if not result.gold])
+    update_floors(sql)
     evaluate_alerts(sql)
     _label(sql, sample("topic", max_error=_TARGET), _FOR_THE_NEW_FLOOR)
 

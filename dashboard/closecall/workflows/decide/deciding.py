@@ -1,200 +1,281 @@
-"""Classifies one trace, or takes its answer, stores both, and says whether the floor accepts it."""
+"""Classifies one trace, or takes its answer, and says whether the floor in force accepts it."""
 
+import logging
 import threading
+import time
 import uuid
 import weakref
-from contextlib import ExitStack
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from closecall.engines.failures import scrub
 from closecall.importers.traces.messages import finished_trace, read_messages
 from closecall.importers.traces.values import as_text
 from closecall.model.base import now
-from closecall.model.classifiers import OUT_OF_REACH, UNCALIBRATED_FLOOR, Version
-from closecall.model.connections import AccessError
-from closecall.model.decide import Decision, DecisionRequest, GivenAnswer
-from closecall.model.definitions import NOUL_LABELS, label_fault, listed
-from closecall.model.errors import ConflictError, InputError, Remedy
-from closecall.model.floors import FloorStatus
-from closecall.model.results import ANSWERED_BY, Answer, meets, sureness_of
-from closecall.model.samples import FrozenScope, GradingTarget
+from closecall.model.classifiers import (
+    OUT_OF_REACH,
+    Floor,
+    FloorStatus,
+    Version,
+    parse_reference,
+)
+from closecall.model.decide import (
+    MOST_WAITING,
+    UNANSWERED,
+    Decision,
+    DecisionRequest,
+    Reason,
+    reason_to_review,
+)
+from closecall.model.errors import ClosecallError, ConflictError, InputError, Remedy
+from closecall.model.results import ANSWERED_BY, Answer, sureness_of
+from closecall.model.runs import Call
+from closecall.model.samples import FrozenScope
 from closecall.model.traces import StoredTrace, Trace
-from closecall.model.values import SIDES, rounded_down
-from closecall.store.classifiers.catalog import find_version
-from closecall.store.classifiers.relabelling import todays_names
-from closecall.store.data.traces import get_traces
-from closecall.store.decide import add_decided, look_up, version_taking
+from closecall.model.values import rounded_down
+from closecall.store.classifiers.catalog import find_classifier, find_version
+from closecall.store.decide import Presence, add_decided, add_late_answers, look_up
+from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
-from closecall.workflows.floors.in_force import floor_in_force
+from closecall.workflows.decide.given import take_answer
+from closecall.workflows.floors.in_force import update_floors
 from closecall.workflows.keys import key_of
 from closecall.workflows.proofs.choosing import version_grading
-from closecall.workflows.proofs.status import stale_reason
 from closecall.workflows.runs.asking import Asker, open_asker
-from closecall.workflows.runs.versions import versions_to_run
+from closecall.workflows.runs.versions import version_in_production, versions_to_run
+
+_log = logging.getLogger(__name__)
+
+Answers = list[
+    tuple[Version, Answer]
+]  # The classifier's own answer is last, after those of a cascade's stages.
 
 
-def take_answer(
-    store: Store, version: Version, given: GivenAnswer, usual_model: str | None
-) -> tuple[Version, Answer]:
-    """An imported classifier takes new labels and models, as it does from a file."""
-    answer = _read(version, given).model_copy(update={"model": given.model or usual_model})
-    labels = list(dict.fromkeys(filter(None, [*answer.probabilities, answer.choice])))
-    if version.definition:
-        spelled = {today: written for written, today in version.todays_names.items()}
-        answer = answer.renamed(
-            {label: spelled.get(label, label) for label in labels if label not in version.asked.labels}
-        )
-    known = version.outline.labels
-    new = [label for label in labels if label not in known and label not in version.labels]
-    if new and (version.definition or version.kind != "choice"):
-        raise InputError(f"answer: {new[0]!r} is not a label of {version.ref}. Use one of {listed(known)}.")
-    if fault := next(filter(None, (label_fault(label, None) for label in new)), None):
-        raise InputError(f"answer: {fault}")
-    if not version.definition and (new or (given.model and given.model != usual_model)):
-        version = version_taking(store, version, given.model or version.model, labels)
-        answer = answer.renamed(todays_names(store, version.question))
-    return version, answer
-
-
-def _read(version: Version, given: GivenAnswer) -> Answer:
-    if given.error:
-        return Answer(error=scrub(given.error))
-    choice = str(given.choice).lower() if isinstance(given.choice, bool) else given.choice
-    answer = Answer(choice=choice, confidence=given.confidence, probabilities=given.probabilities)
-    if version.kind == "noul":
-        answer = answer.renamed(
-            {label: SIDES.get(label.lower(), label) for label in [*given.probabilities, choice or ""]}
-        )
-        true = answer.probabilities.get("true", given.noul)
-        sides = (
-            answer.probabilities if true is None else dict(zip(NOUL_LABELS, (true, 1 - true), strict=True))
-        )
-        answer = answer.model_copy(update={"probabilities": sides, "confidence": None})
-    shares = answer.probabilities
-    likeliest = max(shares, key=shares.__getitem__, default=None)
-    choice = answer.choice or likeliest
-    if choice is None:
-        raise InputError(
-            f"answer: {version.key} is a {version.kind}, so give its choice or its probabilities."
-        )
-    # A noul's floor reads its likelier side, which would then vouch for the other.
-    if version.kind == "noul" and shares and shares.get(choice, 0) < 0.5:
-        raise InputError(
-            f"answer: the choice {choice} is not its likelier side. `noul` is the probability of true."
-        )
-    return answer.model_copy(update={"choice": choice, "probability_source": "imported" if shares else None})
-
-
-class OpenConnection:
+class _OpenAsker:
     """An asker that stays open between calls, and with it its connection. It closes when its last user is done."""
 
     def __init__(self, store: Store, version: Version) -> None:
-        self.version, stack = version, ExitStack()
+        stack = ExitStack()
         weakref.finalize(self, stack.close)
         self.asker: Asker = stack.enter_context(open_asker(store, [version], purpose="decide"))
         keys = [key_of(store, route.connection) for route in filter(None, self.asker.routes)]
-        self.identity = (version.id, self.asker.definitions, self.asker.routes, self.asker.broken, keys)
+        self.identity = (version.id, self.asker.definitions, self.asker.routes, self.asker.stage_floors, keys)
 
 
 @dataclass(frozen=True)
-class _Standing:
-    """All that a call needs to know, for as long as the database's data_version stays the same."""
+class _Production:
+    """All that a call needs to know about one classifier, until a classifier, floor or connection is written."""
 
-    data_version: str
+    read_at: Presence
+    floor: Floor | None
     versions: list[Version]  # The one that answers, then any that it passes on to.
-    usual: dict[
-        int, str | None
-    ]  # The model that answered last, for those that are their classifier's default.
-    status: FloorStatus | None
-    line: OpenConnection | None
+    usual_model: str | None  # For a given answer that names none.
+    open_asker: _OpenAsker | None
+
+    @contextmanager
+    def ended_calls(self) -> Iterator[list[Call]]:
+        with ExitStack() as stack:
+            yield stack.enter_context(self.open_asker.asker.journal.handing_over()) if self.open_asker else []
 
 
 class Decider:
-    """Safe to share between threads."""
+    """Decides on traces. It reads each floor's stored status and never works one out. Threads can share it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._standings: dict[tuple[str, bool], _Standing] = {}
-        self._lock = threading.Lock()
+        self._known: dict[tuple[str, bool], _Production] = {}
+        self._loading: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._places = threading.BoundedSemaphore(MOST_WAITING)
+        self._late: set[threading.Thread] = set()
+        self._has_started = False
 
     def decide(self, request: DecisionRequest) -> Decision:
-        store, trace = self._store, _trace_of(request)
-        before = look_up(store, trace.dataset, request.trace_id)
-        standing = self._standing(request.classifier, request.answer is None, before.data_version)
-        version, before = (
-            standing.versions[0],
-            before.model_copy(update={"data_version": standing.data_version}),
-        )
-        if before.key is not None:
-            trace = _same_trace(get_traces(store, [before.key])[0], trace)
-            for result in results_for_traces(store, version, [before.key]):
-                if result.outcome != "error":
-                    return _decision(trace, version, result.answer, standing.status)
-        if request.answer:
-            answers = [take_answer(store, version, request.answer, standing.usual.get(version.id))]
-        else:
-            answers = self._ask(standing, trace)
-        is_usual = all(
-            standing.usual.get(one.id, "") == answer.model or answer.error for one, answer in answers
-        )
-        with ExitStack() as stack:
-            calls = stack.enter_context(standing.line.asker.journal.handing_over()) if standing.line else []
-            add_decided(store, trace, answers, calls, before, is_usual)
-        version, answer = answers[-1]
-        return _decision(trace, version, answer.renamed(version.todays_names), standing.status)
+        deadline, trace = time.monotonic() + request.timeout, _trace_of(request)
+        before = self._look_up(request, trace)
+        if (
+            request.answer
+            or _is_final(before)
+            or self._stored_answer(self._production(request, before), before)
+        ):
+            return self._conclude(request, trace, before)
+        if not (before.trace or trace).conversation:
+            raise InputError("There is nothing to classify. Give input, output or messages, or an answer.")
+        if not self._places.acquire(blocking=False):
+            return self._conclude(request, trace, before, unanswered="busy")
+        with ExitStack() as held:
+            held.callback(self._places.release)
+            if request.trace_id:
+                # Of the calls about one trace, in any process, the first pays and the others wait for its decision.
+                subject = repr((trace.dataset, trace.id, request.classifier))
+                try:
+                    held.callback(
+                        Lease(self._store.path, subject, max(deadline - time.monotonic(), 0)).release
+                    )
+                except TimeoutError:
+                    return self._conclude(request, trace, self._look_up(request, trace), unanswered="timeout")
+                before = self._look_up(request, trace)
+            production = self._production(request, before)
+            if _is_final(before) or self._stored_answer(production, before):
+                return self._conclude(request, trace, before)
+            asking = self._ask(production, before.trace or trace)
+            if wait([asking], max(deadline - time.monotonic(), 0)).done:
+                return self._conclude(request, trace, before, asking.result(), production)
+            decision = self._conclude(request, trace, before, unanswered="timeout")
+            self._store_when_answered(production, trace, asking, held.pop_all())
+            return decision
 
     def close(self) -> None:
-        self._standings.clear()
+        """Wait for answers that are late but paid for, and let the connections go."""
+        for production in list(self._known.values()):
+            if production.open_asker:
+                production.open_asker.asker.stop()
+        for thread in list(self._late):
+            thread.join()
+        self._known.clear()
 
-    def _ask(self, standing: _Standing, trace: Trace) -> list[tuple[Version, Answer]]:
-        """The classifier's own answer comes last."""
-        assert standing.line
-        if not trace.conversation:
-            raise InputError("There is nothing to classify. Give input, output or messages, or an answer.")
-        asker, answers = standing.line.asker, []
+    def _look_up(self, request: DecisionRequest, trace: Trace) -> Presence:
+        before = look_up(self._store, trace.dataset, request.trace_id, request.classifier)
+        for name in ("input", "output", "messages") if before.trace else ():
+            if getattr(trace, name) and getattr(trace, name) != getattr(before.trace, name):
+                raise ConflictError(
+                    f"Trace {trace.id} is stored with other text, or none. Give this one an id of its own."
+                )
+        return before
+
+    def _conclude(
+        self,
+        request: DecisionRequest,
+        trace: Trace,
+        before: Presence,
+        paid_for: Answers | None = None,
+        asked: _Production | None = None,
+        unanswered: Reason = "error",
+    ) -> Decision:
+        """Judge the answer and store the decision. If the floor or the trace changes meanwhile, judge it again."""
+        with self._store.hold():
+            while not (before.decision and _is_final(before)):
+                production, answers = self._production(request, before), paid_for or []
+                if request.answer:
+                    answers = [
+                        take_answer(
+                            self._store, production.versions[0], request.answer, production.usual_model
+                        )
+                    ]
+                version, answer = answers[-1] if answers else (production.versions[0], None)
+                if answer:
+                    answer = answer.renamed(version.todays_names)
+                if stored := self._stored_answer(production, before, version):
+                    answer, answers = stored, []
+                decision = _decision(trace, production.floor, version, answer, unanswered)
+                # Floors may have changed since these versions were read, and each result records the one in force.
+                today = {one.key: one.classifier for one in production.versions}
+                answers = [
+                    (one.but(classifier=today.get(one.key, one.classifier)), given) for one, given in answers
+                ]
+                with (asked or production).ended_calls() as calls:
+                    checked = production.read_at.but(trace=before.trace)
+                    if saved := add_decided(
+                        self._store, trace, request.classifier, answers, calls, decision, checked
+                    ):
+                        return saved
+                before = self._look_up(request, trace)
+            return before.decision
+
+    def _stored_answer(
+        self, production: _Production, before: Presence, version: Version | None = None
+    ) -> Answer | None:
+        keys = [before.trace.key] if before.trace else []
+        results = results_for_traces(self._store, version or production.versions[0], keys) if keys else []
+        return next((result.answer for result in results if result.outcome != "error"), None)
+
+    def _ask(self, production: _Production, trace: Trace) -> Future[Answers]:
+        """Ask on a thread of its own, so that the caller can stop waiting."""
+        assert production.open_asker
+        asker, versions, future = production.open_asker.asker, production.versions, Future[Answers]()
         known = (
             asker.stored_answers([trace.key]).get((trace.key, 0)) if isinstance(trace, StoredTrace) else None
         )
-        try:
-            for place, answer in asker.each_answer(trace, [0], known=known):
-                answers.append((standing.versions[place], answer))
-        except AccessError as error:
-            answers.append((standing.versions[0], Answer(error=str(error))))
-            self.close()  # So that a mended key is read.
-        return answers
 
-    def _standing(self, ref: str, asks: bool, data_version: str) -> _Standing:
-        if (known := self._standings.get((ref, asks))) and known.data_version == data_version:
+        def ask() -> None:
+            answers: Answers = []
+            try:
+                for position, answer in asker.each_answer(trace, [0], known=known):
+                    answers.append((versions[position], answer))
+            except ClosecallError as error:
+                answers.append((versions[0], Answer(error=str(error))))
+                self._known.clear()  # So that a mended key is read.
+            except BaseException as error:
+                future.set_exception(error)
+                return
+            future.set_result(answers)
+
+        threading.Thread(target=ask, name="closecall-decide", daemon=True).start()
+        return future
+
+    def _store_when_answered(
+        self, production: _Production, trace: Trace, asking: Future[Answers], held: ExitStack
+    ) -> None:
+        def store_answers() -> None:
+            try:
+                with held:
+                    answers = asking.result()
+                    with production.ended_calls() as calls:
+                        add_late_answers(self._store, trace, answers, calls)
+            except ClosecallError as error:
+                _log.warning("An answer that came after its timeout was not stored: %s", error)
+            finally:
+                self._late.discard(threading.current_thread())
+
+        self._late.add(thread := threading.Thread(target=store_answers, name="closecall-late", daemon=True))
+        thread.start()
+
+    def _production(self, request: DecisionRequest, before: Presence) -> _Production:
+        ref, asks = request.classifier, request.answer is None
+        if (known := self._known.get((ref, asks))) and known.read_at.writes == before.writes:
             return known
-        with self._lock, self._store.hold():
-            known = self._standings.get((ref, asks))
-            if not known or known.data_version != look_up(self._store, "", None).data_version:
-                known = self._standings[ref, asks] = self._work_out(ref, asks, known.line if known else None)
+        with self._loading[ref], self._store.hold():
+            if not self._has_started:
+                # A program may have been killed between saving labels and storing what they show.
+                update_floors(self._store)
+                self._has_started = True
+            known = self._known.get((ref, asks))
+            if not known or known.read_at.writes != look_up(self._store).writes:
+                known = self._known[ref, asks] = _load(self._store, ref, asks, known)
             return known
 
-    def _work_out(self, ref: str, asks: bool, earlier: OpenConnection | None) -> _Standing:
-        store, line = self._store, None
-        data_version = look_up(store, "", None).data_version
-        if not asks:
-            versions = [find_version(store, ref)]
-        else:
-            line = OpenConnection(store, _version_to_ask(store, ref))
-            versions = line.asker.bound([line.version])
-            line = earlier if earlier and earlier.identity == line.identity else line
-        subjects = [version_grading(store, version.key, FrozenScope())[0] for version in versions]
-        usual = {subject.versions[0].id: subject.model for subject in subjects if subject.versions[0].results}
-        return _Standing(data_version, versions, usual, floor_in_force(store, ref).status, line)
 
-
-def _version_to_ask(store: Store, ref: str) -> Version:
-    if find_version(store, ref).classifier.definition is None:
+def _load(store: Store, ref: str, asks: bool, earlier: _Production | None) -> _Production:
+    read_at, reference = look_up(store), parse_reference(ref)
+    classifier = find_classifier(store, reference.key)
+    floor = classifier.floor
+    if not asks:
+        version = find_version(store, ref if reference.is_pinned else classifier.production_ref)
+        is_floors = floor and version.in_production and (floor.model or floor.is_calibrated)
+        usual = (
+            floor.model
+            if floor and is_floors
+            else version_grading(store, version.ref, FrozenScope())[0].model
+        )
+        return _Production(read_at, floor, [version], usual, None)
+    if classifier.definition is None:
         raise InputError(
             f"{ref} has imported results but no definition to run. Give its answer with the trace.",
             Remedy("Or to add a definition", "add", "FILE"),
         )
-    return versions_to_run(store, [ref])[0]
+    version = versions_to_run(store, [ref])[0] if reference.is_pinned else version_in_production(store, ref)
+    opened = _OpenAsker(store, version)
+    versions = opened.asker.bound([version])
+    if earlier and earlier.open_asker and earlier.open_asker.identity == opened.identity:
+        opened = earlier.open_asker
+    return _Production(read_at, floor, versions, None, opened)
+
+
+def _is_final(before: Presence) -> bool:
+    return before.decision is not None and before.decision.reason not in UNANSWERED
 
 
 def _trace_of(request: DecisionRequest) -> Trace:
@@ -209,47 +290,61 @@ def _trace_of(request: DecisionRequest) -> Trace:
     )
 
 
-def _same_trace(stored: StoredTrace, given: Trace) -> StoredTrace:
-    for name in ("input", "output", "messages"):
-        if getattr(given, name) and getattr(given, name) != getattr(stored, name):
-            raise ConflictError(
-                f"Trace {given.id} is stored with other text, or none. Give this one an id of its own."
-            )
-    return stored
-
-
-def _decision(trace: Trace, version: Version, answer: Answer, status: FloorStatus | None) -> Decision:
-    stored = version.classifier.floor
-    if status != "broken" and stale_reason(
-        GradingTarget(question=version.question, version=version, model=answer.model)
-    ):
-        status = "stale"
-    floor = stored.at(answer.choice) if stored else UNCALIBRATED_FLOOR
-    accepted = status != "broken" and meets(version.kind, answer, floor)
+def _decision(
+    trace: Trace, floor: Floor | None, version: Version, answer: Answer | None, unanswered: Reason
+) -> Decision:
+    reason = reason_to_review(floor, version, answer, trace.dataset) if answer else unanswered
+    answer = answer or Answer()
+    least = floor.at(answer.choice) if floor else OUT_OF_REACH
+    status = floor.status_for(answer.choice, trace.dataset) if floor else None
     return Decision(
-        action="accept" if accepted else "review",
-        summary=f"{'Accept' if accepted else 'Review'}: {_why(version, answer, floor, status)}",
+        action="review" if reason else "accept",
+        reason=reason,
+        summary=f"{'Review' if reason else 'Accept'}: {_why(floor, version, answer, reason, status)}",
         trace_id=trace.id,
         dataset=trace.dataset,
         classifier=version.key,
         version=version.number,
         answered_by=answer.details.get(ANSWERED_BY),
-        floor=floor if stored and floor != OUT_OF_REACH else None,
+        floor=None if least == OUT_OF_REACH else least,
         status=status,
+        floor_id=floor and floor.id,
+        final_label=None if reason else answer.choice,
+        decided_by=None if reason else "floor",
         **answer.model_dump(include={"choice", "confidence", "probabilities", "model", "error"}),
     )
 
 
-def _why(version: Version, answer: Answer, floor: float, status: FloorStatus | None) -> str:
-    sureness = sureness_of(version.kind, answer)
-    if answer.error is not None or answer.skipped:
-        return f"{version.key} gave no label. {answer.error or 'None fits this trace.'}"
-    if status == "broken":
-        return f"the floor of {version.key} is broken, so it accepts nothing. Calibrate again."
-    if sureness is None:
-        return f"{answer.choice} came with no confidence."
-    if floor == OUT_OF_REACH:
-        return f"{answer.choice} always goes to review."
-    kind = {None: "uncalibrated default", "by_hand": "unproven floor"}.get(status, f"{status} floor")
-    verb = "meets" if meets(version.kind, answer, floor) else "is below"
-    return f"{answer.choice}, at {rounded_down(sureness)}, {verb} the {kind} of {floor:g}."
+def _why(
+    floor: Floor | None, version: Version, answer: Answer, reason: Reason | None, status: FloorStatus | None
+) -> str:
+    key, choice = version.key, answer.choice
+    if reason in ("error", "skipped"):
+        return f"{key} gave no label. {answer.error or 'None fits this trace.'}"
+    if reason == "timeout":
+        return f"{key} did not answer in time. A late answer is stored, so a repeat of this trace id pays nothing."
+    if reason == "busy":
+        return f"{MOST_WAITING} calls are already waiting for a model, so {key} was not asked."
+    if floor is None:
+        return f"{key} has no floor, so it accepts nothing. Calibrate it, or set a floor by hand."
+    if reason in ("broken", "stale"):
+        return f"the floor of {key} is {reason}, so it does not accept this answer. Calibrate again."
+    if reason == "other_model":
+        chosen_on, came_from = (
+            f"{ref} ({model})" if model else ref
+            for ref, model in ((floor.ref, floor.model), (version.ref, answer.model))
+        )
+        if chosen_on == came_from:
+            return (
+                f"the model behind {answer.details.get(ANSWERED_BY)} has changed since the floor was chosen."
+            )
+        return f"the floor was chosen on {chosen_on}, and this answer came from {came_from}."
+    if reason == "new_label":
+        return f"{choice} is a label that {key} did not have when its floor was proven."
+    if reason == "no_confidence":
+        return f"{choice} came with no confidence."
+    if floor.at(choice) == OUT_OF_REACH:
+        return f"{choice} always goes to review."
+    verb, kind = "is below" if reason else "meets", "unproven" if status == "by_hand" else status
+    sureness = rounded_down(sureness_of(version.kind, answer))
+    return f"{choice}, at {sureness}, {verb} the {kind} floor of {floor.at(choice):g}."

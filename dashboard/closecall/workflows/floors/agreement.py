@@ -12,6 +12,7 @@ from closecall.model.values import counted, dollars, exact_percent, percent
 from closecall.stats.floors import GRID
 from closecall.store.classifiers.catalog import find_classifier, find_version
 from closecall.store.floors.counts import mean_cost
+from closecall.store.floors.records import add_agreement_check
 from closecall.workflows.floors.calibration_data import SCALES, CalibrationData, FloorCurves, Recommendation
 from closecall.workflows.floors.goal import AgreementTarget
 from closecall.workflows.proofs import floor_tests
@@ -60,6 +61,7 @@ class Agreement:
         )
 
     def ask(self, max_cost: float | None = None) -> None:
+        add_agreement_check(self._store, self._set.grading, self._set.bounds)
         while self.plan(max_cost):
             left = max_cost and max_cost - sum(run.at_most for run in self.runs)
             if left is not None and left <= 0:

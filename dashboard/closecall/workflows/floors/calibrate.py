@@ -7,16 +7,17 @@ from pathlib import Path
 from closecall.model.definitions import listed
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.floors import Calibration, FloorFinding
-from closecall.model.samples import Scope, ScopePrefix
+from closecall.model.samples import Scope
 from closecall.model.values import about, counted, exact_percent, percent
 from closecall.stats.floors import GRID, percent_within_budget
 from closecall.stats.intervals import Flags
 from closecall.stats.running import MOST_LABELS, Ladder
-from closecall.store.classifiers.catalog import find_version, set_floor
+from closecall.store.classifiers.catalog import find_version
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
 from closecall.workflows.floors.agreement import Agreement
+from closecall.workflows.floors.applying import apply_floor
 from closecall.workflows.floors.calibration_data import (
     SCALES,
     CalibrationData,
@@ -39,7 +40,7 @@ from closecall.workflows.floors.per_label import per_label_finding
 from closecall.workflows.floors.recall import check_label, recall_finding
 from closecall.workflows.proofs import floor_tests
 from closecall.workflows.proofs.choosing import FEWEST_LABELS, fitted_reason, holes_note, scope_sentence
-from closecall.workflows.proofs.labelled_sets import LabelledSet, by_label
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.samples.progress import sample_to_continue
 
 OneFloor = ErrorTarget | ReviewBudget
@@ -67,6 +68,7 @@ def calibrate(
     report: Callable[[Recommendation], None] | None = None,
     dry_run: bool = False,
     if_floor: float | Mapping[str, float | None] | None = None,
+    by: str | None = None,
 ) -> Calibration:
     """Find the floor for a target error (0.05 or "5%", the default), a review budget or a recall.
 
@@ -99,7 +101,7 @@ def calibrate(
             )
         if report:
             report(found)
-        return apply_floor(store, found, file) if apply and not dry_run else found.calibration
+        return apply_floor(store, found, file, by) if apply and not dry_run else found.calibration
 
 
 def _agree(
@@ -154,39 +156,6 @@ def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
         **dict(finding.but(max_error=finding.max_error or target)),
     )
     return Recommendation(calibration, curves)
-
-
-def apply_floor(store: Store, found: Recommendation, file: DefinitionFile | None = None) -> Calibration:
-    """Store the floor with what it takes to prove it again."""
-    calibration, labelled_set = found.calibration, found.curves.labelled_set
-    if calibration.threshold is not None:
-        raise InputError(
-            "A threshold for recall is not a floor, so it is not stored. Use it in your own code."
-        )
-    if calibration.floor is None:
-        return calibration
-    data = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale"})
-    frozen = ScopePrefix(
-        bounds=labelled_set.bounds,
-        test=labelled_set.planned,
-        end_rank=labelled_set.end_rank,
-        population=labelled_set.population,
-    )
-    data["proof"] = frozen.model_dump(mode="json")
-    if calibration.by_label:
-        parts = by_label(labelled_set)
-        data["by_label_id"] = {part.choice: calibration.by_label[label] for label, part in parts.items()}
-    with file.taking(calibration.floor) if file else nullcontext():
-        set_floor(
-            store,
-            calibration.classifier,
-            calibration.floor,
-            "calibrated",
-            calibration.version,
-            calibration.model,
-            data,
-        )
-    return calibration.model_copy(update={"applied": True, "stale": None})
 
 
 def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, FloorFinding]:
@@ -283,8 +252,17 @@ def _labels_used(labelled_set: LabelledSet, floor_percent: int | None) -> Flags:
     )
 
 
+def since_break_note(data: CalibrationData) -> str:
+    since = max((scope.since for scope in data.chooser.asked.filters if scope.since), default=None)
+    day = f", from {since:%Y-%m-%d} on" if since else ""
+    return f"A floor on this question broke, so only the traffic since it broke can prove a new one{day}."
+
+
 def _nothing_to_rank(data: CalibrationData) -> FloorFinding:
     ref = data.version.ref + ("" if data.scope == Scope() else " in this scope")
+    if not data.graded and data.since_break:
+        summary = f"{ref} has no answers to calibrate. {since_break_note(data)} Run it on that traffic first."
+        return FloorFinding(no_floor="no_results", summary=summary)
     if not data.graded:
         summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
         return FloorFinding(no_floor="no_results", summary=summary)
@@ -397,8 +375,13 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
     notes = [f"The floor applies to {SCALES[data.version.kind]}."]
     if data.version.kind == "noul":
         notes.append("A noul's floor fills the review queue, and never tags a result as low confidence.")
+    if data.floor.version not in (None, data.version.number):
+        notes.append(
+            f"Production uses {data.version.key}@{data.floor.version}. "
+            f"Applying a floor here ships {data.version.ref}."
+        )
     if data.since_break:
-        notes.append("The floor in force is broken, so this looks only at the traffic since it broke.")
+        notes.append(since_break_note(data))
     if labelled_set and (
         holes := labelled_set.rows.count(
             _labels_used(labelled_set, floor_percent) & labelled_set.rows.unresolved

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from closecall.model.classifiers import Version
-from closecall.model.floors import Calibration, LabelCounts, OnLabelled, ResultCounts
+from closecall.model.floors import Calibration, FloorInForce, LabelCounts, OnLabelled, ResultCounts
 from closecall.model.samples import FrozenScope, GradingTarget, Sample, Scope, ScopePrefix
 from closecall.model.values import counted, percent
 from closecall.stats.floors import GRID
@@ -16,10 +16,11 @@ from closecall.stats.intervals import Counts, Flags
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import tally_results
 from closecall.store.samples.surveys import on_labelled
+from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.proofs.choosing import FEWEST_LABELS, ChosenSets, LabelledSetChooser, version_grading
 from closecall.workflows.proofs.floor_tests import count_labels
 from closecall.workflows.proofs.labelled_sets import LabelledSet, by_floor
-from closecall.workflows.proofs.status import Standing, stale_reason, standing_of
+from closecall.workflows.proofs.status import since_last_break
 from closecall.workflows.samples.progress import sample_to_continue
 
 SCALES = {
@@ -41,8 +42,8 @@ class CalibrationData:
     scope: Scope
     models: list[str | None]  # Every resolved model of the version, the latest first.
     chooser: LabelledSetChooser
-    standing: Standing
-    since_break: bool  # Only the traffic since the floor in force broke is looked at.
+    floor: FloorInForce
+    since_break: bool  # Traffic from before a break is left out.
 
     @property
     def version(self) -> Version:
@@ -94,8 +95,15 @@ class CalibrationData:
 
     @property
     def stale(self) -> str | None:
-        floor = self.standing.floor
-        return stale_reason(self.grading) or (floor.reason if floor.status == "stale" else None)
+        """Why the floor in force does not accept these answers, if it is stale or is for other answers."""
+        floor = self.floor
+        if floor.version not in (None, self.version.number):
+            return (
+                f"The {floor.name} in force was chosen on version {floor.version}, which stays in production."
+            )
+        if floor.model and self.model and floor.model != self.model:
+            return f"The {floor.name} in force was chosen on {floor.model}, not on {self.model}."
+        return floor.reason if floor.status == "stale" else None
 
     @cached_property
     def weekly_traces(self) -> float | None:
@@ -135,12 +143,11 @@ def load_calibration_data(
     scope = scope or Scope()
     with store.hold():
         grading, models = version_grading(store, ref, FrozenScope.of(scope), model)
-        standing = standing_of(store, grading.versions[0].key)
-        asked = standing.looking_at(scope) if for_a_floor and sample is None else FrozenScope.of(scope)
+        floor, asked = floor_in_force(store, ref), FrozenScope.of(scope)
+        if for_a_floor:
+            asked = asked.within(since_last_break(store, grading.question))
         chooser = LabelledSetChooser(store, grading, asked, sample, not_fitted)
-        return CalibrationData(
-            store, grading, scope, models, chooser, standing, asked != FrozenScope.of(scope)
-        )
+        return CalibrationData(store, grading, scope, models, chooser, floor, asked != FrozenScope.of(scope))
 
 
 class Curves(NamedTuple):

@@ -31,7 +31,6 @@ from closecall.store.engine.sql import Store
 from closecall.store.monitoring import alerts as stored
 from closecall.store.selection import check_dataset
 from closecall.workflows.monitoring.trends import totals
-from closecall.workflows.proofs.status import standing_of
 from closecall.workflows.samples.watch import overdue_samples
 
 TIMEOUT_SECONDS = 10
@@ -183,10 +182,9 @@ def _read_trouble(store: Store, rule: FloorRule) -> Reading:
     if rule.trouble == "sample_overdue":
         late = len(overdue_samples(store, rule.classifier))
         return Reading(rule.classifier, Mean(late, late), late > 0)
-    standing = standing_of(store, rule.classifier)
-    found = standing.judgement
-    mean = Mean(found.label_counts.wrong, found.label_counts.labelled) if found else Mean()
-    return Reading(rule.classifier, mean, standing.floor.status == "broken")
+    floor = find_classifier(store, rule.classifier).floor
+    mean = next((Mean(one.wrong, one.labelled) for one in floor.breaks), Mean()) if floor else Mean()
+    return Reading(rule.classifier, mean, floor is not None and floor.status == "broken")
 
 
 def check_alerts(store: Store) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from closecall.model.samples import (
     LEVELS,
     FrozenScope,
     GradingTarget,
+    ScopePrefix,
     ScopeSummary,
     StoredSample,
     Test,
@@ -177,6 +179,15 @@ class LabelledSet:
         distinct, at = np.unique(labels, return_inverse=True)
         sums = zip(distinct.tolist(), np.bincount(at, weights).tolist(), strict=True)
         return Counter({str(self.survey.names[label]): int(total) for label, total in sums})
+
+    @property
+    def last_label_at(self) -> datetime:
+        return datetime.fromtimestamp(self.rows.given_at.max(initial=0), UTC)
+
+    def as_proof(self) -> ScopePrefix:
+        return ScopePrefix(
+            bounds=self.bounds, test=self.planned, end_rank=self.end_rank, population=self.population
+        )
 
     def summarise(self, used: Flags) -> ScopeSummary:
         """Describe the scope, and who gave the labels in the rows `used`."""

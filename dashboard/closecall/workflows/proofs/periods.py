@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from closecall.model.classifiers import Version
+from closecall.model.floors import LabelCounts
 from closecall.model.samples import FrozenScope, GradingTarget, Period, Scope, StoredSample
 from closecall.stats.intervals import Counts, Flags, share_interval
 from closecall.store.engine.sql import Store
@@ -27,9 +28,14 @@ class PeriodLabels:
     sample: Counts
     trace: Counts
     time: NDArray[np.datetime64]
+    choice: Counts
     kept: Flags
     wrong: Flags
     unresolved: Flags
+
+    @property
+    def counts(self) -> LabelCounts:
+        return LabelCounts(int((~self.unresolved).sum()), int(self.wrong.sum()), int(self.unresolved.sum()))
 
     def where(self, which: Any) -> "PeriodLabels":
         return PeriodLabels(**{name: column[which] for name, column in vars(self).items()})
@@ -45,7 +51,9 @@ def labels_by_period(store: Store, grading: GradingTarget, asked: FrozenScope, f
         -_MOST_PERIODS:
     ]
     if not samples:
-        return PeriodLabels(*(np.array([], kind) for kind in (int, int, "datetime64[us]", bool, bool, bool)))
+        return PeriodLabels(
+            *(np.array([], kind) for kind in (int, int, "datetime64[us]", int, bool, bool, bool))
+        )
     narrowed = [sample.model_copy(update={"bounds": sample.bounds.within(asked)}) for sample in samples]
     table = period_labels(store, grading, narrowed, floor)
     return PeriodLabels(**{name: table[name].to_numpy() for name in table.schema.names})
@@ -103,11 +111,8 @@ def watched_periods(store: Store, version: Version, dataset: str | None = None) 
 
 
 def _period(sample: StoredSample, labels: PeriodLabels) -> Period:
-    def tally(these: PeriodLabels) -> tuple[int, int, int]:
-        return int((~these.unresolved).sum()), int(these.wrong.sum()), int(these.unresolved.sum())
-
-    labelled, wrong, holes = tally(labels)
-    kept_labelled, kept_wrong, kept_holes = tally(labels.where(labels.kept))
+    labelled, wrong, holes = labels.counts
+    kept_labelled, kept_wrong, kept_holes = labels.where(labels.kept).counts
     window = sample.bounds.filters[-1]
     assert window.since and window.until
     return Period(

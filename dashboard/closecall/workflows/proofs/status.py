@@ -1,243 +1,247 @@
-"""Works out whether the proof of the floor in force still stands."""
+"""Works out a floor's status from its proof and from the labels on what it accepts. Others store the result."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import timedelta
 
-from closecall.model.classifiers import Floor
-from closecall.model.definitions import listed
-from closecall.model.floors import FloorInForce, FloorStatus
-from closecall.model.samples import FrozenScope, GradingTarget, Scope, ScopePrefix, ScopeSummary
+import numpy as np
+
+from closecall.model.base import now
+from closecall.model.classifiers import Floor, FloorStatus
+from closecall.model.floors import Assessment, Doubt, FoundBreak, LabelCounts
+from closecall.model.samples import CONFIDENCE, LEVELS, FrozenScope, GradingTarget, Scope, ScopePrefix
 from closecall.model.values import exact_percent
-from closecall.stats.floors import percent_at
-from closecall.stats.intervals import LEVEL
-from closecall.store.classifiers.catalog import find_classifier, list_versions
+from closecall.stats.intervals import Flags, chance_of_at_least, upper_bound
+from closecall.stats.running import passed_after
 from closecall.store.engine.sql import Store
+from closecall.store.floors import records
 from closecall.store.floors.counts import answered_datasets
-from closecall.store.samples.surveys import count_units, freeze, last_key_at
-from closecall.workflows.proofs import floor_tests
-from closecall.workflows.proofs.choosing import LabelledSetChooser, version_grading
 from closecall.workflows.proofs.labelled_sets import LabelledSet, by_label
-from closecall.workflows.proofs.rechecking import STRICT_LEVEL, RecheckResult, recheck_on
+from closecall.workflows.proofs.rechecking import (
+    BREAK_LEVEL,
+    DOUBT_LEVEL,
+    FEWEST_FOR_A_CHECK,
+    Finding,
+    FloorRecheck,
+    floor_percents,
+)
+
+# A proof that no longer passes is doubtful, and not stale, while this share of its labels stands.
+_MOST_OF_A_PROOF = 0.9
+_TICK = timedelta(microseconds=1)
 
 
-@dataclass(frozen=True)
-class Standing:
-    floor: FloorInForce
-    proven_by: datetime | None = None  # Results stored later played no part in the proof.
-    judgement: RecheckResult | None = None  # Of those results, or of the proof's own labels if they break it.
-
-    def looking_at(self, scope: Scope) -> FrozenScope:
-        """What a new floor is chosen on. After a break, older traffic would only hide it."""
-        bounds, found = FrozenScope.of(scope), self.judgement
-        if self.floor.status != "broken" or scope.since or scope.until or not (found and self.proven_by):
-            return bounds
-        filters = [*bounds.filters, *([Scope(since=found.since)] if found.since else [])]
-        return bounds.but(filters=filters, stored_after=self.proven_by)
+def withdrawn_breaks(store: Store) -> list[int]:
+    """Return the breaks that have ended, because the labels that were not taken back no longer show one."""
+    return [
+        found.id
+        for found in records.weakened_breaks(store)
+        if chance_of_at_least(found.rest.wrong, found.rest.labelled, found.target) >= BREAK_LEVEL
+    ]
 
 
-def stale_reason(grading: GradingTarget) -> str | None:
-    """Why the classifier's floor does not belong to this version and resolved model, if it does not."""
-    version = grading.versions[0]
-    floor = version.classifier.floor
-    if floor is None:
-        return None
-    if floor.version not in (None, version.number):
-        return _stale(
-            floor, f"it was chosen on version {floor.version}, and this is version {version.number}"
+def since_last_break(store: Store, question: str) -> FrozenScope:
+    """Return the traffic that may prove a floor. What came before a break that stopped everything may not."""
+    ended = withdrawn_breaks(store)
+    breaks = [one for one in records.full_breaks(store, question) if one.id not in ended]
+    since = max((one.since for one in breaks if one.since), default=None)
+    first_key = max((one.first_key for one in breaks if one.first_key), default=None)
+    return FrozenScope.of(Scope(since=since)).but(first_key=first_key)
+
+
+def proof_parts(floor: Floor, source: LabelledSet) -> list[records.ProofPart]:
+    """Return the labelled prefixes that a floor rests on: one, or one for each label that has a floor."""
+    percents, parts = floor_percents(floor), by_label(source) if floor.by_label else {}
+    return [
+        records.ProofPart(
+            None if label is None else parts[label].choice, at, source.end(source.rows.floor_percent >= at)
         )
-    if floor.model and grading.model and floor.model != grading.model:
-        return _stale(floor, f"it was chosen on {floor.model}, and these answers come from {grading.model}")
-    return None
+        for label, at in percents.items()
+        if label is None or label in parts
+    ]
 
 
-def standing_of(store: Store, key: str) -> Standing:
-    """Worked out afresh, so that it follows every import, review and deletion."""
-    with store.hold():
-        floor = find_classifier(store, key).floor
-        if floor is None:
-            return Standing(FloorInForce(classifier=key, summary=f"{key} has no floor."))
-        grading = version_grading(store, key, FrozenScope())[0] if list_versions(store, key) else None
-        if grading and (changed := stale_reason(grading)):
-            return Standing(_told(key, floor, "stale", changed))
-        if grading is None or floor.source != "calibrated":
-            return Standing(_told(key, floor, "by_hand"))
-        if floor.agrees_with:
-            return Standing(_standing_of_agreement(store, grading, floor))
-        return _standing_of_proof(store, grading, floor)
+def traffic_after(floor: Floor) -> FrozenScope:
+    """Return the results that were stored after a floor's proof, or after it was set by hand."""
+    frozen = ScopePrefix(**floor.evidence.get("proof", {})).bounds.stored_by
+    return FrozenScope(stored_after=max(frozen.values(), default=floor.created_at))
 
 
-def _standing_of_agreement(store: Store, grading: GradingTarget, floor: Floor) -> FloorInForce:
-    key, target, floor_percent = grading.versions[0].key, floor.evidence["max_error"], percent_at(floor.value)
-    stored, scope_summary = ScopePrefix(**floor.evidence["proof"]), ScopeSummary(**floor.evidence["scope"])
-    referee = next((one for one in list_versions(store) if one.ref == floor.agrees_with), None)
-    grading = grading.model_copy(update={"referee": referee})
-    if not (
-        referee and _proves(LabelledSet(store, grading, stored.bounds, stored.test), floor_percent, target)
+def findings_on(
+    store: Store, floor: Floor, grading: GradingTarget, target: float, traffic: FrozenScope
+) -> list[tuple[str | None, Finding]]:
+    """Return what every set of labels in this traffic says, each with its dataset if it has only one."""
+    labelled, _ = records.labelled_datasets(store, grading, min(floor_percents(floor).values()))
+    earlier = records.stored_assessment(store, floor.id)
+    in_doubt = [earlier.doubt.traffic] if earlier and earlier.doubt else []
+    asked = {scope.dataset for scope in traffic.filters} - {None}
+    groups: list[tuple[str | None, int]] = [one for one in labelled if asked <= {one.name}]
+    if len(groups) > 1 and set(answered_datasets(store, grading.versions[0])) <= _home_datasets(
+        store, floor, grading
     ):
-        return _told(
-            key, floor, "stale", _stale(floor, "answers that it was proven on are gone"), scope_summary
-        )
-    newer = LabelledSet(
-        store, grading, FrozenScope(stored_after=max(stored.bounds.stored_by.values())), "added"
+        groups.append((None, max(key for _, key in groups)))
+    newer, found = traffic_after(floor), []
+    for dataset, last_key in groups:
+        # Traffic that came after the last label is left out, so that it cannot hide what the labels show.
+        up_to_last_label = [FrozenScope(last_key=last_key), newer.but(last_key=last_key)]
+        only = traffic.within(FrozenScope.of(Scope(dataset=dataset)))
+        recheck = FloorRecheck(store, floor, target, grading, only)
+        found += [(dataset, one) for one in recheck.findings([*up_to_last_label, *in_doubt], newer)]
+    return found
+
+
+def basis_of(store: Store, floor: Floor, grading: GradingTarget | None) -> str:
+    """Return a digest of all that a floor's status rests on. While it is unchanged, so is the status."""
+    digest = (
+        grading
+        and records.labelled_datasets(store, grading, min(floor_percents(floor).values(), default=0))[1]
     )
-    label_counts = floor_tests.count_labels(newer, newer.prefix_above(floor_percent))
-    if not floor_tests.clearly_exceeds(label_counts, target, STRICT_LEVEL):
-        return _told(key, floor, "proven", None, scope_summary)
+    return f"{digest} {[one.id for one in floor.breaks]}"
+
+
+def assess(store: Store, floor: Floor) -> tuple[Assessment, list[FoundBreak]]:
+    """Return a floor's status apart from breaks, and the breaks that its labels show and that are not stored."""
+    if reason := floor.evidence.get("stale_since_upgrade"):
+        return Assessment(status="stale", reason=reason), []
+    if floor.target is None:
+        return Assessment(status="by_hand"), []
+    grading = records.floor_grading(store, floor)
+    basis = basis_of(store, floor, grading)
+    if grading is None or not floor_percents(floor):
+        status: FloorStatus = "stale" if floor.is_calibrated else "by_hand"
+        return Assessment(
+            status=status, reason="The answers that it was proven on are gone.", basis=basis
+        ), []
+    traffic = FrozenScope(**floor.evidence.get("judged_on", {}))
+    found = findings_on(store, floor, grading, floor.target, traffic)
+    checks = [one.source for _, one in found if one.counts.labelled >= FEWEST_FOR_A_CHECK and one.scope]
+    assessment = _own_status(store, floor, grading, [one for _, one in found], traffic).but(
+        basis=basis,
+        checked_at=max((one.last_label_at for one in checks), default=None),
+        checked_until=max((one.survey.until for one in checks if one.survey.until), default=None),
+    )
+    return assessment, list(_new_breaks(store, floor, grading, found))
+
+
+def _home_datasets(store: Store, floor: Floor, grading: GradingTarget) -> set[str]:
+    """Return the datasets in which a break stops everything. Any other may be a file of hard cases."""
+    return {*floor.datasets, *records.datasets_in_use(store, grading.versions[0])}
+
+
+def _new_breaks(
+    store: Store, floor: Floor, grading: GradingTarget, found: list[tuple[str | None, Finding]]
+) -> Iterator[FoundBreak]:
+    failing = [(dataset, one) for dataset, one in found if one.p_value < BREAK_LEVEL]
+    home, breaks = _home_datasets(store, floor, grading) if failing else set(), list(floor.breaks)
+    # Of several sets that show one break, the latest to begin tells best where the trouble started.
+    failing.sort(key=lambda pair: (pair[1].source.survey.since, -pair[1].source.population), reverse=True)
+    for dataset, one in failing:
+        reach = None if dataset in home else dataset
+        if any(earlier.stops(one.label, reach) for earlier in breaks):
+            continue
+        sample = one.source.sample
+        breaks.append(
+            new := FoundBreak(
+                label=one.label,
+                dataset=reach,
+                labelled=one.counts.labelled,
+                wrong=one.counts.wrong,
+                target=floor.target,
+                summary=f"{one.in_words(floor)}, clearly above {exact_percent(floor.target or 0)}. "
+                f"This is for {one.described}.",
+                since=one.source.survey.since,
+                first_key=records.first_key_in(store, grading, one.source.bounds),
+                draw=sample.id if sample and sample.kind == "draw" else None,
+                traces=[] if grading.referee else one.traces.tolist(),
+                is_wrong=[] if grading.referee else one.is_wrong.tolist(),
+                created_at=now(),
+            )
+        )
+        yield new
+
+
+def _own_status(
+    store: Store, floor: Floor, grading: GradingTarget, found: list[Finding], traffic: FrozenScope
+) -> Assessment:
+    target = floor.target or 0
+
+    def is_confirmed(bounds: FrozenScope) -> bool:
+        return FloorRecheck(store, floor, target, grading, traffic.within(bounds)).confirmation() is not None
+
+    proof = _proof_status(store, floor) if floor.is_calibrated else Assessment(status="by_hand")
+    if proof.status == "stale":
+        return proof
+    for one in sorted(found, key=lambda finding: (finding.p_value, -finding.source.population)):
+        source, until = one.source, one.source.survey.until
+        later = FrozenScope.of(Scope(since=until and until + _TICK))
+        if BREAK_LEVEL <= one.p_value < DOUBT_LEVEL and not is_confirmed(later):
+            accepted = int(source.results[floor_percents(floor)[one.label]])
+            if one.label is not None:
+                accepted = min(accepted, source.results_by_label[one.label])
+            doubt = Doubt(traffic=source.bounds, labelled=one.counts.labelled, accepted=accepted, later=later)
+            reason = (
+                f"{one.in_words(floor)}, against a target of {exact_percent(target)}. That could be bad luck, "
+                f"or the floor could be broken. This is for {one.described}."
+            )
+            return Assessment(status="doubtful", reason=reason, doubt=doubt)
+    if proof.status == "doubtful" and not is_confirmed(FrozenScope()):
+        return proof
+    if _predates_a_break(store, floor, grading) and not is_confirmed(
+        since_last_break(store, grading.question)
+    ):
+        reason = "It was chosen before a floor on this question broke, so it may not fit today's traffic."
+        return Assessment(status="doubtful", reason=reason)
+    return Assessment(status="proven" if floor.is_calibrated else "by_hand")
+
+
+def _predates_a_break(store: Store, floor: Floor, grading: GradingTarget) -> bool:
+    """Whether this floor was restored from before a break that stopped everything."""
+    ended = withdrawn_breaks(store)
+    return floor.restored_from is not None and any(
+        one.id > floor.restored_from and one.id not in ended
+        for one in records.full_breaks(store, grading.question)
+    )
+
+
+def _proof_status(store: Store, floor: Floor) -> Assessment:
+    """Say whether what is left of a proof's labels still proves the floor."""
+    if not floor.first_id:  # It is being applied, so its proof was checked a moment ago.
+        return Assessment(status="proven")
+    states = records.proof_states(store, floor)
+    if states is None:
+        reason = "Its labels were not a known random draw, or do not prove it by today's rules."
+        return Assessment(status="stale", reason=reason)
+    choice, is_first, first_state, state = (column.to_numpy() for column in states.columns)
+    # A proof from an earlier format may have lost labels before they were recorded.
+    size = max(int((first_state != "missing").sum()), floor.evidence.get("kept_labelled") or 1)
+    counts = LabelCounts(int((state != "missing").sum()), int((state == "wrong").sum()))
+    is_whole = counts.labelled >= size and not ((first_state == "right") & (state != "right")).any()
+    parts = [choice == one for one in np.unique(choice)] if floor.by_label else [np.ones(len(state), bool)]
+    if is_whole or (
+        len(parts) >= len(floor_percents(floor))
+        and all(
+            _passes(floor, state[part & rows] != "right", len(parts))
+            for part in parts
+            for rows in (True, is_first)
+        )
+    ):
+        return Assessment(status="proven")
+    is_nearly_whole = counts.labelled >= _MOST_OF_A_PROOF * size and all(
+        (state[part] == "wrong").sum() <= (floor.target or 0) * (state[part] != "missing").sum()
+        for part in parts
+    )
     reason = (
-        f"The {floor.name} is broken: since it was proven, "
-        f"{label_counts.wrong:,} of {label_counts.labelled:,} accepted results "
-        f"differ from {floor.agrees_with}, clearly above {exact_percent(target)}."
+        f"Labels or answers that it was proven on were changed or withdrawn. {counts.labelled:,} of its {size:,} "
+        f"labels are left, {counts.wrong:,} of those show a mistake, and that no longer proves the floor."
     )
-    return _told(key, floor, "broken", reason, scope_summary)
+    return Assessment(status="doubtful" if is_nearly_whole else "stale", reason=reason)
 
 
-def _standing_of_proof(store: Store, grading: GradingTarget, floor: Floor) -> Standing:
-    version, target, floor_percent = grading.versions[0], floor.evidence["max_error"], percent_at(floor.value)
-    if "proof" in floor.evidence:
-        stored = ScopePrefix(**floor.evidence["proof"])
-        labelled_set: LabelledSet | None = LabelledSet(
-            store, grading, stored.bounds, stored.test, stored.end_rank
-        )
-        proven_by = stored.bounds.stored_by.get(version.id, floor.created_at)
-        scope_summary: ScopeSummary | None = ScopeSummary(**floor.evidence["scope"])
-        assert labelled_set
-        if undone := floor.evidence.get("withdrawn_by"):
-            withdrawn = _stale(floor, f"answers that it was proven on went when import {undone} was undone")
-            return Standing(_told(version.key, floor, "stale", withdrawn, scope_summary), proven_by)
-        if _has_new_answers(labelled_set, stored):
-            replaced = _stale(floor, "answers that it was proven on have been replaced")
-            return Standing(_told(version.key, floor, "stale", replaced, scope_summary), proven_by)
-        doubt = (
-            None
-            if _proves_again(labelled_set, floor, target)
-            else "labels or results are gone, and the rest do not prove it"
-        )
-    else:
-        labelled_set, proven_by = _old_ground(store, grading, floor), floor.created_at
-        scope_summary = (
-            labelled_set.summarise(labelled_set.labelled_prefix() | labelled_set.prefix_above(floor_percent))
-            if labelled_set
-            else None
-        )
-        doubt = (
-            None
-            if labelled_set
-            else "its labels were not a known random draw, or do not prove it by today's rules"
-        )
-    own = None
-    if labelled_set and labelled_set.population:
-        # Corrections and later labels can break a floor on its own results too.
-        is_all = labelled_set.end_rank == 1 and not floor.by_label
-        everything = (
-            labelled_set
-            if is_all
-            else LabelledSet(store, grading.as_accepted(), labelled_set.bounds, "added")
-        )
-        own = floor_tests.count_labels(everything, everything.prefix_above(floor_percent))
-    newer = None
-    if freeze(store, grading, FrozenScope()).stored_by.get(version.id, proven_by) > proven_by:
-        newer = recheck_on(store, grading, FrozenScope(stored_after=proven_by), floor.value, target)
-    if newer and newer.status == "broken":
-        return Standing(
-            _told(version.key, floor, "broken", newer.sentence(floor, target), scope_summary),
-            proven_by,
-            newer,
-        )
-    if own and scope_summary and floor_tests.clearly_exceeds(own, target, LEVEL):
-        broken = RecheckResult(
-            "broken", own, "the results that it was proven on", scope_summary.results, scope_summary
-        )
-        return Standing(
-            _told(version.key, floor, "broken", broken.sentence(floor, target), scope_summary), None, broken
-        )
-    if doubt:
-        return Standing(
-            _told(version.key, floor, "stale", _stale(floor, doubt), scope_summary), proven_by, newer
-        )
-    assert scope_summary
-    others = [name for name in answered_datasets(store, version) if name not in scope_summary.datasets]
-    return Standing(_told(version.key, floor, "proven", None, scope_summary, others), proven_by, newer)
-
-
-def _has_new_answers(labelled_set: LabelledSet, stored: ScopePrefix) -> bool:
-    """Replaced answers leave the frozen scope, as deleted ones do, but their traces are still answered."""
-    if labelled_set.population >= stored.population:
+def _passes(floor: Floor, failing: Flags, parts: int) -> bool:
+    """Whether these labels, in rank order, pass the test that proved the floor."""
+    target, confidence = floor.target or 0, floor.evidence["confidence"]
+    if not len(failing) or failing.mean() > target:
         return False
-    return (
-        count_units(labelled_set.store, labelled_set.grading, labelled_set.bounds.but(stored_by={}))
-        > labelled_set.population
-    )
-
-
-def _proves(labelled_set: LabelledSet, floor_percent: int, target: float) -> bool:
-    """One test of the floor that was chosen. It passed when the floor was applied."""
-    return bool(labelled_set.population) and floor_tests.passes_at(labelled_set, floor_percent, target)
-
-
-def _proves_again(labelled_set: LabelledSet, floor: Floor, target: float) -> bool:
-    if not floor.by_label:
-        return _proves(labelled_set, percent_at(floor.value), target)
-    parts = by_label(labelled_set)
-    return all(
-        label in parts and _proves(parts[label], percent_at(own), target)
-        for label, own in floor.by_label.items()
-        if own is not None
-    )
-
-
-def _old_ground(store: Store, grading: GradingTarget, floor: Floor) -> LabelledSet | None:
-    """A floor from format 10 stored no scope. It stands if the traces that were there then prove it today."""
-    asked = FrozenScope.of(Scope(dataset=floor.evidence.get("dataset"))).but(
-        last_key=last_key_at(store, floor.created_at)
-    )
-    if asked.filters and asked.filters[0].dataset not in answered_datasets(store, grading.versions[0]):
-        return None
-    choice = LabelledSetChooser(store, grading, asked).choose(
-        floor_tests.most_confident_prefix, most=3, proof=True
-    )
-    floor_percent, target = percent_at(floor.value), floor.evidence["max_error"]
-    return next(
-        (labelled_set for labelled_set in choice.usable if _proves(labelled_set, floor_percent, target)), None
-    )
-
-
-def _stale(floor: Floor, why: str) -> str:
-    return f"The {floor.name} is stale: {why}. Calibrate again."
-
-
-def _told(
-    key: str,
-    floor: Floor,
-    status: FloorStatus,
-    reason: str | None = None,
-    scope_summary: ScopeSummary | None = None,
-    unproven: list[str] | None = None,
-) -> FloorInForce:
-    evidence = floor.evidence if floor.source == "calibrated" else {}
-    opening = f"{key} has a {floor.name}"
-    if status == "proven" and scope_summary:
-        fault = f"differ from {floor.agrees_with}" if floor.agrees_with else "wrong"
-        summary = (
-            f"{opening}, proven on {floor.created_at:%Y-%m-%d}: "
-            f"at most {exact_percent(evidence['max_error'])} {fault} "
-            f"({exact_percent(evidence['confidence'])} confidence) for {scope_summary.text}."
-        )
-        summary += f" It also governs {listed(unproven, 3)}, where it is not proven." if unproven else ""
-    elif evidence:
-        summary = f"{opening}, calibrated on {floor.created_at:%Y-%m-%d}."
-    else:
-        how = "in its definition" if floor.source == "definition" else "by hand"
-        summary = f"{opening}, set {how} on {floor.created_at:%Y-%m-%d}, with no proven bound."
-    return FloorInForce(
-        classifier=key,
-        floor=floor.value,
-        by_label=floor.by_label,
-        status=status,
-        summary=f"{summary} {reason}" if reason else summary,
-        reason=reason,
-        scope=scope_summary,
-        max_error=floor.max_error,
-        agrees_with=floor.agrees_with,
-        confidence=evidence.get("confidence"),
-        set_at=floor.created_at,
-    )
+    if confidence == CONFIDENCE["exact"] and floor.evidence["proof"]["test"] == "exact":
+        return upper_bound(int(failing.sum()), len(failing), LEVELS["exact"] / parts) <= target
+    level = LEVELS["running" if confidence == CONFIDENCE["running"] else "added"]
+    return passed_after(failing, target, level / parts) is not None

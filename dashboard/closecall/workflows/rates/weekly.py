@@ -41,7 +41,7 @@ def week_of(store: Store, ref: str, scope: Scope | None = None) -> Week:
         earlier = period and period_before(*period)
         before = _during(whole, *earlier) if earlier else None
         graded = data if data.for_accuracy.usable else _during(whole, None, whole.scope.until)
-        floor = whole.standing.floor
+        floor = whole.floor
         return Week(
             version=whole.version,
             scope=whole.scope,

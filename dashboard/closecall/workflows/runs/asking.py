@@ -37,11 +37,11 @@ from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
 from closecall.workflows.runs.cascades import (
-    accepts,
-    broken_stages,
     combine_answers,
     member_of,
     share_passed_on,
+    stage_accepts,
+    stage_floors,
 )
 from closecall.workflows.runs.connections import (
     ADD_CONNECTION,
@@ -103,8 +103,8 @@ class Asker:
             for position in self._given
             if self.definitions[position].cascade
         }
-        self.broken = {
-            ref for position in self._stages for ref in broken_stages(store, self.definitions[position])
+        self.stage_floors = {
+            position: stage_floors(store, self.definitions[position]) for position in self._stages
         }
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
@@ -186,7 +186,7 @@ class Asker:
                     yield member, fresh[member]
                 stored = (known or {}).get(member, _NOT_STORED)
                 heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
-                if self._accepts(cascade, stage, heard[-1]):
+                if self._accepts(position, stage, member, trace, heard[-1]):
                     break
             yield position, combine_answers(cascade, heard)
 
@@ -200,19 +200,20 @@ class Asker:
             for position in filter(self._stages.__contains__, positions):
                 cascade, chance = self.definitions[position], 1.0
                 for stage, member in zip(cascade.stages, self._stages[position], strict=True):
-                    if member in known and self._accepts(cascade, stage, known[member]):
+                    if member in known and self._accepts(position, stage, member, trace, known[member]):
                         break
                     if member not in known:
                         by_chance[chance] += self._estimate(trace, [] if member in positions else [member])
-                        chance *= 1 if stage.ref in self.broken else share_passed_on(self._version(member))
+                        chance *= share_passed_on(self.stage_floors[position].get(stage.ref))
         return sum((estimate.times(chance) for chance, estimate in by_chance.items()), Estimate())
 
     def stop(self) -> None:
         """Stop sending. Requests under way finish, and `ask` then raises `StoppedError`."""
         self.ledger.stop()
 
-    def _accepts(self, cascade: Definition, stage: Stage, answer: Answer) -> bool:
-        return stage.ref not in self.broken and accepts(cascade, stage, answer)
+    def _accepts(self, cascade: int, stage: Stage, member: int, trace: Trace, answer: Answer) -> bool:
+        floor = self.stage_floors[cascade].get(stage.ref)
+        return stage_accepts(stage, floor, self._version(member), answer, trace.dataset)
 
     def _version(self, position: int) -> Version:
         version = self._asked[position]

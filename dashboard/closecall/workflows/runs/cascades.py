@@ -1,34 +1,34 @@
 """A cascade asks its classifiers in turn, and stops at the first whose answer meets its floor."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from closecall.model.classifiers import Version, floor_at
+from closecall.model.classifiers import Floor, Version, parse_reference
+from closecall.model.decide import LAST_STAGE_MODEL, reason_to_review
 from closecall.model.definitions import Definition, Stage
-from closecall.model.floors import FloorInForce
-from closecall.model.results import ANSWERED_BY, Answer, meets
-from closecall.store.classifiers.catalog import find_version
+from closecall.model.results import ANSWERED_BY, Answer
+from closecall.store.classifiers.catalog import find_version, floor_history, floors_without_status
 from closecall.store.engine.sql import Store
-from closecall.workflows.runs.versions import versions_to_run
+from closecall.workflows.runs.versions import as_first_answered, versions_to_run
 
 
 def member_of(store: Store, stage: Stage) -> Version:
     """Return a stage's version. An imported or recorded one cannot be asked, so it has no definition."""
     version = find_version(store, stage.ref)
     if version.definition and version.classifier.definition:
-        return versions_to_run(store, [stage.ref])[0]
+        return as_first_answered(store, versions_to_run(store, [stage.ref])[0])
     return version.model_copy(update={"definition": None})
 
 
-def accepts(cascade: Definition, stage: Stage, answer: Answer) -> bool:
-    return stage.floor is None or meets(
-        cascade.kind, answer, floor_at(stage.floor, stage.by_label, answer.choice)
-    )
+def stage_accepts(stage: Stage, floor: Floor | None, member: Version, answer: Answer, dataset: str) -> bool:
+    """Whether a stage keeps its answer, by the rule of `decide`. The last stage keeps every answer."""
+    return stage.floor is None or reason_to_review(floor, member, answer, dataset) is None
 
 
-def share_passed_on(member: Version) -> float:
-    """Estimate the share of traces below a member's floor. Without a proof it is 1, to be safe."""
-    floor = member.classifier.floor
-    return 1.0 - ((floor and floor.evidence.get("coverage")) or 0.0)
+def share_passed_on(floor: Floor | None) -> float:
+    """Estimate the share of traces that a stage passes on. Without a proof that stands it is 1, to be safe."""
+    coverage = floor.evidence.get("coverage") if floor and floor.status in ("proven", "doubtful") else None
+    return 1.0 - (coverage or 0.0)
 
 
 def combine_answers(cascade: Definition, answers: Sequence[Answer]) -> Answer:
@@ -36,6 +36,7 @@ def combine_answers(cascade: Definition, answers: Sequence[Answer]) -> Answer:
     last, ref = answers[-1], cascade.stages[len(answers) - 1].ref
     if last.choice is not None and last.choice not in cascade.labels:
         last = Answer(error=f"Its label {last.choice} is newer than this version of the cascade.")
+    is_last_stage = len(answers) == len(cascade.stages) and last.model
     costs = [answer.cost for answer in answers if answer.error is None]
     durations = [answer.duration_ms for answer in answers if answer.duration_ms is not None]
     return last.model_copy(
@@ -44,28 +45,42 @@ def combine_answers(cascade: Definition, answers: Sequence[Answer]) -> Answer:
             "model": None if last.error else " then ".join(stage.ref for stage in cascade.stages),
             "cost": None if None in costs or not costs else sum(filter(None, costs)),
             "duration_ms": sum(durations) if durations else None,
-            "details": last.details | {ANSWERED_BY: ref},
+            "details": last.details
+            | {ANSWERED_BY: ref}
+            | ({LAST_STAGE_MODEL: last.model} if is_last_stage else {}),
         }
     )
 
 
-def broken_stages(store: Store, cascade: Definition) -> set[str]:
-    """Return the stages whose floor is broken. They accept nothing, and pass every trace on."""
-    return {ref for ref, floor in _floors(store, cascade).items() if floor.status == "broken"}
+def stage_floors(store: Store, cascade: Definition) -> dict[str, Floor | None]:
+    """Return, by KEY@2, the record of the floor that each stage was published with, which holds its status."""
+    if floors_without_status(store):
+        from closecall.workflows.floors.upgrading import finish_upgrade  # The statistics load on first use.
+
+        finish_upgrade(store)
+    return {
+        stage.ref: next(
+            (
+                floor
+                for floor in floor_history(store, parse_reference(stage.ref).key)
+                if (floor.ref, floor.value) == (stage.ref, stage.floor)
+                and Counter(floor.by_label.values()) == Counter(stage.by_label.values())
+            ),
+            None,
+        )
+        for stage in cascade.stages[:-1]
+    }
 
 
 def floor_warnings(store: Store, cascade: Definition) -> list[str]:
-    return [
-        f"{cascade.key} rests on the floor of {one.classifier}. {one.reason}"
-        + " Until it has a new one, every trace is passed on." * (one.status == "broken")
-        for one in _floors(store, cascade).values()
-        if one.reason
-    ]
-
-
-def _floors(store: Store, cascade: Definition) -> dict[str, FloorInForce]:
-    if not cascade.stages:
-        return {}
-    from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
-
-    return {stage.ref: floor_in_force(store, stage.ref) for stage in cascade.stages[:-1]}
+    warnings = []
+    for ref, floor in stage_floors(store, cascade).items() if cascade.stages else []:
+        status = floor.status if floor else "gone"
+        if status not in ("proven", "by_hand"):
+            outcome = (
+                "Check that floor."
+                if status == "doubtful"
+                else "Until it has a new one, it passes those traces on."
+            )
+            warnings.append(f"{cascade.key} rests on the floor of {ref}, which is {status}. {outcome}")
+    return warnings

@@ -8,7 +8,7 @@ from closecall.model.errors import ClosecallError, InputError
 from closecall.model.results import TraceFilter
 from closecall.model.runs import Deployment, LiveSettings, Pending, Run, RunRequest
 from closecall.model.values import dollars
-from closecall.store.classifiers.catalog import find_classifier
+from closecall.store.classifiers.catalog import find_classifier, find_version
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.runs.deployments import (
@@ -26,7 +26,7 @@ from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.runs.asking import try_definition
 from closecall.workflows.runs.backfills import execute_run, plan_for
 from closecall.workflows.runs.connections import list_connections, route_for
-from closecall.workflows.runs.versions import versions_to_run
+from closecall.workflows.runs.versions import version_in_production, versions_to_run
 
 # Each pass is short, so that an edit soon takes effect.
 _TRACES_A_PASS = 200
@@ -36,8 +36,10 @@ _WAIT_AFTER_FAILURE = timedelta(minutes=2)
 def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
     """Score the traces that arrive from now on. A version without results is first tested on one trace."""
     if parse_reference(key).is_pinned:
-        raise InputError("Live classification follows a classifier's newest version. Give its key without @.")
-    (version,) = versions_to_run(store, [key])
+        raise InputError(
+            "Live classification follows the version with a proven floor, or else the newest. Give its key without @."
+        )
+    version = live_version(store, key)
     settings = settings.model_copy(
         update={"connection": _connection_for(store, version, settings.connection)}
     )
@@ -50,6 +52,13 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
         if tried.answer.error and tried.answer.duration_ms is not None:
             raise InputError(f"{key} was not deployed: a test on one trace failed. {tried.answer.error}")
     return put_deployment(store, key, settings)
+
+
+def live_version(store: Store, key: str) -> Version:
+    """Return the version in production while its floor is a proven one, and otherwise the newest."""
+    floor = find_classifier(store, key).floor
+    is_held = floor and floor.is_calibrated and find_version(store, floor.ref).definition
+    return version_in_production(store, key) if is_held else versions_to_run(store, [key])[0]
 
 
 def _connection_for(store: Store, version: Version, asked: str | None) -> str | None:
@@ -146,7 +155,7 @@ def _run(store: Store, deployments: list[Deployment], traces: list[int]) -> Run 
         return None
     request = RunRequest(classifiers=[deployment.classifier for deployment in deployments], max_cost=left)
     pending = Pending(keys=traces, answers=len(traces) * len(deployments))
-    versions = versions_to_run(store, request.classifiers)
+    versions = [live_version(store, key) for key in request.classifiers]
     for deployment, version in zip(deployments, versions, strict=True):
         if deployment.connection is None and (name := _connection_for(store, version, None)):
             name_connection(store, version.key, name)

@@ -10,7 +10,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.runs.deployments import find_deployment
 from closecall.workflows.classifiers.definitions import runnable_version
 from closecall.workflows.classifiers.functions import check_allowed, with_todays_code
-from closecall.workflows.runs.connections import list_connections
+from closecall.workflows.runs.connections import list_connections, route_for
 
 
 def versions_to_run(store: Store, refs: list[str]) -> list[Version]:
@@ -60,6 +60,32 @@ def _with_connections(store: Store, by_ref: dict[str, Version]) -> list[Version]
         definition = version.asked.model_copy(update={"connection": _own_connection(store, ref, version)})
         versions[version.id] = version.model_copy(update={"definition": definition})
     return list(versions.values())
+
+
+def version_in_production(store: Store, key: str) -> Version:
+    """Return the version that the floor in force is for, on its own connection and model. With no floor, the newest."""
+    (version,) = versions_to_run(store, [find_classifier(store, key).production_ref])
+    return as_first_answered(store, version) if version.in_production else version
+
+
+def as_first_answered(store: Store, version: Version) -> Version:
+    """Hold a version to the connection and model that answered it, whatever the connection's default is now."""
+    bound = version.answerer
+    if bound is None or not version.asked.is_remote:
+        return version
+    # A connection may have been added again under another name.
+    same_place = [
+        one for one in list_connections(store) if one.name == bound.connection or one.url == bound.url
+    ]
+    if not same_place:
+        raise InputError(
+            f"{version.ref} is asked on the connection {bound.connection}, which is gone.",
+            Remedy("To add it again", "connect", bound.connection),
+        )
+    name = min(same_place, key=lambda one: one.name != bound.connection).name
+    today = version.asked.but(connection=name)
+    is_unchanged = route_for(store, today).model == bound.model
+    return version.but(definition=today if is_unchanged else today.but(model=bound.model))
 
 
 def other_model_error(version: Version, answerer: Answerer) -> InputError:

@@ -30,7 +30,7 @@ from closecall.workflows.proofs.choosing import (
     version_grading,
 )
 from closecall.workflows.proofs.labelled_sets import LabelledSet
-from closecall.workflows.proofs.status import standing_of
+from closecall.workflows.proofs.status import since_last_break
 from closecall.workflows.samples.progress import SampleTracker
 from closecall.workflows.samples.watch import describe_watch, start_due_periods
 
@@ -45,7 +45,7 @@ def start_sample(store: Store, request: SampleRequest) -> Sample:
         asked = FrozenScope.of(request.scope)
         grading = _subject(store, request, asked)
         if target is not None:
-            asked = standing_of(store, grading.versions[0].key).looking_at(request.scope)
+            asked = asked.within(since_last_break(store, grading.question))
         chooser = LabelledSetChooser(store, grading, asked)
         _check_results(chooser, target)
         plan = _watch(chooser, request) if request.every else _plan(chooser, request.size, target)
@@ -53,6 +53,27 @@ def start_sample(store: Store, request: SampleRequest) -> Sample:
         if request.every:
             start_due_periods(store)
         return describe(store, stored)
+
+
+def sample_for(
+    store: Store, grading: GradingTarget, traffic: FrozenScope, size: int | None, target: float | None
+) -> Sample:
+    """Return the open sample of this traffic that has a fixed size, or has this target. Start one if there is none."""
+    chooser = LabelledSetChooser(store, grading, traffic)
+    _check_results(chooser, target)
+    for stored in reversed(chooser.samples):
+        is_same_goal = (stored.classifier, stored.other, stored.max_error) == (
+            grading.versions[0].ref,
+            None,
+            target,
+        )
+        if (
+            is_same_goal
+            and stored.bounds.filters == traffic.filters
+            and (sample := describe(store, stored)).is_open
+        ):
+            return sample
+    return describe(store, add_sample(store, _plan(chooser, size, target), [grading.versions[0].id]))
 
 
 def start_question_sample(store: Store, question: str, scope: Scope, size: int) -> Sample:

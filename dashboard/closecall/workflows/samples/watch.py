@@ -15,8 +15,10 @@ from closecall.model.samples import (
     StoredSample,
 )
 from closecall.model.values import counted, written_duration
+from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
+from closecall.store.floors.records import floor_grading
 from closecall.store.samples.stored import add_periods, list_samples
 from closecall.store.samples.surveys import count_units, freeze, reach, survey
 from closecall.workflows.proofs.choosing import version_grading
@@ -97,9 +99,14 @@ def describe_watch(store: Store, watch: StoredSample) -> Sample:
 
 
 def _start_periods(store: Store, watch: StoredSample, last: StoredSample | None) -> None:
-    """Start one watch's due samples. Late traces join the next period, so none is missed."""
+    """Start one watch's due samples, of the version in production. Late traces join the next period."""
     every = timedelta(seconds=watch.every or 0)
-    grading, _ = version_grading(store, parse_reference(watch.classifier or "").key, FrozenScope())
+    key = parse_reference(watch.classifier or "").key
+    floor = find_classifier(store, key).floor
+    in_production = floor_grading(store, floor) if floor and floor.model else None
+    grading = (
+        in_production or version_grading(store, find_classifier(store, key).production_ref, FrozenScope())[0]
+    ).but(referee=None)
     version = grading.versions[0]
     if any(scope.dataset not in (None, *answered_datasets(store, version)) for scope in watch.bounds.filters):
         return

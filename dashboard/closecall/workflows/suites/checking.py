@@ -8,11 +8,10 @@ from pathlib import Path
 
 from closecall.importers.definitions.classifiers import faults_in
 from closecall.importers.definitions.suites import read_suite
-from closecall.model.classifiers import Version
+from closecall.model.classifiers import FloorStatus, Version
 from closecall.model.connections import AccessError
 from closecall.model.definitions import Definition, listed
 from closecall.model.errors import InputError, NotFoundError
-from closecall.model.floors import FloorStatus
 from closecall.model.results import Answer, outcome_of, score_of
 from closecall.model.suites import (
     Case,
@@ -81,7 +80,7 @@ class SuiteFloors:
             summary = f"{name}: no floor, in the suite or stored for {definition.key}"
             return FloorUsed(classifier=name, source=None, floor=None, summary=summary)
         status = self._statuses[definition.key]
-        warning = f", which is {status}" if status in ("stale", "broken") else ""
+        warning = f", which is {status}" if status in ("doubtful", "stale", "broken") else ""
         return FloorUsed(
             classifier=name,
             source="stored",

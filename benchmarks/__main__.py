@@ -23,6 +23,7 @@ PARTS = {
     "browser": browser.measure_idle,
     "busy": browser.measure_busy,
     "decide": deciding.measure,
+    "load": deciding.measure_load,
     "rate": rate_limit.measure,
 }
 

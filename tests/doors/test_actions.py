@@ -37,7 +37,7 @@ DIFFERENCES = {
     "backup": ("file", "path"),
     "restore": ("file", "path"),
     "builtin": ("encoding", ""),
-    "floor": ("clear", ""),
+    "floor": ("clear history check", ""),
     "calibrate": ("", "if_floor"),
     "modes": ("", "with_retired"),
     "review": ("", "reviews source"),

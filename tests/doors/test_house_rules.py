@@ -67,6 +67,7 @@ def writes_reached(function, seen):
     if (
         not inspect.isfunction(function)
         or function in seen
+        or function.__name__ == "finish_upgrade"  # It ends a migration, as opening the file begins one.
         or not function.__module__.startswith("closecall")
     ):
         return set()

@@ -46,6 +46,10 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
             }
         if "format-10" in fixture.name and command.startswith("labels"):
             then = [{key: value for key, value in row.items() if key != "representative"} for row in then]
+        if command.startswith(
+            "floor"
+        ):  # Its sentence now names the version, and says when it was last checked.
+            assert then.pop("summary").partition(" has ")[2] in now["summary"]
         assert_still_says(now, then, command)
     rows = {RENAMED_TABLES.get(name, name): count for name, count in recorded["rows"].items()}
     with duckdb.connect(db) as connection:
@@ -77,6 +81,23 @@ def test_format_10_samples_keep_counting_and_its_floors_get_a_status(db, closeca
         600,
         50,
     )
+
+
+def test_a_floor_that_a_newer_version_made_stale_stays_so_until_it_is_restored(db, closecall):
+    db.write_bytes(gzip.decompress((HERE / "format-11.duckdb.gz").read_bytes()))
+    with duckdb.connect(db) as connection:  # As 0.2.0 stored another model's results.
+        (added,) = connection.execute(
+            "INSERT INTO versions BY NAME SELECT * EXCLUDE (id) "
+            "REPLACE (9 AS number, 'new' AS model, now() AS created_at) "
+            "FROM versions WHERE classifier = 'desk' AND number = 1 RETURNING id"
+        ).fetchone()
+        connection.execute(f"INSERT INTO results SELECT * REPLACE ({added} AS version) FROM results LIMIT 1")
+    answer = ("decide", "desk", "--answer", '{"choice": "red", "confidence": 1}', "--json")
+    assert closecall(*answer).json["reason"] == "stale"
+    stale = closecall("floor", "desk", "--json").json
+    assert "desk@9 had taken the place of desk@1" in stale["reason"]
+    assert closecall("floor", "desk", "--restore", stale["id"], "--json").json["status"] == "proven"
+    assert closecall(*answer).json["action"] == "accept"
 
 
 def test_each_released_format_has_a_fixture():

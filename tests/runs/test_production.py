@@ -230,7 +230,11 @@ def test_edits_and_other_models_leave_production_alone(desk, store, connect, pro
     closecall("run", "desk", "--connection", "other", "--sample", 5, "--yes")
     assert (asked(desk), provider.requests[-1]["model"]) == ((None, 1), "jev-1.13.0")
     (edit,) = desk.add(DESK.but(prompt=DESK.prompt + ".", min_confidence=0.1))
-    assert "Production has not changed" in edit.summary and "floor desk@3 0.1" in edit.summary
+    assert "Production has not changed" in edit.summary
+    assert [(step.command, step.argument) for step in edit.next_steps] == [
+        ("calibrate", "desk@3"),
+        ("floor", "desk@3 0.1"),
+    ]
     connect(store, model="jev-3.0.0")
     assert (asked(desk), provider.requests[-1]["model"]) == ((None, 1), "jev-1.13.0")
     closecall("live", "deploy", "desk")

@@ -223,7 +223,7 @@ def test_a_closed_sample_asks_for_nothing_and_still_answers(store, world):
     assert (found.applied, found.confidence, found.scope.labels) == (True, 0.925, 501)
 
 
-def test_a_deletion_closes_a_sample_and_stales_only_a_proof_that_it_undoes(store, world):
+def test_a_deletion_closes_a_sample_and_leaves_a_proof(store, world):
     world.add(1_500, error=0, start=OCTOBER, days=30)
     sample = world.sample(max_error=0.05)
     world.label(sample, most=300)
@@ -231,7 +231,7 @@ def test_a_deletion_closes_a_sample_and_stales_only_a_proof_that_it_undoes(store
     delete_traces(store, TraceFilter(until=OCTOBER + timedelta(1)))
     assert (sample_by_id(store, sample.id).state, floor_in_force(store, "jev").status) == ("closed", "proven")
     delete_traces(store, TraceFilter(until=OCTOBER + timedelta(29.5)))
-    assert floor_in_force(store, "jev").status == "stale"
+    assert floor_in_force(store, "jev").status == "proven"
 
 
 def answer_all(store, version, choice="a"):

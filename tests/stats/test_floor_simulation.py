@@ -7,8 +7,9 @@ import pytest
 from scipy.stats import beta, binom
 
 from closecall.stats import floors
-from closecall.stats.intervals import upper_bound
+from closecall.stats.intervals import chance_of_at_least, upper_bound
 from closecall.stats.running import Ladder, Order, drift
+from closecall.workflows.proofs.rechecking import BREAK_LEVEL
 
 DRAWS = 2000
 LABELS = 500
@@ -184,3 +185,13 @@ def test_bound_for_a_review_budget_covers_the_true_error():
         step = floors.percent_within_budget(labelled, 0.2 * LABELS)
         misses += truly_wrong[step] / kept[step] > upper_bound(wrong[step], labelled[step], 0.05)
     assert misses / DRAWS <= ALLOWED
+
+
+@pytest.mark.parametrize(("error", "least", "most"), [(0.03, 0, 0.005), (0.05, 0, 0.04), (0.1, 0.99, 1)])
+def test_growing_labels_rarely_break_a_floor_that_meets_its_target(error, least, most):
+    looks = np.arange(10, 1001, 10)
+    fewest = [next(k for k in range(n + 1) if chance_of_at_least(k, n, 0.05) < BREAK_LEVEL) for n in looks]
+    wrong = (np.random.default_rng(0).random((2_000, 1_000)) < error).cumsum(axis=1)[:, looks - 1]
+    broken = (wrong >= fewest).any(axis=1).mean()
+    print(f"True error {error:.0%}: broken in {broken:.1%}")
+    assert least <= broken <= most

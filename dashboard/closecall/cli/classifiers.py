@@ -24,6 +24,7 @@ from closecall.cli.common import (
     show_json,
     show_table,
 )
+from closecall.model.errors import as_command, with_remedies
 
 if TYPE_CHECKING:
     from closecall.model.suites import SuiteReport
@@ -50,7 +51,7 @@ def add(
         show_json(outcomes)
         return
     for saved in outcomes:
-        show(saved.summary)
+        show(with_remedies(saved.summary, saved.next_steps, as_command))
         if saved.diff:
             show(saved.diff)
         for warning in saved.warnings:

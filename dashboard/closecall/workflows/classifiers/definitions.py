@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from closecall.model.base import Model
 from closecall.model.classifiers import FloorStatus, Version, parse_reference, warnings_for
 from closecall.model.connections import ADVICE, Answerer
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, are_alike, first_repeat
-from closecall.model.errors import ConflictError, InputError
+from closecall.model.errors import ConflictError, InputError, Remedy
 from closecall.model.floors import floor_in_words
 from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
@@ -41,9 +42,8 @@ class SavedClassifier(Model):
     diff: str  # From the version before. Empty for a first version.
     warnings: list[str]
     regraded: bool = False  # What is expected changed, so its stored results were graded again.
-    production: str | None = (
-        None  # What production still uses, and how to change that, if it differs from this.
-    )
+    production: str | None = None  # What production still uses, if that is not what was saved.
+    next_steps: list[Remedy] = []  # What would change that.
 
     @property
     def summary(self) -> str:
@@ -131,6 +131,7 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
             was = earlier.get(definition.key)
             if was and (answerer := new_answerer(store, after, was, definition)):
                 after = bind(store, after, answerer)
+            production, next_steps = _what_production_uses(after, definition)
             is_new = before is None or before.id != after.id
             outcomes.append(
                 SavedClassifier(
@@ -138,7 +139,8 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
                     version=after.number,
                     is_new=is_new,
                     went_back=is_new and after.id in known_versions,
-                    production=_what_production_uses(after, definition),
+                    production=production,
+                    next_steps=next_steps,
                     diff=diff_versions(before, after) if before and is_new else "",
                     warnings=warnings_for(definition) + _former_names(store, definition, after.question),
                     regraded=bool(was and before and before.results)
@@ -148,23 +150,25 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
         return outcomes
 
 
-def _what_production_uses(saved: Version, definition: Definition) -> str | None:
+def _what_production_uses(saved: Version, definition: Definition) -> tuple[str | None, list[Remedy]]:
     floor, wanted = saved.classifier.floor, definition.min_confidence
-    by_hand = f"`closecall floor {saved.ref} {'VALUE' if wanted is None else f'{wanted:g}'}`"
+    by_hand = Remedy(
+        "To use it with a floor that is not proven",
+        "floor",
+        f"{saved.ref} {'VALUE' if wanted is None else f'{wanted:g}'}",
+    )
     if floor is None:
-        needs_floor = (
-            f"It has no floor, so `decide` sends every trace to review. To set one by hand, run {by_hand}."
-        )
-        return needs_floor if definition.cascade else None
+        needs_floor = "It has no floor, so `decide` sends every trace to review."
+        return (needs_floor, [by_hand]) if definition.cascade else (None, [])
     unchanged = f"Production has not changed: it uses {floor.ref} with its {floor.name}."
     if not saved.in_production:
-        return (
-            f"{unchanged} To ship {saved.ref}, run it and then `closecall calibrate {saved.ref} --apply`, "
-            f"or set a floor with no proof: {by_hand}."
-        )
+        return unchanged, [
+            Remedy(f"To ship {saved.ref} once it has results and labels", "calibrate", saved.ref, "apply"),
+            by_hand,
+        ]
     if wanted not in (None, floor.value) and floor.holds_against_definitions:
-        return f"{unchanged} To use the definition's minConfidence instead, run {by_hand}."
-    return None
+        return unchanged, [replace(by_hand, purpose="To use the definition's minConfidence instead")]
+    return None, []
 
 
 def new_answerer(store: Store, version: Version, saved: Definition, draft: Definition) -> Answerer | None:

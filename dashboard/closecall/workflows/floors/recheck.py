@@ -142,9 +142,9 @@ def sample_to_settle(store: Store, ref: str) -> Sample:
             raise InputError(
                 f"The floor of {key} was proven against {floor.agrees_with}, so that classifier's answers settle it.",
                 Remedy(
-                    "To ask it about recent traffic",
+                    "To ask it about the traffic in question",
                     "calibrate",
-                    f"{key} --since 7d",
+                    key,
                     "agree_with",
                     floor.agrees_with,
                 ),

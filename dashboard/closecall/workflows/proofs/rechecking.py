@@ -113,10 +113,17 @@ class FloorRecheck:
             checks = agreement_checks(self.store, self.grading)[-_NEWEST:]
             return [self._prefix_of(bounds.within(chooser.asked)) for bounds in reversed(checks)]
         # A sample of one slice may have been started because that slice looked bad.
-        return [
+        wide = [
             one
             for one in chooser.candidates
             if all(scope in self.traffic.filters or not scope.metadata for scope in one.bounds.filters)
+        ]
+        # Each fully labelled file is tested alone too, so that good ones around it cannot hide a bad one.
+        files = [one for one in chooser.complete_parts if one.units >= FEWEST_LABELS] if wide else []
+        alone = (chooser.asked.but(only=chooser.parts_of([one]), complete=True) for one in files[-_NEWEST:])
+        known = [one.bounds for one in wide]
+        return wide + [
+            LabelledSet(self.store, self.grading, one, "exact") for one in alone if one not in known
         ]
 
     def _test(self, planned: LabelledSet) -> Iterator[Finding]:

@@ -122,10 +122,10 @@ def test_the_wait_for_a_root_ends(api, store):
     assert incomplete(store) == 0
 
 
-def test_a_rebuilt_trace_keeps_its_results(api, store, closecall):
+def test_a_trace_that_awaits_its_root_keeps_imported_results(api, store, closecall):
     seed(store, results=[{"trace_id": TRACE_ID, "choice": "lockers"}])
-    send(api, *GEN_AI_SPANS[:2])
-    send(api, *GEN_AI_SPANS[2:])
+    send(api, GEN_AI_SPANS[1])
+    send(api, *GEN_AI_SPANS[2:], GEN_AI_SPANS[0])
     assert [trace.output for trace in stored(store)] == [ANSWER]
     assert [row["trace_id"] for row in closecall("results", "--format", "jsonl").rows] == [TRACE_ID]
 

@@ -33,7 +33,7 @@ PRESENTING = {"db", "as_json", "form", "yes", "verbose", "strict"}
 # For each command: its own flags, and then the fields that it has no flag for.
 DIFFERENCES = {
     "import": ("files mapping", "path map per_file"),
-    "add": ("files", "classifier must_be_new definition"),
+    "add": ("files", "classifier must_be_new renamed definition"),
     "backup": ("file", "path"),
     "restore": ("file", "path"),
     "builtin": ("encoding", ""),
@@ -176,6 +176,7 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
         "calibrate": {"max_error": "20%"},
         "get_sample": {"sample": watch.id},
         "definition": {"key": "faults"},
+        "relabel": {"question": "desk", "old": "bags", "new": "luggage"},
         "delete": {"dataset": "default"},
         "import_file": {"path": tmp_path / "new.csv"},
         "import_rows": {"rows": [{"id": "new", "input": "Hello"}]},

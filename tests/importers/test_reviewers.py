@@ -47,7 +47,7 @@ def test_a_majority_stands_and_a_tie_is_a_conflict(load, answer, gold, closecall
     assert (gold(), count_conflicts(store, "desk", None)) == ([None] * 3, 0)
 
 
-def test_a_review_here_is_not_outvoted_and_a_settlement_is_no_agreement(load, answer, gold, store):
+def test_a_review_here_has_one_vote_and_a_settlement_is_no_agreement(load, answer, gold, store):
     def review(trace_id, label, **more):
         save_reviews(
             store, [NewReview(trace_id=trace_id, question="desk", reviewer="qa", label=label, **more)]
@@ -60,7 +60,7 @@ def test_a_review_here_is_not_outvoted_and_a_settlement_is_no_agreement(load, an
     assert (found.shared, found.unanimous, len(found.pairs)) == (3, 1, 3)
     review("t1", "seats")
     review("t2", "refund")
-    assert gold() == [None, "refund", "seats"]
+    assert gold() == ["bags", "refund", "seats"]
 
 
 def test_what_differs_by_reviewer_is_not_the_traces(load, answer, gold):

@@ -170,3 +170,41 @@ def test_a_deletion_leaves_no_empty_classifier_stray_label_or_firing_alert(store
     closecall("delete", "--dataset", "slip", "--yes")
     assert contents(store) == before
     assert [alert["firing"] for alert in closecall("alerts", "check", "--json").json["alerts"]] == [False]
+
+
+@pytest.mark.parametrize(
+    ("more", "options"),
+    [
+        ({}, {}),
+        ({"reviewer": "Ada"}, {}),
+        ({"channel": "web"}, {"replace": True}),
+        ({"time": "2026-01-01"}, {}),
+    ],
+)
+def test_a_row_stays_while_any_import_that_brought_it_stands(store, more, options):
+    empty = contents(store)
+    monday, tuesday, wednesday = (
+        add(store, rows("bags", range(start, start + 100), **more), **options).import_id
+        for start in (0, 50, 75)
+    )
+    undo = undo_import(store, monday)
+    assert undo.removed.model_dump(exclude={"reviews"}) == {"traces": 50, "results": 50, "labels": 50}
+    assert "Kept what another import also brought: 50 results, 50 gold labels." in undo.sentences
+    assert about(store) == [("bags", "bags")] * 2 * 125
+    undo_import(store, tuesday)
+    assert about(store) == [("bags", "bags")] * 2 * 100
+    undo_import(store, wednesday)
+    assert contents(store) == empty
+
+
+def test_a_text_and_a_label_without_a_question_stay_with_the_other_import_too(store):
+    add(store, [{"id": n, "choice": "bags"} for n in range(6)])
+    before = contents(store)
+    monday, tuesday = (
+        add(store, [{"id": n, "text": "bags", "gold": "bags"} for n in ids], classifier=None).import_id
+        for ids in (range(4), range(2, 6))
+    )
+    undo_import(store, monday)
+    assert sorted(about(store), key=repr) == [("bags", "bags")] * 12 + [(None, "bags")] * 2
+    undo_import(store, tuesday)
+    assert contents(store) == before

@@ -112,8 +112,8 @@ def test_a_settlement_stands_in_estimates_too(store, jev):
         save(store, trace, "bags", sample=sample)
     save(store, both[0], "seats", "ben", sample=sample)
     save(store, both[1], "seats", "ben")
-    assert (gold(store), gold(store, "blind_labels")) == ({}, {})
-    assert deal(store, "sample", sample=sample).conflicts == 2
+    assert (gold(store), gold(store, "blind_labels")) == ({}, {both[1]: "bags"})
+    assert deal(store, "sample", sample=sample).conflicts == 1
     assert sorted(dealt(store, "conflicts")) == sorted(both)
     assert not set(both) & {*dealt(store, "low_confidence"), *dealt(store, "sample", sample=sample)}
 
@@ -121,6 +121,24 @@ def test_a_settlement_stands_in_estimates_too(store, jev):
         save(store, trace, "meals", "cy", source="settled")
     assert gold(store) == gold(store, "blind_labels") == dict.fromkeys(both, "meals")
     assert (sample_by_id(store, sample).state, dealt(store, "conflicts")) == ("done", [])
+
+
+def test_a_majority_of_blind_labels_stands_and_a_settlement_beats_it(store, jev):
+    sample, trace = sample_of(store, 1)
+    for reviewer, label in {"ada": "bags", "ben": "bags", "careless": "meals"}.items():
+        row = {"trace_id": trace, "question": "desk", "sample": sample, "reviewer": reviewer, "label": label}
+        seed(store, labels=[row])
+    assert gold(store) == gold(store, "blind_labels") == {trace: "bags"}
+    assert (sample_by_id(store, sample).state, dealt(store, "conflicts")) == ("done", [])
+    for reviewer in "uvwxyz":
+        save(store, trace, "seats", reviewer)
+    assert gold(store, "blind_labels") == {trace: "bags"}
+
+    save(store, trace, "meals", "cy", source="settled")
+    for reviewer in ("ada", "ben"):
+        save(store, trace, "bags", reviewer, sample=sample)
+    assert gold(store) == gold(store, "blind_labels") == {trace: "meals"}
+    assert dealt(store, "conflicts") == [trace]
 
 
 def test_a_conflict_among_blind_labels_is_not_hidden_by_a_later_agreement(store, jev):

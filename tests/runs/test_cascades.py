@@ -170,3 +170,28 @@ def test_a_cascades_run_says_what_it_saved(project, store, add_traces, provider,
     alone = (provider.bill - paid) * 30 / easy
     stated = [float(amount) for amount in re.findall(r"\$([\d.]+\d)", message)]
     assert stated == pytest.approx([paid, alone], rel=0.1)
+
+
+def test_answers_that_another_answer_picked_are_not_taken_for_typical(project, store, add_traces, provider):
+    add_traces(store, range(500))
+    project.run("cheap")
+    truth = sum(not is_hard(n) for n in range(500)) / 500
+    project.calibrate("cheap", 0.1, agree_with="dear", apply=True)
+    found = project.compare("cheap", "dear")
+    assert (found.paired, found.b.picked) == (0, calls(provider)[1])
+    assert "Run dear on a random sample of 300 traces (at most about $" in found.verdict
+    project.add(BOTH)
+    project.run("both")
+    project.run("dear", limit=20)  # These are among the traces that nothing picked.
+    assert (project.compare("cheap", "dear").paired, project.report("dear").graded) == (0, 0)
+    assert project.floor("cheap").status == "proven"
+
+    project.run("dear", sample=300)
+    found = project.compare("cheap", "dear")
+    assert found.paired == 300 and found.agreement_interval[0] < truth < found.agreement_interval[1]
+    add_traces(store, range(500, 540))
+    project.run("both")
+    assert project.compare("cheap", "dear").paired == 300
+    project.run("dear")
+    found = project.compare("cheap", "dear")
+    assert (found.paired, found.b.picked) == (540, 0)

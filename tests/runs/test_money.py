@@ -138,7 +138,7 @@ def test_deleted_traces_are_not_sent_or_counted(store, prepare, add_traces, prov
     run = ended(store, run)
     assert len(sent_since(provider, deleted_at + 1.2)) <= 3
     assert (run.status, run.answered, run.total, stored(store)) == ("finished", 3, 3, 3)
-    assert "Deleted during the run" in run.notes[0]
+    assert "Deleted or changed during the run" in run.notes[0]
     assert run.cost == pytest.approx(provider.bill)
 
 

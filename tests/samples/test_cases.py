@@ -90,7 +90,7 @@ def test_holes_count_as_wrong_until_they_are_settled(store, world):
     review(store, ids[1:2], "b", "second", sample=sample.id)
     found = calibrate(store, "jev")
     assert (found.floor, found.no_floor, found.scope.holes) == (None, "too_few_labels", 2)
-    assert any("Settle these 2 to prove a floor of" in note for note in found.notes)
+    assert "Label these 2 to prove a floor as low as 0.11" in found.summary
     assert sample_by_id(store, sample.id).state == "waiting"
     review(store, ids[:1], sample=sample.id)
     review(store, ids[1:2], source="settled")
@@ -103,11 +103,13 @@ def test_holes_never_make_a_goal_hopeless(store, world):
     assert (sample.state, sample.floor) == ("waiting", None)
 
 
-def test_99_percent_is_complete_and_the_rest_are_holes(store, world):
-    ids = world.add(1_000)
-    world.import_gold(ids[:989])
-    assert report(store, "jev").labelled < 989
-    world.import_gold(ids[989:990])
+def test_under_95_percent_of_an_import_is_not_complete(store, world):
+    world.import_gold(world.add(1_000)[:949])
+    assert report(store, "jev").labelled < 949
+
+
+def test_95_percent_of_an_import_is_complete_and_the_rest_are_holes(store, world):
+    world.import_gold(world.add(1_000)[:990])
     found = calibrate(store, "jev")
     assert (found.scope.labels, found.scope.holes, found.confidence) == (990, 10, 0.95)
 

@@ -87,12 +87,13 @@ def test_only_regressions(closecall, suite, provider):
 def test_labelled_traces_come_back_as_cases(closecall, store, suite, tmp_path):
     closecall("add", "route.yaml")
     assert "No trace" in closecall("cases", "route", code=2).err
-    turns = [{"role": role, "content": "baggage"} for role in ("user", "assistant", "user")]
+    said = [("user", "Hello"), ("assistant", "How can I help?"), ("user", "My baggage is lost")]
+    turns = [{"role": role, "content": text} for role, text in said]
     traces = [
         {"id": "007", "input": "No: {{name}} lost\n\xa0 baggage"},
         {"id": "007", "dataset": "other", "input": "null", "output": "New seating"},
         {"id": "wrong", "input": "My baggage took my seat"},
-        {"id": "long", "input": "baggage", "messages": turns},
+        {"id": "long", "input": "Hello", "messages": turns},
         {"id": "odd", "input": "A meal"},
     ]
     golds = ["baggage", "seating", "seating", "baggage", "meals"]
@@ -105,13 +106,28 @@ def test_labelled_traces_come_back_as_cases(closecall, store, suite, tmp_path):
     closecall("run", "route", "--yes")
 
     exported = closecall("cases", "route")
-    assert "3 cases, from 5" in exported.err and "1 with more turns" in exported.err
+    assert "4 cases, from 5" in exported.err and "1 whose label is not an option" in exported.err
     (tmp_path / "cases.yaml").write_bytes(exported.raw)
     cases = read_suite("cases.yaml").cases
-    assert [case.rendered_prompt for case in cases] == [one["input"] for one in traces[2::-1]]
+    assert [case.rendered_prompt for case in cases] == [one["input"] for one in traces[3::-1]]
+    assert [[turn.model_dump(exclude_defaults=True) for turn in case.messages] for case in cases[:2]] == [
+        turns,
+        [],
+    ]
     checked = closecall("check", "cases.yaml", "--json", code=1).json
-    assert [case["status"] for case in checked["cases"]] == ["disagreement", "pass", "pass"]
+    assert [case["status"] for case in checked["cases"]] == ["pass", "disagreement", "pass", "pass"]
     assert [case["name"] for case in yaml.safe_load(closecall("cases", "route", "--wrong").out)["cases"]] == [
         "wrong"
     ]
     assert find_version(store, "route").results == 5
+
+
+def test_a_case_needs_only_its_messages_and_no_task_replays_them(closecall, suite, provider, tmp_path):
+    said = [("user", "Hello {{there}}"), ("assistant", "How can I help?"), ("user", "My seating is broken")]
+    case = {"name": "long", "messages": [{"role": role, "content": text} for role, text in said]}
+    written = {"cases": [case | {"classifiers": [{"file": "route.yaml", "expect": "seating"}]}]}
+    (tmp_path / "long.yaml").write_text(yaml.safe_dump(written))
+    assert closecall("check", "long.yaml", "--json").json["cases"][0]["prompt"] == "Hello {{there}}"
+    assert "My seating is broken" in str(provider.requests[-1])
+    (tmp_path / "long.yaml").write_text(yaml.safe_dump(written | {"tasks": [{"command": ["cat"]}]}))
+    assert "cannot replay the messages of long" in closecall("check", "long.yaml", code=2).err

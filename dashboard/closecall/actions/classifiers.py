@@ -9,12 +9,14 @@ from pydantic import BeforeValidator, Field
 from closecall.actions.fields import FilePath, Key, LocalPath, Share, as_path
 from closecall.actions.registry import LOCAL, Caller, Permission, action
 from closecall.importers.definitions.classifiers import definition_from
-from closecall.model.classifiers import FailureMode, parse_reference
+from closecall.model.classifiers import FailureMode, NewOption, Relabelling, parse_reference
 from closecall.model.definitions import FAILURE_MODE_QUESTION, Definition
+from closecall.model.errors import InputError
 from closecall.model.results import TraceFilter
 from closecall.model.suites import Suite, SuiteReport
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.definitions import stored_definition
+from closecall.store.classifiers.labels import set_takes_from
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.workflows import suites
 from closecall.workflows.classifiers import taxonomy
@@ -24,6 +26,7 @@ from closecall.workflows.classifiers.definitions import (
     SavedClassifier,
     Written,
     definitions_in,
+    likely_renames,
     save_definition,
     save_definitions,
     summarise_classifiers,
@@ -61,12 +64,26 @@ def add(
     return save_definitions(caller.store, [one for each in written for one in definitions_in(each, encoding)])
 
 
-@action(Permission.EDIT, "POST /api/classifiers?must_be_new", command="add")
+@action(Permission.EDIT, "POST /api/classifiers?must_be_new&renamed", command="add")
 def save_classifier(
-    caller: Caller, definition: GivenDefinition, *, must_be_new: bool = False
+    caller: Caller,
+    definition: GivenDefinition,
+    *,
+    must_be_new: bool = False,
+    renamed: list[str] | None = None,
 ) -> SavedClassifier:
-    """Save one classifier. A change to what is asked publishes a new version."""
-    return save_definition(caller.store, definition, must_be_new)
+    """Save one classifier. A change to what is asked publishes a new version.
+
+    `renamed` lists the old options that this edit only renames. Their results and gold labels go with them.
+    """
+    likely = (
+        likely_renames(caller.store, stored_definition(caller.store, definition.key), definition)
+        if renamed
+        else {}
+    )
+    for old in (old for old in renamed or () if old not in likely):
+        raise InputError(f"No new option takes the place of {old}. Keep its description or its line.")
+    return save_definition(caller.store, definition, must_be_new, {old: likely[old] for old in renamed or ()})
 
 
 @action(Permission.EDIT, "POST /api/suggest")
@@ -109,13 +126,34 @@ def try_classifier(
 
 
 @action(Permission.EDIT, "POST /api/relabel")
-def relabel(caller: Caller, question: str, old: str, new: str, *, merge: bool = False) -> list[str]:
-    """Rename a label, or `merge` it into another, keeping its results and reviews. Returns the new versions."""
-    change = taxonomy.merge_labels if merge else taxonomy.rename_label
-    return [
-        version.ref
-        for version in change(caller.store, taxonomy.question_of(caller.store, question), old, new)
-    ]
+def relabel(
+    caller: Caller, question: str, old: str, new: str, *, merge: bool = False, dry_run: bool = False
+) -> Relabelling:
+    """Rename a label, or `merge` it into another, keeping its results and reviews. A merge cannot be undone."""
+    return taxonomy.relabel(
+        caller.store, taxonomy.question_of(caller.store, question), old, new, merge, dry_run
+    )
+
+
+@action(Permission.EDIT, "POST /api/new-option", command="new-option")
+def new_option(
+    caller: Caller,
+    question: str,
+    label: str,
+    *,
+    takes_from: list[str] | None = None,
+    first_case: bool = False,
+) -> NewOption:
+    """Say which labels a new option takes its traces from. Only older gold with those labels is asked for again.
+
+    By default it may take from any. With `first_case`, no trace that is labelled so far would have had it.
+    """
+    if first_case and takes_from:
+        raise InputError(
+            "An option either takes traces from other labels, or has its first case. Say one of the two."
+        )
+    sources = [] if first_case else takes_from
+    return set_takes_from(caller.store, taxonomy.question_of(caller.store, question), label, sources)
 
 
 @action(Permission.READ, "GET /api/taxonomy")

@@ -57,11 +57,13 @@ def rates(
 
 
 @action(Permission.READ, "GET /api/weekly")
-def weekly(caller: Caller, key: Key, path: LocalPath = None, **scope: Unpack[Scoped]) -> str:
-    """Build the weekly report, as one self-contained HTML file."""
+def weekly(
+    caller: Caller, key: Key, path: LocalPath = None, *, all_time: bool = False, **scope: Unpack[Scoped]
+) -> str:
+    """Build the weekly report, as one self-contained HTML file. With `all_time` and no start, it covers everything."""
     from closecall.reports.rates.weekly import weekly_html  # Plotly is slow to load.
 
-    html = weekly_html(week_of(caller.store, key, fill(Scope, scope)))
+    html = weekly_html(week_of(caller.store, key, fill(Scope, scope), all_time))
     if path is not None:
         write_text(caller.store, Path(path), html)
     return html

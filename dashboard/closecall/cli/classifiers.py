@@ -1,5 +1,6 @@
 """The commands for writing classifiers, their labels, and suites."""
 
+import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -56,6 +57,9 @@ def add(
             show(saved.diff)
         for warning in saved.warnings:
             say(f"Warning: {warning}")
+        for option in saved.new_options:
+            command = shlex.join(["closecall", "new-option", option.question, option.label])
+            say(f"{option.summary} To keep more of them: {command} --takes-from LABEL, or --first-case")
     say(f"Next: closecall run {' '.join(saved.key for saved in outcomes)}")
 
 
@@ -99,16 +103,46 @@ def relabel(
     old: str,
     new: str,
     merge: Annotated[bool, typer.Option("--merge", help="NEW exists, and takes in OLD.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")
+    ] = False,
     yes: Yes = False,
+    as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Rename or merge a label, keeping its results and reviews."""
-    if merge:
-        confirm(f"Merge {old} into {new}? This cannot be undone.", yes)
-    published = act(actions.classifiers.relabel, locals())
-    show(f"Merged {old} into {new}." if merge else f"Renamed {old} to {new}.")
-    for ref in published:
-        show(f"Published {ref}. `closecall classifiers {ref.partition('@')[0]}` prints its updated file.")
+    given = dict(locals())
+    if merge and not (dry_run or yes):
+        confirm(
+            f"{act(actions.classifiers.relabel, given | {'dry_run': True}).summary} This cannot be undone. Merge?",
+            yes,
+        )
+    changed = act(actions.classifiers.relabel, given)
+    if as_json:
+        show_json(changed)
+        return
+    show(changed.summary)
+    for ref in changed.published:
+        printing = f"`closecall classifiers {ref.partition('@')[0]}` prints its updated file."
+        show(f"Published {ref}. {printing}" if changed.done else f"It would publish {ref}.")
+
+
+@commands.command("new-option")
+def new_option(
+    question: Annotated[str, typer.Argument(help="A classifier's key, or a question such as failure_mode.")],
+    label: Annotated[str, typer.Argument(help="The option that was added after traces were labelled.")],
+    takes_from: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Its traces used to get this label. Repeatable.")
+    ] = None,
+    first_case: Annotated[
+        bool, typer.Option("--first-case", help="No trace that is labelled so far would have had it.")
+    ] = False,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Say which older gold labels a new option could change. By default, all are asked for again."""
+    option = act(actions.classifiers.new_option, locals())
+    show_json(option) if as_json else show(option.summary)
 
 
 @mode_commands.callback(invoke_without_command=True)
@@ -130,6 +164,10 @@ def add_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
     """Add a failure mode, or bring back a retired one."""
     act(actions.classifiers.add_mode, locals())
     show(f"Added {name}. Classifiers on the failure modes read it on their next run.")
+    command = shlex.join(["closecall", "new-option", "failure_mode", name])
+    say(
+        f"Any earlier gold labels are asked for again. To keep them: {command} --takes-from LABEL, or --first-case"
+    )
 
 
 @mode_commands.command("edit")

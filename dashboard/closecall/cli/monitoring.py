@@ -78,6 +78,9 @@ def rates(
 def weekly(
     key: Key,
     path: Annotated[Path, typer.Argument(metavar="FILE", help="The HTML file to write.")],
+    all_time: Annotated[
+        bool, typer.Option("--all-time", help="Cover all the traffic, not its last week.")
+    ] = False,
     dataset: DatasetName = None,
     since: Since = None,
     until: Until = None,

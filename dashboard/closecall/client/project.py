@@ -186,9 +186,9 @@ class Project:
             else actions.floors.floor(self._caller, key)
         )
 
-    def weekly(self, key: str, path: FilePath, **scope: Unpack[Scoped]) -> Path:
+    def weekly(self, key: str, path: FilePath, *, all_time: bool = False, **scope: Unpack[Scoped]) -> Path:
         """Write the weekly report, one HTML file."""
-        actions.monitoring.weekly(self._caller, key, path, **scope)
+        actions.monitoring.weekly(self._caller, key, path, all_time=all_time, **scope)
         return Path(path)
 
     def builtin(
@@ -256,6 +256,7 @@ class Project:
     save_classifier = _method(actions.classifiers.save_classifier)
     suggest = _method(actions.classifiers.suggest)
     relabel = _method(actions.classifiers.relabel)
+    new_option = _method(actions.classifiers.new_option)
     modes = _method(actions.classifiers.modes)
     add_mode = _method(actions.classifiers.add_mode)
     edit_mode = _method(actions.classifiers.edit_mode)

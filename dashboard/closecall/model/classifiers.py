@@ -12,7 +12,7 @@ from closecall.model.base import Model, UtcTime
 from closecall.model.connections import Answerer, alias_warning
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import InputError
-from closecall.model.values import FLOOR_SLACK
+from closecall.model.values import FLOOR_SLACK, counted
 
 
 class Reference(NamedTuple):
@@ -278,6 +278,34 @@ class FailureMode(Model):
     name: str
     definition: str | None
     retired: bool
+
+
+class NewOption(Model):
+    """An option that a question gained after it had gold labels, which therefore could not name it."""
+
+    question: str
+    label: str
+    since: UtcTime
+    takes_from: list[str] | None  # The labels that its traces used to get. None means any.
+    asked_again: int  # The gold labels that a version with this option cannot use.
+
+    @property
+    def summary(self) -> str:
+        sources = (
+            "any other label" if self.takes_from is None else ", ".join(self.takes_from) or "no other label"
+        )
+        again = counted(self.asked_again, "older gold label is", "older gold labels are")
+        return f"{self.label} is a new option that takes traces from {sources}, so {again} asked for again."
+
+
+class Relabelling(Model):
+    """What a rename or a merge did, or in a dry run would do."""
+
+    summary: str
+    results: int  # Those that had the old label, as did the `gold` labels.
+    gold: int
+    published: list[str]  # The new versions of classifiers that list the label.
+    done: bool
 
 
 class LabelUse(Model):

@@ -87,6 +87,7 @@ class Side(Model):
     skipped: int  # Among the paired traces.
     errors: int
     scores_only: int
+    picked: int  # Answers that are left out, since they were asked for because of another answer.
     accuracy: float | None  # On the paired traces.
     accuracy_interval: Interval | None
     cost_per_1000: float | None  # US dollars.

@@ -40,6 +40,7 @@ class ResultTally(Model):
     scores_only: int = 0  # A bare score has no label to grade.
     other_models: int = 0
     trained_on: int = 0
+    picked: int = 0  # Asked for because of another answer.
     repeats: int
     graded: int
 
@@ -80,7 +81,15 @@ class SplitAnswer(Model):
 
 
 Interval = tuple[float, float]
-NoFloor = Literal["no_results", "no_confidence", "too_few_labels", "out_of_reach", "not_covered", "fitted"]
+NoFloor = Literal[
+    "no_results",
+    "no_confidence",
+    "too_few_labels",
+    "names_differ",
+    "out_of_reach",
+    "not_covered",
+    "fitted",
+]
 RecheckStatus = Literal["holds", "broken", "undecided"]
 
 
@@ -179,6 +188,8 @@ class Report(Displayed):
     labels: list[LabelFigures]
     reliability: list[ReliabilityBin]
     slices: list[Slice] = []
+    # If no gold label is one of its labels: each gold label, and the answer that it most often has.
+    label_matches: dict[str, str] = {}
     gate: Gate | None = None  # With `min_accuracy`.
 
     def _rows(self) -> Rows:
@@ -205,6 +216,7 @@ class FloorFinding(Model):
 
     no_floor: NoFloor | None = None
     labels_needed: int | None = None  # How many more.
+    needs_traces: bool = False  # Too few texts are left to give that many labels.
     lowest_error: float | None = None  # The least target that these labels can prove.
 
 

@@ -239,6 +239,7 @@ class Undo(Model):
     removed: Amounts
     removed_classifiers: list[str]
     restored: Amounts
+    shared: Amounts  # Its results and labels that stay, because another import also brought them.
     kept_traces: int
     kept_reviews: int
     changed_classifiers: list[str]  # All that lose or regain results.
@@ -265,11 +266,13 @@ class Undo(Model):
             said.append(f"{closes} sample{'s' * (len(samples) > 1)} {listed(map(str, samples))}.")
         if self.restored:
             said.append(f"{restores} what it replaced: {self.restored.summary}.")
+        if self.shared:
+            said.append(f"{keeps} what another import also brought: {self.shared.summary}.")
         if self.kept_reviews:
             said.append(f"{keeps} {counted(self.kept_reviews, 'review')} by people.")
         if self.kept_traces:
             said.append(
-                f"{keeps} {counted(self.kept_traces, 'trace')} that reviews or other results and labels need."
+                f"{keeps} {counted(self.kept_traces, 'trace')} that other imports, results or reviews need."
             )
         return said
 

@@ -26,7 +26,7 @@ Reviewer = Annotated[
 
 
 class NewReview(Model):
-    """One person's label for one trace."""
+    """One person's label or note on one trace."""
 
     trace_id: Identifier
     dataset: Identifier | None = Field(default=None, description="Needed only if several hold this id.")
@@ -50,8 +50,8 @@ class NewReview(Model):
     def _check(self) -> Self:
         if self.undo and self.request_id is None:
             raise ValueError("request_id: give the request_id of the review to take back")
-        if not self.undo and not self.skip and not (self.label or "").strip():
-            raise ValueError("label: give the label that is true of this trace")
+        if not self.undo and not self.skip and not (self.label or self.note or "").strip():
+            raise ValueError("Choose a label, or write a note.")
         return self
 
 
@@ -72,7 +72,7 @@ class GivenLabel(Model):
     trace_id: str
     dataset: str
     question: str
-    label: str | None  # None: the reviewer skipped the trace, or withdrew their label.
+    label: str | None  # None: the reviewer skipped the trace, only wrote a note, or withdrew their label.
     reviewer: str | None
     source: str
     blind: bool | None
@@ -81,6 +81,7 @@ class GivenLabel(Model):
     note: str | None
     created_at: UtcTime
     stands: bool  # False once it is undone, or no longer counts anywhere.
+    earlier_text: bool = False  # The trace's text has changed since, so it no longer counts.
 
 
 class ReviewEntry(Model):

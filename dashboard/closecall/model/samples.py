@@ -11,6 +11,7 @@ from closecall.model.values import TypedTime
 
 MAX_SAMPLE_SIZE = 100_000
 COMPLETE_SHARE = 0.99  # With this much labelled, a scope needs no sample.
+IMPORTED_SHARE = 0.95  # The same, for traces that were imported together, and for the rows of one sheet.
 SKIP_MARK = "?"  # As a sheet's label.
 
 # A `watch` asks for nothing itself: it starts a `sized` sample for each period. A `draw` came in a file.
@@ -67,6 +68,8 @@ class FrozenScope(Model):
     draws: list[Draw] = []
     after: float = 0  # Earlier ranks are passed over.
     complete: bool = False  # All but a few are labelled, and those count as unresolved.
+    # Each is a floor in hundredths and a rank. Unlabelled traces from that floor up, before that rank, are unresolved.
+    gaps: list[tuple[int, float]] = []
 
     @classmethod
     def of(cls, scope: Scope | None) -> Self:
@@ -93,6 +96,7 @@ class GradingTarget(Model):
     mapping: dict[str, str] | None = None  # Stands in for the pair's stored label map.
     # For floors by label: what they accept counts as sure, and the rest as having no confidence.
     accepted_only: bool = False
+    with_older_gold: bool = False  # Also read the labels that were given before one of its options existed.
 
     def as_accepted(self) -> Self:
         """Return a target on which one floor value selects exactly what the floor in force accepts."""
@@ -132,7 +136,13 @@ class ScopeSummary(Model):
     results: int
     labels: int
     labelled_by: dict[str, int]  # By reviewer, or `imported`.
-    holes: int  # Skipped, or in dispute.
+    holes: int  # Skipped, left blank or in dispute.
+    hole_ids: list[str] = []  # The first twenty.
+
+    @property
+    def has_many_holes(self) -> bool:
+        """Whether a single figure would mislead, so that a statement should lead with its range."""
+        return self.holes > 0.05 * (self.labels + self.holes)
 
 
 class SampleRequest(Scope):
@@ -164,6 +174,7 @@ class Plan(Model):
     every: float | None = None  # Seconds.
     mapping: dict[str, str] = {}  # The pair's label map then.
     shared: bool = False  # Later samples keep the order that its draw made.
+    relabels: bool = False  # It asks again about traces that had a label before an edit.
     failed_tries: int = 0  # The samples just before it that proved no floor.
 
 

@@ -13,8 +13,9 @@ from pydantic import AliasChoices, ConfigDict, Field, computed_field, model_vali
 from closecall.model.base import Displayed, Model, Rows, shorten
 from closecall.model.classifiers import OUT_OF_REACH, FloorStatus
 from closecall.model.definitions import MAX_NAME_LENGTH, Definition, Kind, first_repeat, listed
-from closecall.model.limits import MAX_CASE_PROMPT_LENGTH
+from closecall.model.limits import MAX_CASE_PROMPT_LENGTH, MAX_MESSAGES
 from closecall.model.results import Answer, Outcome, sureness_of
+from closecall.model.traces import Message
 from closecall.model.values import TypedShare, counted, decimal
 
 MAX_TRIALS = 100
@@ -34,7 +35,23 @@ class Case(_Named):
     prompt: str = Field(min_length=1)
     variables: dict[str, str] = {}  # Fill the prompt's {{placeholders}}.
     answer: str | None = None  # Recorded, for a task that runs nothing.
+    messages: list[Message] = Field(default=[], max_length=MAX_MESSAGES)  # A whole recorded conversation.
     classifiers: list[Definition] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_messages(cls, fields: Any) -> Any:
+        """Take a conversation's first user message for its prompt, and its last reply for its answer."""
+        if not isinstance(fields, dict) or not isinstance(messages := fields.get("messages"), list):
+            return fields
+        said = [dict(one) for one in messages if isinstance(one, dict | Message)]
+        prompts, answers = (
+            [one["content"] for one in said if one.get("role") == role and one.get("content")]
+            for role in ("user", "assistant")
+        )
+        if "prompt" not in fields and prompts:
+            fields = fields | {"prompt": "{{text}}", "variables": {"text": prompts[0]}}
+        return ({"answer": answers[-1]} if answers else {}) | fields
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -54,14 +71,16 @@ class Case(_Named):
             place = f"classifier {classifier_name(definition)!r}"
             if definition.expect is None and definition.threshold is None:
                 raise ValueError(f"{place}: add expect, the label that a good answer gets, or a threshold")
-            if set(definition.evidence or ()) - {"input", "output"}:
-                raise ValueError(f"{place}: a suite shows only the prompt and the answer; remove evidence")
+            if set(definition.evidence or ()) - {"input", "output", *["messages"] * bool(self.messages)}:
+                raise ValueError(
+                    f"{place}: a case shows only its prompt, answer and messages; remove evidence"
+                )
         return self
 
     @property
     def reads_answer(self) -> bool:
-        """False when the prompt alone is judged, as in routing."""
-        return any(one.evidence != ["input"] for one in self.classifiers)
+        """Whether it needs an answer. A recorded conversation may have none, and routing judges the prompt alone."""
+        return not self.messages and any(one.evidence != ["input"] for one in self.classifiers)
 
     @property
     def rendered_prompt(self) -> str:
@@ -74,7 +93,8 @@ class Case(_Named):
             json.dumps([one.kind, one.prompt, list(one.labels.items()), one.expect, one.threshold])
             for one in self.classifiers
         )
-        return hashlib.sha256(json.dumps([self.rendered_prompt, asked]).encode()).hexdigest()[:16]
+        said = [message.model_dump_json() for message in self.messages]
+        return hashlib.sha256(json.dumps([self.rendered_prompt, asked, *said]).encode()).hexdigest()[:16]
 
 
 class Task(_Named):
@@ -127,6 +147,12 @@ class Suite(_Named):
             if unknown := [name for name in task.answers if name not in names]:
                 raise ValueError(
                     f"task {task.name!r}: no case is called {listed(unknown)}; check the spelling"
+                )
+            recorded = [case.name for case in self.cases if case.messages]
+            if replaced := [name for name in recorded if name in task.answers or not task.is_recorded]:
+                raise ValueError(
+                    f"task {task.name!r}: a task answers one prompt, and cannot replay the messages of "
+                    f"{listed(replaced)}; move those cases to a suite with no tasks"
                 )
             unanswered = [
                 case.name for case in self.cases if case.reads_answer and task.recorded_answer(case) is None

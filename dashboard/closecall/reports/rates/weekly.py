@@ -20,6 +20,7 @@ _FLOOR_STATES = {
     "stale": "The confidence floor has lost its proof, so every answer goes to a person.",
     "broken": "The confidence floor is broken: it let too many wrong answers through, and has been stopped.",
 }
+_ENOUGH_FOR_SLICES = 200
 _FLOOR_MEANING = (
     "An answer is accepted when the classifier is at least as sure as the floor. A person reviews the rest."
 )
@@ -102,11 +103,16 @@ def _floor(week: Week) -> Section:
 
 
 def _weak_spots(week: Week) -> Section:
-    title, covered = "Where it is weakest", week.accuracy.scope
-    if week.accuracy.accuracy is None or covered is None:
+    title, covered = "Where it is weakest", week.weak_in
+    if covered is None:
         return Section(title, ["Nobody can tell yet. It takes a labelled sample of a fixed size."])
     if not week.weak:
-        return Section(title, [f"No part of the traffic is clearly worse than the rest, in {covered.text}."])
+        found = (
+            "Nobody can tell yet: too few traces are labelled to compare parts of the traffic."
+            if covered.labels < _ENOUGH_FOR_SLICES
+            else "No weak part has been found, though a small one could have been missed."
+        )
+        return Section(title, [found, f"This is for {covered.text}."])
     rows = [
         [
             one.name,

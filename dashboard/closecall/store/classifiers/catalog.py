@@ -16,7 +16,7 @@ from closecall.model.classifiers import (
 )
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
-from closecall.store.classifiers.labels import label_ids, label_names
+from closecall.store.classifiers.labels import label_ids, label_names, record_new_options
 from closecall.store.engine.parts import counts_by
 from closecall.store.engine.sql import Sql, cached_read, reads, writes
 
@@ -231,7 +231,12 @@ def _add_version(
     sql: Sql, asked: Definition, number: int, details: dict[str, Any] | None, labels_inferred: bool
 ) -> Version:
     key = asked.key
-    ids = label_ids(sql, find_classifier(sql, key).question, asked.labels)
+    question = find_classifier(sql, key).question
+    ids = label_ids(sql, question, asked.labels)
+    earlier = [version for version in list_versions(sql) if version.question == question]
+    if asked.kind == "choice" and not labels_inferred and any(version.definition for version in earlier):
+        names, offered = label_names(sql), {label for version in earlier for label in version.labels}
+        record_new_options(sql, question, [label for label in ids.values() if names[label] not in offered])
     sql.run(
         """
         INSERT INTO versions (classifier, number, definition, fingerprint, model, label_ids,

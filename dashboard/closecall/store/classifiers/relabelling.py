@@ -1,5 +1,7 @@
 """Renaming and merging the labels of any question. Reviews hold label ids, so they follow by themselves."""
 
+from collections.abc import Collection
+
 from closecall.model.classifiers import LabelUse, Version
 from closecall.model.definitions import (
     FAILURE_MODE_QUESTION,
@@ -11,7 +13,8 @@ from closecall.model.definitions import (
 )
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
 from closecall.model.values import FLOOR_SLACK
-from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
+from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions, publish
+from closecall.store.classifiers.definitions import publish_all
 from closecall.store.classifiers.labels import ids_today
 from closecall.store.classifiers.taxonomy import hand_over_mode
 from closecall.store.engine.sql import Sql, reads, writes
@@ -59,8 +62,27 @@ def todays_names(sql: Sql, question: str) -> dict[str, str]:
 
 
 @writes
-def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
+def rename_label(sql: Sql, question: str, old: str, new: str, dry_run: bool = False) -> list[Version]:
     """Rename a label, and return the versions published for classifiers that list it as an option."""
+    if dry_run:
+        sql.discard()
+    _rename(sql, question, old, new)
+    return _republish(sql, question, old, new)
+
+
+@writes
+def publish_renaming(
+    sql: Sql, definitions: list[Definition], renames: dict[str, str]
+) -> list[tuple[Version | None, Version]]:
+    """Save definitions as `publish_all` does, once the options that they rename have taken their labels along."""
+    for old, new in renames.items():
+        question = find_classifier(sql, definitions[0].key).question
+        _rename(sql, question, old, new)
+        _republish(sql, question, old, new, but={definition.key for definition in definitions})
+    return publish_all(sql, definitions)
+
+
+def _rename(sql: Sql, question: str, old: str, new: str) -> None:
     ids = _editable_labels(sql, question, old)
     if taken := next((name for name in ids if name != old and folded(name) == folded(new)), None):
         raise ConflictError(f"{question} already has a label called {taken}. Merge the two instead.")
@@ -72,13 +94,23 @@ def rename_label(sql: Sql, question: str, old: str, new: str) -> list[Version]:
         old=old,
         id=ids[old],
     )
-    return _republish(sql, question, old, new)
 
 
 @writes
-def merge_labels(sql: Sql, question: str, source: str, target: str) -> list[Version]:
+def merge_labels(sql: Sql, question: str, source: str, target: str, dry_run: bool = False) -> list[Version]:
     """Make `source` another name for `target`, and return the versions published for classifiers that list it."""
     ids = _editable_labels(sql, question, source, target)
+    if dry_run:
+        sql.discard()
+    # Merged with an older label, an option is no longer new, since earlier gold labels could name that one.
+    gained = sql.column("SELECT label FROM new_options")
+    for label in (ids[source], *[ids[target]] * (ids[source] not in gained)):
+        sql.run("DELETE FROM new_options WHERE label = $label", label=label)
+    sql.run(
+        "UPDATE new_options SET takes_from = list_append(takes_from, $target) WHERE list_contains(takes_from, $source)",
+        source=ids[source],
+        target=ids[target],
+    )
     described = dict(sql.rows("SELECT id, description FROM labels WHERE question = $name", name=question))
     if (question, target) != (FAILURE_MODE_QUESTION, NO_MATCH):
         both = _either(described[ids[target]], described[ids[source]])
@@ -134,13 +166,13 @@ def _regrade(sql: Sql, version: Version, label: int, name: str) -> None:
     )
 
 
-def _republish(sql: Sql, question: str, old: str, new: str) -> list[Version]:
+def _republish(sql: Sql, question: str, old: str, new: str, but: Collection[str] = ()) -> list[Version]:
     published = []
     for classifier in list_classifiers(sql):
         saved = classifier.definition
         # The built-in engine's versions hold what they learned, and are rebuilt when it next runs.
         # A function goes on returning the old name, which still means the label.
-        if classifier.question != question or saved is None or not saved.is_remote:
+        if classifier.question != question or saved is None or not saved.is_remote or saved.key in but:
             continue
         if old in saved.options:
             published.append(publish(sql, _relabelled(saved, old, new)))

@@ -4,7 +4,7 @@ from closecall.model.classifiers import HEALTHY, FailureMode
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, Definition, folded, listed
 from closecall.model.errors import ConflictError, NotFoundError
 from closecall.model.limits import MAX_LABELS
-from closecall.store.classifiers.labels import ids_today
+from closecall.store.classifiers.labels import ids_today, record_new_options
 from closecall.store.engine.sql import Sql, reads, writes
 
 
@@ -28,7 +28,7 @@ def with_failure_modes(sql: Sql, definition: Definition) -> Definition:
 
 
 @writes
-def add_mode(sql: Sql, name: str, definition: str) -> None:
+def add_mode(sql: Sql, name: str, definition: str, is_first_case: bool = False) -> None:
     """Add a failure mode. A retired mode or an imported label of this name joins with its history."""
     for mode in list_modes(sql):
         if folded(mode.name) == folded(name):
@@ -42,6 +42,8 @@ def add_mode(sql: Sql, name: str, definition: str) -> None:
             name=name,
         )
     sql.run("UPDATE labels SET description = $text WHERE id = $label", text=definition, label=label)
+    if not sql.rows("SELECT 1 FROM failure_modes WHERE label = $label", label=label):
+        record_new_options(sql, FAILURE_MODE_QUESTION, [label], is_first_case)
     _offer(sql, label)
 
 

@@ -7,6 +7,7 @@ from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
 from closecall.store.engine.parts import count_of, counts_by, in_parts
 from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.floors.counts import splits_among
+from closecall.store.samples.order import Values, inside
 
 
 @cached_read
@@ -90,3 +91,13 @@ def count_paired_splits(
     pairing = Pairing(sql, version, other, bounds)
     paired = f"{pairing.results('a')} AND (trace, trial) IN (SELECT (trace, a_trial) FROM ({pairing.pairs}))"
     return splits_among(sql, version, f"{paired} AND choice IS NOT NULL", pairing.values)
+
+
+@cached_read
+def count_picked(sql: Sql, version: Version, bounds: FrozenScope) -> int:
+    """Count a version's answers that were asked for because of another answer."""
+    values = Values()
+    picked = (
+        f"FROM results r WHERE version = {version.id:d} AND is_picked AND {inside(bounds, version, values)}"
+    )
+    return count_of(sql, picked, **values)

@@ -25,10 +25,17 @@ class Pairing:
     """SQL that gives each side one answer for each trace: its first trial that has one.
 
     Labels are compared as codes. Those that share a name today, after mapping, share a code.
+    Picked answers are left out unless `with_picked`, since the traces that they pair are not typical.
     """
 
     def __init__(
-        self, sql: Sql, a: Version, b: Version, bounds: FrozenScope, mapping: Mapping[str, str] | None = None
+        self,
+        sql: Sql,
+        a: Version,
+        b: Version,
+        bounds: FrozenScope,
+        mapping: Mapping[str, str] | None = None,
+        with_picked: bool = False,
     ) -> None:
         self.versions: dict[SideName, Version] = {"a": a, "b": b}
         self.mapping = label_map(sql, a, b) if mapping is None else checked_label_map(sql, a, b, mapping)
@@ -44,7 +51,10 @@ class Pairing:
             a_question=a.question,
             b_question=b.question,
         )
-        self._inside = {side: inside(bounds, version, self.values) for side, version in self.versions.items()}
+        self._inside = {
+            side: inside(bounds, version, self.values) + ("" if with_picked else " AND NOT r.is_picked")
+            for side, version in self.versions.items()
+        }
         self._unlearned = f"{unlearned(a, self.values)} AND {unlearned(b, self.values)}"
         self._repeated = versions_with_trials(sql)
 
@@ -65,6 +75,7 @@ class Pairing:
             SELECT * EXCLUDE (id, code), coalesce(code, {SKIPPED}) AS label
             FROM (
                 SELECT trace, trial, if(outcome = 'skipped', NULL, choice) AS id, COLUMNS('^trace_'), created_at,
+                       coalesce(asked_at, created_at) AS asked_at,
                        {sureness_column(self.versions[side])} AS sure
                 {self.results(side)} AND {IS_ANSWER}
             ) LEFT JOIN {self.codes_table} USING (id)

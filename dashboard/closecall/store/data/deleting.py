@@ -24,6 +24,7 @@ BY_TRACE = (
     "replaced_reviews",
     "replaced_draw_traces",
     "repicked_labels",
+    "repeated_rows",
     "link_traces",
     "decisions",
 )
@@ -155,6 +156,7 @@ def _drop_unused_labels(sql: Sql) -> None:
         )
         """
     )
+    sql.run("DELETE FROM new_options WHERE label NOT IN (SELECT id FROM labels)")
     sql.run(
         "DELETE FROM label_maps WHERE label NOT IN (SELECT id FROM labels) OR read_as NOT IN (SELECT id FROM labels)"
     )

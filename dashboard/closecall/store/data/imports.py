@@ -9,7 +9,7 @@ from closecall.model.imports import Amounts, PastImport, Undo
 from closecall.store.data.deleting import drop_listed_traces, remove_orphans
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.loading.journal import ABOUT_TEXT
+from closecall.store.loading.journal import ABOUT_TEXT, IDENTITIES
 from closecall.store.loading.load import attach_waiting_labels
 from closecall.store.samples import withdrawing
 
@@ -64,11 +64,12 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
                 f"SELECT key AS trace FROM traces WHERE {own}",
                 *(
                     f"SELECT trace FROM {table} WHERE {own}"
-                    for table in (*ABOUT_TEXT, *_REPLACED, "replaced_traces")
+                    for table in (*ABOUT_TEXT, *_REPLACED, "replaced_traces", "repeated_rows")
                 ),
             ]
         )
     )
+    shared = _hand_over_repeated_rows(sql, import_id)
     answers = (
         f"(FROM results UNION ALL BY NAME FROM replaced_results) WHERE {own} OR replaced_by = {import_id:d}"
     )
@@ -100,6 +101,7 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
         removed=removed.model_copy(update={"traces": texts_before - sql.value(with_text)}),
         removed_classifiers=removed_classifiers,
         restored=Amounts(**restored),
+        shared=shared,
         kept_traces=sql.value(f"SELECT count(*) FROM ({kept})"),
         kept_reviews=sql.value(f"SELECT count(DISTINCT (trace, question)) FROM kept_reviews WHERE {_TOUCHED}")
         - restored["reviews"],
@@ -107,6 +109,25 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
         closed_samples=sorted(set(closed_samples) & set(sql.column("SELECT id FROM samples"))),
         took_back_draw=took_back_word,
     )
+
+
+def _hand_over_repeated_rows(sql: Sql, import_id: int) -> Amounts:
+    """Give each of this import's rows to the next import that also brought it, and count those rows."""
+    sql.run(f"DELETE FROM repeated_rows WHERE import_id = {import_id:d}")
+    heirs = f"""
+        SELECT trace AS heir_trace, identity, min(import_id) AS heir FROM repeated_rows WHERE {_TOUCHED} GROUP BY ALL
+    """
+    counts = {
+        twin + table: sql.value(
+            f"""
+            UPDATE {twin}{table} SET import_id = heir FROM ({heirs})
+            WHERE import_id = {import_id:d} AND trace = heir_trace AND identity = {identity}
+            """
+        )
+        for table, identity in IDENTITIES.items()
+        for twin in ("", "replaced_")
+    }
+    return Amounts(results=counts["results"], labels=counts["imported_labels"] + counts["reviews"])
 
 
 def _remove_rows(sql: Sql, import_id: int) -> Amounts:
@@ -134,7 +155,13 @@ def _remove_rows(sql: Sql, import_id: int) -> Amounts:
     )
     deleted = {table: sql.value(f"DELETE FROM {table} WHERE {own}") for table in (*ABOUT_TEXT, *_REPLACED)}
     for table in _LABELS:
-        sql.run(f"DELETE FROM {table} WHERE (trace, created_at) IN (SELECT trace, created_at FROM waiting)")
+        identity = IDENTITIES[table.removeprefix("replaced_")]
+        sql.run(
+            f"""
+            DELETE FROM {table} WHERE (trace, created_at) IN (SELECT trace, created_at FROM waiting)
+            AND (trace, {identity}) NOT IN (SELECT trace, identity FROM repeated_rows)
+            """
+        )
     return Amounts(results=deleted["results"], labels=labels + reviews, reviews=reviews)
 
 
@@ -167,13 +194,14 @@ def _undone_before(sql: Sql, later: int | None) -> int | None:
 def _restore_traces(sql: Sql, undone: int) -> int:
     """Put back the traces that an import replaced, and return how many got another text back.
 
-    A text stays if it has had an answer or a label since.
+    A text stays if it has had an answer or a label since, or if a later import also brought it.
     """
     since = "coalesce(import_id > $id, created_at >= (SELECT created_at FROM imports WHERE id = $id))"
     said = " UNION ".join(
         [
             *(f"SELECT trace FROM {table} WHERE {since}" for table in ABOUT_TEXT),
             *(f"SELECT trace FROM {table} WHERE {since} AND replaced_by > $id" for table in _REPLACED),
+            "SELECT trace FROM repeated_rows WHERE import_id > $id",
         ]
     )
     sql.run(
@@ -183,7 +211,7 @@ def _restore_traces(sql: Sql, undone: int) -> int:
         WHERE replaced_by = $id AND t.import_id = $id AND {_TOUCHED} AND (
             (old.input, old.output, old.messages) IS NOT DISTINCT FROM (t.input, t.output, t.messages)
             OR trace NOT IN ({said})
-        )
+        ) AND trace NOT IN (SELECT trace FROM repeated_rows WHERE import_id > $id AND identity = 'text and details')
         """,
         id=undone,
     )
@@ -231,7 +259,8 @@ def _restore_rows(sql: Sql, undone: int) -> dict[str, int]:
 
 def _remove_traces(sql: Sql, undone: int) -> None:
     needed = " UNION ".join(
-        f"SELECT trace FROM {table}" for table in (*ABOUT_TEXT, *_REPLACED, "replaced_traces")
+        f"SELECT trace FROM {table}"
+        for table in (*ABOUT_TEXT, *_REPLACED, "replaced_traces", "repeated_rows")
     )
     sql.run(
         f"""

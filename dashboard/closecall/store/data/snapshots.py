@@ -29,7 +29,7 @@ PARQUET_FILES = {
         SELECT t.dataset, t.id AS trace_id, {TRACE_TIME} AS timestamp, v.classifier, v.number AS version,
                chosen.name AS choice, wanted.name AS expected, v.labels[:len(r.probabilities)] AS options,
                r.* EXCLUDE (version, trace, choice, expected, run, trace_dataset, trace_time, trace_is_timed,
-                            trace_place, trace_added)
+                            trace_place, trace_added, asked_at)
         FROM results r JOIN traces t ON t.key = r.trace JOIN named_versions v ON v.id = r.version
         {_NAMED.format("chosen", "r.choice")} {_NAMED.format("wanted", "r.expected")}
     """,

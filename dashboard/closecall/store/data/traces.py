@@ -12,6 +12,7 @@ from closecall.model.results import TraceFilter, metadata_pointer
 from closecall.model.traces import StoredTrace
 from closecall.store.engine.parts import in_parts, last_key
 from closecall.store.engine.sql import Sql, cached_read, reads, writes
+from closecall.store.loading.journal import ABOUT_TEXT, withdraw_for_good
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
 PREVIEW = "left(coalesce(input, output), 240)"
@@ -84,6 +85,11 @@ def get_traces(sql: Sql, keys: list[int]) -> list[StoredTrace]:
     rows = sql.records(f"FROM {keyed_rows(columns, 'traces', 'key', keys)}")
     found = {row["key"]: _trace(row) for row in rows}
     return [found[key] for key in keys if key in found]
+
+
+@reads
+def trace_ids(sql: Sql, keys: list[int]) -> list[str]:
+    return sql.column(f"SELECT id FROM traces WHERE {key_list('key', keys)} ORDER BY key")
 
 
 @reads
@@ -210,6 +216,7 @@ def save_spans(sql: Sql, spans: list[NewSpan], traces: pa.Table) -> None:
             now=now(),
         )
         with sql.touching(sql.column("SELECT key FROM rebuilt_traces")):
+            _withdraw_from_changed_texts(sql, stored)
             replace_traces(sql, "rebuilt_traces", "FROM rebuilt_traces")
         sql.run(
             """
@@ -218,3 +225,26 @@ def save_spans(sql: Sql, spans: list[NewSpan], traces: pa.Table) -> None:
             """,
             now=now(),
         )
+
+
+def _withdraw_from_changed_texts(sql: Sql, stored: str) -> None:
+    """Set aside the results and labels of the stored traces to which `rebuilt_traces` gives another text."""
+    changed = sql.column(
+        f"""
+        SELECT key FROM {stored} old JOIN rebuilt_traces new USING (key) WHERE old.has_text
+        AND (old.input, old.output, old.messages) IS DISTINCT FROM (new.input, new.output, new.messages)
+        """
+    )
+    if not changed:
+        return
+    # An agent's own results and labels may overtake its root span. They are about the whole trace, so they stay.
+    these = key_list("trace", changed)
+    arriving = sql.column(
+        f"SELECT trace FROM incomplete_traces WHERE {these} EXCEPT SELECT trace FROM spans WHERE is_root AND {these}"
+    )
+    late = list(set(changed) - set(arriving))
+    for table in ABOUT_TEXT:
+        reviewed_here = f"OR ({these} AND source <> 'import')" if table == "reviews" else ""
+        withdraw_for_good(sql, table, f"{key_list('trace', late)} {reviewed_here}")
+    # An answer that is on its way was asked about the old text.
+    sql.run(f"DELETE FROM run_claims WHERE {these}")

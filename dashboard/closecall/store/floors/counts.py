@@ -55,6 +55,7 @@ def tally_results(
     values = Values(model=model)
     results = _results(version, bounds, values)
     fate = f"""CASE
+        WHEN is_picked THEN 'picked'
         WHEN outcome = 'error' THEN 'errors'
         WHEN outcome = 'skipped' THEN 'skipped'
         WHEN choice IS NULL THEN 'scores_only'

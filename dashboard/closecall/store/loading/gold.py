@@ -23,7 +23,7 @@ from closecall.model.definitions import (
 )
 from closecall.model.errors import Remedy
 from closecall.model.imports import Finding
-from closecall.model.samples import COMPLETE_SHARE, SKIP_MARK
+from closecall.model.samples import IMPORTED_SHARE, SKIP_MARK
 from closecall.model.values import counted
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.engine.sql import Sql
@@ -79,14 +79,14 @@ def _offer(sql: Sql, question: str) -> list[Finding]:
     # A file that labels every trace that it brings is a scope of its own.
     own = sql.value(
         "SELECT bool_and(is_new) AND count(*) * $share <= $drawn FROM trace_keys",
-        share=COMPLETE_SHARE,
+        share=IMPORTED_SHARE,
         drawn=drawn,
     )
     if (
         own
         or drawn == pool
         or draws.is_drawn(sql, question)
-        or draws.labelled_in_pool(sql, question) >= COMPLETE_SHARE * pool
+        or draws.labelled_in_pool(sql, question) >= IMPORTED_SHARE * pool
         or _covers_its_answers(sql, question)
     ):
         return []
@@ -108,7 +108,7 @@ def _covers_its_answers(sql: Sql, question: str) -> bool:
         """,
         question=question,
     )
-    return bool(share and share >= COMPLETE_SHARE)
+    return bool(share and share >= IMPORTED_SHARE)
 
 
 _MOST_PAIRS = 5

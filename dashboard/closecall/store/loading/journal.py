@@ -1,4 +1,4 @@
-"""Records an import inside its own transaction: its number, and the rows that it takes out."""
+"""Records an import inside its own transaction: its number, and the rows that it takes out or finds stored."""
 
 from closecall.model.base import now
 from closecall.model.imports import Account, Amounts, Loaded, Origin
@@ -7,6 +7,12 @@ from closecall.store.engine.sql import Sql
 # The tables whose rows are about a trace's text. Each has a twin, `replaced_TABLE`.
 ABOUT_TEXT = ("results", "imported_labels", "reviews")
 _THIS = "getvariable('import_id')::INTEGER"
+# What tells one of a trace's rows from the others, whichever import it belongs to.
+IDENTITIES = {
+    "results": "concat_ws(' ', 'result', version, trial, created_at)",
+    "imported_labels": "concat_ws(' ', 'label', question, created_at)",
+    "reviews": "concat_ws(' ', 'review', id)",
+}
 
 
 def begin(sql: Sql) -> None:
@@ -21,6 +27,20 @@ def take_out(sql: Sql, table: str, condition: str) -> int:
     sql.run(f"INSERT INTO replaced_{table} BY NAME {keep}")
     deleted: int = sql.value(f"DELETE FROM {table} WHERE {condition}")
     return deleted
+
+
+def note_repeats(sql: Sql, rows: str, identity: str) -> None:
+    """Record that this import also brought these stored rows, so that they stay for as long as it stands."""
+    sql.run(
+        f"INSERT INTO repeated_rows SELECT DISTINCT {_THIS}, trace, {identity} FROM ({rows}) WHERE import_id <> {_THIS}"
+    )
+
+
+def withdraw_for_good(sql: Sql, table: str, condition: str) -> None:
+    """Set aside rows about a text that has changed. They stay in the history, and no undo brings them back."""
+    sql.run(f"UPDATE replaced_{table} SET replaced_by = 0 WHERE {condition}")
+    sql.run(f"INSERT INTO replaced_{table} BY NAME SELECT *, 0 AS replaced_by FROM {table} WHERE {condition}")
+    sql.run(f"DELETE FROM {table} WHERE {condition}")
 
 
 def repick(sql: Sql, picked: bool, condition: str, **values: object) -> None:
@@ -54,8 +74,10 @@ def before_rewriting(sql: Sql, staged: str, other_text: str) -> None:
     )
     sql.run("INSERT INTO replaced_traces BY NAME FROM rewritten WHERE coalesce(import_id, 0) <> replaced_by")
     if sql.value("SELECT count(*) FROM rewritten WHERE other_text"):
+        changed = "trace IN (SELECT trace FROM rewritten WHERE other_text)"
         for table in ABOUT_TEXT:
-            take_out(sql, table, "trace IN (SELECT trace FROM rewritten WHERE other_text)")
+            take_out(sql, table, changed)
+        sql.run(f"DELETE FROM run_claims WHERE {changed}")
 
 
 def finish(sql: Sql, origin: Origin, loaded: Loaded) -> Loaded:
@@ -69,6 +91,7 @@ def finish(sql: Sql, origin: Origin, loaded: Loaded) -> Loaded:
         sql.rows(f"SELECT 1 FROM {table} WHERE {mark} = {number:d} LIMIT 1") for table, mark in marks.items()
     )
     if not (changed and loaded.stored):
+        sql.run(f"DELETE FROM repeated_rows WHERE import_id = {number:d}")
         return loaded.model_copy(update={"overwritten": replaced})
     datasets = sql.column("SELECT DISTINCT dataset FROM trace_keys ORDER BY ALL")
     account = Account(

@@ -162,9 +162,13 @@ def _load_traces(sql: Sql, replace: bool) -> tuple[int, int]:
     sql.run(
         f"""
         CREATE OR REPLACE TEMP TABLE trace_lines AS
-        SELECT position, line, key, id, is_new, had_text, has_text, input, output, messages,
+        SELECT position, line, key, id, is_new, had_text, has_text, has_details, input, output, messages,
                is_new AND position = min(position) OVER (PARTITION BY key) AS opens
-        FROM (SELECT position, line, dataset, id, {_HAS_TEXT} AS has_text, {_hashes()} FROM new_traces)
+        FROM (
+            SELECT position, line, dataset, id, {_HAS_TEXT} AS has_text, {_hashes()},
+                   timestamp IS NOT NULL OR metadata IS NOT NULL AS has_details
+            FROM new_traces
+        )
         JOIN trace_keys USING (dataset, id)
         """
     )
@@ -180,6 +184,11 @@ def _load_traces(sql: Sql, replace: bool) -> tuple[int, int]:
             WHERE {_OTHER_TEXT}
             """
         )
+        repeated = """
+            SELECT key AS trace, import_id, has_details FROM trace_lines ANTI JOIN mismatched_lines USING (line, key)
+            JOIN (SELECT key, import_id FROM traces) USING (key) WHERE has_text AND NOT is_new
+        """
+        journal.note_repeats(sql, repeated, "if(has_details, 'text and details', 'text')")
     added, with_text = sql.rows(
         "SELECT count(DISTINCT key) FILTER (NOT had_text), count(*) FROM trace_lines WHERE has_text"
     )[0]
@@ -471,6 +480,9 @@ def _resolve_duplicates(sql: Sql, version: int, width: int, key: str, replace: b
         """,
         key=key,
     )
+    same = "(FROM repeats WHERE NOT (is_first OR differs OR replaced)) USING (trace, trial)"
+    stored = f"FROM results SEMI JOIN {same} WHERE version = {version:d}"
+    journal.note_repeats(sql, stored, journal.IDENTITIES["results"])
     losers = "(trace, trial) IN (SELECT trace, trial FROM repeats WHERE replaced AND position = -1)"
     overwritten = journal.take_out(sql, "results", f"version = {version:d} AND {losers}") if replace else 0
     inserted = sql.value(
@@ -562,6 +574,17 @@ def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, in
         FROM label_lines WHERE label IS NOT NULL
         """
     )
+    for table, reviewer in (
+        ("imported_labels", "if(superseded, '', NULL)"),
+        ("reviews", "lower(stored.reviewer)"),
+    ):
+        stored = f"""
+            FROM (FROM {table} WHERE trace IN (SELECT key FROM trace_keys WHERE NOT is_new)) stored
+            SEMI JOIN (FROM label_lines JOIN current_labels USING (question) WHERE current_id = label) given
+                ON given.trace = stored.trace AND given.id = stored.label
+                AND lower(given.reviewer) IS NOT DISTINCT FROM {reviewer}
+        """
+        journal.note_repeats(sql, stored, journal.IDENTITIES[table])
     # A results export repeats the gold label without its source. As an import, one given in view would count.
     echoes: int = sql.value("SELECT count(*) FROM label_lines WHERE source = 'export' AND reviewer IS NULL")
     if echoes:

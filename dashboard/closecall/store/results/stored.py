@@ -76,6 +76,7 @@ class Answered(NamedTuple):
     answer: Answer
     trial: int = 0
     expected: str | None = None  # Overrides the definition's `expect` for this trace.
+    is_picked: bool = False  # It was asked for because of another answer.
 
 
 @cached_read
@@ -178,7 +179,7 @@ def add_each_versions_answers(
 
 def result_row(version: Version, answered: Answered) -> dict[str, Any]:
     """Return an answer as a row of `results`, graded by the classifier's floor and expectation."""
-    trace, answer, trial, expectation = answered
+    trace, answer, trial, expectation, is_picked = answered
     spelled = list(version.definition.labels) if version.definition else version.labels
     ids, shares = dict(zip(spelled, version.label_ids, strict=False)), dict(answer.probabilities)
     saved = version.classifier.definition or version.outline
@@ -190,6 +191,7 @@ def result_row(version: Version, answered: Answered) -> dict[str, Any]:
     return answer.model_dump(exclude={"skipped"}) | {
         "trace": trace,
         "trial": trial,
+        "is_picked": is_picked,
         "choice": ids.get(chosen) if chosen is not None else None,
         "expected": ids.get(expected) if expected is not None else None,
         "top_probability": answer.probabilities.get(chosen) if chosen is not None else None,

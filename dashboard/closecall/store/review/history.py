@@ -96,14 +96,14 @@ def _in_dataset(dataset: str | None) -> str:
 def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, GivenLabel]]:
     """Return these traces' labels, oldest first. A blind one still stands after a relabel in view of the model."""
     these = f"{key_list('trace', keys)} AND {_OF_QUESTION}"
-    given = (
-        f"SELECT 1 FROM reviews WHERE {these} UNION ALL SELECT 1 FROM imported_labels WHERE {these} LIMIT 1"
-    )
+    tables = (f"{twin}{table}" for twin in ("", "replaced_") for table in ("reviews", "imported_labels"))
+    given = " UNION ALL ".join(f"SELECT 1 FROM {table} WHERE {these}" for table in tables) + " LIMIT 1"
     if not sql.rows(given, question=question):  # As for most of a review queue.
         return []
     standing = f"""
         SELECT id FROM standing_reviews(false) WHERE {these} UNION SELECT id FROM standing_reviews(true) WHERE {these}
         UNION SELECT id FROM kept_reviews ANTI JOIN gold USING (trace, question) WHERE {these} AND source = 'skipped'
+        UNION SELECT id FROM kept_reviews WHERE {these} AND source = 'note'
     """
     rows = sql.records(
         f"""
@@ -116,8 +116,14 @@ def _given(sql: Sql, question: str | None, keys: list[int]) -> list[tuple[int, G
             UNION ALL BY NAME
             SELECT * EXCLUDE (superseded, import_id), 'import' AS source, NOT superseded AS stands
             FROM imported_labels WHERE {these}
+            UNION ALL BY NAME
+            SELECT trace, question, label, reviewer, coalesce(source, 'import') AS source, blind, picked, note,
+                   created_at, id, false AS stands, true AS earlier_text
+            FROM (FROM replaced_reviews WHERE source != 'undo' UNION ALL BY NAME FROM replaced_imported_labels)
+            WHERE {these}
         )
-        SELECT given.* EXCLUDE (id) REPLACE (today.name AS label), t.id AS trace_id, t.dataset
+        SELECT given.* EXCLUDE (id) REPLACE (today.name AS label, earlier_text IS true AS earlier_text),
+               t.id AS trace_id, t.dataset
         FROM given
         JOIN {keyed_rows("key, id, dataset", "traces", "key", keys)} t ON t.key = given.trace
         LEFT JOIN current_labels today ON today.id = given.label
@@ -155,7 +161,7 @@ def reviewer_agreement(sql: Sql, question: str, dataset: str | None) -> Agreemen
     latest = f"""
         WITH own AS (
             SELECT trace, lower(reviewer) AS who, min(reviewer) AS name, arg_max_null(label, (created_at, id)) AS id
-            FROM kept_reviews WHERE question = $question AND source NOT IN ('skipped', 'settled') {in_dataset}
+            FROM kept_reviews WHERE question = $question AND source NOT IN ('skipped', 'note', 'settled') {in_dataset}
             GROUP BY trace, who
         ),
         latest AS MATERIALIZED (

@@ -115,7 +115,9 @@ def _members(sql: Sql, queue: Queue, versions: list[Version]) -> Members:
         return _conflicts(queue.dataset)
     if queue.kind == "disagreements":
         # Where both are sure and differ, one of them is badly wrong.
-        pairing = Pairing(sql, versions[0], versions[1], FrozenScope.of(Scope(dataset=queue.dataset)))
+        pairing = Pairing(
+            sql, versions[0], versions[1], FrozenScope.of(Scope(dataset=queue.dataset)), with_picked=True
+        )
         return f"SELECT trace, -least(a_sure, b_sure) AS place {pairing.disagreements}", pairing.values
     return _least_sure(sql, queue, versions[0])
 

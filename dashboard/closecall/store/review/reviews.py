@@ -53,6 +53,12 @@ def _append(sql: Sql, review: NewReview) -> bool:
         row["blind"] = review.blind or review.sample is not None or review.source == "settled"
         if review.skip:
             row |= {"label": None, "source": "skipped"}
+        elif review.label is None:
+            if review.question not in known_questions(sql):
+                raise NotFoundError(
+                    f"No classifier answers the question {review.question}. Check its spelling."
+                )
+            row |= {"source": "note", "sample": None, "blind": False}
         else:
             from_sample = review.sample is not None and review.source != "settled"
             row |= {"label": _label_id(sql, review), "source": "sample" if from_sample else review.source}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from closecall.model.base import Model
+from closecall.model.base import Model, now
 from closecall.model.classifiers import Version
 from closecall.model.results import TraceFilter
 from closecall.model.runs import Call, Pending, Run, RunRequest, RunStatus
@@ -19,6 +19,7 @@ LIVE_RUN = 0
 # Spreads traces evenly from 0 to 1, and gives each the same place every time.
 SAMPLE_RANK = "md5_number_lower(t.dataset || '/' || t.id) / 2 ** 64"
 COMPLETE = "t.key NOT IN (SELECT trace FROM incomplete_traces)"
+_FEWEST_REACHED = 30  # Fewer picked answers in a row than this may be luck.
 _CLASSIFIER_DELETED = "Its classifier was deleted."
 
 
@@ -163,13 +164,20 @@ def record_answers(sql: Sql, run: int, progress: CheckIn) -> CheckInReply:
     live, cancels, ids = found[0]
     there = dict(sql.rows("SELECT id, classifier FROM versions"))
     keys = {version: there[version] for version in ids if version in there}
+    # A claim goes when its trace is deleted or gets another text, and the answer is then about nothing.
+    held = set(sql.column("SELECT DISTINCT trace FROM run_claims WHERE run = $run", run=run))
     batches = [
-        (version, [answered for answered in answers if (answered.answer.error is not None) == failed])
+        (
+            version,
+            [one for one in answers if one.trace_key in held and (one.answer.error is not None) == failed],
+        )
         for version, answers in progress.answers
         if version.id in there
         for failed in (False, True)
     ]
     counts = add_each_versions_answers(sql, batches, LIVE_RUN if live else run)
+    for version, answers in batches:
+        _correct_picked(sql, version, answers, LIVE_RUN if live else run)
     # The answers of a cascade's members are kept, and are no part of its progress.
     stored = [count * (version.id in keys) for count, (version, _) in zip(counts, batches, strict=True)]
     sql.run(
@@ -195,3 +203,56 @@ def record_answers(sql: Sql, run: int, progress: CheckIn) -> CheckInReply:
         halt = "cancelled", None
     claimed = sql.column("SELECT DISTINCT trace FROM run_claims WHERE run = $run", run=run)
     return CheckInReply(run=stored_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)
+
+
+def _correct_picked(sql: Sql, version: Version, answers: list[Answered], run: int) -> None:
+    """Mark which of a run's new answers are picked, where that depends on what else asks this version."""
+    keys = [one.trace_key for one in answers]
+    these = f"version = {version.id:d} AND run = {run:d} AND {key_list('trace', keys)}"
+    with sql.touching(keys):
+        if any(one.is_picked for one in answers):
+            # Live classification would have asked about these traces anyway, and now never will.
+            wanted = f"""
+                SELECT key FROM traces t JOIN deployments d ON classifier = $key AND NOT paused
+                WHERE {key_list("key", keys)} AND added_at >= deployed_at AND {SAMPLE_RANK} < sample_rate
+                  AND t.dataset = coalesce(d.dataset, t.dataset)
+            """
+            sql.run(
+                f"UPDATE results SET is_picked = false WHERE {these} AND trace IN ({wanted})", key=version.key
+            )
+        elif answers and run != LIVE_RUN:
+            # A run skips the picked answers, so what it asks about is the untypical rest.
+            skipped = f"SELECT trace_dataset FROM results WHERE version = {version.id:d} AND is_picked"
+            sql.run(f"UPDATE results SET is_picked = true WHERE {these} AND trace_dataset IN ({skipped})")
+
+
+@writes
+def count_reached_answers(sql: Sql, request: RunRequest, versions: list[int]) -> None:
+    """Let the picked answers count among a run's traces, up to the first trace that has no result.
+
+    The filter and chance chose those traces, and every one of them is answered, so together they are typical.
+    """
+    conditions, values = trace_conditions(sql, request.traces)
+    drawn = f"ORDER BY {SAMPLE_RANK} LIMIT {request.sample:d}" if request.sample else ""
+    wanted = (
+        f"SELECT key, dataset FROM traces t WHERE {' AND '.join([*conditions, COMPLETE, 'has_text'])} {drawn}"
+    )
+    for version in sql.column(
+        f"SELECT DISTINCT version FROM results WHERE {key_list('version', versions)} AND is_picked"
+    ):
+        sql.run(
+            f"""
+            UPDATE results SET is_picked = false, asked_at = created_at, created_at = $now
+            WHERE version = {version:d} AND is_picked AND trace IN (
+                SELECT key FROM (
+                    SELECT *, min(key) FILTER (key NOT IN (SELECT trace FROM results WHERE version = {version:d}))
+                              OVER (PARTITION BY dataset) AS gap
+                    FROM ({wanted})
+                )
+                WHERE gap IS NULL OR key < gap
+                QUALIFY gap IS NULL OR count(*) OVER (PARTITION BY dataset) >= {_FEWEST_REACHED}
+            )
+            """,
+            now=now(),
+            **values,
+        )

@@ -84,7 +84,8 @@ def has_trials(sql: Sql, version: Version) -> bool:
 def answers(sql: Sql, version: Version, model: str | None, bounds: FrozenScope, values: Values) -> str:
     """Return a query for the results that are graded: of repeated trials, the first that gave a label."""
     rows = f"""FROM results r WHERE r.version = {version.id:d} AND {ANSWERED} AND {inside(bounds, version, values)}
-               AND r.model IS NOT DISTINCT FROM {values.bind(model)}::TEXT AND {unlearned(version, values)}"""
+               AND r.model IS NOT DISTINCT FROM {values.bind(model)}::TEXT AND {unlearned(version, values)}
+               AND NOT r.is_picked"""
     if has_trials(sql, version):
         return f"{rows} AND (trace, trial) IN (SELECT trace, min(trial) {rows} GROUP BY trace)"
     return rows

@@ -92,27 +92,49 @@ def _samples(sql: Sql, condition: str, **values: object) -> list[StoredSample]:
 
 @cached_read
 def edited_at(sql: Sql, version: Version) -> UtcTime | None:
-    """Return when this version's wording replaced another, unless the user said that no label shaped it."""
+    """Return when a version's wording replaced another, unless the user has said that no label shaped it.
+
+    A new key is an edit if another classifier already asked its question in other words.
+    """
     if version.definition is None or version.is_trained:
         return None
-    vouched = sql.column("SELECT version FROM unfitted_versions")
+    vouched, every = sql.column("SELECT version FROM unfitted_versions"), list_versions(sql)
+    if stages := {stage.ref for stage in version.definition.stages}:
+        edits = [edited_at(sql, one) for one in every if one.ref in stages and version.id not in vouched]
+        return max(filter(None, edits), default=None)
     earliest = version
-    for earlier in reversed([one for one in list_versions(sql, version.key) if one.number <= version.number]):
+    for earlier in reversed(
+        [one for one in every if one.key == version.key and one.number <= version.number]
+    ):
         if earlier.definition and _wording(earlier) != _wording(version):
             return earliest.created_at
         if earlier.id in vouched:
             return None
         earliest = earlier
-    return None
+    others = [
+        one
+        for one in every
+        if one.question == version.question
+        and one.id < earliest.id
+        and one.definition
+        and not one.outline.cascade
+    ]
+    # A built-in classifier copies the wording of its source, and chooses for itself what to read.
+    compared = slice(-1 if version.definition.engine == "local" else None)
+    for source in (one for one in others if _wording(one)[compared] == _wording(version)[compared]):
+        return None if source.is_trained else edited_at(sql, source)
+    return earliest.created_at if others else None
 
 
-def _wording(version: Version) -> object:
-    """Return the parts of a definition that could be fitted to labels. A model or a label's name could not."""
-    assert version.definition
+def _wording(version: Version) -> tuple[object, ...]:
+    """Return what could be fitted to labels. Another model, or another name for a label, could not."""
+    asked = version.asked
     return (
-        version.definition.prompt,
-        list(version.definition.labels.values()),
-        version.definition.evidence_used,
+        asked.prompt,
+        list(asked.labels.values()),
+        asked.function_name,
+        asked.code_digest,
+        asked.evidence_used,
     )
 
 

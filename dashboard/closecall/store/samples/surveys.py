@@ -5,13 +5,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from closecall.model.base import Model, UtcTime
+from closecall.model.classifiers import Version
 from closecall.model.floors import OnLabelled
 from closecall.model.samples import Draw, FrozenScope, GradingTarget, StoredSample
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.engine.parts import count_of, counts_by, in_parts, last_key
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, cached_read
-from closecall.store.samples.order import exact, inside, with_ranks
+from closecall.store.samples.order import Values, exact, inside, with_ranks
 from closecall.store.samples.stored import list_samples
 from closecall.store.samples.units import Units
 from closecall.store.selection import check_dataset
@@ -55,6 +56,7 @@ class Batch(Model):
     needed: int
     labelled: int  # Of those needed, as is `picked`.
     picked: int
+    sampled: int  # The labels that a sample asked for.
     given_at: UtcTime | None  # Of its latest label.
 
 
@@ -165,13 +167,13 @@ def labelled_batches(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> l
     counts = f"""
         SELECT trace_dataset, trace_added, count(*) AS units, count(*) FILTER (needed) AS needed,
                count(*) FILTER (needed AND NOT unlabelled) AS labelled, count(*) FILTER (needed AND picked) AS picked,
-               max(given_at) FILTER (needed) AS given_at
+               count(sample) FILTER (needed) AS sampled, max(given_at) FILTER (needed) AS given_at
         FROM ({units.with_labels}) GROUP BY ALL
     """
     rows = sql.rows(
         f"""
         SELECT trace_dataset, if(is_begun, trace_added, NULL), sum(units), sum(needed), sum(labelled),
-               sum(picked), max(given_at)
+               sum(picked), sum(sampled), max(given_at)
         FROM (
             SELECT *, max(labelled) OVER (PARTITION BY trace_dataset, trace_added) > 0 AS is_begun
             FROM {in_parts(sql, counts, **units.values)}
@@ -239,3 +241,76 @@ def period_labels(sql: Sql, grading: GradingTarget, samples: list[StoredSample],
     ]
     query = f"WITH given AS MATERIALIZED ({units.labelled}) FROM ({' UNION ALL '.join(parts)})"
     return sql.table(f"FROM {in_parts(sql, query, **units.values)} ORDER BY time, trace", **units.values)
+
+
+@cached_read
+def labels_by_sample(sql: Sql) -> dict[int, tuple[int, int]]:
+    """Count each sample's labelled or skipped traces: all of them, and the most that came in one sheet."""
+    rows = sql.rows(
+        """
+        SELECT sample, sum(traces), max(traces) FROM (
+            SELECT sample, first, count(*) AS traces
+            FROM (SELECT sample, trace, min(created_at) AS first FROM kept_reviews WHERE sample > 0 GROUP BY ALL)
+            GROUP BY ALL
+        ) GROUP BY ALL
+        """
+    )
+    return {sample: (given, together) for sample, given, together in rows}
+
+
+@cached_read
+def last_labels(sql: Sql, grading: GradingTarget, sample: StoredSample) -> list[tuple[int, float]]:
+    """Return how far a sample's own labels went, as `FrozenScope.gaps`. A goal goes furthest at its highest floors."""
+    units = Units(sql, grading, sample.bounds)
+    own = f"""
+        SELECT {"floor_percent" if sample.kind == "floor" else "-1"} AS low, max(rank) AS last
+        FROM ({units.labelled}) WHERE sample = {sample.id:d} AND rank < {exact(sample.end_rank)} GROUP BY ALL
+    """
+    return sql.rows(
+        f"""
+        FROM (SELECT low, max(last) AS last FROM {in_parts(sql, own, **units.values)} GROUP BY ALL)
+        QUALIFY last = max(last) OVER (ORDER BY low) ORDER BY low
+        """,
+        **units.values,
+    )
+
+
+@cached_read
+def count_unlabelled_texts(sql: Sql, grading: GradingTarget, bounds: FrozenScope, floor_percent: int) -> int:
+    """Count the different texts at or above a floor that have no label yet, under any id."""
+    units = Units(sql, grading, bounds.but(draws=[]))
+    count: int = sql.value(
+        f"""
+        SELECT count(*) FROM (
+            SELECT 1 FROM ({units.with_labels}) JOIN (SELECT key, text_hash FROM traces) ON key = trace
+            WHERE floor_percent >= {floor_percent:d} GROUP BY coalesce(text_hash, -key) HAVING bool_and(unlabelled)
+        )
+        """,
+        **units.values,
+    )
+    return count
+
+
+@cached_read
+def unmatched_gold(sql: Sql, grading: GradingTarget) -> dict[str, str]:
+    """Map each gold label to its commonest answer, provided that none of them is a label of the version."""
+    units = Units(sql, grading, FrozenScope())
+    graded = f"FROM ({units.all}) JOIN ({units.gold}) USING (trace)"
+    pairs = sorted(counts_by(sql, "gold, choice", graded, **units.values), key=lambda row: (row[2], row))
+    matches = {str(units.names[gold]): str(units.names[choice]) for gold, choice, _ in pairs}
+    return dict(sorted(matches.items())) if matches.keys().isdisjoint(grading.versions[0].labels) else {}
+
+
+@cached_read
+def count_changed(sql: Sql, version: Version, bounds: FrozenScope) -> int:
+    """Count the traces whose text changed after this version answered them, and that have had no label since."""
+    values = Values(question=version.question)
+    changed = f"""
+        FROM replaced_results r WHERE version = {version.id:d} AND {inside(bounds.but(stored_by={}), version, values)}
+        AND (replaced_by = 0 OR trace IN (SELECT trace FROM replaced_traces WHERE other_text))
+    """
+    if not sql.rows(f"SELECT 1 {changed} LIMIT 1", **values):
+        return 0
+    unlabelled = "trace NOT IN (SELECT trace FROM gold WHERE question = $question)"
+    count: int = sql.value(f"SELECT count(DISTINCT trace) {changed} AND {unlabelled}", **values)
+    return count

@@ -4,14 +4,37 @@ from closecall.model.classifiers import Version
 from closecall.model.definitions import NO_MATCH
 from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.model.values import FLOOR_SLACK
-from closecall.store.classifiers.labels import label_names
+from closecall.store.classifiers.labels import PREDATES_OPTION, gained_options, label_names
 from closecall.store.compare.pairs import SKIPPED, Pairing
+from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql
-from closecall.store.samples.order import Values, answers, floor_of, inside, with_ranks
+from closecall.store.samples.order import Values, answers, exact, floor_of, inside, with_ranks
 from closecall.store.selection import floor_percent_of, sureness_column
 
 _TRACE = "trace, trace_dataset, trace_time, trace_is_timed, trace_added, trace_place, created_at"
 _LABEL = "given_at, reviewer, sample, picked"
+
+
+def _usable_labels(sql: Sql, grading: GradingTarget) -> str:
+    """Return the blind labels, less those that were given before an option of the graded versions existed."""
+    offered = {label for version in grading.versions for label in version.labels}
+    gained = [
+        label
+        for label, name in gained_options(sql, grading.questions).items()
+        if name in offered or not grading.versions
+    ]
+    if not gained or grading.with_older_gold:
+        return "blind_labels"
+    # A trace that is labelled again keeps the time of its first label, since an edit may be fitted to that one.
+    return f"""(
+        SELECT given.* REPLACE (least(given_at, first_at) AS given_at) FROM blind_labels given
+        ANTI JOIN (FROM new_options WHERE {key_list("label", gained)}) gained
+            ON gained.question = given.question AND {PREDATES_OPTION}
+        LEFT JOIN (
+            SELECT trace, question, min(created_at) AS first_at
+            FROM (FROM imported_labels UNION ALL BY NAME FROM kept_reviews WHERE blind) GROUP BY ALL
+        ) earliest ON earliest.trace = given.trace AND earliest.question = given.question
+    )"""
 
 
 class Units:
@@ -23,7 +46,7 @@ class Units:
     """
 
     def __init__(self, sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> None:
-        self.bounds = bounds
+        self.bounds, self._blind = bounds, _usable_labels(sql, grading)
         self.names: dict[int, str | None]
         version, alone = grading.version, "-1 AS other, -1 AS other_floor_percent, true AS needed"
         if version and grading.other:
@@ -32,7 +55,7 @@ class Units:
         self.values = Values(question=grading.question)
         self.names = dict(label_names(sql))
         self.gold = "SELECT trace, label AS gold FROM gold WHERE question = $question"
-        self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM blind_labels WHERE question = $question"
+        self.labels = f"SELECT trace, label AS gold, {_LABEL} FROM {self._blind} WHERE question = $question"
         if version:
             codes = self._refereed(sql, version, grading.referee) if grading.referee else "current_labels"
             sureness = sureness_column(version)
@@ -56,9 +79,9 @@ class Units:
 
     def _refereed(self, sql: Sql, version: Version, referee: Version) -> str:
         """Take the referee's answers as labels, and its errors as unresolved. Return the table that pairs them."""
-        pairing = Pairing(sql, version, referee, FrozenScope())
+        pairing = Pairing(sql, version, referee, FrozenScope(), with_picked=True)
         self.values, self.names = pairing.values, dict(enumerate(pairing.names))
-        self.gold = f"SELECT trace, label AS gold, created_at FROM ({pairing.answers('b')})"
+        self.gold = f"SELECT trace, label AS gold, asked_at AS created_at FROM ({pairing.answers('b')})"
         self.labels = f"""
             SELECT trace, min(gold) AS gold, max(created_at) AS given_at, {self.values.bind(referee.ref)} AS reviewer,
                    NULL::INTEGER AS sample, false AS picked
@@ -92,13 +115,14 @@ class Units:
         self.labels = f"""
             SELECT {agreed}, min(given_at) AS given_at, min(reviewer) AS reviewer, max(sample) AS sample,
                    bool_and(picked) AS picked
-            FROM blind_labels {coded}
+            FROM {self._blind} {coded}
         """
 
     @property
     def with_labels(self) -> str:
         """Each unit with any blind label. One that is not `unlabelled` and has no `gold` is unresolved."""
-        written_off = "needed" if self.bounds.complete else "false"
+        gaps = [f"(floor_percent >= {low:d} AND rank < {exact(end)})" for low, end in self.bounds.gaps]
+        written_off = "needed" if self.bounds.complete else f"(needed AND ({' OR '.join(gaps) or 'false'}))"
         return f"""
             SELECT *, given_at IS NULL AND NOT {written_off} AS unlabelled
             FROM ({self.all}) LEFT JOIN ({self.labels}) USING (trace)
@@ -107,6 +131,6 @@ class Units:
     @property
     def labelled(self) -> str:
         """The rows of `with_labels` that are labelled or unresolved."""
-        if self.bounds.complete:
+        if self.bounds.complete or self.bounds.gaps:
             return f"FROM ({self.with_labels}) WHERE NOT unlabelled"
         return f"SELECT *, false AS unlabelled FROM ({self.all}) JOIN ({self.labels}) USING (trace)"

@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from closecall import actions
+from closecall.model.classifiers import parse_reference
 from closecall.model.errors import InputError
 from closecall.model.floors import Calibration
 from closecall.model.values import counted, exact_percent
@@ -15,7 +16,7 @@ from closecall.ui.calibrate.links import linked_table
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.sampling import not_fitted_button, sample_button
+from closecall.ui.shared.sampling import not_fitted_button, sample_button, save_cascade
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
@@ -79,6 +80,7 @@ def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.calibration.floor is not None:
                 _offer_apply(found, goal, found.calibration.floor)
+                _offer_cascade(found, goal)
             elif lowest := found.calibration.lowest_error:
                 st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
         if not (plan := agreement.plan()):
@@ -95,6 +97,36 @@ def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
             # Nothing is drawn meanwhile, so leaving the page does not cut it short.
             with st.spinner("Asking. To stop it, cancel its run on Classifiers.", show_time=True):
                 notify(" ".join(_calibrate(data, goal, max_cost=cap).notes[1:]))
+            st.rerun()
+
+
+def _offer_cascade(found: Recommendation, goal: AgreementTarget) -> None:
+    first, second = found.calibration.classifier, parse_reference(goal.other).key
+    meaning = (
+        f"Applies this floor, and saves a classifier that asks {first} first and {second} about the rest."
+    )
+    if st.button("Save the cascade", icon=":material/alt_route:", help=plain(meaning)):
+        _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.floor)
+        save_cascade(first, goal.other)
+
+
+def _offer_merges(data: CalibrationData) -> None:
+    labels = data.version.distinct_labels
+    with st.popover("Match the names", type="primary", icon=":material/merge:"):
+        st.caption(
+            "Each gold label is merged into the label chosen for it. This cannot be undone.", width=340
+        )
+        with st.container(width=340, height=400 if len(data.label_matches) > 5 else "content", border=False):
+            chosen = {
+                gold: st.selectbox(
+                    plain(gold), [*labels, None], labels.index(match), lambda name: name or "Leave it"
+                )
+                for gold, match in data.label_matches.items()
+            }
+        if st.button("Merge them", type="primary"):
+            for gold, label in chosen.items():
+                if label:
+                    actions.classifiers.relabel(caller(), data.version.question, gold, label, merge=True)
             st.rerun()
 
 
@@ -142,9 +174,15 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
             sample_button("Label more, for a lower floor", data.scope, under_way, primary=False)
     elif calibration.threshold is not None:
         st.caption("A threshold is not stored. Use it in your own code.", width="content")
+    elif data.label_matches:
+        _offer_merges(data)
+    elif calibration.needs_traces:
+        link("data", "Add more traces", icon=":material/upload:")
     elif under_way or (calibration.labels_needed and unlabelled):
         action = f"Label {aim['size']:,}" if aim.get("size") else "Label until it is proven"
         sample_button(action, data.scope, under_way, **request)
+    elif calibration.labels_needed and calibration.scope and calibration.scope.holes:
+        link("review", "Label them in Review", {"classifier": version.ref}, ":material/rate_review:")
     elif calibration.labels_needed:
         link("data", "Every trace has a label: add more traces", icon=":material/upload:")
     else:

@@ -10,6 +10,7 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, no_results_yet, show_notices
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
+from closecall.ui.shared.sampling import random_run_link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
@@ -64,8 +65,11 @@ def _choose_floor(data: CalibrationData) -> None:
 
 def _explain_no_floor(data: CalibrationData) -> None:
     why = recommend(data, read_goal(None, None)).calibration.summary
-    if data.left_out:
+    if data.left_out and not data.unused_notes:
         why += f" Left out: {'; '.join(data.left_out)}."
     with empty_state("tune", "Nothing to set a floor on", message(why)):
         link("results", "See its results", {"classifier": data.version.ref}, ":material/table_rows:")
-        link("data", "Import a file", icon=":material/upload:")
+        if data.counts.tally.picked:
+            random_run_link(data.version.key, data.scope)
+        else:
+            link("data", "Import a file", icon=":material/upload:")

@@ -69,18 +69,21 @@ def show(data: CalibrationData) -> None:
     curves, report = accuracy_curves(data), report_on(store(), data)
     st.caption(plain(report.summary))
     if report.accuracy is None:
-        if data.has_unlabelled:
-            size, ref = DEFAULT_SAMPLE_SIZE, data.version.ref
+        if size := data.left_to_sample(DEFAULT_SAMPLE_SIZE):
             sample_button(
                 f"Label {size} to measure accuracy",
                 data.scope,
                 None,
                 False,
-                classifier=ref,
+                classifier=data.version.ref,
                 size=size,
                 model=report.model,
             )
-        return
+        if (part := data.for_accuracy.partial) is None:
+            return
+        data = data.narrowed_to(part)
+        curves, report = accuracy_curves(data), report_on(store(), data)
+        st.markdown(plain(f"The figures below are for {report.scope and report.scope.text}."))
     with st.grid(4, min_column_width=200):
         for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
             figure_tile(

@@ -28,6 +28,8 @@ _STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
 def show(found: Recommendation) -> None:
     curves, calibration = found.curves, found.calibration
     st.subheader("Try a floor", anchor=False)
+    if calibration.no_floor == "not_covered" and calibration.scope:
+        st.caption(plain(f"These figures are for {calibration.scope.text}."))
     step = _ask_step(curves, calibration)
     if warning := curves.too_high_warning(GRID[step]):
         st.warning(plain(warning), icon=":material/warning:")

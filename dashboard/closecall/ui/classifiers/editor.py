@@ -21,6 +21,7 @@ from closecall.ui.shared.text import message, plain
 from closecall.workflows.classifiers.definitions import (
     diff_definitions,
     diff_saved,
+    likely_renames,
     new_answerer,
 )
 
@@ -148,6 +149,7 @@ def _draft(fields: Fields) -> Definition | InputError:
 
 
 def _buttons(form: Form, draft: Definition | InputError, saved: Definition | None) -> None:
+    renamed = _ask_renames(form, draft, saved) if saved and isinstance(draft, Definition) else []
     with st.container(horizontal=True):
         save = st.button("Save", type="primary", key=f"{form.name}_save")
         if saved is not None and draft != saved:
@@ -160,10 +162,26 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
     with showing_errors():
         if isinstance(draft, InputError):
             raise draft
-        outcome = actions.classifiers.save_classifier(caller(), draft, must_be_new=form.is_new)
+        outcome = actions.classifiers.save_classifier(
+            caller(), draft, must_be_new=form.is_new, renamed=renamed
+        )
         notify(outcome.summary)
         _start_afresh(NEW if form.is_new else draft.key)
-        go("classifiers", {"classifier": draft.key} | ({"tab": "run"} if form.is_new else {}))
+        tab = "labels" if outcome.new_options else "run" if form.is_new else "definition"
+        go("classifiers", {"classifier": draft.key, "tab": tab})
+
+
+def _ask_renames(form: Form, draft: Definition, saved: Definition) -> list[str]:
+    """Return the dropped options that are only renamed. One whose description changed too may be another label."""
+    return [
+        old
+        for old, new in likely_renames(store(), saved, draft).items()
+        if st.checkbox(
+            plain(f"{new} is a new name for {old}, and keeps its results and gold labels"),
+            draft.options[new] == saved.options[old],
+            key=f"{form.name}_renames_{old}_{new}",
+        )
+    ]
 
 
 def _start_afresh(key: str) -> None:

@@ -208,7 +208,7 @@ class Form:
             height=190,
             placeholder="baggage: Lost, late or damaged bags\nseating: Choosing or changing a seat",
             help="2 to 255, one on each line, as `label: description`. Two columns from a spreadsheet work too. "
-            "To rename one and keep its reviews, use the Labels tab.",
+            "An option that you rename keeps its results and gold labels.",
             **self.keyed("options"),
         )
         skip = st.checkbox(

@@ -3,9 +3,10 @@
 import streamlit as st
 
 from closecall import actions
-from closecall.model.classifiers import FailureMode, LabelUse
+from closecall.model.classifiers import FailureMode, LabelUse, NewOption
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, NO_MATCH
 from closecall.model.values import counted
+from closecall.store.classifiers.labels import new_options
 from closecall.store.classifiers.relabelling import label_uses
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.ui.shared.errors import showing_errors
@@ -32,6 +33,9 @@ def show(question: str) -> None:
             )
             if st.button("Add a failure mode", icon=":material/add:"):
                 _add()
+    for option in new_options(store(), question):
+        if option.asked_again:
+            _ask_sources(option, [use.name for use in uses if use.name != option.label])
     table, side = st.columns([7, 3], gap="medium")
     with table:
         _table(uses, modes)
@@ -41,6 +45,37 @@ def show(question: str) -> None:
         if name is not None:
             _edit(question, editable[name], modes.get(name))
             _merge(question, editable[name], [use.name for use in uses if use.name != name])
+
+
+def _ask_sources(option: NewOption, others: list[str]) -> None:
+    with st.container(border=True), showing_errors():
+        st.markdown(f"**Which labels does {code(option.label)} take traces from?**")
+        st.caption(
+            f"{counted(option.asked_again, 'gold label was', 'gold labels were')} given before this option existed, "
+            "so versions that have it ask for them again. Name the labels that its traces used to get, and the "
+            "others keep counting."
+        )
+        with st.container(horizontal=True, vertical_alignment="center"):
+            sources = st.multiselect(
+                "It takes traces from",
+                others,
+                [name for name in option.takes_from or () if name in others],
+                placeholder="Any label",
+                label_visibility="collapsed",
+                key=f"sources_{option.label}",
+                width=420,
+            )
+            saves = st.button("Save", f"save_sources_{option.label}")
+            is_first = st.button("None: this is its first case", f"first_{option.label}", type="tertiary")
+        if saves or is_first:
+            answer = actions.classifiers.new_option(
+                caller(),
+                option.question,
+                option.label,
+                takes_from=None if is_first else sources or None,
+                first_case=is_first,
+            )
+            _done(answer.summary)
 
 
 def _table(uses: list[LabelUse], modes: dict[str, FailureMode]) -> None:
@@ -89,7 +124,7 @@ def _edit(question: str, use: LabelUse, mode: FailureMode | None) -> None:
         elif save:
             _done(
                 f"Renamed {use.name} to {name}.",
-                actions.classifiers.relabel(caller(), question, use.name, name),
+                actions.classifiers.relabel(caller(), question, use.name, name).published,
             )
 
 
@@ -105,7 +140,7 @@ def _merge(question: str, use: LabelUse, others: list[str]) -> None:
         with showing_errors():
             _done(
                 f"Merged {use.name} into {target}.",
-                actions.classifiers.relabel(caller(), question, use.name, target, merge=True),
+                actions.classifiers.relabel(caller(), question, use.name, target, merge=True).published,
             )
 
 

@@ -18,6 +18,7 @@ from closecall.ui.compare.verdict import show_metrics, show_verdict
 from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
+from closecall.ui.shared.sampling import random_run_link
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import METADATA, remember, synced
@@ -164,8 +165,13 @@ def _comparison(a: Version, b: Version, scope: Scope) -> None:
     by = next((field for field in fields if field == st.query_params.get("by")), None)
     found = actions.compare.compare(caller(), a.ref, b.ref, by=by, **dict(scope))
     if not found.paired:
-        with empty_state("compare_arrows", "No traces in common", plain(found.verdict)):
-            link("data", "See the datasets", icon=":material/database:")
+        picked = [side.classifier for side in (found.a, found.b) if side.picked]
+        title = "No typical answers yet" if picked else "No traces in common"
+        with empty_state("compare_arrows", title, plain(found.verdict)):
+            for key in picked:
+                random_run_link(key, scope)
+            if not picked:
+                link("data", "See the datasets", icon=":material/database:")
         return
     show_verdict(found, a, b, scope)
     show_metrics(found)

@@ -3,16 +3,14 @@
 import pandas as pd
 import streamlit as st
 
-from closecall import actions
 from closecall.model.base import shorten
 from closecall.model.compare import Comparison, EditEffect
-from closecall.model.definitions import Definition
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.pages import link
+from closecall.ui.shared.sampling import save_cascade
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.compare.confusion import label_group
@@ -115,9 +113,4 @@ def _offer_to_run(first: str, second: str, marked: float) -> None:
                 ":material/tune:",
             )
     if saves:
-        with showing_errors({"calibrate": "go to Calibrate"}):
-            cascade = Definition.parse({"key": f"{first}_then_{second}", "cascade": [first, second]})
-            go(
-                "classifiers",
-                {"classifier": actions.classifiers.save_classifier(caller(), cascade).key, "tab": "run"},
-            )
+        save_cascade(first, second)

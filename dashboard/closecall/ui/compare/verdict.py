@@ -102,12 +102,13 @@ def show_verdict(found: Comparison, a: Version, b: Version, scope: Scope) -> Non
                 type="tertiary",
                 on_click="ignore",
             )
-        if found.labels_needed or found.open_sample:
+        if found.labels_needed or found.open_sample or found.no_verdict == "fitted":
             with st.container(horizontal=True):
                 under_way = found.open_sample.id if found.open_sample else None
-                sample_button(
-                    "Label until one is proven better", scope, under_way, classifier=a.ref, against=b.ref
-                )
+                if found.labels_needed or under_way:
+                    sample_button(
+                        "Label until one is proven better", scope, under_way, classifier=a.ref, against=b.ref
+                    )
                 if found.no_verdict == "fitted":
                     not_fitted_button(a.ref, b.ref)
     for warning in found.warnings:

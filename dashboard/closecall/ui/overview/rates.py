@@ -31,8 +31,11 @@ def show(data: CalibrationData) -> None:
     found, version = rates_on(data), data.version
     if not found.labels:
         return
+    caption, needs_sample = found.summary, found.labels[0].estimate is None
+    if needs_sample and (part := data.for_accuracy.partial):
+        found = rates_on(data.narrowed_to(part))
+        caption = f"{found.summary} Label a sample to see today's true rates."
     top, is_estimated = found.labels[:_MOST_LABELS], found.labels[0].estimate is not None
-    caption = found.summary
     if len(found.labels) > len(top):
         caption += f" These are the {len(top)} commonest of {counted(len(found.labels), 'label')}."
     with st.card("How often each label happens", caption=plain(caption), height="content"):
@@ -43,17 +46,15 @@ def show(data: CalibrationData) -> None:
             chart, "rates", plain(f"Share of each label. {alt}"), height, clickable=True
         ):
             open_results(_results(data, labels=[clicked[0]]))
-        if not is_estimated and data.has_unlabelled:
+        if needs_sample and (size := data.left_to_sample(DEFAULT_SAMPLE_SIZE)):
             under_way = data.open_sample
             sample_button(
-                "Go on with the sample"
-                if under_way
-                else f"Label {DEFAULT_SAMPLE_SIZE} to see the true rates",
+                "Go on with the sample" if under_way else f"Label {size} to see the true rates",
                 data.scope,
                 under_way.id if under_way else None,
                 primary=False,
                 classifier=version.ref,
-                size=DEFAULT_SAMPLE_SIZE,
+                size=size,
                 model=found.model,
             )
 
@@ -85,11 +86,11 @@ def show_changes(data: CalibrationData) -> None:
 
 def offer_report(ref: str, scope: Scope) -> None:
     st.download_button(
-        "Weekly report",
-        partial(actions.monitoring.weekly, caller(), ref, **dict(scope)),
+        "Download report",
+        partial(actions.monitoring.weekly, caller(), ref, all_time=True, **dict(scope)),
         f"{parse_reference(ref).key}-{now():%Y-%m-%d}.html",
         "text/html",
-        help="One HTML file on this period, or on the last week of traffic. It holds no trace text.",
+        help="One HTML file on the period that is shown. It holds no trace text.",
         icon=":material/download:",
         on_click="ignore",
     )

@@ -85,7 +85,7 @@ function drawGiven(given) {
   const manner = given.source === "settled" ? " (settled)" : given.blind ? " (blind)" : ""
   const row = el(
     "p",
-    given.stands ? "" : "replaced",
+    given.stands ? "" : given.earlier_text ? "for an earlier text" : "replaced",
     `${given.reviewer ?? "Imported"}${manner}: `,
     el("strong", "", given.label ?? "withdrawn"),
     given.note && ` “${given.note}”`,

@@ -85,7 +85,11 @@ def _row(given: GivenLabel) -> dict[str, object]:
         "Reviewer": given.reviewer or "",
         "Source": given.source,
         "Blind": bool(given.blind),
-        "Status": "Stands" if given.stands else "Replaced or undone",
+        "Status": "Stands"
+        if given.stands
+        else "For an earlier text"
+        if given.earlier_text
+        else "Replaced or undone",
         "Note": given.note or "",
     }
 
@@ -111,7 +115,7 @@ def show_agreement(question: str, dataset: str | None) -> None:
             f"that two or more labelled ({percent(found.unanimous / found.shared, 0)}).**"
         )
         st.caption(
-            "Among imported reviewers a strict majority stands. Other differences wait under Conflicts, and still "
+            "A strict majority stands. Ties wait under Conflicts, and still "
             "count here once settled. Where people often differ, sharpen the labels' definitions."
         )
         st.dataframe(

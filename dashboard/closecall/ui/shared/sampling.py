@@ -1,14 +1,18 @@
-"""The buttons that lead from a page into a sample."""
+"""The buttons that lead from a figure to its next step: a sample, a random run or a cascade."""
 
 from typing import Any
 
 import streamlit as st
 
 from closecall import actions
+from closecall.model.classifiers import parse_reference
+from closecall.model.definitions import Definition
 from closecall.model.samples import Scope
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.pages import go
+from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.session import caller
+from closecall.ui.shared.text import plain
+from closecall.workflows.proofs.choosing import RANDOM_RUN
 
 
 def sample_button(
@@ -47,3 +51,22 @@ def not_fitted_button(*refs: str) -> None:
         if st.button("Record that", type="primary"):
             actions.floors.record_not_fitted(caller(), refs)
             st.rerun()
+
+
+def save_cascade(first: str, second: str) -> None:
+    """Save a classifier that passes the unsure answers of `first` to `second`, and open its Run tab."""
+    with showing_errors({"calibrate": "go to Calibrate"}):
+        cascade = Definition.parse(
+            {"key": f"{first}_then_{parse_reference(second).key}", "cascade": [first, second]}
+        )
+        go(
+            "classifiers",
+            {"classifier": actions.classifiers.save_classifier(caller(), cascade).key, "tab": "run"},
+        )
+
+
+def random_run_link(key: str, scope: Scope) -> None:
+    """Lead to the Run tab, set to ask a classifier whose answers were picked about some random traces."""
+    query = {"classifier": key, "tab": "run", "run_sample": str(RANDOM_RUN)}
+    query |= {"run_dataset": scope.dataset} if scope.dataset else {}
+    link("classifiers", f"Ask {plain(key)} about {RANDOM_RUN} random traces", query, ":material/casino:")

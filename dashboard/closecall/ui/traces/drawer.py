@@ -131,10 +131,8 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
         pressed = st.button("Save and next" if after else "Save", type="primary")
     if not pressed:
         return
-    if not reviewer or not (label or note.strip()):
-        raise InputError(
-            "Write a note or choose a label." if reviewer else "Give your name. It is saved with each label."
-        )
+    if not reviewer:
+        raise InputError("Give your name. It is saved with each label.")
     given = {"question": question, "label": label, "note": note.strip() or None, "reviewer": reviewer}
     place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces", "blind": blind}
     actions.review.review.call_with(caller(), given | place, definition=definition)
@@ -148,12 +146,15 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
 
 
 def _show_labels(labels: list[GivenLabel]) -> None:
-    if said := [given for given in labels if given.note or (given.stands and given.label)]:
+    if said := [
+        given for given in labels if given.note or (given.label and (given.stands or given.earlier_text))
+    ]:
         st.markdown("**Labels and notes**")
     for given in reversed(said):
         with st.container(gap=None):
             label = f"**{plain(given.label)}**" if given.stands else f"~~{plain(given.label)}~~"
             facts = f"{given.question} · {given.reviewer or 'imported'} · {given.created_at:%Y-%m-%d}"
+            facts += " · given for an earlier text" * given.earlier_text
             st.markdown(f"{label if given.label else 'A note'} :small[:gray[{plain(facts)}]]")
             if given.note:
                 st.text(given.note)

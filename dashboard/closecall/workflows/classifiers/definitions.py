@@ -9,9 +9,9 @@ from typing import Any
 
 from closecall.importers.definitions.classifiers import definition_from, read_definitions, to_yaml
 from closecall.model.base import Model
-from closecall.model.classifiers import FloorStatus, Version, parse_reference, warnings_for
+from closecall.model.classifiers import FloorStatus, NewOption, Version, parse_reference, warnings_for
 from closecall.model.connections import ADVICE, Answerer
-from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, are_alike, first_repeat
+from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, are_alike, first_repeat, folded
 from closecall.model.errors import ConflictError, InputError, Remedy
 from closecall.model.floors import floor_in_words
 from closecall.store.classifiers.answerers import bind, may_answer
@@ -22,7 +22,8 @@ from closecall.store.classifiers.definitions import (
     publish_current,
     stored_definition,
 )
-from closecall.store.classifiers.relabelling import todays_names
+from closecall.store.classifiers.labels import new_options, question_labels
+from closecall.store.classifiers.relabelling import publish_renaming, todays_names
 from closecall.store.engine.sql import Store
 from closecall.workflows.classifiers.functions import allow_function, check_allowed, with_todays_code
 from closecall.workflows.runs.connections import route_for
@@ -44,6 +45,7 @@ class SavedClassifier(Model):
     regraded: bool = False  # What is expected changed, so its stored results were graded again.
     production: str | None = None  # What production still uses, if that is not what was saved.
     next_steps: list[Remedy] = []  # What would change that.
+    new_options: list[NewOption] = []  # Added by this version, so earlier gold labels could not name them.
 
     @property
     def summary(self) -> str:
@@ -112,21 +114,29 @@ def definitions_in(written: Written, encoding: str | None = None) -> list[Defini
     )
 
 
-def save_definition(store: Store, definition: Definition, must_be_new: bool = False) -> SavedClassifier:
+def save_definition(
+    store: Store, definition: Definition, must_be_new: bool = False, renames: Mapping[str, str] | None = None
+) -> SavedClassifier:
     if must_be_new and any(classifier.key == definition.key for classifier in list_classifiers(store)):
         raise ConflictError(f"The key {definition.key} is taken. Choose another, or edit that classifier.")
-    return save_definitions(store, [definition])[0]
+    return save_definitions(store, [definition], renames)[0]
 
 
-def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[SavedClassifier]:
-    """Save all the definitions or none. An edit to what is asked publishes a new version."""
+def save_definitions(
+    store: Store, definitions: Iterable[Definition], renames: Mapping[str, str] | None = None
+) -> list[SavedClassifier]:
+    """Save all the definitions or none. An edit to what is asked publishes a new version.
+
+    `renames` maps old options to their new names, which then take over their results and gold labels.
+    """
     with store.hold():
         checked = [_checked(store, definition) for definition in definitions]
         if repeated := first_repeat(definition.key for definition in checked):
             raise InputError(f"The key {repeated} is used twice. Give each classifier its own.")
         earlier = {one.key: one.definition for one in list_classifiers(store)}
         outcomes, known_versions = [], {version.id for version in list_versions(store)}
-        for definition, (before, after) in zip(checked, publish_all(store, checked), strict=True):
+        published = publish_renaming(store, checked, dict(renames or {}))
+        for definition, (before, after) in zip(checked, published, strict=True):
             allow_function(store, definition)
             was = earlier.get(definition.key)
             if was and (answerer := new_answerer(store, after, was, definition)):
@@ -143,6 +153,13 @@ def save_definitions(store: Store, definitions: Iterable[Definition]) -> list[Sa
                     next_steps=next_steps,
                     diff=diff_versions(before, after) if before and is_new else "",
                     warnings=warnings_for(definition) + _former_names(store, definition, after.question),
+                    new_options=[
+                        option
+                        for option in new_options(store, after.question)
+                        if is_new
+                        and option.label in after.labels
+                        and not (before and option.label in before.labels)
+                    ],
                     regraded=bool(was and before and before.results)
                     and (was and (was.expect, was.threshold)) != (definition.expect, definition.threshold),
                 )
@@ -169,6 +186,24 @@ def _what_production_uses(saved: Version, definition: Definition) -> tuple[str |
     if wanted not in (None, floor.value) and floor.holds_against_definitions:
         return unchanged, [replace(by_hand, purpose="To use the definition's minConfidence instead")]
     return None, []
+
+
+def likely_renames(store: Store, saved: Definition, draft: Definition) -> dict[str, str]:
+    """Map each option that a draft drops to a new one with the same description, or else on the same line."""
+    taken = {folded(name) for name in question_labels(store, find_classifier(store, saved.key).question)}
+    added = [name for name in draft.options if name not in saved.options]
+    in_its_place = dict(zip(saved.options, draft.options, strict=False))
+    renames: dict[str, str] = {}
+    for old, text in saved.options.items():
+        free = [
+            new for new in added if new not in renames.values() and folded(new) not in taken - {folded(old)}
+        ]
+        alike = [new for new in free if text and draft.options[new] == text]
+        if old not in draft.options and (
+            found := alike or [new for new in free if new == in_its_place.get(old)]
+        ):
+            renames[old] = found[0]
+    return renames
 
 
 def new_answerer(store: Store, version: Version, saved: Definition, draft: Definition) -> Answerer | None:

@@ -27,7 +27,7 @@ from closecall.stats.floors import percent_at
 from closecall.stats.intervals import LEVEL, Flags, wilson
 from closecall.stats.verdict import Disagreements
 from closecall.store.classifiers.catalog import default_versions
-from closecall.store.compare.counts import count_paired_splits, count_pairs
+from closecall.store.compare.counts import count_lone_errors, count_paired_splits, count_pairs, count_picked
 from closecall.store.engine.sql import Store
 from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import on_labelled
@@ -38,11 +38,14 @@ from closecall.workflows.proofs.choosing import (
     ChosenSets,
     LabelledSetChooser,
     fitted_reason,
+    older_gold_notes,
     pair_grading,
+    picked_notes,
 )
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.proofs.verdicts import SideName, Verdict, disagreement_prefix, verdict_on
 from closecall.workflows.samples.progress import sample_to_continue
+from closecall.workflows.samples.starting import left_to_draw
 
 
 def are_related(a: Version, b: Version) -> bool:
@@ -173,12 +176,14 @@ def compare(
         choice = chooser.choose(disagreement_prefix, most=_SETS_TRIED, proof=True)
         figures = _figures(chooser, scope or Scope(), counts, choice, by)
         part = verdict_on(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
+        picked, older_gold = picked_notes(chooser), older_gold_notes(chooser)
+        errors = count_lone_errors(store, first, second, chooser.asked) if fail_if_worse else None
     fitted = fitted_reason(chooser) if figures.no_verdict == "fitted" else None
-    wording = {
-        "verdict": verdict_sentence(figures, part, fitted),
-        "warnings": warnings_about(figures, first, second),
-    }
-    return figures.model_copy(update={**wording, "gate": switch_gate(figures) if fail_if_worse else None})
+    return figures.but(
+        verdict=verdict_sentence(figures, part, fitted, picked, older_gold),
+        warnings=warnings_about(figures, first, second) + picked * bool(figures.paired),
+        gate=None if errors is None else switch_gate(figures, errors),
+    )
 
 
 def _strongest(sets: list[LabelledSet]) -> Verdict | None:
@@ -246,7 +251,7 @@ def _figures(
         labels_left_out=max(given.labelled - used, 0),
         labels_in_conflict=differing,
         labels_needed=None
-        if decided or not to_label
+        if decided or not to_label or not left_to_draw(chooser, 1)
         else min(verdict.likely_labels(counted, LEVEL), to_label),
         open_sample=under_way and OpenSample(**under_way.model_dump(include=set(OpenSample.model_fields))),
         trained_on=counts.trained_on,
@@ -313,6 +318,7 @@ def _side(
         skipped=sum(cell.traces for cell in counts.cells if (cell.a if side == "a" else cell.b) is None),
         errors=own.errors,
         scores_only=own.scores_only,
+        picked=count_picked(whole.store, version, whole.bounds),
         accuracy=accuracy,
         accuracy_interval=interval,
         cost_per_1000=None if own.mean_cost is None else own.mean_cost * 1000,

@@ -1,5 +1,7 @@
 """A comparison in words. The page, the command and the report all say it the same way."""
 
+import math
+
 from closecall.model.classifiers import Version
 from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Side
 from closecall.model.floors import Gate
@@ -11,6 +13,8 @@ TRIAL_RULE = "Where a trace has several trials, the first that gave an answer is
 
 # Label lists that were inferred from results always differ a little, so that alone is no reason to warn.
 _UNSHARED_LABELS_WARNING = 0.2
+# A gate waits for more labels while the newcomer could be this much worse.
+_GATE_MARGIN = 0.05
 
 
 def points(share: float | None, *, signed: bool = False) -> str:
@@ -41,18 +45,23 @@ def scope(found: Comparison) -> str:
     )
 
 
-def verdict_sentence(found: Comparison, part: Verdict | None, fitted: str | None) -> str:
+def verdict_sentence(
+    found: Comparison, part: Verdict | None, fitted: str | None, picked: list[str], older_gold: list[str]
+) -> str:
     """Word the verdict. `part` is from labels that cover too little, and `fitted` says why labels cannot count."""
     a, b = found.a, found.b
     if not found.paired:
-        return _why_no_pairs(found)
+        return " ".join(["Nothing to compare yet.", *picked]) if picked else _why_no_pairs(found)
     if not found.disagree:
         return (
             f"No difference: {a.name} and {b.name} never disagree on "
             f"{counted(found.paired, 'trace')}.{_errors(found)}"
         )
     if fitted:
-        return f"No verdict yet. {fitted}"
+        every = (
+            "" if found.labels_needed else " Every disagreement has a label, so new ones need more traces."
+        )
+        return f"No verdict yet. {fitted}{every}"
     if part and found.scope:
         ahead = {"a": f"{a.name} is proven better", "b": f"{b.name} is proven better"}.get(
             part.better or "", "The labels speak"
@@ -64,7 +73,7 @@ def verdict_sentence(found: Comparison, part: Verdict | None, fitted: str | None
     if found.interval is None or found.difference is None or found.scope is None:
         return (
             f"No verdict yet: {a.name} and {b.name} disagree on {found.disagree:,} of "
-            f"{counted(found.paired, 'trace')}. {_next_step(found)}{_errors(found)}"
+            f"{counted(found.paired, 'trace')}. {' '.join([*older_gold, _next_step(found)])}{_errors(found)}"
         )
     (low, high), gap = found.interval, found.difference
     leader, fixes, breaks = a, found.only_a_right, found.only_b_right
@@ -175,7 +184,7 @@ def evidence_notes(found: Comparison) -> list[str]:
             f"It leaves out {counted(found.labels_left_out, 'gold label')} that no sample has reached."
         )
     if found.scope and found.scope.holes:
-        notes.append(holes_note(found.scope.holes))
+        notes.append(holes_note(found.scope.holes, ids=found.scope.hole_ids))
     if found.p_value is not None:
         notes.append(f"Exact McNemar p: {p_value(found.p_value)}.")
     if found.trained_on:
@@ -218,6 +227,7 @@ def _side_figures(side: Side) -> dict[str, str]:
         "Only this side answered": f"{side.unpaired:,}",
         "Errors": f"{side.errors:,}",
         "Skipped": f"{side.skipped:,}",
+        "Picked, and left out": f"{side.picked:,}",
         "A score but no label": f"{side.scores_only:,}",
     }
 
@@ -277,23 +287,39 @@ def overlap_table(edit: EditEffect) -> tuple[list[str], list[list[str]]]:
     return ["Results torn between", "Before", "After"], rows
 
 
-def switch_gate(found: Comparison) -> Gate:
+def switch_gate(found: Comparison, errors: tuple[int, int]) -> Gate:
+    """Fail if B is less accurate than A. `errors` counts the traces that only A, and only B, failed on."""
     a, b = found.a.name, found.b.name
-    if found.better == "a":
-        return Gate(status="missed", passed=False, summary=f"Failed: {b} is less accurate than {a}.")
+    tried = found.paired + sum(errors)
+    widest = found.disagree / max(found.paired, 1)
+    has_estimate = found.interval and found.scope and found.disagreements_labelled and not found.no_verdict
+    low, high = found.interval if has_estimate and found.interval else (-widest, widest)
+    # A's lead with errors as wrong. A difference in errors is allowed two standard deviations for chance.
+    excess, chance = errors[1] - errors[0], 2 * math.sqrt(sum(errors))
+    low, high = (
+        (end * found.paired + excess + slack) / max(tried, 1)
+        for end, slack in ((low, -chance), (high, chance))
+    )
+    failed = f" It gave an error on {counted(errors[1], 'trace')} that {a} answered." if excess > 0 else ""
+    if found.better == "a" or low > 0:
+        return Gate(status="missed", passed=False, summary=f"Failed: {b} is less accurate than {a}.{failed}")
     if found.better == "b":
         return Gate(status="met", passed=True, summary=f"Passed: {b} is more accurate than {a}.")
+    can_label = found.disagreements_to_label or (found.scope and found.scope.holes)
     if not found.paired:
         why = "they have answered no trace in common"
-    elif not found.disagree:
-        summary = f"Passed: {b} agrees with {a} on all {found.paired:,} traces that both answered."
-        return Gate(status="undecided", passed=True, summary=summary)
-    elif found.no_verdict or not found.disagreements_labelled or found.interval is None:
+    elif found.disagree and not has_estimate:
         why = "no sample of their disagreements can decide it. Label one"
+    elif high > _GATE_MARGIN and (can_label or excess > 0):
+        step = "Label more of their disagreements" if can_label else "Run it again where it failed"
+        why = f"it could still be up to {points(high)} points worse. {step}"
+    elif not found.disagree:
+        summary = f"Passed: {b} agrees with {a} on all {found.paired:,} traces that both answered.{failed}"
+        return Gate(status="undecided", passed=True, summary=summary)
     else:
         summary = f"Passed: {b} is not shown to be less accurate than {a}."
-        if found.interval[1] > 0:
-            summary += f" That is no proof: it could be up to {points(found.interval[1])} points worse."
-        return Gate(status="undecided", passed=True, summary=summary)
+        if high > 0:
+            summary += f" That is no proof: it could be up to {points(high)} points worse."
+        return Gate(status="undecided", passed=True, summary=summary + failed)
     summary = f"Not checked: there is no estimate of whether {b} is worse than {a}, since {why}."
     return Gate(status="no_estimate", passed=None, summary=summary)

@@ -132,7 +132,7 @@ def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
             writer.write_table(table)
 
 
-_LABEL_COLUMNS = [name for name in GivenLabel.model_fields if name != "stands"]
+_LABEL_COLUMNS = [name for name in GivenLabel.model_fields if name not in ("stands", "earlier_text")]
 
 
 def each_label(store: Store, question: str | None = None, dataset: str | None = None) -> Iterator[GivenLabel]:

@@ -166,7 +166,9 @@ def refusal(report: ImportReport, with_rows: bool = True) -> InputError:
 def _other_text(overwritten: Amounts) -> Finding:
     text = f"Replacing puts another text in {counted(overwritten.traces, 'trace')}."
     if about := overwritten.model_copy(update={"traces": 0}):
-        text += f" What was said of the old text is taken out: {about.summary}."
+        text += (
+            f" Results and labels of the old text no longer count, and are asked for again: {about.summary}."
+        )
     return Finding(text, (_NEW_DATASET,))
 
 

@@ -16,6 +16,7 @@ from closecall.store.classifiers.catalog import find_version
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import answered_datasets
 from closecall.store.samples.stored import record_unfitted
+from closecall.store.samples.surveys import count_unlabelled_texts
 from closecall.workflows.floors.agreement import Agreement
 from closecall.workflows.floors.applying import apply_floor
 from closecall.workflows.floors.calibration_data import (
@@ -46,6 +47,7 @@ from closecall.workflows.samples.progress import sample_to_continue
 OneFloor = ErrorTarget | ReviewBudget
 
 _SETS_TRIED = 3
+_PLENTY = 200_000  # With this many results, counting the unlabelled texts is slow and there are enough.
 
 
 def calibrate(
@@ -128,6 +130,7 @@ def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
     if isinstance(goal, AgreementTarget):
         return Agreement(data, goal).found()
     labelled_set, finding = _finding(data, goal)
+    finding = _within_reach(data, goal, labelled_set, finding)
     curves = FloorCurves(data, labelled_set)
     floor_percent = None if finding.floor is None else round(finding.floor * 100)
     scope_summary = (
@@ -155,7 +158,48 @@ def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
         stale=data.stale,
         **dict(finding.but(max_error=finding.max_error or target)),
     )
+    if finding.no_floor == "not_covered" and is_one_floor(goal):
+        curves = FloorCurves(data, data.chooser.choose(floor_tests.most_confident_prefix, proof=True).partial)
     return Recommendation(calibration, curves)
+
+
+def _within_reach(
+    data: CalibrationData, goal: Goal, labelled_set: LabelledSet | None, finding: FloorFinding
+) -> FloorFinding:
+    """Replace advice that asks for more labels than there are texts left to label."""
+    whole, needed = data.chooser.whole, finding.labels_needed
+    if not needed or finding.no_floor != "too_few_labels" or finding.scope or whole.population > _PLENTY:
+        return finding
+    rung, fewest = -1, 1 if isinstance(goal, ReviewBudget) else needed
+    if isinstance(goal, ErrorTarget) and not goal.per_label:
+        ladder = Ladder(whole.results, goal.max_error, whole.level if labelled_set else 0.05)
+        rung, fewest = ladder.rungs[0], ladder.fewest_labels(whole.order, ladder.rungs[0])
+    left = count_unlabelled_texts(data.store, data.grading, whole.bounds, rung)
+    if needed <= left:
+        return finding
+    if left >= max(fewest, 1):
+        summary = (
+            f"No floor yet. Only {counted(left, 'text is', 'texts are')} left to label, which may be enough. "
+            "If not, more traces are needed."
+        )
+        return finding.but(summary=summary, labels_needed=left)
+    there = (
+        f"only {counted(left, 'text that would help is', 'texts that would help are')}"
+        if left
+        else "no unlabelled text is"
+    )
+    there += f" left among these {counted(data.graded, 'result')}"
+    summary = f"{finding.summary} But {there}, so more traces are needed."
+    if isinstance(goal, ErrorTarget) and not goal.per_label:
+        summary = (
+            f"No floor yet: more traces are needed. Proving a target of {exact_percent(goal.max_error)} takes about "
+            f"{needed:,} more labels on different texts, and {there}.{_least_proven(finding.lowest_error)}"
+        )
+    return finding.but(summary=summary, needs_traces=True)
+
+
+def _least_proven(lowest: float | None) -> str:
+    return f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest else ""
 
 
 def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, FloorFinding]:
@@ -163,6 +207,8 @@ def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[Labe
         check_label(data, goal.label)
     if not (data.graded if isinstance(goal, RecallTarget) else data.with_confidence):
         return None, _nothing_to_rank(data)
+    if data.names_differ:
+        return None, FloorFinding(no_floor="names_differ", summary=f"No floor yet. {data.names_differ}")
     if isinstance(goal, ReviewBudget) or (isinstance(goal, ErrorTarget) and not goal.per_label):
         return _find(data, goal)
     # These need labels on every kind of answer, which a sample with a goal does not have.
@@ -264,7 +310,8 @@ def _nothing_to_rank(data: CalibrationData) -> FloorFinding:
         summary = f"{ref} has no answers to calibrate. {since_break_note(data)} Run it on that traffic first."
         return FloorFinding(no_floor="no_results", summary=summary)
     if not data.graded:
-        summary = f"{ref} has no answers to calibrate. Run it on some traces, or import results with a label."
+        why = " ".join(data.unused_notes) or "Run it on some traces, or import results with a label."
+        summary = f"{ref} has no answers to calibrate. {why}"
         return FloorFinding(no_floor="no_results", summary=summary)
     summary = (
         f"No floor can be set: the results of {ref} have no confidence. If your file has one, import it again "
@@ -288,7 +335,20 @@ def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneF
         labelled_set, floor_tests.most_confident_prefix(labelled_set) & labelled_set.rows.first
     )
     lowest = floor_tests.lowest_error(labelled_set)
-    supported = f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest else ""
+    supported, found = _least_proven(lowest), labelled_set.summarise(used)
+    if (
+        found.holes
+        and (hoped := floor_tests.lowest_proven_percent(labelled_set, target, holes_right=True)) is not None
+    ):
+        summary = f"No floor yet. {holes_note(found.holes, f'prove a floor as low as {GRID[hoped]:g}', found.hole_ids)}"
+        return FloorFinding(
+            no_floor="too_few_labels",
+            labels_needed=found.holes,
+            lowest_error=lowest,
+            summary=summary + supported,
+            scope=found,
+            uncovered=data.chooser.uncovered(labelled_set),
+        )
     # More labels would add to these, so the plan is for the stricter test.
     needed = Ladder(
         labelled_set.results, target, 0.05 if labelled_set.test == "running" else 0.025
@@ -389,7 +449,12 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
     ):
         settled = target and floor_tests.lowest_proven_percent(labelled_set, target, holes_right=True)
         gains = target and settled is not None and (floor_percent is None or settled < floor_percent)
-        notes.append(holes_note(holes, f"prove a floor of {GRID[int(settled or 0)]:g}" if gains else None))
+        if floor_percent is not None or not gains:  # Otherwise the summary says it.
+            notes.append(
+                holes_note(holes, f"prove a floor of {GRID[int(settled or 0)]:g}" if gains else None)
+            )
+    if floor_percent is None and data.graded:
+        notes += data.unused_notes
     if labelled_set and floor_percent is not None:
         answered = answered_datasets(data.store, data.version)
         if others := [name for name in answered if name not in labelled_set.survey.datasets]:
@@ -398,7 +463,7 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
             notes.append(
                 f"{counted(tries, 'earlier sample')} proved no floor. Each new try is a new chance to be wrong."
             )
-    if (unused := data.on_labelled.labelled - labels_used) > 0 and not labelled_set:
+    if (unused := data.on_labelled.labelled - labels_used) > 0 and not (labelled_set or data.label_matches):
         notes.append(
             f"It is right on {data.on_labelled.right:,} of the {counted(unused, 'trace')} with a gold label, "
             "which need not be typical."

@@ -1,13 +1,15 @@
 """The results and labels that a floor is chosen from, and what each possible floor does to them."""
 
 from collections import Counter
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from closecall.model.classifiers import Version
+from closecall.model.definitions import listed
 from closecall.model.floors import Calibration, FloorInForce, LabelCounts, OnLabelled, ResultCounts
 from closecall.model.samples import FrozenScope, GradingTarget, Sample, Scope, ScopePrefix
 from closecall.model.values import counted, percent
@@ -15,13 +17,21 @@ from closecall.stats.floors import GRID
 from closecall.stats.intervals import Counts, Flags
 from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import tally_results
-from closecall.store.samples.surveys import on_labelled
+from closecall.store.samples.surveys import count_changed, on_labelled, unmatched_gold
 from closecall.workflows.floors.in_force import floor_in_force
-from closecall.workflows.proofs.choosing import FEWEST_LABELS, ChosenSets, LabelledSetChooser, version_grading
+from closecall.workflows.proofs.choosing import (
+    FEWEST_LABELS,
+    ChosenSets,
+    LabelledSetChooser,
+    older_gold_notes,
+    picked_notes,
+    version_grading,
+)
 from closecall.workflows.proofs.floor_tests import count_labels
 from closecall.workflows.proofs.labelled_sets import LabelledSet, by_floor
 from closecall.workflows.proofs.status import since_last_break
 from closecall.workflows.samples.progress import sample_to_continue
+from closecall.workflows.samples.starting import left_to_draw
 
 SCALES = {
     "choice": "the confidence that the engine reported",
@@ -30,6 +40,7 @@ SCALES = {
 }
 
 _TRAFFIC_DAYS = 28
+_FEWEST_UNMATCHED = 5
 _NEARLY_NOTHING_KEPT = 0.25
 
 
@@ -61,7 +72,49 @@ class CalibrationData:
 
     @property
     def has_unlabelled(self) -> bool:
-        return bool(self.chooser.whole.rows.unlabelled.any())
+        """Whether a new sample with a goal would have anything to ask for."""
+        return left_to_draw(self.chooser, 1) > 0
+
+    def left_to_sample(self, most: int) -> int:
+        """Count the traces that a new sample of a fixed size could ask for, up to `most`."""
+        return 0 if self.label_matches else left_to_draw(self.chooser, most, is_sized=True)
+
+    @cached_property
+    def label_matches(self) -> dict[str, str]:
+        """Each gold label with its commonest answer, if none of them is a label of this version."""
+        labelled, right = self.on_labelled.labelled, self.on_labelled.right
+        is_suspect = self.version.kind == "choice" and labelled >= _FEWEST_UNMATCHED and not right
+        return unmatched_gold(self.store, self.grading) if is_suspect else {}
+
+    @property
+    def names_differ(self) -> str | None:
+        if not (matches := self.label_matches):
+            return None
+        pairs = listed([f"{gold} into {choice}" for gold, choice in matches.items()], 5)
+        return (
+            f"The gold labels have other names than the labels of {self.version.key}, so no answer can be graded. "
+            f"If they mean the same, merge them. The likeliest matches are {pairs}."
+        )
+
+    @property
+    def unused_notes(self) -> list[str]:
+        """Sentences on the stored answers and labels that an estimate cannot use."""
+        return picked_notes(self.chooser) + older_gold_notes(self.chooser)
+
+    @property
+    def changed_notes(self) -> list[str]:
+        """A sentence on the traces whose text has changed, which may differ from the rest in just that way."""
+        changed = count_changed(self.store, self.version, self.chooser.asked)
+        left_out = f"It leaves out {counted(changed, 'trace')} whose text has changed"
+        return (
+            [f"{left_out}. Classify and label {'it' if changed == 1 else 'them'} again."] if changed else []
+        )
+
+    def narrowed_to(self, labelled_set: LabelledSet) -> "CalibrationData":
+        """Return the same data with one set speaking for its own scope, however little of the whole that is."""
+        chooser = copy(self.chooser)
+        chooser.named, chooser.candidates = labelled_set, [labelled_set]
+        return replace(self, chooser=chooser)
 
     @property
     def open_sample(self) -> Sample | None:
@@ -91,6 +144,8 @@ class CalibrationData:
     @cached_property
     def for_accuracy(self) -> ChosenSets:
         """The sets that can estimate accuracy. A sample with a goal labels only confident answers, so it cannot."""
+        if self.label_matches:
+            return ChosenSets([], None, None)
         return self.chooser.choose(LabelledSet.labelled_prefix, FEWEST_LABELS)
 
     @property
@@ -125,6 +180,7 @@ class CalibrationData:
             (tally.scores_only, "bare score", " with no label"),
             (tally.other_models, "result", " from another resolved model"),
             (tally.trained_on, "result", " on traces that this version learned from, or could have"),
+            (tally.picked, "answer", " asked for because of another answer"),
             (tally.repeats, "repeated trial", ", as each trace counts once"),
         ]
         return [counted(count, noun) + why for count, noun, why in parts if count]

@@ -21,28 +21,37 @@ from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_grades, count_kept, score_distributions
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves, load_calibration_data
 from closecall.workflows.floors.slices import slices_by
-from closecall.workflows.proofs.choosing import holes_note, scope_sentence
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, holes_note, scope_sentence
 from closecall.workflows.proofs.floor_tests import count_labels
+from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 
-def accuracy_gate(found: Report, least: float, predates_edit: bool) -> Gate:
+def accuracy_gate(found: Report, least: float, failed: float, predates_edit: bool) -> Gate:
+    """Hold a report's accuracy to a limit. `failed` is the share of calls that gave an error, which count as wrong."""
     name, limit = f"{found.classifier}@{found.version}", exact_percent(least)
+    if 1 - failed < least:
+        summary = (
+            f"Failed: {name} gave an error on {percent(failed)} of its traces, so it cannot reach {limit}."
+        )
+        return Gate(status="missed", passed=False, summary=summary)
     if found.accuracy is None or found.accuracy_interval is None:
         summary = f"Not checked: {name} has no estimate of accuracy to hold against {limit}. Label a sample."
         return Gate(status="no_estimate", passed=None, summary=summary)
-    low, high = found.accuracy_interval
+    low, high = (end * (1 - failed) for end in found.accuracy_interval)
     span = f"{percent(low)} to {percent(high)}"
+    span += f" with {counted(found.errors, 'error')} counted as wrong" if found.errors else ""
     if high < least:
         summary = f"Failed: the accuracy of {name} is {span}, which is below {limit}."
         return Gate(status="missed", passed=False, summary=summary)
+    if low < least and found.labelled < FEWEST_LABELS:
+        summary = f"Not checked: with {counted(found.labelled, 'label')}, the accuracy of {name} is {span}. Label more."
+        return Gate(status="no_estimate", passed=None, summary=summary)
     if low < least:
         why = f"It is {span}, so it may be either side. More labels narrow that."
     elif predates_edit:
         why = "It was edited after they were given. Label a new sample."
     else:
         summary = f"Passed: the accuracy of {name} is {span}, which is at least {limit}."
-        if found.errors:
-            summary += f" That leaves out {counted(found.errors, 'error')}."
         return Gate(status="met", passed=True, summary=summary)
     summary = f"Not passed: the labels do not show that the accuracy of {name} is at least {limit}. {why}"
     return Gate(status="undecided", passed=False, summary=summary)
@@ -73,7 +82,9 @@ def report(
         predates_edit = labelled_set is not None and data.chooser.predates_edit(
             labelled_set, labelled_set.labelled_prefix()
         )
-        return found.model_copy(update={"gate": accuracy_gate(found, least, predates_edit)})
+        tally = data.counts.tally
+        failed = tally.errors / max(tally.results - tally.picked, 1)
+        return found.but(gate=accuracy_gate(found, least, failed, predates_edit))
 
 
 def accuracy_curves(data: CalibrationData) -> FloorCurves:
@@ -85,7 +96,7 @@ def report_on(store: Store, data: CalibrationData, floor: float | None = None) -
     version, tally, curves = data.version, data.counts.tally, accuracy_curves(data)
     labelled_set, graded = curves.labelled_set, curves.graded()
     prefix = labelled_set.labelled_prefix() & (curves.chosen is not None)
-    labelled, wrong, holes = count_labels(labelled_set, prefix)
+    labelled, wrong, _ = count_labels(labelled_set, prefix)
     grading = data.grading
     if floor is None and version.classifier.floor:
         floor, grading = version.classifier.floor.value, grading.as_accepted()
@@ -97,17 +108,17 @@ def report_on(store: Store, data: CalibrationData, floor: float | None = None) -
     claims = sum(count for _, count, _, _ in grades.by_probability)
     by_confidence = np.array(grades.by_confidence, dtype=np.int64).reshape(-1, 2)
     speaking = curves.chosen or data.for_accuracy.partial
+    if data.label_matches:  # The labels still have a scope, although they grade nothing.
+        speaking = next(iter(data.chooser.choose(LabelledSet.labelled_prefix, FEWEST_LABELS).usable), None)
     scope_summary = speaking.summarise(speaking.labelled_prefix()) if speaking else None
-    interval = share_interval(
-        labelled - wrong, labelled, holes, labelled_set.rows.count(prefix & labelled_set.rows.first)
-    )
+    interval = _accuracy_interval(labelled_set) if curves.chosen else None
     return Report(
         classifier=version.key,
         version=version.number,
         kind=version.kind,
         model=data.grading.model,
         dataset=data.scope.dataset,
-        summary=_summary(curves, scope_summary, interval),
+        summary=_summary(curves, scope_summary),
         scope=scope_summary,
         uncovered=data.chooser.uncovered(speaking),
         on_labelled=data.on_labelled,
@@ -140,34 +151,54 @@ def report_on(store: Store, data: CalibrationData, floor: float | None = None) -
         wrong=kept.wrong,
         labels=_label_figures(curves, grades),
         reliability=_reliability(grades, 10),
+        label_matches=data.label_matches,
     )
 
 
-def _summary(
-    curves: FloorCurves, scope_summary: ScopeSummary | None, interval: tuple[float, float] | None
-) -> str:
-    data = curves.data
-    if scope_summary and curves.chosen and interval:
-        labelled_set = curves.chosen
-        labelled, wrong, holes = count_labels(labelled_set, labelled_set.labelled_prefix())
+def _accuracy_interval(labelled_set: LabelledSet) -> tuple[float, float] | None:
+    prefix = labelled_set.labelled_prefix()
+    labelled, wrong, holes = count_labels(labelled_set, prefix)
+    return share_interval(
+        labelled - wrong, labelled, holes, labelled_set.rows.count(prefix & labelled_set.rows.first)
+    )
+
+
+def _right_on(labelled_set: LabelledSet, scope_summary: ScopeSummary) -> str:
+    """Say on what share of results a set's answers are right. With many holes, only the range is known."""
+    labelled, wrong, _ = count_labels(labelled_set, labelled_set.labelled_prefix())
+    low, high = map(percent, _accuracy_interval(labelled_set) or (0, 1))
+    if scope_summary.has_many_holes:
+        return f"right on between {low} and {high} of results"
+    return f"right on {percent(1 - wrong / labelled)} of results ({low} to {high})"
+
+
+def _summary(curves: FloorCurves, scope_summary: ScopeSummary | None) -> str:
+    data, labelled_set = curves.data, curves.chosen
+    if scope_summary and labelled_set:
         words = [
-            f"{data.version.ref} is right on {percent(1 - wrong / labelled)} of results "
-            f"({percent(interval[0])} to {percent(interval[1])}).",
+            f"{data.version.ref} is {_right_on(labelled_set, scope_summary)}.",
             scope_sentence(scope_summary, data.chooser.uncovered(labelled_set)),
+            *data.changed_notes,
         ]
-        if holes:
-            words.append(holes_note(holes, "narrow the interval"))
+        if scope_summary.holes:
+            words.append(holes_note(scope_summary.holes, "narrow the range", scope_summary.hole_ids))
         if data.chooser.predates_edit(labelled_set, labelled_set.labelled_prefix()):
             words.append("It was edited after these labels were given, so it may do worse on other traces.")
         return " ".join(words)
+    if not data.graded and data.unused_notes:
+        return " ".join(["No estimate yet.", *data.unused_notes])
     words = [f"No estimate yet for these {counted(data.graded, 'result')}."]
-    if scope_summary:
-        words.append(f"The labels speak only for {scope_summary.text}.")
-    if given := data.on_labelled.labelled:
+    if data.names_differ:
+        return f"{words[0]} {data.names_differ}"
+    if scope_summary and (part := data.for_accuracy.partial):
+        words.append(
+            f"The labels speak only for {scope_summary.text}. There it is {_right_on(part, scope_summary)}."
+        )
+    elif (given := data.on_labelled.labelled) and not data.unused_notes:
         words.append(
             f"It is right on {data.on_labelled.right:,} of {given:,} with a gold label, which need not be typical."
         )
-    return " ".join([*words, "Label a sample of a fixed size to get one."])
+    return " ".join([*words, *data.unused_notes, "Label a sample of a fixed size to get one."])
 
 
 def _share(part: float, whole: int) -> float | None:

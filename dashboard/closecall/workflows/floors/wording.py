@@ -47,11 +47,15 @@ def scope_of(classifier: str, version: int, model: str | None, dataset: str | No
 def headline_figures(report: Report) -> list[Figure]:
     ends = report.accuracy_interval
     spread = f"{ends[0] * 100:.1f}–{percent(ends[1])}, " if ends else ""
+    accuracy, note = percent(report.accuracy), spread + counted(report.labelled, "label")
+    if ends and report.scope and report.scope.has_many_holes:
+        accuracy = f"{ends[0] * 100:.0f}–{percent(ends[1], 0)}"
+        note = f"{counted(report.labelled, 'label')}, {report.scope.holes:,} skipped"
     return [
         Figure(
             "Accuracy",
-            percent(report.accuracy),
-            spread + counted(report.labelled, "label"),
+            accuracy,
+            note,
             "The share of labelled results that are right, with its 95% Wilson interval.",
         ),
         Figure(

@@ -4,13 +4,15 @@ People label in pieces, stop when they like and pick out interesting traces, so 
 fair draw. An estimate is honest only if chance chose its labels. Six ideas arrange that:
 
 1. **Frozen scope** (`FrozenScope`). A statement is about the results that were stored at one moment and match a
-   filter. Traffic that arrives later does not join them, so the statement cannot drift.
+   filter. Traffic that arrives later does not join them, so the statement cannot drift. Answers that were asked for
+   because of another answer are *picked*, and are in no scope.
 2. **Random order.** Each trace has a permanent rank from 0 to 1, from a hash of its id. Any set of traces, read in
    rank order, is therefore a random draw from that set.
 3. **Labelled prefix** (`labelled_sets.py`). A label counts when every trace ranked before it in the scope has been
    labelled or skipped too. A hand-picked label so biases nothing: it waits until the prefix reaches it. A label
-   given with the model's answer in view never counts. A skipped or disputed trace is *unresolved*: it does not end
-   the prefix, and a proof takes it to be wrong.
+   given with the model's answer in view never counts, nor does one given before an option of the version
+   existed. A trace that was skipped, left blank or disputed is *unresolved*: it does not end the prefix, and a proof
+   takes it to be wrong.
 4. **Test** (`floor_tests.py`, `verdicts.py`). Labels whose number was fixed in advance get an exact test. Labels
    that grow until the answer is clear get a running test, which stays valid however often one looks.
 5. **Choice of evidence** (`choosing.py`, `periods.py`). Several samples and fully labelled sets may overlap the

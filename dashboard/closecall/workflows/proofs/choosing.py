@@ -1,7 +1,8 @@
 """Chooses the sample, or fully labelled set, that answers a question about some results."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.model.samples import (
     COMPLETE_SHARE,
+    IMPORTED_SHARE,
     DatasetsAndBatches,
     FrozenScope,
     GradingTarget,
@@ -16,14 +18,23 @@ from closecall.model.samples import (
     ScopeSummary,
     StoredSample,
 )
-from closecall.model.values import counted
+from closecall.model.values import counted, dollars
 from closecall.stats.intervals import Flags
 from closecall.store.classifiers.catalog import find_version
+from closecall.store.classifiers.labels import new_options
+from closecall.store.compare.counts import count_picked
 from closecall.store.compare.label_maps import label_map
 from closecall.store.engine.sql import Store
-from closecall.store.floors.counts import resolved_models
+from closecall.store.floors.counts import mean_cost, resolved_models
 from closecall.store.samples.stored import edited_at, find_sample, list_samples
-from closecall.store.samples.surveys import Batch, count_units, freeze, labelled_batches
+from closecall.store.samples.surveys import (
+    Batch,
+    count_units,
+    freeze,
+    labelled_batches,
+    labels_by_sample,
+    last_labels,
+)
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 
 # Fewer labels than this are no estimate, unless their number was fixed in advance.
@@ -31,6 +42,7 @@ FEWEST_LABELS = 30
 # Labels that an edit could have been fitted to spoil an estimate when they are more of it than this.
 _FITTED_SHARE = 0.1
 _NEWEST = 12
+RANDOM_RUN = 300  # The traces to ask a classifier about, when its answers so far were picked.
 
 
 class ChosenSets(NamedTuple):
@@ -70,6 +82,20 @@ def sample_grading(store: Store, sample: StoredSample) -> GradingTarget:
     return GradingTarget(
         question=sample.question, version=version or None, other=other or None, model=sample.model
     )
+
+
+def with_gaps(store: Store, grading: GradingTarget, sample: StoredSample) -> FrozenScope:
+    """Return a sample's scope. If it is closed, or a sheet nearly filled it, earlier blanks are unresolved."""
+    (given, together), size = labels_by_sample(store).get(sample.id, (0, 0)), sample.size or math.inf
+    if not 0 < given < size or not (sample.closed_at or together >= IMPORTED_SHARE * size):
+        return sample.bounds
+    # What a goal or a comparison never asked for is no blank.
+    is_own = {version.ref for version in grading.versions} == {sample.classifier, sample.other} - {None}
+    if (not is_own and (sample.size is None or sample.other)) or (
+        grading.accepted_only and sample.kind == "floor"
+    ):
+        return sample.bounds
+    return sample.bounds.but(gaps=last_labels(store, grading, sample))
 
 
 class LabelledSetChooser:
@@ -158,7 +184,8 @@ class LabelledSetChooser:
     def predates_edit(self, labelled_set: LabelledSet, prefix: Flags) -> bool:
         """Whether enough of these labels came before an edit that the edit could have been fitted to them."""
         # A sample that was started for an edited version began past the labels that came before it.
-        own = (labelled_set.sample.classifier, labelled_set.sample.other) if labelled_set.sample else ()
+        sample = labelled_set.sample
+        own = (sample.classifier, sample.other) if sample and not sample.relabels else ()
         edits = [moment.timestamp() for ref, moment in self.edited.items() if ref not in own]
         rows = labelled_set.rows
         return bool(edits) and rows.count(prefix & (rows.given_at < max(edits))) > _FITTED_SHARE * rows.count(
@@ -189,7 +216,7 @@ class LabelledSetChooser:
 
     def set_of(self, sample: StoredSample) -> LabelledSet:
         """Return a sample's labelled set, narrowed to the results asked about."""
-        bounds = sample.bounds.within(self.asked)
+        bounds = with_gaps(self.store, self.grading, sample).within(self.asked)
         return LabelledSet(self.store, self.grading, bounds, sample.test, sample.end_rank, sample)
 
     def _named(self, sample_id: int) -> StoredSample:
@@ -276,7 +303,9 @@ def _is_overtaken(older: LabelledSet, prefix: Flags, newest: LabelledSet, newest
 def _is_complete(batches: list[Batch]) -> bool:
     """Whether these batches are fully labelled. Traces that were hand-picked are no scope of their own."""
     labelled, needed = sum(batch.labelled for batch in batches), sum(batch.needed for batch in batches)
-    return labelled >= COMPLETE_SHARE * needed and 2 * sum(batch.picked for batch in batches) < labelled
+    came_labelled = all(batch.labelled - batch.sampled >= IMPORTED_SHARE * batch.needed for batch in batches)
+    is_full = labelled >= COMPLETE_SHARE * needed or came_labelled
+    return is_full and 2 * sum(batch.picked for batch in batches) < labelled
 
 
 def scope_sentence(scope_summary: ScopeSummary, uncovered: int) -> str:
@@ -284,16 +313,46 @@ def scope_sentence(scope_summary: ScopeSummary, uncovered: int) -> str:
     return f"This is for {scope_summary.text}.{rest}"
 
 
-def holes_note(holes: int, gain: str | None = None) -> str:
-    """Say how many traces are unresolved. `gain` is what labelling them could achieve."""
-    found = (
-        f"{counted(holes, 'trace was', 'traces were')} skipped or in dispute, which counts against a proof."
-    )
-    return f"{found} Settle {'it' if holes == 1 else f'these {holes:,}'} to {gain}." if gain else found
+def holes_note(holes: int, gain: str | None = None, ids: Sequence[str] = ()) -> str:
+    """Say how many traces are unresolved, and which. `gain` is what labelling them could achieve."""
+    named = f" ({', '.join(ids[:5])}{', …' * (holes > len(ids[:5]))})" if ids else ""
+    found = f"{counted(holes, 'trace was', 'traces were')} skipped, left blank or disputed{named}"
+    if gain is None:
+        return f"{found}, which counts against a proof."
+    return f"{found}. Label {'it' if holes == 1 else f'these {holes:,}'} to {gain}."
 
 
 def fitted_reason(chooser: LabelledSetChooser) -> str:
     return (
-        f"{' and '.join(chooser.edited)} came from an edit made after these labels were given, and may have been "
-        "fitted to them. Label a new sample, or say that the labels played no part in the edit."
+        f"{' and '.join(chooser.edited)} was written after you saw these labels, so it may look better on them "
+        "than it is. Label new traces to check, or say that the labels played no part in the edit."
     )
+
+
+def picked_notes(chooser: LabelledSetChooser) -> list[str]:
+    """Say which answers are left out because another answer chose their traces, and what typical ones would cost."""
+    notes = []
+    for version in chooser.grading.versions:
+        if picked := count_picked(chooser.store, version, chooser.asked):
+            cost = mean_cost(chooser.store, version)
+            offer = f" Run {version.key} on a random sample of {RANDOM_RUN} traces"
+            offer += f" (at most about {dollars(RANDOM_RUN * cost)})." if cost else "."
+            notes.append(
+                f"{counted(picked, 'answer')} of {version.key} {'is' if picked == 1 else 'are'} left out, since "
+                "another classifier's confidence chose which traces it was asked about."
+                + offer
+                * (chooser.whole.population < RANDOM_RUN / 2)
+            )
+    return notes
+
+
+def older_gold_notes(chooser: LabelledSetChooser) -> list[str]:
+    """Say which gold labels are asked for again, because an option did not exist when they were given."""
+    grading = chooser.grading
+    return [
+        f"{counted(option.asked_again, 'gold label was', 'gold labels were')} given before the option "
+        f"{option.label} existed, and must be given again."
+        for question in grading.questions
+        for option in new_options(chooser.store, question)
+        if option.asked_again and any(option.label in version.labels for version in grading.versions)
+    ]

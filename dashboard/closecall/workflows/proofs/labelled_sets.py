@@ -24,6 +24,7 @@ from closecall.model.values import counted, period
 from closecall.stats.floors import GRID, at_or_above
 from closecall.stats.intervals import Counts, Flags, Reals
 from closecall.stats.running import Order
+from closecall.store.data.traces import trace_ids
 from closecall.store.engine.sql import Store
 from closecall.store.samples.surveys import Survey, survey
 
@@ -44,7 +45,7 @@ class LabelColumns:
     needed: Flags  # False where two versions agree, since a label there cannot tell them apart.
     unlabelled: Flags
     gold: Counts
-    unresolved: Flags  # Skipped, or in dispute.
+    unresolved: Flags  # Skipped, left blank or in dispute.
     wrong: Flags
     other_wrong: Flags
     reviewer: NDArray[Any]
@@ -199,6 +200,7 @@ class LabelledSet:
             rows.reviewer[labelled].tolist(), rows.weight[labelled].tolist(), strict=True
         ):
             by[spellings.setdefault(name.lower(), name or "imported")] += weight
+        holes = rows.trace[used & rows.unresolved][:20].tolist()
         metadata = {key: value for scope in self.bounds.filters for key, value in scope.metadata.items()}
         return ScopeSummary(
             text=f"{self._extent(metadata)}, by {_whose(by)}{self._source()}",
@@ -211,6 +213,7 @@ class LabelledSet:
             labels=by.total(),
             labelled_by=dict(by.most_common()),
             holes=rows.count(used & rows.unresolved),
+            hole_ids=trace_ids(self.store, holes) if holes else [],
         )
 
     def _extent(self, metadata: dict[str, str]) -> str:

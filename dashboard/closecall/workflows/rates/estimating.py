@@ -8,7 +8,7 @@ import numpy as np
 from closecall.model.base import now
 from closecall.model.monitoring import Changes, LabelRate, Rates, Shift
 from closecall.model.results import ResultFilter
-from closecall.model.samples import Scope
+from closecall.model.samples import Scope, ScopeSummary
 from closecall.model.values import counted, percent
 from closecall.stats.intervals import LEVEL, holm
 from closecall.stats.rates import Part, shift_p_values, true_rate
@@ -34,16 +34,29 @@ def rates_on(data: CalibrationData) -> Rates:
     scope_summary = speaking.summarise(speaking.labelled_prefix()) if speaking else None
     uncovered, labels = data.chooser.uncovered(speaking), _label_rates(data, labelled_set)
     if labelled_set and scope_summary:
-        words = [_headline(data, labels), scope_sentence(scope_summary, uncovered)]
-        words += [holes_note(scope_summary.holes, "narrow the intervals")] if scope_summary.holes else []
+        words = [
+            _headline(data, labels, scope_summary),
+            scope_sentence(scope_summary, uncovered),
+            *data.changed_notes,
+        ]
+        words += (
+            [holes_note(scope_summary.holes, "narrow the ranges", scope_summary.hole_ids)]
+            if scope_summary.holes
+            else []
+        )
     elif data.graded:
         words = [
             f"These are the classifier's own shares of {counted(data.graded, 'result')}, mistakes included."
         ]
-        words += [f"The labels speak only for {scope_summary.text}."] if scope_summary else []
-        words.append("Label a sample to see the true ones.")
+        if scope_summary:
+            there = _headline(data, _label_rates(data, speaking), scope_summary)
+            words.append(
+                f"The labels speak only for {scope_summary.text}. There, {there[0].lower()}{there[1:]}"
+            )
+        words += [*data.unused_notes, data.names_differ or "Label a sample to see the true ones."]
     else:
         words = [f"{data.version.ref} gave no label here, so there are no rates."]
+        words = ["There are no rates yet.", *data.unused_notes] if data.unused_notes else words
     return Rates(
         classifier=data.version.key,
         version=data.version.number,
@@ -60,7 +73,7 @@ def rates_on(data: CalibrationData) -> Rates:
 def _set_for_rates(data: CalibrationData) -> LabelledSet | None:
     """Choose a sample or fully labelled set, or the latest weeks of a watch if those cover more."""
     chooser, found = data.chooser, list(data.for_accuracy.usable)
-    watched = None if chooser.named else watched_set(chooser)
+    watched = None if chooser.named or data.label_matches else watched_set(chooser)
     if (
         watched
         and watched.rows.count(watched.labelled_prefix()) >= FEWEST_LABELS
@@ -103,7 +116,7 @@ def _label_rates(data: CalibrationData, labelled_set: LabelledSet | None) -> lis
     return sorted(found, key=lambda rate: (-(rate.estimate or 0), -rate.shown, rate.label))
 
 
-def _headline(data: CalibrationData, labels: list[LabelRate]) -> str:
+def _headline(data: CalibrationData, labels: list[LabelRate], scope_summary: ScopeSummary) -> str:
     """Word the rate of the label that the classifier misstates most, or else of the commonest label."""
 
     def outside(rate: LabelRate) -> float:
@@ -112,10 +125,10 @@ def _headline(data: CalibrationData, labels: list[LabelRate]) -> str:
 
     rate = max(labels, key=outside)
     low, high = rate.interval or (0, 1)
-    return (
-        f"About {percent(rate.estimate)} of results are truly {rate.label} ({percent(low)} to {percent(high)}), "
-        f"where {data.version.key} says {percent(rate.shown)}."
-    )
+    share = f"About {percent(rate.estimate)} of results are truly {rate.label} ({percent(low)} to {percent(high)})"
+    if scope_summary.has_many_holes:
+        share = f"Between {percent(low)} and {percent(high)} of results are truly {rate.label}"
+    return f"{share}, where {data.version.key} says {percent(rate.shown)}."
 
 
 _WEEK = timedelta(days=7)

@@ -6,7 +6,7 @@ from datetime import datetime
 from closecall.model.classifiers import Version
 from closecall.model.floors import FloorInForce, Report, Slice
 from closecall.model.monitoring import Changes, Rates
-from closecall.model.samples import Scope
+from closecall.model.samples import Scope, ScopeSummary
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.engine.sql import Store
 from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
@@ -20,7 +20,7 @@ from closecall.workflows.rates.estimating import changes_in, latest_period, peri
 class Week:
     version: Version
     scope: Scope
-    period: tuple[datetime, datetime] | None  # None: the traces have no times, so it covers them all.
+    period: tuple[datetime, datetime] | None  # None: it covers all the traces.
     results: int
     rates: Rates
     rates_before: Rates | None
@@ -29,18 +29,23 @@ class Week:
     since_applied: str | None  # What the traffic since then says of the floor.
     accuracy: Report  # Of the period if its labels allow, and else of all up to its end.
     weak: list[Slice]
+    weak_in: ScopeSummary | None  # The labels that were searched for weak slices.
     colors: dict[str, str]
 
 
-def week_of(store: Store, ref: str, scope: Scope | None = None) -> Week:
-    """Gather the weekly report's figures for the scope's period, or else for the last week of traffic."""
+def week_of(store: Store, ref: str, scope: Scope | None = None, all_time: bool = False) -> Week:
+    """Gather the report on the scope's period. With no start, that is the last week of traffic, unless `all_time`."""
     with store.hold():
         whole = load_calibration_data(store, ref, scope)
-        period = latest_period(whole)
+        period = None if all_time and not whole.scope.since else latest_period(whole)
         data = _during(whole, *period) if period else whole
         earlier = period and period_before(*period)
         before = _during(whole, *earlier) if earlier else None
-        graded = data if data.for_accuracy.usable else _during(whole, None, whole.scope.until)
+        so_far = _during(whole, None, whole.scope.until)
+        graded = data if data.for_accuracy.usable else so_far
+        # One period's few labels can miss a weak slice that earlier labels show.
+        searched = [(weak_slices(curves), curves.chosen) for curves in map(accuracy_curves, (graded, so_far))]
+        weak, weak_in = next((found for found in searched if found[0]), searched[0])
         floor = whole.floor
         return Week(
             version=whole.version,
@@ -53,7 +58,8 @@ def week_of(store: Store, ref: str, scope: Scope | None = None) -> Week:
             floor=floor,
             since_applied=recheck(store, whole.version.ref).summary if floor.status == "proven" else None,
             accuracy=report_on(store, graded),
-            weak=weak_slices(accuracy_curves(graded)),
+            weak=weak,
+            weak_in=weak_in.summarise(weak_in.labelled_prefix()) if weak_in else None,
             colors=label_colors(store),
         )
 

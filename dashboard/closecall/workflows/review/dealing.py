@@ -195,7 +195,7 @@ def label_trace(store: Store, review: NewReview, definition: str = "") -> None:
         known = {folded(name): name for name in offered_labels(store, review.question)}
         if review.label and folded(review.label) not in known:
             if review.question == FAILURE_MODE_QUESTION:
-                add_mode(store, review.label, definition)
+                add_mode(store, review.label, definition, is_first_case=True)
             elif all(other.question != review.question for other in list_classifiers(store)):
                 add_label(store, review.question, " ".join(review.label.split()))
         for rejected in save_reviews(store, [review.model_copy(update={"new_label": True})]).rejected:

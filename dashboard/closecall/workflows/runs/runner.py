@@ -13,6 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from closecall.engines.failures import StoppedError
+from closecall.model.classifiers import parse_reference
 from closecall.model.errors import ClosecallError, NotFoundError
 from closecall.model.results import ANSWERED_BY, Answer, sureness_of
 from closecall.model.runs import Run, RunPlan, RunStatus
@@ -22,7 +23,7 @@ from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import Answered
 from closecall.store.runs.history import end_run, latest_model
-from closecall.store.runs.work import CheckIn, claim, record_answers
+from closecall.store.runs.work import CheckIn, claim, count_reached_answers, record_answers
 from closecall.workflows.runs.asking import WRONG_ROUTE, AnswersByPosition, Asker
 from closecall.workflows.runs.connections import ENVIRONMENT
 
@@ -73,6 +74,13 @@ class Runner:
         self._error: BaseException | None = None
         self._abandons_calls = False
         self._versions = [*plan.versions, *asker.members]
+        # The positions of the versions that are asked about a trace only because of another answer.
+        later = {parse_reference(stage.ref).key for one in plan.versions for stage in one.outline.stages[1:]}
+        self._picked = {
+            position
+            for position, version in enumerate(self._versions)
+            if plan.chosen is not None or (position >= len(plan.versions) and version.key in later)
+        }
         self._has_cascades = any(version.asked.stages for version in plan.versions)
         self._models = [dict.fromkeys(filter(None, [latest_model(store, v.id)])) for v in self._versions]
 
@@ -165,7 +173,9 @@ class Runner:
         task, answers = reply.task, reply.answers.values()
         self._tasks_left[task.trace.key] -= 1
         for position, answer in reply.answers.items():
-            self._unsaved.setdefault(position, []).append(Answered(task.trace.key, answer, task.trial))
+            self._unsaved.setdefault(position, []).append(
+                Answered(task.trace.key, answer, task.trial, is_picked=position in self._picked)
+            )
             if answer.model:
                 self._models[position][answer.model] = None
             if answer.error is None and self._has_cascades:
@@ -238,6 +248,8 @@ class Runner:
         with self._store.hold():
             self._save()
             self._asker.journal.close()
+            if self._run.id > 0:
+                count_reached_answers(self._store, self._plan.request, [one.id for one in self._versions])
             status, message = self._ending or ("finished", None)
             # A live pass may be of one trace, so there the deployment's latest results speak instead.
             if status == "finished" and self._run.errors and not self._run.answered and self._run.id > 0:
@@ -287,5 +299,5 @@ class Runner:
                 for name in sorted(untested - {ENVIRONMENT})
             ]
         if deleted := len(self._deleted) + self._deleted_unclaimed:
-            notes.append(f"Deleted during the run, and left out: {counted(deleted, 'trace')}.")
+            notes.append(f"Deleted or changed during the run, and left out: {counted(deleted, 'trace')}.")
         return notes

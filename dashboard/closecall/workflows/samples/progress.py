@@ -12,8 +12,9 @@ from closecall.stats import verdict
 from closecall.stats.floors import GRID
 from closecall.stats.intervals import Flags
 from closecall.stats.running import Ladder, Order
+from closecall.store.data.traces import trace_ids
 from closecall.store.engine.sql import Store
-from closecall.workflows.proofs.choosing import LabelledSetChooser, sample_grading
+from closecall.workflows.proofs.choosing import LabelledSetChooser, holes_note, sample_grading, with_gaps
 from closecall.workflows.proofs.floor_tests import ladder_of
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.proofs.verdicts import disagreement_prefix, tally, verdict_on
@@ -35,9 +36,9 @@ class SampleTracker:
             )
         else:
             ahead = (stored.reach or stored.size) + 1
-        self.labelled_set = LabelledSet(
-            store, sample_grading(store, stored), stored.bounds, stored.test, stored.end_rank, stored, ahead
-        )
+        grading = sample_grading(store, stored)
+        bounds = with_gaps(store, grading, stored) if stored.closed_at else stored.bounds
+        self.labelled_set = LabelledSet(store, grading, bounds, stored.test, stored.end_rank, stored, ahead)
         self._rows = self.labelled_set.rows
 
     @cached_property
@@ -58,6 +59,9 @@ class SampleTracker:
                 ", because results in it were deleted or replaced" if shrunk and not stored.closed_at else ""
             )
             summary = f"This sample is closed{why}. Its {counted(progress.labelled, 'label')} still count."
+            if blanks := self._blank_keys:
+                ids = trace_ids(labelled_set.store, blanks[:5])
+                summary += f" {holes_note(len(blanks), 'sharpen its estimates', ids)}"
             progress = progress.but(state="closed", summary=summary, remaining=0)
         late = stored.every is not None and now() - stored.created_at > timedelta(seconds=stored.every)
         return sample_view(
@@ -68,8 +72,9 @@ class SampleTracker:
         )
 
     def next_keys(self, size: int) -> list[int]:
+        """Return the next traces to label. A closed sample still asks for the ones that were left blank."""
         if self.sample.state != "open":
-            return []
+            return self._blank_keys[:size] if self.sample.state == "closed" else []
         if self.stored.kind == "floor":
             positions = self._ladder.next_to_label(self.labelled_set.order, size)
             return [int(self._rows.trace[position]) for position in positions]
@@ -78,7 +83,14 @@ class SampleTracker:
 
     @property
     def unresolved_keys(self) -> list[int]:
-        keys: list[int] = self._rows.trace[self._reached & self._rows.unresolved].tolist()
+        keys: list[int] = self._rows.trace[
+            self._reached & self._rows.unresolved & (self._rows.given_at > 0)
+        ].tolist()
+        return keys
+
+    @property
+    def _blank_keys(self) -> list[int]:
+        keys: list[int] = self._rows.trace[self._rows.unresolved & (self._rows.given_at == 0)].tolist()
         return keys
 
     @property
@@ -148,7 +160,10 @@ class SampleTracker:
             wanted = 0 if proven is None else results[proven] + _STEP * results[0]
             goal = next((rung for rung in ladder.rungs if results[rung] >= wanted), ladder.rungs[-1])
             ahead = ladder.fewest_labels(order, min(goal, goal if working is None else working))
-            progress = progress.but(remaining=max(ahead, _BLOCK) - int(hidden.sum()))
+            left = int(results[0]) - self._rows.count(
+                ~self._rows.unlabelled & (self._rows.floor_percent >= 0)
+            )
+            progress = progress.but(remaining=min(max(ahead, _BLOCK) - int(hidden.sum()), left))
             so_far = (
                 "Nothing is proven yet." if proven is None else f"Proven so far: {self._accepts(proven)}."
             )

@@ -25,6 +25,7 @@ from closecall.store.samples.surveys import reach
 from closecall.workflows.proofs import floor_tests
 from closecall.workflows.proofs.choosing import (
     LabelledSetChooser,
+    older_gold_notes,
     pair_grading,
     sample_grading,
     version_grading,
@@ -177,7 +178,7 @@ def _watch(chooser: LabelledSetChooser, request: SampleRequest) -> Plan:
 
 def _plan(chooser: LabelledSetChooser, size: int | None, target: float | None) -> Plan:
     store, grading = chooser.store, chooser.grading
-    bounds = _past_fitted_labels(chooser)
+    bounds, relabels = _scope_to_draw(chooser, is_sized=size is not None)
     fresh = bounds != chooser.asked
     end_rank, asks, units = reach(store, grading, bounds, size or 1)
     if not asks and (fresh or size):
@@ -208,9 +209,28 @@ def _plan(chooser: LabelledSetChooser, size: int | None, target: float | None) -
         else chooser.whole.population,
         test=test,
         max_error=target,
+        relabels=relabels,
         failed_tries=_failed_tries(chooser, target) if target else 0,
         **({"size": asks, "end_rank": end_rank, "reach": units} if size else {}),
     )
+
+
+def left_to_draw(chooser: LabelledSetChooser, most: int, is_sized: bool = False) -> int:
+    """Count the traces that a new sample could ask for, up to `most`."""
+    return reach(chooser.store, chooser.grading, _scope_to_draw(chooser, is_sized)[0], most).size
+
+
+def _scope_to_draw(chooser: LabelledSetChooser, is_sized: bool) -> tuple[FrozenScope, bool]:
+    """Return the scope of a new sample, and whether it asks again for labels that came before an edit."""
+    store, grading = chooser.store, chooser.grading
+    if not chooser.edited:
+        return chooser.asked, False
+    if not older_gold_notes(chooser):
+        return _past_fitted_labels(chooser), False
+    # Labels that a new option outdates were seen all the same.
+    bounds = _past_fitted_labels(LabelledSetChooser(store, grading.but(with_older_gold=True), chooser.asked))
+    relabels = is_sized and not reach(store, grading, bounds, 1).size
+    return chooser.asked if relabels else bounds, relabels
 
 
 def _past_fitted_labels(chooser: LabelledSetChooser) -> FrozenScope:
@@ -225,12 +245,8 @@ def _past_fitted_labels(chooser: LabelledSetChooser) -> FrozenScope:
         )
         whole = LabelledSet(chooser.store, chooser.grading, bounds, "added")
     rows = whole.rows
-    label_counts = (whole.labelled_prefix(rows.needed) | (rows.sample > 0)) & (
-        rows.given_at < edit.timestamp()
-    )
-    return (
-        bounds.but(after=math.nextafter(rows.rank[label_counts].max(), 1)) if label_counts.any() else bounds
-    )
+    seen = (whole.labelled_prefix(rows.needed) | (rows.sample > 0)) & (rows.given_at < edit.timestamp())
+    return bounds.but(after=math.nextafter(rows.rank[seen].max(), 1)) if seen.any() else bounds
 
 
 def _failed_tries(chooser: LabelledSetChooser, target: float) -> int:

@@ -180,11 +180,14 @@ def check(
 def _as_of_today(store: Store, suite: Suite) -> Suite:
     """Return the suite with each function's code and each cascade's stages as they are now."""
 
-    def today(definition: Definition) -> Definition:
+    def today(case: Case, definition: Definition) -> Definition:
+        if case.messages and not definition.evidence:
+            definition = definition.model_copy(update={"evidence": ["messages"]})
         return resolve(store, definition) if definition.cascade else with_todays_code(store, definition)
 
     cases = [
-        case.model_copy(update={"classifiers": list(map(today, case.classifiers))}) for case in suite.cases
+        case.model_copy(update={"classifiers": [today(case, one) for one in case.classifiers]})
+        for case in suite.cases
     ]
     return suite.model_copy(update={"cases": cases})
 
@@ -247,7 +250,9 @@ class _Examiner:
         """Ask the case's classifiers about an answer. After a refused key or spent credit, nothing more is asked."""
         if self._refusal is None:
             try:
-                trace = Trace(id="case", input=case.rendered_prompt, output=text or None)
+                trace = Trace(
+                    id="case", input=case.rendered_prompt, output=text or None, messages=case.messages
+                )
                 return self._asker.ask(trace, self._recorder.places(case))
             except AccessError as error:
                 self._refusal = Answer(error="not asked, since a connection was refused earlier")

@@ -105,9 +105,6 @@ def _with_traces(store: Store, labelled: list[tuple[int, str]]) -> Iterator[tupl
 
 def _why_no_case(definition: Definition, trace: Trace) -> str | None:
     """Say why a trace cannot become a case, or return None if it can."""
-    turns = [message for message in trace.conversation if message.role != "system"]
-    if "messages" in definition.evidence_used and (len(turns) > 2 or any(turn.tool_calls for turn in turns)):
-        return "with more turns than a prompt and an answer"
     if not (trace.input or "").strip():
         return "with no input"
     if definition.evidence == ["output"] and not (trace.output or "").strip():
@@ -132,6 +129,10 @@ def _case(definition: Definition, trace: Trace, expect: str) -> dict[str, Any]:
     if "{{" in str(trace.input):  # It would be taken for a placeholder.
         case = {"prompt": "{{text}}", "variables": {"text": trace.input}}
     judged: dict[str, Any] = {"name": definition.key, "expect": expect}
+    turns = [message for message in trace.conversation if message.role != "system"]
+    if "messages" in definition.evidence_used and (len(turns) > 2 or any(turn.tool_calls for turn in turns)):
+        messages = [message.model_dump(exclude_defaults=True) for message in trace.messages]
+        return case | {"messages": messages, "classifiers": [judged | {"evidence": definition.evidence_used}]}
     if definition.evidence == ["input"] or not (trace.output or "").strip():
         return case | {"classifiers": [judged | {"evidence": ["input"]}]}
     shown = {"evidence": ["output"]} if definition.evidence == ["output"] else {}

@@ -47,6 +47,7 @@ class Recorder:
                 timestamp=now(),
                 input=case.rendered_prompt,
                 output=trial.answer or None,
+                messages=case.messages,
                 metadata={
                     "suite": self._suite.name,
                     "case": case.name,

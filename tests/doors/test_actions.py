@@ -176,7 +176,7 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
         "calibrate": {"max_error": "20%"},
         "get_sample": {"sample": watch.id},
         "definition": {"key": "faults"},
-        "relabel": {"question": "desk", "old": "bags", "new": "luggage"},
+        "relabel": {"question": "desk", "old": "baggage", "new": "luggage"},
         "delete": {"dataset": "default"},
         "import_file": {"path": tmp_path / "new.csv"},
         "import_rows": {"rows": [{"id": "new", "input": "Hello"}]},

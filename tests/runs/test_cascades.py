@@ -195,3 +195,15 @@ def test_answers_that_another_answer_picked_are_not_taken_for_typical(project, s
     project.run("dear")
     found = project.compare("cheap", "dear")
     assert (found.paired, found.b.picked) == (540, 0)
+
+
+@pytest.mark.parametrize(("is_live", "picked"), [(False, 1), (True, 0)])
+def test_what_decide_passes_on_is_picked_unless_live_would_have_asked(project, store, is_live, picked):
+    project.floor("cheap", 0.5)
+    project.add(BOTH)
+    if is_live:
+        deploy(store, "dear", LiveSettings())
+    hard = next(filter(is_hard, range(10)))
+    assert project.decide("both", input=f"#{hard}").answered_by == "dear@1"
+    found = project.compare("cheap", "dear")
+    assert (found.a.picked, found.b.picked, found.paired) == (0, picked, 1 - picked)

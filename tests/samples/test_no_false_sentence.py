@@ -272,7 +272,10 @@ def test_a_closed_goal_takes_no_trace_below_its_floor_for_a_blank(store, world):
     seed(store, labels=world.gold(rest, sample=sample.id, reviewer="qa"))
     close_sample(store, sample.id)
     found = calibrate(store, "jev")
-    assert (found.floor is not None, found.scope.hole_ids) == (True, [blank])
+    assert (found.floor, found.scope.hole_ids) == (None, [blank])
+    assert "Label it to prove a floor as low as 0.67" in found.summary
+    seed(store, labels=world.gold([blank], sample=sample.id, reviewer="qa"))
+    assert calibrate(store, "jev").floor == 0.67
 
 
 def test_the_gaps_of_a_nearly_full_import_are_holes_to_fill(store, world):

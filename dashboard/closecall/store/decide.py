@@ -3,7 +3,7 @@
 from typing import Any
 
 from closecall.model.base import Model, now
-from closecall.model.classifiers import Version
+from closecall.model.classifiers import Version, parse_reference
 from closecall.model.decide import UNANSWERED, Decision
 from closecall.model.definitions import NOUL_LABELS
 from closecall.model.errors import InputError
@@ -20,6 +20,7 @@ from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.loading.load import find_or_add_version
 from closecall.store.results.stored import Answered, add_answers, result_row
 from closecall.store.runs.journal import add_calls
+from closecall.store.runs.work import correct_picked
 
 # By its place first, since numbers are quicker to scan than ids.
 _KEY = "SELECT key FROM traces WHERE place = place_of($id) AND id = $id AND dataset = $dataset"
@@ -130,6 +131,7 @@ def add_decided(
                 _insert(sql, "results", row | {"version": version.id, "created_at": copied["trace_added"]})
         else:
             return None
+        _mark_picked(sql, key, answers)
     sql.run(
         "INSERT INTO decisions VALUES ($key, $classifier, $ref, $dataset, $floor_id, $reason, $reply, $now)",
         **vars(decision),
@@ -139,6 +141,18 @@ def add_decided(
         now=now(),
     )
     return _with_persons_label(sql, key, decision) if before.trace else decision
+
+
+def _mark_picked(sql: Sql, key: int, answers: list[tuple[Version, Answer]]) -> None:
+    """Mark the answers of a cascade's later stages, which hear only of what an earlier stage was unsure about."""
+    later = {parse_reference(stage.ref).key for one, _ in answers for stage in one.outline.stages[1:]}
+    for version, answer in answers:
+        if version.key in later:
+            sql.run(
+                f"UPDATE results SET is_picked = true WHERE trace = {key:d} AND version = $id AND run IS NULL",
+                id=version.id,
+            )
+            correct_picked(sql, version, [Answered(key, answer, is_picked=True)], None)
 
 
 def _replace_decision(sql: Sql, key: int, ref: str, answers: list[tuple[Version, Answer]]) -> bool:
@@ -165,6 +179,8 @@ def add_late_answers(
         for version, answer in answers:
             if sql.value("SELECT count(*) FROM versions WHERE id = $id", id=version.id):
                 add_answers(sql, version, [Answered(key, answer)])
+        with sql.touching([key]):
+            _mark_picked(sql, key, answers)
 
 
 def _insert_trace(sql: Sql, trace: Trace, key: int) -> dict[str, Any] | None:

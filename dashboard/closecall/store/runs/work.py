@@ -177,7 +177,7 @@ def record_answers(sql: Sql, run: int, progress: CheckIn) -> CheckInReply:
     ]
     counts = add_each_versions_answers(sql, batches, LIVE_RUN if live else run)
     for version, answers in batches:
-        _correct_picked(sql, version, answers, LIVE_RUN if live else run)
+        correct_picked(sql, version, answers, LIVE_RUN if live else run)
     # The answers of a cascade's members are kept, and are no part of its progress.
     stored = [count * (version.id in keys) for count, (version, _) in zip(counts, batches, strict=True)]
     sql.run(
@@ -205,10 +205,11 @@ def record_answers(sql: Sql, run: int, progress: CheckIn) -> CheckInReply:
     return CheckInReply(run=stored_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)
 
 
-def _correct_picked(sql: Sql, version: Version, answers: list[Answered], run: int) -> None:
-    """Mark which of a run's new answers are picked, where that depends on what else asks this version."""
+def correct_picked(sql: Sql, version: Version, answers: list[Answered], run: int | None) -> None:
+    """Mark which of these new answers are picked, where that depends on what else asks this version."""
     keys = [one.trace_key for one in answers]
-    these = f"version = {version.id:d} AND run = {run:d} AND {key_list('trace', keys)}"
+    from_run = "run IS NULL" if run is None else f"run = {run:d}"
+    these = f"version = {version.id:d} AND {from_run} AND {key_list('trace', keys)}"
     with sql.touching(keys):
         if any(one.is_picked for one in answers):
             # Live classification would have asked about these traces anyway, and now never will.

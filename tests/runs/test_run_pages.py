@@ -53,9 +53,13 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     provider.recover()
     provider.fail("refusal", when="#3.")
     click("Resume")
+    expect(page.get_by_role("dialog")).to_contain_text("This asks desk@1 about 6 traces. Estimated cost:")
+    click("Classify 6 traces")
     expect(page.get_by_text("Continued in run")).to_be_visible()
     expect(page.get_by_text("5 of 6 answers, 1 error")).to_be_visible()
+    settle(page)
     click("Retry failures")
+    click("Classify 1 trace")
     expect(page.get_by_text("already answered")).to_be_visible()
 
     click("Deploy")
@@ -71,3 +75,31 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     page.get_by_role("textbox", name="Base URL").fill(f"{provider.url}/api")
     click("Save")
     expect(page.get_by_text("Its URL changed, so it has no key")).to_be_visible()
+
+
+def test_an_edit_keeps_the_run_form_and_nothing_is_paid_for_unseen(
+    project_store, prepare, provider, serve, page, closecall
+):
+    prepare(project_store, traces=4)
+    provider.fail("refusal", when="#3.")
+    closecall("run", "desk", "--yes", code=1)
+    server = serve()
+    visit(page, server, "/classifiers?classifier=desk&run_cap=2&run_dataset=default")
+    page.get_by_placeholder("Which desk should take this message?").fill("Which team?")
+    page.keyboard.press("Tab")
+    settle(page)
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Published desk")).to_be_visible()
+    settle(page)
+    page.get_by_role("radio", name="Run").click()
+    expect(page.get_by_role("spinbutton", name="Spending cap ($)")).to_have_value("2")
+    expect(page.get_by_role("combobox", name="Dataset").first).to_have_value("default")
+    settle(page)
+    page.get_by_role("button", name="Retry failures").click()
+    expect(page.get_by_role("dialog")).to_contain_text("has been replaced by desk")
+    assert len(provider.requests) == 4
+
+    closecall("connections", "remove", "fake")
+    visit(page, server, "/settings")
+    expect(page.get_by_text("Removed", exact=True)).to_be_visible()
+    expect(page.get_by_text("Runs, last 30 days: 4 calls")).to_be_visible()

@@ -10,7 +10,7 @@ from closecall.actions.registry import Caller, Permission, action
 from closecall.model.connections import Estimate
 from closecall.model.errors import InputError
 from closecall.model.results import TraceFilter
-from closecall.model.runs import Deployment, LiveSettings, Run, RunRequest, Spending
+from closecall.model.runs import Deployment, LiveSettings, Run, RunPlan, RunRequest, Spending
 from closecall.reports.runs import describe_plan, why_nothing_to_run
 from closecall.store.runs.deployments import list_deployments
 from closecall.workflows.runs import asking, backfills
@@ -56,7 +56,16 @@ def run(caller: Caller, request: RunRequest) -> Run:
 @action(Permission.READ, "POST /api/runs/estimate", command="run")
 def estimate_run(caller: Caller, request: RunRequest) -> RunEstimate:
     """Say what a run would ask and cost. It calls no model and stores nothing."""
-    plan = backfills.plan_run(caller.store, request)
+    return _estimate(backfills.plan_run(caller.store, request))
+
+
+@action(Permission.READ, "GET /api/runs/{run_id}/estimate", command="runs resume")
+def estimate_resume(caller: Caller, run_id: Id, *, only_failed: bool = False) -> RunEstimate:
+    """Say what resuming a run would ask and cost, and whether a newer version has replaced its own."""
+    return _estimate(backfills.plan_resume(caller.store, run_id, only_failed))
+
+
+def _estimate(plan: RunPlan) -> RunEstimate:
     return RunEstimate(
         **dict(plan.estimate),
         traces=len(plan.pending.keys),

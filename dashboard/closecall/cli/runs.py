@@ -260,7 +260,7 @@ def _report(store: "Store", run: "Run", as_json: bool) -> None:
             tell(f"{ref}: {describe_stability(figure)}")
     _warn(run.notes)
     for error, count in commonest_errors(store, run.id) if run.errors else []:
-        say(f"{count:,} × {error}")
+        say(f"{count:,} {'trace' if count == 1 else 'traces'}: {error}")
     if run.resumable:
         say(f"Go on with `closecall runs resume {run.id}`.")
     elif run.errors:

@@ -18,6 +18,7 @@ from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
+from closecall.ui.shared.url_state import remember
 from closecall.workflows.classifiers.definitions import (
     diff_definitions,
     diff_saved,
@@ -168,7 +169,10 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
         notify(outcome.summary)
         _start_afresh(NEW if form.is_new else draft.key)
         tab = "labels" if outcome.new_options else "run" if form.is_new else "definition"
-        go("classifiers", {"classifier": draft.key, "tab": tab})
+        if form.is_new:
+            go("classifiers", {"classifier": draft.key, "tab": tab})
+        remember(tab=tab)  # The rest of the URL stays, since it holds the Run tab's cap and choice of traces.
+        st.rerun()
 
 
 def _ask_renames(form: Form, draft: Definition, saved: Definition) -> list[str]:

@@ -9,7 +9,7 @@ from closecall import actions
 from closecall.model.classifiers import Classifier, parse_reference
 from closecall.model.results import ResultFilter
 from closecall.model.runs import MAX_TRIALS, Run, RunRequest, RunStatus
-from closecall.model.values import dollars, read_number
+from closecall.model.values import counted, dollars, read_number
 from closecall.reports.runs import describe_progress, describe_stability
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values
@@ -209,7 +209,7 @@ def _run_row(run: Run, ref: str, later: list[Run]) -> None:
         st.caption(message(run.message))
     for error, count in errors:
         if error not in (run.message or ""):
-            st.caption(plain(f"{count:,} × {error}"))
+            st.caption(plain(f"{counted(count, 'trace')}: {error}"))
     # Stability belongs to the version, so only its latest run of several trials shows it.
     repeated_since = any(ref in other.versions and other.request.trials > 1 for other in later)
     if run.request.trials > 1 and run.status != "running" and not repeated_since:
@@ -245,8 +245,23 @@ def _action(run: Run, widget: str, has_errors: bool) -> None:
     elif run.resumable or has_errors:
         label = "Resume" if run.resumable else "Retry failures"
         if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):
-            try:
-                actions.runs.resume_run(caller(), run.id, only_failed=not run.resumable)
-                st.rerun()
-            except actions.runs.NothingToRunError as nothing:
-                st.toast(nothing.message)
+            _resume(run, only_failed=not run.resumable)
+
+
+@st.dialog("Go on with this run?")
+def _resume(run: Run, only_failed: bool) -> None:
+    with showing_errors():
+        estimate = actions.runs.estimate_resume(caller(), run.id, only_failed=only_failed)
+        if not estimate.traces:
+            st.markdown(plain(estimate.summary))
+            return
+        cost = "not known" if estimate.cost is None else dollars(estimate.cost)
+        traces = counted(estimate.traces, "trace")
+        st.markdown(
+            plain(f"This asks {', '.join(estimate.versions)} about {traces}. Estimated cost: {cost}.")
+        )
+        for warning in estimate.warnings:
+            st.warning(plain(warning), icon=":material/warning:")
+        if st.button(f"Classify {traces}", type="primary", icon=":material/play_arrow:"):
+            actions.runs.resume_run(caller(), run.id, only_failed=only_failed)
+            st.rerun()

@@ -51,6 +51,16 @@ def show() -> None:
     for connection in connections:
         with st.container(border=True), showing_errors():
             _row(connection, [bill for bill in bills if bill.connection == connection.name])
+    for name in sorted({bill.connection for bill in bills} - {connection.name for connection in connections}):
+        with st.container(border=True, gap="xsmall"):
+            st.markdown(f"**{plain(name)}** :gray-badge[Removed]")
+            _show_bills([bill for bill in bills if bill.connection == name])
+
+
+def _show_bills(bills: list[Spending]) -> None:
+    for bill in bills:
+        used = f"{counted(bill.calls, 'call')}, {describe_cost(bill)}"
+        st.caption(plain(f"{_PURPOSES[bill.purpose]}, last 30 days: {used}"))
 
 
 def _add_button(primary: bool = False) -> None:
@@ -72,9 +82,7 @@ def _row(connection: Connection, bills: list[Spending]) -> None:
         if name != ENVIRONMENT and st.button("Edit", key=f"edit_{name}", icon=":material/edit:"):
             _edit(connection)
         testing = st.button("Test", key=f"test_{name}", icon=":material/network_check:")
-    for bill in bills:
-        used = f"{counted(bill.calls, 'call')}, {describe_cost(bill)}"
-        st.caption(plain(f"{_PURPOSES[bill.purpose]}, last 30 days: {used}"))
+    _show_bills(bills)
     if warning := alias_warning(connection.model):
         st.caption(f":orange[:material/warning:] {plain(warning)}")
     if testing:
@@ -142,7 +150,9 @@ def _asks_to_remove(name: str) -> bool:
 
 def _advanced_fields(draft: Connection) -> dict[str, object]:
     left, right = st.columns(2)
-    price = "US dollars for a million tokens. A spending cap needs it, except on Jev and Gemini's decision models."
+    price = (
+        "US dollars for a million tokens. A cap needs it, except on Jev and Gemini's and OpenAI's Decisions."
+    )
     return {
         "engine": left.selectbox(
             "Engine", _ENGINES, list(_ENGINES).index(draft.engine), format_func=_ENGINES.__getitem__

@@ -272,7 +272,7 @@ class Runner:
             dear, own = self._costs[positions.get(last, -1)], self._costs[position]
             if dear and None not in dear and None not in own:
                 alone, cost = total * sum(filter(None, dear)) / len(dear), sum(filter(None, own))
-                yield f"Its answers cost {dollars(cost)}, and {last} alone would have cost about {dollars(alone)}."
+                yield f"Its answers cost {dollars(cost)}, and {last} alone an estimated {dollars(alone)}."
 
     def _notes(self) -> list[str]:
         versions = self._versions

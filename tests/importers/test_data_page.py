@@ -1,5 +1,8 @@
 """Uploading on the Data page, in a real browser."""
 
+import json
+import re
+
 import pandas as pd
 from playwright.sync_api import expect
 
@@ -12,7 +15,7 @@ def choose(page, field, column):
     box = page.get_by_role("combobox", name=field, exact=True)
     box.click()
     box.fill(column)
-    page.get_by_role("option", name=column, exact=True).click()
+    page.get_by_role("option", name=re.compile(rf"^{re.escape(column)}( · |$)")).click()
     settle(page)
 
 
@@ -21,7 +24,7 @@ def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
     expect(page.get_by_text("Nothing is loaded yet")).to_be_visible()
     upload = {"name": "May run.csv", "mimeType": "text/csv", "buffer": FILE.encode()}
     page.locator("input[type=file]").first.set_input_files(upload)
-    expect(page.get_by_text("For the answer, pick its column under Choice.")).to_be_visible()
+    expect(page.get_by_text("No column looks like text, an answer or a gold label.")).to_be_visible()
     settle(page)
 
     for field, column in {"Choice": "said", "Id": "ref", "Input": "words", "Confidence": "sure"}.items():
@@ -41,13 +44,13 @@ def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
 
     labels = {"name": "gold.csv", "mimeType": "text/csv", "buffer": b"id,gold\na,\n"}
     page.locator("input[type=file]").first.set_input_files(labels)
-    expect(page.get_by_text("Its columns are: id, gold (empty).")).to_be_visible()
+    expect(page.get_by_test_id("stDataFrame").first).to_contain_text("(empty)")
 
 
 def test_each_file_has_its_mapping_and_each_remedy_is_at_hand(page, serve, closecall, tmp_path):
     with pd.ExcelWriter(tmp_path / "desk.xlsx") as book:
         pd.DataFrame({"id": ["old"], "pred": ["x"]}).to_excel(book, sheet_name="April", index=False)
-        rows = {"id": ["a"], "date": ["01/02/2026"], "bags_score": [0.8], "seats_score": [0.2]}
+        rows = {"id": ["a"], "date": ["01/02/2026"], "bags_score": [0.6], "seats_score": [0.2]}
         pd.DataFrame(rows).to_excel(book, sheet_name="May", index=False)
     (tmp_path / "truth.csv").write_text("ref,right\na,seats\n")
     visit(page, serve(), "/data")
@@ -101,3 +104,41 @@ def test_a_mapping_is_remembered_and_a_replacement_is_counted_and_undone(page, s
     expect(page.get_by_text("Undone", exact=True)).to_be_visible()
     expect(page.get_by_text("1 row replaced")).to_be_hidden()
     assert [trace["input"] for trace in closecall("traces", "--format", "jsonl").rows] == ["My bag"]
+
+
+def test_nested_fields_a_missing_header_and_an_encoding_are_chosen_by_example(page, serve, closecall):
+    def upload(name, content):
+        page.locator("input[type=file]").first.set_input_files(
+            {"name": name, "mimeType": "text/plain", "buffer": content}
+        )
+
+    def store(summary):
+        settle(page)
+        page.get_by_test_id("stBaseButton-primary").click()
+        expect(page.get_by_text(summary).first).to_be_visible()
+        settle(page)
+
+    rows = [
+        {"key": f"k{n}", "case": {"said": f"Locker {n} will not open", "guess": "lock"}} for n in range(3)
+    ]
+    visit(page, serve(), "/data")
+    upload("nested.json", json.dumps(rows).encode())
+    page.get_by_role("button", name="Use the suggested fields").click()
+    expect(page.get_by_text("Nothing is stored yet")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Input", exact=True)).to_have_value(
+        re.compile("case.said · Locker 0")
+    )
+    store("Added 3 traces, 3 results")
+
+    upload("bare.csv", "k0,señal\nk1,lock\nk2,lock\n".encode("cp1252"))
+    expect(page.get_by_role("combobox", name="Header", exact=True)).to_have_value("No header")
+    settle(page)
+    choose(page, "Id", "1")
+    choose(page, "Gold label", "2")
+    expect(page.get_by_text("The file is not UTF-8")).to_be_visible()
+    choose(page, "Encoding", "Western European (cp1252)")
+    store("3 gold labels")
+    assert {row["gold"] for row in closecall("results", "nested", "--format", "jsonl").rows} == {
+        "señal",
+        "lock",
+    }

@@ -180,7 +180,7 @@ def test_bad_json_lines_are_rejected_one_by_one(tmp_path):
         (b"PAR1" + bytes(40), "Parquet data is damaged"),
         (b"PK\x03\x04" + bytes(40), "not an xlsx"),
         (b"\x89PNG\r\n\x1a\n" + b"\0\0\0\rIHDR\0\0\1\0" * 3, "not text"),
-        ("ref,words\n1,hello\n", "Its columns are: ref, words"),
+        ("ref,words\n1,hello\n", "each with an example, are:\n  ref    1\n  words  hello"),
     ],
     ids=range(10),
 )

@@ -5,16 +5,20 @@ from datetime import timedelta
 
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect
 
 import closecall as package
 from closecall.api.app import create_api
 from closecall.model.base import now
 from closecall.model.review import NewReview
 from closecall.store.engine.secrets import secrets_path
+from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.links import pulling
 from closecall.workflows.links.saved import find_link, save_link
 from closecall.workflows.review.dealing import save_reviews
-from support.fake_tools import PROJECT, FakeLangfuse, FakePhoenix, ago
+from support.engine_helpers import DESK
+from support.fake_tools import PROJECT, FakeLangfuse, FakeLangSmith, FakePhoenix, ago
+from support.serving import settle, visit
 
 one_tool = pytest.mark.parametrize("tool", [FakePhoenix], indirect=True)
 
@@ -247,3 +251,81 @@ def test_a_pull_is_an_import_that_can_be_undone(tool, closecall, db):
     assert traces(db).empty and not closecall("labels", "--format", "jsonl").rows
     again = closecall("pull", "prod", "--since", "1d", "--json").json
     assert (again["traces"], again["results"], again["labels"]) == (1, 1, 1)
+
+
+def test_labels_are_pushed_before_any_classifier_has_answered(tool, pull, closecall, store):
+    tool.add_trace(1, ago(days=1))
+    tool.add_score(1, "desk", "seats", person="qa")
+    pull()
+    review(store, tool.trace_id(1), "bags")
+    tool.scores.clear()
+    assert closecall("push", "prod", "--json").json["labels"] == 1
+    assert closecall("push", "prod", "desk", "--json").json["unchanged"] == 1
+    assert tool.said() == [("desk_review", "bags")]
+
+
+@one_tool
+def test_an_undone_pull_comes_back_with_a_persons_next_pull_only(tool, pull, closecall, store):
+    tool.add_trace(1, ago(days=30))
+    closecall("imports", "undo", closecall("pull", "prod", "--json").json["import_id"], "--yes")
+    assert pulling.pull(store, "prod", redo_undone=False).traces == 0
+    assert (pull(), pull()) == ((1, 0, 0), (0, 0, 0))
+
+
+@pytest.mark.parametrize("tool", [FakeLangfuse], indirect=True)
+def test_langfuses_small_pages_environments_and_partial_refusals(tool, pull, closecall, store):
+    for number in (1, 2, 3):
+        tool.add_trace(number, ago(days=1))
+    for span in tool.spans:
+        span["environment"] = "staging"
+    tool.largest_page, tool.refuses = 100, [tool.trace_id(2)]
+    assert pull() == (3, 0, 0)
+    save_definition(store, DESK)
+    for number in (1, 2, 3):
+        review(store, tool.trace_id(number), "bags")
+    report = closecall("push", "prod", "--json", code=1).json
+    assert (report["labels"], report["failed"]) == (2, 1)
+    assert [score["environment"] for score in tool.scores] == ["staging"] * 2
+    closecall("push", "prod")
+    assert tool.writes == 2
+    tool.trouble = lambda _: 401
+    assert "us., jp. and hipaa." in closecall("pull", "prod", code=2).err
+
+
+@pytest.mark.parametrize("tool", [FakeLangSmith], indirect=True)
+def test_an_organisations_key_needs_its_workspace(tool, pull, closecall):
+    tool.add_trace(1, ago(days=1))
+    tool.workspace = "0a1b-2c"
+    assert "workspace id" in closecall("pull", "prod", code=2).err
+    closecall("link", "prod", "--workspace", tool.workspace)
+    assert pull() == (1, 0, 0)
+
+
+def test_settings_pulls_from_an_earlier_date_shows_a_failure_and_pushes_labels(project_store, serve, page):
+    def pull(reach):
+        page.get_by_role("button", name="Pull").click()
+        page.get_by_text(reach).click()
+        settle(page)
+        page.get_by_role("button", name="Start pulling").click()
+
+    with FakePhoenix() as tool:
+        tool.add_trace(1, ago(days=2))
+        tool.add_trace(2, ago(days=50))
+        save_link(project_store, "prod", {"to": "phoenix", "url": tool.url, "project": PROJECT}, tool.key)
+        visit(page, serve(), "/settings")
+        pull("The last 7 days")
+        expect(page.get_by_text("UTC: Added 1 trace")).to_be_visible()
+        settle(page)
+        tool.trouble = lambda _: 403
+        pull("From a date")
+        expect(page.get_by_text("Last pull failed")).to_be_visible()
+        settle(page)
+        tool.trouble = lambda _: None
+        pull("From a date")
+        expect(page.get_by_text("UTC: Added 1 trace")).to_be_visible()
+        settle(page)
+        save_definition(project_store, DESK)
+        review(project_store, tool.trace_id(2), "bags")
+        page.get_by_role("button", name="Push").click()
+        page.get_by_role("button", name="Push to Phoenix").click()
+        expect(page.get_by_text("1 review label")).to_be_visible()

@@ -224,3 +224,15 @@ def test_a_broken_floor_and_an_overdue_sample_each_fire_and_clear(store, hook, c
     ]
     assert "/calibrate?classifier=jev" in hook.taken[1]["text"]
     assert "no threshold" in closecall("alerts", "add", "jev", "floor_broken", "--above", "5%", code=2).err
+
+
+def test_a_webhook_may_ask_for_a_wait_or_say_that_it_is_gone(store, hook, later):
+    answer(store, "bad", 4)
+    add_alert(store, rule(), hook.url)
+    hook.statuses, hook.retry_after = [429, 410], "1800"
+    for minutes, posts in ((0, 1), (20, 1), (31, 2), (59, 2)):
+        later(minutes=minutes)
+        check_alerts(store)
+        assert len(hook.keys) == posts
+    [alert] = list_alerts(store)
+    assert (alert.last_event.delivery, "no longer exists" in alert.failure) == ("given_up", True)

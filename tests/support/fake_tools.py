@@ -43,6 +43,7 @@ def between(rows, field, start, end):
 class FakeTool:
     key = "planted-link-key-123"
     page_size = 3
+    workspace = None
 
     def __init__(self):
         self.spans, self.scores, self.requests, self.writes = [], [], [], 0
@@ -62,6 +63,7 @@ class FakeTool:
                 try:
                     need(not (status := tool.trouble(url.path)), f"trouble for {tool.key}", status)
                     need(self.headers[tool.auth[0]] == tool.auth[1], "bad key", 401)
+                    need(self.headers["X-Tenant-Id"] == tool.workspace, "which workspace?", 403)
                     status, reply = tool.route(f"{self.command} {url.path}", query, body)
                 except Refusal as refusal:
                     status, reply = refusal.args[0], {"detail": refusal.args[1]}
@@ -116,6 +118,8 @@ class FakeTool:
 class FakeLangfuse(FakeTool):
     name, key = "langfuse", "pk-lf-public:sk-lf-planted-link-key-123"
     auth = ("Authorization", f"Basic {base64.b64encode(key.encode()).decode()}")
+    refuses = ()  # The traces whose scores get a 207.
+    largest_page = 1000
 
     def span(self, number, child, time, sent, received):
         return {
@@ -146,6 +150,7 @@ class FakeLangfuse(FakeTool):
     def route(self, route, query, body):
         if route == "GET /api/public/v2/observations":
             only(query, "fields fromStartTime toStartTime limit cursor")
+            need(int(query.get("limit", 50)) <= self.largest_page, "The response is too large", 422)
             groups = query.get("fields", "core").split(",")
             only(
                 dict.fromkeys(groups), "core basic time io metadata model usage prompt metrics trace_context"
@@ -168,8 +173,9 @@ class FakeLangfuse(FakeTool):
                 "meta": {"cursor": cursor, "limit": 100},
             }
         need(route == "POST /api/public/scores", "no such route", 404)
-        for one in body:
-            only(one, "id traceId name value dataType timestamp metadata comment")
+        refused = [one for one in body if one["traceId"] in self.refuses]
+        for one in (one for one in body if one not in refused):
+            only(one, "id traceId name value dataType timestamp metadata comment environment")
             need(isinstance(one["value"], str) == (one["dataType"] == "CATEGORICAL"), "value and type differ")
             subject = {"kind": "trace", "id": one["traceId"]}
             new = self._score(one["id"], one["name"], one["value"], one["timestamp"], subject)
@@ -177,8 +183,18 @@ class FakeLangfuse(FakeTool):
             self.scores = [
                 old for old in self.scores if (old["id"], old["name"], old["timestamp"][:10]) != same
             ]
-            self.scores.append(new | {"source": "API", "metadata": one.get("metadata")})
+            self.scores.append(
+                new
+                | {
+                    "source": "API",
+                    "metadata": one.get("metadata"),
+                    "environment": one.get("environment", "default"),
+                }
+            )
             self.writes += 1
+        if refused:
+            errors = [{"message": "Not valid"}] * len(refused)
+            return 207, {"accepted": len(body) - len(refused), "rejected": len(refused), "errors": errors}
         return 202, {"message": "Accepted"}
 
     def said(self):

@@ -12,7 +12,7 @@ TOKEN = "planted-hook-token"
 @contextmanager
 def fake_webhook():
     """Answers with each of `statuses` in turn, then 200. `taken` holds the messages that got a 200."""
-    hook = SimpleNamespace(statuses=[], taken=[], keys=[])
+    hook = SimpleNamespace(statuses=[], taken=[], keys=[], retry_after=None)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -22,6 +22,8 @@ def fake_webhook():
             if status == 200:
                 hook.taken.append(message)
             self.send_response(status)
+            if hook.retry_after:
+                self.send_header("Retry-After", hook.retry_after)
             self.end_headers()
             self.wfile.write(self.path.encode())
 

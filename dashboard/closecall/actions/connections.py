@@ -5,9 +5,11 @@ then be sent to the request's URL.
 """
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from closecall.actions.fields import Key, LocalName, Moment, Secret, revealed
+from pydantic import Field
+
+from closecall.actions.fields import LocalName, Moment, Secret, revealed
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.base import Model
 from closecall.model.connections import Connection
@@ -92,6 +94,7 @@ def link(
     dataset: str | None = None,
     every: str | None = None,
     requests_per_minute: int | None = None,
+    workspace: str | None = None,
 ) -> SavedLink:
     """Add a link to a tracing tool, or change the fields given.
 
@@ -129,8 +132,10 @@ def pull(caller: Caller, name: str, *, since: Moment = None, dataset: str | None
 
 
 @action(Permission.EDIT, "POST /api/links/{name}/push")
-def push(caller: Caller, name: str, key: Key) -> PushReport:
-    """Write a classifier's answers and review labels onto the traces that the link brought."""
+def push(
+    caller: Caller, name: str, key: Annotated[str | None, Field(alias="classifier")] = None
+) -> PushReport:
+    """Write a classifier's answers and review labels onto the link's traces. With no classifier, only labels."""
     from closecall.workflows.links import pushing
 
     return pushing.push(caller.store, name, key, caller.progress)

@@ -52,6 +52,8 @@ def import_file(
     encoding: str | None = None,
     sheet: str | None = None,
     rows: str | None = None,
+    header: int | None = None,
+    no_header: bool = False,
     per_file: Sequence[FileOptions] | None = None,
     **flags: Unpack[ImportFlags],
 ) -> ImportReport:

@@ -28,7 +28,7 @@ from closecall.model.errors import (
     on_command_line,
 )
 
-OTLP_ROUTE = "/v1/traces"
+TRACES_ROUTE, LOGS_ROUTE = "/v1/traces", "/v1/logs"
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 
 _CODES = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 413: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
@@ -100,7 +100,7 @@ def error_reply(
     headers: dict[str, str] | None = None,
     remedies: Sequence[Remedy] = (),
 ) -> Response:
-    if scope["path"] == OTLP_ROUTE:
+    if scope["path"] in (TRACES_ROUTE, LOGS_ROUTE):
         return status_reply(scope, status, message, headers)
     kind = _TYPES.get(status, HTTPStatus(status).name.lower())
     reply = ErrorReply(error=Problem(type=kind, message=message, remedies=list(remedies)))

@@ -10,7 +10,6 @@ from closecall import actions
 from closecall.cli.common import (
     AsJson,
     Db,
-    Key,
     act,
     has_subcommand,
     open_store,
@@ -158,6 +157,10 @@ def link(
     requests_per_minute: Annotated[
         int | None, typer.Option(help="Default: the hosted service's lowest limit, and none elsewhere.")
     ] = None,
+    workspace: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="For a LangSmith key that belongs to a whole organisation."),
+    ] = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -226,7 +229,14 @@ def pull(
 
 
 @commands.command()
-def push(name: Name, key: Key, as_json: AsJson = False, db: Db = None) -> None:
+def push(
+    name: Name,
+    key: Annotated[
+        str | None, typer.Argument(metavar="[KEY]", help="A classifier. Without one, only labels are sent.")
+    ] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
     """Write a classifier's answers and review labels onto the traces that the link brought."""
     report = act(actions.connections.push, locals(), "Pushing")
     for note in report.notes:

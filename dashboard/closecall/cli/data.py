@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -26,6 +26,7 @@ from closecall.cli.common import (
 from closecall.model.errors import InputError
 
 if TYPE_CHECKING:
+    from closecall.importers.findings import NotRecognisedError
     from closecall.model.imports import ImportReport
 
 
@@ -130,6 +131,12 @@ def import_(
         str | None,
         typer.Option(metavar="PATH", help="The list to read inside a JSON file, such as eval.samples."),
     ] = None,
+    header: Annotated[
+        int | None, typer.Option(metavar="N", help="The line that names the columns, counted from 1.")
+    ] = None,
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="Every line is data. The columns are named 1, 2, 3.")
+    ] = False,
     label_order: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="The labels that numbers stand for, lowest first.")
     ] = None,
@@ -137,9 +144,13 @@ def import_(
     db: Db = None,
 ) -> None:
     """Import results, traces and gold labels."""
-    report = act(
-        actions.data.import_file, locals() | {"path": files, "map": _mapping(mapping or [])}, "Importing"
-    )
+    flags = locals() | {"path": files, "map": _mapping(mapping or [])}
+    from closecall.importers.findings import NotRecognisedError
+
+    try:
+        report = act(actions.data.import_file, flags, "Importing")
+    except NotRecognisedError as error:
+        raise _with_command(error, flags) if error.suggested and error.path else error from None
     _explain(report)
     if as_json:
         show_json(report)
@@ -153,6 +164,24 @@ def import_(
         say(f"To take it back: closecall imports undo {report.import_id}")
     if report.stored and report.results and not as_json:
         say(f"Next: closecall report {report.classifiers[0]}, or closecall serve")
+
+
+def _with_command(error: "NotRecognisedError", flags: dict[str, Any]) -> InputError:
+    """Replace an error's suggested mapping with the whole command, ready to copy."""
+    options = {
+        name: value for name, value in flags.items() if name not in ("files", "mapping", "path", "map")
+    }
+    options |= error.suggested
+    words = ["closecall", "import", str(error.path)]
+    for field, column in (flags["map"] | options.pop("mapping")).items():
+        words += ["--map", f"{field}={column}"]
+    if options["day_first"] is False:
+        words.append("--month-first")
+    for name, value in options.items():
+        flag = "--" + name.removeprefix("as_").replace("_", "-")
+        words += [] if not value else [flag] if value is True else [flag, str(value)]
+    message = f"{error.message.rstrip()}\nThis command reads its first rows:\n  {shlex.join(words)}"
+    return InputError(message + "\n" * bool(error.other_remedies), *error.other_remedies)
 
 
 def _mapping(pairs: list[str]) -> dict[str, str]:

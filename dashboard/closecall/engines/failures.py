@@ -69,7 +69,7 @@ def failure_of(
 ) -> ClosecallError:
     said = scrub(_message_in(body), key)
     summary = f"HTTP {status}: {said}" if said else f"HTTP {status}"
-    wait = (asked := _retry_after(headers)) and min(asked, _LONGEST_WAIT_SECONDS)
+    wait = (asked := retry_after(headers)) and min(asked, _LONGEST_WAIT_SECONDS)
     if status == 402 and (wait is not None or _IN_FLIGHT_BUDGET.search(body)):
         return TransientError(summary, wait, rate_limited=True)
     if status == 402 or _NO_CREDIT.search(body):
@@ -128,7 +128,7 @@ def _message_of(part: Any) -> str:
     return next((_message_of(part[name]) for name in names if part.get(name)), "")
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with contextlib.suppress(KeyError, ValueError):
             if (seconds := float(headers[name]) / per_second) >= 0:

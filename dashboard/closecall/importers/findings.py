@@ -1,8 +1,12 @@
 """What the reader of one file has to tell the user: notes, and rows that cannot be used."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
-from closecall.model.errors import Remedy
+from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import Finding
 
 MAX_PROBLEMS = 100
@@ -35,3 +39,17 @@ def quote_cell(value: object) -> str:
     """Quote a cell for a message, shortened if it is long."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+class NotRecognisedError(InputError):
+    """The file was read, but a person must say what its columns mean."""
+
+    reason = ""  # The message without its list of fields, for a page that shows those as a table.
+    suggested: Mapping[str, Any] = MappingProxyType(
+        {}
+    )  # Options that were tried on the first rows, and read them.
+    holds_answers = False  # Such a file is not passed over in a folder.
+    other_remedies: tuple[Remedy, ...] = ()  # Those that are no part of the suggestion.
+    path: Path | None = None
+    recognised: Mapping[str, str] = MappingProxyType({})  # The fields that need no suggestion.
+    doubt = ""  # What to check about those options.

@@ -26,15 +26,15 @@ _NAMES = {
     "confidence": "confidence conf confidence_score",
     "top_probability": "top_probability top_prob top_p max_probability max_prob p_max p_top p_choice"
     " p_chosen p_pred pred_prob pred_proba prediction_score pred_score prediction_probability predicted_probability"
-    " probability prob proba p",
+    " probability prob proba p logprob log_prob log_probability",
     "probabilities": "probabilities probs probas label_probabilities class_probabilities distribution"
     " top_probabilities top_probs top_k top_3 top_5 scores y_prob y_proba y_pred_proba y_pred_prob predict_proba"
     " noul p_true prob_true"
-    " probability_true p_yes prob_yes",
+    " probability_true p_yes prob_yes logprobs log_probs log_likelihoods logits",
     "options": "options option_keys classes choices levels candidate_labels label_names labels",
     "score": "score y_score",
     "gold": "gold gold_label y_true human_label true_label ground_truth truth actual actual_label"
-    " correct_label true_class true_intent gold_intent gold_index gold_idx target",
+    " given_label correct_label true_class true_intent gold_intent gold_index gold_idx target",
     "reviewer": "reviewer annotator labeler labeller rater reviewer_name annotator_name reviewer_id annotator_id"
     " rater_id labeler_id labeled_by labelled_by annotated_by reviewed_by completed_by",
     "expected": "expected expected_label expect",

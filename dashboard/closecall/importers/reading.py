@@ -1,7 +1,9 @@
 """Reads one file, or one batch of records, into traces, results and labels."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -9,18 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers import traces
+from closecall.importers.advice import Advisor
 from closecall.importers.files import json_files
 from closecall.importers.files.chunks import CHUNK_CHARACTERS, Chunk, Record, evaluate, record_chunks
 from closecall.importers.files.delimited import read_delimited
 from closecall.importers.files.sheets import read_parquet, read_workbook
 from closecall.importers.files.streams import ENCODING_SAMPLE_BYTES, encoding_of, not_text
-from closecall.importers.findings import Findings
+from closecall.importers.findings import Findings, NotRecognisedError
 from closecall.importers.names import names_for, normalize_name
 from closecall.importers.tables import nested
 from closecall.importers.tables.layouts import export_of
-from closecall.importers.tables.recognition import NotRecognisedError, infer_columns
+from closecall.importers.tables.recognition import infer_columns
 from closecall.importers.tables.rows import RowReader, Rows
 from closecall.importers.tables.table import Table
+from closecall.importers.tables.tool_exports import ToolExport, tool_export_of
 from closecall.importers.traces import ReadItem, TraceFormat
 from closecall.model.definitions import key_from, listed
 from closecall.model.errors import InputError, Remedy
@@ -49,9 +53,17 @@ class Reader:
         self.file = ImportedFile(name=name, format=container)
         self.rows = 0  # Known once the first rows are given, except for a trace format.
         self.numberings: dict[str, dict[str, str]] = {}  # By classifier, where the file numbers its labels.
+        self._is_trial = False
+        self._container = container
         self._by_hand = container in ("CSV", "xlsx")
         self._chunks = filter(len, map(_without_json_quotes, chunks) if self._by_hand else chunks)
         self._options, self._findings, self._form = options, findings, form
+        self._first: list[Record] = []
+
+    @cached_property
+    def advisor(self) -> Advisor:
+        """A table sets its own. A trace format's is built only if it is needed."""
+        return self._advisor(next(record_chunks(enumerate(self._first, 1), Findings()), None))
 
     def __iter__(self) -> Iterator[Rows]:
         chunks, first = _peek(self._chunks)
@@ -66,12 +78,21 @@ class Reader:
         if form is None and not path and (rows := self._unwrapped(first)) is not None:
             chunks, first = _peek(filter(len, record_chunks(enumerate(rows, 1), self._findings)))
             form = self._trace_format(first)
+        if form is None and (export := self._tool_export(first)):
+            self.file = self.file.model_copy(update={"format": export.name})
+            chunks, first = _peek(
+                filter(len, record_chunks(export.rows(_records(chunks), self._findings), self._findings))
+            )
+            self._by_hand = False
+            if not first:
+                return
         with Table() as table:
             if form is None:
                 table.extend(self._flat(chunks, first))
                 yield from self._read_table(table, self._options)
                 return
             self.file = self.file.model_copy(update={"format": form.name})
+            self._form, self._first = form, first
             if self._options.mapping:
                 table.extend(chunks)
                 yield from self._read_mapped_traces(form, table)
@@ -84,18 +105,32 @@ class Reader:
         mapped = {field for field, column in self._options.mapping.items() if column}
         if export_of(list(first[0]) if first else []) or mapped & {"id", *_OF_THE_TRACE}:
             return None
-        if names & names_for("messages") and (mapped or names & _ANSWERS):
+        if (names & names_for("messages") and (mapped or names & _ANSWERS)) or self._tool_export(first):
             return None
         return traces.detect(first)
+
+    def _tool_export(self, first: list[Record]) -> ToolExport | None:
+        """Return the tool whose export this is, unless the user has mapped paths in its own records."""
+        mapped = [column for column in self._options.mapping.values() if column]
+        is_mapped = any("." in column or column in ("label", "answer") for column in mapped)
+        return None if is_mapped or export_of(list(first[0]) if first else []) else tool_export_of(first)
 
     def _unwrapped(self, first: list[Record]) -> list[Record] | None:
         is_json = self.file.format in ("JSON", "JSONL")
         mapped = {column.partition(".")[0] for column in self._options.mapping.values() if "." in column}
-        is_whole = is_json and len(first) == 1 and not mapped & first[0].keys()
+        is_whole = (
+            is_json and len(first) == 1 and not mapped & first[0].keys() and not self._tool_export(first)
+        )
         if len(paths := nested.lists_in(first[0]) if is_whole else []) > 1:
             self._findings.choices["rows"] = list(paths)
         rows = nested.unwrapped(first[0]) if is_whole else None
         if rows and len(paths) > 1:
+            sizes = {path: len(str(nested.rows_at(first[0], path))) for path in paths}
+            if 2 * len(str(rows)) < sum(sizes.values()):
+                remedy = Remedy(
+                    "To say which holds the rows", option="rows", value=max(paths, key=sizes.__getitem__)
+                )
+                raise InputError(f"It holds several lists: {listed(paths)}.", remedy)
             remedy = Remedy("To read another", option="rows", value="PATH")
             self._findings.note(f"Read one list of {counted(len(rows), 'row')}, of: {listed(paths)}.", remedy)
         return rows
@@ -105,6 +140,14 @@ class Reader:
             self._findings.note("The first record was taken as a header that describes the run.")
             shared, records = nested.shared_fields(first[0]), islice(_records(chunks), 1, None)
             chunks = record_chunks(((line, shared | dict(row)) for line, row in records), self._findings)
+        scores = self._options.mapping.get("score", "")
+        if {"*", ","} & set(scores) and scores not in first[0]:
+            self._options = self._options.model_copy(
+                update={"mapping": self._options.mapping | {"score": "score"}}
+            )
+            return record_chunks(
+                nested.row_per_metric(nested.with_metrics(_records(chunks), scores), set()), self._findings
+            )
         if any(map(nested.holds_answers, first)):
             chunks = record_chunks(nested.flattened(_records(chunks)), self._findings)
             self._by_hand = False
@@ -121,13 +164,32 @@ class Reader:
         self.rows = table.rows
         columns = [name for name in table.columns if not name.startswith(" ")]
         self.file = self.file.model_copy(update={"columns": columns})
-        layout = infer_columns(table, options, self._findings)
+        if self._is_trial or self._form:
+            layout = infer_columns(table, options, self._findings)
+        else:
+            self.advisor = self._advisor(table.head)
+            try:
+                layout = infer_columns(table, options, self._findings)
+            except NotRecognisedError as error:
+                raise self.advisor.refusal(error.message) from None
+            self.advisor.check_nothing_is_missed(layout, may_refuse=self._container != "records")
         mapping = {field: column for field, column in layout.mapping.items() if column != _TRACE_ID}
         name = f"Closecall {layout.export} ({self.file.format})" if layout.export else self.file.format
         self.file = self.file.model_copy(update={"mapping": mapping, "format": name})
         reader = RowReader(table, layout, self.file.name, self._by_hand, options, self._findings)
         self.numberings = reader.numberings
         yield from reader
+
+    def _advisor(self, head: Chunk | None) -> Advisor:
+        return Advisor(head, self._options, self._findings, self._try, is_table=self._form is None)
+
+    def _try(self, head: Chunk, options: ImportOptions, findings: Findings) -> int:
+        """Read the first rows with other options, and count their results."""
+        trial = Reader(
+            self.file.name, self._container if self._by_hand else "records", iter([head]), options, findings
+        )
+        trial._is_trial = True
+        return sum(len(rows.results) for rows in trial)
 
     def _read_mapped_traces(self, form: TraceFormat, table: Table) -> Iterator[Rows]:
         """Read the traces by their format, and each one's result or label from the mapped columns."""
@@ -215,15 +277,15 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
     if magic == b"PAR1":
         return "Parquet", read_parquet(stream)
     if magic == b"PK\x03\x04":
-        return "xlsx", read_workbook(stream, options.sheet, options.mapping.values(), findings)
+        return "xlsx", read_workbook(stream, options, findings)
     if magic == b"\xd0\xcf\x11\xe0":
         raise InputError("It is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
 
-    encoding = encoding_of(stream.read(ENCODING_SAMPLE_BYTES), options.encoding)
+    sample = stream.read(ENCODING_SAMPLE_BYTES)
+    encoding = encoding_of(sample, options.encoding)
     stream.seek(0)
     if not options.encoding and not encoding.startswith("utf"):
-        remedy = Remedy("If letters look wrong", option="encoding", value="NAME")
-        findings.note(f"The text was read as {encoding}.", remedy)
+        _show_accented_words(sample, encoding, findings)
     start = stream.read(2**18).decode(encoding, "ignore")
     start = start[json_files.skip_filler(start, 0) :]
     stream.seek(0)
@@ -237,6 +299,23 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
     return name, _read_text(text, name, options, findings)
 
 
+def _show_accented_words(content: bytes, encoding: str, findings: Findings) -> None:
+    """Show how a few words were read, since a few letters cannot prove an encoding."""
+    first = re.search(rb"[\x80-\xff]", content)
+    start = content.rfind(b"\n", 0, first.start()) + 1 if first else 0
+
+    def words(name: str) -> str:
+        found = re.findall(r"""[^\s,;|"{}\[\]]+""", content[start : start + 2**20].decode(name, "replace"))
+        return ", ".join(list(dict.fromkeys(repr(word[:30]) for word in found if not word.isascii()))[:3])
+
+    remedies = [Remedy("If those letters are wrong", option="encoding", value="NAME")]
+    if words(encoding) != words("cp1252") and len(words(encoding)) == len(words("cp1252")):
+        remedies = [Remedy(f"If that should be {words('cp1252')}", option="encoding", value="cp1252")]
+    findings.note(
+        f"The file is not UTF-8. It was read as {encoding}, which gives {words(encoding)}.", *remedies
+    )
+
+
 def _read_text(
     text: io.TextIOWrapper, name: str, options: ImportOptions, findings: Findings
 ) -> Iterator[Chunk]:
@@ -244,7 +323,7 @@ def _read_text(
         if text.read(1) != "\ufeff":
             text.seek(0)
         if name == "CSV":
-            yield from read_delimited(text, options.mapping.values(), findings)
+            yield from read_delimited(text, options, findings)
         elif name == "JSONL":
             yield from json_files.read_json_lines(text, findings)
         else:

@@ -36,7 +36,8 @@ def on_command_line(remedy: Remedy) -> str:
 
 
 def with_remedies(message: str, remedies: Iterable[Remedy], wording: Wording) -> str:
-    return " ".join([message, *(f"{remedy.purpose}, {wording(remedy)}." for remedy in remedies)])
+    steps = " ".join(f"{remedy.purpose}, {wording(remedy)}." for remedy in remedies)
+    return message + " " * bool(steps and not message.endswith("\n")) + steps
 
 
 class ClosecallError(Exception):

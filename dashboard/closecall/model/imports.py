@@ -51,7 +51,7 @@ FIELDS = {
     "top_probability": "The probability of the chosen label",
     "probabilities": "A probability for each label, or P(true) for a noul",
     "options": "The labels, in the order of a list of probabilities",
-    "score": "A score from 0 to 1",
+    "score": "A score from 0 to 1. Several columns, such as a,b, are a classifier each",
     "gold": "The true label",
     "reviewer": "Who gave the gold label, when a file holds several people's",
     "expected": "The label that a good agent should have earned",
@@ -70,6 +70,8 @@ class FileOptions(Model):
     mapping: dict[str, str] = {}
     sheet: str | None = None
     rows: str | None = None
+    header: int | None = None
+    no_header: bool = False
 
 
 class ImportOptions(Model):
@@ -89,6 +91,8 @@ class ImportOptions(Model):
     encoding: str | None = None
     sheet: str | None = None
     rows: str | None = None  # A dotted path to the list of rows inside a JSON document.
+    header: int | None = Field(default=None, ge=1, le=10_000)  # The line that names the columns.
+    no_header: bool = False  # The columns are then named 1, 2, 3.
     label_order: list[str] | None = None  # What numbered labels and unnamed probabilities stand for.
     per_file: list[FileOptions] = []  # In the files' order.
 
@@ -128,6 +132,8 @@ class ImportOptions(Model):
             raise ValueError(f"There is no field called {field!r}. The fields are: {', '.join(FIELDS)}.")
         if self.random and self.not_random:
             raise ValueError("The labels were either drawn at random or not. Say one of the two.")
+        if self.header and self.no_header:
+            raise ValueError("The file either has a header or not. Say one of the two.")
         if self.score_range and not 0 < self.score_range[1] - self.score_range[0] < float("inf"):
             raise ValueError("A score range runs from its lowest value to its highest, such as 1:5.")
         return self
@@ -190,6 +196,7 @@ class Loaded(ImportCounts):
 class ImportReport(ImportCounts):
     rejected: int = 0  # Bad rows and conflicts.
     refused: bool = False  # Rejected rows stopped the import, or would have in a dry run.
+    usable: int = 0  # About how many rows could be read.
     files: list[ImportedFile] = []
     notes: list[str] = []
     problems: list[ImportProblem] = []  # The first hundred.

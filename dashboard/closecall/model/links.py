@@ -39,6 +39,7 @@ class Link(Endpoint):
     dataset: str = Field(default=DEFAULT_DATASET, min_length=1, max_length=200)
     every: Annotated[timedelta | None, read_with(lambda text: _period(text))] = None
     requests_per_minute: int | None = Field(default=None, ge=1, le=1_000_000)
+    workspace: str | None = Field(default=None, pattern=r"^[0-9A-Za-z-]{1,64}$")  # Its id, for LangSmith.
 
     @field_validator("every")
     @classmethod
@@ -58,9 +59,9 @@ class Link(Endpoint):
         return TOOLS[self.to].title
 
     @property
-    def source(self) -> tuple[str, str, str | None]:
+    def source(self) -> tuple[str | None, ...]:
         """With another, what was pulled and pushed before says nothing."""
-        return self.to, self.url, self.project
+        return self.to, self.url, self.project, self.workspace
 
 
 def _period(text: str) -> timedelta | str:
@@ -72,6 +73,7 @@ class LinkState(Model):
     tried_at: UtcTime | None = None
     outcome: str | None = None  # Of the last pull: what it added, or why it failed.
     failed: bool = False
+    pulled_from: dict[int, UtcTime] = {}  # By import, so that an undone one can be pulled again.
     classifiers: list[str] = []  # Those whose answers came from the tool.
 
 
@@ -91,6 +93,7 @@ class Outgoing(Model):
     by_person: bool = False
     is_update: bool = False
     comment: str | None = None
+    environment: str | None = None  # The trace's. Langfuse hides a score that is in another.
     details: dict[str, Any] = {}
 
 

@@ -17,6 +17,7 @@ class LinkedTrace(NamedTuple):
     id: str
     time: datetime
     label: str | None  # The gold label, if someone reviewed it here.
+    environment: str | None
 
 
 @reads
@@ -123,7 +124,7 @@ def linked_traces(
                 SELECT trace FROM kept_reviews WHERE question = $question AND source <> 'import' AND label IS NOT NULL
             )
         )
-        SELECT key, id, coalesce(timestamp, added_at), name
+        SELECT key, id, coalesce(timestamp, added_at), name, metadata ->> 'environment'
         FROM link_traces JOIN traces ON key = trace LEFT JOIN reviewed USING (trace)
         WHERE link = $link AND dataset = $dataset AND key > $after ORDER BY key LIMIT $most
         """,
@@ -134,6 +135,19 @@ def linked_traces(
         most=most,
     )
     return [LinkedTrace(*row) for row in rows]
+
+
+@reads
+def reviewed_questions(sql: Sql) -> list[str]:
+    return sql.column("SELECT DISTINCT question FROM kept_reviews WHERE source <> 'import' ORDER BY ALL")
+
+
+@reads
+def undone_among(sql: Sql, imports: list[int]) -> list[int]:
+    query = (
+        "SELECT id FROM imports WHERE undone_at IS NOT NULL AND id IN (SELECT unnest($imports::INTEGER[]))"
+    )
+    return sql.column(query, imports=imports)
 
 
 @reads

@@ -43,6 +43,10 @@ class Chunk:
     def first(self, count: int) -> "Chunk":
         return Chunk(self.lines[:count], self.cells.slice(0, count))
 
+    def copy_of_first(self, count: int) -> "Chunk":
+        """Unlike `first`, this does not keep the whole chunk in memory."""
+        return Chunk(self.lines[:count].copy(), self.cells.take(pa.arange(0, min(count, len(self)))))
+
     def rows(self) -> Iterator[tuple[int, Record]]:
         if self.records is not None:
             records = (json.loads(text.as_py()) for text in self.records)

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
@@ -21,21 +21,21 @@ from closecall.importers.findings import Findings
 from closecall.importers.names import is_known_name
 from closecall.model import limits
 from closecall.model.errors import InputError
+from closecall.model.imports import ImportOptions
 
 csv.field_size_limit(limits.MAX_ROW_BYTES)
 
 
-def read_delimited(text: IO[str], wanted: Iterable[str], findings: Findings) -> Iterator[Chunk]:
+def read_delimited(text: IO[str], options: ImportOptions, findings: Findings) -> Iterator[Chunk]:
     blocks = line_blocks(text, limits.MAX_ROW_BYTES)
     first = next(blocks, "")
     delimiter = delimiter_of(first)
-    top = list(_first_rows(first, delimiter))
+    top = list(_first_rows(first, delimiter, options.header or 0))
     if not top:
         return
-    line, header = top[grids.header_position([row for _, row in top], wanted)]
-    names = grids.column_names(header)
+    line, names = grids.find_header(top, options, findings)
     # Where the header has a space after each delimiter, so do the rows, even before a quote.
-    spaced = f"{delimiter} " in first.split("\n", line)[line - 1]
+    spaced = line > 0 and f"{delimiter} " in first.split("\n", line)[line - 1]
     for block in filter(None, chain(first.split("\n", line)[line:], blocks)):
         if not spaced and (chunk := _simple_chunk(block, line, names, delimiter)):
             yield chunk
@@ -56,11 +56,11 @@ def _line_count(block: str) -> int:
     return block.count("\n") + (not block.endswith("\n"))
 
 
-def _first_rows(block: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _first_rows(block: str, delimiter: str, more: int = 0) -> Iterator[tuple[int, list[str]]]:
     """Yield the first rows, each with the line that it ends on."""
     reader = csv.reader(io.StringIO(block[: 2**20], newline=None), delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):  # A wrong delimiter can make nonsense of the quotes.
-        for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS):
+        for row in islice(filter(None, reader), grids.HEADER_SEARCH_ROWS + more):
             yield reader.line_num, row
 
 

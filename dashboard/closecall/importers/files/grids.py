@@ -11,14 +11,66 @@ import pyarrow.compute as pc
 from closecall.importers.files.chunks import ASIDE, CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, check_width
 from closecall.importers.findings import Findings
 from closecall.importers.names import is_known_name
+from closecall.model.errors import InputError, Remedy
+from closecall.model.imports import ImportOptions
+from closecall.model.values import counted
 
 HEADER_SEARCH_ROWS = 40
 
 
-def header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int:
+def find_header(
+    top: Sequence[tuple[int, list[str]]], options: ImportOptions, findings: Findings
+) -> tuple[int, list[str]]:
+    """Return the last line that is not data, and the columns' names. `top` holds the first rows by line."""
+    rows = [row for _, row in top]
+    numbered = 0, [str(number) for number in range(1, max(map(len, rows)) + 1)]
+    check_width(len(numbered[1]))
+    if options.no_header:
+        return numbered
+    if options.header:
+        for line, row in top:
+            if line >= options.header:
+                return line, column_names(row)
+        raise InputError(f"It has no line {options.header} to take as the header.")
+    at = _header_position(rows, options.mapping.values())
+    line, header = top[at]
+    if _looks_like_data(header, rows[at + 1 :]):
+        remedy = Remedy("If it is the header", option="header", value=str(line))
+        findings.note(f"Line {line} looks like data, so the columns are named 1, 2, 3 and so on.", remedy)
+        findings.taken["header"] = "0"
+        return numbered
+    findings.taken["header"] = str(line)
+    above = [row for row in rows[:at] if any(map(str.strip, row))]
+    if above:
+        findings.note(
+            f"Took line {line} as the header, and left out {counted(len(above), 'row')} above it.",
+            Remedy("If another line is the header", option="header", value="LINE"),
+            Remedy("If there is none", option="no_header"),
+        )
+    return line, column_names(header)
+
+
+def _looks_like_data(header: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row's cells recur in their columns, or are numbers like the ones below them."""
+    if sum(map(is_known_name, header)) > 1 or all(map(is_known_name, header)):
+        return False
+    below = [row for row in below if row != header and len(row) == len(header)]
+    shapes = [[re.sub(r"\d", "0", cell.strip()) for cell in row] for row in (header, *below)]
+    alike = sum(
+        any(row[at] == cell for row in below)
+        or ("0" in shapes[0][at] and any(shape[at] == shapes[0][at] for shape in shapes[1:]))
+        for at, cell in enumerate(header)
+        if cell.strip()
+    )
+    return 2 * alike >= len(header) or (alike > 0 and not any(map(is_known_name, header)))
+
+
+def _header_position(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> int:
     """Return the index of the header: the first row that names columns, or else the first wide one."""
-    mapped = {name.casefold() for name in wanted}
+    mapped = {name.casefold() for name in wanted if not name.isdecimal()}
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    # pandas and R leave the index's name blank.
+    widths = [n + (n == len(row) - 1 > 1 and not row[0].strip()) for n, row in zip(widths, rows, strict=True)]
     if not any(widths):
         return 0
     usual = Counter(width for width in reversed(widths) if width).most_common(1)[0][0]

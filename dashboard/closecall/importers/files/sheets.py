@@ -3,7 +3,7 @@
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -18,6 +18,7 @@ from closecall.importers.findings import Findings
 from closecall.importers.names import is_known_name
 from closecall.model import limits
 from closecall.model.errors import InputError, Remedy
+from closecall.model.imports import ImportOptions
 
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)  # The last for a locked part.
 _EXCEL_ROWS = 2**20
@@ -51,9 +52,7 @@ def _decoded(batch: pa.RecordBatch) -> pa.Table:
     return pa.table(columns, names=batch.schema.names)
 
 
-def read_workbook(
-    stream: IO[bytes], sheet: str | None, wanted: Iterable[str], findings: Findings
-) -> Iterator[Chunk]:
+def read_workbook(stream: IO[bytes], options: ImportOptions, findings: Findings) -> Iterator[Chunk]:
     import openpyxl  # Slow to import, and seldom needed.
 
     try:
@@ -61,13 +60,15 @@ def read_workbook(
             raise InputError(f"It unpacks to over {size_text(limits.MAX_WORKBOOK_BYTES)}. Save it as CSV.")
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        rows = _rows(_choose_sheet(book.worksheets, sheet, findings))
-        top = list(islice(rows, grids.HEADER_SEARCH_ROWS))
+        rows = _rows(_choose_sheet(book.worksheets, options.sheet, findings))
+        top = list(islice(rows, grids.HEADER_SEARCH_ROWS + (options.header or 0)))
         if top:
-            at = grids.header_position([row for _, row in top], wanted)
             width = max(len(row) for _, row in top)
-            names = grids.column_names((top[at][1] + [""] * width)[:width])
-            yield from grids.grid_chunks(chain(top[at + 1 :], rows), names, findings)
+            top = [(line, row + [""] * (width - len(row))) for line, row in top]
+            header, names = grids.find_header(top, options, findings)
+            yield from grids.grid_chunks(
+                (row for row in chain(top, rows) if row[0] > header), names, findings
+            )
     except (*_ZIP_FAULTS, LookupError, SyntaxError, ValueError, TypeError):
         raise InputError(
             "It is not an xlsx workbook that can be read. Unzip it, or save it as CSV."

@@ -1,20 +1,28 @@
 """Langfuse: observations v2 and scores v3. The keys say which project."""
 
 import base64
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
-from closecall.importers.links.tool import MARK, Page, SendResult, SpanSummary, Tool
+from closecall.importers.links.tool import MARK, Page, RefusedError, SendResult, SpanSummary, Tool
 from closecall.importers.traces import langfuse
 from closecall.importers.traces.found import Record
-from closecall.importers.traces.values import fields_of
+from closecall.importers.traces.messages import filled
+from closecall.importers.traces.values import as_number, fields_of
 from closecall.model.links import Outgoing
+
+_TOO_LARGE = re.compile(r"too large|size limit|exceeds.{0,40}\b(size|\d+ ?MB)", re.IGNORECASE)
 
 
 class Langfuse(Tool):
     trace_format = langfuse.FORMAT
     hosted = ("langfuse.com", 30, 60)
+    advice: ClassVar[Mapping[int, str]] = {
+        401: "Keys belong to one region: besides cloud.langfuse.com there are the us., jp. and hipaa. hosts under it.",
+        404: "Pulling needs Langfuse 4, and scores may need 4.59 or later.",
+    }
 
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Basic {base64.b64encode(key.encode()).decode()}"}
@@ -23,8 +31,17 @@ class Langfuse(Tool):
         return f"{self.link.url.removesuffix('/api/public')}/api/public/{path}"
 
     def _list(self, path: str, query: Record) -> Iterator[Record]:
+        limit = query["limit"]
+
         def fetch(cursor: Any) -> Page:
-            reply = self.call("GET", self._url(path), {**query, "cursor": cursor})
+            nonlocal limit
+            try:
+                reply = self.call("GET", self._url(path), {**query, "limit": limit, "cursor": cursor})
+            except RefusedError as error:
+                if limit == 1 or not (error.status == 413 or _TOO_LARGE.search(error.body)):
+                    raise
+                limit = max(limit // 4, 1)  # The cloud limits a reply to 5 MB.
+                return fetch(cursor)
             return self.listed(reply, "data"), fields_of(reply).part("meta").get("cursor")
 
         return self.pages(fetch)
@@ -50,10 +67,10 @@ class Langfuse(Tool):
         reply = fields_of(self.call("POST", self._url("scores"), body=list(map(_score, batch))))
         if not reply.get("rejected"):
             return SendResult(batch)
-        # It does not say which, so all go again with the next push, and overwrite themselves.
-        return SendResult(
-            [], self.scrubbed(fields_of(next(iter(reply.items_in("errors")), None)).text("message"))
-        )
+        # It does not say which were refused, and asks that such a batch is not sent again.
+        cause = self.scrubbed(fields_of(next(iter(reply.items_in("errors")), None)).text("message"))
+        accepted = min(int(as_number(reply.get("accepted")) or 0), len(batch))
+        return SendResult(batch, cause, len(batch) - accepted) if accepted > 0 else SendResult([], cause)
 
 
 def _score(item: Outgoing) -> dict[str, Any]:
@@ -65,4 +82,4 @@ def _score(item: Outgoing) -> dict[str, Any]:
         "dataType": "NUMERIC" if item.label is None else "CATEGORICAL",
         "timestamp": item.trace_time.isoformat(),  # A score is overwritten only on the same date.
         "metadata": {MARK: item.details},
-    } | ({"comment": item.comment} if item.comment else {})
+    } | filled(comment=item.comment, environment=item.environment)

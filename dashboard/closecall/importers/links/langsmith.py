@@ -1,9 +1,9 @@
 """LangSmith: runs v2, and feedback."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from closecall.importers.links.tool import MARK, Page, RefusedError, SendResult, SpanSummary, Tool
 from closecall.importers.traces import langsmith
@@ -22,9 +22,13 @@ class LangSmith(Tool):
     batch = 1
     longest_days = 400
     hosted = ("langchain.com", 10, 10)  # For queries of runs.
+    advice: ClassVar[Mapping[int, str]] = {
+        403: "A key for a whole organisation also needs the link's workspace id.",
+        404: "A self-hosted LangSmith must be 0.16 or later.",
+    }
 
     def headers(self, key: str) -> dict[str, str]:
-        return {"X-API-Key": key}
+        return {"X-API-Key": key} | ({"X-Tenant-Id": self.link.workspace} if self.link.workspace else {})
 
     def _list(self, path: str, query: Record) -> list[Any]:
         reply = self.call("GET", f"{self.link.url}/{path}", query, paced=bool(self.link.requests_per_minute))
@@ -46,8 +50,11 @@ class LangSmith(Tool):
         body = {"project_ids": [self._project_id], "selects": _SELECTS.split(), "page_size": 1000}
         body |= {"min_start_time": start.isoformat(), "max_start_time": end.isoformat()}
 
+        # A query of over 7 days may be allowed only 3 times in 10 seconds.
+        weight = 4 if end - start > timedelta(days=7) and not self.link.requests_per_minute else 1
+
         def fetch(cursor: Any) -> Page:
-            reply = self.call("POST", url, body=body | ({"cursor": cursor} if cursor else {}))
+            reply = self.call("POST", url, body=body | ({"cursor": cursor} if cursor else {}), paced=weight)
             return self.listed(reply, "items"), reply.get("next_cursor")
 
         return self.pages(fetch)

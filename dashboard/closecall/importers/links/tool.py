@@ -39,6 +39,7 @@ class SpanSummary(NamedTuple):
 class SendResult(NamedTuple):
     taken: Sequence[Outgoing]
     refusal: str | None = None  # Why the rest of the batch was not.
+    unnamed: int = 0  # How many of `taken` the tool refused, without saying which.
 
 
 class RefusedError(LinkError):
@@ -55,6 +56,7 @@ class Tool(ABC):
     longest_days: ClassVar[int] = 100 * 365  # The most that one query may span.
     # The hosted service's domain, and its lowest limit as requests in so many seconds.
     hosted: ClassVar[tuple[str, int, float] | None] = None
+    advice: ClassVar[Mapping[int, str]] = {}  # By status, what to add to the usual advice.
 
     def __init__(self, link: Link, key: str | None) -> None:
         self.link = link
@@ -113,9 +115,9 @@ class Tool(ABC):
         return LinkError(f"{self.link.url} does not answer like {self.link.title}'s API. Check the URL.")
 
     def call(
-        self, method: str, url: str, query: Record | None = None, body: Any = None, paced: bool = True
+        self, method: str, url: str, query: Record | None = None, body: Any = None, paced: int = 1
     ) -> Any:
-        """Send a request, with retries. A repeated write is safe, since each has an id of ours."""
+        """Send a request that counts `paced` times against the rate limit. Retries are safe: writes have our ids."""
         params = {name: value for name, value in (query or {}).items() if value is not None}
         retrying = Retrying(
             retry=retry_if_exception(_is_temporary), wait=_delay, stop=_gives_up, reraise=True
@@ -124,8 +126,8 @@ class Tool(ABC):
             self._attempt, self._client.build_request(method, url, params=params, json=body), paced
         )
 
-    def _attempt(self, request: httpx.Request, paced: bool) -> Any:
-        if paced:
+    def _attempt(self, request: httpx.Request, paced: int) -> Any:
+        for _ in range(paced):
             if len(self._sent_at) == self._sent_at.maxlen:
                 time.sleep(max(0, self._sent_at[0] + self._seconds - time.monotonic()))
             self._sent_at.append(time.monotonic())
@@ -158,7 +160,12 @@ class Tool(ABC):
             404: f"Check the URL and the project, and that {title} is up to date.",
             429: "Try again later, or give the link a lower rate limit.",
         }.get(status, "Give the link the URL that it redirects to." if response.is_redirect else "")
-        message = " ".join(filter(None, [f"{title} answered {status}{f': {said}' if said else ''}.", advice]))
+        message = " ".join(
+            filter(
+                None,
+                [f"{title} answered {status}{f': {said}' if said else ''}.", advice, self.advice.get(status)],
+            )
+        )
         return RefusedError(message, status, body, as_number(response.headers.get("retry-after")))
 
     def scrubbed(self, text: str) -> str:

@@ -17,7 +17,7 @@ from closecall.model.imports import ImportOptions
 from closecall.model.limits import MAX_LABELS
 from closecall.model.values import FALSE_WORDS, TRUE_WORDS, side_of
 
-_NO_ERROR = pa.array(sorted(cells.NOTHING | {"false", "0", "0.0", "no", "ok", "{}"}))
+_NO_ERROR = pa.array(sorted(cells.NOTHING | {"false", "0", "0.0", "no", "ok", "{}", "[]"}))
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,16 @@ class AnswerReader:
         error = _error(columns)
         written = probabilities.read_probabilities(columns)
         options = probabilities.read_options(columns)
-        found = probabilities.check(columns, written.in_order_of(options), not_null(error))
+        found = probabilities.check(columns, written.in_order_of(options), not_null(error), noul)
         ordered = options if columns.layout.has("options") else written if columns.layout.by_label else None
         choice, expected, gold = (
             self._label(columns, name, found, ordered, noul) for name in ("choice", "expected", "gold")
         )
 
         confidence, top = columns.share("confidence"), columns.share("top_probability")
+        if columns.layout.failures:
+            gave_none = _gave_no_label(columns)
+            found, confidence = found.only(~gave_none), np.where(gave_none, np.nan, confidence)
         alone = ~found.reported() & not_null(choice)
         if rated.any() and not columns.layout.export:
             found = self._with_levels(found, rated & (options.counts == 0), choice)
@@ -148,10 +151,10 @@ class AnswerReader:
             level = found.total(found.positions) / np.maximum(found.total(), ROUNDING)
             is_level = np.where(found.reported(), abs(score - level) < abs(score - level / steps), False)
             score = np.where(rated & is_level, score / steps, score)
-        outside = (score < 0) | (score > 1 + ROUNDING)
+        outside = (score < -ROUNDING) | (score > 1 + ROUNDING)
         remedy = Remedy("To give its scale", option="score_range", value="LOW:HIGH")
         columns.reject_cells("score", outside, "is not from 0 to 1", remedy)
-        return score if columns.layout.export else np.minimum(score, 1)
+        return score if columns.layout.export else np.clip(score, 0, 1)
 
 
 def _error(columns: Columns) -> pa.Array:
@@ -160,6 +163,17 @@ def _error(columns: Columns) -> pa.Array:
         return text
     if text.null_count < len(text):
         text = pc.if_else(pc.is_in(_folded(text), _NO_ERROR), None, text)
+    if layout.failures:
+        said = pc.binary_join_element_wise("The model gave no label: ", columns.text("choice"), "")
+        text = pc.coalesce(text, pc.if_else(_gave_no_label(columns), said, None))
+    if layout.has("choice") and layout.has("status"):
+        failed = mask_of(
+            pc.is_in(_folded(columns.text("status")), pa.array([*first_values.FAILED, "failed"]))
+        )
+        text = pc.coalesce(
+            text,
+            pc.if_else(failed & ~not_null(columns.resolved_label("choice")), columns.text("status"), None),
+        )
     if not layout.has("score") or layout.has("choice") or layout.has_distribution:
         return text
     # A grader that failed leaves 0, NaN or nothing. Beside a real score, a status is the agent's.
@@ -168,6 +182,11 @@ def _error(columns: Columns) -> pa.Array:
     unscored = np.isnan(score) & (not_null(columns.raw("score")) | not_null(status))
     stated = pc.if_else(failed, pc.coalesce(columns.text("reason"), status), None)
     return pc.coalesce(text, stated, pc.if_else(unscored, "The grader gave no score.", None))
+
+
+def _gave_no_label(columns: Columns) -> Mask:
+    choice = pc.utf8_trim_whitespace(columns.text("choice"))
+    return mask_of(pc.is_in(choice, pa.array(sorted(columns.layout.failures), pa.string())))
 
 
 def _folded(text: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """Checks a guessed layout against the file's values, and takes the reading that they support or refuses."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from closecall.importers.names import names_for, normalize_name
 from closecall.importers.tables import cells
 from closecall.importers.tables.columns import Columns, Conventions, Numbers, mask_of, not_null
 from closecall.importers.tables.layouts import LABEL_FIELDS, Layout
-from closecall.importers.tables.probabilities import Distributions, read_options, read_probabilities
+from closecall.importers.tables.probabilities import Distributions, read_options, read_probabilities, scale_of
 from closecall.importers.tables.table import Table, dotted
 from closecall.model.definitions import (
     NOUL_LABELS,
@@ -35,6 +36,13 @@ from closecall.model.values import side_of
 
 _ROWS = 500
 _ENOUGH_ROWS = 8  # With fewer, a pattern may be chance.
+_UNPARSED = re.compile(
+    r"(not|un)[ _-]?pars|pars(e|ing)[ _-]?(error|fail)|error:|\{\W{1,3}error\W", re.IGNORECASE
+)
+_FAILED = re.compile(r"\W*(\w+_)?(ERROR|FAILED|TIMEOUT|INVALID)(_\w+)?\W*")
+_NUMBERED_LABEL = re.compile(r"(?:label|class)[ _-]?(0|[1-9]\d{0,2})", re.IGNORECASE)
+_LIST_OF_ONE = re.compile(r"""\[\s*(?:(["'])([^"'\\]+)\1\s*)?\]""")
+_FASTTEXT = "__label__"
 _LABEL_ORDER = Remedy("To give the order yourself", option="label_order", value="A,B,C")
 
 
@@ -46,12 +54,15 @@ class LayoutChecker:
     findings: Findings
 
     def run(self) -> None:
+        self._infer_scale()
         self._infer_spellings()
+        self._infer_placeholders()
         # A file that mixes kinds, and a noul, say what their numbers mean.
         if not self.layout.has("kind") and self.options.kind != "noul":
             self._infer_lone_number()
             self._name_positions()
             self._infer_numbering()
+            self._match_prefixed_labels()
         name = dotted(self.layout.paths.get("top_probability", ()))
         if normalize_name(name).endswith("score") and "top_probability" not in self.options.mapping:
             remedy = map_remedy("If it is not", "score", name)
@@ -93,9 +104,93 @@ class LayoutChecker:
         )
         return Counter(row for row in rows if None not in row)
 
+    def _infer_scale(self) -> None:
+        layout = self.layout
+        if not layout.has_distribution:
+            return
+        rows = [[n for n in row or () if n is not None] for row in self._found.as_lists()[1].to_pylist()]
+        name = layout.mapping["probabilities"]
+        layout.scale = "log" if "logit" in name.lower() else scale_of(rows)
+        if layout.scale != "share":
+            how = (
+                "percentages"
+                if layout.scale == "percent"
+                else "logarithms, and scaled each row to add up to 1"
+            )
+            self.findings.note(f"Read the numbers in {name!r} as {how}.")
+            del self._found
+
+    def _infer_placeholders(self) -> None:
+        """Treat a choice such as NOT_PARSABLE as an error, and -1 among labels from 0 as no label."""
+        layout, choices, gold = self.layout, self._seen("choice"), self._seen("gold", "expected")
+        declared = {*self._offered, *(self.options.label_order or ())}
+        shouts = (
+            {label for label in choices if label.isupper()} if not all(map(str.isupper, choices)) else set()
+        )
+        layout.failures = {
+            label
+            for label in choices - gold - declared
+            if _UNPARSED.match(label) or (label in shouts and _FAILED.fullmatch(label))
+        }
+        numbers = {int(number) for label in choices | gold if (number := whole(label))}
+        for stand_in in {"-1", "-100"} & (choices | gold) - declared:
+            others = numbers - {-1, -100}
+            # -1, 0 and 1 may be three sentiments, unless only one of the two columns ever has -1.
+            is_one_sided = bool(choices and gold) and stand_in not in choices & gold
+            is_spare = max(others, default=0) > 1 or (0 in others and (is_one_sided or stand_in == "-100"))
+            order = Remedy(
+                "If it is a label", option="label_order", value=",".join(map(str, sorted(numbers)))
+            )
+            if min(others, default=0) >= 0 and (is_spare or self.options.label_order):
+                layout.failures |= {label for label in self._written["choice"] if whole(label) == stand_in}
+                layout.spellings |= {label: None for label in self._all_written if whole(label) == stand_in}
+                self.findings.note(f"Took {stand_in} to mean that a row has no label.", order)
+            elif others == {0, 1} and stand_in not in choices:
+                order = Remedy("If it means that a row has no label", option="label_order", value="0,1")
+                self.findings.note(f"Took {stand_in} as a label.", order)
+        layout.spellings |= dict.fromkeys(layout.failures)
+
+    def _match_prefixed_labels(self) -> None:
+        """Pair `LABEL_1` with 1, in this file or another, and drop fastText's `__label__`."""
+        layout = self.layout
+        offered = {layout.spellings.get(label) or label for label in self._offered}
+        for label in self._all_written | offered:
+            if label.startswith(_FASTTEXT) and label != _FASTTEXT:
+                layout.spellings[label] = layout.positions[label] = label.removeprefix(_FASTTEXT)
+        names = {
+            label
+            for label in self._seen(*LABEL_FIELDS) | self._written["choice"] - layout.failures | offered
+            if not whole(label)
+        }
+        prefixed = {found[1]: found[0] for found in map(_NUMBERED_LABEL.fullmatch, sorted(names)) if found}
+        if not prefixed or (len(prefixed) < len(names) and not self.options.label_order):
+            vars(self).pop("_found", None)
+            return
+        prefix = next(iter(prefixed.values())).rstrip("0123456789")
+        numbers = {*prefixed, *filter(None, map(whole, self._all_written))}
+        usual = {number: prefix + number for number in sorted(numbers, key=int)}
+        layout.numbering = layout.numbering if self.options.label_order else usual
+        for label in self._all_written | offered:
+            found = _NUMBERED_LABEL.fullmatch(label)
+            name = layout.numbering.get(found[1] if found else whole(label) or "")
+            if name and name != label and layout.spellings.get(label, label):
+                layout.spellings[label] = name
+                layout.positions |= {label: name} if label in offered else {}
+                self.findings.note(
+                    f"Read {prefix + '1'!r} and 1 as the same label, and so on for other numbers."
+                )
+        vars(self).pop("_found", None)
+
+    @property
+    def _all_written(self) -> set[str]:
+        return set().union(*self._written.values())
+
     def _infer_spellings(self) -> None:
         """Treat placeholders such as `#N/A` as blanks, and pandas' `1.0` as `1`."""
-        labels = set().union(*self._written.values())
+        labels = self._all_written
+        for label in labels - set(self._offered):  # A tool that allows several labels writes a list of one.
+            if alone := _LIST_OF_ONE.fullmatch(label):
+                self.layout.spellings[label] = alone[2]
         blanks = {label for label in labels if cells.is_leftover(label)} - ({"-"} if "+" in labels else set())
         decimals = {label for label in labels if whole(label) not in (None, label)}
         if not blanks and not decimals:
@@ -215,8 +310,8 @@ class LayoutChecker:
             ways.append(learned)
         if ways:
             layout.numbering = best_supported(ways, pairs, field == "gold")
-        for label in set().union(*self._written.values()):
-            if name := layout.numbering.get(whole(label) or ""):
+        for label in self._all_written:
+            if (name := layout.numbering.get(whole(label) or "")) and layout.spellings.get(label, label):
                 layout.spellings[label] = name
         if not stated:
             self.findings.note(

@@ -37,6 +37,10 @@ class RowClassifiers:
         self._texts = self._distinct_texts(table, layout)
         usual = options.kind or _usual_kind(table, layout)
         written = [self._group(text, usual) for text in self._texts]
+        # A row with only text names no question, and so does not make a second one.
+        named = next((group.question for group in written if group.question), "")
+        if len({group.question for group in written} - {""}) == 1 and not layout.export:
+            written = [group._replace(question=named) for group in written]
         varied = [name for name in _Group._fields if len({getattr(group, name) for group in written}) > 1]
         self._groups = _with_keys(written, varied, stem if layout.has_results else None, options)
         self.kinds = {group.kind for group in self._groups}

@@ -26,7 +26,7 @@ Numbers = NDArray[np.float64]  # NaN is a missing value.
 
 _UTC = pa.timestamp("us", tz="UTC")
 _YEARS_1_TO_9999 = (-62_135_596_800 * 10**6, 253_402_300_800 * 10**6)
-ROUNDING = 1e-6
+ROUNDING = 1e-3  # fastText, for one, reports a probability of 1.00001.
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Conventions:
     decimal_mark: str | None = None
     day_first: bool | None = None
     percentages: frozenset[ColumnPath] = frozenset()
+    logarithms: frozenset[ColumnPath] = frozenset()
 
 
 def mask_of(flags: pa.Array) -> Mask:
@@ -183,10 +184,12 @@ class Columns:
         if self._path(source) in self.conventions.percentages:
             signed = mask_of(pc.match_substring(self.text(source), "%"))
             numbers = np.where(signed, numbers, np.round(numbers / 100, 14))
+        elif self._path(source) in self.conventions.logarithms:
+            numbers = np.exp(np.minimum(numbers, 1))
         self.reject_cells(
-            source, (numbers < 0) | (numbers > 1 + ROUNDING), "is not from 0 to 1; write 0.85 or 85%"
+            source, (numbers < -ROUNDING) | (numbers > 1 + ROUNDING), "is not from 0 to 1; write 0.85 or 85%"
         )
-        return np.minimum(numbers, 1)
+        return np.clip(numbers, 0, 1)
 
     def amount(self, source: str) -> Numbers:
         numbers = self.number(source)

@@ -44,6 +44,12 @@ def counts(values: list[str]) -> bool:
     return all(re.fullmatch(r"\d{1,7}(\.0)?", value.strip()) for value in values[:_JUDGED])
 
 
+def shares(values: list[str]) -> bool:
+    """Whether a column holds numbers from 0 to 1, and not only 0 and 1."""
+    numbers = [number for number in map(as_number, values[:_JUDGED]) if number is not None]
+    return numeric(values) and all(0 <= n <= 1.001 for n in numbers) and any(n % 1 for n in numbers)
+
+
 def structured(values: list[str]) -> bool:
     return mostly(values, lambda value: value.lstrip().startswith(("{", "[")))
 

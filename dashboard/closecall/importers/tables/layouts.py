@@ -9,6 +9,8 @@ from closecall.model.imports import FIELDS
 
 Export = Literal["results", "labels", "sheet", "traces"]
 
+Scale = Literal["share", "percent", "log"]
+
 TEXT_FIELDS = ("input", "output", "messages")
 LABEL_FIELDS = ("choice", "gold", "expected")
 
@@ -51,6 +53,8 @@ class Layout:
     positions: dict[str, str] = field(default_factory=dict)  # The labels of probabilities that have none.
     # Where `probabilities` is one number: both labels, and whether the number is that one's probability.
     two_labels: dict[str, bool] = field(default_factory=dict)
+    failures: set[str] = field(default_factory=set)  # Choices that only say that the model gave no label.
+    scale: Scale = "share"  # Of the numbers in a distribution.
     json_text: frozenset[str] = frozenset()  # The text fields that hold JSON, such as a message.
 
     def has(self, *fields: str) -> bool:

@@ -9,6 +9,7 @@ from closecall.importers.findings import Findings, map_remedy
 from closecall.importers.names import names_for, normalize_name
 from closecall.importers.tables import first_values
 from closecall.importers.tables.layouts import Layout
+from closecall.importers.tables.suggestions import may_be_score
 from closecall.importers.tables.table import ColumnPath, Table, dotted
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError
@@ -29,20 +30,24 @@ def choose_metadata(table: Table, layout: Layout, findings: Findings) -> None:
         n for n in table.columns if n not in used and not n.startswith((" ", "__")) and table.sample((n,))
     ]
     left_out = [n for n in names if layout.has_results and (_NAMELESS.fullmatch(n) or _is_about_answer(n))]
-    if not layout.has_results and (hint := _answer_inside(table, names)):
-        findings.note(f"{dotted(hint)!r} may be an answer.", map_remedy("If it is", "choice", dotted(hint)))
-        left_out.append(hint[0])
+    left_out += [n for n in names if not layout.has_results and _has_answer_inside(table, n)]
     layout.extras = [name for name in names if name not in left_out]
     if named := [repr(name) for name in left_out if not _NAMELESS.fullmatch(name)]:
         findings.note(f"Left out {listed(named)}: what describes an answer is not kept as metadata.")
-    if scores := [name for name in layout.extras if _holds_scores(table.sample((name,)))]:
-        remedy = map_remedy("To take one as an answer", "confidence" if layout.has("choice") else "score")
-        findings.note(f"Kept {listed(map(repr, scores))} as metadata, though they may be scores.", remedy)
+    if layout.has_results and (scores := [n for n in layout.extras if may_be_score(n, table.sample((n,)))]):
+        hints = [
+            map_remedy("If one is the confidence", "confidence", n)
+            for n in scores
+            if _may_be_confidence(table, layout, n)
+        ]
+        findings.note(f"Kept {listed(map(repr, scores))} as metadata, though they may be scores.", *hints[:1])
     if layout.has("choice") and not layout.has("gold"):
         chosen = set(table.sample(layout.paths["choice"]))
         for name in names:
             values = set(table.sample((name,)))
             if len(values & chosen) > max(1, len(values) / 2) and not _is_about_answer(name):
+                if _is_copy(table, (name,), layout.paths["choice"]):
+                    continue
                 findings.note(f"{name!r} may be the gold label.", map_remedy("If it is", "gold", name))
 
 
@@ -51,24 +56,30 @@ def _is_about_answer(name: str) -> bool:
     return _ABOUT_THE_ANSWER.search(words) is not None
 
 
-def _holds_scores(values: list[str]) -> bool:
-    numbers = [number for number in map(first_values.as_number, values[:50]) if number is not None]
-    return (
-        len(numbers) > len(values[:50]) / 2
-        and all(0 <= n <= 1 for n in numbers)
-        and any(n % 1 for n in numbers)
+def _may_be_confidence(table: Table, layout: Layout, name: str) -> bool:
+    """Whether a column could rate the choice. One that is far below chance rates something else."""
+    if not layout.has("choice") or layout.has("confidence"):
+        return False
+    numbers = {number for number in map(first_values.as_number, table.sample((name,))) if number is not None}
+    return min(numbers) * len(set(table.sample(layout.paths["choice"]))) >= 0.5
+
+
+def _is_copy(table: Table, path: ColumnPath, choice: ColumnPath) -> bool:
+    """Whether a column only repeats the choice. As the gold label it would report 100%."""
+    return table.rows >= 4 and all(
+        pc.all(pc.equal(a, b)).as_py() is not False for a, b in table.scan([path, choice])
     )
 
 
-def _answer_inside(table: Table, names: list[str]) -> ColumnPath | None:
-    """Find a key such as `answer` or `pred`, up to three levels into a column of objects."""
+def _has_answer_inside(table: Table, name: str) -> bool:
+    """Whether a column of objects has a key such as `answer` or `pred`, up to three levels in."""
     wanted = names_for("choice") | {"answer"}
-    paths: list[ColumnPath] = [(name,) for name in names]
+    paths: list[ColumnPath] = [(name,)]
     for _ in range(3):
         paths = [(*path, key) for path in paths[:20] for key in table.keys_at(path)]
-        if found := next((path for path in paths if normalize_name(path[-1]) in wanted), None):
-            return found
-    return None
+        if any(normalize_name(path[-1]) in wanted for path in paths):
+            return True
+    return False
 
 
 def check_reviewer_column(table: Table, layout: Layout, is_mapped: bool) -> None:

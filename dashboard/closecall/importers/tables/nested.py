@@ -1,5 +1,6 @@
 """Flattens JSON into one row for each answer: envelopes, header records, metrics and raw responses."""
 
+import fnmatch
 import hashlib
 import json
 import re
@@ -10,7 +11,15 @@ from closecall.importers.files.chunks import Record
 from closecall.importers.findings import Findings
 from closecall.importers.names import is_known_name, names_for, normalize_name
 from closecall.importers.tables import system_one
-from closecall.importers.traces.values import as_list, as_mapping, as_number, fields_of, is_blank
+from closecall.importers.traces.values import (
+    as_list,
+    as_mapping,
+    as_number,
+    fields_of,
+    is_blank,
+    names_of,
+    structure,
+)
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
 
@@ -40,6 +49,8 @@ def is_header(first: Record, second: Record) -> bool:
 
 def unwrapped(record: Record) -> list[Any] | None:
     """Return the rows inside a file's only record, or None if the record is itself a row."""
+    if rows := _by_column(record):
+        return rows
     if system_one.answers_in(record) or not isinstance(record.get("choice", {}), dict):
         return None
     if isinstance(record.get("columns"), list) and isinstance(record.get("data"), list):  # pandas, split.
@@ -58,25 +69,70 @@ def unwrapped(record: Record) -> list[Any] | None:
             return rows_at(record, likely[0])
         remedy = Remedy("To say which holds the rows", option="rows", value=likely[0])
         raise InputError(f"It holds several lists: {listed(likely)}.", remedy)
-    values = list(record.values())
-    if values and all(isinstance(value, dict) for value in values):
-        if any(map(is_known_name, record)) and not any(
-            _is_row(value) for value in values
-        ):  # pandas, by column.
-            return [{name: record[name].get(at) for name in record} for at in values[0]]
-        if not any(map(is_known_name, record)) and all(map(_is_row, values)):
-            return [{"id": name} | value for name, value in record.items()]
-    return None
+    inner = [value for value in record.values() if isinstance(value, dict)]
+    is_wrapper = len(inner) == 1 and not names_of(record) & names_for("id", "input", "output", "messages")
+    is_distribution = is_wrapper and all(isinstance(value, float | int) for value in inner[0].values())
+    is_wrapper &= not (is_distribution and _is_row(record))
+    if is_wrapper and (rows := _by_column(inner[0]) or _by_id(inner[0], as_wrapped=_is_row(record))):
+        return [shared_fields({k: v for k, v in record.items() if v is not inner[0]}) | row for row in rows]
+    return _by_id(record)
+
+
+def _by_column(record: Record) -> list[Any] | None:
+    """Return the rows of an object that has a list, or pandas' object by index, for each column."""
+    columns = list(record.values())
+    if len(columns) < 2 or not all(isinstance(column, list | dict) and column for column in columns):
+        return None
+    if all(isinstance(column, list) for column in columns):
+        singles = names_for("id", "input", "choice", "gold", "label")
+        keys = [key for key, column in record.items() if not isinstance(column[0], list | dict)]
+        is_table = len(set(map(len, columns))) == 1 and (
+            names_of(dict.fromkeys(keys)) & singles or len(keys) > 2
+        )
+        return (
+            [dict(zip(record, row, strict=True)) for row in zip(*columns, strict=True)] if is_table else None
+        )
+    index = list(as_mapping(columns[0]))
+    if any(not isinstance(column, dict) or list(column) != index or _is_row(column) for column in columns):
+        return None
+    is_counted = all(map(str.isdecimal, index))
+    if not any(map(is_known_name, record)) and (not is_counted or all(map(str.isdecimal, record))):
+        return None
+    has_id = names_of(record) & names_for("id") or (is_counted and names_of(record) & names_for("input"))
+    return [({} if has_id else {"id": at}) | {name: record[name][at] for name in record} for at in index]
+
+
+def _by_id(record: Record, as_wrapped: bool = False) -> list[Any] | None:
+    """Return the rows of an object whose keys are their ids."""
+    kinds = {
+        type(value) if isinstance(value, dict | list) else str
+        for value in record.values()
+        if value is not None
+    }
+    if len(kinds) != 1 or any(map(is_known_name, record)):
+        return None
+    are_rows = kinds == {dict} and all(_is_row(value) for value in record.values() if value)
+    shapes = {re.sub(r"[\da-f-]{8,}|\d+", "0", key) for key in record}
+    look_like_ids = len(record) > 1 and all("0" in shape for shape in shapes)
+    if not are_rows and not look_like_ids and (as_wrapped or len(record) < 4 or kinds == {str}):
+        return None
+    return [{"id": key} | _keyed_row(value) for key, value in record.items()]
+
+
+def _keyed_row(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {"messages" if _objects(value) and "role" in value[0] else "probabilities": value}
+    if not isinstance(value, dict):
+        return {"value": value}
+    are_numbers = all(isinstance(one, float | int) for one in value.values())
+    return {"scores": value} if are_numbers and not _is_row(value) else value
 
 
 def rows_at(record: Record, path: str) -> list[Any]:
     """Return the rows at a path that the user named, such as `eval.samples`."""
-    value: Any = record
-    for key in re.sub(r"\[(\d+)\]", r".\1", path).split("."):
-        members = dict(enumerate(value)) if isinstance(value, list) else as_mapping(value)
-        value = next(
-            (item for name, item in members.items() if normalize_name(name) == normalize_name(key)), None
-        )
+    value = _value_at(record, path)
+    if isinstance(value, dict) and value:
+        value = _by_column(value) or [{"id": key} | _keyed_row(row) for key, row in value.items()]
     if not _objects(value):
         raise InputError(
             f"It has no list of rows at {path!r}. Its lists are: {listed(lists_in(record)) or 'none'}."
@@ -133,7 +189,9 @@ def _is_row(record: Record) -> bool:
 
 
 # The object, or one of the columns that pandas spreads it into.
-_METRICS_COLUMN = re.compile(r"\s*(?:scores|metrics|evals|evaluations)(?:\.(.+?))?\s*", re.IGNORECASE)
+_METRICS_COLUMN = re.compile(
+    r"\s*(?:scores|metrics(?:_?data)?|evals|evaluations|feedback[_ ]?scores)(?:\.(.+?))?\s*", re.IGNORECASE
+)
 _ROUNDING = 0.05
 
 
@@ -176,7 +234,54 @@ def _metric_entries(record: Record) -> dict[str, Any]:
         if (column := _METRICS_COLUMN.fullmatch(name)) and not is_blank(value):
             named = {item.text("name", "key"): item for item in map(fields_of, as_list(value))}
             found |= {column[1]: value} if column[1] else as_mapping(value) or named
-    return {str(name): entry for name, entry in found.items() if name != "" and entry is not None}
+    for name in [name for name in found if f"{name}_reason" in found]:  # As Opik writes a judge's reason.
+        found[name] = {"score": found[name], "reason": found.pop(f"{name}_reason")}
+    return {
+        str(name): entry
+        for name, entry in found.items()
+        if name != "" and not str(name).endswith("_reason") and not _is_unscored(entry)
+    }
+
+
+def _is_unscored(entry: Any) -> bool:
+    """Whether a metric was not run on a row. NaN is a grader that failed."""
+    score = entry.get("score", "") if isinstance(entry, dict) else entry
+    return entry is None or score in ("-", "–", "—")
+
+
+def with_metrics(records: Iterable[tuple[int, Record]], pattern: str) -> Iterator[tuple[int, Record]]:
+    """Move the columns or paths that the user named, as `a,b` or `*_score`, into one object of metrics."""
+    names = [name.strip() for name in pattern.split(",")]
+    found: set[str] = set()
+    for line, record in records:
+        paths = [key for name in names for key in (fnmatch.filter(record, name) if "*" in name else [name])]
+        metrics = {path: _value_at(record, path) for path in paths}
+        rest = {
+            key: value
+            for key, value in record.items()
+            if key not in paths and not _METRICS_COLUMN.fullmatch(key)
+        }
+        found |= {path for path, value in metrics.items() if value is not None}
+        last = {path: path if path in record else path.rpartition(".")[2] for path in paths}
+        is_clear = len(set(last.values())) == len(paths)
+        yield (
+            line,
+            rest | {"metrics": {last[path] if is_clear else path: one for path, one in metrics.items()}},
+        )
+    if absent := [name for name in names if name not in found and not fnmatch.filter(found, name)]:
+        raise InputError(f"It has no scores in a column or path {absent[0]!r}. Check the spelling.")
+
+
+def _value_at(record: Record, path: str) -> Any:
+    if path in record:
+        return record[path]
+    value: Any = record
+    for key in re.sub(r"\[(\d+)\]", r".\1", path).split("."):
+        members = dict(enumerate(value)) if isinstance(value := structure(value), list) else as_mapping(value)
+        value = next(
+            (item for name, item in members.items() if normalize_name(name) == normalize_name(key)), None
+        )
+    return value
 
 
 def _metric_value(entry: Any) -> float | None:

@@ -22,6 +22,7 @@ from closecall.importers.tables.columns import (
     nullable,
     respelled,
 )
+from closecall.importers.tables.layouts import Scale
 from closecall.importers.tables.table import as_text
 from closecall.model.errors import Remedy
 from closecall.model.limits import MAX_LABEL_LENGTH, MAX_LABELS
@@ -165,7 +166,22 @@ def read_options(columns: Columns) -> Distributions:
 def read_probabilities(columns: Columns) -> Distributions:
     """Read each row's probabilities. A bare list is named by the options, or else by position."""
     found = _read_as_written(columns)
+    if columns.layout.scale == "percent":
+        found = replace(found, values=np.round(found.values / 100, 14))
+    elif columns.layout.scale == "log":  # A softmax, since log-likelihoods need not share out 1.
+        found = replace(found, values=np.exp(found.values - found.highest()[found.rows]))
+        found = replace(found, values=np.round(found.values / found.total()[found.rows], 12))
     return replace(found, labels=respelled(found.labels, columns.layout.positions))
+
+
+def scale_of(rows: list[list[float]]) -> Scale:
+    """Infer whether distributions are written as shares of 1, as percentages or as logarithms."""
+    numbers = [number for row in rows for number in row]
+    if any(number % 1 for number in numbers) and max(numbers) < ROUNDING < -min(numbers):
+        return "log"
+    totals = [sum(row) for row in rows if row]
+    is_percent = totals and max(numbers) > 10 and np.median(totals) > 10 and max(totals) <= 100 * MAX_TOTAL
+    return "percent" if is_percent else "share"
 
 
 def _read_as_written(columns: Columns) -> Distributions:
@@ -179,10 +195,14 @@ def _read_as_written(columns: Columns) -> Distributions:
         return Distributions.of_columns(labels, values).only(~np.isnan(share))
     if layout.by_label:
         labels = [pa.repeat(pa.scalar(label), len(columns)) for label in layout.by_label]
-        return Distributions.of_columns(labels, [columns.share(path) for path in layout.by_label.values()])
+        return Distributions.of_columns(
+            labels, [columns.number(path, cells.share) for path in layout.by_label.values()]
+        )
     if layout.ranked:
         labels = [columns.label(label) for label, _ in layout.ranked]
-        found = Distributions.of_columns(labels, [columns.share(number) for _, number in layout.ranked])
+        found = Distributions.of_columns(
+            labels, [columns.number(number, cells.share) for _, number in layout.ranked]
+        )
         columns.reject(found.repeated(), "The probabilities name one label twice.")
         return found
     if not layout.has("probabilities"):
@@ -191,9 +211,9 @@ def _read_as_written(columns: Columns) -> Distributions:
     return _named(columns, found) if found.labels.null_count else found
 
 
-def check(columns: Columns, found: Distributions, failed: Mask) -> Distributions:
+def check(columns: Columns, found: Distributions, failed: Mask, noul: Mask) -> Distributions:
     """Reject the rows whose numbers cannot be a distribution. A failed call's zeros are dropped."""
-    outside = found.any((found.values < 0) | (found.values > 1 + ROUNDING))
+    outside = found.any((found.values < -ROUNDING) | (found.values > 1 + ROUNDING))
     columns.reject(outside, "A probability is not from 0 to 1. Write 0.85 or 85%, not 85 or a logarithm.")
     total, reported = found.total(), found.reported()
     columns.reject(
@@ -202,14 +222,15 @@ def check(columns: Columns, found: Distributions, failed: Mask) -> Distributions
             f"The probabilities add up to {total[row]:.3g}. They must share out 1 between the labels."
         ),
     )
-    columns.reject(reported & (total == 0) & ~failed, "Every probability is 0.")
+    is_one_side = noul & (np.bincount(found.rows[~np.isnan(found.values)], minlength=found.size) == 1)
+    columns.reject(reported & (total == 0) & ~failed & ~is_one_side, "Every probability is 0.")
     columns.reject(found.counts > MAX_LABELS, f"There are over {MAX_LABELS} labels.")
     lengths = pc.fill_null(pc.utf8_length(found.labels), 1).to_numpy()
     columns.reject(
         found.any((lengths == 0) | (lengths > MAX_LABEL_LENGTH)),
         f"A label in the probabilities is empty or over {MAX_LABEL_LENGTH} characters long.",
     )
-    return replace(found, values=np.minimum(found.values, 1)).only(~(failed & (total == 0)))
+    return replace(found, values=np.clip(found.values, 0, 1)).only(~(failed & (total == 0)))
 
 
 def _from_typed(columns: Columns, raw: pa.Array) -> Distributions | None:
@@ -246,7 +267,7 @@ def _from_text(columns: Columns) -> Distributions:
             found, done = found.joined(part.only(clean)), done | clean
     if done.all():
         return found
-    rest = columns.parsed_from("probabilities", pc.if_else(done, None, text), _entries, _ENTRIES)
+    rest = columns.parsed_from("probabilities", pc.if_else(done, None, text), entries_in, _ENTRIES)
     labels, values = rest.flatten().flatten()
     part = replace(Distributions.of_lists(rest, None), labels=labels, values=values.to_numpy(False))
     return found.joined(part)
@@ -283,7 +304,7 @@ def _named(columns: Columns, found: Distributions) -> Distributions:
     return replace(found, labels=pc.coalesce(found.labels, by_option, pa.array(positions).cast(pa.string())))
 
 
-def _entries(text: str) -> list[tuple[str | None, float | None]]:
+def entries_in(text: str) -> list[tuple[str | None, float | None]]:
     """Parse one cell of probabilities, in a spelling that the fast path does not know."""
     text = text.strip()
     if cells.is_nothing(text):
@@ -308,14 +329,23 @@ def _entries(text: str) -> list[tuple[str | None, float | None]]:
 
 
 def _entry(item: Any) -> tuple[str | None, float | None]:
+    while isinstance(item, list | tuple) and len(item) == 1:
+        item = item[0]
     if isinstance(item, dict):
         label = next((item[key] for key in ("label", "name", "option", "class", "key") if key in item), None)
         numbers = [item[key] for key in ("probability", "prob", "p", "score", "value") if key in item]
+        # Under other keys, the only text is the label and the only fraction is its probability.
+        texts, floats = ([v for v in item.values() if isinstance(v, kind)] for kind in (str, float))
+        label = texts[0] if label is None and len(texts) == 1 else label
+        others = floats or [value for value in item.values() if type(value) is int]
+        numbers = numbers or others * (len(others) == 1)
         item = [label, numbers[0]] if label is not None and numbers else []
     if not isinstance(item, list | tuple):
         return None, _number(item)
     if len(item) != 2:
         raise ValueError(_NOT_PROBABILITIES)
+    if str(item[1]).lower() in ("true", "false") and re.fullmatch(r"-[\d.e-]+", str(item[0])):
+        return None, _number(item[0])  # A log-likelihood, and whether greedy decoding would give it.
     label, value = reversed(item) if isinstance(item[0], float) and isinstance(item[1], str) else item
     return cells.label_text(label), _number(value)
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from closecall.importers.findings import Findings, map_remedy
+from closecall.importers.findings import Findings, NotRecognisedError, map_remedy
 from closecall.importers.names import NAMES, normalize_name
-from closecall.importers.tables import first_values
+from closecall.importers.tables import cells, first_values
 from closecall.importers.tables.checks import LayoutChecker
 from closecall.importers.tables.columns import Columns, Conventions, not_null
 from closecall.importers.tables.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
@@ -19,21 +19,21 @@ from closecall.importers.tables.leftovers import (
     choose_metadata,
     drop_per_reviewer_columns,
 )
-from closecall.importers.tables.probabilities import TRUE_SIDE_NAMES, read_probabilities
+from closecall.importers.tables.probabilities import TRUE_SIDE_NAMES, entries_in, read_probabilities, scale_of
 from closecall.importers.tables.table import ColumnPath, Table, dotted
 from closecall.importers.tables.trace_columns import holds_json
+from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
 from closecall.model.imports import ImportOptions
 from closecall.model.values import side_of
 
 _EXPORT_FIELDS = {"trace_id": "id", "timestamp": "time", "label": "gold"}
-_ESSENTIALS = {"choice": "the answer", "input": "the text", "gold": "the gold label"}
 _PROBABILITY_WORD = "(p|probs?|proba|probability|scores?|conf|confidence)"
 _SAYS_PROBABILITY = re.compile(f"^{_PROBABILITY_WORD}[_. :-]+(?=.)|(?<=.)[_. :-]+{_PROBABILITY_WORD}$", re.I)
 
 _MODELS_OWN = ("jev", "model", "reported", "native", "api", "typesafe", "stated", "self")
 _CONTAINERS = {"result", "response", "answer", "prediction", "output", "usage", "classification", "request"}
-_CONTAINERS |= {"completion", "reply", "finalanswer"}
+_CONTAINERS |= {"completion", "reply", "finalanswer", "dataset"}
 _ANSWER_FIELDS = {"confidence", "top_probability", "probabilities", "score", "reason", "error", "model"}
 _ANSWER_FIELDS |= {"duration_ms", "cost"}
 _RESULT_ONLY = {*_ANSWER_FIELDS, "classifier", "kind", "options", "min_confidence", "trial", "expected"}
@@ -41,6 +41,26 @@ _RESULT_ONLY |= {"input_tokens", "output_tokens", "turns_omitted", "turns_cut"}
 
 
 def infer_columns(table: Table, options: ImportOptions, findings: Findings) -> Layout:
+    """Return a layout that has been checked against the file's values, or refuse the file."""
+    layout = guess_columns(table, options, findings)
+    if layout.export:
+        return layout
+    check_reviewer_column(table, layout, bool(options.mapping.get("reviewer")))
+    _check_usable(layout, options)
+    layout.json_text = frozenset(
+        f for f in ("input", "output") if layout.has(f) and holds_json(table.sample(layout.paths[f]))
+    )
+    ids = table.sample(layout.paths["id"]) if layout.has("id") else []
+    if ids and all(re.fullmatch(r"\d+\.0", text) for text in ids):
+        findings.note(f"Ids are text, so {ids[0]} will not join with {ids[0][:-2]} in another file.")
+    LayoutChecker(table, layout, options, findings).run()
+    choose_metadata(table, layout, findings)
+    drop_per_reviewer_columns(table, layout, findings)
+    return layout
+
+
+def guess_columns(table: Table, options: ImportOptions, findings: Findings) -> Layout:
+    """Map the columns that the user named, and those whose name and first values suit a field."""
     layout = _own_export(table)
     layout.by_label = _several_columns(table, options.mapping.get("probabilities", ""))
     chosen = {
@@ -61,22 +81,16 @@ def infer_columns(table: Table, options: ImportOptions, findings: Findings) -> L
             _take_first(table, layout, candidates, name, [start + known for known in NAMES[name]])
     if not prefix and "probabilities" not in options.mapping:
         _take_probability_columns(table, layout, candidates)
+        _take_unnamed_distribution(table, layout, options, findings)
+    index = (table.columns[0],)
+    is_index = re.fullmatch(r"column 1|Unnamed: ?0", index[0]) and first_values.counts(table.sample(index))
+    if is_index and "id" not in options.mapping and not layout.has("id", *TEXT_FIELDS):
+        layout.paths["id"] = index  # As pandas writes its index. Text makes a better id, if there is any.
     _Ambiguities(table, layout, options, findings, {} if prefix else candidates).resolve()
 
     if not layout.has_results:
         kept = {*chosen, "duration_ms", *(["expected"] if options.expected_as_gold else [])}
         layout.paths = {k: v for k, v in layout.paths.items() if k not in _RESULT_ONLY or k in kept}
-    check_reviewer_column(table, layout, "reviewer" in chosen)
-    _check_usable(table, layout, options)
-    layout.json_text = frozenset(
-        f for f in ("input", "output") if layout.has(f) and holds_json(table.sample(layout.paths[f]))
-    )
-    ids = table.sample(layout.paths["id"]) if layout.has("id") else []
-    if ids and all(re.fullmatch(r"\d+\.0", text) for text in ids):
-        findings.note(f"Ids are text, so {ids[0]} will not join with {ids[0][:-2]} in another file.")
-    LayoutChecker(table, layout, options, findings).run()
-    choose_metadata(table, layout, findings)
-    drop_per_reviewer_columns(table, layout, findings)
     return layout
 
 
@@ -94,7 +108,10 @@ def _find(table: Table, column: str) -> ColumnPath:
         return path
     close = difflib.get_close_matches(column, table.columns, 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise InputError(f"It has no column or path {column!r}.{hint} Its columns are: {_listed(table)}.")
+    no_header = [Remedy("If its first line is data", option="no_header")] * column.isdecimal()
+    raise InputError(
+        f"It has no column or path {column!r}.{hint} Its columns are: {_listed(table)}.", *no_header
+    )
 
 
 def _several_columns(table: Table, pattern: str) -> dict[str, ColumnPath]:
@@ -114,8 +131,8 @@ def _several_columns(table: Table, pattern: str) -> dict[str, ColumnPath]:
 
 def _listed(table: Table) -> str:
     names = [name for name in table.columns if not name.startswith(" ")]
-    listed = [name[:60] + ("" if table.sample((name,)) else " (empty)") for name in names[:40]]
-    return ", ".join(listed) + (", ..." if len(names) > 40 else "")
+    shown = [name[:60] + ("" if table.sample((name,)) else " (empty)") for name in names[:40]]
+    return ", ".join(shown) + (", ..." if len(names) > 40 else "")
 
 
 def _candidates(table: Table) -> dict[str, ColumnPath]:
@@ -129,7 +146,10 @@ def _candidates(table: Table) -> dict[str, ColumnPath]:
         if normalize_name(container) in _CONTAINERS:
             found.setdefault(normalize_name(key), (name,))
         for key in table.keys_at((name,)) if normalize_name(name) in _CONTAINERS else ():
-            inside_answer = normalize_name(key) == "label" and normalize_name(name) != "request"
+            inside_answer = normalize_name(key) == "label" and normalize_name(name) not in (
+                "request",
+                "dataset",
+            )
             found.setdefault("predictedlabel" if inside_answer else normalize_name(key), (name, key))
     return found
 
@@ -188,6 +208,73 @@ def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str
         layout.by_label = {_spelled_as_in_rows(label, seen): path for label, path in group.items()}
 
 
+def _take_unnamed_distribution(
+    table: Table, layout: Layout, options: ImportOptions, findings: Findings
+) -> None:
+    """Find probabilities by their shape: lists of labels with numbers, or columns that share out 1."""
+    if layout.has_distribution:
+        return
+    guessed = {path: field for field, path in layout.paths.items() if field not in options.mapping}
+    holders = {"choice", "label", "options", "output", "top_probability"}
+    free = [(n,) for n in table.columns if (n,) not in layout.used or guessed.get((n,)) in holders]
+    lists = [path for path in free if _holds_labelled_numbers(table.sample(path)[:20])]
+    if len(lists) == 1:
+        layout.paths = {field: path for field, path in layout.paths.items() if path != lists[0]}
+        layout.paths["probabilities"] = lists[0]
+        return
+    names = [
+        path[0] for path in free if path not in layout.used and first_values.numeric(table.sample(path)[:20])
+    ]
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        for gap in re.finditer(r"[_. :/(\[-]+", name):
+            groups.setdefault(name[: gap.end()] + "*", []).append(name)
+            groups.setdefault("*" + name[gap.start() :], []).append(name)
+    answers = (layout.paths.get(name) for name in ("choice", "gold", "label", "expected"))
+    seen = {value.strip() for path in answers if path for value in table.sample(path)}
+    groups["*"] = [name for name in names if _spelled_as_in_rows(name, seen) in seen]
+    head = Columns(table.head.first(200), layout, Conventions(typed_by_hand=True))
+    for pattern, group in sorted(groups.items(), key=lambda item: (-len(item[1]), -len(item[0]))):
+        if len(group) < 2:
+            return
+        start, _, end = pattern.partition("*")
+        labels = [
+            _spelled_as_in_rows(name.removeprefix(start).removesuffix(end).strip(")]"), seen)
+            for name in group
+        ]
+        numbers = np.column_stack([head.number((name,), cells.share) for name in group])
+        numbers = numbers[~np.isnan(numbers).all(axis=1)]
+        totals = np.nansum(numbers, axis=1)
+        whole = 100 if len(totals) and np.median(totals) > 10 else 1
+        shares_out = (
+            len(totals)
+            and np.mean(np.abs(totals / whole - 1) < 0.03) >= 0.9
+            and np.nansum(numbers / whole % 1)
+        )
+        is_log = re.search("log.?(prob|lik|its?)", pattern, re.IGNORECASE)
+        fits = (
+            not seen or seen & set(labels) or all(map(str.isdecimal, labels)) or all(map(str.isdecimal, seen))
+        )
+        if (shares_out or is_log) and fits and len(set(labels)) == len(labels):
+            layout.by_label = {label: (name,) for label, name in zip(labels, group, strict=True)}
+            remedy = map_remedy("If they are not", "probabilities", "")
+            findings.note(f"Took {listed(map(repr, group), 4)} as the probabilities of the labels.", remedy)
+            return
+
+
+def _holds_labelled_numbers(values: list[str]) -> bool:
+    """Whether a column holds lists such as [{"tag": "bags", "value": 0.9}], which add up to 1 at most."""
+    try:
+        rows = [entries_in(value) for value in values if re.match(r"\s*\[\s*[{\[(]", value)]
+    except ValueError:
+        return False
+    numbers = [[number or 0 for _, number in row] for row in rows]
+    whole = 100 if scale_of(numbers) == "percent" else 1
+    are_named = all(label is not None for row in rows for label, _ in row)
+    are_shares = any(n / whole % 1 for row in numbers for n in row) and max(map(sum, numbers)) <= whole * 1.05
+    return 2 * len(rows) > len(values) and are_named and are_shares
+
+
 def _spelled_as_in_rows(label: str, seen: set[str]) -> str:
     """Spell a header's label as the rows do, so that `P_BILLING` means `billing`."""
     same = [value for value in seen if normalize_name(value) == normalize_name(label)]
@@ -196,7 +283,7 @@ def _spelled_as_in_rows(label: str, seen: set[str]) -> str:
     return label.lower() if seen and all(value == value.lower() for value in seen) else label
 
 
-def _check_usable(table: Table, layout: Layout, options: ImportOptions) -> None:
+def _check_usable(layout: Layout, options: ImportOptions) -> None:
     if options.expected_as_gold and not layout.has("expected"):
         raise InputError(
             "It has no `expected` column to take as gold.", map_remedy("To name one", "expected")
@@ -204,19 +291,9 @@ def _check_usable(table: Table, layout: Layout, options: ImportOptions) -> None:
     if layout.has_results or layout.has(*TEXT_FIELDS):
         return
     if not layout.has("gold", "expected"):
-        raise NotRecognisedError(
-            f"No column looks like text, an answer or a gold label. Its columns are: {_listed(table)}.",
-            *(map_remedy(f"For {what}", field) for field, what in _ESSENTIALS.items()),
-        )
+        raise NotRecognisedError("No column looks like text, an answer or a gold label.")
     if not layout.has("id"):
-        raise NotRecognisedError(
-            f"It has gold labels, but no id or text to join them on. Its columns are: {_listed(table)}.",
-            map_remedy("To name the id", "id"),
-        )
-
-
-class NotRecognisedError(InputError):
-    """The file was read, but a person must say what its columns mean."""
+        raise NotRecognisedError("It has gold labels, but no id or text to join them on.")
 
 
 @dataclass
@@ -403,7 +480,7 @@ class _Ambiguities:
         if (
             self._guessed("error")
             and self.layout.has("choice")
-            and all(side_of(v) or re.fullmatch(r"-?\d?\.\d+|-?\d", v) for v in self._sample("error"))
+            and all(side_of(v) or re.fullmatch(r"-?\d?\.\d+|-?\d|[+*xX]", v) for v in self._sample("error"))
         ):
             head = self._head()
             flagged = np.array(
@@ -415,6 +492,16 @@ class _Ambiguities:
                 self.findings.note(
                     f"{name!r} does not mean a failed call, since those rows have answers.", remedy
                 )
+        if self.layout.has("choice") and (
+            status := next((n for n in self.candidates if n.endswith("status")), None)
+        ):
+            head = self._head()
+            is_failure = [
+                str(cell).lower() in (*first_values.FAILED, "failed")
+                for cell in head.text(self.candidates[status]).to_pylist()
+            ]
+            if np.any(np.array(is_failure) & ~not_null(head.label("choice"))):
+                self._take("status", self.candidates[status])
         for name in self.candidates.keys() & {"status", "state", "outcome", "result"}:
             values = {value.strip().lower() for value in self.table.sample(self.candidates[name])}
             is_bare = not self.layout.has("choice") and not self.layout.has_distribution

@@ -14,7 +14,7 @@ from closecall.importers.names import normalize_name
 from closecall.importers.tables import cells, first_values, trace_columns
 from closecall.importers.tables.answers import AnswerReader, Answers
 from closecall.importers.tables.classifiers import RowClassifiers
-from closecall.importers.tables.columns import Columns, Conventions, Mask, not_null, nullable
+from closecall.importers.tables.columns import ROUNDING, Columns, Conventions, Mask, not_null, nullable
 from closecall.importers.tables.layouts import TEXT_FIELDS, Layout
 from closecall.importers.tables.nested import ORIGIN
 from closecall.importers.tables.table import ColumnPath, Table, dotted, joined
@@ -57,7 +57,7 @@ class RowReader:
             self._findings.note(f"No result was made from {counted(self._unanswered, 'row')} with no answer.")
         if self._failed and not self._layout.export:
             self._findings.note(
-                f"The grader failed in {counted(self._failed, 'row')}. Each is kept as an error."
+                f"The classifier failed in {counted(self._failed, 'row')}. Each is kept as an error."
             )
         if self._textless_without_id:
             self._findings.note(
@@ -89,7 +89,7 @@ class RowReader:
             nameless = ~not_null(ids) & ~has_text
             columns.reject(nameless & ~answered & labelled, "The label has no id or text to join it on.")
             self._textless_without_id += int(np.sum(nameless & answered))
-            ids = self._with_made_ids(columns, ids, text, has_text, [keys, kinds], result, gold)
+            ids = self._with_made_ids(columns, ids, text, has_text, [keys, kinds], result, gold, questions)
         dataset = pc.fill_null(columns.label("dataset", 200), options.dataset or DEFAULT_DATASET)
         if options.dataset and "dataset" not in options.mapping:
             dataset = pa.repeat(options.dataset, len(columns))
@@ -163,9 +163,10 @@ class RowReader:
         answerer: list[pa.Array],
         result: Mapping[str, pa.Array],
         gold: pa.Array,
+        questions: pa.Array,
     ) -> pa.Array:
         """Give each row without an id a digest of its text, or else of its record or answer."""
-        series = joined([*answerer, *map(columns.text, ("model", "trial", "reviewer"))])
+        series = joined([*answerer, questions, *map(columns.text, ("model", "trial", "reviewer"))])
         said = joined([text["input"], text["output"]])
         messages = text.get("messages", columns.text("messages"))
         if has_text.all():
@@ -216,12 +217,16 @@ def conventions_of(
 ) -> Conventions:
     spread = [*layout.by_label.values(), *(number for _, number in layout.ranked)]
     numbers = [layout.paths[name] for name in _NUMBERS if name in layout.paths] + spread[:8]
-    groups = [[layout.paths[name]] for name in _SHARES if name in layout.paths] + [spread]
+    groups = [[layout.paths[name]] for name in _SHARES if name in layout.paths]
     groups += [[layout.paths["probabilities"]]] if layout.two_labels else []
     percentages = [group for group in groups if group and _are_percentages(table, group)]
     for group in percentages:
         findings.note(f"Read the numbers in {dotted(group[0])!r} as percentages.")
+    logarithms = [path for (path,) in groups if _are_logarithms(table.sample(path)[:200])]
+    for path in logarithms:
+        findings.note(f"Read the numbers in {dotted(path)!r} as logarithms of probabilities.")
     return Conventions(
+        logarithms=frozenset(logarithms),
         typed_by_hand=by_hand,
         decimal_mark=_decimal_mark([value for path in numbers for value in table.sample(path)[:200]]),
         day_first=_day_first(table, layout, findings) if options.day_first is None else options.day_first,
@@ -244,6 +249,12 @@ def _are_percentages(table: Table, paths: list[ColumnPath]) -> bool:
         return False
     named = re.search("%|percent|pct", paths[0][-1], re.IGNORECASE) is not None and max(numbers) > 1
     return named or (10 < max(numbers) <= 100 and sum(number > 1 for number in numbers) > 0.8 * len(numbers))
+
+
+def _are_logarithms(values: list[str]) -> bool:
+    """Whether no number is above 0. A column of only -1 and 0 holds placeholders."""
+    numbers = [number for number in map(first_values.as_number, values) if number]
+    return any(number % 1 for number in numbers) and max(numbers) < ROUNDING
 
 
 def _day_first(table: Table, layout: Layout, findings: Findings) -> bool | None:

@@ -31,7 +31,8 @@ FORMATS = (
 
 def detect(records: Sequence[Record]) -> TraceFormat | None:
     """Return the trace format of a file that starts with these records, or None for a plain table."""
-    return next((form for form in FORMATS if any(map(form.recognises, records))), None)
+    found = next((form for form in FORMATS if any(map(form.recognises, records))), None)
+    return found or (chat.MESSAGE_ROWS if chat.is_turn_log(records) else None)
 
 
 def parse_messages(value: Any) -> list[Message]:

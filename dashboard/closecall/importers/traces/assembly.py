@@ -27,6 +27,9 @@ class StepGroups:
         self.scores: list[Score] = []  # Those that the steps carry.
 
     def add(self, line: int, trace_id: str | None, step: Step) -> None:
+        if step.is_only_evaluation:
+            self.scores += [annotation(line, trace_id, fields_of(one)) for one in step.evaluations]
+            return
         _, steps = self._traces.setdefault(checked_id(trace_id), (line, {}))
         if step.id not in steps:
             self.scores += [annotation(line, trace_id, fields_of(one)) for one in step.evaluations]
@@ -50,7 +53,9 @@ class _Entry:
 
 
 def assemble(trace_id: str, dataset: str, unordered: Iterable[Step]) -> Trace:
-    steps = sorted(unordered, key=lambda step: (step.start or _NO_TIME, step.finish or _NO_TIME))
+    steps = sorted(
+        _with_events(unordered), key=lambda step: (step.start or _NO_TIME, step.finish or _NO_TIME)
+    )
     by_id = {step.id: step for step in steps}
     above = {step.id: _ancestors(step, by_id) for step in steps}
     # What a tool does inside, such as calling a model of its own, is summed up by its result.
@@ -89,6 +94,25 @@ def assemble(trace_id: str, dataset: str, unordered: Iterable[Step]) -> Trace:
         metadata=dict(sorted(metadata.items())),
         duration_ms=(end - start) / timedelta(milliseconds=1) if start and end and end >= start else None,
     )
+
+
+def _with_events(steps: Iterable[Step]) -> Iterable[Step]:
+    """Give each span the messages of its log events, unless it has its own. The span may be yet to come."""
+    spans: dict[str, Step] = {}
+    events: dict[str, list[Step]] = {}
+    for step in steps:
+        if step.event_of:
+            events.setdefault(step.event_of, []).append(step)
+        else:
+            spans[step.id] = step
+    for span_id, own in events.items():
+        own.sort(key=lambda event: event.id)
+        span = spans.get(span_id) or own[0].model_copy(update={"id": span_id, "prompt": [], "reply": []})
+        prompt = span.prompt or [message for event in own for message in event.prompt]
+        reply = span.reply or next((event.reply for event in own if event.reply), [])
+        kind = "model" if span.kind == "other" and span_id not in spans else span.kind
+        spans[span_id] = span.model_copy(update={"prompt": prompt, "reply": reply, "kind": kind})
+    return spans.values()
 
 
 def _first(texts: Iterable[str | None]) -> str | None:

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
 from closecall.importers.names import normalize_name
 from closecall.importers.traces.found import ReadItem, Record, Records, TraceFormat, each_record, gold_label
@@ -20,8 +22,10 @@ from closecall.importers.traces.values import (
 )
 from closecall.model.errors import InputError
 from closecall.model.traces import DEFAULT_DATASET, Message
+from closecall.model.values import counted
 
 _IDS = ("id", "traceid", "customid", "conversationid")
+_CONVERSATION_IDS = ("traceid", "conversationid", "sessionid", "threadid", "chatid", "dialogueid", "ticketid")
 _TIMES = ("timestamp", "time", "createdat", "created", "date")
 _HISTORIES = ("messages", "conversations", "conversation")
 _REPLIES = ("response", "completion", "output")
@@ -130,18 +134,52 @@ def _is_message_row(record: Record) -> bool:
     return {"role", "content"} <= names_of(record) and is_message(record) and not names_of(record) & _ANSWERS
 
 
+def is_turn_log(records: Sequence[Record]) -> bool:
+    """Whether rows are the turns of conversations, under other names than `role` and `content`."""
+    if any(names_of(record) & _ANSWERS for record in records):
+        return False
+    turns = list(filter(None, map(_turn_in, records)))
+    with suppress(InputError):
+        return 3 * len(turns) >= len(records) and {"user", "assistant"} <= {
+            m.role for m in read_messages(turns)
+        }
+    return False
+
+
+def _turn_in(record: Record) -> Record | None:
+    """Return the message that a row of a log is, or holds."""
+    row = fields_of(record)
+    inner = row.first("message", "payload", "item", "data")
+    if is_message(inner):
+        return as_mapping(inner)
+    if row.keys() & {"role", "toolcallid", "callid"} and row.keys() & {"content", "toolcalls"}:
+        return record
+    text = row.first("content", "text", "message", "utterance", "body", "value")
+    for name in ("role", "speaker", "sender", "author", "from", "type"):
+        if text is not None and is_message(turn := {"role": row.text(name), "content": text}):
+            return turn
+    return record if is_message(record) else None
+
+
 def _read_message_rows(records: Records, dataset: str) -> Iterator[ReadItem]:
     """Read rows of messages as one conversation, or as several if the rows name them."""
-    groups: dict[str | None, tuple[int, list[Record]]] = {}
-    for line, record in records:
-        name = fields_of(record).id("traceid", "conversationid", "sessionid", "threadid")
-        _, rows = groups.setdefault(name, (line, []))
-        rows.append(record)
+    rows = [(line, record, _turn_in(record)) for line, record in records]
+    ids = Counter(fields_of(record).id("id") for _, record, turn in rows if turn)
+    names = (*_CONVERSATION_IDS, *(["id"] if len(ids) < ids.total() else []))
+    groups: dict[str | None, tuple[int, Any, list[Record]]] = {}
+    for line, record, turn in rows:
+        if turn or "role" in names_of(record):  # A role that is not known rejects its conversation.
+            row = fields_of(record)
+            groups.setdefault(row.id(*names), (line, row.first(*_TIMES), []))[2].append(turn or record)
     conversations = (
-        (line, {"id": name, "messages": rows, "timestamp": fields_of(rows[0]).first(*_TIMES)})
-        for name, (line, rows) in groups.items()
+        (line, {"id": name, "messages": turns, "timestamp": time})
+        for name, (line, time, turns) in groups.items()
     )
-    return _read(conversations, dataset)
+    yield from _read(conversations, dataset)
+    count = sum(len(turns) for _, _, turns in groups.values())
+    note = f"Read {counted(count, 'row')} as the turns of {counted(len(groups), 'conversation')}."
+    note += f" Left out {counted(len(rows) - count, 'row')} with no message." * (count < len(rows))
+    yield ReadItem(0, note=f"{note} If each row is a trace, map its text as the input.")
 
 
 SHAREGPT = TraceFormat("ShareGPT", _is_sharegpt, _read, envelopes=("data",))

@@ -62,12 +62,13 @@ class TraceFormat:
             yield ReadItem(0, note=f"{summary} {self.capture_advice}")
 
     def _unwrapped(self, record: Record) -> list[Record]:
-        for name in self.envelopes:
-            if name in names_of(record) and not self.matches(record):
-                inner = fields_of(record).get(name)
-                if isinstance(inner, list) or as_list(inner):
-                    return as_list(inner)
-        return [record]
+        names = [name for name in self.envelopes if name in names_of(record)]
+        if not names or self.matches(record):
+            return [record]
+        lists = [
+            inner for inner in map(fields_of(record).get, names) if isinstance(inner, list) or as_list(inner)
+        ]
+        return [item for inner in lists for item in as_list(inner)] if lists else [record]
 
 
 def read_or_reject(

@@ -190,7 +190,12 @@ def _score_value(score: Fields) -> bool | float | str | None:
     if data_type == "BOOLEAN" or isinstance(value, bool):
         return None if word is None else as_flag(word) or as_flag(value)
     if data_type == "CATEGORICAL" or (not data_type and as_number(value) is None):
-        return as_id(word)
+        # A category's number is only its place in a list, and is 0 where there is no list.
+        return (
+            as_id(word)
+            if "stringvalue" in score or as_number(word) is None or isinstance(word, str)
+            else None
+        )
     return as_number(value) if data_type in ("", "NUMERIC") else None
 
 
@@ -219,6 +224,6 @@ FORMAT = TraceFormat(
     "Langfuse",
     _matches,
     _read,
-    envelopes=("data",),
+    envelopes=("data", "traces", "observations", "scores"),
     capture_advice="Export again with the input and output fields included.",
 )

@@ -152,6 +152,6 @@ FORMAT = TraceFormat(
     "LangSmith",
     _matches,
     _read,
-    envelopes=("runs", "items"),
+    envelopes=("runs", "items", "post", "patch"),
     capture_advice="Export again with inputs and outputs included.",
 )

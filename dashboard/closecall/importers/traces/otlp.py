@@ -1,8 +1,10 @@
 """OTLP as JSON: a collector's file, or the body of a request."""
 
 import base64
+import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -23,6 +25,7 @@ from closecall.importers.traces.values import (
     Fields,
     as_id,
     as_list,
+    as_mapping,
     as_text,
     as_time,
     fields_of,
@@ -67,6 +70,43 @@ def read_span(raw_span: Any, resource: Any) -> tuple[str, Step]:
     )
 
 
+def events_in(envelope: Record) -> Iterator[tuple[Any, Any]]:
+    """Yield each GenAI log event with its resource, numbered in order. Other logs are passed over."""
+    seen: Counter[str] = Counter()
+    for batch in map(fields_of, fields_of(envelope).items_in("resourcelogs")):
+        for scope in batch.items_in("scopelogs"):
+            for record in map(fields_of, fields_of(scope).items_in("logrecords")):
+                name = record.text("eventname") or _attributes(record.get("attributes")).text("event.name")
+                if name.startswith("gen_ai."):
+                    time = record.text("timeunixnano").lstrip("0") or record.text("observedtimeunixnano")
+                    seen[moment := f"{record.text('spanid')} {time}"] += 1
+                    yield (
+                        record | {"eventname": name, "time": time, "number": seen[moment]},
+                        batch.get("resource"),
+                    )
+
+
+def read_event(record: Fields, resource: Any) -> tuple[str, Step]:
+    """Return the id of a log event's trace, and the event as a step whose id sorts in order of time."""
+    trace_id, span_id = _hex_id(record.get("traceid")), _hex_id(record.get("spanid"))
+    if trace_id is None:
+        raise InputError("a log event needs the traceId of the call that it is about")
+    name, body = record["eventname"], _unwrapped(record.get("body"))
+    details = _attributes(record.get("attributes")) | as_mapping(body)
+    digest = hashlib.sha256(ascii((name, details)).encode()).hexdigest()[:12]
+    span = Span(
+        id=f"{span_id}/{record['time']:0>20}/{record['number']:05}/{digest}",
+        parent=span_id or trace_id,
+        name=name,
+        start=_time(record["time"]),
+        end=None,
+        error=None,
+        attributes=_attributes(fields_of(resource).get("attributes")),
+        events=[(name, details)],
+    )
+    return trace_id, step_of(span).model_copy(update={"event_of": span.parent})
+
+
 def _hex_id(value: Any) -> str | None:
     """Return an id in hex, as the specification asks. Protobuf's own JSON writer gives base64."""
     text = as_id(value) or ""
@@ -105,20 +145,26 @@ def _unwrapped(wrapped: Any) -> Any:
 
 
 def _matches(record: Record) -> bool:
-    return "resourcespans" in names_of(record) or ("batches" in names_of(record) and any(spans_in(record)))
+    return bool(names_of(record) & {"resourcespans", "resourcelogs"}) or (
+        "batches" in names_of(record) and any(spans_in(record))
+    )
 
 
 def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     groups = StepGroups()
 
-    def add_span(line: int, span: Any, resource: Any) -> None:
-        groups.add(line, *read_span(span, resource))
+    def add(line: int, read: Callable[[Any, Any], tuple[str, Step]], *parts: Any) -> None:
+        groups.add(line, *read(*parts))
 
     def add_envelope(line: int, envelope: Record) -> Iterator[ReadItem]:
-        if not isinstance(structure(fields_of(envelope).first("resourcespans", "batches")), list):
+        if not isinstance(
+            structure(fields_of(envelope).first("resourcespans", "batches", "resourcelogs")), list
+        ):
             raise InputError("the record has no list of resourceSpans")
         for span, resource in spans_in(envelope):
-            yield from read_or_reject(line, add_span, line, span, resource)
+            yield from read_or_reject(line, add, line, read_span, span, resource)
+        for event, resource in events_in(envelope):
+            yield from read_or_reject(line, add, line, read_event, event, resource)
 
     yield from each_record(add_envelope, records)
     yield from groups.finish_all(dataset)

@@ -1,7 +1,7 @@
 """Converts another tool's named scores: a machine's into results, and a person's into gold labels."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -96,6 +96,23 @@ def results_of(given: list[Score], dataset: str) -> Iterator[ReadItem]:
             yield from read_or_reject(score.line, result, score, score.value)
     for (name, cause), count in left_out.items():
         yield ReadItem(0, note=f"Left out {counted(count, 'score')} called {name[:40]!r}: {cause}.")
+
+
+def latest_scores(items: Iterable[ReadItem], kinds: dict[str, str]) -> Iterator[ReadItem]:
+    """Keep only a trace's latest score of each name, and fit it to the stored classifiers' `kinds`."""
+    latest: dict[tuple[str, str], ReadItem] = {}
+    for found in items:
+        if found.result is None:
+            yield found
+            continue
+        result: dict[str, Any] = found.result | {"trial": 0}
+        kind = kinds.setdefault(result["classifier"], result["kind"])
+        if (kind, result["kind"]) == ("choice", "score") and result["score"] in (0, 1):  # A rating's lowest.
+            result |= {"kind": kind, "choice": str(int(result["score"])), "score": None}
+        elif kind != result["kind"]:  # A classifier has one kind, and there is nobody to ask.
+            result["classifier"] += f"_{result['kind']}"
+        latest[result["trace_id"], result["classifier"]] = replace(found, result=result)
+    yield from latest.values()
 
 
 def _label(score: Score, dataset: str) -> list[ReadItem]:

@@ -86,7 +86,7 @@ def step_of(span: Span) -> Step:
         start=span.start,
         end=span.end,
         metadata=storable(_metadata(span, kind)),
-        evaluations=storable(_evaluations(attributes)),
+        evaluations=storable(_evaluations(attributes) + _evaluation_events(span.events)),
         **(content | own),
     )
 
@@ -95,6 +95,15 @@ def _evaluations(attributes: Fields) -> list[Fields]:
     if not any("evaluations." in key or "annotations." in key for key in attributes):
         return []
     return [one for name in _FEEDBACK for one in _numbered(attributes, f"{name}s", f"{name.split('.')[-1]}.")]
+
+
+def _evaluation_events(events: Sequence[tuple[str, Fields]]) -> list[Fields]:
+    names = {"name": "name", "label": "score.label", "score": "score.value", "explanation": "explanation"}
+    return [
+        Fields({ours: details.get(f"gen_ai.evaluation.{theirs}") for ours, theirs in names.items()})
+        for name, details in events
+        if name == "gen_ai.evaluation.result"
+    ]
 
 
 def _metadata(span: Span, kind: StepKind) -> dict[str, Any]:

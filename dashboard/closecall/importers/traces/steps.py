@@ -32,7 +32,12 @@ class Step(Model):
     call_id: str | None = None
     error: str | None = None
     metadata: dict[str, Any] = {}
+    event_of: str | None = None  # For a log event, the span that it adds messages to.
     evaluations: list[dict[str, Any]] = []  # Each with the fields of an annotation.
+
+    @property
+    def is_only_evaluation(self) -> bool:
+        return self.event_of is not None and not self.prompt and not self.reply
 
     @property
     def finish(self) -> datetime | None:

@@ -154,6 +154,12 @@ _TEXTS = ("input", "output", "messages")
 _FIELDS = (*_TEXTS, "timestamp", "duration_ms", "turns", "tool_calls", "tool_errors", "tools")
 _HAS_TEXT = "coalesce(nullif(input, ''), nullif(output, ''), messages) IS NOT NULL"
 _OTHER_TEXT = " OR ".join(f"given.{text} <> stored.{text}" for text in _TEXTS)
+# The same row read with another mapping: each new text is one that the stored trace held in another field.
+_SAME_ROW = "coalesce(given.messages = stored.messages, true) AND " + " AND ".join(
+    f"""(stored.{text} IS NULL OR given.{text} IN (stored.{text}, coalesce(stored.{other}, stored.{text}))
+         OR coalesce(json_contains(stored.metadata, to_json(given.{text})), false))"""
+    for text, other in (("input", "output"), ("output", "input"))
+)
 _PLAIN_TURNS = "(coalesce(input, '') <> '')::INTEGER + (coalesce(output, '') <> '')::INTEGER"
 
 
@@ -282,7 +288,12 @@ def _merge(sql: Sql, replace: bool) -> None:
         FROM traces stored JOIN given USING (key) WHERE {changed}
         """
     )
-    journal.before_rewriting(sql, "merged_traces", _OTHER_TEXT)
+    journal.before_rewriting(sql, "merged_traces", f"({_OTHER_TEXT}) AND NOT ({_SAME_ROW})")
+    # Labels and imported answers are about the row. A model that ran here read only the wrong column.
+    corrected = f"SELECT key FROM traces stored JOIN merged_traces given USING (key) WHERE {_OTHER_TEXT}"
+    if replace and sql.value(f"SELECT count(*) FROM ({corrected})"):
+        ran_here = "SELECT id FROM versions WHERE definition IS NOT NULL"
+        journal.take_out(sql, "results", f"trace IN ({corrected}) AND version IN ({ran_here})")
     replace_traces(
         sql,
         "merged_traces",

@@ -9,6 +9,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from closecall.importers.findings import NotRecognisedError
 from closecall.model.errors import InputError, Remedy, Wording
 from closecall.model.imports import FileOptions, ImportOptions
 from closecall.store.engine.scratch import ScratchFolder, explaining_no_room
@@ -69,6 +70,12 @@ class Draft:
             if other == at or ("mapping" in changes and seen.columns == self.seen[at].columns):
                 self.files[other] = self.files[other].model_copy(update=changes)
 
+    def take_suggestion(self, error: NotRecognisedError) -> None:
+        at = next((at for at, seen in enumerate(self.seen) if error.path and seen.name == error.path.name), 0)
+        self.change(at, mapping=self.files[at].mapping | error.suggested["mapping"])
+        if scale := error.suggested.get("score_range"):
+            self.enter(score_range=scale)
+
     def options(self) -> ImportOptions:
         names = (*_TYPED, *_PICKED, "score_range", "encoding", "label_order")
         values: dict[str, Any] = {name: st.session_state.get(self.key(name)) for name in names}
@@ -100,6 +107,7 @@ class Draft:
         """A wrong choice must not hide the others."""
         for now, before in zip(seen, self.seen, strict=False):
             now.columns, now.choices = now.columns or before.columns, before.choices | now.choices
+            now.examples = now.examples or before.examples
         return seen or self.seen
 
     @contextmanager

@@ -13,11 +13,31 @@ _USUAL_FIELDS = ("id", "input", "choice", "confidence", "probabilities", "gold")
 _TITLES = {"gold": "Gold label", "duration_ms": "Duration", "min_confidence": "minConfidence"}
 _PARTS = {"sheet": "Sheet", "rows": "List of rows"}
 _TEXTS = {"score_range": ("Score range", "0:1"), "label_order": ("Label order", "bags,seats,refund")}
-_TEXTS |= {"encoding": ("Encoding", "Detect")}
-_READINGS = ("day_first", *_TEXTS)
+_READINGS = ("day_first", "encoding", *_TEXTS)
+_ENCODINGS = {
+    "utf-8": "UTF-8",
+    "cp1252": "Western European",
+    "cp1250": "Central European",
+    "cp1251": "Cyrillic",
+    "cp1253": "Greek",
+    "cp1254": "Turkish",
+    "cp1257": "Baltic",
+    "mac-roman": "Mac, Western",
+    "cp932": "Japanese",
+    "gb18030": "Simplified Chinese",
+    "big5": "Traditional Chinese",
+    "cp949": "Korean",
+}
+_NO_HEADER = 0
+_HEADER_LINES = range(1, 41)
 
 CONTROLS = {name: f"fill in {title} above" for name, (title, _) in _TEXTS.items()}
 CONTROLS |= {name: f"pick it under {title} above" for name, title in _PARTS.items()}
+CONTROLS |= {
+    "encoding": "pick another Encoding above",
+    "header": "pick it under Header",
+    "no_header": "pick No header under Header",
+}
 CONTROLS |= {"day_first": "pick Day first above", "month_first": "pick Month first above"}
 
 
@@ -31,7 +51,7 @@ def show_mapping(draft: Draft) -> None:
     readable = [at for at, seen in enumerate(draft.seen) if seen.columns]
     if not readable:
         return
-    st.markdown("**Columns**", help="Pick a column, or type a dotted path into nested JSON.")
+    st.markdown("**Columns**", help="Each column or nested field is shown with its first value.")
     at = readable[0]
     if len(draft.seen) > 1:
         names = [shorten(seen.name, 60) for seen in draft.seen]
@@ -45,6 +65,8 @@ def show_mapping(draft: Draft) -> None:
             key=draft.key("file"),
             help="Each file has its own mapping. Files with the same columns share one.",
         )
+    if "header" in draft.seen[at].taken or draft.files[at].header or draft.files[at].no_header:
+        _show_header(draft, at)
     in_use = draft.seen[at].mapping | draft.files[at].mapping
     first = [field for field in FIELDS if field in in_use or field in _USUAL_FIELDS]
     _show_fields(draft, at, first, in_use)
@@ -52,8 +74,32 @@ def show_mapping(draft: Draft) -> None:
         _show_fields(draft, at, [field for field in FIELDS if field not in first], in_use)
 
 
+def _show_header(draft: Draft, at: int) -> None:
+    key, chosen, taken = draft.key(f"header_{at}"), draft.files[at], draft.seen[at].taken
+    st.session_state[key] = _NO_HEADER if chosen.no_header else chosen.header or int(taken["header"])
+
+    def choose() -> None:
+        line = st.session_state[key]
+        draft.change(at, header=line or None, no_header=not line)
+        draft.files[at] = draft.files[at].model_copy(
+            update={"mapping": {}}
+        )  # Its columns have other names now.
+
+    st.selectbox(
+        "Header",
+        sorted({_NO_HEADER, *_HEADER_LINES, st.session_state[key]}),
+        format_func=lambda line: f"Line {line}" if line else "No header",
+        key=key,
+        on_change=choose,
+    )
+
+
 def _show_fields(draft: Draft, at: int, fields: list[str], in_use: dict[str, str]) -> None:
-    columns = draft.seen[at].columns
+    examples = draft.seen[at].examples
+    columns = list(dict.fromkeys([*examples, *draft.seen[at].columns]))
+
+    def with_example(path: str) -> str:
+        return f"{path} · {shorten(examples[path], 30)}" if examples.get(path) else path
 
     def choose(field: str, key: str) -> None:
         picked = st.session_state[key]
@@ -70,6 +116,7 @@ def _show_fields(draft: Draft, at: int, fields: list[str], in_use: dict[str, str
             cell.selectbox(
                 title_of(field),
                 list(dict.fromkeys([LEFT_OUT, *columns, current])),
+                format_func=with_example,
                 key=key,
                 help=FIELDS[field],
                 accept_new_options=True,
@@ -84,6 +131,7 @@ def _show_fields(draft: Draft, at: int, fields: list[str], in_use: dict[str, str
         st.multiselect(
             title_of("probabilities"),
             list(dict.fromkeys([*columns, *several])),
+            format_func=with_example,
             key=key,
             placeholder="One column, or one for each label",
             help=f"{FIELDS['probabilities']}. For many columns, type a pattern such as `score_*`.",
@@ -134,6 +182,16 @@ def _reading(draft: Draft, name: str) -> Callable[[], None]:
         if name == "day_first":
             st.segmented_control(
                 "Dates such as 01/02/2026", list(DATE_ORDERS), required=True, key=draft.key("dates")
+            )
+        elif name == "encoding":
+            st.selectbox(
+                "Encoding",
+                _ENCODINGS,
+                None,
+                format_func=lambda code: f"{_ENCODINGS[code]} ({code})" if code in _ENCODINGS else code,
+                key=draft.key(name),
+                placeholder="Detect",
+                accept_new_options=True,
             )
         else:
             st.text_input(_TEXTS[name][0], key=draft.key(name), placeholder=_TEXTS[name][1])

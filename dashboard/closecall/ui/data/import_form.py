@@ -4,7 +4,7 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from closecall import actions
-from closecall.importers.tables.recognition import NotRecognisedError
+from closecall.importers.findings import NotRecognisedError
 from closecall.model.base import shorten
 from closecall.model.errors import Remedy
 from closecall.model.imports import ImportOptions, ImportReport
@@ -82,11 +82,49 @@ def show(uploads: list[UploadedFile]) -> None:
         if isinstance(draft.outcome, Preview):
             import_preview.show(draft.outcome, _as_control)
             _show_action(draft, draft.outcome.report)
-        elif isinstance(draft.outcome, NotRecognisedError) and any(seen.columns for seen in draft.seen):
-            st.info(message(draft.outcome.told(_as_control)), icon=":material/info:")
+        elif isinstance(draft.outcome, NotRecognisedError) and draft.outcome.reason:
+            _show_unrecognised(draft, draft.outcome)
         elif draft.outcome:
             st.error(message(draft.outcome.told(_as_control)), icon=":material/error:")
             st.caption("Correct the form, or remove the file above and upload another.")
+
+
+def _show_unrecognised(draft: Draft, error: NotRecognisedError) -> None:
+    """List the file's fields, and offer the mapping that reads its first rows."""
+    seen = next((one for one in draft.seen if error.path and one.name == error.path.name), draft.seen[0])
+    suggested = {
+        path: import_fields.title_of(name)
+        for name, paths in {**error.recognised, **error.suggested.get("mapping", {})}.items()
+        for path in paths.split(",")
+    }
+    advice = (
+        "Use the suggested fields, or choose your own under Columns."
+        if error.suggested
+        else "Say what each field holds under Columns."
+    )
+    st.info(message(f"{seen.name}: {error.reason} {advice}"), icon=":material/info:")
+    if seen.examples:
+        rows = [
+            {"Field": path, "First value": value}
+            | ({"Suggested as": suggested.get(path, "")} if suggested else {})
+            for path, value in seen.examples.items()
+        ]
+        st.dataframe(rows, hide_index=True, height="content" if len(rows) <= 12 else 460)
+    if error.doubt:
+        st.caption(f":material/info: {message(error.doubt)}")
+    with st.container(horizontal=True):
+        if error.suggested:
+            st.button(
+                "Use the suggested fields", type="primary", on_click=draft.take_suggestion, args=(error,)
+            )
+        for field in (
+            r.value[:-1]
+            for r in error.other_remedies
+            if r.option == "map" and r.value and r.value.endswith("=")
+        ):
+            at = draft.seen.index(seen)
+            mapping = draft.files[at].mapping | {field: ""}
+            st.button("Preview it as it is", on_click=draft.change, args=(at,), kwargs={"mapping": mapping})
 
 
 def _show_remembered(draft: Draft) -> None:
@@ -116,8 +154,12 @@ def _show_remembered(draft: Draft) -> None:
 def _as_control(remedy: Remedy) -> str:
     if remedy.option == "map":
         field, _, column = (remedy.value or "").partition("=")
-        choice = {"COLUMN": "its column", "": import_fields.LEFT_OUT}.get(column, repr(column))
+        choice = {"COLUMN": "its column", "PATH": "its column", "": import_fields.LEFT_OUT}.get(
+            column, repr(column)
+        )
         return f"pick {choice} under {import_fields.title_of(field)}"
+    if remedy.option == "encoding" and remedy.value != "NAME":
+        return f"pick {remedy.value} under Encoding above"
     return on_page(remedy, _CONTROLS)
 
 

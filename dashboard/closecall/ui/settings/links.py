@@ -1,12 +1,14 @@
 """The Settings page's links to tracing tools: saving one, pulling and pushing."""
 
 from collections.abc import Callable
+from datetime import date, timedelta
 
 import streamlit as st
 
 from closecall import actions
+from closecall.model.base import now
 from closecall.model.errors import ConflictError
-from closecall.model.links import TOOLS, SavedLink, ToolName
+from closecall.model.links import TOOLS, LinkError, SavedLink, ToolName
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.model.values import counted
 from closecall.reports.links import describe_last_pull, describe_link, period
@@ -18,7 +20,9 @@ from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
 
 _REPEATS = {"never": "Only when I pull", "15min": "Every 15 minutes", "1h": "Every hour", "1d": "Every day"}
-_FIRST_PULLS = {"7d": "The last 7 days", "30d": "The last 30 days", "": "Everything"}
+_NEW, _ALL, _DATE = "new", "all", "date"
+_REACHES = {"7d": "The last 7 days", "30d": "The last 30 days", _DATE: "From a date", _ALL: "Everything"}
+_LABELS_ONLY = ""
 _CONTROLS = {"pull": "press Pull"}
 _NOTES = "link_notes"
 
@@ -64,10 +68,8 @@ def _row(link: SavedLink) -> None:
         with st.spinner(f"Asking {link.title}…"):
             probe = actions.connections.test_link(caller(), name)
         (st.success if probe.works else st.error)(message(probe.summary))
-    if pulling and link.pulled_until is None:
-        _first_pull(link)
-    elif pulling:
-        _pull(link, None)
+    if pulling:
+        _choose_pull(link)
 
 
 def _counter(verb: str, noun: str) -> Callable[[int, int | None], None]:
@@ -80,8 +82,13 @@ def _counter(verb: str, noun: str) -> Callable[[int, int | None], None]:
 
 
 def _pull(link: SavedLink, since: str | None) -> None:
-    with st.spinner(f"Pulling from {link.title}…", show_time=True):
-        report = actions.connections.pull(caller(progress=_counter("Read", "record")), link.name, since=since)
+    try:
+        with st.spinner(f"Pulling from {link.title}…", show_time=True):
+            report = actions.connections.pull(
+                caller(progress=_counter("Read", "record")), link.name, since=since
+            )
+    except LinkError:
+        st.rerun()  # The link's card now says that it failed, and why.
     _finish(link, report.summary, [*report.notes, *report.listed_problems])
 
 
@@ -91,29 +98,47 @@ def _finish(link: SavedLink, summary: str, notes: list[str]) -> None:
     st.rerun()
 
 
-@st.dialog("The first pull")
-def _first_pull(link: SavedLink) -> None:
-    since = st.radio("How far back?", _FIRST_PULLS, format_func=_FIRST_PULLS.__getitem__)
-    st.caption("Later pulls go on from where this one stops. Each can be undone on the Data page.")
+@st.dialog("Pull traces")
+def _choose_pull(link: SavedLink) -> None:
+    reaches = ({_NEW: "What is new since the last pull"} if link.pulled_until else {}) | _REACHES
+    reach = st.radio("How far back?", reaches, format_func=reaches.__getitem__)
+    since = {_NEW: None, _ALL: "2020-01-01"}.get(reach, reach)
+    if reach == _DATE:
+        today = now().date()
+        day = st.date_input(
+            "From (UTC)", today - timedelta(days=90), date(2020, 1, 1), today, format="YYYY-MM-DD"
+        )
+        since = day.isoformat()
+    st.caption(
+        "Nothing is added twice. A pull can be undone on the Data page, and the next one here brings it back."
+    )
     if st.button("Start pulling", type="primary"):
         with showing_errors():
-            _pull(link, since or None)
+            _pull(link, since)
 
 
 @st.dialog("Push answers and labels")
 def _push(link: SavedLink) -> None:
     keys = list(dict.fromkeys(version.key for version in list_versions(store()) if version.results))
-    if not keys:
-        st.caption("No classifier has answered yet, so there is nothing to send.")
-        return
-    key = st.selectbox("Classifier", keys)
+    key = _LABELS_ONLY
+    if keys:
+        key = st.selectbox(
+            "Answers of", [*keys, _LABELS_ONLY], format_func=lambda one: one or "None, only labels"
+        )
+    what = (
+        "Its answers, and the labels that people gave in Review,"
+        if key
+        else "The labels that people gave in Review"
+    )
     st.caption(
-        f"Its answers, and the labels that people gave in Review, are written onto the traces in {link.title}. "
+        f"{what} are written onto the traces in {link.title}. "
         "Each goes once. They cannot be taken back from here."
     )
     if st.button(f"Push to {link.title}", type="primary"):
         with showing_errors(_CONTROLS), st.spinner("Pushing…", show_time=True):
-            report = actions.connections.push(caller(progress=_counter("Sent", "item")), link.name, key)
+            report = actions.connections.push(
+                caller(progress=_counter("Sent", "item")), link.name, key or None
+            )
             _finish(link, report.summary, report.notes)
 
 
@@ -145,6 +170,12 @@ def _form(to: ToolName, link: SavedLink | None) -> None:
             fields["project"] = left.text_input(
                 "Project", link.project or "" if link else "", placeholder="default"
             )
+        if to == "langsmith":
+            fields["workspace"] = st.text_input(
+                "Workspace id",
+                link.workspace or "" if link else "",
+                placeholder="Only for an organisation's key",
+            ).strip()
         fields["dataset"] = (left if to == "langfuse" else right).text_input(
             "Into the dataset", link.dataset if link else DEFAULT_DATASET
         ).strip() or DEFAULT_DATASET

@@ -1,6 +1,7 @@
 """Importing files and batches of records. All that one call is given goes in together, or none of it."""
 
 import os
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,10 +17,10 @@ import pyarrow.compute as pc
 
 from closecall.importers.files.chunks import Chunk, record_chunks
 from closecall.importers.files.streams import files_in, open_bytes, stem_of
-from closecall.importers.findings import MAX_PROBLEMS, Findings, map_remedy
+from closecall.importers.findings import MAX_PROBLEMS, Findings, NotRecognisedError, map_remedy
 from closecall.importers.reading import Reader, read_source
-from closecall.importers.tables.recognition import NotRecognisedError
 from closecall.importers.tables.rows import Rows
+from closecall.importers.tables.suggestions import first_example
 from closecall.importers.traces import TraceFormat
 from closecall.model.errors import ConflictError, InputError, Remedy, Wording, as_command
 from closecall.model.imports import (
@@ -48,7 +49,8 @@ FilePath = str | os.PathLike[str]
 
 _PREVIEW_ROWS = 6
 # These are true of one file's rows, not of every file with its columns.
-_ASKED_EACH_TIME = {"dry_run", "replace", "skip_bad", "random", "encoding", "sheet"}
+_ASKED_EACH_TIME = {"dry_run", "replace", "skip_bad", "random", "encoding", "sheet", "header", "no_header"}
+_ESSENTIAL = {"id", "input", "output", "messages", "choice", "score", "gold"}
 _NEW_DATASET = Remedy("If they are other traces", option="dataset", value="NAME")
 _CONFLICT_REMEDIES = (
     Remedy("To overwrite what they conflict with", option="replace"),
@@ -82,6 +84,7 @@ def import_records(
 ) -> ImportReport:
     """Import rows in any layout that a JSONL file could have. A problem's `line` counts records from 1."""
     with _staging(options or ImportOptions(), None) as staged:
+        staged.may_be_empty = form is not None
         if records:
             findings = Findings()
             chunks = record_chunks(enumerate(records, 1), findings)
@@ -105,6 +108,7 @@ class SeenFile:
     mapping: dict[str, str] = field(default_factory=dict)
     choices: dict[str, list[str]] = field(default_factory=dict)
     taken: dict[str, str] = field(default_factory=dict)
+    examples: dict[str, str] = field(default_factory=dict)  # A value at each path, nested ones too.
     failed: bool = False
 
 
@@ -153,14 +157,38 @@ def unused_dataset(store: Store, file_name: str) -> str:
 
 
 def refusal(report: ImportReport, with_rows: bool = True) -> InputError:
-    """Return the error that says why a refused import stored nothing, and what would store it."""
-    remedies = [
-        Remedy("To import the rest", option="skip_bad"),
-        *(_CONFLICT_REMEDIES if report.conflicts else ()),
-    ]
+    """Say why a refused import stored nothing, and what would store it."""
     summary = f"{counted(report.rejected, 'row')} cannot be imported, so nothing was stored."
+    remedies = [Remedy("To import the rest", option="skip_bad")] * bool(report.usable or report.conflicts)
+    if report.conflicts:
+        remedies += _CONFLICT_REMEDIES
+    elif cause := _shared_cause(report):
+        # Rows with one fault are seldom a random few, so what skipping them leaves would mislead.
+        summary += (
+            " They all have the same fault, and skipping them would bias the rest. Mend it in the file."
+        )
+        mapped = [(name, column) for file in report.files for name, column in file.mapping.items()]
+        optional = [
+            (name, column)
+            for name, column in mapped
+            if name not in _ESSENTIAL and cause.startswith(f"{column}:")
+        ]
+        remedies = [
+            map_remedy(f"To import every row without {column!r}", name, "") for name, column in optional[:1]
+        ]
+    elif not remedies:
+        summary += " Mend the file, and import it again."
     kind = ConflictError if report.conflicts == report.rejected else InputError
     return kind("\n".join([*(report.listed_problems if with_rows else ()), summary]), *remedies)
+
+
+def _shared_cause(report: ImportReport) -> str | None:
+    """Return the first reason, if several rows have that fault and they are many or the surest."""
+    causes = {re.sub(r"""'.*'|".*"|[\d.]+""", "", problem.reason) for problem in report.problems}
+    if report.rejected < 2 or len(causes) != 1:
+        return None
+    are_surest = "is not from" in report.problems[0].reason or "add up to" in report.problems[0].reason
+    return report.problems[0].reason if are_surest or 10 * report.rejected > report.usable else None
 
 
 def _other_text(overwritten: Amounts) -> Finding:
@@ -185,10 +213,13 @@ class _Staged:
     def __init__(self, spools: list[Spool], options: ImportOptions, progress: Progress) -> None:
         self.options = options
         self.is_partial = False
+        self.may_be_empty = False  # A pull goes on past a time in which every record is bad.
         self.seen: list[SeenFile] = []
         self.samples = [spool.schema.empty_table() for spool in spools]
         self._spools, self._progress = spools, progress
         self._files: list[ImportedFile] = []
+        self._readers: list[Reader] = []
+        self._paths: dict[Reader, Path] = {}
         self._ends = [0]
         self._notes: list[Finding] = []
         self._problems: list[tuple[str, Finding]] = []  # Each with its file's name.
@@ -203,7 +234,7 @@ class _Staged:
             try:
                 self.add_file(path, position, partial(self._tell_read, position, len(listed)))
             except InputError as error:
-                if not (in_folder and isinstance(error, NotRecognisedError)):
+                if not (in_folder and isinstance(error, NotRecognisedError)) or error.holds_answers:
                     error.at(path.name)
                     raise
                 reason = "holds no text, answers or labels that are recognised"
@@ -230,14 +261,22 @@ class _Staged:
                     if position == most_chunks:
                         self.is_partial = True
                         return
-                    tell(0.5 * stream.tell() / size)
+                    tell(0.5 * min(stream.tell() / size, 1))  # A gzipped file unpacks past its size.
                     yield chunk
 
             reader = Reader(path.name, container, watched(), options, findings)
             try:
                 self.add(reader, findings, tell)
+                self._paths[reader] = path
+            except NotRecognisedError as error:
+                error.path = path
+                raise
             finally:
                 seen.columns, seen.mapping = reader.file.columns, reader.file.mapping
+                if most_chunks and seen.columns:
+                    seen.examples = {
+                        path: first_example(one) for path, one in reader.advisor.examples.items()
+                    }
         seen.failed = False
 
     def add(self, reader: Reader, findings: Findings, tell: Callable[[float], None] | None = None) -> None:
@@ -255,6 +294,7 @@ class _Staged:
             if tell and reader.rows:
                 tell(0.5 + 0.5 * done / reader.rows)
         self._files.append(reader.file)
+        self._readers.append(reader)
         self._ends.append(end)
         self._numberings |= reader.numberings
         self._notes += findings.notes
@@ -265,8 +305,11 @@ class _Staged:
 
     def finish(self, store: Store, wording: Wording) -> ImportReport:
         options = self.options
-        blocked = bool(self._rejected) and not options.skip_bad
-        self._progress(max(spool.rows for spool in self._spools), None)
+        usable = max(spool.rows for spool in self._spools)
+        blocked = bool(self._rejected) and not (options.skip_bad and (usable or self.may_be_empty))
+        if options.classifier and not self._rejected:
+            self._check_there_are_answers()
+        self._progress(usable, None)
         loaded = load(
             store,
             *self._spools,
@@ -288,6 +331,7 @@ class _Staged:
             **counts,
             rejected=self._rejected + loaded.conflicts,
             refused=refused,
+            usable=usable,
             files=self._files,
             notes=[note.told(wording) for note in dict.fromkeys([*self._notes, *loaded.notes])],
             problems=[
@@ -295,6 +339,20 @@ class _Staged:
                 for file, problem in self._problems[: MAX_PROBLEMS - len(conflicts)] + conflicts
             ],
         )
+
+    def _check_there_are_answers(self) -> None:
+        """Refuse files that were given a classifier but no results, unless they are its gold labels."""
+        _, results, labels = (spool.rows for spool in self._spools)
+        if results or self.options.mapping.get("choice") == "":
+            return
+        missed = [reader for reader in self._readers if reader.advisor.has_missed_answers]
+        for reader in missed or ([] if labels else self._readers):
+            reason = (
+                f"Nothing in it was read as an answer of {self.options.classifier}, so nothing was stored."
+            )
+            error = reader.advisor.refusal(reason, is_optional=True)
+            error.path = self._paths.get(reader)
+            raise error.at(reader.file.name)
 
     def _located(self, conflict: Finding) -> tuple[str, Finding]:
         at = max(bisect_left(self._ends, conflict.line) - 1, 0)

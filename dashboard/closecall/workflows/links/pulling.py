@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from itertools import islice
 from typing import Any
 
 from closecall.importers.links.tool import SpanSummary, Tool
-from closecall.importers.traces import ReadItem, TraceFormat
-from closecall.importers.traces.found import Record, Records
+from closecall.importers.traces.found import Record
+from closecall.importers.traces.scores import latest_scores
 from closecall.model.base import now
 from closecall.model.errors import ClosecallError, InputError, Wording, as_command
 from closecall.model.imports import ImportOptions, ImportReport
@@ -19,7 +18,15 @@ from closecall.model.links import LinkState, SavedLink
 from closecall.model.values import counted, parse_moment
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.sql import Store
-from closecall.store.links import Spans, newest_spans, record_pulled, set_state, stored_links, stored_texts
+from closecall.store.links import (
+    Spans,
+    newest_spans,
+    record_pulled,
+    set_state,
+    stored_links,
+    stored_texts,
+    undone_among,
+)
 from closecall.workflows.data.importing import import_records
 from closecall.workflows.links.saved import find_link, open_tool, save_link
 
@@ -33,6 +40,7 @@ _CLOCKS_DIFFER = timedelta(minutes=5)
 _BEGINNING = datetime(2020, 1, 1, tzinfo=UTC)
 _SPANS_AT_ONCE = 20_000
 _RECHECKED_TRACES = 5_000
+_REMEMBERED_IMPORTS = 200
 _SUMMED = ("traces", "results", "labels", "duplicates", "conflicts", "replaced", "rejected")
 
 
@@ -44,6 +52,7 @@ def pull(
     progress: Progress | None = None,
     wording: Wording = as_command,
     overlap: timedelta = OVERLAP,
+    redo_undone: bool = True,
 ) -> ImportReport:
     """Import what is new in a link's tool. A long history is stored in parts, each an import of its own."""
     start = None if since is None else parse_moment(since)
@@ -57,7 +66,10 @@ def pull(
     try:
         with open_tool(store, link) as tool:
             usual = link.pulled_until - overlap if link.pulled_until else _BEGINNING
-            report = pulling.run(tool, start or usual)
+            # Only a person's pull brings back what a person undid.
+            undone = undone_among(store, list(link.pulled_from)) if redo_undone and not start else []
+            report = pulling.run(tool, start or min([usual, *(link.pulled_from[one] for one in undone)]))
+            pulling.note(pulled_from={k: v for k, v in pulling.state.pulled_from.items() if k not in undone})
     except ClosecallError as error:
         pulling.note(outcome=error.message, failed=True)
         if pulling.reports:
@@ -134,11 +146,18 @@ class _Pull:
         records += self._counted(tool.scores(start, end, earlier | whole))
         if records:
             kinds: dict[str, str] = {one.key: one.kind for one in list_classifiers(store)}
-            form = replace(tool.trace_format, reader=partial(_latest_scores, tool.trace_format, kinds))
+            read = tool.trace_format.reader
+            form = replace(
+                tool.trace_format, reader=lambda rows, dataset: latest_scores(read(rows, dataset), kinds)
+            )
             options = ImportOptions(dataset=link.dataset, replace=True, skip_bad=True)
             report = import_records(store, records, options, self.wording, f"Pull from {link.name}", form)
             self.reports.append(report)
-            self.note(classifiers=sorted({*self.state.classifiers, *report.classifiers}))
+            starts = self.state.pulled_from | ({report.import_id: start} if report.import_id else {})
+            self.note(
+                classifiers=sorted({*self.state.classifiers, *report.classifiers}),
+                pulled_from=dict(list(starts.items())[-_REMEMBERED_IMPORTS:]),
+            )
         if whole:
             record_pulled(store, link.name, link.dataset, whole)
 
@@ -155,25 +174,6 @@ class _Pull:
             return False
         self._unfinished += max(times) > self._began - _QUIET
         return max(times) <= self._began - _QUIET
-
-
-def _latest_scores(
-    form: TraceFormat, kinds: dict[str, str], records: Records, dataset: str
-) -> Iterator[ReadItem]:
-    """Keep only a trace's latest score of each name, since a pull may see only some of them."""
-    latest: dict[tuple[str, str], ReadItem] = {}
-    for found in form.reader(records, dataset):
-        if found.result is None:
-            yield found
-            continue
-        result: dict[str, Any] = found.result | {"trial": 0}
-        kind = kinds.setdefault(result["classifier"], result["kind"])
-        if (kind, result["kind"]) == ("choice", "score") and result["score"] in (0, 1):  # A rating's lowest.
-            result |= {"kind": kind, "choice": str(int(result["score"])), "score": None}
-        elif kind != result["kind"]:  # A classifier has one kind, and a pull has nobody to ask.
-            result["classifier"] += f"_{result['kind']}"
-        latest[result["trace_id"], result["classifier"]] = replace(found, result=result)
-    yield from latest.values()
 
 
 def _merge_reports(reports: list[ImportReport]) -> ImportReport:
@@ -202,4 +202,4 @@ def pull_due_links(store: Store) -> None:
             # Only the day's first reads a whole day again.
             is_same_day = link.pulled_until and link.pulled_until.date() == now().date()
             with suppress(ClosecallError):
-                pull(store, link.name, overlap=_SHORT_OVERLAP if is_same_day else OVERLAP)
+                pull(store, link.name, overlap=_SHORT_OVERLAP if is_same_day else OVERLAP, redo_undone=False)

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import httpx
 
+from closecall.engines.failures import retry_after
 from closecall.model.base import now
 from closecall.model.classifiers import parse_reference
 from closecall.model.errors import ClosecallError, InputError, NotFoundError, StorageError
@@ -40,6 +41,9 @@ _MENTION = re.compile(r"@(?=\w)")
 
 class DeliveryError(ClosecallError):
     """The webhook did not take the message."""
+
+    retry_after: float | None = None  # The seconds that it asked us to wait.
+    is_gone = False
 
 
 def checked_url(text: str, name: str) -> str:
@@ -72,7 +76,12 @@ def post(url: str, message: dict[str, object], idempotency_key: str | None = Non
         with httpx.stream("POST", url, json=message, headers=headers, timeout=TIMEOUT_SECONDS) as reply:
             if not reply.is_success:
                 advice = " Check its URL." if reply.status_code < 500 and reply.status_code != 429 else ""
-                raise DeliveryError(f"The webhook answered with status {reply.status_code}.{advice}")
+                advice = (
+                    " It no longer exists. Enter another in Settings." if reply.status_code == 410 else advice
+                )
+                error = DeliveryError(f"The webhook answered with status {reply.status_code}.{advice}")
+                error.retry_after, error.is_gone = retry_after(reply.headers), reply.status_code == 410
+                raise error
     except httpx.TimeoutException:
         raise DeliveryError(f"The webhook did not answer within {TIMEOUT_SECONDS} seconds.") from None
     except (httpx.HTTPError, UnicodeError):
@@ -213,7 +222,7 @@ def _deliver(store: Store) -> None:
 
 def _attempt(store: Store, event: AlertEvent) -> None:
     delivery: Delivery = "delivered"
-    failure = None
+    failure, asked = None, 0.0
     try:
         alert = stored.find_alert(store, event.rule)
         text = f"{'Firing' if event.firing else 'Cleared'}: {alert.rule.finding(event)}"
@@ -222,9 +231,12 @@ def _attempt(store: Store, event: AlertEvent) -> None:
     except (DeliveryError, InputError, StorageError) as error:
         delivery = "given_up" if now() - event.created_at > _GIVE_UP_AFTER else "waiting"
         failure = str(error)
+        if isinstance(error, DeliveryError):
+            delivery = "given_up" if error.is_gone else delivery
+            asked = min(error.retry_after or 0, _GIVE_UP_AFTER.total_seconds())
     # The first retry is at the next check, and then the wait doubles.
     wait = min(10 * (2 ** min(event.attempts, 10) - 1), _LONGEST_WAIT_SECONDS)
-    stored.record_delivery(store, event.id, delivery, failure, now() + timedelta(seconds=wait))
+    stored.record_delivery(store, event.id, delivery, failure, now() + timedelta(seconds=max(wait, asked)))
 
 
 def _webhook(store: Store, alert: Alert) -> str:

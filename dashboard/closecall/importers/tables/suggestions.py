@@ -22,7 +22,7 @@ Examples = dict[str, list[str | None]]
 _MOST_PATHS = 300
 _MOST_LISTED = 40
 _DEEPEST = 6
-_ENOUGH_ROWS = 4  # With fewer, two columns may agree throughout by chance.
+_ENOUGH_ROWS = 4  # With fewer, a label need not repeat.
 _SAYS_ANSWER = re.compile(r"\b(pred\w*|guess\w*|verdict|chosen|classif\w*|suggest\w*)\b")
 _SAYS_MODEL = re.compile(r"\b(model|llm|gpt|ai|bot|judge\w*)\b")
 _SAYS_GOLD = re.compile(
@@ -253,7 +253,7 @@ class _Guesser:
             (a, b) for a, b in zip(self.examples[path], self.examples.get(other, []), strict=False) if a and b
         ]
         ours, theirs = {a for a, _ in pairs}, {b for _, b in pairs}
-        is_copy = len(pairs) >= _ENOUGH_ROWS and all(a == b for a, b in pairs)
+        is_copy = all(a == b for a, b in pairs)
         return 2 * len(ours & theirs) >= max(len(ours), 1) and not is_copy
 
 

@@ -225,6 +225,30 @@ def test_production(follow, closecall, shared_data):
     assert names["decision"].choice == "baggage"
 
 
+def test_the_application_gets_the_persons_answer(follow, closecall, monkeypatch):
+    closecall("add", "routed.yaml", "--db", "evals.duckdb")
+    desks = {"ticket-1": "seating", "ticket-2": "baggage"}
+
+    def review_the_oldest(_seconds):
+        waiting = closecall("queue", "routed", "--json", "--db", "evals.duckdb").json["traces"][0]["trace_id"]
+        flags = [
+            "--question",
+            "routed",
+            "--reviewer",
+            "ana",
+            "--label",
+            desks[waiting],
+            "--db",
+            "evals.duckdb",
+        ]
+        closecall("review", waiting, *flags)
+
+    (application,) = [text for text in blocks("docs/production.md", "python") if "tickets" in text]
+    names = {"wait": review_the_oldest}
+    exec(application.replace("time.sleep(", "wait("), names)
+    assert names["desks"] == desks
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -82,6 +82,7 @@ def test_a_commands_flags_are_its_actions_fields(name):
     for one in BY_COMMAND[name]:
         whole = one.parameters.get("request")
         fields |= set(whole.annotation.model_fields if whole else one.parameters)
+    fields -= PRESENTING
     own, without_flag = (set(words.split()) for words in DIFFERENCES.get(name, ("", "")))
     assert (flags - fields, fields - flags) == (own, without_flag)
 

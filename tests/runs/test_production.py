@@ -75,7 +75,7 @@ def test_a_break_outlasts_traffic_corrections_deletions_and_a_restart(proven, db
 
 
 def test_a_break_ends_when_its_labels_are_taken_back(proven):
-    proven.undo_import(break_it(proven))
+    proven.undo_import(break_it(proven), yes=True)
     assert (proven.floor("jev").status, reason(proven)) == ("proven", None)
 
 

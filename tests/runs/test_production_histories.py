@@ -151,13 +151,13 @@ class History:
 
     def undo(self):
         if week := self.pick(lambda one: not one.is_undone):
-            self.client.undo_import(week.labels)
+            self.client.undo_import(week.labels, yes=True)
             week.is_undone = True
             self.rules.lost_proofs += [] if week.is_deleted else [week]
 
     def delete(self):
         if week := self.pick(lambda one: not one.is_deleted):
-            self.client.delete(before=OCTOBER + timedelta(week.number + 1))
+            self.client.delete(before=OCTOBER + timedelta(week.number + 1), yes=True)
             for earlier in self.rules.weeks[: week.number + 1]:
                 earlier.is_deleted = True
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from closecall.actions.fields import FilePath, Key, LocalPath, Share, as_path
+from closecall.actions.fields import FilePath, Key, LocalPath, Share, Yes, as_path
 from closecall.actions.registry import LOCAL, Caller, Permission, action
 from closecall.importers.definitions.classifiers import definition_from
 from closecall.model.classifiers import FailureMode, NewOption, Relabelling, parse_reference
@@ -31,6 +31,7 @@ from closecall.workflows.classifiers.definitions import (
     save_definitions,
     summarise_classifiers,
 )
+from closecall.workflows.floors.production import confirm_merging
 from closecall.workflows.runs.asking import Tried, try_definition
 from closecall.workflows.runs.versions import versions_to_plan
 from closecall.workflows.suites.exporting import ExportedCases, export_cases
@@ -127,12 +128,20 @@ def try_classifier(
 
 @action(Permission.EDIT, "POST /api/relabel")
 def relabel(
-    caller: Caller, question: str, old: str, new: str, *, merge: bool = False, dry_run: bool = False
+    caller: Caller,
+    question: str,
+    old: str,
+    new: str,
+    *,
+    merge: bool = False,
+    dry_run: bool = False,
+    yes: Yes = False,
 ) -> Relabelling:
     """Rename a label, or `merge` it into another, keeping its results and reviews. A merge cannot be undone."""
-    return taxonomy.relabel(
-        caller.store, taxonomy.question_of(caller.store, question), old, new, merge, dry_run
-    )
+    question = taxonomy.question_of(caller.store, question)
+    if merge and not (yes or dry_run):
+        confirm_merging(caller.store, question, {old, new})
+    return taxonomy.relabel(caller.store, question, old, new, merge, dry_run)
 
 
 @action(Permission.EDIT, "POST /api/new-option", command="new-option")
@@ -179,9 +188,9 @@ def edit_mode(
 
 
 @action(Permission.EDIT, "POST /api/taxonomy/merge", command="modes merge")
-def merge_modes(caller: Caller, source: str, target: str) -> list[FailureMode]:
+def merge_modes(caller: Caller, source: str, target: str, *, yes: Yes = False) -> list[FailureMode]:
     """Count everything labelled `source` as `target` from now on."""
-    taxonomy.merge_labels(caller.store, FAILURE_MODE_QUESTION, source, target)
+    relabel(caller, FAILURE_MODE_QUESTION, source, target, merge=True, yes=yes)
     return list_modes(caller.store)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from closecall.actions.fields import LocalName, Moment, Secret, revealed
+from closecall.actions.fields import LocalName, Moment, Secret, Yes, revealed
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.base import Model
 from closecall.model.connections import Connection
@@ -17,6 +17,7 @@ from closecall.model.imports import ImportReport
 from closecall.model.links import Link, PushReport, SavedLink, ToolName
 from closecall.store.links import stored_links
 from closecall.store.runs.connections import mark_default
+from closecall.workflows.floors.production import confirm_removing_connection
 from closecall.workflows.links import saved
 from closecall.workflows.runs import connections as stored
 from closecall.workflows.runs.asking import try_connection
@@ -74,8 +75,10 @@ def set_default_connection(caller: Caller, name: str) -> None:
 
 
 @action(Permission.ADMIN, "DELETE /api/connections/{name}", command="connections remove")
-def remove_connection(caller: Caller, name: str) -> list[str]:
+def remove_connection(caller: Caller, name: str, *, yes: Yes = False) -> list[str]:
     """Remove a connection and its stored key. Results stay. Returns a sentence on each classifier that used it."""
+    if not yes:
+        confirm_removing_connection(caller.store, name)
     users = stored.users_of(caller.store, name)
     stored.remove_connection(caller.store, name)
     return users

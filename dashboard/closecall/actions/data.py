@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 from pydantic import Field, SkipValidation
 
-from closecall.actions.fields import Count, FilePath, LocalPath, Moment, as_path, fill
+from closecall.actions.fields import Count, FilePath, LocalPath, Moment, Yes, as_path, fill
 from closecall.actions.registry import LOCAL, Caller, Permission, action
 from closecall.model.base import UtcTime
 from closecall.model.definitions import Kind
@@ -19,6 +19,7 @@ from closecall.store.data.deleting import Deletion, count_classifier_to_delete, 
 from closecall.store.data.imports import list_imports
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows.data import backups, deleting
+from closecall.workflows.floors.production import confirm_deleting, confirm_undoing
 
 
 class ImportFlags(TypedDict, total=False):
@@ -96,9 +97,11 @@ def imports(caller: Caller, limit: Count = 50) -> ImportList:
     return ImportList(imports=list_imports(caller.store, limit))
 
 
-@action(Permission.EDIT, "POST /api/imports/{import_id}/undo?dry_run", command="imports undo")
-def undo_import(caller: Caller, import_id: int, *, dry_run: bool = False) -> Undo:
+@action(Permission.EDIT, "POST /api/imports/{import_id}/undo?dry_run&yes", command="imports undo")
+def undo_import(caller: Caller, import_id: int, *, dry_run: bool = False, yes: Yes = False) -> Undo:
     """Remove what an import added, and restore what it replaced. A dry run only says what would happen."""
+    if not (yes or dry_run):
+        confirm_undoing(caller.store, import_id)
     return deleting.undo_import(caller.store, import_id, dry_run)
 
 
@@ -110,6 +113,7 @@ def delete(
     dataset: str | None = None,
     before: Moment = None,
     dry_run: bool = False,
+    yes: Yes = False,
 ) -> Deleted:
     """Delete a classifier, a dataset, or the traces from `before` a time. A dry run only counts what would go."""
     if bool(classifier) == bool(dataset or before):
@@ -122,6 +126,8 @@ def delete(
     if dataset == "":  # An unset shell variable must not widen the deletion to every dataset.
         raise InputError("The dataset's name is empty. Name a dataset, or leave it out.")
     wanted = TraceFilter(dataset=dataset, until=parse_cut_off(before) if isinstance(before, str) else before)
+    if not (yes or dry_run):
+        confirm_deleting(caller.store, classifier, wanted)
     if classifier:
         gone = (count_classifier_to_delete if dry_run else deleting.delete_classifier)(
             caller.store, classifier

@@ -24,6 +24,7 @@ Metadata = Annotated[
 ResolvedModel = Annotated[str | None, Field(description="Default: the model that answered last.")]
 SliceField = Annotated[str | None, Field(description="A metadata field to split the figures by.")]
 Secret = Annotated[SecretStr | str | None, Field(description="It is kept outside the database.")]
+Yes = Annotated[bool, Field(description="Go ahead even though production uses it.")]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 Count = Annotated[int, Field(ge=1, le=10**6)]
 PageSize = Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)]

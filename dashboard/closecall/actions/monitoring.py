@@ -39,7 +39,8 @@ from closecall.workflows.samples.watch import start_due_periods
 
 _FIGURES = (
     "score, pass_rate, low_confidence, error_share, label_share=LABEL, "
-    "turns, tool_calls, tool_errors, duration_ms, tool_share=TOOL, floor_broken or sample_overdue"
+    "turns, tool_calls, tool_errors, duration_ms, tool_share=TOOL, "
+    "floor_status, floor_broken or sample_overdue"
 )
 
 

@@ -5,12 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidateAs
 
-from closecall.actions.fields import AnyKey, Cursor, PageSize, fill
+from closecall.actions.fields import AnyKey, Cursor, Key, PageSize, fill
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.base import Model
-from closecall.model.review import GivenLabel, NewReview, ReviewEntry, ReviewSource, SavedReviews
+from closecall.model.classifiers import parse_reference
+from closecall.model.review import GivenLabel, NewReview, ReviewEntry, ReviewSource, SavedReviews, WaitingList
 from closecall.store.classifiers.catalog import find_version
+from closecall.store.data.traces import get_traces
 from closecall.store.review.history import reviews_after, standing_labels
+from closecall.store.review.queues import unanswered_decisions, why_sent
 from closecall.workflows.review import dealing
 from closecall.workflows.review.dealing import label_trace
 
@@ -107,3 +110,13 @@ def labels(
     question = None if key is None else find_version(caller.store, key).question
     found, last = standing_labels(caller.store, question, dataset, int(cursor or 0), limit)
     return LabelPage(labels=found, next_cursor=None if last is None else str(last))
+
+
+@action(Permission.READ_REVIEWS, "GET /api/queue")
+def queue(caller: Caller, key: Key, *, dataset: str | None = None, limit: PageSize = 100) -> WaitingList:
+    """List the traces that `decide` sent to review and that have no gold label yet, oldest first."""
+    key = parse_reference(key).key
+    keys, count, oldest = unanswered_decisions(caller.store, key, dataset, limit)
+    sent = why_sent(caller.store, key, keys)
+    traces = [sent[trace.key].but(input=trace.input) for trace in get_traces(caller.store, keys)]
+    return WaitingList(waiting=count, oldest=oldest, traces=traces)

@@ -21,6 +21,7 @@ from closecall.cli.common import (
     has_subcommand,
     printable,
     say,
+    say_what_is_in_production,
     show,
     show_json,
     show_table,
@@ -75,13 +76,14 @@ def classifiers(
 
         definition = act(actions.classifiers.definition, locals())
         show(definition.model_dump_json(indent=2) if as_json else to_yaml(definition).rstrip())
+        say_what_is_in_production(db, key)
         return
     summaries = act(actions.classifiers.classifiers, locals())
     if as_json:
         show_json(summaries)
         return
     show_table(
-        ["Key", "Kind", "Question", "Source", "Versions", "Results", "Floor"],
+        ["Key", "Kind", "Question", "Source", "Versions", "Results", "In production", "Floor"],
         (
             [
                 one.key,
@@ -90,6 +92,7 @@ def classifiers(
                 one.source,
                 one.versions,
                 f"{one.results:,}",
+                one.production_version and f"v{one.production_version}",
                 one.floor_in_words,
             ]
             for one in summaries

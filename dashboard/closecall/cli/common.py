@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, ProductionError
 
 if TYPE_CHECKING:
     from closecall.actions.registry import Action
@@ -69,11 +69,25 @@ def act(action: "Action[..., R]", flags: Mapping[str, Any], doing: str | None = 
     """
     from closecall.actions.registry import Caller
 
-    with ExitStack() as stack:
-        if doing:
-            hooks["progress"] = stack.enter_context(progress_bar(doing))
-        caller = stack.enter_context(closing(Caller(open_store(flags["db"]), tell=say, **hooks)))
-        return action.call_with(caller, flags)
+    try:
+        with ExitStack() as stack:
+            bar: dict[str, Any] = {"progress": stack.enter_context(progress_bar(doing))} if doing else {}
+            caller = stack.enter_context(closing(Caller(open_store(flags["db"]), tell=say, **hooks | bar)))
+            return action.call_with(caller, flags)
+    except ProductionError as error:
+        confirm(f"{error.message} Go ahead anyway?", False)
+        return act(action, {**flags, "yes": True}, doing, **hooks)
+
+
+def say_what_is_in_production(db: Path | None, *refs: str) -> None:
+    """Name the version in production, for each of these classifiers that has several."""
+    from closecall.store.classifiers.catalog import list_versions
+
+    for key in dict.fromkeys(ref.partition("@")[0] for ref in refs):
+        versions = list_versions(open_store(db), key)
+        for version in versions if len(versions) > 1 else []:
+            if version.in_production:
+                say(f"{version.ref} is in production.")
 
 
 def every_row(action: "Action[..., Any]", flags: Mapping[str, Any]) -> Iterator[Any]:

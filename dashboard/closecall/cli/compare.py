@@ -21,6 +21,7 @@ from closecall.cli.common import (
     act,
     exit_by,
     say,
+    say_what_is_in_production,
     show,
     show_json,
     show_table,
@@ -78,6 +79,7 @@ def compare(
         show_json(found)
     else:
         _print(found)
+        say_what_is_in_production(db, a, b)
     exit_by(found.gate)
 
 

@@ -10,6 +10,7 @@ from closecall import actions
 from closecall.cli.common import (
     AsJson,
     Db,
+    Yes,
     act,
     has_subcommand,
     open_store,
@@ -120,7 +121,7 @@ def choose_default(name: Name, db: Db = None) -> None:
 
 
 @connection_commands.command("remove")
-def remove_connection(name: Name, db: Db = None) -> None:
+def remove_connection(name: Name, yes: Yes = False, db: Db = None) -> None:
     """Remove a connection and its stored key. Results stay."""
     users = act(actions.connections.remove_connection, locals())
     show("\n".join([f"Removed {name}.", *(f"  {user}." for user in users)]))

@@ -24,6 +24,7 @@ from closecall.cli.common import (
     exit_by,
     read_json,
     say,
+    say_what_is_in_production,
     show,
     show_json,
     show_table,
@@ -65,6 +66,7 @@ def report(
         show_json(found)
     else:
         _show_report(found)
+        say_what_is_in_production(db, key)
     if found.stale:
         say(found.stale)
     exit_by(found.gate)

@@ -16,7 +16,7 @@ from closecall.model.errors import ClosecallError, InputError
 JOBS = {
     "Start here": "demo import serve calibrate sample",
     "Browse": "results traces labels report rates weekly",
-    "Label": "samples review reviews relabel new-option modes",
+    "Label": "samples queue review reviews relabel new-option modes",
     "Use a floor": "floor decide recheck alerts",
     "Write and run classifiers": "suggest add classifiers test run runs live spending builtin train",
     "Compare and check": "compare not-fitted check cases",

@@ -19,6 +19,7 @@ from closecall.cli.common import (
     Until,
     act,
     say,
+    say_what_is_in_production,
     show,
     show_json,
     show_table,
@@ -54,6 +55,7 @@ def rates(
     if as_json:
         show_json(found)
         return
+    say_what_is_in_production(db, key)
     show(found.summary)
     if not found.labels:
         return
@@ -105,7 +107,8 @@ DashboardUrl = Annotated[str | None, typer.Option(help="Where the message's link
 
 _FIGURES = (
     "score, pass_rate, low_confidence, error_share, label_share=LABEL, "
-    "turns, tool_calls, tool_errors, duration_ms, tool_share=TOOL, floor_broken or sample_overdue"
+    "turns, tool_calls, tool_errors, duration_ms, tool_share=TOOL, "
+    "floor_status, floor_broken or sample_overdue"
 )
 
 

@@ -261,3 +261,32 @@ def reviews(
         show_table(["Id", "When (UTC)", "Trace", "Question", "Label", "Reviewer", "Source", "Note"], rows)
         if len(rows) == limit:
             say(f"For later ones, add --cursor {feed.next_cursor}.")
+
+
+@commands.command()
+def queue(
+    key: Key,
+    dataset: DatasetName = None,
+    limit: Annotated[int, typer.Option(help="At most this many.")] = 20,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """List the traces that `decide` sent to review, oldest first."""
+    found = act(actions.review.queue, locals())
+    if as_json:
+        show_json(found)
+    elif not found.traces:
+        say(f"No trace that {key} sent to review is waiting.")
+    else:
+        rows = [
+            (
+                t.trace_id,
+                f"{t.since:%Y-%m-%d %H:%M}",
+                t.reason,
+                "(hidden)" if t.blind else t.choice,
+                " ".join((t.input or "").split())[:80],
+            )
+            for t in found.traces
+        ]
+        show_table(["Trace", "Since (UTC)", "Reason", "Answer", "Input"], rows)
+        say(f"{found.waiting:,} waiting. Label them on the Review page, or with `closecall review`.")

@@ -227,6 +227,7 @@ class Project:
 
     review = _method(actions.review.review)
     save_reviews = _method(actions.review.save_reviews)
+    queue = _method(actions.review.queue)
     reviews = _method(actions.review.reviews)
 
     sample = _method(actions.samples.sample)

@@ -73,6 +73,10 @@ class ConflictError(InputError):
     """The request contradicts what is stored."""
 
 
+class ProductionError(ConflictError):
+    """The request would remove or change something that production uses, and was not confirmed."""
+
+
 class TooLargeError(InputError):
     """A request is past a limit."""
 

@@ -141,12 +141,25 @@ class LabelCount(Model):
 
 Direction = Literal["above", "below"]
 Delivery = Literal["no_webhook", "waiting", "delivered", "given_up"]
-FloorTrouble = Literal["floor_broken", "sample_overdue"]
+FloorTrouble = Literal["floor_status", "floor_broken", "sample_overdue"]
 
 MAX_WINDOW_MINUTES = 366 * 24 * 60
 TROUBLE_NAMES: dict[FloorTrouble, str] = {
+    "floor_status": "The floor needs attention",
     "floor_broken": "The floor is broken",
     "sample_overdue": "A sample of the watch is overdue",
+}
+
+
+_CLEARED: dict[FloorTrouble, str] = {
+    "floor_status": "the floor no longer needs attention",
+    "floor_broken": "the floor is no longer broken",
+    "sample_overdue": "no sample is overdue",
+}
+_CONSEQUENCES = {
+    "doubtful": "It still accepts answers, and more labels will settle whether it should",
+    "stale": "Most of its proof was withdrawn, so every trace goes to review",
+    "broken": "Labels show that it misses its target, so the answers that it covers go to review",
 }
 
 
@@ -156,6 +169,7 @@ class Reading(NamedTuple):
     ref: str  # The version that was measured.
     mean: Mean
     breached: bool | None  # None when there is too little to tell.
+    state: str | None = None  # For `floor_status`: the status, or `other_model`.
 
 
 class Destination(NamedTuple):
@@ -167,7 +181,7 @@ class Destination(NamedTuple):
 
 
 class Rule(Model):
-    """It watches the classifier's newest version with results, unless `classifier` is KEY@2."""
+    """It watches the version in production, or with no floor the newest, unless `classifier` is KEY@2."""
 
     classifier: str
     dataset: str | None = None
@@ -276,18 +290,23 @@ class FloorRule(Model):
     def finding(self, event: "AlertEvent") -> str:
         if event.firing:
             return "{}. {}.".format(*self.headline(event))
-        gone = "the floor is no longer broken" if self.trouble == "floor_broken" else "no sample is overdue"
-        return f"{self.classifier}: {gone}."
+        return f"{self.classifier}: {_CLEARED[self.trouble]}."
 
     def headline(self, event: "AlertEvent") -> tuple[str, str]:
+        if event.state == "other_model":
+            measured = f"{counted(event.results, 'trace')} went to review for that reason within a day"
+            return f"{self.classifier}: answers come from another model than the floor's", measured
+        if event.state:
+            return f"{self.classifier}: the floor is {event.state}", _CONSEQUENCES[event.state]
         measured = f"{counted(event.results, 'sample was', 'samples were')} still open a period late"
         if self.trouble == "floor_broken":
             measured = f"{percent(event.value)} of {counted(event.results, 'accepted result')} with a label were wrong"
         return f"{self.classifier}: {self.watched}", measured
 
     def destination(self, event: "AlertEvent") -> Destination:
-        if self.trouble == "floor_broken":
-            return Destination("calibrate", {"classifier": self.classifier}, "Choose a new floor")
+        if self.trouble != "sample_overdue":
+            step = "Check the floor" if event.state == "doubtful" else "Choose a new floor"
+            return Destination("calibrate", {"classifier": self.classifier}, step)
         return Destination("review", {"classifier": self.classifier, "queue": "sample"}, "Label it")
 
 
@@ -303,6 +322,7 @@ class AlertEvent(Model):
     ref: str  # The version that was measured.
     value: float
     results: int
+    state: str | None = None
     created_at: UtcTime
     delivery: Delivery
     attempts: int

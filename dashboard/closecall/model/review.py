@@ -14,8 +14,10 @@ from closecall.model.traces import Message
 MAX_NOTE_LENGTH = 10_000
 MAX_REVIEWER_LENGTH = 100
 
-QueueKind = Literal["low_confidence", "sample", "disagreements", "filtered", "conflicts"]
-ReviewSource = Literal["api", "low_confidence", "sample", "disagreements", "filtered", "traces", "settled"]
+QueueKind = Literal["decisions", "low_confidence", "sample", "disagreements", "filtered", "conflicts"]
+ReviewSource = Literal[
+    "api", "decisions", "low_confidence", "sample", "disagreements", "filtered", "traces", "settled"
+]
 
 RowNumber = Annotated[int, Field(ge=0, lt=2**63)]
 Identifier = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -92,6 +94,7 @@ class ReviewEntry(Model):
     dataset: str
     question: str
     label: str | None = Field(description="Null when the trace was skipped, or for an undo.")
+    final_label: str | None = Field(description="The label that stands now. Null while reviewers differ.")
     reviewer: str
     source: str = Field(description="`undo` takes back the entry with the same trace and `request_id`.")
     blind: bool
@@ -136,6 +139,31 @@ class QueueCount(Model):
     waiting: int
 
 
+class Waiting(Model):
+    """A trace that `decide` sent to review, and that has no gold label yet."""
+
+    trace_id: str
+    dataset: str
+    classifier: str
+    version: int
+    question: str
+    reason: str
+    why: str = Field(description="The reason as a sentence.")
+    since: UtcTime
+    blind: bool = Field(
+        description="The answer is hidden, so that a label given on this alone counts in estimates."
+    )
+    choice: str | None
+    confidence: float | None
+    input: str | None = None
+
+
+class WaitingList(Model):
+    waiting: int
+    oldest: UtcTime | None
+    traces: list[Waiting] = Field(description="Oldest first.")
+
+
 class Card(Model):
     """What a reviewer sees of one trace. In a blind queue, nothing here can reveal the model's answer."""
 
@@ -147,6 +175,7 @@ class Card(Model):
     metadata: dict[str, Any] = {}
     answers: list[StoredResult] = []
     history: list[GivenLabel] = []
+    sent: Waiting | None = None  # Why `decide` sent it here.
 
 
 class QueueBatch(Model):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from closecall.model.base import Model, now
-from closecall.model.classifiers import Version, parse_reference
+from closecall.model.base import Model, UtcTime, now
+from closecall.model.classifiers import Floor, Version, parse_reference
 from closecall.model.decide import UNANSWERED, Decision
 from closecall.model.definitions import NOUL_LABELS
 from closecall.model.errors import InputError
@@ -216,3 +216,15 @@ def _insert(
     return sql.rows(
         f"INSERT INTO {table} ({', '.join(values)}) SELECT {', '.join(values.values())} {also}", **row
     )
+
+
+@reads
+def count_from_other_models(sql: Sql, floor: Floor, since: UtcTime) -> int:
+    """Count the traces that went to review under this floor because another model had answered them."""
+    count: int = sql.value(
+        "SELECT count(*) FROM decisions WHERE floor = $id AND reason = 'other_model' AND asked_as = classifier "
+        "AND created_at >= $since",
+        id=floor.id,
+        since=since,
+    )
+    return count

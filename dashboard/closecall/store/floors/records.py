@@ -8,6 +8,7 @@ import pyarrow as pa
 from closecall.model.base import UtcTime, now
 from closecall.model.classifiers import Floor, Version
 from closecall.model.floors import Assessment, FoundBreak, LabelCounts
+from closecall.model.results import TraceFilter
 from closecall.model.samples import FrozenScope, GradingTarget, ScopePrefix
 from closecall.store.classifiers.catalog import (
     find_classifier,
@@ -24,6 +25,7 @@ from closecall.store.engine.sql import Sql, cached_read, reads, writes
 from closecall.store.runs.work import LIVE_RUN
 from closecall.store.samples.order import exact
 from closecall.store.samples.units import Units
+from closecall.store.selection import trace_conditions
 
 _STATE = "CASE WHEN gold IS NULL THEN 'missing' WHEN u.choice <> gold THEN 'wrong' ELSE 'right' END"
 
@@ -320,3 +322,37 @@ def _pair_ids(grading: GradingTarget) -> dict[str, Any]:
 def last_key_at(sql: Sql, moment: UtcTime) -> int:
     key: int = sql.value("SELECT coalesce(max(key), 0) FROM traces WHERE added_at <= $moment", moment=moment)
     return key
+
+
+@reads
+def loses_every_result(sql: Sql, version: Version, going: TraceFilter | int) -> bool:
+    """Whether an imported version would be left empty, and so removed, without these traces or this import."""
+    if version.definition or not version.results:
+        return False
+    if isinstance(going, int):
+        staying, values = "import_id IS DISTINCT FROM $going", dict[str, Any](going=going)
+    else:
+        conditions, values = trace_conditions(sql, going)
+        staying = f"trace NOT IN (SELECT key FROM traces t WHERE {' AND '.join(conditions) or 'false'})"
+    return not sql.rows(
+        f"SELECT 1 FROM results WHERE version = {version.id:d} AND {staying} LIMIT 1", **values
+    )
+
+
+@reads
+def rests_on_import(sql: Sql, floor: Floor, import_id: int) -> bool:
+    """Whether an import brought answers or labels that are behind a floor's proof, or behind a break of it."""
+    query = """
+        SELECT 1 FROM (
+            SELECT trace FROM imported_labels WHERE import_id = $import_id AND question = $question
+            UNION ALL SELECT trace FROM reviews WHERE import_id = $import_id AND question = $question
+            UNION ALL SELECT trace FROM results WHERE import_id = $import_id
+                AND version IN (SELECT id FROM versions WHERE classifier = $key AND number = $number)
+        ) WHERE trace IN (
+            SELECT trace_key FROM proof_labels WHERE floor = $proof
+            UNION ALL SELECT unnest(labels).trace FROM floor_breaks WHERE floor = $id AND withdrawn_at IS NULL
+        ) LIMIT 1
+    """
+    question = find_classifier(sql, floor.classifier).question
+    names = {"key": floor.classifier, "number": floor.version, "proof": floor.first_id, "id": floor.id}
+    return bool(sql.rows(query, import_id=import_id, question=question, **names))

@@ -89,17 +89,27 @@ def delete_rule(sql: Sql, alert_id: int) -> None:
 
 @writes
 def record_change(
-    sql: Sql, alert_id: int, firing: bool, ref: str, value: float, results: int, at: datetime
+    sql: Sql,
+    alert_id: int,
+    firing: bool,
+    ref: str,
+    value: float,
+    results: int,
+    at: datetime,
+    state: str | None = None,
 ) -> None:
     """Record that an alert fired or cleared, unless another check has recorded this change or a later one."""
     sql.run(
         """
         INSERT INTO alert_events BY NAME
         SELECT id AS rule, $firing AS firing, $ref AS ref, $value AS value, $results AS results, $at AS created_at,
-               if(secret IS NULL, 'no_webhook', 'waiting') AS delivery, 0 AS attempts, $at AS next_attempt_at
+               if(secret IS NULL, 'no_webhook', 'waiting') AS delivery, 0 AS attempts, $at AS next_attempt_at,
+               $state::TEXT AS state
         FROM alert_rules
         WHERE id = $id AND (
-            SELECT coalesce(arg_max(firing, id), false) <> $firing AND coalesce(max(created_at) <= $at, true)
+            SELECT (coalesce(arg_max(firing, id), false) <> $firing
+                    OR ($firing AND arg_max_null(state, id) IS DISTINCT FROM $state))
+               AND coalesce(max(created_at) <= $at, true)
             FROM alert_events WHERE rule = $id
         )
         """,
@@ -109,6 +119,7 @@ def record_change(
         value=value,
         results=results,
         at=at,
+        state=state,
     )
 
 

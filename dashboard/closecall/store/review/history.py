@@ -86,7 +86,12 @@ def reviews_after(
     keys = [row.pop("trace") for row in rows]
     found = sql.rows(f"FROM {keyed_rows('key, id, dataset', 'traces', 'key', keys)}")
     traces = {key: {"trace_id": trace_id, "dataset": name} for key, trace_id, name in found}
-    return [ReviewEntry(**row, **traces[key]) for key, row in zip(keys, rows, strict=True)]
+    gold = f"SELECT trace, gold.question, name FROM gold JOIN labels ON id = label WHERE {key_list('trace', keys)}"
+    standing = {(key, asked): name for key, asked, name in (sql.rows(gold) if keys else [])}
+    return [
+        ReviewEntry(**row, **traces[key], final_label=standing.get((key, row["question"])))
+        for key, row in zip(keys, rows, strict=True)
+    ]
 
 
 def _in_dataset(dataset: str | None) -> str:

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from closecall.model.base import UtcTime
 from closecall.model.classifiers import NEUTRAL, Version
+from closecall.model.decide import Decision
 from closecall.model.results import ResultFilter
-from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest
+from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest, Waiting
 from closecall.model.samples import FrozenScope, Scope
+from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.classifiers.labels import label_colors
 from closecall.store.compare.pairs import Pairing
 from closecall.store.data.traces import key_list
@@ -16,6 +19,15 @@ from closecall.store.selection import select_results, sureness_column
 # A query for (trace, place) with one row for each trace, lowest place first, and its values.
 Members = tuple[str, dict[str, Any]]
 
+_SENT = (
+    "FROM decisions WHERE reason IS NOT NULL AND classifier = $key AND dataset = coalesce($dataset, dataset)"
+)
+# With these reasons no floor chose the trace, so its label can count in an estimate if the answer is hidden.
+_HIDDEN = {
+    "no_floor": "Sent here because there was no floor.",
+    "stale": "Sent here because the floor was stale.",
+    "broken": "Sent here because the floor was broken.",
+}
 _OWN = "lower(reviewer) = lower($reviewer) AND label IS NOT NULL"
 
 
@@ -34,6 +46,44 @@ def waiting_traces(
         **values | {"passed": request.passed, "reviewer": request.reviewer, "question": versions[0].question},
     )
     return front or [], QueueCount(total=total, waiting=waiting)
+
+
+@cached_read
+def unanswered_decisions(
+    sql: Sql, key: str, dataset: str | None, limit: int
+) -> tuple[list[int], int, UtcTime | None]:
+    """Return the oldest traces that `decide` sent to review and that lack a gold label, their count and first time."""
+    question = find_classifier(sql, key).question
+    if not sql.rows(f"SELECT 1 {_SENT} LIMIT 1", key=key, dataset=dataset):  # The gold view is slow to plan.
+        return [], 0, None
+    ((front, count, oldest),) = sql.rows(
+        f"""
+        SELECT min_by(trace, (since, trace), {limit:d}), count(*), min(since) FROM (
+            SELECT trace, min(created_at) AS since {_SENT}
+            AND trace NOT IN (SELECT trace FROM gold WHERE question = $question) GROUP BY trace
+        )
+        """,
+        key=key,
+        dataset=dataset,
+        question=question,
+    )
+    return front or [], count, oldest
+
+
+@reads
+def why_sent(sql: Sql, key: str, keys: list[int]) -> dict[int, Waiting]:
+    """Return the first decision that sent each of these traces to review, without an answer that is to be hidden."""
+    question, found = find_classifier(sql, key).question, {}
+    query = f"SELECT trace, reply, created_at {_SENT} AND {key_list('trace', keys)} ORDER BY created_at DESC"
+    for trace, reply, since in sql.rows(query, key=key, dataset=None):
+        decision = Decision.model_validate_json(reply)
+        told = decision.model_dump(include=set(Waiting.model_fields)) | {
+            "why": f"Sent here because {decision.summary.partition(': ')[2]}"
+        }
+        if hidden := _HIDDEN.get(told["reason"]):
+            told |= {"why": hidden, "choice": None, "confidence": None}
+        found[trace] = Waiting(**told, question=question, since=since, blind=bool(hidden))
+    return found
 
 
 @cached_read
@@ -111,6 +161,9 @@ def _done(request: QueueRequest) -> str:
 
 
 def _members(sql: Sql, queue: Queue, versions: list[Version]) -> Members:
+    if queue.kind == "decisions":
+        values = {"key": versions[0].key, "dataset": queue.dataset}
+        return f"SELECT trace, epoch_us(min(created_at)) AS place {_SENT} GROUP BY trace", values
     if queue.kind == "conflicts":
         return _conflicts(queue.dataset)
     if queue.kind == "disagreements":

@@ -30,6 +30,9 @@ from closecall.workflows.floors.goal import (
     is_one_floor,
 )
 from closecall.workflows.floors.wording import definition_line, label_floor
+from closecall.workflows.samples.watch import watches_of
+
+_WATCHED = 50
 
 
 def show(data: CalibrationData) -> Recommendation | None:
@@ -206,20 +209,29 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
 
 def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     in_force = found.curves.data.floor
-    applied = in_force.status == "proven" and all(
-        getattr(in_force, field) == getattr(found.calibration, field)
-        for field in (
-            "floor",
-            "by_label",
-            "scope",
-            "agrees_with" if found.calibration.agrees_with else "max_error",
+    version = found.curves.data.version
+    applied = (
+        version.in_production
+        and in_force.status in ("proven", "doubtful")
+        and all(
+            getattr(in_force, field) == getattr(found.calibration, field)
+            for field in (
+                "floor",
+                "by_label",
+                "scope",
+                "agrees_with" if found.calibration.agrees_with else "max_error",
+            )
         )
     )
+
+    may_watch = isinstance(goal, ErrorTarget) and not applied and not watches_of(store(), version.key)
 
     # The click is judged against what was on screen, which a full rerun would have brought up to date.
     def apply() -> None:
         try:
             _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
+            if may_watch and st.session_state.get("watch_weekly"):
+                actions.samples.sample(caller(), version.key, size=_WATCHED, every="7d")
         except InputError as error:
             notify(error.message)
 
@@ -232,7 +244,13 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
         on_click=apply,
     ):
         st.rerun()
-    if is_one_floor(goal):
+    if may_watch:
+        why = "Traffic changes. A small fresh sample in Review each week shows whether the floor still holds."
+        st.checkbox(f"Check it on {_WATCHED} traces a week", True, "watch_weekly", why)
+    if in_force.status and not applied:
+        moves = "" if version.in_production else f", and puts version {version.number} in production"
+        st.caption(f"It replaces the {in_force.name} on version {in_force.version}{moves}.", width="content")
+    elif is_one_floor(goal):
         st.code(definition_line(floor), None, width=230)
         st.caption("For a definition file", width="content")
 

@@ -4,6 +4,7 @@ import streamlit as st
 
 from closecall.model.classifiers import Version
 from closecall.model.samples import FrozenScope, Scope
+from closecall.store.classifiers.catalog import last_saved_version
 from closecall.store.floors.counts import resolved_models
 from closecall.ui.calibrate import advice, in_force, overlap, quality, slider
 from closecall.ui.shared.errors import showing_errors
@@ -33,6 +34,7 @@ def show() -> None:
         store(), version.ref, scope, model, whole_number("sample", 0) or None, for_a_floor=True
     )
     show_notices()
+    _point_to_newer(version)
     in_force.show(data)
     if data.with_confidence:
         _choose_floor(data)
@@ -41,6 +43,24 @@ def show() -> None:
     if data.graded:
         quality.show(data)
         overlap.show(data)
+
+
+def _point_to_newer(shown: Version) -> None:
+    latest = last_saved_version(store(), shown.key)
+    if latest.id == shown.id:
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        state = "was saved later" if latest.results else "was saved later, and has no results yet"
+        st.markdown(f":material/info: This is version {shown.number}. Version {latest.number} {state}.")
+        if latest.results:
+            link(
+                "calibrate",
+                f"Open version {latest.number}",
+                {"classifier": latest.ref},
+                ":material/arrow_forward:",
+            )
+        else:
+            link("classifiers", "Run it", {"classifier": shown.key, "tab": "run"}, ":material/play_arrow:")
 
 
 def _pick_model(version: Version, scope: Scope) -> str | None:

@@ -4,17 +4,15 @@ from typing import Any
 
 import streamlit as st
 
-from closecall import actions
 from closecall.model.classifiers import UNCALIBRATED_FLOOR
 from closecall.model.floors import Calibration
 from closecall.reports.floors import charts
 from closecall.stats.floors import GRID
-from closecall.ui.calibrate.in_force import replace_floor
+from closecall.ui.calibrate.in_force import set_by_hand
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.session import caller
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, remember
 from closecall.workflows.floors.calibration_data import FloorCurves, Recommendation
@@ -77,14 +75,9 @@ def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
             results_of(curves, list(_behind(curves, told.open["step"]).values())[told.open["figure"]])
         )
     if told.store is not None:
-        data, floor = curves.data, GRID[told.store]
-        remember(floor=f"{floor:g}")
+        remember(floor=f"{GRID[told.store]:g}")
         with showing_errors():
-            replace_floor(
-                data.floor,
-                f"Set {floor:g} by hand",
-                lambda: actions.floors.set_floor(caller(), data.version.ref, floor, model=data.model),
-            )
+            set_by_hand(curves.data, GRID[told.store])
     return step
 
 

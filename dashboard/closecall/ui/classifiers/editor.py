@@ -59,10 +59,12 @@ def edit(classifier: Classifier, versions: list[Version]) -> None:
     if saved is None:
         st.caption("These results were imported. Write the prompt to run this classifier on new traces too.")
     elif classifier.floor and classifier.floor.value != saved.min_confidence:
-        st.caption(
-            f"The {classifier.floor.name} is in force, set outside this definition. "
-            "It stays unless you change the minimum confidence here."
+        stays = (
+            "Only Calibrate can replace it."
+            if classifier.floor.holds_against_definitions
+            else "It stays unless you change the minimum confidence here."
         )
+        st.caption(f"The {classifier.floor.name} is in force, set outside this definition. {stays}")
     show(sitting.form, classifier.kind, saved, newest=versions[-1] if versions else None)
 
 
@@ -166,7 +168,7 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
         outcome = actions.classifiers.save_classifier(
             caller(), draft, must_be_new=form.is_new, renamed=renamed
         )
-        notify(outcome.summary)
+        notify(outcome.but(production=None).summary)
         _start_afresh(NEW if form.is_new else draft.key)
         tab = "labels" if outcome.new_options else "run" if form.is_new else "definition"
         if form.is_new:

@@ -9,7 +9,7 @@ from closecall.model.values import counted
 from closecall.store.classifiers.labels import new_options
 from closecall.store.classifiers.relabelling import label_uses
 from closecall.store.classifiers.taxonomy import list_modes
-from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.errors import confirmed, showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import caller, store
@@ -136,12 +136,14 @@ def _merge(question: str, use: LabelUse, others: list[str]) -> None:
     st.caption(f"Its {moved} will count as {code(target)}. This cannot be undone.")
     if use.description and question == FAILURE_MODE_QUESTION and target != NO_MATCH:
         st.caption(f"{code(target)} gets both definitions, which you can then edit.")
-    if st.button("Merge", icon=":material/merge:"):
-        with showing_errors():
-            _done(
-                f"Merged {use.name} into {target}.",
-                actions.classifiers.relabel(caller(), question, use.name, target, merge=True).published,
-            )
+
+    def merge(yes: bool) -> None:
+        published = actions.classifiers.relabel(
+            caller(), question, use.name, target, merge=True, yes=yes
+        ).published
+        _done(f"Merged {use.name} into {target}.", published)
+
+    confirmed(st.button("Merge", icon=":material/merge:"), "merge_anyway", merge)
 
 
 @st.dialog("Add a failure mode")

@@ -59,6 +59,8 @@ def _card(summary: ClassifierSummary, live_state: str | None) -> None:
         st.caption(f"{code(shorten(summary.key))} · {plain(shorten(summary.source))}")
         facts = [counted(summary.results, "result"), counted(summary.versions, "version")]
         facts.append("no floor" if summary.floor is None else f"floor {summary.floor_in_words}")
+        if summary.production_version and summary.versions > 1:
+            facts.append(f"v{summary.production_version} in production")
         badge = f"{LIVE_BADGES[live_state]} " if live_state else ""
         st.caption(badge + (" · ".join(facts) if summary.results else "Not run yet"))
 
@@ -82,7 +84,7 @@ def _upload() -> None:
                 st.markdown(f"{code(one.key)} exists, and is the same.")
         if st.button(f"Save {counted(len(definitions), 'classifier')}", type="primary"):
             for saved in actions.classifiers.add(caller(), list(definitions)):
-                notify(saved.summary)
+                notify(saved.but(production=None).summary)
             go("classifiers", {"classifier": definitions[0].key} if len(definitions) == 1 else None)
 
 
@@ -137,6 +139,9 @@ def _show_one(key: str) -> None:
         del tabs["run"]
     if classifier.kind != "choice":
         del tabs["labels"]
+    with st.container():  # It keeps its place, whether or not there is anything to say.
+        if published:
+            versions.show_what_would_ship(classifier, max(published, key=lambda one: one.last_saved))
     tab = _pick_tab(tabs)
     show_notices()
     if tab == "definition" and saved and saved.function:
@@ -166,7 +171,8 @@ def _show_one(key: str) -> None:
 
 def _facts(classifier: Classifier, results: int) -> str:
     facts = [code(classifier.key), classifier.kind, counted(results, "result")]
-    facts.append(classifier.floor.name if classifier.floor else "no floor yet")
+    floor = classifier.floor
+    facts.append(f"version {floor.version} in production, with a {floor.name}" if floor else "no floor yet")
     if classifier.question != classifier.key:
         facts.append(f"shares the human labels of {code(classifier.question)}")
     return " · ".join(facts)

@@ -7,12 +7,12 @@ from functools import partial
 import streamlit as st
 
 from closecall import actions
-from closecall.actions.registry import Permission
+from closecall.actions.registry import Caller, Permission
 from closecall.model.base import now
 from closecall.model.classifiers import Version
 from closecall.store.data.deleting import Deletion
 from closecall.ui.data.import_form import forget_report
-from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.errors import confirmed
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.workflows.data.backups import snapshot
@@ -32,15 +32,19 @@ def show(datasets: list[str], versions: list[Version]) -> None:
         if store().path.stat().st_size <= _MAX_DOWNLOAD_BYTES:
             name = f"closecall-backup-{now():%Y%m%d}.duckdb"
             st.download_button(
-                "Download a backup", _backup, name, on_click="ignore", icon=":material/download:"
+                "Download a backup",
+                partial(_backup, caller()),
+                name,
+                on_click="ignore",
+                icon=":material/download:",
             )
         st.code("closecall backup FILE\nclosecall export FOLDER  # as Parquet", language=None)
     with right.card("Delete", caption="You see what would go before anything does"):
         _deleting(datasets, keys)
 
 
-def _backup() -> bytes:
-    caller().require(Permission.ADMIN)
+def _backup(asker: Caller) -> bytes:
+    asker.require(Permission.ADMIN)
     with snapshot(store()) as copy:
         return copy.read_bytes()
 
@@ -82,9 +86,12 @@ def _confirm(what: str, doomed: Deletion, delete: Callable[..., Deletion]) -> No
     with st.container(horizontal=True, horizontal_alignment="right"):
         if st.button("Keep them"):
             st.rerun()
-        confirmed = st.button("Delete for good", type="primary")
-    if confirmed:
-        with showing_errors(), st.spinner("Deleting"):
-            st.session_state["deleted"] = f"{what}: {delete(caller()).summary}"
+        pressed = st.button("Delete for good", type="primary")
+
+    def go_ahead(yes: bool) -> None:
+        with st.spinner("Deleting"):
+            st.session_state["deleted"] = f"{what}: {delete(caller(), yes=yes).summary}"
             forget_report()
             st.rerun()
+
+    confirmed(pressed, "delete_anyway", go_ahead)

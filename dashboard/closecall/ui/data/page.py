@@ -14,7 +14,7 @@ from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import list_datasets
 from closecall.ui.data import import_form, maintenance_panel
 from closecall.ui.data.import_form import forget_report
-from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.errors import confirmed
 from closecall.ui.shared.layout import header, notify, show_notices
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import caller, store
@@ -67,12 +67,15 @@ def _confirm(past: PastImport, planned: Undo) -> None:
     with st.container(horizontal=True, horizontal_alignment="right"):
         if st.button("Keep it"):
             st.rerun()
-        confirmed = st.button("Undo the import", type="primary")
-    if confirmed:
-        with showing_errors(), st.spinner("Undoing"):
-            notify(" ".join(actions.data.undo_import(caller(), past.id).sentences))
+        pressed = st.button("Undo the import", type="primary")
+
+    def undo(yes: bool) -> None:
+        with st.spinner("Undoing"):
+            notify(" ".join(actions.data.undo_import(caller(), past.id, yes=yes).sentences))
             forget_report()
             st.rerun()
+
+    confirmed(pressed, "undo_anyway", undo)
 
 
 _NUMBER = st.column_config.NumberColumn(format="localized", alignment="left")

@@ -20,7 +20,11 @@ def show_firing(alerts: list[Alert]) -> None:
             what, measured = alert.rule.headline(event)
             page, query, action = alert.rule.destination(event)
             with banner(
-                "Firing", "notifications_active", "red", what, f"{measured} on {_when(event.created_at)}."
+                "Firing",
+                "notifications_active",
+                "red",
+                what,
+                f"{measured}{'. It fired' if event.state else ''} on {_when(event.created_at)}.",
             ):
                 link(page, action, query, ":material/arrow_forward:")
 

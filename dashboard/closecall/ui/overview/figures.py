@@ -14,6 +14,7 @@ from closecall.store.classifiers.catalog import default_versions
 from closecall.ui.overview.trend import forget_figure
 from closecall.ui.shared.layout import linked_figure
 from closecall.ui.shared.pages import PageName, Query
+from closecall.ui.shared.pickers import version_name
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.monitoring.trends import HEADLINE, Summary, summaries
@@ -37,15 +38,23 @@ class _Tile:
 
 
 def summarise(scope: ResultFilter, versions: list[Version], chosen: Version) -> dict[int, Summary]:
-    """Of each classifier's newest version, except that the chosen one stands for its classifier."""
-    shown = [chosen if version.key == chosen.key else version for version in default_versions(versions)]
+    """Summarise each classifier's version in production, or else its newest. The chosen one stands for its own."""
+    preferred = {version.key: version for version in versions if version.in_production} | {chosen.key: chosen}
+    shown = [preferred.get(version.key, version) for version in default_versions(versions)]
     return {summary.version.id: summary for summary in summaries(store(), scope, shown)}
 
 
 def show_headline(scope: ResultFilter, summary: Summary, floor: FloorInForce, labelled: int) -> None:
     version = summary.version
     wanted = scope.model_copy(update={"classifier": version.ref})
-    tiles = [_Tile("Results", f"{summary.results:,}", f"From version {version.number}", wanted.as_query())]
+    tiles = [
+        _Tile(
+            "Results",
+            f"{summary.results:,}",
+            f"From version {version.number}" + ", in production" * version.in_production,
+            wanted.as_query(),
+        )
+    ]
     tiles += [
         _figure_tile(Figure(metric=metric), mean, wanted, version)
         for metric, mean in summary.figures.items()
@@ -111,7 +120,7 @@ def show_all_classifiers(
     rows = [
         {
             "Classifier": summary.version.key,
-            "Version": f"v{summary.version.number}",
+            "Version": version_name(summary.version),
             "Kind": summary.version.kind,
             "Results": summary.results,
             **{METRIC_NAMES[m]: Figure(metric=m).written(mean.value) for m, mean in summary.figures.items()},

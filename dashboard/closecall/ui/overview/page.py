@@ -25,7 +25,11 @@ def show() -> None:
     versions = versions_with_results()
     has_traces = bool(versions or dataset_names(store()))
     with header("Overview", "Is anything wrong?" if has_traces else "Welcome to Closecall."):
-        version = pick_version(versions, on_change=trend.forget_figure) if versions else None
+        version = (
+            pick_version(versions, on_change=trend.forget_figure, follows_production=True)
+            if versions
+            else None
+        )
         asked = pick_scope(lambda: remember(step=None)) if has_traces else None
         if version and version.labels:
             rates.offer_report(version.ref, asked or Scope())
@@ -35,7 +39,7 @@ def show() -> None:
     scope, alerts = ResultFilter(**asked.model_dump()), list_alerts(store())
     data = load_calibration_data(store(), version.ref, asked) if version else None
     floor = data.floor if data else None
-    show_firing(watch.show_trouble(floor, alerts) if floor else alerts)
+    show_firing(watch.show_trouble(alerts))
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
     if version is None or data is None or floor is None:

@@ -2,13 +2,14 @@
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import Version
 from closecall.model.floors import FloorInForce
 from closecall.model.monitoring import Alert
 from closecall.model.results import ResultFilter
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import PageName, Query, go, link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.workflows.monitoring.next_steps import Goal, next_steps
 from closecall.workflows.monitoring.trends import Summary
@@ -16,6 +17,7 @@ from closecall.workflows.samples.watch import watches_of
 
 _MOST_STEPS = 4
 _PLACES: dict[Goal, tuple[PageName, str]] = {
+    "review_sent": ("review", "inbox"),
     "fix_errors": ("results", "error"),
     "calibrate": ("calibrate", "tune"),
     "recalibrate": ("calibrate", "tune"),
@@ -51,6 +53,7 @@ def show(
         [other for other in versions if other.id != version.id],
         errors=int(summary.figures["error_share"].total),
         unsure=int(summary.figures["low_confidence"].total),
+        waiting=actions.review.queue(caller(), version.key, limit=1).waiting,
         labelled=labelled,
         floor=floor,
         is_watched=bool(watches_of(store(), version.key)),
@@ -71,6 +74,8 @@ def show(
 
 def _query(goal: Goal, scope: ResultFilter, version: Version) -> Query:
     wanted = scope.model_copy(update={"classifier": version.ref})
+    if goal == "review_sent":
+        return {"classifier": version.key, "queue": "decisions"}
     if goal == "fix_errors":
         return {**wanted.as_query(), "outcomes": ["error"]}
     if goal == "review_unsure":

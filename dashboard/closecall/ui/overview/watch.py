@@ -1,21 +1,26 @@
 """Whether the floor still holds: a line at the top when it does not, and the watch's periods."""
 
+import re
 from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import ACCENT, BAD, NEUTRAL, Version
 from closecall.model.floors import FloorInForce
 from closecall.model.monitoring import Alert, FloorRule
 from closecall.model.samples import Period
-from closecall.model.values import exact_percent, percent
+from closecall.model.values import counted, exact_percent, percent
+from closecall.store.classifiers.catalog import list_classifiers
 from closecall.ui.overview.alerts import banner
 from closecall.ui.overview.trend_charts import HOVER
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.pages import go as go_to
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
+from closecall.ui.shared.sampling import settle_button
+from closecall.ui.shared.session import caller, store
+from closecall.workflows.monitoring.alerts import from_other_models
 from closecall.workflows.proofs.periods import watched_periods
 from closecall.workflows.samples.watch import overdue_samples
 
@@ -25,27 +30,50 @@ _ONWARD = ":material/arrow_forward:"
 Estimate = tuple[Period, float, tuple[float, float], str]  # A share, its interval and its counts in words.
 
 
-def show_trouble(floor: FloorInForce, alerts: list[Alert]) -> list[Alert]:
-    """Returns the alerts that have something else to tell."""
+def show_trouble(alerts: list[Alert]) -> list[Alert]:
+    """Draw a line for whatever needs attention in any floor. Return the alerts that have something else to tell."""
+    told = set()
+    for classifier in list_classifiers(store()):
+        key = classifier.key
+        if classifier.floor:
+            told.add(key)
+            _show_status(actions.floors.floor(caller(), key))
+            if others := from_other_models(store(), classifier.floor):
+                why = f"The floor was not chosen on it, so {counted(others, 'trace')} went to review in the last day."
+                with banner(
+                    "Other model", "swap_horiz", "orange", f"Another model is answering for {key}.", why
+                ):
+                    link("calibrate", "Choose a floor for it", {"classifier": key}, _ONWARD)
+        if late := overdue_samples(store(), key):
+            told.add(key)
+            why = "Until it is labelled, a break in the floor would go unseen."
+            with banner("Overdue", "schedule", "orange", f"The watch's sample of {key} is overdue.", why):
+                link("review", "Label it", {"sample": str(late[0])}, _ONWARD)
+    return [
+        alert for alert in alerts if not (isinstance(alert.rule, FloorRule) and alert.rule.classifier in told)
+    ]
+
+
+def _show_status(floor: FloorInForce) -> None:
     key = floor.classifier
     if floor.reason:
-        what, _, why = floor.reason.partition(": ")
-        why = why.removesuffix(" Calibrate again.")
-        told = f"{what}.", why[:1].upper() + why[1:]
+        what, why = re.split(r"[:.] ", floor.reason, maxsplit=1)
         is_broken = floor.status == "broken"
-        with (
-            banner("Broken", "report", "red", *told)
-            if is_broken
-            else banner("Stale", "history", "orange", *told)
-        ):
-            link("calibrate", "Choose a new floor", {"classifier": key}, _ONWARD)
-    if late := overdue_samples(store(), key):
-        why = "Until it is labelled, a break in the floor would go unseen."
-        with banner("Overdue", "schedule", "orange", "The watch's sample is overdue.", why):
-            link("review", "Label it", {"sample": str(late[0])}, _ONWARD)
-    return [
-        alert for alert in alerts if not (isinstance(alert.rule, FloorRule) and alert.rule.classifier == key)
-    ]
+        line = banner(
+            str(floor.status).capitalize(),
+            "report" if is_broken else "help",
+            "red" if is_broken else "orange",
+            f"{key}: {what}.",
+            why[:1].upper() + why[1:],
+        )
+    elif floor.needs_check:
+        why = "More than a month of traffic has come since anyone labelled answers that it accepts."
+        line = banner("Unchecked", "schedule", "orange", f"The floor of {key} needs a check.", why)
+    else:
+        return
+    with line:
+        settle_button(floor, primary=False)
+        link("calibrate", "See the floor", {"classifier": key}, _ONWARD)
 
 
 def show_periods(version: Version, floor: FloorInForce, dataset: str | None) -> None:

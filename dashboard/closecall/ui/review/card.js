@@ -40,10 +40,19 @@ function drawCard(parts, card, labels, setup) {
 
   const colors = new Map(labels.map(label => [label.name, label.color]))
   parts.context.replaceChildren(...card.answers.map(answer => drawAnswer(answer, colors)))
+  if (card.sent) parts.context.prepend(drawSent(card.sent))
   if (setup.prompt) parts.context.prepend(el("p", "prompt", setup.prompt))
   if (setup.hint) parts.context.append(el("p", "muted small", setup.hint))
   if (card.history.length) parts.context.append(el("div", "small", ...card.history.map(drawGiven)))
   parts.context.hidden = !parts.context.children.length
+}
+
+function drawSent({ why, since, blind }) {
+  const minutes = Math.max(Math.round((Date.now() - Date.parse(since)) / 60_000), 1)
+  const [size, unit] = minutes >= 2880 ? [1440, "day"] : minutes >= 120 ? [60, "hour"] : [1, "minute"]
+  const age = el("strong", "", `Waiting for ${amount(Math.round(minutes / size), unit)}. `)
+  age.title = `Since ${utcTime(since)}`
+  return el("p", "small", age, why, blind && " The model’s answer is hidden, so that your label can count in a proof.")
 }
 
 function drawAnswer(answer, colors) {

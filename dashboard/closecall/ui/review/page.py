@@ -9,7 +9,13 @@ from closecall.model.errors import NotFoundError
 from closecall.model.samples import Sample
 from closecall.store.review.queues import count_conflicts
 from closecall.ui.review.history import show_agreement, show_history
-from closecall.ui.review.queues import show_conflicts, show_disagreements, show_filtered, show_low_confidence
+from closecall.ui.review.queues import (
+    show_conflicts,
+    show_decisions,
+    show_disagreements,
+    show_filtered,
+    show_low_confidence,
+)
 from closecall.ui.review.sample import show_sample
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.layout import header, no_results_yet
@@ -18,6 +24,7 @@ from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember, synced, whole_number
 
 _VIEWS = {
+    "decisions": "From production",
     "low_confidence": "Low confidence",
     "sample": "Samples",
     "disagreements": "Disagreements",
@@ -34,7 +41,9 @@ def show() -> None:
     with header("Review", "What is the truth here?"):
         if versions and not (sample and sample.classifier is None):
             default = sample.classifier if sample else None
-            version = pick_version(versions, default=default, on_change=lambda: remember(sample=None))
+            version = pick_version(
+                versions, default=default, follows_production=True, on_change=lambda: remember(sample=None)
+            )
             dataset = pick_dataset()
     if sample and (sample.classifier is None or not versions):
         show_sample(st.container(horizontal=True, vertical_alignment="center"), None, sample.dataset, sample)
@@ -47,6 +56,8 @@ def show() -> None:
     view = _pick_view(controls, version, dataset, sample)
     if view == "sample":
         show_sample(controls, version, dataset, sample)
+    elif view == "decisions":
+        show_decisions(controls, version, dataset)
     elif view == "disagreements":
         show_disagreements(controls, version, dataset, versions)
     elif view == "filtered":
@@ -74,8 +85,14 @@ def _sample_in_url() -> Sample | None:
 
 def _pick_view(controls: DeltaGenerator, version: Version, dataset: str | None, sample: Sample | None) -> str:
     asked = "sample" if sample else st.query_params.get("queue", "")
-    view = asked if asked in _VIEWS else "low_confidence"
     names = dict(_VIEWS)
+    if waiting := actions.review.queue(caller(), version.key, dataset=dataset, limit=1).waiting:
+        names["decisions"] += f" :orange-badge[{waiting:,}]"
+        if asked not in _VIEWS:  # In the URL, so that the page stays on this queue once it is empty.
+            remember(queue=(asked := "decisions"))
+    elif asked != "decisions":
+        del names["decisions"]
+    view = asked if asked in _VIEWS else "low_confidence"
     if version.kind == "noul":
         names["low_confidence"] = "Nearest to 0.5"
     if conflicts := count_conflicts(store(), version.question, dataset):

@@ -14,6 +14,15 @@ from closecall.workflows.compare.comparing import natural_rival
 _TARGETED = "You saw the model’s answer on these, so their labels move no estimate. A sample’s do."
 
 
+def show_decisions(controls: DeltaGenerator, version: Version, dataset: str | None) -> None:
+    queue = Queue(
+        kind="decisions", classifier=version.ref, dataset=dataset, include_labelled=include_labelled(controls)
+    )
+    empty = f"When an application asks {version.key} to decide and is told to review, the trace waits here."
+    finished = "The application can now read these labels from the feed of reviews."
+    show_desk(queue, version, empty=empty, finished=finished)
+
+
 def show_low_confidence(controls: DeltaGenerator, version: Version, dataset: str | None) -> None:
     queue = Queue(
         kind="low_confidence",

@@ -8,6 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from closecall import actions
+from closecall.actions.registry import Caller
 from closecall.model.classifiers import Version
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
@@ -15,6 +16,7 @@ from closecall.ui.review.desk import Onward, show_desk
 from closecall.ui.review.queues import include_labelled
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.sampling import settle_button
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
@@ -130,27 +132,33 @@ def _offer_sheet(sample: Sample) -> None:
         for form in get_args(SheetFormat):
             st.download_button(
                 {"xlsx": "Excel"}.get(form, form.upper()),
-                partial(_sheet, sample.id, form),
+                partial(_sheet, caller(), sample.id, form),
                 f"sample-{sample.id}.{form}",
                 icon=":material/download:",
                 on_click="ignore",
             )
 
 
-def _sheet(sample: int, form: SheetFormat) -> bytes:
+def _sheet(asker: Caller, sample: int, form: SheetFormat) -> bytes:
     file = io.BytesIO()
-    write_sheet(actions.samples.next_to_label(caller(), sample), form, file)
+    write_sheet(actions.samples.next_to_label(asker, sample), form, file)
     return file.getvalue()
 
 
 def _start_form(version: Version | None, subject: str, dataset: str | None) -> None:
     with st.container(width=400), showing_errors():
-        aim = _SIZE
+        aim, aims = _SIZE, [_FLOOR, _SIZE, _WATCH]
+        floor = actions.floors.floor(caller(), version.key) if version and version.in_production else None
+        if floor and floor.reason and not floor.agrees_with:
+            # A sample of all the traffic would pool the good weeks with the bad.
+            aims.remove(_FLOOR)
+            st.caption(f"The floor is {floor.status}. These labels are drawn from the traffic in question.")
+            settle_button(floor)
         if version:
             aim = st.segmented_control(
                 "Aim",
-                [_FLOOR, _SIZE, _WATCH],
-                default=_FLOOR,
+                aims,
+                default=aims[0],
                 required=True,
                 label_visibility="collapsed",
                 width="stretch",

@@ -54,6 +54,7 @@ class Sitting {
       reviewer: this.reviewer,
       source: this.setup.source,
       sample: this.setup.queue.sample,
+      blind: Boolean(card.sent?.blind),
       request_id: newRequestId(),
       note: note || null,
       ...said,

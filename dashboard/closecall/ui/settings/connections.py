@@ -10,7 +10,7 @@ from closecall.model.errors import ConflictError
 from closecall.model.runs import Purpose, Spending
 from closecall.model.values import counted
 from closecall.reports.runs import describe_cost
-from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.errors import confirmed, showing_errors
 from closecall.ui.shared.layout import empty_state, notify, show_notices
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
@@ -134,10 +134,13 @@ def _form(draft: Connection, is_new: bool) -> None:
     if saving:
         _save(changed_connection(draft, fields), draft, key, is_new)
         st.rerun()
-    if removing:
-        actions.connections.remove_connection(caller(), draft.name)
+
+    def remove(yes: bool) -> None:
+        actions.connections.remove_connection(caller(), draft.name, yes=yes)
         notify(f"Removed {draft.name}.")
         st.rerun()
+
+    confirmed(removing, "remove_connection_anyway", remove)
 
 
 def _asks_to_remove(name: str) -> bool:

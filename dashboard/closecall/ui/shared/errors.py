@@ -1,11 +1,11 @@
 """Shows an error, with its remedies worded as a control on this page or a page to open."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import streamlit as st
 
-from closecall.model.errors import ClosecallError, Remedy, on_command_line
+from closecall.model.errors import ClosecallError, ProductionError, Remedy, on_command_line
 from closecall.ui.shared.text import message
 
 # What to do on this page instead of an option or a command: {"skip_bad": "tick Skip bad rows"}.
@@ -41,3 +41,18 @@ def showing_errors(controls: Controls | None = None) -> Iterator[None]:
         yield
     except ClosecallError as error:
         st.error(error_markdown(error, controls), icon=":material/error:")
+
+
+def confirmed(pressed: bool, key: str, change: Callable[[bool], object]) -> None:
+    """Make a change when its button is pressed. If production uses what it changes, say so and ask again first.
+
+    `change` is told whether the person has agreed to that.
+    """
+    agreed = bool(st.session_state.get(key))
+    if pressed or agreed:
+        with showing_errors():
+            try:
+                change(agreed)
+            except ProductionError as error:
+                st.warning(message(error.message), icon=":material/warning:")
+                st.button("Change production anyway", key, icon=":material/priority_high:")

@@ -27,9 +27,15 @@ def pick_version(
     label: str = "Classifier",
     default: str | None = None,
     on_change: Callable[[], None] | None = None,
+    follows_production: bool = False,
 ) -> Version:
-    """Reads KEY or KEY@2 from the URL parameter `name`. The main choice follows the user between pages."""
+    """Read KEY or KEY@2 from the URL parameter `name`. The main classifier follows the user between pages.
+
+    A bare key means the version last saved or, with `follows_production`, the one in production.
+    """
     newest = {version.key: version for version in default_versions(versions)}
+    if follows_production:
+        newest |= {version.key: version for version in versions if version.in_production}
     known = {version.ref: version for version in versions} | newest
     asked = st.query_params.get(name)
     if asked is not None and asked not in known:
@@ -38,7 +44,8 @@ def pick_version(
     ref = next((ref for ref in (asked, default, last) if ref in known), versions[0].key)
     chosen = known[ref]
     if name == "classifier":
-        st.session_state["last_classifier"] = ref
+        # Without its version, so that no other page opens on an old one by accident.
+        st.session_state["last_classifier"] = chosen.key
     if asked != ref:
         remember(**{name: ref})
 
@@ -54,11 +61,15 @@ def pick_version(
         st.selectbox(
             "Version",
             list(siblings),
-            format_func=lambda sibling: f"v{siblings[sibling].number}",
-            width=90,
+            format_func=lambda sibling: version_name(siblings[sibling]),
+            width=170 if chosen.classifier.floor else 90,
             **synced(f"{name}_version", chosen.ref, choose),
         )
     return chosen
+
+
+def version_name(version: Version) -> str:
+    return f"v{version.number}" + ", in production" * version.in_production
 
 
 def pick_dataset() -> str | None:

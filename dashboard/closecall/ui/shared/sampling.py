@@ -7,6 +7,7 @@ import streamlit as st
 from closecall import actions
 from closecall.model.classifiers import parse_reference
 from closecall.model.definitions import Definition
+from closecall.model.floors import FloorInForce
 from closecall.model.samples import Scope
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go, link
@@ -39,6 +40,28 @@ def sample_button(
                 ).id
             )
             go("review", {"sample": str(sample)})
+
+
+def settle_button(floor: FloorInForce, primary: bool = True) -> None:
+    """Lead in one click to the labels that settle a floor's status, on the traffic that is in question."""
+    key = floor.classifier
+    if floor.agrees_with:
+        query = {
+            "classifier": f"{key}@{floor.version}",
+            "period": "7d",
+            "agree_with": parse_reference(floor.agrees_with).key,
+        }
+        link("calibrate", plain(f"Check it against {floor.agrees_with}"), query, ":material/fact_check:")
+        return
+    if floor.status in ("broken", "stale") or floor.broken_datasets:
+        text = "Label for a new floor"
+    else:
+        text = "Label to settle it" if floor.reason else "Label recent traffic"
+    if st.button(
+        text, f"settle_{key}", type="primary" if primary else "secondary", icon=":material/rate_review:"
+    ):
+        with showing_errors():
+            go("review", {"sample": str(actions.floors.check_floor(caller(), key).id)})
 
 
 def not_fitted_button(*refs: str) -> None:

@@ -3,9 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+import streamlit as st
+
 from closecall.actions.registry import Caller
 from closecall.store.engine.sql import Store
 from closecall.ui.shared.errors import on_page
+
+NEWS = "floor_news"  # In the session: what writes have meant for floors, until the shell shows it.
 
 _attached: list[Store] = []
 
@@ -20,4 +24,5 @@ def store() -> Store:
 
 def caller(**hooks: Any) -> Caller:
     """Return the person at this page. `hooks` are fields of a `Caller`, such as `progress`."""
-    return replace(Caller(store(), wording=on_page), **hooks)
+    news: list[str] = st.session_state.setdefault(NEWS, [])
+    return replace(Caller(store(), wording=on_page, tell=news.append), **hooks)

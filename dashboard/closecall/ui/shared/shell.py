@@ -4,6 +4,8 @@ import streamlit as st
 
 from closecall.ui.shared.drawing import SHARED, component
 from closecall.ui.shared.pages import PAGE_NAMES, page
+from closecall.ui.shared.session import NEWS
+from closecall.ui.shared.text import message
 
 
 def show() -> None:
@@ -15,4 +17,7 @@ def show() -> None:
     st.html(SHARED / "page.css")
     component("shared/chart_keys")(key="chart_keys", height=0)
     component("shared/sign_out")(key="sign_out")
+    news = st.session_state.get(NEWS, [])
+    while news:
+        st.toast(message(news.pop(0)), icon=":material/warning:", duration="long")
     current.run()

@@ -73,6 +73,7 @@ class ClassifierSummary(Model):
     floor: float | None
     by_label: dict[str, float | None]
     floor_status: FloorStatus | None
+    production_version: int | None  # The version that its floor puts in production.
 
     @property
     def floor_in_words(self) -> str:
@@ -97,6 +98,7 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
             results=sum(version.results for version in versions if version.key == classifier.key),
             floor=classifier.floor.value if classifier.floor else None,
             by_label=classifier.floor.by_label if classifier.floor else {},
+            production_version=classifier.floor.version if classifier.floor else None,
             floor_status=statuses.get(classifier.key),
         )
         for classifier in sorted(classifiers, key=lambda classifier: classifier.key == ISSUE_CLASS_KEY)

@@ -12,7 +12,7 @@ import httpx
 
 from closecall.engines.failures import retry_after
 from closecall.model.base import now
-from closecall.model.classifiers import parse_reference
+from closecall.model.classifiers import Floor, parse_reference
 from closecall.model.errors import ClosecallError, InputError, NotFoundError, StorageError
 from closecall.model.monitoring import (
     Alert,
@@ -26,6 +26,7 @@ from closecall.model.monitoring import (
     Reading,
 )
 from closecall.store.classifiers.catalog import find_classifier, find_version, list_versions
+from closecall.store.decide import count_from_other_models
 from closecall.store.engine.location import read_address
 from closecall.store.engine.secrets import drop_secret, read_secret, save_secret
 from closecall.store.engine.sql import Store
@@ -158,7 +159,7 @@ def alert_statuses(store: Store) -> AlertList:
     statuses = []
     with store.hold():
         for alert in stored.list_alerts(store):
-            mean = read_rule(store, alert.rule, now()).mean
+            _, mean, _, state = read_rule(store, alert.rule, now())
             statuses.append(
                 AlertStatus(
                     id=alert.id,
@@ -166,7 +167,7 @@ def alert_statuses(store: Store) -> AlertList:
                     firing=alert.firing,
                     paused=alert.paused,
                     value=mean.value,
-                    written=alert.rule.written(mean),
+                    written=state.replace("_", " ") if state else alert.rule.written(mean),
                     results=mean.over,
                     webhook=alert.secret is not None,
                     failure=alert.failure,
@@ -180,7 +181,10 @@ def read_rule(store: Store, rule: AnyRule, at: datetime) -> Reading:
     try:
         if isinstance(rule, FloorRule):
             return _read_trouble(store, rule)
-        version = find_version(store, rule.classifier)
+        is_pinned = parse_reference(rule.classifier).is_pinned
+        version = find_version(
+            store, rule.classifier if is_pinned else find_classifier(store, rule.classifier).production_ref
+        )
         (mean,) = totals(store, rule.scope(version.ref, at), [version], [rule.figure])[version.id]
         return Reading(version.ref, mean, rule.is_breached(mean))
     except NotFoundError:  # Its results or dataset have yet to arrive, or were deleted.
@@ -193,7 +197,18 @@ def _read_trouble(store: Store, rule: FloorRule) -> Reading:
         return Reading(rule.classifier, Mean(late, late), late > 0)
     floor = find_classifier(store, rule.classifier).floor
     mean = next((Mean(one.wrong, one.labelled) for one in floor.breaks), Mean()) if floor else Mean()
-    return Reading(rule.classifier, mean, floor is not None and floor.status == "broken")
+    if rule.trouble == "floor_broken":
+        return Reading(rule.classifier, mean, floor is not None and floor.status == "broken")
+    if floor is None:
+        return Reading(rule.classifier, mean, False, "no floor")
+    if floor.status in ("proven", "by_hand") and (others := from_other_models(store, floor)):
+        return Reading(rule.classifier, Mean(others, others), True, "other_model")
+    return Reading(rule.classifier, mean, floor.status not in ("proven", "by_hand"), floor.status)
+
+
+def from_other_models(store: Store, floor: Floor) -> int:
+    """Count the last day's traces that went to review because another model than the floor's answered them."""
+    return count_from_other_models(store, floor, now() - timedelta(days=1))
 
 
 def check_alerts(store: Store) -> None:
@@ -206,9 +221,10 @@ def evaluate_alerts(store: Store) -> None:
     with store.hold():
         for alert in stored.list_alerts(store):
             at = now()
-            ref, mean, breached = read_rule(store, alert.rule, at)
-            if not alert.paused and breached is not None and breached != alert.firing:
-                stored.record_change(store, alert.id, breached, ref, mean.value or 0, mean.over, at)
+            ref, mean, breached, state = read_rule(store, alert.rule, at)
+            is_other_trouble = breached and alert.last_event and alert.last_event.state != state
+            if not alert.paused and breached is not None and (breached != alert.firing or is_other_trouble):
+                stored.record_change(store, alert.id, breached, ref, mean.value or 0, mean.over, at, state)
 
 
 def _deliver(store: Store) -> None:

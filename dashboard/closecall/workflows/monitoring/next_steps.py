@@ -8,7 +8,15 @@ from closecall.model.floors import FloorInForce
 from closecall.model.values import counted
 
 Goal = Literal[
-    "fix_errors", "calibrate", "recalibrate", "watch", "review_unsure", "compare", "add_rival", "alert"
+    "review_sent",
+    "fix_errors",
+    "calibrate",
+    "recalibrate",
+    "watch",
+    "review_unsure",
+    "compare",
+    "add_rival",
+    "alert",
 ]
 
 
@@ -25,6 +33,7 @@ def next_steps(
     *,
     errors: int,
     unsure: int,
+    waiting: int = 0,
     labelled: int,
     floor: FloorInForce,
     is_watched: bool,
@@ -32,6 +41,9 @@ def next_steps(
 ) -> list[NextStep]:
     """Return what to do next with a version. `others` are all the other versions that have results."""
     steps = []
+    if waiting:
+        title = f"Review {counted(waiting, 'trace')} from production"
+        steps.append(NextStep("review_sent", title, "An application is waiting for a person's answer."))
     if errors:
         steps.append(
             NextStep("fix_errors", f"Look into {counted(errors, 'error')}", "An error never passes.")
@@ -56,7 +68,13 @@ def next_steps(
 
 def _towards_a_floor(floor: FloorInForce, labelled: int) -> list[NextStep]:
     if floor.reason:
-        return [NextStep("recalibrate", "Renew the floor", f"It is {floor.status}.")]
+        return [
+            NextStep(
+                "recalibrate",
+                f"{'Check' if floor.status == 'doubtful' else 'Renew'} the floor",
+                f"It is {floor.status}.",
+            )
+        ]
     if floor.status == "proven":
         return []
     state = (

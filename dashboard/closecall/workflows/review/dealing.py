@@ -11,14 +11,14 @@ from closecall.model.results import StoredResult, sureness_of
 from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueCount, QueueRequest, SavedReviews
 from closecall.model.samples import Sample, StoredSample
 from closecall.model.values import side_of
-from closecall.store.classifiers.catalog import find_version, list_classifiers
+from closecall.store.classifiers.catalog import find_version, list_classifiers, list_versions
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.results.stored import results_for_traces
 from closecall.store.review.history import label_history
-from closecall.store.review.queues import label_options, labelled_and_disputed, waiting_traces
+from closecall.store.review.queues import label_options, labelled_and_disputed, waiting_traces, why_sent
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
 from closecall.store.samples.stored import find_sample
 from closecall.workflows.classifiers.taxonomy import add_mode
@@ -153,6 +153,8 @@ def _with_label_added(store: Store, review: NewReview) -> NewReview:
 def _cards(store: Store, queue: Queue, versions: list[Version], keys: list[int]) -> list[Card]:
     if not keys:
         return []
+    if queue.kind == "decisions":
+        return _sent_cards(store, queue, versions[0].key, keys)
     # Metadata may hold a copy of the model's answer, and an earlier label may have accepted it.
     history = {} if queue.kind == "sample" else label_history(store, versions[0].question, keys)
     answers = [] if queue.blind else [_answers(store, version, keys, queue) for version in versions]
@@ -169,6 +171,21 @@ def _cards(store: Store, queue: Queue, versions: list[Version], keys: list[int])
         )
         for trace in get_traces(store, keys)
     ]
+
+
+def _sent_cards(store: Store, queue: Queue, key: str, keys: list[int]) -> list[Card]:
+    """Deal each trace with the answer that it was decided on, or as a sample's is dealt if that is to be hidden."""
+    sent, cards = why_sent(store, key, keys), list[Card]()
+    versions = {version.number: version for version in list_versions(store, key)}
+    for blind, number in {(one.blind or one.version not in versions, one.version) for one in sent.values()}:
+        alike = [
+            trace
+            for trace, one in sent.items()
+            if one.version == number and (one.blind or number not in versions) == blind
+        ]
+        dealt = queue.but(kind="sample" if blind else "filtered")
+        cards += _cards(store, dealt, [] if blind else [versions[number]], alike)
+    return [card.but(sent=sent[card.key]) for card in cards]
 
 
 def _answers(store: Store, version: Version, keys: list[int], queue: Queue) -> dict[int, StoredResult]:

@@ -39,6 +39,7 @@ DIFFERENCES = {
     "builtin": ("encoding", ""),
     "floor": ("clear history check", ""),
     "calibrate": ("", "if_floor"),
+    "leaderboard": ("", "if_floor"),
     "modes": ("", "with_retired"),
     "review": ("", "reviews source"),
     "run": ("keys dry_run dataset since until search metadata", "classifiers traces"),
@@ -178,6 +179,7 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
         "get_sample": {"sample": watch.id},
         "definition": {"key": "faults"},
         "relabel": {"question": "desk", "old": "baggage", "new": "luggage"},
+        "leaderboard": {"keys": ["jev", "nano"], "apply": None},
         "delete": {"dataset": "default"},
         "import_file": {"path": tmp_path / "new.csv"},
         "import_rows": {"rows": [{"id": "new", "input": "Hello"}]},
@@ -197,7 +199,7 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ("run desk --connection a --connection b", "--connection was given more than once"),
+        ("test desk --connection a --connection b", "--connection was given more than once"),
         ("live deploy desk --dataset=a --dataset b", "--dataset was given more than once"),
         ("--db a.duckdb results --db b.duckdb", "--db was given more than once"),
         ("import a.csv --day-first --month-first", "either --day-first or --month-first"),

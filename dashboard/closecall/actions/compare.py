@@ -1,19 +1,23 @@
-"""Comparing two classifiers, and the built-in classifier that gives any other a rival."""
+"""Comparing classifiers, and the built-in classifier that gives any other a rival."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated, Unpack
 
-from closecall.actions.fields import Key, LocalPath, Scoped, SliceField, as_path, fill
+from pydantic import Field
+
+from closecall.actions.fields import Key, LocalPath, Scoped, Share, SliceField, as_path, fill
 from closecall.actions.registry import Caller, Permission, action
-from closecall.model.compare import Comparison
+from closecall.model.compare import Comparison, Leaderboard
 from closecall.model.errors import InputError
-from closecall.model.samples import Scope
+from closecall.model.samples import Sample, Scope
 from closecall.workflows.builtin.running import BuiltinRun, finish_builtin, run_builtin
 from closecall.workflows.builtin.training import TEACHER_FLOOR, Training
 from closecall.workflows.builtin.training import train as train_version
 from closecall.workflows.compare.comparing import compare as compare_versions
 from closecall.workflows.compare.label_maps import edit_label_map
+from closecall.workflows.compare.leaderboard import leaderboard as rank_versions
+from closecall.workflows.compare.leaderboard import sample_for_leaderboard
 from closecall.workflows.data.writing import check_target, write_text
 
 
@@ -52,6 +56,39 @@ def compare(
 
         write_text(caller.store, Path(html), comparison_report(found))
     return found
+
+
+Keys = Annotated[
+    Sequence[str], Field(alias="classifiers", min_length=1, description="One stands for its rivals too.")
+]
+
+
+@action(Permission.READ, "POST /api/leaderboard", raised_by={"apply": Permission.EDIT})
+def leaderboard(
+    caller: Caller,
+    keys: Keys,
+    max_error: Share = None,
+    *,
+    review_cost: Annotated[
+        float | None, Field(ge=0, le=1e6, description="US dollars for one review.")
+    ] = None,
+    apply: str | None = None,
+    if_floor: float | None = None,
+    **scope: Unpack[Scoped],
+) -> Leaderboard:
+    """Rank classifiers on one question by accuracy, with the share that each accepts, its cost and its latency.
+
+    `apply` names the row whose floor to put in force. `if_floor` is that floor as you saw it: another is a conflict.
+    """
+    return rank_versions(
+        caller.store, keys, max_error, review_cost, fill(Scope, scope), apply, if_floor, caller.name
+    )
+
+
+@action(Permission.EDIT, "POST /api/leaderboard/sample", command="leaderboard")
+def leaderboard_sample(caller: Caller, keys: Keys, size: int, **scope: Unpack[Scoped]) -> Sample:
+    """Start one sample whose labels serve every row of a leaderboard, or return the one that is open."""
+    return sample_for_leaderboard(caller.store, keys, size, fill(Scope, scope))
 
 
 @action(Permission.EDIT, "POST /api/compare/label-map", command="compare")

@@ -127,6 +127,50 @@ def _print(found: "Comparison") -> None:
         say(f"To label until one is proven better, run `closecall sample {a.ref} --against {b.ref}`.{word}")
 
 
+@commands.command()
+def leaderboard(
+    keys: Annotated[
+        list[str],
+        typer.Argument(metavar="KEY...", help="Classifiers or versions. One stands for its rivals too."),
+    ],
+    max_error: Annotated[str | None, typer.Option(help="The target for each floor. Default: 5%.")] = None,
+    review_cost: Annotated[
+        float | None, typer.Option(metavar="USD", help="What one review costs, to add the whole cost.")
+    ] = None,
+    size: Annotated[
+        int | None, typer.Option("--label", metavar="N", help="Start a sample of N that serves every row.")
+    ] = None,
+    apply: Annotated[str | None, typer.Option(metavar="KEY", help="Put this row's floor in force.")] = None,
+    dataset: DatasetName = None,
+    since: Since = None,
+    until: Until = None,
+    metadata: Metadata = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Rank classifiers on one question: accuracy, share accepted, cost and latency."""
+    from closecall.workflows.compare.wording import leaderboard_table
+
+    if size is not None:
+        act(actions.compare.leaderboard_sample, locals())
+    found = act(actions.compare.leaderboard, locals())
+    if as_json:
+        show_json(found)
+        return
+    show(found.summary + "\n")
+    show_table(*leaderboard_table(found))
+    for note in [*([f"This is for {found.scope.text}."] if found.scope else []), *found.notes]:
+        say(note)
+    if found.open_sample:
+        say(
+            f"Label sample {found.open_sample} in Review, or with `closecall samples next {found.open_sample}`."
+        )
+    elif found.labels_needed:
+        say(f"To start one sample for all of them, add --label {found.labels_needed}.")
+    if not found.applied and any(row.floor is not None for row in found.rows):
+        say("To ship one with its floor, add --apply KEY.")
+
+
 ModelDir = Annotated[
     Path | None,
     typer.Option(

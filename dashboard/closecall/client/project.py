@@ -248,6 +248,8 @@ class Project:
     decide = _method(actions.floors.decide)
 
     compare = _method(actions.compare.compare)
+    leaderboard = _method(actions.compare.leaderboard)
+    leaderboard_sample = _method(actions.compare.leaderboard_sample)
     map_labels = _method(actions.compare.map_labels)
     train = _method(actions.compare.train)
 

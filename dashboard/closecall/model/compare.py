@@ -1,9 +1,9 @@
-"""The result of comparing two classifiers. Its fields are the keys of `closecall compare --json`."""
+"""The results of comparing classifiers. Their fields are the keys that `compare` and `leaderboard` print."""
 
 from typing import Literal, NamedTuple
 
 from closecall.model.base import Displayed, Model, Rows
-from closecall.model.floors import Gate
+from closecall.model.floors import Gate, NoFloor
 from closecall.model.samples import ScopeSummary
 
 # A label of None means that the trace was skipped.
@@ -32,6 +32,12 @@ class Answers(Model):
     mean_cost: float | None
     mean_duration_ms: float | None
     repeats: Repeats | None
+
+
+class Usage(Model):
+    mean_cost: float | None
+    median_ms: float | None
+    p95_ms: float | None
 
 
 class PairCounts(Model):
@@ -200,3 +206,38 @@ class Comparison(Displayed):
         return [one.model_dump() for one in self.slices] or [
             side.model_dump(include=shown) for side in (self.a, self.b)
         ]
+
+
+class LeaderboardRow(Model):
+    classifier: str  # KEY@2.
+    model: str | None
+    in_race: bool = True  # The first row is not proven to be more accurate.
+    accuracy: float | None  # Errors count as wrong.
+    accuracy_interval: Interval | None
+    labelled: int
+    errors: int
+    floor: float | None
+    no_floor: NoFloor | None
+    coverage: float | None  # The share of traces that the floor accepts.
+    cost_per_1000: float | None  # US dollars.
+    whole_cost_per_1000: float | None  # With people, who review everything if there is no floor.
+    latency_median_ms: float | None
+    latency_p95_ms: float | None
+
+
+class Leaderboard(Displayed):
+    summary: str
+    question: str
+    winner: str | None  # It is more accurate than each other row.
+    rows: list[LeaderboardRow]  # The most accurate first.
+    traces: int  # Those that every row was asked about.
+    max_error: float
+    review_cost: float | None
+    scope: ScopeSummary | None  # What the labels speak for.
+    labels_needed: int | None  # The size of the next sample, if one would help and traces are left.
+    open_sample: int | None
+    applied: str | None = None  # The row whose floor was put in force.
+    notes: list[str]
+
+    def _rows(self) -> Rows:
+        return [row.model_dump() for row in self.rows]

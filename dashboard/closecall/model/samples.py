@@ -65,6 +65,7 @@ class FrozenScope(Model):
     only: DatasetsAndBatches | None = None
     without: DatasetsAndBatches | None = None
     pool: int | None = None  # Only the traces that this draw was made from.
+    asked_of: list[int] = []  # Only the traces that each of these versions was asked about.
     draws: list[Draw] = []
     after: float = 0  # Earlier ranks are passed over.
     complete: bool = False  # All but a few are labelled, and those count as unresolved.
@@ -80,6 +81,7 @@ class FrozenScope(Model):
             filters=[*self.filters, *(scope for scope in asked.filters if scope not in self.filters)],
             last_key=min((key for key in (self.last_key, asked.last_key) if key is not None), default=None),
             first_key=max(filter(None, (self.first_key, asked.first_key)), default=None),
+            asked_of=sorted({*self.asked_of, *asked.asked_of}),
             stored_by=asked.stored_by | self.stored_by,
             stored_after=max(filter(None, (self.stored_after, asked.stored_after)), default=None),
         )
@@ -122,6 +124,7 @@ class ScopePrefix(Model):
     end_rank: float = Field(default=1, alias="through")  # Only labels ranked before this are read.
     test: Test = "exact"
     population: int = 0  # How many results the scope held.
+    share: float = 1  # Its part of the allowed chance of error.
 
 
 class ScopeSummary(Model):

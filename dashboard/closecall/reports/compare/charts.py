@@ -6,8 +6,8 @@ from collections import Counter
 
 import plotly.graph_objects as go
 
-from closecall.model.compare import Comparison, Side
-from closecall.model.values import counted, percent
+from closecall.model.compare import Comparison, Leaderboard, Side
+from closecall.model.values import counted, dollars, percent
 from closecall.reports.page import chart_text
 from closecall.workflows.compare.confusion import Matrix
 from closecall.workflows.compare.wording import best_step, points
@@ -215,5 +215,45 @@ def cascade_figure(found: Comparison, first: Side, second: Side) -> go.Figure:
             "zeroline": False,
             "fixedrange": True,
         },
+    )
+    return figure
+
+
+def cost_figure(found: Leaderboard) -> go.Figure:
+    """Draw each priced row's cost against the share that it accepts. A hollow point has no proven floor."""
+    rows = [row for row in found.rows if row.cost_per_1000 is not None]
+    costs = [row.cost_per_1000 or 0 for row in rows]
+    figure = go.Figure()
+    figure.add_scatter(
+        x=costs,
+        y=[100 * (row.coverage or 0) for row in rows],
+        mode="markers+text",
+        text=[_tick(row.classifier) for row in rows],
+        textposition="top center",
+        marker={
+            "size": 12,
+            "color": [B_COLOUR if row.classifier == found.winner else A_COLOUR for row in rows],
+            "symbol": ["circle-open" if row.floor is None else "circle" for row in rows],
+        },
+        hovertext=[
+            f"{_tick(row.classifier)}<br>{dollars(row.cost_per_1000)} per 1,000<br>"
+            + ("No proven floor" if row.floor is None else f"{percent(row.coverage)} accepted")
+            for row in rows
+        ],
+        hoverinfo="text",
+        cliponaxis=False,
+    )
+    widest = max(costs) or 1
+    figure.update_layout(
+        height=300,
+        margin=_MARGIN,
+        dragmode=False,
+        xaxis={
+            "title": "Cost per 1,000 traces",
+            "tickprefix": "$",
+            "range": [-0.08 * widest, 1.12 * widest],
+            "fixedrange": True,
+        },
+        yaxis={"title": "Accepted", "ticksuffix": "%", "range": [-4, 110], "fixedrange": True},
     )
     return figure

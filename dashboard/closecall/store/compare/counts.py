@@ -1,7 +1,7 @@
 """What a comparison shows without labels, counted in SQL. No count grows with the number of traces."""
 
 from closecall.model.classifiers import Version
-from closecall.model.compare import Answers, Cell, PairCounts, Repeats
+from closecall.model.compare import Answers, Cell, PairCounts, Repeats, Usage
 from closecall.model.samples import FrozenScope
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
 from closecall.store.engine.parts import count_of, counts_by, in_parts
@@ -101,3 +101,26 @@ def count_picked(sql: Sql, version: Version, bounds: FrozenScope) -> int:
         f"FROM results r WHERE version = {version.id:d} AND is_picked AND {inside(bounds, version, values)}"
     )
     return count_of(sql, picked, **values)
+
+
+@cached_read
+def count_asked(sql: Sql, versions: list[int], bounds: FrozenScope) -> int:
+    """Count the traces that all of these versions were asked about, leaving out picked answers."""
+    values = Values()
+    asked = inside(bounds.within(FrozenScope(asked_of=versions)), None, values)
+    return count_of(sql, f"FROM trace_copies r WHERE {asked}", **values)
+
+
+@cached_read
+def usage_of(sql: Sql, version: Version, bounds: FrozenScope) -> Usage:
+    """Return the cost and latency of a version's answers."""
+    values = Values()
+    (usage,) = sql.records(
+        f"""
+        SELECT avg(cost) AS mean_cost, median(duration_ms) AS median_ms, quantile_cont(duration_ms, 0.95) AS p95_ms
+        FROM results r
+        WHERE version = {version.id:d} AND {IS_ANSWER} AND NOT is_picked AND {inside(bounds, version, values)}
+        """,
+        **values,
+    )
+    return Usage(**usage)

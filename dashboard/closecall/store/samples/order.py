@@ -47,6 +47,11 @@ def inside(bounds: FrozenScope, version: Version | None, values: Values) -> str:
         conditions.append(_among(bounds.only, values))
     if bounds.without:
         conditions.append(f"NOT {_among(bounds.without, values)}")
+    for other in bounds.asked_of:
+        asked = f"SELECT trace FROM results WHERE version = {other:d} AND NOT is_picked"
+        if other in bounds.stored_by:
+            asked += f" AND created_at <= {values.bind(bounds.stored_by[other], STORED_BY)}"
+        conditions.append(f"(r.trace IN ({asked}) OR {other:d} NOT IN (SELECT id FROM versions))")
     if bounds.pool is not None:
         conditions.append(f"r.trace IN (SELECT trace FROM draw_traces WHERE sample = {bounds.pool:d})")
     return " AND ".join(conditions)

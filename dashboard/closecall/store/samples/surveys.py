@@ -74,7 +74,8 @@ def freeze(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> FrozenScope
             check_dataset(sql, scope.dataset)
     newest = in_parts(sql, "SELECT version, max(created_at) AS latest FROM results GROUP BY ALL")
     latest = dict(sql.rows(f"SELECT version, max(latest) FROM {newest} GROUP BY ALL"))
-    stored_by = {version.id: latest[version.id] for version in grading.versions if version.id in latest}
+    ids = [*(version.id for version in grading.versions), *bounds.asked_of]
+    stored_by = {version: latest[version] for version in ids if version in latest}
     draws = [Draw(one.id, one.end_rank) for one in list_samples(sql, grading.questions) if one.shared]
     present = FrozenScope(last_key=last_key(sql), stored_by=stored_by)
     return bounds.within(present).but(draws=draws)

@@ -69,7 +69,11 @@ class Units:
                 JOIN {codes} today ON today.id = r.choice
             """
         else:
-            readable = "true" if bounds.pool else "trace IN (SELECT key FROM traces WHERE has_text)"
+            readable = (
+                "true"
+                if bounds.pool or bounds.asked_of
+                else "trace IN (SELECT key FROM traces WHERE has_text)"
+            )
             rows = f"""
                 SELECT {_TRACE}, -1 AS choice, -1 AS floor_percent, {alone}
                 FROM (SELECT *, trace_added AS created_at FROM trace_copies) r

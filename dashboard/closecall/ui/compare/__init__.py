@@ -1,1 +1,1 @@
-"""Compare: should I switch?"""
+"""Compare: which one is best?"""

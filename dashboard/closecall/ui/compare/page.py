@@ -1,4 +1,4 @@
-"""Compare: should I switch?"""
+"""Compare: which one is best?"""
 
 from functools import partial
 
@@ -11,6 +11,7 @@ from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.model.samples import Scope
 from closecall.store.classifiers.catalog import default_versions
 from closecall.store.data.traces import metadata_keys
+from closecall.ui.compare import leaderboard
 from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, training_panel
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
 from closecall.ui.compare.tradeoffs import show_cascade, show_edit, show_label_changes, show_sides
@@ -24,6 +25,7 @@ from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import METADATA, remember, synced
 from closecall.workflows.builtin.plan import is_builtin
 from closecall.workflows.compare.comparing import are_related, natural_rival
+from closecall.workflows.compare.leaderboard import contenders
 from closecall.workflows.compare.wording import slice_table
 
 
@@ -72,10 +74,22 @@ _ISSUE_CLASS_OFFER = (
 
 def show() -> None:
     versions = versions_with_results()
-    with header("Compare", "Should I switch?"):
+    with header("Compare", "Which one is best?"):
         a = pick_version(versions, on_change=partial(_changed_a, versions)) if versions else None
-        b = _pick_other(versions, a) if a else None
-        scope = pick_scope() if b else Scope()
+        field = contenders(store(), a) if a else []
+        shows_table = len(field) > 2 and "other" not in st.query_params
+        b = _pick_other(versions, a) if a and not shows_table else None
+        scope = pick_scope() if b or shows_table else Scope()
+    if shows_table:
+        leaderboard.show(field, scope)
+        return
+    if len(field) > 2:
+        st.button(
+            f"All {len(field)} on this question",
+            icon=":material/arrow_back:",
+            type="tertiary",
+            on_click=partial(remember, other=None),
+        )
     if a:
         with st.container():  # What follows keeps its place as this comes and goes.
             show_work(a)

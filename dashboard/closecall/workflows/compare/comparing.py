@@ -153,7 +153,7 @@ def pair_slices(whole: LabelledSet, outcome: Verdict | None, field: str) -> list
     return found
 
 
-_SETS_TRIED = 3
+SETS_TRIED = 3
 
 
 def compare(
@@ -173,7 +173,7 @@ def compare(
         chooser = LabelledSetChooser(store, grading, FrozenScope.of(scope), sample, not_fitted)
         first, second = grading.versions
         counts = count_pairs(store, first, second, chooser.asked, grading.mapping)
-        choice = chooser.choose(disagreement_prefix, most=_SETS_TRIED, proof=True)
+        choice = chooser.choose(disagreement_prefix, most=SETS_TRIED, proof=True)
         figures = _figures(chooser, scope or Scope(), counts, choice, by)
         part = verdict_on(choice.partial) if figures.no_verdict == "not_covered" and choice.partial else None
         picked, older_gold = picked_notes(chooser), older_gold_notes(chooser)
@@ -186,7 +186,7 @@ def compare(
     )
 
 
-def _strongest(sets: list[LabelledSet]) -> Verdict | None:
+def strongest_verdict(sets: list[LabelledSet]) -> Verdict | None:
     """Return the newest set's verdict or, if it has none, an earlier one that the newest does not lean against."""
     if not sets:
         return None
@@ -203,7 +203,7 @@ def _figures(
 ) -> Comparison:
     cells = {(cell.a, cell.b): cell.traces for cell in counts.cells}
     paired, agree = sum(cells.values()), agreeing(cells)
-    outcome = _strongest(choice.usable)
+    outcome = strongest_verdict(choice.usable)
     counted = outcome.counted if outcome else verdict.Disagreements(paired, paired - agree, 0, 0, 0)
     interval = outcome.interval if outcome else verdict.interval(counted)
     # Labels that an edit may have been fitted to still give their plain counts.

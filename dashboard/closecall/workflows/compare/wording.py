@@ -3,9 +3,9 @@
 import math
 
 from closecall.model.classifiers import Version
-from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Side
+from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Leaderboard, Side
 from closecall.model.floors import Gate
-from closecall.model.values import MISSING, counted, decimal, dollars, duration, percent
+from closecall.model.values import MISSING, counted, decimal, dollars, duration, exact_percent, percent
 from closecall.workflows.proofs.choosing import holes_note, scope_sentence
 from closecall.workflows.proofs.verdicts import Verdict
 
@@ -323,3 +323,40 @@ def switch_gate(found: Comparison, errors: tuple[int, int]) -> Gate:
         return Gate(status="undecided", passed=True, summary=summary + failed)
     summary = f"Not checked: there is no estimate of whether {b} is worse than {a}, since {why}."
     return Gate(status="no_estimate", passed=None, summary=summary)
+
+
+_NO_FLOOR = {
+    "out_of_reach": "Out of reach",
+    "no_confidence": "No confidence",
+    "no_results": "No answers",
+    "names_differ": "Label names differ",
+}
+
+
+def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
+    """Return the headings and the cells of a leaderboard, leaving out columns that have no figures."""
+    rows = [
+        {
+            "Classifier": row.classifier,
+            "Model": row.model or MISSING,
+            "Standing": "Winner"
+            if row.classifier == found.winner
+            else "In the race"
+            if row.in_race
+            else "Beaten",
+            "Accuracy": MISSING
+            if row.accuracy is None
+            else f"{percent(row.accuracy)} ({span(row.accuracy_interval)})",
+            "Floor": MISSING if row.floor is None else f"{row.floor:g}",
+            f"Accepted at {exact_percent(found.max_error)}": _NO_FLOOR.get(row.no_floor, "Needs labels")
+            if row.no_floor
+            else percent(row.coverage),
+            "Per 1,000": dollars(row.cost_per_1000),
+            "With people": dollars(row.whole_cost_per_1000),
+            "Median": duration(row.latency_median_ms),
+            "95th percentile": duration(row.latency_p95_ms),
+        }
+        for row in found.rows
+    ]
+    headings = [name for name in rows[0] if name == "Accuracy" or any(row[name] != MISSING for row in rows)]
+    return headings, [[row[name] for name in headings] for row in rows]

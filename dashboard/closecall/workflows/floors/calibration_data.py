@@ -194,15 +194,22 @@ def load_calibration_data(
     sample: int | None = None,
     for_a_floor: bool = False,
     not_fitted: bool = False,
+    among: list[int] | None = None,
+    share: float = 1,
 ) -> CalibrationData:
-    """Gather a version's results and labels. `for_a_floor` leaves out traffic from before a break."""
+    """Gather a version's results and labels. `for_a_floor` leaves out traffic from before a break.
+
+    `among` keeps only the traces that these versions were all asked about. `share` scales the level of its tests.
+    """
     scope = scope or Scope()
     with store.hold():
         grading, models = version_grading(store, ref, FrozenScope.of(scope), model)
         floor, asked = floor_in_force(store, ref), FrozenScope.of(scope)
         if for_a_floor:
             asked = asked.within(since_last_break(store, grading.question))
-        chooser = LabelledSetChooser(store, grading, asked, sample, not_fitted)
+        chooser = LabelledSetChooser(
+            store, grading, asked.but(asked_of=among or []), sample, not_fitted, share
+        )
         return CalibrationData(store, grading, scope, models, chooser, floor, asked != FrozenScope.of(scope))
 
 

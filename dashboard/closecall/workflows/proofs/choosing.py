@@ -102,6 +102,7 @@ class LabelledSetChooser:
     """Holds every labelled set that could speak for the results in `asked`, and chooses among them.
 
     With `sample`, only that sample speaks. With `not_fitted`, labels that came before an edit count as any others do.
+    `share` is the part of the allowed chance of error that each set is tested at.
     """
 
     def __init__(
@@ -111,12 +112,13 @@ class LabelledSetChooser:
         asked: FrozenScope,
         sample: int | None = None,
         not_fitted: bool = False,
+        share: float = 1,
     ) -> None:
-        self._not_fitted = not_fitted
+        self._not_fitted, self._share = not_fitted, share
         self.store, self.grading = store, grading
         self.asked = freeze(store, grading, asked)
         # The prefix of the whole scope is a last resort, as when labels came from another database.
-        self.whole = LabelledSet(store, grading, self.asked, "added")
+        self.whole = LabelledSet(store, grading, self.asked, "added", share=share)
         self.named = None if sample is None else self.set_of(self._named(sample))
 
     @cached_property
@@ -217,7 +219,9 @@ class LabelledSetChooser:
     def set_of(self, sample: StoredSample) -> LabelledSet:
         """Return a sample's labelled set, narrowed to the results asked about."""
         bounds = with_gaps(self.store, self.grading, sample).within(self.asked)
-        return LabelledSet(self.store, self.grading, bounds, sample.test, sample.end_rank, sample)
+        return LabelledSet(
+            self.store, self.grading, bounds, sample.test, sample.end_rank, sample, share=self._share
+        )
 
     def _named(self, sample_id: int) -> StoredSample:
         sample = find_sample(self.store, sample_id)
@@ -287,7 +291,11 @@ class LabelledSetChooser:
             (
                 at,
                 LabelledSet(
-                    self.store, self.grading, self.asked.but(only=self.parts_of(part), complete=True), "exact"
+                    self.store,
+                    self.grading,
+                    self.asked.but(only=self.parts_of(part), complete=True),
+                    "exact",
+                    share=self._share,
                 ),
             )
             for at, part in [*alone, (latest, self.complete_parts)]

@@ -187,7 +187,11 @@ class LabelledSet:
 
     def as_proof(self) -> ScopePrefix:
         return ScopePrefix(
-            bounds=self.bounds, test=self.planned, end_rank=self.end_rank, population=self.population
+            bounds=self.bounds,
+            test=self.planned,
+            end_rank=self.end_rank,
+            population=self.population,
+            share=self.share,
         )
 
     def summarise(self, used: Flags) -> ScopeSummary:
@@ -224,6 +228,8 @@ class LabelledSet:
             words.append("with " + " and ".join(f"{key} = {value}" for key, value in metadata.items()))
         if found.since and found.until:
             words.append(("" if found.timed else "stored ") + period(found.since, found.until))
+        if len(bounds.asked_of) > 1:
+            words.append(f"on traces that all {len(bounds.asked_of)} classifiers were asked about")
         if bounds.only and bounds.only.batches:
             words.append("that are fully labelled")
         elif bounds.stored_after:

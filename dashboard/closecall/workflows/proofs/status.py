@@ -241,7 +241,8 @@ def _passes(floor: Floor, failing: Flags, parts: int) -> bool:
     target, confidence = floor.target or 0, floor.evidence["confidence"]
     if not len(failing) or failing.mean() > target:
         return False
+    share = floor.evidence["proof"].get("share", 1) / parts
     if confidence == CONFIDENCE["exact"] and floor.evidence["proof"]["test"] == "exact":
-        return upper_bound(int(failing.sum()), len(failing), LEVELS["exact"] / parts) <= target
+        return upper_bound(int(failing.sum()), len(failing), LEVELS["exact"] * share) <= target
     level = LEVELS["running" if confidence == CONFIDENCE["running"] else "added"]
-    return passed_after(failing, target, level / parts) is not None
+    return passed_after(failing, target, level * share) is not None

@@ -86,6 +86,40 @@ def start_question_sample(store: Store, question: str, scope: Scope, size: int) 
         return describe(store, add_sample(store, _plan(chooser, size, None), []))
 
 
+def start_sample_for_all(choosers: list[LabelledSetChooser], size: int) -> Sample:
+    """Start one sample for several versions. It holds the traces where one gave an error, as others need those."""
+    _check(SampleRequest(classifier="", size=size))
+    chooser = _for_all(choosers)
+    plan = _plan(
+        chooser, size, None, [one for each in choosers for one in each.candidates if not each.edited]
+    )
+    return describe(chooser.store, add_sample(chooser.store, plan, []))
+
+
+def left_for_all(choosers: list[LabelledSetChooser], most: int) -> int:
+    """Count the traces that `start_sample_for_all` could ask for, up to `most`."""
+    return left_to_draw(_for_all(choosers), most, is_sized=True)
+
+
+def open_sample_for_all(choosers: list[LabelledSetChooser]) -> Sample | None:
+    """Return the sample from `start_sample_for_all` that is still open on the same traces."""
+    chooser = _for_all(choosers)
+    drawn = (chooser.asked.asked_of, chooser.asked.filters, chooser.asked.after)
+    same = (
+        one for one in chooser.samples if (one.bounds.asked_of, one.bounds.filters, one.bounds.after) == drawn
+    )
+    return next((sample for one in same if (sample := describe(chooser.store, one)).state == "open"), None)
+
+
+def _for_all(choosers: list[LabelledSetChooser]) -> LabelledSetChooser:
+    """Return a chooser of bare traces, which begins past the labels that the latest edit could be fitted to."""
+    latest = max(choosers, key=lambda one: [moment.timestamp() for moment in one.edited.values()])
+    bounds = _scope_to_draw(latest, is_sized=True)[0]
+    asked_of = bounds.asked_of or [min(one.grading.versions[0].id for one in choosers)]
+    bare = GradingTarget(question=latest.grading.question)
+    return LabelledSetChooser(latest.store, bare, bounds.but(asked_of=asked_of))
+
+
 def describe(store: Store, stored: StoredSample) -> Sample:
     return describe_watch(store, stored) if stored.kind == "watch" else SampleTracker(store, stored).sample
 
@@ -176,7 +210,13 @@ def _watch(chooser: LabelledSetChooser, request: SampleRequest) -> Plan:
     return Plan(kind="watch", question=question, bounds=bounds, population=0, size=request.size, every=every)
 
 
-def _plan(chooser: LabelledSetChooser, size: int | None, target: float | None) -> Plan:
+def _plan(
+    chooser: LabelledSetChooser,
+    size: int | None,
+    target: float | None,
+    tested: list[LabelledSet] | None = None,
+) -> Plan:
+    """Plan a sample. `tested` holds the sets that its labels will add to, if they are not the chooser's own."""
     store, grading = chooser.store, chooser.grading
     bounds, relabels = _scope_to_draw(chooser, is_sized=size is not None)
     fresh = bounds != chooser.asked
@@ -193,7 +233,7 @@ def _plan(chooser: LabelledSetChooser, size: int | None, target: float | None) -
     # Labels that were tested before cannot be tested again as though they were new.
     earlier = {
         one.test
-        for one in ([] if fresh else chooser.candidates)
+        for one in ([] if fresh else tested or chooser.candidates)
         if one.population and not one.rows.unlabelled.all()
     }
     test: Test = "added" if "exact" in earlier or "added" in earlier else "running"

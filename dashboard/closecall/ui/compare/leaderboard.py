@@ -1,0 +1,122 @@
+"""The table for choosing among more than two classifiers, and its chart."""
+
+import pandas as pd
+import streamlit as st
+
+from closecall import actions
+from closecall.model.classifiers import Version
+from closecall.model.compare import Leaderboard
+from closecall.model.samples import Scope
+from closecall.model.values import exact_percent, read_number
+from closecall.reports.compare.charts import cost_figure
+from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.layout import notify, show_notices
+from closecall.ui.shared.pages import go, link
+from closecall.ui.shared.pickers import versions_with_results
+from closecall.ui.shared.session import caller
+from closecall.ui.shared.text import plain
+from closecall.ui.shared.url_state import synced
+from closecall.workflows.compare.wording import leaderboard_table
+from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
+
+_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
+
+
+def show(field: list[Version], scope: Scope) -> None:
+    show_notices()
+    refs, target, review_cost = _pick_terms(field)
+    if len(refs) < 2:
+        st.info("Choose at least two classifiers.", icon=":material/info:")
+        return
+    with showing_errors({"run": "use its Run tab in Classifiers"}):
+        found = actions.compare.leaderboard(caller(), refs, target, review_cost=review_cost, **dict(scope))
+        _show_verdict(found, scope)
+        headers, rows = leaderboard_table(found)
+        with st.card(
+            "Leaderboard", caption=found.scope and plain(f"For {found.scope.text}."), height="content"
+        ):
+            table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
+            st.table(table, border="horizontal", hide_index=True)
+            st.caption(plain(" ".join(found.notes)))
+        left, right = st.columns([3, 2])
+        with left:
+            _show_chart(found)
+        with right:
+            _show_steps(found, scope)
+
+
+def _pick_terms(field: list[Version]) -> tuple[list[str], float, float | None]:
+    every = [one.ref for one in versions_with_results() if one.question == field[0].question]
+    chosen = [ref for ref in st.query_params.get_all("rows") if ref in every] or [one.ref for one in field]
+    target, cost = (read_number(st.query_params.get(name, "")) for name in ("max_error", "review_cost"))
+    target = target if target and 0 < target < 1 else DEFAULT_MAX_ERROR
+    cost = cost if cost is not None and cost >= 0 else None
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.multiselect("Classifiers", every, **synced("rows", chosen))
+        targets = sorted({*_TARGETS, target})
+        st.selectbox(
+            "Target error", targets, format_func=exact_percent, width=130, **synced("max_error", target)
+        )
+        st.number_input(
+            "Cost of one review ($)",
+            min_value=0.0,
+            value=None,
+            step=0.05,
+            placeholder="Not counted",
+            width=190,
+            **synced("review_cost", cost),
+        )
+    return chosen, target, cost
+
+
+def _show_verdict(found: Leaderboard, scope: Scope) -> None:
+    answer, stop, rest = found.summary.partition(". ")
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None):
+            st.subheader(plain(answer + stop), anchor=False)
+            st.markdown(plain(rest))
+        label = "Continue labelling" if found.open_sample else f"Label {found.labels_needed} for all of them"
+        if (found.open_sample or found.labels_needed) and st.button(
+            label, type="primary", icon=":material/rate_review:"
+        ):
+            refs, size = [row.classifier for row in found.rows], found.labels_needed or 1
+            sample = actions.compare.leaderboard_sample(caller(), refs, size, **dict(scope))
+            go("review", {"sample": str(sample.id)})
+
+
+def _show_chart(found: Leaderboard) -> None:
+    caption = "Higher accepts more, and further left is cheaper. With no proven floor, nothing is accepted."
+    with st.card("Cost against share accepted", caption=caption):
+        if all(row.cost_per_1000 is None for row in found.rows):
+            st.caption(
+                "No cost is recorded. Import results with a cost, or give the connections their prices."
+            )
+        else:
+            show_chart(cost_figure(found), "cost_against_share", found.summary, height=300)
+
+
+def _show_steps(found: Leaderboard, scope: Scope) -> None:
+    leader, refs = found.rows[0].classifier, [row.classifier for row in found.rows]
+    kept = {name: value for name, value in st.query_params.items() if name not in ("rows", "view")}
+    with st.card("Choose one", caption="Applying a floor puts that version in production."):
+        for row in found.rows:
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+                with st.container():
+                    link("results", f"**{plain(row.classifier)}**", {"classifier": row.classifier})
+                if row.classifier != leader:
+                    link(
+                        "compare", "Against the first", kept | {"classifier": leader, "other": row.classifier}
+                    )
+                label = "No floor" if row.floor is None else f"Apply {row.floor:g}"
+                if st.button(label, key=f"apply_{row.classifier}", disabled=row.floor is None, width=110):
+                    actions.compare.leaderboard(
+                        caller(),
+                        refs,
+                        found.max_error,
+                        apply=row.classifier,
+                        if_floor=row.floor,
+                        **dict(scope),
+                    )
+                    notify(f"{row.classifier} is in production, with a floor of {row.floor:g}.")
+                    st.rerun()

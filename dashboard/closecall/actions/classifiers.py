@@ -19,7 +19,7 @@ from closecall.store.classifiers.definitions import stored_definition
 from closecall.store.classifiers.labels import set_takes_from
 from closecall.store.classifiers.taxonomy import list_modes
 from closecall.workflows import suites
-from closecall.workflows.classifiers import taxonomy
+from closecall.workflows.classifiers import sharpening, taxonomy
 from closecall.workflows.classifiers.advice import Advice, advise
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
@@ -101,6 +101,8 @@ def test(
     limit: int = 5,
     dataset: str | None = None,
     search: str | None = None,
+    mistakes: bool = False,
+    confused: list[str] | None = None,
     connection: str | None = None,
     encoding: str | None = None,
 ) -> list[Tried]:
@@ -119,11 +121,43 @@ def try_classifier(
     limit: int = 5,
     dataset: str | None = None,
     search: str | None = None,
+    mistakes: bool = False,
+    confused: list[str] | None = None,
     connection: str | None = None,
 ) -> list[Tried]:
-    """Try a saved key, or an unsaved definition, on the newest traces. No answer is stored."""
+    """Try a saved key, or an unsaved definition, on the newest traces. No answer is stored.
+
+    With `mistakes`, it takes traces that the stored answers got wrong and some that they got right, and gives `gold`
+    and `before` for each. `confused` does the same for only these labels.
+    """
     asked = versions_to_plan(caller.store, [classifier])[0] if isinstance(classifier, str) else classifier
-    return try_definition(caller.store, asked, limit, connection, TraceFilter(dataset=dataset, search=search))
+    if not (mistakes or confused):
+        return try_definition(
+            caller.store, asked, limit, connection, TraceFilter(dataset=dataset, search=search)
+        )
+    if search:
+        raise InputError(
+            "A test takes either mistakes, or traces that contain some text. Ask for one of the two."
+        )
+    before = find_version(caller.store, asked.key)
+    return sharpening.try_on_mistakes(caller.store, asked, before, confused or [], limit, dataset, connection)
+
+
+@action(Permission.EDIT, "POST /api/sharpen")
+def sharpen(
+    caller: Caller,
+    classifier: Annotated[str | GivenDefinition, Field(union_mode="left_to_right")],
+    *,
+    confused: list[str] | None = None,
+    connection: str | None = None,
+) -> sharpening.Sharpened:
+    """Have a chat model draft sharper descriptions for the `confused` labels, or for the two confused the most.
+
+    It is sent some of their traces, with gold labels and reviewers' notes. Nothing is saved.
+    """
+    draft = definition(caller, classifier) if isinstance(classifier, str) else classifier
+    before = find_version(caller.store, classifier if isinstance(classifier, str) else draft.key)
+    return sharpening.sharpen(caller.store, draft, before, confused or [], connection)
 
 
 @action(Permission.EDIT, "POST /api/relabel")

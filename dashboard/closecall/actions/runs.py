@@ -76,6 +76,20 @@ def _estimate(plan: RunPlan) -> RunEstimate:
     )
 
 
+def request_for_each(caller: Caller, request: RunRequest, connections: Sequence[str]) -> list[RunRequest]:
+    """Return the request once for each connection. Its cap is shared out in proportion to their estimates."""
+    requests = [request.but(connection=name) for name in dict.fromkeys(connections)]
+    # Planning them all now also finds a bad connection before anything is spent.
+    costs = [estimate_run(caller, one).cost or 0 for one in requests]
+    if not (cap := request.max_cost):
+        return requests
+    least = sum(costs) / 1000 or 1  # A cap must be above 0.
+    weights = [max(cost, least) for cost in costs]
+    return [
+        one.but(max_cost=cap * weight / sum(weights)) for one, weight in zip(requests, weights, strict=True)
+    ]
+
+
 @action(Permission.READ, "GET /api/runs")
 def runs(caller: Caller, classifier: str | None = None, *, limit: Count = 20) -> list[Run]:
     """List runs, newest first."""

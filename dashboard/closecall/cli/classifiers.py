@@ -11,6 +11,7 @@ import typer
 from closecall import actions
 from closecall.cli.common import (
     AsJson,
+    Confused,
     DatasetName,
     Db,
     Encoding,
@@ -320,3 +321,22 @@ def _draw(report: "SuiteReport", verbose: bool) -> None:
         write((floor.summary, "dim"))
     for line in report.summary():
         write((line, "bold"))
+
+
+@commands.command()
+def sharpen(
+    classifier: Annotated[str, typer.Argument(metavar="KEY", help="A saved classifier.")],
+    confused: Confused = None,
+    connection: Annotated[str | None, typer.Option(help="The chat connection that drafts.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Draft sharper descriptions from its mistakes, as YAML. It sends some traces to a chat model."""
+    found = act(actions.classifiers.sharpen, locals())
+    if as_json:
+        show_json(found)
+        return
+    show(found.yaml.rstrip())
+    say(found.summary)
+    labels = " ".join(f"--confused {shlex.quote(label)}" for label in found.labels)
+    say(f"Save it as a file, try it with `closecall test FILE {labels}`, and then `closecall add FILE`.")

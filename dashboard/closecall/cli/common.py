@@ -27,6 +27,9 @@ Db = Annotated[
     typer.Option("--db", help="The database. Default: CLOSECALL_DB, else one in your data folder."),
 ]
 Key = Annotated[str, typer.Argument(metavar="KEY", help="A classifier, or KEY@2 for one of its versions.")]
+Confused = Annotated[
+    list[str] | None, typer.Option(metavar="LABEL", help="A label that it confuses. Repeat it for the other.")
+]
 DatasetName = Annotated[str | None, typer.Option("--dataset", help="Only this dataset. Default: all.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Since = Annotated[str | None, typer.Option(help="From this time: 2026-12-01, an ISO time, or 7d ago.")]

@@ -18,7 +18,7 @@ JOBS = {
     "Browse": "results traces labels report rates weekly",
     "Label": "samples queue review reviews relabel new-option modes",
     "Use a floor": "floor decide recheck alerts",
-    "Write and run classifiers": "suggest add classifiers test run runs live spending builtin train",
+    "Write and run classifiers": "suggest add classifiers test sharpen run runs live spending builtin train",
     "Compare and check": "compare leaderboard not-fitted check cases",
     "Connect": "connect connections link links pull push",
     "Look after the data": "imports backup restore export delete",

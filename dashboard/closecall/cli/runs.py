@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +12,7 @@ import typer
 from closecall import actions
 from closecall.cli.common import (
     AsJson,
+    Confused,
     DatasetName,
     Db,
     Encoding,
@@ -60,14 +61,21 @@ def run(
     trials: Annotated[int, typer.Option(help="Ask this many times, to see how stable the labels are.")] = 1,
     only_failed: Annotated[bool, typer.Option("--only-failed", help="Only retry errors.")] = False,
     max_cost: Annotated[float | None, typer.Option(help="Stop before spending more US dollars.")] = None,
-    connection: ConnectionName = None,
+    connection: Annotated[
+        list[str] | None,
+        typer.Option(help="Instead of the classifier's own. Repeat it to try several models."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show calls, tokens and cost.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Run classifiers over the traces that they have not answered."""
-    flags = locals() | {"request": actions.runs.run_request(keys, locals())}
+    first = {"connection": connection[0] if connection else None}
+    flags = locals() | {"request": actions.runs.run_request(keys, locals() | first)}
+    if connection and len(set(connection)) > 1:
+        _run_on_each(connection, flags)
+        return
     if not dry_run:
         _carry_out(actions.runs.run, flags)
         return
@@ -79,14 +87,47 @@ def run(
         _warn(estimate.warnings)
 
 
+def _run_on_each(connections: list[str], flags: Mapping[str, Any]) -> None:
+    """Show every price, ask once, and run on each connection in turn."""
+    from closecall.actions.registry import Caller
+
+    store, runs = open_store(flags["db"]), []
+    requests = actions.runs.request_for_each(Caller(store), flags["request"], connections)
+    estimates = [act(actions.runs.estimate_run, {**flags, "request": request}) for request in requests]
+    for request, estimate in zip(requests, estimates, strict=True):
+        (show if flags["dry_run"] and not flags["as_json"] else say)(
+            f"{request.connection}: {estimate.summary}"
+        )
+    if not flags["dry_run"]:
+        confirm(f"Start these {len(requests)} runs?", flags["yes"] or not any(one.calls for one in estimates))
+    for request in [] if flags["dry_run"] else requests:
+        with suppress(actions.runs.NothingToRunError):
+            ended = act(
+                actions.runs.run, {**flags, "request": request}, carry_out=partial(_ask_and_watch, yes=True)
+            )
+            _report(store, ended, flags["as_json"])
+            runs.append(ended)
+            if ended.status == "interrupted":
+                break
+    if flags["as_json"]:
+        show_json(estimates if flags["dry_run"] else runs)
+    if runs:
+        say(f"Next: `closecall leaderboard {flags['keys'][0]}`.")
+    raise typer.Exit(max(map(_exit_code, runs), default=0))
+
+
 @commands.command("test")
 def try_out(
     classifier: Annotated[str, typer.Argument(metavar="FILE|KEY", help="A classifier file, or a saved one.")],
-    limit: Annotated[int, typer.Option(help="How many of the newest traces.")] = 5,
+    limit: Annotated[int, typer.Option(help="How many traces, the newest first.")] = 5,
     dataset: DatasetName = None,
     connection: ConnectionName = None,
     encoding: Encoding = None,
     search: Search = None,
+    mistakes: Annotated[
+        bool, typer.Option("--mistakes", help="Take traces that it got wrong, and some that it got right.")
+    ] = False,
+    confused: Confused = None,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -97,6 +138,12 @@ def try_out(
     tried = act(actions.classifiers.test, locals())
     if as_json:
         show_json([one.row for one in tried])
+    elif mistakes or confused:
+        from closecall.workflows.classifiers.sharpening import tally_in_words
+
+        show(tally_in_words(tried) + "\n")
+        changes = [(t.trace.id, t.gold, t.before, t.answer.choice or t.answer.error, t.change) for t in tried]
+        show_table(["Trace", "Gold", "Before", "After", "Change"], changes)
     else:
         rows = [
             (
@@ -200,10 +247,16 @@ def _carry_out(action: "Action[..., Run]", flags: Mapping[str, Any]) -> None:
         if flags["as_json"]:
             show_json({"status": "finished", "total": 0, "answered": 0, "errors": 0, "cost": None})
         return
+    if flags["as_json"]:
+        show_json(ended)
     _report(open_store(flags["db"]), ended, flags["as_json"])
-    if ended.status == "interrupted":
-        raise typer.Exit(_INTERRUPTED)
-    raise typer.Exit(0 if ended.status == "finished" and not ended.errors else 1)
+    raise typer.Exit(_exit_code(ended))
+
+
+def _exit_code(ended: "Run") -> int:
+    return (
+        _INTERRUPTED if ended.status == "interrupted" else int(ended.status != "finished" or ended.errors > 0)
+    )
 
 
 def _ask_and_watch(store: "Store", plan: "RunPlan", yes: bool) -> "Run":
@@ -251,8 +304,6 @@ def _report(store: "Store", run: "Run", as_json: bool) -> None:
     from closecall.store.classifiers.catalog import find_version
     from closecall.store.runs.history import commonest_errors, stability
 
-    if as_json:
-        show_json(run)
     tell = say if as_json else show
     tell(f"Run {run.id} {run.status}: {describe_progress(run)}. {run.message or ''}".rstrip())
     for ref in run.versions if run.request.trials > 1 else []:

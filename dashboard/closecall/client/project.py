@@ -209,6 +209,11 @@ class Project:
         """Answer the traces that these classifiers have not answered. It does not ask first, so give it `max_cost`."""
         return actions.runs.run(self._caller, run_request(keys, options))
 
+    def run_on(self, connections: Sequence[str], *keys: str, **options: Unpack[RunOptions]) -> list[Run]:
+        """Run these classifiers on each connection in turn, for a leaderboard. `max_cost` is for all the runs."""
+        requests = actions.runs.request_for_each(self._caller, run_request(keys, options), connections)
+        return [actions.runs.run(self._caller, request) for request in requests]
+
     def estimate_run(self, *keys: str, **options: Unpack[RunOptions]) -> actions.runs.RunEstimate:
         """Say what `run` would ask and cost. It calls no model and stores nothing."""
         return actions.runs.estimate_run(self._caller, run_request(keys, options))
@@ -258,6 +263,7 @@ class Project:
     add = _method(actions.classifiers.add)
     save_classifier = _method(actions.classifiers.save_classifier)
     suggest = _method(actions.classifiers.suggest)
+    sharpen = _method(actions.classifiers.sharpen)
     relabel = _method(actions.classifiers.relabel)
     new_option = _method(actions.classifiers.new_option)
     modes = _method(actions.classifiers.modes)

@@ -9,7 +9,7 @@ from string import ascii_uppercase
 from typing import Any, Self
 
 from closecall.engines.failures import BadRequestError, CallError, TooLongError, scrub
-from closecall.engines.labels import confidence_of, offered_labels
+from closecall.engines.labels import confidence_of, in_words, offered_labels
 from closecall.engines.ledger import Tab
 from closecall.engines.logprobs import code_probabilities, label_probability
 from closecall.engines.prices import Tokens
@@ -195,7 +195,7 @@ def _codes(definition: Definition) -> dict[str, str]:
 
 
 def _instructions(definition: Definition) -> str:
-    descriptions = offered_labels(definition)
+    descriptions = in_words(offered_labels(definition))
     lines = []
     for code, label in _codes(definition).items():
         line = label if code == label else f"{code}. {label}"

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from closecall.engines.failures import CallError, TooLongError
-from closecall.engines.labels import offered_labels
+from closecall.engines.labels import in_words, offered_labels
 from closecall.engines.ledger import Tab
 from closecall.engines.prices import Tokens, mapping_in, number_in
 from closecall.engines.remote import CONTEXT_TOKENS, RemoteEngine, Reply, tokens_in, undeclared
@@ -55,6 +55,7 @@ def _for_openai(name: str, question: Question) -> Question:
     asked = {"type": kind, "name": name, "instructions": question["instructions"]}
     if kind == "score":
         return asked | {"levels": [{"label": level} for level in criteria]}
+    criteria = in_words(criteria)
     if kind == "choice":
         choices = [
             {"value": label} | ({"description": text} if text else {}) for label, text in criteria.items()
@@ -70,7 +71,7 @@ def _for_gemini(question: Question) -> Question:
         return question
     ending = "_description" if question["type"] == "noul" else ""
     return question | {
-        "criteria": {label + ending: text or "" for label, text in question["criteria"].items()}
+        "criteria": {label + ending: text for label, text in in_words(question["criteria"]).items()}
     }
 
 

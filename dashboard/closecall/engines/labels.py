@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from closecall.model.definitions import NO_MATCH, Definition
+from closecall.model.definitions import NO_MATCH, Definition, Description
 from closecall.model.results import Answer
 
 
@@ -19,6 +19,11 @@ def no_match_label(definition: Definition) -> str | None:
 def offered_labels(definition: Definition) -> dict[str, str | None]:
     extra = no_match_label(definition)
     return definition.labels | ({extra: "None of the other options fits"} if extra else {})
+
+
+def in_words(descriptions: Mapping[str, str | None]) -> dict[str, str]:
+    """Write each description as one text, with its examples and what it is not for."""
+    return {label: Description.read(text).in_words for label, text in descriptions.items()}
 
 
 def skip_if_no_match(definition: Definition, answer: Answer) -> Answer:

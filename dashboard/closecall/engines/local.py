@@ -11,7 +11,7 @@ import numpy as np
 
 from closecall.engines.labels import confidence_of, no_match_label, skip_if_no_match
 from closecall.engines.local_embedding import MODEL, Embedder, Vector, load_embedder, unit
-from closecall.model.definitions import Definition, Evidence
+from closecall.model.definitions import Definition, Description, Evidence
 from closecall.model.results import Answer
 from closecall.model.traces import Trace
 
@@ -131,7 +131,15 @@ class LocalClassifier:
         return skip_if_no_match(self.definition, answer)
 
     def _label_vector(self, label: str) -> Vector:
-        description = self.definition.labels[label]
-        if self.definition.kind == "noul" and description:
-            return name_vector(self._embedder, description)  # "true" and "false" are no topics.
-        return name_vector(self._embedder, label, description)
+        what, not_for, examples = Description.read(self.definition.labels[label])
+        if self.definition.kind == "noul" and what:
+            vector = name_vector(self._embedder, what)  # "true" and "false" are no topics.
+        else:
+            vector = name_vector(self._embedder, label, what or None)
+        if not (not_for or examples):
+            return vector
+        # Rocchio's usual weights. An embedding cannot read "not", so that text is subtracted instead.
+        for weight, texts in ((0.75, examples), (-0.15, [not_for] * bool(not_for))):
+            for text in texts:
+                vector = vector + weight / len(texts) * name_vector(self._embedder, text)
+        return unit(vector)

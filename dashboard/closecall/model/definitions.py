@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import AliasChoices, ConfigDict, Field, field_validator, model_validator
 
@@ -34,6 +34,53 @@ MAX_PROMPT_LENGTH = 32_000
 MAX_DESCRIPTION_LENGTH = 2_000
 MAX_NAME_LENGTH = 200
 DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS = 30_000, 300_000
+
+
+class Description(NamedTuple):
+    """A label's description in parts. A definition stores it as plain text or, with more than `what`, as JSON."""
+
+    what: str = ""
+    not_for: str = ""
+    examples: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, text: str | None) -> "Description":
+        """Parse a stored description. Any other JSON, like any other text, is all `what`."""
+        try:
+            parts = json.loads(text) if text and text.startswith("{") else None
+        except (ValueError, RecursionError):
+            parts = None
+        if (
+            not parts
+            or not parts.keys() <= {*cls._fields, "description"}
+            or {"what", "description"} <= parts.keys()
+        ):
+            return cls(text or "")
+        what, not_for, examples = (
+            value if isinstance(value, list) else [value] * (value is not None)
+            for value in (
+                parts.get("what", parts.get("description")),
+                parts.get("not_for"),
+                parts.get("examples"),
+            )
+        )
+        if not all(isinstance(one, str | int | float) for one in (*what, *not_for, *examples)):
+            return cls(text or "")
+        return cls(" ".join(map(str, what)), "; ".join(map(str, not_for)), tuple(map(str, examples)))
+
+    @property
+    def stored(self) -> str:
+        parts = {name: value for name, value in self._asdict().items() if value}
+        return json.dumps(parts, ensure_ascii=False) if self.not_for or self.examples else self.what
+
+    @property
+    def in_words(self) -> str:
+        """One text, for people and for the models that take nothing else."""
+        if not (self.not_for or self.examples):
+            return self.what
+        examples = ", ".join(f'"{example}"' for example in self.examples)
+        parts = [self.what, self.not_for and f"Not for: {self.not_for}", examples and f"Examples: {examples}"]
+        return " ".join(part if part.endswith((".", "?", "!")) else f"{part}." for part in parts if part)
 
 
 class Stage(Model):

@@ -12,7 +12,7 @@ import yaml
 
 from closecall.importers.definitions.documents import parse_documents, read_documents, with_field_names
 from closecall.model.connections import refuse_credentials
-from closecall.model.definitions import NOUL_LABELS, Definition, key_from
+from closecall.model.definitions import NOUL_LABELS, Definition, Description, key_from
 from closecall.model.errors import InputError, Remedy
 from closecall.model.values import read_number, side_of
 
@@ -91,7 +91,15 @@ def as_written(definition: Definition) -> dict[str, Any]:
         {"stages", "kind", "prompt", "options", "criteria", "levels"} if definition.cascade else set()
     )
     fields = definition.model_dump(exclude_defaults=True, exclude=filled_in)
+    for field in fields.keys() & {"options", "criteria"}:
+        fields[field] = {label: _in_parts(text) for label, text in fields[field].items()}
     return {_WRITTEN_AS.get(field, field): value for field, value in fields.items()}
+
+
+def _in_parts(text: str | None) -> Any:
+    """Return a description with examples or `not_for` as a mapping, if that reads back as the same text."""
+    has_parts = text and Description.read(text).what != text
+    return json.loads(text) if text and has_parts and _description(json.loads(text)) == text else text
 
 
 def as_yaml(written: Any) -> str:
@@ -216,11 +224,20 @@ def _options(written: Any) -> dict[str, str | None]:
 
 
 def _option(entry: Any) -> tuple[Any, Any]:
-    """Parse one option: `label`, `label: description`, or `{name: label, description: ...}`."""
+    """Parse one option: `label`, `label: description`, or `{name: label, description: ..., examples: ...}`."""
     if not isinstance(entry, Mapping):
         return entry, None
     spellings = {"name": "name", "label": "name", "description": "description", "definition": "description"}
-    fields = with_field_names(entry, spellings)
+    fields = with_field_names(
+        entry, spellings | {"what": "description", "not_for": "not_for", "examples": "examples"}
+    )
+    if (
+        "name" in fields
+        and fields.keys() & {"not_for", "examples"}
+        and fields.keys() <= {*spellings, *Description._fields}
+    ):
+        name = fields.pop("name")
+        return name, Description.read(_description(fields)).stored
     if "name" in fields and set(fields) <= {"name", "description"}:
         return fields["name"], fields.get("description")
     if len(entry) != 1:

@@ -10,8 +10,10 @@ from typing import Any
 from closecall.importers.definitions.classifiers import definition_from, faults_in
 from closecall.importers.definitions.documents import parse_documents, read_text
 from closecall.importers.files.delimited import delimiter_of
+from closecall.model.definitions import Description
 from closecall.model.errors import InputError
 
+_PART = re.compile(r"\s+(not[ _]for|examples?):\s*(.*)", re.IGNORECASE)
 _NAME_FIELDS = ("label", "name", "labels", "option", "options", "category", "class", "intent", "topic")
 _DESCRIPTION_FIELDS = ("description", "definition", "meaning")
 
@@ -112,17 +114,40 @@ def _entry(name: Any, description: Any = None) -> dict[str, Any]:
 
 
 def lines_of(options: Mapping[str, str | None]) -> str:
-    return "\n".join(_line(label, description) for label, description in options.items())
+    return "\n".join(_lines(label, description) for label, description in options.items())
 
 
 def options_in(text: str, before: Mapping[str, str | None]) -> list[dict[str, str | None]]:
-    """Parse the editor's lines. An unedited line keeps its option exactly, even with a colon in it."""
-    unchanged = {_line(*option): option for option in before.items()}
+    """Parse the editor's lines. An unedited option is kept exactly, even with a colon in its name.
+
+    An indented line that starts with `not for:` or `example:` belongs to the option above it.
+    """
+    unchanged = {_lines(*option): option for option in before.items()}
+    first_lines = {_line(label, Description.read(text).what): label for label, text in before.items()}
+    entries: list[tuple[str, list[tuple[str, str]]]] = []
+    for line in filter(str.strip, text.split("\n")):
+        if entries and (part := _PART.fullmatch(line.rstrip())):
+            entries[-1][1].append(("example" if part[1].lower().startswith("e") else "not for", part[2]))
+        else:
+            entries.append((line.strip(), []))
     options = []
-    for line in filter(None, (line.strip() for line in text.split("\n"))):
-        label, *description = unchanged.get(line) or re.split(r"\t+|:(?:\s+|$)", line, maxsplit=1)
-        options.append({"name": (label or "").strip(), "description": next(iter(description), None)})
+    for line, parts in entries:
+        label, *rest = re.split(r"\t+|:(?:\s+|$)", line, maxsplit=1)
+        if line in first_lines:
+            label, rest = first_lines[line], [Description.read(before[first_lines[line]]).what]
+        not_for, examples = (
+            [said for kind, said in parts if kind == one and said] for one in ("not for", "example")
+        )
+        edited = label, Description("".join(rest), "; ".join(not_for), tuple(examples)).stored or None
+        label, description = unchanged.get("\n  ".join([line, *(_line(*part) for part in parts)]), edited)
+        options.append({"name": label.strip(), "description": description})
     return options
+
+
+def _lines(label: str, description: str | None) -> str:
+    what, not_for, examples = Description.read(description)
+    parts = [_line("not for", not_for)] * bool(not_for) + [_line("example", example) for example in examples]
+    return "\n  ".join([_line(label, what), *parts])
 
 
 def _line(label: str, description: str | None) -> str:

@@ -8,6 +8,7 @@ from closecall.model.definitions import (
     MAX_DESCRIPTION_LENGTH,
     NO_MATCH,
     Definition,
+    Description,
     folded,
     listed,
 )
@@ -187,11 +188,12 @@ def _republish(sql: Sql, question: str, old: str, new: str, but: Collection[str]
 
 def _either(kept: str | None, merged: str | None) -> str | None:
     """Join two merged labels' descriptions, so that a model is still told all that the label now means."""
-    both = [text for text in dict.fromkeys([kept, merged]) if text]
-    return (
-        "; or: ".join([*(text.rstrip(".") for text in both[:-1]), *both[-1:]])[:MAX_DESCRIPTION_LENGTH]
-        or None
-    )
+    first, second = Description.read(kept), Description.read(merged)
+    both = [text for text in dict.fromkeys([first.what, second.what]) if text]
+    what = "; or: ".join([*(text.rstrip(".") for text in both[:-1]), *both[-1:]])[:MAX_DESCRIPTION_LENGTH]
+    # What each was not for is often the other, so that goes.
+    joined = Description(what, "", (*first.examples, *second.examples)).stored
+    return (joined if len(joined) <= MAX_DESCRIPTION_LENGTH else what) or None
 
 
 def _relabelled(definition: Definition, old: str, new: str) -> Definition:

@@ -5,6 +5,7 @@ from typing import Any
 from closecall.model.base import UtcTime
 from closecall.model.classifiers import NEUTRAL, Version
 from closecall.model.decide import Decision
+from closecall.model.definitions import Description
 from closecall.model.results import ResultFilter
 from closecall.model.review import LabelOption, Queue, QueueCount, QueueRequest, Waiting
 from closecall.model.samples import FrozenScope, Scope
@@ -119,7 +120,11 @@ def label_options(sql: Sql, question: str, versions: list[Version]) -> list[Labe
     names |= dict.fromkeys(sorted(in_use, key=str.casefold))
     if versions and versions[0].kind == "choice":
         names |= dict.fromkeys(label for other in versions[1:] for label in other.labels)
-    described = in_use | {name: text for v in reversed(versions) for name, text in v.descriptions.items()}
+    described = in_use | {
+        name: Description.read(text).in_words
+        for v in reversed(versions)
+        for name, text in v.descriptions.items()
+    }
     colors = label_colors(sql)
     return [
         LabelOption(

@@ -46,7 +46,12 @@ def _show_pair(data: CalibrationData, overlap: Overlap, first: bool) -> None:
         st.markdown(f"**{overlap.advice}**")
         with st.container(horizontal=True):
             link("results", f"See all {overlap.split:,}", query, ":material/table_rows:")
-            link("classifiers", "Edit labels", {"classifier": data.version.key}, ":material/edit:")
+            link(
+                "classifiers",
+                "Edit labels",
+                {"classifier": data.version.key, "confused": list(overlap.labels)},
+                ":material/edit:",
+            )
     with examples, st.container(gap="xsmall"):
         st.caption("The closest calls")
         for answer in closest_calls(data, overlap.labels):

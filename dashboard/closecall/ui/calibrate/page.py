@@ -6,7 +6,7 @@ from closecall.model.classifiers import Version
 from closecall.model.samples import FrozenScope, Scope
 from closecall.store.classifiers.catalog import last_saved_version
 from closecall.store.floors.counts import resolved_models
-from closecall.ui.calibrate import advice, in_force, overlap, quality, slider
+from closecall.ui.calibrate import advice, confusions, in_force, overlap, quality, slider
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, no_results_yet, show_notices
 from closecall.ui.shared.pages import link
@@ -42,6 +42,7 @@ def show() -> None:
         _explain_no_floor(data)
     if data.graded:
         quality.show(data)
+        confusions.show(data.version, data.scope.dataset)
         overlap.show(data)
 
 

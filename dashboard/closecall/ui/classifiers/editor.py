@@ -10,6 +10,8 @@ from closecall.importers.definitions.classifiers import definition_from, to_yaml
 from closecall.model.classifiers import Classifier, Version, warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, NOUL_LABELS, Definition, Kind, listed
 from closecall.model.errors import InputError
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.compare.mistakes import confusions
 from closecall.ui.classifiers import trial
 from closecall.ui.classifiers.form import Fields, Form, show_modes
 from closecall.ui.classifiers.versions import show_text
@@ -25,6 +27,7 @@ from closecall.workflows.classifiers.definitions import (
     likely_renames,
     new_answerer,
 )
+from closecall.workflows.classifiers.sharpening import why_not_sharpen
 
 NEW = ""  # Stands for the key of a classifier that is not saved yet.
 
@@ -96,19 +99,23 @@ def show(
     is_judge: bool = False,
     newest: Version | None = None,
 ) -> None:
+    answered = find_version(store(), newest.key) if newest else None
+    mistaken = answered if answered and confusions(store(), answered) else None
+    if suggested := st.session_state.pop(f"{form.name}_to_fill", None):
+        form.describe(suggested)
     left, right = st.columns([6, 5], gap="medium")
     with left:
         built_in = saved is not None and saved.key == ISSUE_CLASS_KEY
         fields = _built_in_fields(form) if built_in else _fields(form, kind, is_judge)
         draft = _draft(form.finished(fields))
         form.note_first_values()
-        _buttons(form, draft, saved)
+        _buttons(form, draft, saved, mistaken)
         if isinstance(draft, Definition):
             _show_consequences(draft, saved, newest)
     with right, st.container(border=True):
         # A test needs no name yet.
         named = fields if f"{fields['key']}{fields['name']}".strip() else fields | {"key": "untitled"}
-        trial.show(_draft(form.finished(named)), form.name)
+        trial.show(_draft(form.finished(named)), form.name, mistaken)
 
 
 def _from_results(classifier: Classifier, version: Version) -> Fields:
@@ -151,7 +158,9 @@ def _draft(fields: Fields) -> Definition | InputError:
         return error
 
 
-def _buttons(form: Form, draft: Definition | InputError, saved: Definition | None) -> None:
+def _buttons(
+    form: Form, draft: Definition | InputError, saved: Definition | None, mistaken: Version | None
+) -> None:
     renamed = _ask_renames(form, draft, saved) if saved and isinstance(draft, Definition) else []
     with st.container(horizontal=True):
         save = st.button("Save", type="primary", key=f"{form.name}_save")
@@ -160,6 +169,17 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
         if isinstance(draft, Definition):
             name = f"{draft.key}.yaml"
             st.download_button("YAML", to_yaml(draft), name, on_click="ignore", icon=":material/download:")
+        may_sharpen = mistaken and not (isinstance(draft, Definition) and why_not_sharpen(draft))
+        suggest = may_sharpen and st.button(
+            "Suggest descriptions",
+            icon=":material/auto_awesome:",
+            help="A chat model drafts them for the labels chosen under Test, or else the two confused the most. "
+            "It is sent up to 18 of their traces, with gold labels and reviewers' notes. Nothing is saved.",
+        )
+    if suggest and mistaken:
+        _suggest(form, draft, trial.confused_labels(mistaken))
+    if said := st.session_state.get(f"{form.name}_suggested"):
+        st.info(plain(said), icon=":material/auto_awesome:")
     if not save:
         return
     with showing_errors():
@@ -174,6 +194,16 @@ def _buttons(form: Form, draft: Definition | InputError, saved: Definition | Non
         if form.is_new:
             go("classifiers", {"classifier": draft.key, "tab": tab})
         remember(tab=tab)  # The rest of the URL stays, since it holds the Run tab's cap and choice of traces.
+        st.rerun()
+
+
+def _suggest(form: Form, draft: Definition | InputError, confused: list[str]) -> None:
+    with showing_errors({"connect": "add one in Settings"}), st.spinner("Asking the chat model"):
+        if isinstance(draft, InputError):
+            raise draft
+        found = actions.classifiers.sharpen(caller(), draft, confused=confused)
+        st.session_state[f"{form.name}_to_fill"] = found.definition
+        st.session_state[f"{form.name}_suggested"] = found.summary
         st.rerun()
 
 

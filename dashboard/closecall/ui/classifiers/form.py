@@ -11,6 +11,8 @@ from closecall.model.definitions import (
     MAX_TIMEOUT_MS,
     NO_MATCH,
     NOUL_LABELS,
+    Definition,
+    Description,
     Evidence,
     Kind,
     key_from,
@@ -66,6 +68,12 @@ class Form:
         """Start with what was typed into an earlier form, which then still counts as edited."""
         st.session_state[f"first_{self.name}"] = dict.fromkeys(edits, _TYPED_EARLIER)
         st.session_state.update({f"{self.name}_{field}": value for field, value in edits.items()})
+
+    def describe(self, draft: Definition) -> None:
+        """Put a draft's descriptions into the form, as though they had been typed. Call it before drawing."""
+        typed = {side: Description.read(text).in_words for side, text in draft.criteria.items()}
+        for field, text in (typed or {"options": lines_of(draft.options)}).items():
+            st.session_state[f"{self.name}_{field}"] = text
 
     def question(self, kind: Kind) -> Fields:
         """What is asked. `options` is still the text that was typed; see `finished`."""
@@ -208,6 +216,7 @@ class Form:
             height=190,
             placeholder="baggage: Lost, late or damaged bags\nseating: Choosing or changing a seat",
             help="2 to 255, one on each line, as `label: description`. Two columns from a spreadsheet work too. "
+            "Under an option, add indented lines that start with `not for:` or `example:`. "
             "An option that you rename keeps its results and gold labels.",
             **self.keyed("options"),
         )

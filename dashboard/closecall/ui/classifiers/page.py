@@ -10,7 +10,7 @@ from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.model.errors import NotFoundError
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions
-from closecall.ui.classifiers import editor, label_editor, live_panel, new, run_panel, versions
+from closecall.ui.classifiers import editor, label_editor, live_panel, new, next_steps, run_panel, versions
 from closecall.ui.classifiers.live_panel import LIVE_BADGES
 from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.errors import error_markdown, showing_errors
@@ -144,6 +144,8 @@ def _show_one(key: str) -> None:
             versions.show_what_would_ship(classifier, max(published, key=lambda one: one.last_saved))
     tab = _pick_tab(tabs)
     show_notices()
+    with st.container(), showing_errors():
+        next_steps.show(published, tab)
     if tab == "definition" and saved and saved.function:
         st.caption(
             "This classifier is a Python function, and the dashboard runs nobody's code. Edit its file, then use "

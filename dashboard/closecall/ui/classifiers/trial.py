@@ -1,12 +1,15 @@
 """Trying an unsaved definition on a few real traces. No answer is stored."""
 
+from typing import Any
+
 import streamlit as st
 
 from closecall import actions
 from closecall.model.base import shorten
+from closecall.model.classifiers import Version
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
 from closecall.model.errors import InputError
-from closecall.model.results import TraceFilter, unread_turns
+from closecall.model.results import unread_turns
 from closecall.model.values import counted, decimal, dollars, rounded_down
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
@@ -14,6 +17,8 @@ from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
+from closecall.ui.shared.url_state import synced
+from closecall.workflows.classifiers.sharpening import tally_in_words
 from closecall.workflows.runs.asking import Tried
 from closecall.workflows.runs.connections import NoConnectionError
 
@@ -27,40 +32,68 @@ _BADGES = {
 }
 
 
-def show(draft: Definition | InputError, form_name: str) -> None:
+_CHANGES = {"fixed": "green", "broken": "red", "still wrong": "orange", "still right": "gray"}
+_SOURCES = {"mistakes": "Its mistakes", "newest": "Newest traces"}
+
+
+def confused_labels(mistaken: Version) -> list[str]:
+    return [label for label in st.query_params.get_all("confused") if label in mistaken.labels]
+
+
+def show(draft: Definition | InputError, form_name: str, mistaken: Version | None = None) -> None:
+    """`mistaken` is the stored version, if gold labels show mistakes of it that the draft can be tried on."""
     st.subheader("Test", anchor=False)
     datasets = dataset_names(store())
     if not datasets:
         st.caption("A test shows the distributions on a few of your traces, and there are none yet.")
         link("data", "Import traces", icon=":material/upload:")
         return
+    confused = confused_labels(mistaken) if mistaken else []
+    source = mistaken and st.segmented_control(
+        "Test on",
+        list(_SOURCES),
+        default="mistakes" if confused else "newest",
+        format_func=_SOURCES.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        key=f"{form_name}_source",
+    )
+    wanted: dict[str, Any] = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        count = st.selectbox("Newest traces", (3, 5, 10, 20), index=1, width=110)
-        dataset = (
-            st.selectbox("Dataset", datasets, index=None, placeholder="All") if len(datasets) > 1 else None
-        )
-        search = st.text_input("That contain", placeholder="Any text")
+        if mistaken and source == "mistakes":
+            wanted = {"mistakes": True, "confused": confused}
+            wanted["limit"] = st.selectbox("Traces", (6, 12, 20), index=1, width=80)
+            st.multiselect(
+                "Between", mistaken.distinct_labels, placeholder="Any labels", **synced("confused", confused)
+            )
+        else:
+            wanted["limit"] = st.selectbox("Newest traces", (3, 5, 10, 20), index=1, width=110)
+            if len(datasets) > 1:
+                wanted["dataset"] = st.selectbox("Dataset", datasets, index=None, placeholder="All")
+            wanted["search"] = st.text_input("That contain", placeholder="Any text").strip() or None
         asked = st.button("Test", icon=":material/play_arrow:")
     state = f"{form_name}_tried"
     if asked:
         st.session_state.pop(state, None)
         with showing_errors():
-            _try(draft, count, TraceFilter(dataset=dataset, search=search.strip() or None), state)
+            _try(draft, wanted, state)
     if state in st.session_state:
         tested, tried = st.session_state[state]
         _show_tried(tested, tried, draft)
+    elif not asked and source == "mistakes":
+        st.caption(
+            "Asks the draft about traces that were wrong, and some that were right. No answer is stored."
+        )
     elif not asked:
         st.caption("Asks the model about a few real traces and draws its answers, which are not stored.")
 
 
-def _try(draft: Definition | InputError, count: int, wanted: TraceFilter, state: str) -> None:
+def _try(draft: Definition | InputError, wanted: dict[str, Any], state: str) -> None:
     if isinstance(draft, InputError):
         raise draft
     try:
         with st.spinner("Asking the model"):
-            tried = actions.classifiers.try_classifier(
-                caller(), draft, limit=count, dataset=wanted.dataset, search=wanted.search
-            )
+            tried = actions.classifiers.try_classifier(caller(), draft, **wanted)
             st.session_state[state] = draft, tried
     except NoConnectionError as error:
         st.info(_what_a_test_needs(draft, error), icon=":material/link_off:")
@@ -92,6 +125,8 @@ def _show_tried(definition: Definition, tried: list[Tried], draft: Definition | 
     st.caption(
         " · ".join([*facts, "not stored"]) + ("" if unchanged else " :orange-badge[edited since this test]")
     )
+    if any(one.gold for one in tried):
+        st.markdown(tally_in_words(tried))
     with st.container(height=560 if len(tried) > 2 else "content", border=False):
         for number, one in enumerate(tried):
             with st.container(border=True, gap="xsmall"):
@@ -114,6 +149,12 @@ def _show_one(definition: Definition, tried: Tried, number: int) -> None:
             show_conversation(trace, f"tried_conversation_{number}", max_height=320)
     if answer.error is not None:
         st.markdown(f"{_BADGES['error']} {plain(answer.error)}")
+        return
+    if tried.change:
+        steps = {"Gold": tried.gold, "before": tried.before, "after": answer.choice or "no label"}
+        story = " · ".join(f"{name} {code(shorten(str(label)))}" for name, label in steps.items())
+        sure = "" if answer.confidence is None else f", at {rounded_down(answer.confidence)}"
+        st.markdown(f":{_CHANGES[tried.change]}-badge[{tried.change}] {story}{sure}")
         return
     facts = [f"**{plain(shorten(answer.choice))}**" if answer.choice else "No label fits"]
     facts += [f"confidence {rounded_down(answer.confidence)}"] if answer.confidence is not None else []

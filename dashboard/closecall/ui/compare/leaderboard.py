@@ -34,7 +34,9 @@ def show(field: list[Version], scope: Scope) -> None:
         _show_verdict(found, scope)
         headers, rows = leaderboard_table(found)
         with st.card(
-            "Leaderboard", caption=found.scope and plain(f"For {found.scope.text}."), height="content"
+            "Leaderboard",
+            caption=plain(f"For {found.scope.text}.") if found.scope else None,
+            height="content",
         ):
             table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
             st.table(table, border="horizontal", hide_index=True)

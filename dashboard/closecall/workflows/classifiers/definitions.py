@@ -11,7 +11,15 @@ from closecall.importers.definitions.classifiers import definition_from, read_de
 from closecall.model.base import Model
 from closecall.model.classifiers import FloorStatus, NewOption, Version, parse_reference, warnings_for
 from closecall.model.connections import ADVICE, Answerer
-from closecall.model.definitions import ISSUE_CLASS_KEY, Definition, Kind, are_alike, first_repeat, folded
+from closecall.model.definitions import (
+    ISSUE_CLASS_KEY,
+    Definition,
+    Description,
+    Kind,
+    are_alike,
+    first_repeat,
+    folded,
+)
 from closecall.model.errors import ConflictError, InputError, Remedy
 from closecall.model.floors import floor_in_words
 from closecall.store.classifiers.answerers import bind, may_answer
@@ -341,6 +349,13 @@ def _version_lines(version: Version) -> list[str]:
     return ["imported results", "labels:", *labels, f"model: {version.model or 'unknown'}"]
 
 
+def _label_lines(label: str, text: str | None) -> str:
+    parts = Description.read(text)
+    what, not_for, examples = parts if parts.stored == text else Description(text or "")
+    more = [f"not for: {not_for}"] * bool(not_for) + [f"example: {example}" for example in examples]
+    return "\n".join([f"  {label}: {what}" if what else f"  {label}", *more])
+
+
 def _asked_lines(definition: Definition) -> list[str]:
     if definition.stages:
         return [
@@ -358,7 +373,7 @@ def _asked_lines(definition: Definition) -> list[str]:
     entries = [
         f"prompt: {definition.prompt}",
         f"{heading}:",
-        *(f"  {label}: {text}" if text else f"  {label}" for label, text in definition.labels.items()),
+        *(_label_lines(label, text) for label, text in definition.labels.items()),
         *(
             [f"function: {definition.function_name}, code {definition.code_digest}"]
             if definition.function

@@ -88,10 +88,10 @@ def leaderboard(
             key=lambda row: (-(row.accuracy or 0), -(row.coverage or 0)),
         )
         bounds = FrozenScope.of(scope).but(asked_of=common)
-        leader, unbeaten = _race(store, rows, bounds)
+        leader, unbeaten = _race(store, rows, bounds, {ref for ref in data if _is_fitted(data[ref])})
         race = [leader, *unbeaten]
         rows = [row.but(in_race=row.classifier in race) for row in rows]
-        rows.sort(key=lambda row: (row.classifier != leader, not row.in_race))
+        rows.sort(key=lambda row: row.classifier != leader)
         choosers = [one.chooser for one in data.values()]
         wanted = _labels_wanted(rows, list(floors.values()))
         under_way = open_sample_for_all(choosers)
@@ -178,7 +178,9 @@ def _row(data: CalibrationData, found: Recommendation, review_cost: float | None
     )
 
 
-def _race(store: Store, rows: list[LeaderboardRow], bounds: FrozenScope) -> tuple[str, list[str]]:
+def _race(
+    store: Store, rows: list[LeaderboardRow], bounds: FrozenScope, fitted: set[str]
+) -> tuple[str, list[str]]:
     """Return the leader, and the rows that it has not beaten by Holm's step-down procedure."""
 
     def duel(a: str, b: str, share: float = 1) -> Verdict | None:
@@ -190,7 +192,14 @@ def _race(store: Store, rows: list[LeaderboardRow], bounds: FrozenScope) -> tupl
         for other in others:
             if (found := duel(leader, other)) and found.counted.only_b_right > found.counted.only_a_right:
                 leader = other
-    unbeaten = [row.classifier for row in rows if row.classifier != leader]
+    # A pair's test sees only traces that both answered, so a row that loses by its errors is judged by its range.
+    least = next((row.accuracy_interval or (0, 1))[0] for row in rows if row.classifier == leader)
+    unbeaten = [
+        row.classifier
+        for row in rows
+        if row.classifier != leader
+        and not (row.errors and leader not in fitted and (row.accuracy_interval or (0, 1))[1] < least)
+    ]
     while beaten := [
         other
         for other in unbeaten
@@ -198,6 +207,13 @@ def _race(store: Store, rows: list[LeaderboardRow], bounds: FrozenScope) -> tupl
     ]:
         unbeaten = [other for other in unbeaten if other not in beaten]
     return leader, unbeaten
+
+
+def _is_fitted(data: CalibrationData) -> bool:
+    labelled_set = accuracy_curves(data).chosen
+    return labelled_set is not None and data.chooser.predates_edit(
+        labelled_set, labelled_set.labelled_prefix()
+    )
 
 
 def _labels_wanted(rows: list[LeaderboardRow], floors: list[Recommendation]) -> int:
@@ -240,7 +256,7 @@ def _notes(store: Store, data: list[CalibrationData], bounds: FrozenScope) -> li
         f"Each floor is tested {len(data)} times as strictly as on its own, so you may pick any of them."
     ]
     for one in data:
-        ref, tally, labelled_set = one.version.ref, one.counts.tally, accuracy_curves(one).chosen
+        ref, tally = one.version.ref, one.counts.tally
         everything = count_asked(store, [one.version.id], bounds.but(asked_of=[]))
         if rest := everything - count_asked(store, [one.version.id], bounds):
             notes.append(
@@ -252,7 +268,7 @@ def _notes(store: Store, data: list[CalibrationData], bounds: FrozenScope) -> li
             )
         if tally.skipped:
             notes.append(f"{ref} skipped {counted(tally.skipped, 'trace')}, which its accuracy leaves out.")
-        if labelled_set and one.chooser.predates_edit(labelled_set, labelled_set.labelled_prefix()):
+        if _is_fitted(one):
             notes.append(fitted_reason(one.chooser))
     if unpriced := [
         one.version.ref for one in data if usage_of(store, one.version, one.chooser.asked).mean_cost is None

@@ -1,5 +1,6 @@
 """Pairs of labels that split a classifier's probability, and what to do about each."""
 
+from closecall.model.definitions import Description
 from closecall.model.floors import Overlap, SplitAnswer
 from closecall.stats.calibration import Split, rank_splits
 from closecall.store.engine.sql import Store
@@ -22,7 +23,9 @@ def overlapping_labels(store: Store, data: CalibrationData) -> list[Overlap]:
     splits = count_splits(store, version, data.grading.model, whole.bounds)
     overlaps = []
     for split in rank_splits(splits, wins)[:_MOST_PAIRS]:
-        first, second = (version.descriptions.get(label) for label in split.labels)
+        first, second = (
+            Description.read(version.descriptions.get(label)).in_words or None for label in split.labels
+        )
         overlaps.append(
             Overlap(
                 labels=split.labels,

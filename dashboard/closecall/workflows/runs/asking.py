@@ -292,10 +292,23 @@ class Tried(Model):
     answer: Answer
     score: float | None
     outcome: Outcome
+    gold: str | None = None  # In a test on mistakes, as is `before`, the stored answer.
+    before: str | None = None
+
+    @property
+    def change(self) -> str | None:
+        """What became of the stored answer: `fixed`, `broken`, `still right` or `still wrong`."""
+        if self.gold is None or self.answer.error is not None:
+            return None
+        if self.before == self.gold:
+            return "still right" if self.answer.choice == self.gold else "broken"
+        return "fixed" if self.answer.choice == self.gold else "still wrong"
 
     @property
     def row(self) -> dict[str, Any]:
-        graded = {"score": self.score, "outcome": self.outcome}
+        graded: dict[str, Any] = {"score": self.score, "outcome": self.outcome}
+        if self.gold is not None:
+            graded |= {"gold": self.gold, "before": self.before, "change": self.change}
         return {"trace_id": self.trace.id, "classifier": self.classifier} | self.answer.model_dump() | graded
 
 

@@ -81,6 +81,7 @@ class RunPlan(Model):
     versions: list[Version]
     # The ids of those that another model answered. Starting publishes their heirs.
     superseded: list[int] = []
+    going_back: dict[int, str] = {}  # For some of those, the KEY@2 that already holds this model's answers.
     chosen: list[int] | None = None  # The traces' keys, if they were given and not filtered.
     pending: Pending
     estimate: Estimate
@@ -90,7 +91,10 @@ class RunPlan(Model):
     @property
     def refs(self) -> list[str]:
         """The versions that will hold the answers."""
-        return [f"{v.key}@{v.number + 1}" if v.id in self.superseded else v.ref for v in self.versions]
+        return [
+            self.going_back.get(v.id, f"{v.key}@{v.number + 1}") if v.id in self.superseded else v.ref
+            for v in self.versions
+        ]
 
 
 class Run(Bill):

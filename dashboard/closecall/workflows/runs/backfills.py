@@ -28,9 +28,6 @@ from closecall.store.runs.history import (
 )
 from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import open_questions, pending_traces
-from closecall.workflows.classifiers.definitions import (
-    diff_definitions,
-)
 from closecall.workflows.runs.asking import Asker, open_asker
 from closecall.workflows.runs.cascades import floor_warnings
 from closecall.workflows.runs.connections import route_for
@@ -51,7 +48,9 @@ def plan_run(
     with store.hold():
         versions = versions_to_plan(store, request.classifiers)
         superseded = _superseded(store, request, versions)
-        pending = pending_traces(store, request, _ids_with_answers(versions, superseded), last_trace, chosen)
+        pending = pending_traces(
+            store, request, _ids_with_answers(store, request, versions, superseded), last_trace, chosen
+        )
     return plan_for(store, request, versions, pending, superseded).model_copy(update={"chosen": chosen})
 
 
@@ -84,16 +83,24 @@ def plan_for(
     superseded: Sequence[int] = (),
 ) -> RunPlan:
     with open_asker(store, versions, request.connection) as asker:
-        estimate = _estimate(store, asker, request, _ids_with_answers(versions, superseded), pending)
+        estimate = _estimate(
+            store, asker, request, _ids_with_answers(store, request, versions, superseded), pending
+        )
     routes = list(dict.fromkeys(asker.routes))
     if request.max_cost and any(r and cost_of(r, Tokens(0, 0)) is None for r in routes):
         raise InputError(
             "A spending cap needs the model's price, which is not known.",
             Remedy("To give the connection its input and output prices", "connect", "NAME", "input_price"),
         )
+    earlier = _going_back(store, request, versions, superseded)
     warnings: list[str | None] = [
         f"{version.ref} was answered by {version.answerer or 'another model'}. This run asks {route.answerer}, "
-        f"so it publishes a new version, which starts with no answers.{_earlier_version_advice(store, version, route)}"
+        + (
+            f"so it goes back to that model's version. {earlier[version.id].ref} already has this model's answers, "
+            "and only the rest are paid for."
+            if version.id in earlier
+            else "so it publishes a new version, which starts with no answers."
+        )
         for version, route in zip(versions, asker.routes, strict=False)
         if route and version.id in superseded
     ]
@@ -107,6 +114,7 @@ def plan_for(
         request=request,
         versions=versions,
         superseded=list(superseded),
+        going_back={version: one.ref for version, one in earlier.items()},
         pending=pending,
         estimate=estimate,
         models=list(dict.fromkeys(filter(None, map(_answerer_name, asker.definitions, asker.routes)))),
@@ -122,13 +130,19 @@ def _answerer_name(asked: Definition, route: Route | None) -> str | None:
     return None if asked.cascade else asked.function_name or f"the stored answers of {asked.key}"
 
 
-def _earlier_version_advice(store: Store, version: Version, route: Route) -> str:
-    """Advise running an earlier version, if one already has this model's answers."""
-    for earlier in reversed(list_versions(store, version.key)):
-        same_model = earlier.results and earlier.answerer and earlier.answerer.is_same(route.answerer)
-        if same_model and not diff_definitions(earlier.asked, version.asked):
-            return f" {earlier.ref} already has this model's answers: run that to pay only for the rest."
-    return ""
+def _going_back(
+    store: Store, request: RunRequest, versions: list[Version], superseded: Sequence[int]
+) -> dict[int, Version]:
+    """Return, for each superseded version's id, any other version that asked this run's model the same thing."""
+    return {
+        version.id: earlier
+        for version in versions
+        if version.id in superseded
+        for earlier in list_versions(store, version.key)
+        if earlier.asks_the_same(version.asked, version.details)
+        and earlier.answerer
+        and earlier.answerer.is_same(route_for(store, version.asked, request.connection).answerer)
+    }
 
 
 def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan:
@@ -213,9 +227,13 @@ def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> l
     return superseded
 
 
-def _ids_with_answers(versions: list[Version], superseded: Sequence[int]) -> list[int]:
-    """Return version ids for looking up answers. A superseded one's is negated, so it finds none."""
-    return [-version.id if version.id in superseded else version.id for version in versions]
+def _ids_with_answers(
+    store: Store, request: RunRequest, versions: list[Version], superseded: Sequence[int]
+) -> list[int]:
+    """Return version ids for looking up answers. One that is yet to be published is negated, so it finds none."""
+    instead = {version: -version for version in superseded}
+    instead |= {version: one.id for version, one in _going_back(store, request, versions, superseded).items()}
+    return [instead.get(version.id, version.id) for version in versions]
 
 
 def _begin(
@@ -232,7 +250,9 @@ def _begin(
     with store.hold():
         _notice_dead_runs(store)
         versions = asker.bound(plan.versions)
-        plan = plan.model_copy(update={"versions": versions[: len(plan.versions)], "superseded": []})
+        plan = plan.model_copy(
+            update={"versions": versions[: len(plan.versions)], "superseded": [], "going_back": {}}
+        )
         run = add_run(store, plan, lease.name, live)
         return run, Runner(store, asker, plan, run, on_progress)
 

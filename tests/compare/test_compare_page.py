@@ -83,3 +83,22 @@ def test_an_unrelated_classifier_is_compared_only_on_request(project_store, serv
     expect(page.get_by_role("button", name="Run the built-in classifier")).to_be_visible()
     page.get_by_role("button", name="a classifier that uses other labels").click()
     expect(page.get_by_role("button", name="Map labels")).to_be_visible()
+
+
+def test_more_than_two_open_on_the_leaderboard_and_a_confusion_leads_to_the_editor(
+    project_store, serve, page
+):
+    traces = [{"id": str(trace), "input": f"Message {trace}"} for trace in range(len(SAID))]
+    answers = [
+        row for side, key in enumerate("abc") for row in results(key, side % 2, question="q", cost=0.001)
+    ]
+    seed(project_store, traces, answers, [{"trace_id": "4", "question": "q", "label": "other"}])
+    server = serve()
+    visit(page, server, "/compare?classifier=a")
+    expect(page.get_by_role("cell", name="In the race")).to_have_count(3)
+    page.get_by_role("button", name="Label 5 for all of them").click()
+    expect(page.get_by_role("heading", name="Review", exact=True)).to_be_visible()
+
+    visit(page, server, "/calibrate?classifier=b")
+    page.get_by_role("link", name="Sharpen").click()
+    expect(page.get_by_text("Asks the draft about traces that were wrong")).to_be_visible()

@@ -243,7 +243,10 @@ def cost_figure(found: Leaderboard) -> go.Figure:
         hoverinfo="text",
         cliponaxis=False,
     )
-    widest = max(costs) or 1
+    least, most = min(costs), max(costs) or 1
+    axis: dict[str, object] = {"range": [-0.08 * most, 1.12 * most]}
+    if 0 < 20 * least < most:  # Otherwise the cheap ones would lie on top of each other.
+        axis = {"type": "log", "dtick": "D2", "tickformat": "~g", "minorloglabels": "complete"}
     figure.update_layout(
         height=300,
         margin=_MARGIN,
@@ -251,7 +254,7 @@ def cost_figure(found: Leaderboard) -> go.Figure:
         xaxis={
             "title": "Cost per 1,000 traces",
             "tickprefix": "$",
-            "range": [-0.08 * widest, 1.12 * widest],
+            **axis,
             "fixedrange": True,
         },
         yaxis={"title": "Accepted", "ticksuffix": "%", "range": [-4, 110], "fixedrange": True},

@@ -21,7 +21,7 @@ def show(versions: list[Version], tab: str) -> None:
     old = next((one for one in answered if one.in_production), answered[-1])
     found = actions.compare.compare(caller(), old.ref, new.ref) if new.results else None
     is_run = found is not None and found.paired > 0
-    is_labelled = is_run and found is not None and not (found.labels_needed or found.no_verdict)
+    is_labelled = found is not None and found.labels_used > 0
     with st.container(border=True, gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**Is v{new.number} better than v{old.number}?**", width="stretch")

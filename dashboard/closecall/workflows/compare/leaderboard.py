@@ -247,7 +247,7 @@ def _summary(found: Leaderboard, wants_labels: bool) -> str:
     else:
         said.append(f"None has a floor proven at {exact_percent(found.max_error)} error.")
     if wants_labels and not (found.labels_needed or found.open_sample):
-        said.append("No trace is left to label, so telling more takes more traces.")
+        said.append("No trace is left to label, so more traces are needed.")
     return " ".join(said)
 
 

@@ -348,7 +348,7 @@ def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
             if row.accuracy is None
             else f"{percent(row.accuracy)} ({span(row.accuracy_interval)})",
             "Floor": MISSING if row.floor is None else f"{row.floor:g}",
-            f"Accepted at {exact_percent(found.max_error)}": _NO_FLOOR.get(row.no_floor, "Needs labels")
+            f"Accepted at {exact_percent(found.max_error)}": _NO_FLOOR.get(row.no_floor, "Not proven")
             if row.no_floor
             else percent(row.coverage),
             "Per 1,000": dollars(row.cost_per_1000),

@@ -86,10 +86,13 @@ def compare(
 def _print(found: "Comparison") -> None:
     from closecall.model.values import decimal, percent
     from closecall.workflows.compare import wording
+    from closecall.workflows.proofs.choosing import RANDOM_RUN
 
     a, b = found.a, found.b
     show(found.verdict)
     if not found.paired:
+        for side in (side for side in (a, b) if side.picked):
+            say(f"Next: `closecall run {side.classifier} --sample {RANDOM_RUN}`.")
         return
     show(f"\n{wording.scope(found)}")
     show(

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall import actions
+from closecall.model.classifiers import parse_reference
 from closecall.model.floors import FloorInForce
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.sampling import settle_button
+from closecall.ui.shared.sampling import save_cascade, settle_button
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
@@ -41,6 +42,10 @@ def show(data: CalibrationData) -> None:
                 _offer_watch(key)
             elif floor.status == "by_hand":
                 _offer_target(floor)
+            if floor.agrees_with and st.button(
+                "Save its cascade", type="tertiary", icon=":material/alt_route:"
+            ):
+                save_cascade(key, parse_reference(floor.agrees_with).key)
             if earlier and st.button("History", type="tertiary", icon=":material/history:"):
                 _history(floor, earlier)
             if floor.status and st.button("Clear", type="tertiary", icon=":material/close:"):

@@ -93,3 +93,16 @@ def test_a_wrong_model_folder_says_how_to_fill_it(tmp_path):
     (tmp_path / "tokenizer.json").write_text("{}")
     with pytest.raises(InputError, match="another model"):
         desks(tmp_path)
+
+
+def test_examples_draw_a_label_towards_them_and_not_for_pushes_it_away():
+    def chance(description):
+        definition = Definition(key="desk", prompt="Which?", options={"north": description, "south": None})
+        return LocalClassifier(definition).classify(LOST_BAG).probabilities["north"]
+
+    assert (
+        chance('{"not_for": "Lost luggage"}')
+        < chance(None)
+        < 0.99
+        < chance('{"examples": ["My bag is lost"]}')
+    )

@@ -252,8 +252,7 @@ def cost_figure(found: Leaderboard) -> go.Figure:
         margin=_MARGIN,
         dragmode=False,
         xaxis={
-            "title": "Cost per 1,000 traces",
-            "tickprefix": "$",
+            "title": "US dollars per 1,000 traces",
             **axis,
             "fixedrange": True,
         },

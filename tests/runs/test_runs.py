@@ -71,7 +71,7 @@ def test_traces_are_chosen_by_window_dataset_filter_sample_and_limit(store, prep
 def test_errors_are_stored_and_can_be_retried_alone(store, prepare, provider, closecall):
     prepare(store)
     provider.fail("refusal", when="#3.")
-    assert "1 × Refused" in closecall("run", "desk", "--limit", 6, "--yes", code=1).err
+    assert "1 trace: Refused" in closecall("run", "desk", "--limit", 6, "--yes", code=1).err
     assert Counter(result.outcome for result in results(store)) == {"classified": 5, "error": 1}
 
     closecall("runs", "resume", closecall("runs", "--json").json[0]["id"], "--only-failed", "--yes")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks import browser, deciding, files, ingesting, queries, rate_limit, starting
+from benchmarks import browser, deciding, files, ingesting, learning, queries, rate_limit, starting
 from benchmarks.figures import HEADER, yardstick_ms
 from benchmarks.workspace import Workspace
 
@@ -24,6 +24,8 @@ PARTS = {
     "busy": browser.measure_busy,
     "decide": deciding.measure,
     "load": deciding.measure_load,
+    "gains": learning.measure_gains,
+    "improve": learning.measure_speed,
     "rate": rate_limit.measure,
 }
 

@@ -38,6 +38,7 @@ DIFFERENCES = {
     "restore": ("file", "path"),
     "builtin": ("encoding", ""),
     "floor": ("clear history check", ""),
+    "improve": ("show_only", ""),
     "calibrate": ("", "if_floor"),
     "leaderboard": ("", "if_floor"),
     "modes": ("", "with_retired"),
@@ -175,6 +176,7 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
         **{"request": {"classifiers": ["faults"]}, "not_fitted": True, "dry_run": True, "apply": True},
     }
     own = {
+        "improve": ("show_only", ""),
         "calibrate": {"max_error": "20%"},
         "get_sample": {"sample": watch.id},
         "definition": {"key": "faults"},

@@ -20,8 +20,10 @@ from closecall.actions.fields import (
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.decide import DEFAULT_TIMEOUT_SECONDS, Decision, DecisionRequest, GivenAnswer
 from closecall.model.floors import Calibration, FloorInForce, Recheck, Report
+from closecall.model.improve import Outlook
 from closecall.model.runs import Dollars
 from closecall.model.samples import Sample, Scope
+from closecall.model.values import read_max_error
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows.data.writing import write_text
 from closecall.workflows.decide.deciding import Decider
@@ -30,10 +32,12 @@ from closecall.workflows.floors.applying import set_floor_by_hand
 from closecall.workflows.floors.calibrate import calibrate as recommend_floor
 from closecall.workflows.floors.calibrate import vouch_for_edits
 from closecall.workflows.floors.calibration_data import Recommendation
+from closecall.workflows.floors.goal import read_budget
 from closecall.workflows.floors.in_force import floor_in_force, floors_of
 from closecall.workflows.floors.recheck import recheck as recheck_floor
 from closecall.workflows.floors.recheck import sample_to_settle
 from closecall.workflows.floors.report import report as build_report
+from closecall.workflows.improve.outlook import outlook_for
 
 
 @action(Permission.READ, "GET /api/report")
@@ -89,7 +93,9 @@ def calibrate(
 ) -> Calibration:
     """Recommend a floor with a proven error bound, or say why there is none. Only `apply` stores it.
 
-    `agree_with` bounds how often the answers differ from that classifier's, and may call it, up to `max_cost`.
+    With both `max_error` and `review_budget`, `goal` says whether the two can be met together, and `steps` what
+    could help. `agree_with` bounds how often the answers differ from that classifier's, and
+    may call it, up to `max_cost`.
     `label` with `min_recall` finds a threshold that catches that much of the label. `not_fitted` records that
     no label shaped this version's edit. A dry run stores nothing, calls no model, and says what calls would cost.
     `if_floor` is a floor, or floors by label, that you saw earlier: any other outcome is a conflict.
@@ -99,6 +105,9 @@ def calibrate(
     def may_ask(cost: str) -> bool:
         caller.approve(cost)
         return True
+
+    def find_outlook(found: Recommendation) -> Outlook:
+        return outlook_for(found, read_max_error(max_error or 0), read_budget(review_budget or 0))
 
     def write_report(found: Recommendation) -> None:
         from closecall.reports.floors.html import calibration_html  # Plotly is slow to load.
@@ -116,6 +125,7 @@ def calibrate(
         apply=apply,
         dry_run=dry_run,
         by=caller.name,
+        outlook=None if max_error is None or review_budget is None else find_outlook,
         if_floor=if_floor,
         model=model,
         sample=sample,
@@ -198,12 +208,17 @@ def decide(
     answer: Annotated[
         GivenAnswer | Mapping[str, Any] | None, ValidateAs(GivenAnswer | None, lambda given: given)
     ] = None,
+    answers: Annotated[
+        Mapping[str, GivenAnswer | Mapping[str, Any]] | None,
+        ValidateAs(dict[str, GivenAnswer] | None, lambda given: given),
+    ] = None,
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Decision:
     """Classify one trace, or take its `answer`, and store both. `action` is "accept" or "review".
 
     `messages` may be in any format that an import reads. A repeat of a `trace_id` gives the stored decision, with a
-    person's label once there is one. `timeout` is how many seconds to wait for the model.
+    person's label once there is one. `timeout` is how many seconds to wait for the model. For a learned
+    classifier, `answer` is its source's, and `answers` has those of any of its sources by key.
     """
     request = fill(DecisionRequest, locals(), classifier=key)
     if isinstance(caller.store, ProjectStore):

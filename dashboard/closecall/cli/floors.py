@@ -137,6 +137,15 @@ def calibrate(
         show_json(calibration)
     else:
         show("\n".join([calibration.summary, "", *calibration.notes]))
+        if calibration.steps:
+            show("\nWhat could help, with the share that would then go to review:")
+        for one in calibration.steps:
+            share = (
+                ""
+                if one.review_share is None
+                else f": {'about ' * one.is_estimate}{one.review_share:.0%}{' (an estimate)' * one.is_estimate}"
+            )
+            show(f"- {one.title}{share}. {one.summary}")
         _show_by_label(calibration.by_label if calibration.floor is not None else {})
     step = "This was a dry run, so nothing was stored." if dry_run else _next_step(calibration, apply, write)
     for message in filter(None, [calibration.stale, calibration.replaces, step]):
@@ -273,6 +282,10 @@ def decide(
         str | None,
         typer.Option(metavar="JSON", help='An answer that you have: {"choice": "bags", "confidence": 0.9}.'),
     ] = None,
+    answers: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="For a learned classifier: its sources' answers, by key."),
+    ] = None,
     trace_id: Annotated[
         str | None, typer.Option(metavar="ID", help="With one, a repeat gives the stored decision.")
     ] = None,
@@ -293,6 +306,7 @@ def decide(
     parsed = {
         "messages": read_json(messages, "--messages"),
         "answer": read_json(answer, "--answer"),
+        "answers": read_json(answers, "--answers"),
         "metadata": TraceFilter.parse({"metadata": metadata}).metadata,
     }
     decision = act(actions.floors.decide, locals() | parsed)

@@ -8,7 +8,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from closecall.cli import classifiers, compare, connections, data, floors, monitoring, results, review, runs
+from closecall.cli import (
+    classifiers,
+    compare,
+    connections,
+    data,
+    floors,
+    improve,
+    monitoring,
+    results,
+    review,
+    runs,
+)
 from closecall.cli.common import Db, db_before_command, say
 from closecall.model.errors import ClosecallError, InputError
 
@@ -17,7 +28,7 @@ JOBS = {
     "Start here": "demo import serve calibrate sample",
     "Browse": "results traces labels report rates weekly",
     "Label": "samples queue review reviews relabel new-option modes",
-    "Use a floor": "floor decide recheck alerts",
+    "Use a floor": "improve floor decide recheck alerts",
     "Write and run classifiers": "suggest add classifiers test sharpen run runs live spending builtin train",
     "Compare and check": "compare leaderboard not-fitted check cases",
     "Connect": "connect connections link links pull push",
@@ -67,7 +78,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (classifiers, compare, connections, data, floors, monitoring, results, review, runs):
+for module in (classifiers, compare, connections, data, floors, improve, monitoring, results, review, runs):
     app.add_typer(module.commands)
 
 

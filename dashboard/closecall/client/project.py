@@ -250,6 +250,8 @@ class Project:
     floor_history = _method(actions.floors.floor_history)
     restore_floor = _method(actions.floors.restore_floor)
     check_floor = _method(actions.floors.check_floor)
+    improve = _method(actions.improve.improve)
+    improvement = _method(actions.improve.improvement)
     decide = _method(actions.floors.decide)
 
     compare = _method(actions.compare.compare)

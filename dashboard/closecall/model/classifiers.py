@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from difflib import SequenceMatcher
 from itertools import combinations
@@ -231,6 +231,11 @@ class Version(Model):
         return bool(self.details.get("learned_from"))
 
     @property
+    def uses_folds(self) -> bool:
+        """Whether it learned from gold labels by folds, so that every trace is graded, under a stricter test."""
+        return bool(self.outline.learned or self.details.get("folds"))
+
+    @property
     def distinct_labels(self) -> list[str]:
         return list(dict.fromkeys(self.labels))
 
@@ -390,3 +395,19 @@ def _alike(first: list[str], second: list[str]) -> bool:
         return True
     matcher = SequenceMatcher(None, " ".join(first), " ".join(second))
     return matcher.real_quick_ratio() > 0.85 and matcher.quick_ratio() > 0.85 and matcher.ratio() > 0.85
+
+
+def picked_keys(versions: Sequence[Version]) -> set[str]:
+    """Return the classifiers among these that a cascade asks only about what an earlier stage was unsure of."""
+
+    def with_sources(refs: Iterable[str]) -> set[str]:
+        keys = {parse_reference(ref).key for ref in refs}
+        sources = (ref for one in versions if one.key in keys for ref in one.outline.corrects)
+        return keys | {parse_reference(ref).key for ref in sources}
+
+    chains = [[stage.ref for stage in one.outline.stages] for one in versions if one.outline.stages]
+    later = with_sources(ref for chain in chains for ref in chain[1:])
+    return later - (
+        with_sources(chain[0] for chain in chains)
+        - {parse_reference(ref).key for chain in chains for ref in chain[1:]}
+    )

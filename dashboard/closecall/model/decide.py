@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 from closecall.model.base import Displayed, Model, Probability, Rows
 from closecall.model.classifiers import Floor, FloorStatus, Version
 from closecall.model.limits import MAX_LABELS
-from closecall.model.results import Answer, meets, sureness_of
+from closecall.model.results import REFUSED_AS, Answer, meets, sureness_of
 from closecall.model.review import Identifier
 from closecall.model.traces import DEFAULT_DATASET
 from closecall.model.values import TypedTime
@@ -41,7 +41,8 @@ def reason_to_review(floor: Floor | None, version: Version, answer: Answer, data
     This is the one rule of `decide`, and of each stage of a cascade.
     """
     if answer.error is not None:
-        return "error"
+        refused: Reason = answer.details.get(REFUSED_AS, "error")
+        return refused
     if answer.skipped or answer.choice is None:
         return "skipped"
     if floor is None:
@@ -98,6 +99,9 @@ class DecisionRequest(Model):
     dataset: Identifier = DEFAULT_DATASET
     timestamp: TypedTime | None = Field(default=None, description="Default: now.")
     answer: GivenAnswer | None = Field(default=None, description="With one, no model is asked.")
+    answers: dict[str, GivenAnswer] = Field(
+        default={}, description="By key, those of the classifiers that it is made of."
+    )
     timeout: float = Field(
         default=DEFAULT_TIMEOUT_SECONDS, gt=0, le=600, description="Seconds to wait for the model."
     )

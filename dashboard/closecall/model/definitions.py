@@ -26,6 +26,8 @@ NO_MATCH = "none"
 FAILURE_MODE_QUESTION = "failure_mode"
 ISSUE_CLASS_KEY = "issue_class"
 
+_OWN_TO_A_SOURCE = ("function", "engine", "model", "connection", "reason", "taxonomy", "allow_no_match")
+_LEARNED_PROMPT = "Corrects the answers of other classifiers, as reviewers have."
 _CASCADE_PROMPT = "Each classifier passes on what is below its floor."
 
 MIN_LEVELS, MAX_LEVELS = 3, 5
@@ -117,6 +119,8 @@ class Definition(Model):
     code_digest: str | None = None  # Of that function's file, filled in when it is saved or run.
     cascade: list[str] = []  # Classifiers to ask in turn, until one meets its floor.
     stages: list[Stage] = []  # Those, filled in with their labels when it is saved or run.
+    corrects: list[str] = []  # A learned classifier's sources, each as KEY@2. It corrects the first.
+    learned: str | None = None  # The digest of what it learned, which the database holds.
 
     expect: str | None = None
     threshold: Probability | None = None  # A judge passes at or above this score.
@@ -134,6 +138,7 @@ class Definition(Model):
             refuse_credentials(data)
             data = _function_defaults(data) | dict(data) if data.get("function") else data
             data = {"prompt": _CASCADE_PROMPT, **data} if data.get("cascade") else data
+            data = {"prompt": _LEARNED_PROMPT, **data} if data.get("corrects") else data
             if not str(data.get("prompt") or "").strip():
                 raise ValueError("prompt: write the one question that this classifier answers")
         return data
@@ -151,7 +156,14 @@ class Definition(Model):
         fault = (
             self._naming_fault()
             or self._stray_field_fault()
-            or (self._cascade_fault() if self.cascade else shape[self.kind]())
+            or self._learned_fault()
+            or (
+                self._cascade_fault()
+                if self.cascade
+                else None
+                if self.corrects and not self.labels
+                else shape[self.kind]()
+            )
             or self._labels_fault()
             or self._passing_fault()
             or self._function_fault()
@@ -243,11 +255,16 @@ class Definition(Model):
                 return f"{field}: a function asks no model, and knows its own labels; remove one of the two"
         return None
 
+    def _learned_fault(self) -> str | None:
+        for field in (*_OWN_TO_A_SOURCE, "cascade") if self.corrects else ():
+            if getattr(self, field) != Definition.model_fields[field].default:
+                return f"{field}: a learned classifier takes that from the classifiers that it corrects; remove it"
+        return None
+
     def _cascade_fault(self) -> str | None:
         if not 2 <= len(self.cascade) <= MAX_STAGES or first_repeat(self.cascade):
             return f"cascade: name 2 to {MAX_STAGES} different classifiers, the cheapest first, such as [jev, terra]"
-        own = ["function", "engine", "model", "connection", "reason", "taxonomy", "allow_no_match"]
-        for field in own + ([] if self.stages else ["options", "levels", "criteria"]):
+        for field in _OWN_TO_A_SOURCE + (() if self.stages else ("options", "levels", "criteria")):
             if getattr(self, field) != Definition.model_fields[field].default:
                 return f"{field}: in a cascade, each of its classifiers has its own; remove it"
         return None
@@ -275,7 +292,12 @@ class Definition(Model):
     @property
     def is_remote(self) -> bool:
         """It is asked through a connection."""
-        return self.engine != "local" and self.function is None and not self.cascade
+        return self.engine != "local" and self.function is None and not self.is_composite
+
+    @property
+    def is_composite(self) -> bool:
+        """Whether it answers from other classifiers' answers, as a cascade and a learned classifier do."""
+        return bool(self.cascade or self.corrects)
 
     @property
     def function_name(self) -> str | None:
@@ -299,6 +321,7 @@ class Definition(Model):
         parts += [sorted(self.evidence_used), self.engine, self.model, self.reason]
         parts += [self.function_name, self.code_digest] if self.function else []
         parts += [stage.model_dump() for stage in self.stages]
+        parts += [self.corrects, self.learned] if self.corrects else []
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from closecall.model.base import Displayed, Model, Rows, UtcTime
 from closecall.model.classifiers import Break, FloorStatus, floor_name
 from closecall.model.definitions import Kind
+from closecall.model.improve import GoalStatus, Step
 from closecall.model.samples import FrozenScope, ScopeSummary
 from closecall.model.values import MISSING
 
@@ -232,6 +233,11 @@ class Calibration(FloorFinding, Displayed):
     agrees_with: str | None = None
     calls: int | None = None  # The calls made to that classifier just now.
     cost: float | None = None  # What those calls cost, in US dollars.
+
+    # With a target error and a review budget together.
+    goal: GoalStatus | None = None
+    best_review_share: float | None = None  # An estimate, for when every trace has a label.
+    steps: list[Step] = []  # What could lower review, the most helpful first.
 
     open_sample: int | None = None  # A sample that is under way, and would go on with this.
     labels_used: int

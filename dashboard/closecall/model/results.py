@@ -20,11 +20,13 @@ from closecall.model.values import (
 )
 
 Outcome = Literal["error", "skipped", "classified", "pass", "disagreement", "weak"]
-ProbabilitySource = Literal["native", "logprobs", "similarity", "imported"]
+ProbabilitySource = Literal["learned", "native", "logprobs", "similarity", "imported"]
 
 # In the details of an error whose call may have cost money, so that nothing retries it unasked.
 MAY_BE_BILLED = "may_be_billed"
 ANSWERED_BY = "answered_by"
+# In a learned classifier's details: the label that its source chose, and why it could not correct an answer.
+SOURCE_CHOICE, REFUSED_AS = "source_choice", "refused_as"
 
 
 class Answer(Model):
@@ -85,11 +87,13 @@ class Result(Model):
     turns_cut: int
     gold: str | None
     answered_by: str | None = None  # In a cascade, the KEY@2 whose answer this is.
+    source_choice: str | None = None  # For a learned classifier, the label that its source chose.
 
     @property
     def answer(self) -> Answer:
         shared = self.model_dump(include=set(Answer.model_fields) - {"probability_source"})
         details = {ANSWERED_BY: self.answered_by} if self.answered_by else {}
+        details |= {SOURCE_CHOICE: self.source_choice} if self.source_choice else {}
         return Answer(**shared, skipped=self.outcome == "skipped", details=details)
 
 
@@ -285,7 +289,11 @@ def unread_turns(answer: Result | Answer) -> str:
 
 
 def sentence(result: Result) -> str:
-    return _outcome(result) + (f" This answer is from {result.answered_by}." if result.answered_by else "")
+    origin = f" This answer is from {result.answered_by}." if result.answered_by else ""
+    if result.source_choice:
+        agrees = result.source_choice == result.choice
+        origin += " Its source chose the same." if agrees else f" Its source chose “{result.source_choice}”."
+    return _outcome(result) + origin
 
 
 def _outcome(result: Result) -> str:

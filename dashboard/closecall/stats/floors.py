@@ -87,3 +87,24 @@ def most_missed(cases: int, recall: float, level: float, running: bool) -> int |
     else:
         allowed = chance_of_at_most(np.arange(most + 1), cases, 1 - recall) <= level
     return int(allowed.sum()) - 1 if allowed.any() else None
+
+
+def likely_coverage(results: Counts, labelled: Counts, wrong: Counts, target: float, level: float) -> float:
+    """Estimate the share of results that a floor would accept once all are labelled, from the labels so far."""
+    if not results[0]:
+        return 0
+    # A floor that no labels reach is not counted on, unless it is stricter than all that they do.
+    rates = np.where(
+        labelled > 0, wrong / np.maximum(labelled, 1), np.where(labelled[::-1].cumsum()[::-1] > 0, 1, 0)
+    )
+    lowest = lowest_proven_percent(
+        results, results, np.round(rates * results).astype(np.int64), target, level
+    )
+    return 0 if lowest is None else float(results[lowest] / results[0])
+
+
+def labels_to_prove(rate: float, target: float, level: float, most: int) -> int | None:
+    """Return about how many labels prove a floor whose error is `rate`, or None if `most` would not."""
+    sizes = np.unique(np.geomspace(1, max(most, 1), 200).round().astype(np.int64))
+    passing = sizes[chance_of_at_most(np.round(rate * sizes), sizes, target) <= level / 2]
+    return int(passing[0]) if len(passing) else None

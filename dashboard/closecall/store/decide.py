@@ -3,7 +3,7 @@
 from typing import Any
 
 from closecall.model.base import Model, UtcTime, now
-from closecall.model.classifiers import Floor, Version, parse_reference
+from closecall.model.classifiers import Floor, Version, picked_keys
 from closecall.model.decide import UNANSWERED, Decision
 from closecall.model.definitions import NOUL_LABELS
 from closecall.model.errors import InputError
@@ -145,7 +145,7 @@ def add_decided(
 
 def _mark_picked(sql: Sql, key: int, answers: list[tuple[Version, Answer]]) -> None:
     """Mark the answers of a cascade's later stages, which hear only of what an earlier stage was unsure about."""
-    later = {parse_reference(stage.ref).key for one, _ in answers for stage in one.outline.stages[1:]}
+    later = picked_keys([version for version, _ in answers])
     for version, answer in answers:
         if version.key in later:
             sql.run(

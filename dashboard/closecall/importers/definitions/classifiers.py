@@ -88,7 +88,9 @@ def to_yaml(definition: Definition) -> str:
 def as_written(definition: Definition) -> dict[str, Any]:
     filled_in = {"code_digest", *(["options"] if definition.taxonomy else [])}
     filled_in |= (
-        {"stages", "kind", "prompt", "options", "criteria", "levels"} if definition.cascade else set()
+        {"stages", "learned", "kind", "prompt", "options", "criteria", "levels"}
+        if definition.is_composite
+        else set()
     )
     fields = definition.model_dump(exclude_defaults=True, exclude=filled_in)
     for field in fields.keys() & {"options", "criteria"}:

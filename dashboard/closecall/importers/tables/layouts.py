@@ -19,7 +19,8 @@ EXPORTS: dict[Export, tuple[str, str]] = {
     "results": (
         "trace_id classifier version outcome low_confidence",
         "dataset timestamp kind trial model choice expected probabilities probability_source confidence"
-        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold answered_by",
+        " min_confidence score reason duration_ms cost error turns_omitted turns_cut gold answered_by"
+        " source_choice",
     ),
     "labels": (
         "trace_id question label reviewer source blind",

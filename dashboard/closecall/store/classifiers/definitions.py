@@ -21,14 +21,31 @@ def with_stages(sql: Sql, definition: Definition) -> Definition:
         if other.kind != first.kind or (first.kind == "score" and other.labels != first.labels):
             raise InputError(f"cascade: {first.key} and {other.key} do not give the same kind of answer.")
     labels = [label for member in members for label in member.labels]
+    stages = [*map(_stage, members[:-1]), Stage(ref=members[-1].ref)]
+    filled = {"question": definition.question or first.question, "stages": stages}
+    return Definition.parse(definition.model_dump() | filled | labelled_as(first, labels))
+
+
+def labelled_as(first: Version, labels: list[str]) -> dict[str, object]:
+    """Return the kind and labels of a definition that gives answers like this version's. A choice gets `labels`."""
     own: dict[str, dict[str, object]] = {
         "choice": {"options": dict.fromkeys(labels)},
         "noul": {"criteria": {side: first.descriptions.get(side, side) for side in first.labels}},
         "score": {"levels": first.distinct_labels},
     }
-    stages = [*map(_stage, members[:-1]), Stage(ref=members[-1].ref)]
-    filled = {"kind": first.kind, "question": definition.question or first.question, "stages": stages}
-    return Definition.parse(definition.model_dump() | filled | own[first.kind])
+    return {"kind": first.kind} | own[first.kind]
+
+
+def _with_what_was_learned(sql: Sql, definition: Definition) -> Definition:
+    """A learned classifier is written with its sources alone. The rest is as `improve` last stored it."""
+    stored = _last_defined(sql, definition.key)
+    if stored is None or not stored.asked.learned:
+        raise InputError(
+            f"corrects: {definition.key} has learned nothing yet.",
+            Remedy("To learn from labels", "improve", "KEY"),
+        )
+    filled = {"kind", "question", "options", "criteria", "levels", "corrects", "learned"}
+    return Definition.parse(definition.model_dump() | stored.asked.model_dump(include=filled))
 
 
 def _member(sql: Sql, cascade: Definition, ref: str) -> Version:
@@ -59,6 +76,8 @@ def resolve(sql: Sql, definition: Definition) -> Definition:
     """Return the definition with today's failure modes, or a cascade's stages, filled in."""
     if definition.cascade:
         return with_stages(sql, definition)
+    if definition.corrects and not definition.learned:
+        return _with_what_was_learned(sql, definition)
     return with_failure_modes(sql, definition) if definition.taxonomy else definition
 
 
@@ -92,6 +111,8 @@ def _publish(sql: Sql, definition: Definition, known: bool) -> tuple[Version | N
     versions = list_versions(sql, definition.key) if known else []
     before = max(versions, key=lambda version: version.last_saved, default=None)
     asked = resolve(sql, definition)
+    if definition.corrects:
+        definition = asked
     if definition.cascade:
         definition = definition.model_copy(update={"kind": asked.kind, "question": asked.question})
     # Changing a trained version's name or timeout must not drop what it learned.

@@ -27,6 +27,7 @@ BY_TRACE = (
     "repeated_rows",
     "link_traces",
     "decisions",
+    "trace_vectors",
 )
 BY_VERSION = (
     "results",
@@ -204,6 +205,9 @@ def _drop_versions(sql: Sql, ids: str, **values: object) -> None:
         "DELETE FROM draw_traces WHERE sample NOT IN (SELECT id FROM samples)",
         f"DELETE FROM runs WHERE list_has_all((SELECT list(id) FROM versions WHERE id IN ({ids})), versions)",
         f"DELETE FROM versions WHERE id IN ({ids})",
+        """UPDATE learned_models SET model = NULL WHERE model IS NOT NULL AND NOT EXISTS (
+            FROM versions WHERE digest IN ((definition ->> 'learned'), (details ->> 'folds'))
+        )""",
     ]
     for statement in statements:
         sql.run(statement, **values)

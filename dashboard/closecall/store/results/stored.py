@@ -7,7 +7,15 @@ import pyarrow as pa
 
 from closecall.model.base import now
 from closecall.model.classifiers import Version
-from closecall.model.results import ANSWERED_BY, Answer, ResultFilter, StoredResult, outcome_of, score_of
+from closecall.model.results import (
+    ANSWERED_BY,
+    SOURCE_CHOICE,
+    Answer,
+    ResultFilter,
+    StoredResult,
+    outcome_of,
+    score_of,
+)
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
 from closecall.store.engine.parts import count_of, first_rows
@@ -36,7 +44,8 @@ def shown_results(
                {by_version(versions, _distribution)} AS probabilities, r.probability_source, r.confidence,
                r.min_confidence, r.score, r.reason, r.duration_ms, r.cost, r.error, r.outcome,
                {selection.low_confidence} AS low_confidence, r.turns_omitted, r.turns_cut, truth.name AS gold,
-               {by_version(versions, _answerer)} AS answered_by {also}
+               {by_version(versions, _answerer)} AS answered_by,
+               {by_version(versions, _source_choice)} AS source_choice {also}
         FROM {results} r JOIN {traces} t ON t.key = r.trace
         LEFT JOIN {gold} g ON g.trace = r.trace AND g.question = {each("question")}
         LEFT JOIN current_labels chosen ON chosen.id = r.choice
@@ -49,6 +58,10 @@ def shown_results(
 def _answerer(version: Version) -> str:
     is_cascade = version.definition and version.definition.cascade
     return f"(r.details ->> '{ANSWERED_BY}')" if is_cascade else "NULL::TEXT"
+
+
+def _source_choice(version: Version) -> str:
+    return f"(r.details ->> '{SOURCE_CHOICE}')" if version.outline.corrects else "NULL::TEXT"
 
 
 def _distribution(version: Version) -> str:

@@ -99,7 +99,7 @@ def edited_at(sql: Sql, version: Version) -> UtcTime | None:
     if version.definition is None or version.is_trained:
         return None
     vouched, every = sql.column("SELECT version FROM unfitted_versions"), list_versions(sql)
-    if stages := {stage.ref for stage in version.definition.stages}:
+    if stages := {*(stage.ref for stage in version.definition.stages), *version.definition.corrects}:
         edits = [edited_at(sql, one) for one in every if one.ref in stages and version.id not in vouched]
         return max(filter(None, edits), default=None)
     earliest = version
@@ -117,7 +117,7 @@ def edited_at(sql: Sql, version: Version) -> UtcTime | None:
         if one.question == version.question
         and one.id < earliest.id
         and one.definition
-        and not one.outline.cascade
+        and not one.outline.is_composite
     ]
     # A built-in classifier copies the wording of its source, and chooses for itself what to read.
     compared = slice(-1 if version.definition.engine == "local" else None)

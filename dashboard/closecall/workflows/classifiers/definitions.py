@@ -291,6 +291,8 @@ def _source(definition: Definition | None) -> str:
         return "imported results"
     if definition.cascade:
         return ", then ".join(definition.cascade)
+    if definition.corrects:
+        return f"learned from {' and '.join(definition.corrects)}"
     if definition.function_name:
         return definition.function_name
     if definition.engine == "local":

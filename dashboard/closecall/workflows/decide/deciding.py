@@ -30,6 +30,7 @@ from closecall.model.decide import (
     Reason,
     reason_to_review,
 )
+from closecall.model.definitions import listed
 from closecall.model.errors import ClosecallError, ConflictError, InputError, Remedy
 from closecall.model.results import ANSWERED_BY, Answer, sureness_of
 from closecall.model.runs import Call
@@ -40,6 +41,7 @@ from closecall.store.classifiers.catalog import find_classifier, find_version
 from closecall.store.decide import Presence, add_decided, add_late_answers, look_up
 from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
+from closecall.store.improve import learned_model
 from closecall.store.results.stored import results_for_traces
 from closecall.workflows.decide.given import take_answer
 from closecall.workflows.floors.in_force import update_floors
@@ -73,7 +75,7 @@ class _Production:
     read_at: Presence
     floor: Floor | None
     versions: list[Version]  # The one that answers, then any that it passes on to.
-    usual_model: str | None  # For a given answer that names none.
+    usual_models: dict[str, str | None]  # By key, for a given answer that names none.
     open_asker: _OpenAsker | None
 
     @contextmanager
@@ -96,12 +98,18 @@ class Decider:
     def decide(self, request: DecisionRequest) -> Decision:
         deadline, trace = time.monotonic() + request.timeout, _trace_of(request)
         before = self._look_up(request, trace)
-        if (
-            request.answer
-            or _is_final(before)
-            or self._stored_answer(self._production(request, before), before)
-        ):
+        if _is_final(before):
             return self._conclude(request, trace, before)
+        production = self._production(request, before)
+        given = self._given_to_members(request, production)
+        if not production.open_asker or self._stored_answer(production, before):
+            return self._conclude(request, trace, before)
+        members = list(enumerate(production.versions))[1:]
+        if members and all(position in given or not one.definition for position, one in members):
+            # Every member's answer is given or stored, so there is no model to wait for.
+            return self._conclude(
+                request, trace, before, self._answers(production, before.trace or trace, given), production
+            )
         if not (before.trace or trace).conversation:
             raise InputError("There is nothing to classify. Give input, output or messages, or an answer.")
         if not self._places.acquire(blocking=False):
@@ -121,7 +129,7 @@ class Decider:
             production = self._production(request, before)
             if _is_final(before) or self._stored_answer(production, before):
                 return self._conclude(request, trace, before)
-            asking = self._ask(production, before.trace or trace)
+            asking = self._ask(production, before.trace or trace, self._given_to_members(request, production))
             if wait([asking], max(deadline - time.monotonic(), 0)).done:
                 return self._conclude(request, trace, before, asking.result(), production)
             decision = self._conclude(request, trace, before, unanswered="timeout")
@@ -159,10 +167,13 @@ class Decider:
         with self._store.hold():
             while not (before.decision and _is_final(before)):
                 production, answers = self._production(request, before), paid_for or []
-                if request.answer:
+                if request.answer and not production.open_asker:
                     answers = [
                         take_answer(
-                            self._store, production.versions[0], request.answer, production.usual_model
+                            self._store,
+                            production.versions[0],
+                            request.answer,
+                            production.usual_models[production.versions[0].key],
                         )
                     ]
                 version, answer = answers[-1] if answers else (production.versions[0], None)
@@ -192,26 +203,61 @@ class Decider:
         results = results_for_traces(self._store, version or production.versions[0], keys) if keys else []
         return next((result.answer for result in results if result.outcome != "error"), None)
 
-    def _ask(self, production: _Production, trace: Trace) -> Future[Answers]:
-        """Ask on a thread of its own, so that the caller can stop waiting."""
+    def _given_to_members(
+        self, request: DecisionRequest, production: _Production
+    ) -> dict[int, tuple[Version, Answer]]:
+        """Return, by position, the given answers of the classifiers that a cascade or a learned one is made of."""
+        own, given = production.versions[0], dict(request.answers)
+        if request.answer and own.outline.corrects:
+            given[parse_reference(own.outline.corrects[0]).key] = request.answer
+        positions = {
+            version.key: position for position, version in enumerate(production.versions) if position
+        }
+        if unknown := given.keys() - positions.keys():
+            made_of = f"It is made of {listed(positions)}." if positions else "Give its own as `answer`."
+            raise InputError(f"answers: {own.key} does not ask {min(unknown)}. {made_of}")
+        return {
+            positions[key]: take_answer(
+                self._store,
+                member := production.versions[positions[key]],
+                answer,
+                production.usual_models.get(member.key),
+            )
+            for key, answer in given.items()
+        }
+
+    def _answers(
+        self, production: _Production, trace: Trace, given: dict[int, tuple[Version, Answer]]
+    ) -> Answers:
         assert production.open_asker
-        asker, versions, future = production.open_asker.asker, production.versions, Future[Answers]()
-        known = (
-            asker.stored_answers([trace.key]).get((trace.key, 0)) if isinstance(trace, StoredTrace) else None
+        asker, versions = production.open_asker.asker, production.versions
+        stored = (
+            asker.stored_answers([trace.key]).get((trace.key, 0), {})
+            if isinstance(trace, StoredTrace)
+            else {}
         )
+        given = {position: one for position, one in given.items() if position not in stored}
+        known = stored | {at: answer.renamed(version.todays_names) for at, (version, answer) in given.items()}
+        answers = list(given.values())
+        try:
+            for position, answer in asker.each_answer(trace, [0], known=known):
+                answers.append((versions[position], answer))
+        except ClosecallError as error:
+            answers.append((versions[0], Answer(error=str(error))))
+            self._known.clear()  # So that a mended key is read.
+        return answers
+
+    def _ask(
+        self, production: _Production, trace: Trace, given: dict[int, tuple[Version, Answer]]
+    ) -> Future[Answers]:
+        """Ask on a thread of its own, so that the caller can stop waiting. A pool's threads would hold up the exit."""
+        future = Future[Answers]()
 
         def ask() -> None:
-            answers: Answers = []
             try:
-                for position, answer in asker.each_answer(trace, [0], known=known):
-                    answers.append((versions[position], answer))
-            except ClosecallError as error:
-                answers.append((versions[0], Answer(error=str(error))))
-                self._known.clear()  # So that a mended key is read.
+                future.set_result(self._answers(production, trace, given))
             except BaseException as error:
                 future.set_exception(error)
-                return
-            future.set_result(answers)
 
         threading.Thread(target=ask, name="closecall-decide", daemon=True).start()
         return future
@@ -252,7 +298,7 @@ def _load(store: Store, ref: str, asks: bool, earlier: _Production | None) -> _P
     read_at, reference = look_up(store), parse_reference(ref)
     classifier = find_classifier(store, reference.key)
     floor = classifier.floor
-    if not asks:
+    if not (asks or (classifier.definition and classifier.definition.corrects)):
         version = find_version(store, ref if reference.is_pinned else classifier.production_ref)
         is_floors = floor and version.in_production and (floor.model or floor.is_calibrated)
         usual = (
@@ -260,7 +306,7 @@ def _load(store: Store, ref: str, asks: bool, earlier: _Production | None) -> _P
             if floor and is_floors
             else version_grading(store, version.ref, FrozenScope())[0].model
         )
-        return _Production(read_at, floor, [version], usual, None)
+        return _Production(read_at, floor, [version], {version.key: usual}, None)
     if classifier.definition is None:
         raise InputError(
             f"{ref} has imported results but no definition to run. Give its answer with the trace.",
@@ -271,7 +317,23 @@ def _load(store: Store, ref: str, asks: bool, earlier: _Production | None) -> _P
     versions = opened.asker.bound([version])
     if earlier and earlier.open_asker and earlier.open_asker.identity == opened.identity:
         opened = earlier.open_asker
-    return _Production(read_at, floor, versions, None, opened)
+    return _Production(read_at, floor, versions, _usual_models(store, versions), opened)
+
+
+def _usual_models(store: Store, versions: list[Version]) -> dict[str, str | None]:
+    """Return the model that each member's given answers are taken to be from: the one learned from, or the latest."""
+    models = {one.key: version_grading(store, one.ref, FrozenScope())[0].model for one in versions[1:]}
+    models |= {
+        one.key: floor.model
+        for one in versions[1:]
+        if one.in_production and (floor := one.classifier.floor) and floor.model
+    }
+    for learned in (one.outline for one in versions if one.outline.corrects):
+        sources = (parse_reference(ref).key for ref in learned.corrects)
+        models |= dict(
+            zip(sources, learned_model(store, learned.key, learned.learned).source_models, strict=True)
+        )
+    return models
 
 
 def _is_final(before: Presence) -> bool:
@@ -319,7 +381,7 @@ def _why(
     floor: Floor | None, version: Version, answer: Answer, reason: Reason | None, status: FloorStatus | None
 ) -> str:
     key, choice = version.key, answer.choice
-    if reason in ("error", "skipped"):
+    if reason in ("error", "skipped") or answer.error:
         return f"{key} gave no label. {answer.error or 'None fits this trace.'}"
     if reason == "timeout":
         return f"{key} did not answer in time. A late answer is stored, so a repeat of this trace id pays nothing."

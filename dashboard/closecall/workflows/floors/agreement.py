@@ -115,7 +115,7 @@ class Agreement:
         referee = (
             versions_to_run(self._store, [key])[0] if runs else find_version(self._store, self.goal.other)
         )
-        if referee.id == version.id or referee.outline.cascade:
+        if referee.id == version.id or referee.outline.is_composite:
             raise InputError(
                 f"Name the classifier that {version.key} would replace, not itself or a cascade."
             )

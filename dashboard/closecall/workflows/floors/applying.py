@@ -38,7 +38,7 @@ def apply_floor(
         )
     if calibration.floor is None:
         return calibration
-    evidence = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale", "replaces"})
+    evidence = calibration.model_dump(mode="json", exclude={"applied", "notes", "stale", "replaces", "steps"})
     evidence["proof"] = source.as_proof().model_dump(mode="json")
     if calibration.by_label:
         parts = by_label(source)

@@ -7,6 +7,7 @@ from pathlib import Path
 from closecall.model.definitions import listed
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.floors import Calibration, FloorFinding
+from closecall.model.improve import Outlook
 from closecall.model.samples import Scope
 from closecall.model.values import about, counted, exact_percent, percent
 from closecall.stats.floors import GRID, percent_within_budget
@@ -71,6 +72,7 @@ def calibrate(
     dry_run: bool = False,
     if_floor: float | Mapping[str, float | None] | None = None,
     by: str | None = None,
+    outlook: Callable[[Recommendation], Outlook] | None = None,
 ) -> Calibration:
     """Find the floor for a target error (0.05 or "5%", the default), a review budget or a recall.
 
@@ -101,9 +103,21 @@ def calibrate(
             raise ConflictError(
                 "Results or labels have changed since that was shown, so nothing was applied."
             )
+        if outlook:
+            found = Recommendation(_with_outlook(found.calibration, outlook(found)), found.curves)
         if report:
             report(found)
         return apply_floor(store, found, file, by) if apply and not dry_run else found.calibration
+
+
+def _with_outlook(calibration: Calibration, outlook: Outlook) -> Calibration:
+    """Lead with whether the goal can be met. Where it cannot, advice to label more would be a dead end."""
+    has_floor = calibration.floor is not None or calibration.no_floor not in (
+        "too_few_labels",
+        "out_of_reach",
+    )
+    summary = f"{outlook.summary} {calibration.summary}" if has_floor else outlook.summary
+    return calibration.but(**dict(outlook) | {"summary": summary})
 
 
 def _agree(
@@ -277,18 +291,21 @@ def _proven(data: CalibrationData, labelled_set: LabelledSet, goal: OneFloor) ->
     return None if bound is None else (floor_percent, bound)
 
 
+def budget_share(data: CalibrationData, budget: ReviewBudget) -> float:
+    """Return the share of results that a budget lets go to review."""
+    if not budget.weekly:
+        return budget.amount
+    if not data.weekly_traces:
+        raise InputError(
+            f"The traces of {data.version.ref} do not have times on two or more days, so their weekly "
+            "number is unknown. Give the budget as a share of results, such as 10%."
+        )
+    return budget.amount / data.weekly_traces
+
+
 def _within_budget(data: CalibrationData, labelled_set: LabelledSet, budget: ReviewBudget) -> int:
-    share = budget.amount
-    if budget.weekly:
-        if not data.weekly_traces:
-            raise InputError(
-                f"The traces of {data.version.ref} do not have times on two or more days, so their weekly "
-                "number is unknown. Give the budget as a share of results, such as 10%."
-            )
-        share /= data.weekly_traces
-    return percent_within_budget(
-        labelled_set.results, min(share * labelled_set.population, labelled_set.results[0] - 1)
-    )
+    allowed = budget_share(data, budget) * labelled_set.population
+    return percent_within_budget(labelled_set.results, min(allowed, labelled_set.results[0] - 1))
 
 
 def _labels_used(labelled_set: LabelledSet, floor_percent: int | None) -> Flags:

@@ -59,12 +59,14 @@ def read_goal(
         if (max_error, review_budget, per_label) != (None, None, False):
             raise InputError("A threshold for recall is a goal of its own. Ask for a floor separately.")
         return _read_recall(label, min_recall)
-    if review_budget is None:
+    if review_budget is None or (max_error is not None and not per_label):
         return ErrorTarget(DEFAULT_MAX_ERROR if max_error is None else read_max_error(max_error), per_label)
     if per_label:
         raise InputError("Floors for each label come from a target error, not from a review budget.")
-    if max_error is not None:
-        raise InputError("Give a target error or a review budget, not both: each one decides the other.")
+    return read_budget(review_budget)
+
+
+def read_budget(review_budget: float | str) -> ReviewBudget:
     amount, _, period = str(review_budget).partition("/")
     weekly = period.strip().lower() == "week"
     number = read_number(amount if weekly else review_budget)

@@ -26,6 +26,7 @@ from closecall.stats.intervals import Counts, Flags, Reals
 from closecall.stats.running import Order
 from closecall.store.data.traces import trace_ids
 from closecall.store.engine.sql import Store
+from closecall.store.improve import learnings
 from closecall.store.samples.surveys import Survey, survey
 
 # A fully labelled scope was fixed in advance if one import gave this share of its labels.
@@ -137,9 +138,19 @@ class LabelledSet:
         sized = self.sample is not None and self.sample.size is not None
         return self.bounds.complete or (sized and not (rows.unlabelled & (rows.rank < self.end_rank)).any())
 
+    @cached_property
+    def tries(self) -> int:
+        """How many versions have been learned from any of these labels, if a learned version is being graded."""
+        if not any(version.uses_folds for version in self.grading.versions):
+            return 0
+        first_label = self.rows.given_at[self.rows.given_at > 0].min(initial=np.inf)
+        made = learnings(self.store, self.grading.question)
+        return max(sum(one.created_at.timestamp() > first_label for one in made), 1)
+
     @property
     def level(self) -> float:
-        return LEVELS[self.test] * self.share
+        """The chance of error that a test may take. Folds lean on each other, so a learned version gets half."""
+        return LEVELS[self.test] * self.share / (2 * self.tries or 1)
 
     @property
     def confidence(self) -> float:
@@ -268,6 +279,10 @@ class OneLabelSet(LabelledSet):
     @cached_property
     def test(self) -> Test:
         return self.whole.test
+
+    @cached_property
+    def tries(self) -> int:
+        return self.whole.tries
 
 
 def by_label(labelled_set: LabelledSet, share: float = 1) -> dict[str, OneLabelSet]:

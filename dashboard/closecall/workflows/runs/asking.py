@@ -28,8 +28,10 @@ from closecall.model.traces import StoredTrace, Trace
 from closecall.model.values import duration
 from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.definitions import resolve
+from closecall.store.classifiers.relabelling import todays_names
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
+from closecall.store.improve import learned_model
 from closecall.store.results.stored import results_for_traces
 from closecall.store.runs.connections import remember_api
 from closecall.store.runs.journal import Journal, recover_calls, spending_since
@@ -53,6 +55,7 @@ from closecall.workflows.runs.connections import (
 from closecall.workflows.runs.versions import other_model_error
 
 if TYPE_CHECKING:
+    from closecall.engines.learned import LearnedClassifier
     from closecall.engines.local import LocalClassifier
 
 MAX_TRIED = 100
@@ -77,7 +80,8 @@ class _Request(NamedTuple):
 class Asker:
     """Asks a list of classifiers about traces. `open_asker` makes one, which threads can share.
 
-    The classifiers that cascades pass on to are its `members`. Their positions follow those of the ones given.
+    The classifiers that cascades pass on to, and those that learned classifiers correct, are
+    its `members`. Their positions follow those of the ones given.
     """
 
     def __init__(
@@ -96,15 +100,18 @@ class Asker:
             for definition in self.definitions
         ]
         self._store, self._asked, self._given = store, list(asked), range(len(asked))
-        self._stages = {
-            position: [
-                self._position_of(member_of(store, stage)) for stage in self.definitions[position].stages
-            ]
-            for position in self._given
-            if self.definitions[position].cascade
-        }
+        self._members: dict[int, list[int]] = {}
+        # The list grows as members join it, and a cascade's member may be a learned classifier with its own.
+        for position, definition in enumerate(self.definitions):
+            if refs := [stage.ref for stage in definition.stages] or definition.corrects:
+                self._members[position] = [self._position_of(member_of(store, ref)) for ref in refs]
         self.stage_floors = {
-            position: stage_floors(store, self.definitions[position]) for position in self._stages
+            position: stage_floors(store, self.definitions[position]) for position in self._members
+        }
+        self._learned = {
+            position: learned_classifier(store, self._asked[position], self.definitions[position])
+            for position in self._members
+            if self.definitions[position].corrects
         }
         self._engines = {
             route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
@@ -132,9 +139,9 @@ class Asker:
         ]
 
     def stored_answers(self, keys: list[int]) -> dict[tuple[int, int], AnswersByPosition]:
-        """Return the stored answers of cascades' members, by trace and trial, so none is paid for twice."""
+        """Return the stored answers of members, by trace and trial, so none is paid for twice."""
         found: dict[tuple[int, int], AnswersByPosition] = {}
-        for position in {position for positions in self._stages.values() for position in positions}:
+        for position in {position for positions in self._members.values() for position in positions}:
             for result in results_for_traces(self._store, self._version(position), keys):
                 if result.outcome != "error":
                     found.setdefault((result.trace_key, result.trial), {})[position] = result.answer
@@ -171,41 +178,75 @@ class Asker:
         """Yield answers as they come, members' too, so that a stop loses none that was paid for."""
         if self.ledger.is_stopped or not is_wanted():
             raise StoppedError("Stopped before the model was asked.")
-        fresh: AnswersByPosition = {}
-        for position, answer in self._ask_models(
-            trace, [p for p in positions if p not in self._stages], is_wanted
-        ):
-            fresh[position] = answer
-            yield position, answer
-        for position in filter(self._stages.__contains__, positions):
-            cascade, heard = self.definitions[position], []
-            for stage, member in zip(cascade.stages, self._stages[position], strict=True):
-                version = self._version(member)
-                if version.definition and member not in fresh and member not in (known or {}):
-                    ((_, fresh[member]),) = self._ask_models(trace, [member], is_wanted, cascade.key)
-                    yield member, fresh[member]
-                stored = (known or {}).get(member, _NOT_STORED)
-                heard.append(fresh[member].renamed(version.todays_names) if member in fresh else stored)
-                if self._accepts(position, stage, member, trace, heard[-1]):
+        heard = dict(known or {})  # By today's names.
+
+        def hear(answers: Iterable[tuple[int, Answer]]) -> Iterator[tuple[int, Answer]]:
+            for position, answer in answers:
+                asked = self._asked[position]
+                heard[position] = answer.renamed(asked.todays_names) if isinstance(asked, Version) else answer
+                yield position, answer
+
+        def ask_members(members: list[int], payer: str) -> Iterator[tuple[int, Answer]]:
+            wanted = [one for one in members if one not in heard and self._version(one).definition]
+            yield from hear(
+                self._ask_models(trace, [one for one in wanted if one not in self._members], is_wanted, payer)
+            )
+            for member in filter(self._members.__contains__, wanted):
+                yield from hear(combine(member))
+
+        def combine(position: int) -> Iterator[tuple[int, Answer]]:
+            definition, members = self.definitions[position], self._members[position]
+            if learned := self._learned.get(position):
+                yield from ask_members(members, definition.key)
+                yield (
+                    position,
+                    learned.classify(trace, [heard.get(member, _NOT_STORED) for member in members]),
+                )
+                return
+            answers = []
+            for stage, member in zip(definition.stages, members, strict=True):
+                yield from ask_members([member], definition.key)
+                answers.append(heard.get(member, _NOT_STORED))
+                if self._accepts(position, stage, member, trace, answers[-1]):
                     break
-            yield position, combine_answers(cascade, heard)
+            yield position, combine_answers(definition, answers)
+
+        yield from hear(
+            self._ask_models(trace, [one for one in positions if one not in self._members], is_wanted)
+        )
+        for position in filter(self._members.__contains__, positions):
+            yield from combine(position)
 
     def estimate(self, questions: Iterable[tuple[Trace, Sequence[int], AnswersByPosition]]) -> Estimate:
         """Estimate the cost of questions. Each is a trace, the positions to ask, and its stored answers."""
         by_chance: dict[float, Estimate] = defaultdict(Estimate)
         for trace, positions, known in questions:
-            by_chance[1] += self._estimate(
-                trace, [position for position in positions if position not in self._stages]
-            )
-            for position in filter(self._stages.__contains__, positions):
-                cascade, chance = self.definitions[position], 1.0
-                for stage, member in zip(cascade.stages, self._stages[position], strict=True):
+            by_chance[1] += self._estimate(trace, [one for one in positions if one not in self._members])
+            had = {*positions, *known}
+            for position in filter(self._members.__contains__, positions):
+                if position in self._learned:
+                    by_chance[1] += self._estimate(trace, self._unanswered(self._members[position], had))
+                    continue
+                chance = 1.0
+                for stage, member in zip(
+                    self.definitions[position].stages, self._members[position], strict=True
+                ):
                     if member in known and self._accepts(position, stage, member, trace, known[member]):
                         break
                     if member not in known:
-                        by_chance[chance] += self._estimate(trace, [] if member in positions else [member])
+                        by_chance[chance] += self._estimate(trace, self._unanswered([member], had))
                         chance *= share_passed_on(self.stage_floors[position].get(stage.ref))
         return sum((estimate.times(chance) for chance, estimate in by_chance.items()), Estimate())
+
+    def _unanswered(self, members: list[int], had: set[int]) -> list[int]:
+        """Return the members that must be asked, with a learned one's sources in its place."""
+        return [
+            one
+            for member in members
+            if member not in had
+            for one in self._members.get(member, [member])
+            if one not in had
+        ]
 
     def stop(self) -> None:
         """Stop sending. Requests under way finish, and `ask` then raises `StoppedError`."""
@@ -434,6 +475,20 @@ def _open_ledger(
 def _engine(store: Store, route: Route, stack: ExitStack) -> RemoteEngine:
     transport = stack.enter_context(closing(Transport(route, key_of(store, route.connection))))
     return ChatEngine(transport) if route.api == "chat" else DecisionsEngine(transport)
+
+
+def learned_classifier(
+    store: Store, asked: Definition | Version, definition: Definition
+) -> "LearnedClassifier":
+    from closecall.engines.learned import LearnedClassifier
+
+    names = todays_names(store, definition.question_key)
+    labels = (
+        asked.labels
+        if isinstance(asked, Version)
+        else [names.get(label, label) for label in definition.labels]
+    )
+    return LearnedClassifier(definition, learned_model(store, definition.key, definition.learned), labels)
 
 
 def _local_classifier(store: Store, asked: Definition | Version, definition: Definition) -> "LocalClassifier":

@@ -127,7 +127,7 @@ def _answerer_name(asked: Definition, route: Route | None) -> str | None:
         return f"{route.model} on {route.connection.name}"
     if asked.engine == "local":
         return "the built-in engine"
-    return None if asked.cascade else asked.function_name or f"the stored answers of {asked.key}"
+    return None if asked.is_composite else asked.function_name or f"the stored answers of {asked.key}"
 
 
 def _going_back(

@@ -12,11 +12,11 @@ from closecall.store.engine.sql import Store
 from closecall.workflows.runs.versions import as_first_answered, versions_to_run
 
 
-def member_of(store: Store, stage: Stage) -> Version:
-    """Return a stage's version. An imported or recorded one cannot be asked, so it has no definition."""
-    version = find_version(store, stage.ref)
+def member_of(store: Store, ref: str) -> Version:
+    """Return a stage's or a source's version. An imported one cannot be asked, so it has no definition."""
+    version = find_version(store, ref)
     if version.definition and version.classifier.definition:
-        return as_first_answered(store, versions_to_run(store, [stage.ref])[0])
+        return as_first_answered(store, versions_to_run(store, [ref])[0])
     return version.model_copy(update={"definition": None})
 
 

@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from closecall.engines.failures import StoppedError
-from closecall.model.classifiers import parse_reference
+from closecall.model.classifiers import picked_keys
 from closecall.model.errors import ClosecallError, NotFoundError
 from closecall.model.results import ANSWERED_BY, Answer, sureness_of
 from closecall.model.runs import Run, RunPlan, RunStatus
@@ -75,7 +75,7 @@ class Runner:
         self._abandons_calls = False
         self._versions = [*plan.versions, *asker.members]
         # The positions of the versions that are asked about a trace only because of another answer.
-        later = {parse_reference(stage.ref).key for one in plan.versions for stage in one.outline.stages[1:]}
+        later = picked_keys(self._versions)
         self._picked = {
             position
             for position, version in enumerate(self._versions)

@@ -183,7 +183,7 @@ def _as_of_today(store: Store, suite: Suite) -> Suite:
     def today(case: Case, definition: Definition) -> Definition:
         if case.messages and not definition.evidence:
             definition = definition.model_copy(update={"evidence": ["messages"]})
-        return resolve(store, definition) if definition.cascade else with_todays_code(store, definition)
+        return resolve(store, definition) if definition.is_composite else with_todays_code(store, definition)
 
     cases = [
         case.model_copy(update={"classifiers": [today(case, one) for one in case.classifiers]})

@@ -1,0 +1,266 @@
+"""Whether a target error and a review budget can be met together, and what would help if they cannot."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from closecall.engines.learned import hear
+from closecall.model.classifiers import Version
+from closecall.model.improve import Outlook, Step
+from closecall.model.results import Answer, sureness_of
+from closecall.model.samples import FrozenScope, GradingTarget
+from closecall.model.values import about, counted, exact_percent, percent
+from closecall.stats.floors import GRID, labels_to_prove, likely_coverage, percent_within_budget
+from closecall.stats.intervals import LEVEL, Flags, Reals, lower_bound, upper_bound
+from closecall.stats.learning import FOLDS, answer_by_fold, fit_folds
+from closecall.store.classifiers.catalog import default_versions, list_versions
+from closecall.workflows.floors.calibrate import budget_share
+from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves, Recommendation
+from closecall.workflows.floors.goal import ReviewBudget
+from closecall.workflows.floors.overlap import overlapping_labels
+from closecall.workflows.floors.report import accuracy_curves
+from closecall.workflows.improve.learning import heard_answers
+from closecall.workflows.proofs import floor_tests
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, version_grading
+
+_MOST_LABELS = 1_000
+_MOST_RIVALS = 4
+# Where it was measured, written descriptions mended 7 mistakes in 40.
+_MENDED_BY_DESCRIPTIONS = 7 / 40
+
+
+def outlook_for(
+    found: Recommendation, target: float, budget: ReviewBudget, with_steps: bool = True
+) -> Outlook:
+    """Say whether the floor for `target` fits the budget, or could with more labels."""
+    calibration, data, limit = found.calibration, found.curves.data, exact_percent(target)
+    allowed = budget_share(data, budget)
+    if calibration.floor is not None and 1 - (calibration.coverage or 0) <= allowed + 1e-9:
+        review = percent(1 - (calibration.coverage or 0), 0)
+        return Outlook(
+            goal="met",
+            summary=f"The goal is met: {review} go to review, with at most {limit} wrong among the rest.",
+        )
+    # The labels for accuracy reach every floor, where those of a sample with a goal stop at its last step.
+    curves = max(
+        (found.curves, accuracy_curves(data)),
+        key=lambda one: one.by_own_prefix.labelled[0] * (one.chosen is not None),
+    )
+    outlook = _outlook(curves, target, allowed, calibration.coverage or 0)
+    if with_steps and data.graded:
+        return outlook.but(steps=ranked_steps(data, target, allowed))
+    return outlook
+
+
+def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) -> Outlook:
+    results, labelled, wrong = curves.by_own_prefix
+    population, level = curves.population, curves.labelled_set.level
+    spare = allowed * population - (
+        population - results[0]
+    )  # Results with no confidence always go to review.
+    if not population:
+        return Outlook(
+            goal="needs_labels", summary="There are no results here yet, so run the classifier first."
+        )
+    if spare < 0 or not results[0]:
+        share = percent(1 - results[0] / population, 0)
+        return Outlook(
+            goal="out_of_reach",
+            summary=f"The goal is out of reach: {share} of results have no confidence, and always go to review.",
+        )
+    needed_at = percent_within_budget(results, min(spare, results[0] - 1))
+    # The floor with the most labels, among those that the budget allows and the stricter ones, says most about it.
+    seen_at = needed_at + int(np.argmax(labelled[needed_at:]))
+    known, mistakes, accepted = int(labelled[seen_at]), int(wrong[seen_at]), int(results[needed_at])
+    unlabelled = max(accepted - int(labelled[needed_at]), 0)
+    fewest_wrong = wrong[needed_at] + lower_bound(mistakes, known, LEVEL) * unlabelled if known else 0
+    best = 1 - max(likely_coverage(results, labelled, wrong, target, level) * results[0] / population, proven)
+    estimate = best if known >= FEWEST_LABELS else None
+    if upper_bound(int(fewest_wrong), accepted, level) > target or not unlabelled:
+        summary = (
+            f"The goal is out of reach. Even with every trace labelled, about {percent(best, 0)} would "
+            f"go to review."
+        )
+        if estimate is None or best <= allowed:
+            summary = (
+                f"The goal is out of reach with {counted(population, 'result')}: that is too few to "
+                f"prove it. Add more traces."
+            )
+        return Outlook(goal="out_of_reach", summary=summary, best_review_share=estimate)
+    rate = (mistakes + 1) / (
+        known + 3 / target
+    )  # A handful of labels says little, so it leans to a third of the target.
+    enough = labels_to_prove(rate, target, level, accepted)
+    more = min(about(max((enough or accepted) - labelled[needed_at], 10)), unlabelled)
+    summary = f"The goal needs more labels: about {more:,} more on the results that would be accepted."
+    if enough is None and estimate is not None:
+        summary = (
+            f"The goal looks out of reach, but the labels cannot tell yet. With every trace labelled, about "
+            f"{percent(best, 0)} would go to review. At most {counted(more, 'more label')} would settle it."
+        )
+    return Outlook(goal="needs_labels", summary=summary, labels_needed=more, best_review_share=estimate)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Tries ways of answering on the random labels, and estimates what each would send to review."""
+
+    data: CalibrationData
+    gold: dict[int, str]
+    target: float
+
+    def review_share(self, sureness: Reals, wrong: Flags | Reals, level: float = LEVEL) -> float:
+        kept = sureness[:, None] >= np.array(GRID) - 1e-9
+        labelled, mistakes = kept.sum(axis=0), np.round(wrong.astype(float) @ kept).astype(np.int64)
+        results = np.round(labelled * self.data.graded / len(sureness)).astype(np.int64)
+        return 1 - likely_coverage(results, labelled, mistakes, self.target, level) * labelled[0] / len(
+            sureness
+        )
+
+    def answers(self, *sources: GradingTarget) -> tuple[list[str], list[list[Answer]]] | None:
+        """Return the gold labels and each source's answers, unless the sources lack too many of these traces."""
+        heard = heard_answers(self.data.store, list(sources), list(self.gold))
+        if len(heard) < max(FEWEST_LABELS, 0.8 * len(self.gold)):
+            return None
+        return [self.gold[key] for key in heard], [list(one) for one in zip(*heard.values(), strict=True)]
+
+    def as_it_is(
+        self, source: GradingTarget, merged: tuple[str, str] | None = None, mended: float = 0
+    ) -> float | None:
+        if not (found := self.answers(source)):
+            return None
+        names, kind = {merged[1]: merged[0]} if merged else {}, source.versions[0].kind
+        gold, (answers,) = found
+        sureness = np.array([-1 if (own := sureness_of(kind, one)) is None else own for one in answers])
+        if merged:
+            gain = [
+                min(one.probabilities.get(label, 0) for label in merged) * (one.choice in merged)
+                for one in answers
+            ]
+            sureness = np.where(sureness < 0, sureness, np.minimum(sureness + gain, 1))
+        wrong = np.array(
+            [
+                names.get(str(one.choice), one.choice) != names.get(truth, truth)
+                for one, truth in zip(answers, gold, strict=True)
+            ]
+        )
+        level = LEVEL / 2 if source.versions[0].uses_folds else LEVEL
+        return self.review_share(sureness, wrong * (1 - mended), level)
+
+    def learned(self, *sources: GradingTarget) -> float | None:
+        """Learn from the answers alone. Reading the text too would take far longer, and usually gains more."""
+        if not (found := self.answers(*sources)):
+            return None
+        gold, answers = found
+        labels = sorted({*gold, *(label for one in sources for label in one.versions[0].labels)})
+        heard, truth = (
+            [hear(one, labels) for one in answers],
+            np.array([labels.index(label) for label in gold]),
+        )
+        no_text, folds = np.zeros((len(gold), 0)), np.arange(len(gold)) % FOLDS
+        correctors = fit_folds(heard, no_text, np.zeros((len(labels), 0)), truth, folds)
+        probabilities = answer_by_fold(correctors, heard, no_text, folds)
+        return self.review_share(probabilities.max(axis=1), probabilities.argmax(axis=1) != truth, LEVEL / 2)
+
+
+def ranked_steps(data: CalibrationData, target: float, allowed: float | None) -> list[Step]:
+    """Return what could lower review, the most helpful first. Each share is for when every trace has a label."""
+    curves = accuracy_curves(data)
+    rows, names = curves.labelled_set.rows, curves.labelled_set.survey.names
+    used = np.flatnonzero(curves.labelled_prefix() & (rows.trace > 0))[:_MOST_LABELS]
+    trial = _Trial(data, {int(rows.trace[row]): str(names[int(rows.gold[row])]) for row in used}, target)
+    steps = sorted(_steps(trial), key=lambda step: 2 if step.review_share is None else step.review_share)
+    # A looser target always meets the budget, but it is no improvement, so it comes last.
+    return steps + ([] if allowed is None else list(_looser_target(curves, target, allowed)))
+
+
+def _steps(trial: _Trial) -> Iterator[Step]:
+    data, version = trial.data, trial.data.version
+    can_learn = not (version.outline.cascade or version.outline.corrects or version.is_trained)
+    if can_learn:
+        yield Step(
+            kind="learn",
+            title="Learn from the labels",
+            summary=f"Corrects the answers of {version.key} where reviewers have disagreed with it. It calls no model, "
+            "and also reads the text, which this estimate leaves out.",
+            review_share=trial.learned(data.grading),
+        )
+    for other in _rivals(data):
+        grading = version_grading(data.store, other.ref, FrozenScope())[0]
+        if (share := trial.as_it_is(grading)) is None:
+            continue
+        summary = f"{other.key} answers the same question."
+        yield Step(
+            kind="switch",
+            title=f"Switch to {other.key}",
+            summary=summary,
+            review_share=share,
+            classifier=other.key,
+        )
+        if can_learn and not (other.outline.cascade or other.outline.corrects or other.is_trained):
+            yield Step(
+                kind="learn",
+                title=f"Learn from the labels and {other.key}",
+                summary=f"Weighs the answers of both. Production would then ask {other.key} about every trace too.",
+                review_share=trial.learned(data.grading, grading),
+                classifier=other.key,
+            )
+    for overlap in overlapping_labels(data.store, data)[:1]:
+        first, second = overlap.labels
+        yield Step(
+            kind="merge",
+            title=f"Merge {first} and {second}",
+            summary=(
+                f"The classifier could not choose between them on {counted(overlap.split, 'trace')}. "
+                f"Merge them only if you act the same on both."
+            ),
+            review_share=trial.as_it_is(data.grading, merged=overlap.labels),
+            labels=overlap.labels,
+        )
+    if not (version.outline.cascade or version.outline.corrects or version.outline.function):
+        yield Step(
+            kind="describe",
+            title="Sharpen the descriptions",
+            summary=(
+                "A rough guess: it supposes that one mistake in six is mended. The edit needs a new "
+                "run and fresh labels."
+            ),
+            review_share=trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS),
+        )
+
+
+def _rivals(data: CalibrationData) -> list[Version]:
+    """Return the other classifiers on the question. One that was trained on these labels would look too good."""
+    own = data.version
+    return [
+        other
+        for other in default_versions(list_versions(data.store))
+        if (other.question, other.kind) == (own.question, own.kind)
+        and other.key != own.key
+        and other.results
+        and not other.is_trained
+    ][-_MOST_RIVALS:]
+
+
+def _looser_target(curves: FloorCurves, target: float, allowed: float) -> Iterator[Step]:
+    source = curves.chosen
+    if (
+        source is None
+        or (spare := allowed * source.population - (source.population - source.results[0])) < 0
+        or not source.results[0]
+    ):
+        return
+    at = percent_within_budget(source.results, min(spare, source.results[0] - 1))
+    if (bound := floor_tests.bound_at(source, at)) is not None and bound > target:
+        yield Step(
+            kind="loosen",
+            title=f"Allow {exact_percent(bound)} wrong",
+            summary=(
+                f"Today's labels bound the error at {exact_percent(bound)} for a floor of {GRID[at]:g}, "
+                f"which fits the budget."
+            ),
+            review_share=1 - int(source.results[at]) / source.population,
+            is_estimate=False,
+            max_error=bound,
+        )

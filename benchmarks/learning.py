@@ -13,7 +13,8 @@ import closecall
 from benchmarks import figures
 from benchmarks.figures import Figure, seconds
 from benchmarks.workspace import Workspace
-from closecall.engines.learned import LearnedClassifier, learn, trace_fold, trace_vector
+from closecall.engines.learned import LearnedClassifier, learn, trace_vector
+from closecall.engines.local import trace_fold
 from closecall.engines.local_embedding import load_embedder
 from closecall.model.definitions import Definition
 from closecall.model.improve import LearnedModel
@@ -80,7 +81,7 @@ def measure_gains(_: Workspace) -> Iterator[Figure]:
     for name, load in sets.items():
         traces, sources, gold = load()
         embedder = load_embedder() if traces[0].conversation else None
-        vectors = [trace_vector(trace, ["messages"], embedder) if embedder else b"" for trace in traces]
+        vectors = [trace_vector(trace, ["input"], embedder) if embedder else b"" for trace in traces]
         labels = sorted(
             {*gold, *(label for answers in sources for one in answers for label in one.probabilities)}
         )

@@ -1,12 +1,14 @@
+import random
+
 import pytest
 
 from closecall.model.errors import InputError
 from closecall.model.results import ResultFilter
 from closecall.store.classifiers.catalog import find_version, list_versions
-from closecall.store.engine.sql import reads
 from closecall.store.results.stored import list_results
 from closecall.workflows.builtin.running import finish_builtin, run_builtin
 from closecall.workflows.builtin.training import train
+from closecall.workflows.data.demo import demo_traces
 from support import children, mishaps
 from support.seeding import seed
 from support.serving import settle, visit
@@ -30,24 +32,14 @@ def misleading(store, **options):
     run_builtin(store, "jev")
 
 
-@reads
-def learned_from(sql, ref):
-    return set(
-        sql.column(
-            "SELECT key FROM learned_texts JOIN traces USING (text_hash) WHERE version = $id",
-            id=find_version(sql, ref).id,
-        )
-    )
-
-
-def test_a_winner_is_stored_and_never_graded_on_its_examples(closecall, project_store):
+def test_a_winner_is_stored_and_graded_on_every_trace(closecall, project_store):
     misleading(project_store, gold=90)
     training = closecall("train", "jev", "--json").json
     assert (training["version"], training["previous_accuracy"], training["accuracy"]) == (2, 0, 1)
     assert 0.5 <= training["majority_accuracy"] < 1
-    assert training["learned_from"] + training["held_out"] == 90
+    assert training["learned_from"] == training["held_out"] == 90
     report = closecall("report", "jev_builtin", "--json").json
-    assert (report["results"], report["labelled"], report["accuracy"]) == (90, training["held_out"], 1)
+    assert (report["results"], report["labelled"], report["accuracy"]) == (90, 90, 1)
 
 
 def test_what_was_learned_is_kept_for_new_traces(store):
@@ -73,33 +65,7 @@ def test_learns_only_from_a_teachers_confident_answers(store):
         train(store, "jev_builtin", teacher="jev")
     training = train(store, "jev_builtin", teacher="jev", floor=0.7)
     assert training.wins
-    assert training.learned_from > 60 - training.held_out
-
-
-def test_a_trained_teacher_passes_on_its_training_traces(store):
-    misleading(store)
-    train(store, "jev_builtin")
-    # The student sees only copies in another dataset, so none of its own examples are the teacher's.
-    copies = [{"id": str(n), "dataset": "later", "input": TEXTS[n % 2].format(n + 500)} for n in range(60)]
-    rows = [{"trace_id": str(n), "dataset": "later"} for n in range(60)]
-    names = ("food", "luggage")
-    answers = [
-        row | {"classifier": key, "question": "jev", "choice": names[n % 2]}
-        for key in ("jev", "other")
-        for n, row in enumerate(rows)
-    ]
-    seed(
-        store,
-        copies,
-        answers,
-        [row | {"question": "jev", "label": names[n % 2]} for n, row in enumerate(rows)],
-    )
-    run_builtin(store, "jev")
-    run_builtin(store, "other")
-    training = train(store, "other_builtin", teacher="jev_builtin", floor=0, dataset="later")
-    inherited, own = learned_from(store, "jev_builtin@2"), learned_from(store, "other_builtin@2")
-    assert inherited < own
-    assert len(own) == len(inherited) + training.learned_from
+    assert training.learned_from == 90
 
 
 def test_says_how_many_more_labels_it_needs(store):
@@ -184,3 +150,22 @@ def test_labels_on_its_mistakes_alone_cannot_show_a_gain(store):
     assert (training.version, training.standings) == (None, [])
     assert "Label a random sample" in training.summary
     assert "%" not in training.summary
+
+
+def test_no_trace_is_answered_from_its_own_label(store):
+    """Labels that are pure chance cannot be learned, so a gain on them would be a leak."""
+    words = sorted(
+        {word for trace in demo_traces()[:200] for word in trace.input.lower().split() if word.isalpha()}
+    )[:120]
+    rows = [
+        {"trace_id": word, "question": "jev", "label": random.Random(word).choice(["left", "right"])}
+        for word in words
+    ]
+    seed(
+        store,
+        [{"id": word, "input": word} for word in words],
+        [{"trace_id": row["trace_id"], "choice": row["label"]} for row in rows],
+        rows,
+    )
+    run_builtin(store, "jev")
+    assert train(store, "jev").accuracy < 0.65

@@ -30,6 +30,7 @@ from closecall.cli.common import (
     show_table,
 )
 from closecall.model.errors import InputError
+from closecall.model.values import whole_percent
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, FloorInForce, Report
@@ -140,11 +141,8 @@ def calibrate(
         if calibration.steps:
             show("\nWhat could help, with the share that would then go to review:")
         for one in calibration.steps:
-            share = (
-                ""
-                if one.review_share is None
-                else f": {'about ' * one.is_estimate}{one.review_share:.0%}{' (an estimate)' * one.is_estimate}"
-            )
+            share = "" if one.review_share is None else f": {whole_percent(one.review_share)}"
+            share += " (an estimate)" if share and one.is_estimate else ""
             show(f"- {one.title}{share}. {one.summary}")
         _show_by_label(calibration.by_label if calibration.floor is not None else {})
     step = "This was a dry run, so nothing was stored." if dry_run else _next_step(calibration, apply, write)

@@ -9,21 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from closecall.engines.local import name_vector, view_of
+from closecall.engines.local import name_vector, trace_fold, view_of
 from closecall.engines.local_embedding import Embedder, load_embedder
 from closecall.model.definitions import Definition, Evidence
 from closecall.model.improve import LearnedModel
 from closecall.model.results import REFUSED_AS, SOURCE_CHOICE, Answer
 from closecall.model.traces import Trace
 from closecall.stats.intervals import Counts, Reals
-from closecall.stats.learning import FOLDS, Corrector, Heard, answer_by_fold, centred, fit_folds, fold_of
+from closecall.stats.learning import FOLDS, Corrector, Heard, answer_by_fold, centred, fit_folds
 
 # Half precision is ample for a direction. A vector is rounded to it whether or not it is cached, so answers repeat.
 STORED_VECTOR = np.dtype("<f2")
-
-
-def trace_fold(trace: Trace) -> int:
-    return fold_of("\n".join(message.content for message in trace.conversation) or trace.id)
 
 
 def trace_vector(trace: Trace, evidence: Sequence[Evidence], embedder: Embedder) -> bytes:

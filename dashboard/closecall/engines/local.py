@@ -14,6 +14,7 @@ from closecall.engines.local_embedding import MODEL, Embedder, Vector, load_embe
 from closecall.model.definitions import Definition, Description, Evidence
 from closecall.model.results import Answer
 from closecall.model.traces import Trace
+from closecall.stats.learning import fold_of
 
 # The model's window is a few paragraphs, which a system prompt alone would fill. So a conversation is
 # the sum of three vectors: the user's turns, the agent's last message and the names of its tools.
@@ -24,6 +25,11 @@ class View:
     vector: Vector
     turns_omitted: int  # User and agent messages whose text was not read at all.
     turns_cut: int
+    fold: int
+
+
+def trace_fold(trace: Trace) -> int:
+    return fold_of("\n".join(message.content for message in trace.conversation) or trace.id)
 
 
 def view_of(trace: Trace, evidence: Sequence[Evidence], embedder: Embedder) -> View | None:
@@ -42,7 +48,7 @@ def view_of(trace: Trace, evidence: Sequence[Evidence], embedder: Embedder) -> V
     if not vectors:
         return None
     omitted = len(asked) + len(replied) - sum(part.texts_read for part in parts)
-    return View(unit(np.sum(vectors, axis=0)), omitted, sum(part.cut for part in parts))
+    return View(unit(np.sum(vectors, axis=0)), omitted, sum(part.cut for part in parts), trace_fold(trace))
 
 
 @lru_cache(maxsize=4096)
@@ -80,20 +86,23 @@ _NO_MATCH_COSINE = 0.35
 
 
 class LocalClassifier:
-    """`examples` holds, for each label of a trained version, the sum of its traces' vectors."""
+    """`examples` holds, for each label of a trained version, the sum of its traces' vectors.
+
+    With several, each is for the traces of one fold, and was learned without them.
+    """
 
     def __init__(
         self,
         definition: Definition,
         model_dir: Path | str | None = None,
-        examples: Mapping[str, Vector] | None = None,
+        examples: Sequence[Mapping[str, Vector]] = ({},),
     ) -> None:
         self.definition = definition
         self._embedder = load_embedder(model_dir)
-        learned = examples or {}
-        self._prototypes = np.stack(
-            [unit(self._label_vector(label) + learned.get(label, 0)) for label in definition.labels]
-        )
+        self._prototypes = [
+            np.stack([unit(self._label_vector(label) + learned.get(label, 0)) for label in definition.labels])
+            for learned in examples
+        ]
 
     def classify(self, trace: Trace) -> Answer:
         started = time.perf_counter()
@@ -111,7 +120,7 @@ class LocalClassifier:
 
     def answer(self, view: View) -> Answer:
         labels = list(self.definition.labels)
-        cosines = (self._prototypes @ view.vector).astype(np.float64)
+        cosines = (self._prototypes[view.fold % len(self._prototypes)] @ view.vector).astype(np.float64)
         if no_match := no_match_label(self.definition):
             labels.append(no_match)
             cosines = np.append(cosines, _NO_MATCH_COSINE)

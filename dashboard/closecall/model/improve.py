@@ -12,7 +12,8 @@ GoalStatus = Literal["met", "needs_labels", "out_of_reach"]
 class LearnedModel(Model):
     """What a learned or trained version needs to answer. It holds no trace's text or vector."""
 
-    arrays: str  # A NumPy archive, in base 64.
+    arrays: str = ""  # For a learned version: a NumPy archive, in base 64.
+    examples: list[dict[str, str]] = []  # For a trained one: each fold's summed vectors, by label.
     taught_by: int
     source_models: list[str | None] = []  # The resolved model of each source.
     evidence: list[Evidence] = []  # What it reads of a trace. Empty if it reads no text.
@@ -78,6 +79,7 @@ class Improvement(Displayed):
     goal: GoalStatus | None  # With a review budget.
     labels_needed: int | None = None
     open_sample: int | None = None
+    new_labels: int  # Gold labels that have come since it learned.
     applied: bool = False
     corrections: list[Correction]
     notes: list[str]

@@ -15,8 +15,8 @@ from closecall.model.values import (
     counted,
     decimal,
     floor_text,
-    percent,
     rounded_down,
+    whole_percent,
 )
 
 Outcome = Literal["error", "skipped", "classified", "pass", "disagreement", "weak"]
@@ -276,7 +276,7 @@ _NEAR_TIE = 0.0101
 def leading_labels(result: Result | Answer) -> str:
     """One line for a table: the error, the judge's reason, or the likeliest labels."""
     ranked = sorted(result.probabilities.items(), key=lambda item: -item[1])[:3]
-    leaders = ", ".join(f"{label} {_whole_percent(p)}" for label, p in ranked if p > 0)
+    leaders = ", ".join(f"{label} {whole_percent(p)}" for label, p in ranked if p > 0)
     bare = "" if result.score is None else f"score {decimal(result.score)}"
     unread = unread_turns(result)
     return (result.error or result.reason or leaders or bare) + (f" ({unread})" if unread else "")
@@ -325,17 +325,12 @@ def _outcome(result: Result) -> str:
     return f"A pass: {won}, as expected."
 
 
-def _whole_percent(p: float) -> str:
-    """As the bars are marked: rounding never makes an answer look certain or impossible."""
-    return "<1%" if 0 < p < 0.005 else ">99%" if 0.995 <= p < 1 else percent(p, 0)
-
-
 def _share(result: Result, label: str) -> str:
-    return f" with {_whole_percent(result.probabilities[label])}" if label in result.probabilities else ""
+    return f" with {whole_percent(result.probabilities[label])}" if label in result.probabilities else ""
 
 
 def _got(result: Result, label: str) -> str:
-    return f" and got {_whole_percent(result.probabilities[label])}" if label in result.probabilities else ""
+    return f" and got {whole_percent(result.probabilities[label])}" if label in result.probabilities else ""
 
 
 def _margin(result: Result) -> str:
@@ -347,9 +342,9 @@ def _margin(result: Result) -> str:
     p, rival = max(rivals)
     lead = result.probabilities[result.choice] - p
     if abs(lead) <= _NEAR_TIE:
-        return f", in a near tie with “{rival}” at {_whole_percent(p)}"
+        return f", in a near tie with “{rival}” at {whole_percent(p)}"
     if lead < 0:
-        return f", although “{rival}” had {_whole_percent(p)}"
+        return f", although “{rival}” had {whole_percent(p)}"
     return f", {lead * 100:.0f} points ahead of “{rival}”"
 
 

@@ -22,6 +22,11 @@ def percent(share: float | None, digits: int = 1) -> str:
     return MISSING if share is None else f"{share * 100:.{digits}f}%"
 
 
+def whole_percent(share: float) -> str:
+    """Round a share to a whole percentage, but never so that it looks certain or impossible."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else percent(share, 0)
+
+
 def decimal(value: float | None, digits: int = 2) -> str:
     return MISSING if value is None else f"{value:.{digits}f}"
 

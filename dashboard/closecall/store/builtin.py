@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 from closecall.model.base import Model
 from closecall.model.classifiers import Version
 from closecall.model.definitions import Definition
+from closecall.model.improve import LearnedModel
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.traces import key_list
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.samples.order import HELD_OUT
+from closecall.store.improve import add_learned_model, digest_of
 from closecall.store.selection import check_dataset, sureness_column
 
 _IN_SCOPE = "($dataset IS NULL OR t.dataset = $dataset)"
@@ -18,7 +19,7 @@ _IN_SCOPE = "($dataset IS NULL OR t.dataset = $dataset)"
 # More examples barely move a label's mean, and more held-out labels barely change the verdict.
 _CANDIDATES_PER_LABEL = 300
 _MOST_HELD_OUT = 2_000
-FEWEST_HELD_OUT = 10
+FEWEST_HELD_OUT = 30
 
 
 class WorkList(Model):
@@ -71,7 +72,7 @@ def work_list(sql: Sql, source_id: int | None, target_id: int | None, dataset: s
 def training_split(
     sql: Sql, student: Version, teacher: Version | None, floor: float, dataset: str | None, drawn: list[int]
 ) -> TrainingSplit:
-    """Split the labels into examples to learn from and held-out gold labels to test on.
+    """Return the examples to learn from, and the gold labels to test on.
 
     Examples are gold labels, or the teacher's answers at or above the floor. The test uses the gold labels of the
     `drawn` traces if there are enough, and otherwise all.
@@ -104,19 +105,20 @@ def training_split(
             QUALIFY row_number() OVER (PARTITION BY label ORDER BY hash(trace)) <= {_CANDIDATES_PER_LABEL}
         )
         JOIN traces t ON t.key = trace JOIN labels ON labels.id = label
-        WHERE NOT {HELD_OUT} ORDER BY trace
+        ORDER BY trace
         """,
         **values,
     )
-    third = f"""
+    testable = f"""
         FROM traces t LEFT JOIN ({gold}) ON t.key = trace LEFT JOIN labels ON labels.id = label
-        WHERE t.has_text AND {_IN_SCOPE} AND {HELD_OUT}
-          AND t.text_hash NOT IN (SELECT text_hash FROM learned_texts WHERE version IN ($student, $teacher))
+        WHERE t.has_text AND {_IN_SCOPE}
+          AND t.text_hash NOT IN (SELECT text_hash FROM learned_texts WHERE version = $student)
     """
 
     def held_out(among: str) -> list[Any]:
         return sql.rows(
-            f"SELECT t.key, labels.name {third} AND {among} ORDER BY place LIMIT {_MOST_HELD_OUT}", **values
+            f"SELECT t.key, labels.name {testable} AND {among} ORDER BY place LIMIT {_MOST_HELD_OUT}",
+            **values,
         )
 
     tests = held_out(f"label IS NOT NULL AND {key_list('t.key', drawn)}")
@@ -133,35 +135,12 @@ def training_split(
 
 @writes
 def publish_trained(
-    sql: Sql,
-    definition: Definition,
-    details: dict[str, Any],
-    labels_inferred: bool,
-    learned_from: list[int],
-    teacher_id: int | None,
+    sql: Sql, definition: Definition, model: LearnedModel, teacher: str | None, labels_inferred: bool
 ) -> Version:
-    """Publish a trained version. The texts that a trained teacher learned count as learned by it too."""
+    details = {"folds": (digest := digest_of(model)), "teacher": teacher}
     version = publish(sql, definition, details=details, labels_inferred=labels_inferred)
-    record_learned(sql, version.id, learned_from, teacher_id)
+    add_learned_model(sql, version.question, model, digest)
     return version
-
-
-def record_learned(sql: Sql, version: int, traces: list[int], teacher: int | None = None) -> None:
-    sql.run(
-        """
-        INSERT INTO learned_texts
-        SELECT $version, text_hash FROM (
-            (
-                SELECT text_hash FROM traces WHERE key IN (SELECT unnest($traces::BIGINT[]))
-                UNION SELECT text_hash FROM learned_texts WHERE version = $teacher
-            )
-            EXCEPT SELECT text_hash FROM learned_texts WHERE version = $version
-        )
-        """,
-        version=version,
-        traces=traces,
-        teacher=teacher or 0,
-    )
 
 
 @writes

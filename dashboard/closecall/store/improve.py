@@ -181,7 +181,8 @@ def count_changes(sql: Sql, learned: Version, most: int) -> list[dict[str, Any]]
         JOIN current_labels today ON today.id = r.choice JOIN traces t ON t.key = r.trace
         LEFT JOIN gold ON gold.trace = r.trace AND gold.question = $question
         WHERE said NOT IN (SELECT name FROM labels WHERE coalesce(merged_into, id) = current_id)
-        GROUP BY ALL HAVING "right" > 0 ORDER BY 2 * "right" - labelled DESC, changed DESC, said, becomes LIMIT {most:d}
+        GROUP BY ALL HAVING 2 * "right" > labelled ORDER BY 2 * "right" - labelled DESC, changed DESC, said, becomes
+        LIMIT {most:d}
         """,
         question=learned.question,
     )

@@ -1,13 +1,10 @@
 """Stores the demo's recorded classifiers and answers."""
 
-from typing import Any
-
 from closecall.model.base import Model
 from closecall.model.classifiers import Version
 from closecall.model.definitions import Definition
 from closecall.model.errors import ConflictError, Remedy
 from closecall.model.results import Answer
-from closecall.store.builtin import record_learned
 from closecall.store.classifiers.catalog import list_classifiers, list_versions, publish
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.results.stored import Answered, add_answers
@@ -18,8 +15,6 @@ DEMO_DATASET = "demo"
 class Recording(Model):
     definition: Definition
     answers: dict[str, Answer]  # By trace id.
-    details: dict[str, Any] = {}
-    learned_from: list[str] = []  # Trace ids.
 
 
 @reads
@@ -34,7 +29,7 @@ def publish_recordings(sql: Sql, recordings: list[Recording]) -> list[Version]:
     versions = [
         _left_behind(sql, recording)
         if recording.definition.key in taken
-        else publish(sql, recording.definition, details=recording.details)
+        else publish(sql, recording.definition)
         for recording in recordings
     ]
     # Like imported results, these have nothing to run. Their versions still show what was asked.
@@ -52,15 +47,13 @@ def add_recorded(sql: Sql, versions: list[Version], recordings: list[Recording],
     stored = dict(sql.rows("SELECT id, key FROM traces WHERE dataset = $name", name=DEMO_DATASET))
     for version, recording in zip(versions, recordings, strict=True):
         add_answers(sql, version, [Answered(stored[trace], recording.answers[trace]) for trace in ids])
-        record_learned(sql, version.id, [stored[trace] for trace in set(recording.learned_from) & set(ids)])
 
 
 def _left_behind(sql: Sql, recording: Recording) -> Version:
     """Return the version from an earlier copy of the demo, whose traces were deleted."""
     definition = recording.definition
     for version in list_versions(sql, definition.key):
-        asks_the_same = version.definition and version.definition.fingerprint == definition.fingerprint
-        if asks_the_same and version.details == recording.details:
+        if version.asks_the_same(definition, {}):
             return version
     raise ConflictError(
         f"This database has its own classifier called {definition.key}, which the demo needs.",

@@ -9,7 +9,7 @@ from closecall.store.engine.parts import LAST_KEY, STORED_BY, in_parts
 from closecall.store.engine.sql import Sql, cached_read
 
 ANSWERED = "r.choice IS NOT NULL AND r.outcome NOT IN ('error', 'skipped')"
-# A third of all texts, the same third for every version, is never learned from.
+# A version that was trained before format 12 never learned from this third of all texts.
 HELD_OUT = "text_hash % 3 = 0"
 
 

@@ -12,7 +12,7 @@ from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
 
 PageName = Literal[
-    "overview", "traces", "results", "review", "compare", "calibrate", "classifiers", "data", "settings"
+    "overview", "traces", "results", "review", "improve", "compare", "calibrate", "classifiers", "data", "settings"
 ]
 Query = Mapping[str, str | list[str]]
 
@@ -22,6 +22,7 @@ _ICONS: dict[PageName, str] = {
     "traces": "forum",
     "results": "table_rows",
     "review": "rate_review",
+    "improve": "trending_up",
     "compare": "compare_arrows",
     "calibrate": "tune",
     "classifiers": "category",

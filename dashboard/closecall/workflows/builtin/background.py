@@ -1,5 +1,6 @@
-"""Built-in runs and trainings that go on in this process after the page that began them is left."""
+"""Built-in runs, trainings and learning, which go on in this process after the page that began them is left."""
 
+from closecall.model.base import Model
 import logging
 import threading
 from collections.abc import Callable
@@ -21,12 +22,12 @@ class Job:
     done: int = 0
     total: int = 0
     cancelled: bool = False
-    outcome: BuiltinRun | Training | ClosecallError | None = None  # None while it goes on.
+    outcome: Model | ClosecallError | None = None  # None while it goes on.
 
-    def advance(self, done: int, total: int) -> None:
+    def advance(self, done: int, total: int | None) -> None:
         if self.cancelled:
             raise ClosecallError(f"{self.doing} was cancelled. Any answers so far are kept.")
-        self.done, self.total = done, total
+        self.done, self.total = done, total or 0
 
 
 _jobs: dict[tuple[Path, str], Job] = {}
@@ -36,8 +37,8 @@ def latest_job(store: Store, key: str) -> Job | None:
     return _jobs.get((store.path, key))
 
 
-def start_job(store: Store, key: str, doing: str, work: Callable[..., BuiltinRun | Training]) -> None:
-    """Start `work(progress=...)` on a thread, unless that built-in classifier is at work already."""
+def start_job(store: Store, key: str, doing: str, work: Callable[..., Model]) -> None:
+    """Start `work(progress=...)` on a thread, unless work under that key goes on already."""
     with _starting:
         if (earlier := latest_job(store, key)) and earlier.outcome is None:
             return
@@ -45,11 +46,11 @@ def start_job(store: Store, key: str, doing: str, work: Callable[..., BuiltinRun
     threading.Thread(target=_work, args=(job, work), name="closecall-builtin", daemon=True).start()
 
 
-def _work(job: Job, work: Callable[..., BuiltinRun | Training]) -> None:
+def _work(job: Job, work: Callable[..., Model]) -> None:
     try:
         job.outcome = work(progress=job.advance)
     except ClosecallError as error:
         job.outcome = error.with_traceback(None)
     except Exception:
-        _log.exception("The built-in classifier stopped unexpectedly.")
+        _log.exception("Work in the background stopped unexpectedly.")
         job.outcome = ClosecallError(f"{job.doing} stopped unexpectedly. The server's log says why.")

@@ -14,6 +14,7 @@ from closecall.store.builtin import WorkList, set_unfinished, work_list
 from closecall.store.classifiers.catalog import find_version, publish
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
+from closecall.store.improve import learned_model
 from closecall.store.results.stored import Answered, add_answers
 from closecall.workflows.builtin.plan import SUFFIX, plan_builtin
 
@@ -52,9 +53,13 @@ def local_classifier(store: Store, version: Version, model_dir: Path | str | Non
             f"{version.ref} does not run on the built-in engine.",
             Remedy("To make one that does", "builtin", version.key),
         )
-    return LocalClassifier(
-        version.definition, model_dir, decode_examples(version.details.get("examples", {}))
+    digest = version.details.get("folds")
+    examples = (
+        learned_model(store, version.key, digest).examples
+        if digest
+        else [version.details.get("examples", {})]
     )
+    return LocalClassifier(version.definition, model_dir, [decode_examples(one) for one in examples])
 
 
 def run_builtin(

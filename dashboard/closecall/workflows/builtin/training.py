@@ -1,4 +1,4 @@
-"""Trains a new version of a built-in classifier, and keeps it only if it wins on held-out labels."""
+"""Trains a new version of a built-in classifier by folds, and keeps it only if it gets more labels right."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,13 +11,14 @@ from closecall.model.base import Model
 from closecall.model.classifiers import Version
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
+from closecall.model.improve import LearnedModel
 from closecall.model.samples import FrozenScope, GradingTarget, Scope
-from closecall.model.traces import Trace
+from closecall.model.traces import StoredTrace
 from closecall.model.values import counted, parse_share, percent
+from closecall.stats.learning import FOLDS
 from closecall.stats.verdict import mcnemar
 from closecall.store.builtin import (
     FEWEST_HELD_OUT,
-    Example,
     TrainingSplit,
     publish_trained,
     training_split,
@@ -34,11 +35,11 @@ from closecall.workflows.proofs.labelled_sets import LabelledSet
 TEACHER_FLOOR = 0.8
 FAIR_SAMPLE = 150
 _NOT_DRAWN = "The labels were not drawn at random, so they could hide what training breaks."
-_GROUNDS_TRIED = 4
+_SETS_TRIED = 4
 
 
 class _Test(NamedTuple):
-    """A held-out trace."""
+    """A trace that the trained version is tested on, by the fold that did not learn from it."""
 
     gold: str  # Empty if it has no label.
     view: View
@@ -46,7 +47,7 @@ class _Test(NamedTuple):
 
 
 class Training(Model):
-    """The outcome of a training, with accuracies on the held-out labels."""
+    """The outcome of a training. Each label was held out of the fold that is tested on it."""
 
     classifier: str
     previous_version: int
@@ -90,15 +91,15 @@ class Training(Model):
     @property
     def summary(self) -> str:
         previous = f"{self.classifier}@{self.previous_version}"
-        figures = f"{percent(self.accuracy)} of {counted(self.held_out, 'held-out label')} right"
+        figures = f"{percent(self.accuracy)} of {counted(self.held_out, 'label')} right"
         if self.needs_sample:
             return (
-                f"No new version. {_NOT_DRAWN} It changes {counted(self.unchecked, 'held-out answer')} that no label "
+                f"No new version. {_NOT_DRAWN} It changes {counted(self.unchecked, 'answer')} that no label "
                 f"checks. Label a random sample of about {FAIR_SAMPLE}, then train again."
             )
         if self.wins and self.unchecked:
             return (
-                f"{self.classifier}@{self.version} is saved. Of the held-out answers of {previous}, it fixes "
+                f"{self.classifier}@{self.version} is saved. Of the answers of {previous}, it fixes "
                 f"{self.fixes:,} and breaks at most {self.breaks + self.unchecked:,}, counting every change that "
                 "no label checks."
             )
@@ -131,6 +132,11 @@ def train(
     with store.hold():
         student = _student(store, ref)
         taught_by = None if teacher is None else find_version(store, teacher)
+        if taught_by and taught_by.is_trained:
+            raise InputError(
+                f"{taught_by.ref} was trained on some of these labels, so what it teaches could not be tested.",
+                Remedy("To train a version that can teach", "train", taught_by.key),
+            )
         in_force = find_version(store, student.key)
         if not is_builtin(in_force):
             in_force = student
@@ -149,43 +155,39 @@ def train(
             ),
         )
 
-    sums: dict[str, Vector] = {}
+    # Each fold's sums leave out the examples of that fold, so every trace is answered as if it had no label.
+    sums: list[dict[str, Vector]] = [{} for _ in range(FOLDS)]
+    taught, tested = dict(learn), dict.fromkeys(split.unlabelled, "") | dict(split.held_out)
     learned_from: list[int] = []
     tests: list[_Test] = []
-    held_out = {*split.held_out, *(Example(key, "") for key in split.unlabelled)}
     today = dict(zip(rival.definition.labels, in_force.labels, strict=False))
-    for example, trace in _traces(store, [*learn, *sorted(held_out)], progress):
+    for trace in _traces(store, sorted({*taught, *tested}), progress):
         if (view := current.view(trace)) is None:
             continue
-        if example in held_out:
+        if trace.key in tested:
             seen = view if rival is current else rival.view(trace)
-            tests.append(_Test(example.label, view, today.get((seen and rival.answer(seen).choice) or "")))
-        else:
-            sums[example.label] = view.vector + sums.get(example.label, 0)
-            learned_from.append(example.trace_key)
+            tests.append(
+                _Test(tested[trace.key], view, today.get((seen and rival.answer(seen).choice) or ""))
+            )
+        if label := taught.get(trace.key):
+            for fold in set(range(FOLDS)) - {view.fold}:
+                sums[fold][label] = view.vector + sums[fold].get(label, 0)
+            learned_from.append(trace.key)
     _check_enough(student, taught_by, min_confidence, len(learned_from), sum(bool(one.gold) for one in tests))
 
     fields = current.definition.model_dump(include={"key", "prompt", "question", "allow_no_match", "model"})
     fields["evidence"] = current.definition.evidence_used
     definition = with_labels(fields, student.kind, labels, student.classifier.definition)
-    examples = encode_examples(sums)
+    model = LearnedModel(examples=[encode_examples(one) for one in sums], taught_by=len(learned_from))
     # Tested as it will be read back, rounding included.
-    candidate = LocalClassifier(definition, model_dir, decode_examples(examples))
+    candidate = LocalClassifier(definition, model_dir, [decode_examples(one) for one in model.examples])
     training = _scored_on_held_out(in_force, taught_by, candidate, tests, len(learned_from))
     notes = _notes(training, split, list(labels))
     if not training.wins:
         return training.model_copy(update={"notes": notes})
 
-    details = {"examples": examples, "learned_from": len(learned_from), "teacher": training.teacher}
     with store.hold():
-        version = publish_trained(
-            store,
-            definition,
-            details,
-            student.labels_inferred,
-            learned_from,
-            taught_by.id if taught_by else None,
-        )
+        version = publish_trained(store, definition, model, training.teacher, student.labels_inferred)
         work = work_list(store, in_force.id, version.id, None)
     answer_all(store, version, work, model_dir, progress)
     return training.model_copy(update={"version": version.number, "notes": notes})
@@ -206,8 +208,9 @@ def _student(store: Store, ref: str) -> Version:
 def _check_enough(student: Version, teacher: Version | None, floor: float, learn: int, held_out: int) -> None:
     if held_out < FEWEST_HELD_OUT:
         raise InputError(
-            f"A trained version is tested on a third of the gold labels, and needs {FEWEST_HELD_OUT} there; "
-            f"{student.question} has {held_out}. Review about {3 * (FEWEST_HELD_OUT - held_out)} more traces."
+            f"A trained version is tested on gold labels, and needs {FEWEST_HELD_OUT}; "
+            f"{student.question} has {held_out}. "
+            f"Review about {FEWEST_HELD_OUT - held_out} more traces."
         )
     if not learn and teacher:
         raise InputError(
@@ -215,9 +218,7 @@ def _check_enough(student: Version, teacher: Version | None, floor: float, learn
             "Lower that limit, or learn from another classifier."
         )
     if not learn:
-        raise InputError(
-            f"No gold label outside the held-out third is one of {student.key}'s. Review more traces."
-        )
+        raise InputError(f"No gold label is one of {student.key}'s. Review more traces.")
 
 
 def _drawn_traces(store: Store, version: Version, dataset: str | None) -> list[int]:
@@ -229,7 +230,7 @@ def _drawn_traces(store: Store, version: Version, dataset: str | None) -> list[i
         else GradingTarget(question=version.question)
     )
     choice = LabelledSetChooser(store, subject, bounds).choose(
-        LabelledSet.labelled_prefix, FEWEST_HELD_OUT, most=_GROUNDS_TRIED
+        LabelledSet.labelled_prefix, FEWEST_HELD_OUT, most=_SETS_TRIED
     )
     starts = (
         labelled_set.rows.trace[labelled_set.labelled_prefix()]
@@ -240,15 +241,12 @@ def _drawn_traces(store: Store, version: Version, dataset: str | None) -> list[i
     return keys
 
 
-def _traces(
-    store: Store, examples: list[Example], progress: Progress | None
-) -> Iterator[tuple[Example, Trace]]:
-    for start in range(0, len(examples), BATCH):
-        batch = {example.trace_key: example for example in examples[start : start + BATCH]}
-        for done, trace in enumerate(get_traces(store, list(batch)), start + 1):
-            yield batch[trace.key], trace
+def _traces(store: Store, keys: list[int], progress: Progress | None) -> Iterator[StoredTrace]:
+    for start in range(0, len(keys), BATCH):
+        for done, trace in enumerate(get_traces(store, keys[start : start + BATCH]), start + 1):
+            yield trace
             if progress:
-                progress(done, len(examples))
+                progress(done, len(keys))
 
 
 def _scored_on_held_out(
@@ -292,7 +290,7 @@ def _notes(training: Training, split: TrainingSplit, labels: list[str]) -> list[
         notes.append(f"A gain this small could be chance (p = {training.p_value:.2f}).")
     if training.wins:
         notes.append(
-            "The labels of the traces that it learned from no longer count towards its accuracy or floor. "
+            "Each trace is answered without its own label, so all labels count towards its accuracy and floor. "
             f"{training.classifier}@{training.previous_version} is still there."
         )
     if training.wins and not split.is_fair:

@@ -12,20 +12,18 @@ from closecall.importers.definitions.classifiers import read_definitions
 from closecall.model.definitions import Definition
 from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
 from closecall.model.monitoring import FloorRule
-from closecall.model.results import Answer, ResultFilter
+from closecall.model.results import Answer
 from closecall.model.samples import SampleRequest, Scope
 from closecall.model.traces import Trace
 from closecall.store.data.demo import DEMO_DATASET, Recording, add_recorded, has_demo, publish_recordings
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql, Store, writes
 from closecall.store.loading.load import load
-from closecall.store.results.stored import list_results
 from closecall.workflows.floors.calibrate import calibrate
 from closecall.workflows.floors.in_force import update_floors
 from closecall.workflows.monitoring.alerts import add_alert, evaluate_alerts
 from closecall.workflows.samples.sheets import next_to_label
-from closecall.workflows.samples.starting import close_sample, start_sample
-from closecall.workflows.samples.watch import start_due_periods
+from closecall.workflows.samples.starting import start_sample
 
 _FOLDER = DATA / "demo"
 _NAMES = {
@@ -34,10 +32,10 @@ _NAMES = {
     "topic_old": "Topic, in production",
 }
 _REVIEWER = "a language model"
-_LAST_WEEK = datetime(2026, 12, 21, tzinfo=UTC)
+_FOURTH_WEEK = datetime(2026, 11, 30, tzinfo=UTC)
 _TARGET = 0.05
-# How many labels each sample gets. The last stops a few short of its next step.
-_EACH_WEEK, _FOR_THE_OLD_FLOOR, _FOR_THE_NEW_FLOOR = 30, 50, 10
+# How many labels the audit gets, and the watch for each week.
+_FOR_THE_AUDIT, _EACH_WEEK = 320, 20
 
 
 def load_demo(store: Store) -> None:
@@ -51,13 +49,12 @@ def _replay(sql: Sql) -> None:
     """Take the steps that a team would take, in one transaction, so that the demo is whole or absent."""
     recordings = [
         *(_recording(f"{key}.jsonl", "topic.yaml", key) for key in _NAMES),
-        _recording("topic_builtin-v1.jsonl", "topic_builtin.yaml"),
-        _trained(_recording("topic_builtin-v2.jsonl", "topic_builtin.yaml")),
+        _recording("topic_builtin.jsonl", "topic_builtin.yaml"),
         _recording("frustrated.jsonl", "frustrated.yaml"),
         _recording("resolution.jsonl", "resolution.yaml"),
     ]
     versions, traces = publish_recordings(sql, recordings), demo_traces()
-    earlier = [trace for trace in traces if trace.timestamp and trace.timestamp < _LAST_WEEK]
+    earlier = [trace for trace in traces if trace.timestamp and trace.timestamp < _FOURTH_WEEK]
 
     def arrive(batch: list[Trace]) -> None:
         _load(sql, traces=trace_rows(enumerate(batch, 1)))
@@ -67,23 +64,16 @@ def _replay(sql: Sql) -> None:
         return start_sample(sql, SampleRequest(classifier=key, dataset=DEMO_DATASET, **goal)).id
 
     arrive(earlier)
-    watch = sample("topic_old", size=_EACH_WEEK, every="7d", since=earlier[0].timestamp)
-    _label(sql, watch)
-    _label(sql, old := sample("topic_old", max_error=_TARGET), _FOR_THE_OLD_FLOOR)
-    close_sample(sql, old)
-    floor = calibrate(sql, "topic_old", _TARGET, scope=Scope(dataset=DEMO_DATASET), apply=True).floor
+    _label(sql, sample("topic_old", size=len(earlier)))
+    calibrate(sql, "topic_old", _TARGET, scope=Scope(dataset=DEMO_DATASET), apply=True)
     add_alert(sql, FloorRule(classifier="topic_old", trouble="floor_broken"))
 
+    # The scam texts come in the fourth week. An audit of the month since breaks the floor, and a watch is started.
     arrive(traces[len(earlier) :])
-    start_due_periods(sql)
-    _label(sql, watch)
-    accepted = ResultFilter(
-        classifier="topic_old", dataset=DEMO_DATASET, since=_LAST_WEEK, confidence_from=floor
-    )
-    _give(sql, [result.trace_id for result in list_results(sql, accepted, len(traces)) if not result.gold])
+    _label(sql, sample("topic_old", size=_FOR_THE_AUDIT, since=_FOURTH_WEEK))
     update_floors(sql)
+    _label(sql, sample("topic_old", size=_EACH_WEEK, every="7d", since=earlier[0].timestamp))
     evaluate_alerts(sql)
-    _label(sql, sample("topic", max_error=_TARGET), _FOR_THE_NEW_FLOOR)
 
 
 def _label(store: Store, sample: int, count: int | None = None) -> None:
@@ -133,15 +123,6 @@ def _recording(answers_file: str, definition_file: str, key: str | None = None) 
     return Recording(
         definition=definition, answers={row["trace_id"]: _answer(definition, row) for row in rows}
     )
-
-
-def _trained(recording: Recording) -> Recording:
-    learned_from = list(demo_labels("training.csv"))
-    details = {
-        "examples": json.loads((_FOLDER / "learned.json").read_bytes()),
-        "learned_from": len(learned_from),
-    }
-    return recording.model_copy(update={"details": details, "learned_from": learned_from})
 
 
 def _answer(definition: Definition, row: dict[str, Any]) -> Answer:

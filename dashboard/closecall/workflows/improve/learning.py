@@ -6,7 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from closecall.engines.learned import LearnedClassifier, learn, trace_fold, trace_vector
+from closecall.engines.learned import LearnedClassifier, learn, trace_vector
+from closecall.engines.local import trace_fold
 from closecall.engines.local_embedding import load_embedder
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.definitions import Definition, Evidence, first_repeat

@@ -9,7 +9,7 @@ from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.improve import SUFFIX, Correction, Improvement, Standing
 from closecall.model.samples import GradingTarget
-from closecall.model.values import counted, exact_percent, percent, read_max_error
+from closecall.model.values import counted, exact_percent, percent, read_max_error, whole_percent
 from closecall.stats.floors import GRID
 from closecall.store import improve as stored
 from closecall.store.classifiers.catalog import find_version, list_versions
@@ -26,7 +26,7 @@ from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.samples.starting import all_samples
 
 _MOST_CORRECTIONS = 8
-_GROWTH_TO_LEARN_AGAIN = 1.5
+_GROWTH_TO_LEARN_AGAIN = 0.5
 
 
 def improve(
@@ -82,31 +82,23 @@ def learned_version(store: Store, ref: str) -> Version | None:
     return version if version.outline.corrects else None
 
 
-def labels_since_learning(store: Store, ref: str) -> int:
-    """Return how many labels have come since the last learning, once that is enough to learn again. Otherwise 0."""
+def should_learn_again(store: Store, ref: str) -> bool:
+    """Whether the labels have grown by half since the last learning, and no sample is proving what it learned."""
     with store.hold():
         if (learned := learned_version(store, ref)) is None:
-            return 0
-        then = next(
-            (
-                one.labels
-                for one in stored.learnings(store, learned.question)
-                if one.digest == learned.outline.learned
-            ),
-            0,
-        )
-        today = stored.count_gold(store, learned.question)
-        if not then or today < _GROWTH_TO_LEARN_AGAIN * then or then >= MOST_TAUGHT:
-            return 0
-        # A new version would end the sample that is proving this one.
-        is_being_proven = any(
-            sample.classifier == learned.ref
-            and sample.kind != "watch"
-            and not sample.watch
-            and sample.is_open
-            for sample in all_samples(store, learned.key, 12)
-        )
-        return 0 if is_being_proven else today - then
+            return False
+        new = _new_labels(store, learned)
+        then = stored.count_gold(store, learned.question) - new
+        if not new or new < _GROWTH_TO_LEARN_AGAIN * then or then >= MOST_TAUGHT:
+            return False
+        samples = all_samples(store, learned.key, 12)
+    return not any(one.classifier == learned.ref and one.is_open and not one.every for one in samples)
+
+
+def _new_labels(store: Store, learned: Version) -> int:
+    today, digest = stored.count_gold(store, learned.question), learned.outline.learned
+    then = next((one.labels for one in stored.learnings(store, learned.question) if one.digest == digest), today)
+    return max(today - then, 0)
 
 
 def _read_goal(max_error: float | str | None, review_budget: float | str | None) -> float:
@@ -174,8 +166,9 @@ def _measure(
         accepts_more=after.floor is not None
         and after.coverage > max(before.coverage, _shipped_coverage(learned, target)),
         goal=outlook and outlook.goal,
-        labels_needed=outlook.labels_needed if outlook else calibration.labels_needed,
+        labels_needed=(outlook or calibration).labels_needed if data.has_unlabelled else None,
         open_sample=calibration.open_sample,
+        new_labels=_new_labels(store, learned),
         corrections=_corrections(store, learned, bool(model.evidence)),
         notes=_notes(store, learned, found, fair),
     )
@@ -220,7 +213,7 @@ def _sentence(found: Improvement, recommendation: Recommendation) -> str:
             f"{counted(found.fixed, 'mistake')} and makes {found.broken:,}."
         )
     )
-    was, now = (percent(1 - side.coverage, 0) for side in (before, after))
+    was, now = (whole_percent(1 - side.coverage) for side in (before, after))
     if was == now:
         was, now = (percent(1 - side.coverage) for side in (before, after))
     if after.floor is None and before.floor is None:

@@ -1,5 +1,6 @@
 """Whether a target error and a review budget can be met together, and what would help if they cannot."""
 
+from typing import NamedTuple
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from closecall.model.classifiers import Version
 from closecall.model.improve import Outlook, Step
 from closecall.model.results import Answer, sureness_of
 from closecall.model.samples import FrozenScope, GradingTarget
-from closecall.model.values import about, counted, exact_percent, percent
+from closecall.model.values import about, counted, exact_percent, whole_percent
 from closecall.stats.floors import GRID, labels_to_prove, likely_coverage, percent_within_budget
 from closecall.stats.intervals import LEVEL, Flags, Reals, lower_bound, upper_bound
 from closecall.stats.learning import FOLDS, answer_by_fold, fit_folds
@@ -26,6 +27,8 @@ from closecall.workflows.proofs.choosing import FEWEST_LABELS, version_grading
 
 _MOST_LABELS = 1_000
 _MOST_RIVALS = 4
+_MORE_TRAFFIC = 5
+_LEAST_GAIN = 0.02
 # Where it was measured, written descriptions mended 7 mistakes in 40.
 _MENDED_BY_DESCRIPTIONS = 7 / 40
 
@@ -37,7 +40,7 @@ def outlook_for(
     calibration, data, limit = found.calibration, found.curves.data, exact_percent(target)
     allowed = budget_share(data, budget)
     if calibration.floor is not None and 1 - (calibration.coverage or 0) <= allowed + 1e-9:
-        review = percent(1 - (calibration.coverage or 0), 0)
+        review = whole_percent(1 - (calibration.coverage or 0))
         return Outlook(
             goal="met",
             summary=f"The goal is met: {review} go to review, with at most {limit} wrong among the rest.",
@@ -64,7 +67,7 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
             goal="needs_labels", summary="There are no results here yet, so run the classifier first."
         )
     if spare < 0 or not results[0]:
-        share = percent(1 - results[0] / population, 0)
+        share = whole_percent(1 - results[0] / population)
         return Outlook(
             goal="out_of_reach",
             summary=f"The goal is out of reach: {share} of results have no confidence, and always go to review.",
@@ -79,7 +82,7 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
     estimate = best if known >= FEWEST_LABELS else None
     if upper_bound(int(fewest_wrong), accepted, level) > target or not unlabelled:
         summary = (
-            f"The goal is out of reach. Even with every trace labelled, about {percent(best, 0)} would "
+            f"The goal is out of reach. Even with every trace labelled, about {whole_percent(best)} would "
             f"go to review."
         )
         if estimate is None or best <= allowed:
@@ -97,9 +100,16 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
     if enough is None and estimate is not None:
         summary = (
             f"The goal looks out of reach, but the labels cannot tell yet. With every trace labelled, about "
-            f"{percent(best, 0)} would go to review. At most {counted(more, 'more label')} would settle it."
+            f"{whole_percent(best)} would go to review. At most {counted(more, 'more label')} would settle it."
         )
     return Outlook(goal="needs_labels", summary=summary, labels_needed=more, best_review_share=estimate)
+
+
+class _Shares(NamedTuple):
+    """What would go to review with every trace labelled. More traces prove more, so that is estimated too."""
+
+    today: float
+    with_more_traces: float
 
 
 @dataclass(frozen=True)
@@ -110,12 +120,15 @@ class _Trial:
     gold: dict[int, str]
     target: float
 
-    def review_share(self, sureness: Reals, wrong: Flags | Reals, level: float = LEVEL) -> float:
+    def review_share(self, sureness: Reals, wrong: Flags | Reals, level: float = LEVEL) -> _Shares:
         kept = sureness[:, None] >= np.array(GRID) - 1e-9
         labelled, mistakes = kept.sum(axis=0), np.round(wrong.astype(float) @ kept).astype(np.int64)
-        results = np.round(labelled * self.data.graded / len(sureness)).astype(np.int64)
-        return 1 - likely_coverage(results, labelled, mistakes, self.target, level) * labelled[0] / len(
-            sureness
+        results, with_confidence = labelled * self.data.graded / len(sureness), int(labelled[0]) / len(sureness)
+        return _Shares(
+            *(
+                1 - with_confidence * likely_coverage(np.round(times * results).astype(np.int64), labelled, mistakes, self.target, level)
+                for times in (1, _MORE_TRAFFIC)
+            )
         )
 
     def answers(self, *sources: GradingTarget) -> tuple[list[str], list[list[Answer]]] | None:
@@ -127,7 +140,7 @@ class _Trial:
 
     def as_it_is(
         self, source: GradingTarget, merged: tuple[str, str] | None = None, mended: float = 0
-    ) -> float | None:
+    ) -> _Shares | None:
         if not (found := self.answers(source)):
             return None
         names, kind = {merged[1]: merged[0]} if merged else {}, source.versions[0].kind
@@ -148,7 +161,7 @@ class _Trial:
         level = LEVEL / 2 if source.versions[0].uses_folds else LEVEL
         return self.review_share(sureness, wrong * (1 - mended), level)
 
-    def learned(self, *sources: GradingTarget) -> float | None:
+    def learned(self, *sources: GradingTarget) -> _Shares | None:
         """Learn from the answers alone. Reading the text too would take far longer, and usually gains more."""
         if not (found := self.answers(*sources)):
             return None
@@ -170,12 +183,36 @@ def ranked_steps(data: CalibrationData, target: float, allowed: float | None) ->
     rows, names = curves.labelled_set.rows, curves.labelled_set.survey.names
     used = np.flatnonzero(curves.labelled_prefix() & (rows.trace > 0))[:_MOST_LABELS]
     trial = _Trial(data, {int(rows.trace[row]): str(names[int(rows.gold[row])]) for row in used}, target)
-    steps = sorted(_steps(trial), key=lambda step: 2 if step.review_share is None else step.review_share)
+    now = trial.as_it_is(data.grading)
+    tried = sorted(_steps(trial), key=lambda pair: pair[1] or (2, 2))
+    steps = [found for step, shares in tried if (found := _with_estimate(step, shares, now))]
+    if now and now.with_more_traces < now.today - _LEAST_GAIN:
+        summary = (
+            f"{counted(data.graded, 'result')} can prove only so much. With {_MORE_TRAFFIC} times as many, all labelled, "
+            f"about {whole_percent(now.with_more_traces)} would go to review."
+        )
+        steps.append(Step(kind="more_traces", title="Add more traces", summary=summary))
     # A looser target always meets the budget, but it is no improvement, so it comes last.
     return steps + ([] if allowed is None else list(_looser_target(curves, target, allowed)))
 
 
-def _steps(trial: _Trial) -> Iterator[Step]:
+def _with_estimate(step: Step, shares: _Shares | None, now: _Shares | None) -> Step | None:
+    """Return a step with what it would gain, or None if it would gain nothing."""
+    if shares is None or now is None:
+        return step
+    if shares.today < now.today - _LEAST_GAIN:
+        return step.but(review_share=shares.today)
+    if shares.with_more_traces < now.with_more_traces - _LEAST_GAIN:
+        gain = (
+            f"With {_MORE_TRAFFIC} times as many traces, review would fall from about "
+            f"{whole_percent(now.with_more_traces)} to {whole_percent(shares.with_more_traces)}."
+        )
+        return step.but(summary=f"{step.summary} {gain}")
+    # Learning also reads the text, and an edit could do anything, so neither is ruled out.
+    return step if step.kind == "describe" or (step.kind == "learn" and not step.classifier) else None
+
+
+def _steps(trial: _Trial) -> Iterator[tuple[Step, _Shares | None]]:
     data, version = trial.data, trial.data.version
     can_learn = not (version.outline.cascade or version.outline.corrects or version.is_trained)
     if can_learn:
@@ -184,8 +221,7 @@ def _steps(trial: _Trial) -> Iterator[Step]:
             title="Learn from the labels",
             summary=f"Corrects the answers of {version.key} where reviewers have disagreed with it. It calls no model, "
             "and also reads the text, which this estimate leaves out.",
-            review_share=trial.learned(data.grading),
-        )
+), trial.learned(data.grading)
     for other in _rivals(data):
         grading = version_grading(data.store, other.ref, FrozenScope())[0]
         if (share := trial.as_it_is(grading)) is None:
@@ -195,17 +231,15 @@ def _steps(trial: _Trial) -> Iterator[Step]:
             kind="switch",
             title=f"Switch to {other.key}",
             summary=summary,
-            review_share=share,
             classifier=other.key,
-        )
+        ), share
         if can_learn and not (other.outline.cascade or other.outline.corrects or other.is_trained):
             yield Step(
                 kind="learn",
                 title=f"Learn from the labels and {other.key}",
                 summary=f"Weighs the answers of both. Production would then ask {other.key} about every trace too.",
-                review_share=trial.learned(data.grading, grading),
-                classifier=other.key,
-            )
+                    classifier=other.key,
+), trial.learned(data.grading, grading)
     for overlap in overlapping_labels(data.store, data)[:1]:
         first, second = overlap.labels
         yield Step(
@@ -215,9 +249,8 @@ def _steps(trial: _Trial) -> Iterator[Step]:
                 f"The classifier could not choose between them on {counted(overlap.split, 'trace')}. "
                 f"Merge them only if you act the same on both."
             ),
-            review_share=trial.as_it_is(data.grading, merged=overlap.labels),
             labels=overlap.labels,
-        )
+), trial.as_it_is(data.grading, merged=overlap.labels)
     if not (version.outline.cascade or version.outline.corrects or version.outline.function):
         yield Step(
             kind="describe",
@@ -226,8 +259,7 @@ def _steps(trial: _Trial) -> Iterator[Step]:
                 "A rough guess: it supposes that one mistake in six is mended. The edit needs a new "
                 "run and fresh labels."
             ),
-            review_share=trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS),
-        )
+), trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS)
 
 
 def _rivals(data: CalibrationData) -> list[Version]:

@@ -10,7 +10,7 @@ import numpy as np
 from closecall.model.classifiers import Floor
 from closecall.model.floors import LabelCounts
 from closecall.model.samples import FrozenScope, GradingTarget, Scope, ScopeSummary
-from closecall.model.values import counted, percent
+from closecall.model.values import counted, percent, period
 from closecall.stats.floors import percent_at
 from closecall.stats.intervals import LEVEL, Counts, Flags, chance_of_at_least
 from closecall.stats.running import drift
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     traces: Counts
     is_wrong: Flags
     scope: ScopeSummary | None = None  # None for the watch's periods taken together.
-    periods: int = 0
+    watched: str = ""  # Those periods, in words.
 
     def in_words(self, floor: Floor) -> str:
         labelled, wrong, _ = self.counts
@@ -49,10 +49,7 @@ class Finding(NamedTuple):
 
     @property
     def described(self) -> str:
-        if self.scope:
-            return self.scope.text
-        since = self.source.survey.since
-        return f"the traffic since {since:%Y-%m-%d}, by {counted(self.periods, 'sample')} of it"
+        return self.scope.text if self.scope else self.watched
 
 
 def floor_percents(floor: Floor) -> dict[str | None, int]:
@@ -178,14 +175,17 @@ class FloorRecheck:
             if not len(known.trace):
                 continue
             alarm = drift(known.wrong, self.target, len(percents))
-            shown = known.where(slice(alarm[0], None)) if alarm else own
-            # An alarm from the first sample's labels is too little to tell that the trouble began later.
-            began_later = alarm and shown.sample[0] != known.sample[0]
+            shown = known.where(slice(alarm[0], alarm[1] + 1)) if alarm else own
+            # An alarm that starts within the first sample's first week cannot tell that the trouble began later.
+            began_later = alarm and (
+                shown.sample[0] != known.sample[0] or shown.time[0] - known.time[0] > np.timedelta64(7, "D")
+            )
             since = Scope(since=shown.time[0].item().replace(tzinfo=UTC)) if began_later else None
             source = self._prefix_of(traffic.within(FrozenScope.of(since)))
-            count = len(np.unique(shown.sample))
+            samples = counted(len(np.unique(shown.sample)), "sample")
+            words = f"the traffic {period(shown.time[0].item(), shown.time[-1].item())}, by {samples} of it"
             yield Finding(
-                label, shown.counts, 0 if alarm else 1, source, shown.trace, shown.wrong, None, count
+                label, shown.counts, 0 if alarm else 1, source, shown.trace, shown.wrong, None, words
             )
 
 

@@ -133,7 +133,10 @@ def _new_breaks(
     failing = [(dataset, one) for dataset, one in found if one.p_value < BREAK_LEVEL]
     home, breaks = _home_datasets(store, floor, grading) if failing else set(), list(floor.breaks)
     # Of several sets that show one break, the latest to begin tells best where the trouble started.
-    failing.sort(key=lambda pair: (pair[1].source.survey.since, -pair[1].source.population), reverse=True)
+    failing.sort(
+        key=lambda pair: (pair[1].source.survey.since, -pair[1].source.population, bool(pair[1].scope)),
+        reverse=True,
+    )
     for dataset, one in failing:
         reach = None if dataset in home else dataset
         if any(earlier.stops(one.label, reach) for earlier in breaks):

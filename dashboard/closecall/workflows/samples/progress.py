@@ -241,7 +241,7 @@ class SampleTracker:
         when = f" {period(found.since, found.until)}" if stored.watch and found.since and found.until else ""
         if stored.kind == "draw":
             return f"{stored.size:,} imported as a random draw"
-        return f"{stored.size:,} of {stored.classifier or stored.question}{when}"
+        return f"{stored.size or stored.reach or 0:,} of {stored.classifier or stored.question}{when}"
 
 
 def _waiting(holes: int) -> str:

@@ -17,7 +17,7 @@ from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.results.stored import list_results
 from closecall.workflows.builtin.running import local_classifier, run_builtin
 from closecall.workflows.classifiers.definitions import runnable_version
-from closecall.workflows.data.demo import demo_labels, demo_traces, load_demo
+from closecall.workflows.data.demo import demo_traces, load_demo
 from closecall.workflows.floors.calibration_data import load_calibration_data
 from closecall.workflows.floors.overlap import overlapping_labels
 from support.seeding import seed
@@ -50,7 +50,6 @@ def test_loads_offline_and_once(demo):
         "topic_large@1",
         "topic_old@1",
         "topic_builtin@1",
-        "topic_builtin@2",
         "frustrated@1",
         "resolution@1",
     ]
@@ -68,7 +67,7 @@ def test_it_can_be_deleted_and_loaded_again(demo, closecall):
 def test_the_recordings_are_what_the_engines_give(demo):
     store = demo
     traces = {trace.id: trace for trace in demo_traces()}
-    for ref in ("topic_builtin@1", "topic_builtin@2"):
+    for ref in ("topic_builtin@1",):
         classifier = local_classifier(store, find_version(store, ref))
         for result in results(store, ref)[:10]:
             # Quantised arithmetic differs a little between processors.
@@ -81,23 +80,19 @@ def test_the_recordings_are_what_the_engines_give(demo):
             assert result.confidence == pytest.approx(formula, abs=0.001)
 
 
-def test_a_newcomer_finds_a_floor_and_lowers_it_with_ten_labels(demo, db):
-    project, truth = Project(db), demo_labels("labels.csv")
-    first = project.calibrate("topic")
-    assert (first.floor, first.confidence, first.uncovered) == (0.94, 0.95, 0)
-    sample = project.samples()[-1].id
-    for row in project.next_to_label(sample, size=10).itertuples():
-        project.review(
-            row.trace_id, question="topic", label=truth[row.trace_id], reviewer="new", sample=sample
-        )
-    assert project.calibrate("topic").floor == 0.92
+def test_a_newcomer_gets_to_a_floor_by_learning(demo, db):
+    project = Project(db)
+    assert project.calibrate("topic").floor is None
+    found = project.improve("topic", others="topic_large", apply=True)
+    assert (found.applied, found.after.coverage > 0.4) == (True, True)
+    assert project.floor("topic_learned").status == "proven"
     assert set(overlapping_labels(demo, load_calibration_data(demo, "topic"))[0].labels) == {
         "billing",
         "refund",
     }
 
 
-def test_the_last_week_shows_in_the_old_classifier(demo, db):
+def test_the_scam_texts_show_in_the_old_classifier(demo, db):
     project = Project(db)
     assert project.floor("topic_old").status == "broken"
     assert [alert.firing for alert in list_alerts(demo)] == [True]
@@ -158,6 +153,6 @@ def test_leaves_a_users_own_classifier_alone(store):
     assert [dataset.name for dataset in list_datasets(store)] == ["default"]
 
 
-def test_running_the_built_in_classifier_again_keeps_its_training(demo):
+def test_running_the_built_in_classifier_again_answers_nothing_twice(demo):
     run = run_builtin(demo, "topic")
-    assert (run.ref, run.classified) == ("topic_builtin@2", 0)
+    assert (run.ref, run.classified) == ("topic_builtin@1", 0)

@@ -188,8 +188,8 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         link("review", "Label them in Review", {"classifier": version.ref}, ":material/rate_review:")
     elif calibration.labels_needed:
         link("data", "Every trace has a label: add more traces", icon=":material/upload:")
-    else:
-        link("compare", "Compare another classifier", icon=":material/compare_arrows:")
+    if calibration.threshold is None:
+        link("improve", "Send less to review", {"classifier": version.ref}, ":material/trending_up:")
     if (lowest := calibration.lowest_error) and not under_way:
         st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
     if calibration.no_floor == "fitted":

@@ -8,7 +8,7 @@ from closecall import actions
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import ClosecallError, NotFoundError
 from closecall.model.floors import Calibration
-from closecall.model.improve import Improvement, Step
+from closecall.model.improve import SUFFIX, Improvement, Step
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.model.values import counted, exact_percent, floor_text, percent, read_number, whole_percent
@@ -40,7 +40,9 @@ def show() -> None:
             target = _pick_share("Wrong at most, %", "max_error", DEFAULT_MAX_ERROR)
             budget = _pick_share("Review at most, %", "review_budget", _DEFAULT_BUDGET)
     if not versions:
-        no_results_yet("Here a classifier learns from your labels, so that fewer of its answers need a person.")
+        no_results_yet(
+            "Here a classifier learns from your labels, so that fewer of its answers need a person."
+        )
         return
     show_notices()
     job = latest_job(store(), _job_key(version))
@@ -53,13 +55,18 @@ def show() -> None:
             _show_result(version, learned)
     standing = actions.floors.calibrate(caller(), version.ref, target, review_budget=budget)
     _show_standing(version, standing, target)
-    _show_steps(version, standing.steps, is_busy=bool(job and job.outcome is None))
+    steps = [
+        step for step in standing.steps if step.classifier != version.key + SUFFIX
+    ]  # That is shown above.
+    _show_steps(version, steps, is_busy=bool(job and job.outcome is None))
 
 
 def _pick_share(label: str, name: str, default: float) -> float:
     asked = read_number(st.query_params.get(name, ""))
     share = asked if asked is not None and 0.0001 <= asked <= 0.999 else default
-    saving = synced(name, round(share * 100, 6), lambda typed: remember(**{name: typed and f"{typed / 100:.6g}"}))
+    saving = synced(
+        name, round(share * 100, 6), lambda typed: remember(**{name: typed and f"{typed / 100:.6g}"})
+    )
     st.number_input(label, 0.01, 99.9, step=1.0, format="%g", width=150, **saving)
     return share
 
@@ -81,7 +88,9 @@ def _start_learning(version: Version, others: list[str]) -> None:
         store(),
         _job_key(version),
         "Learning",
-        lambda progress: actions.improve.improve(replace(starter, progress=progress), version.ref, others=others),
+        lambda progress: actions.improve.improve(
+            replace(starter, progress=progress), version.ref, others=others
+        ),
     )
     st.session_state["is_learning"] = True
     st.rerun()
@@ -93,7 +102,9 @@ def _show_progress(version: Version, job: Job) -> None:
         st.rerun()
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         step = f"{job.done:,} of {job.total:,} traces read" if job.total else "getting ready"
-        st.progress(job.done / (job.total or 1), f"Learning: {step}. You can leave this page, and it goes on.")
+        st.progress(
+            job.done / (job.total or 1), f"Learning: {step}. You can leave this page, and it goes on."
+        )
         if st.button("Cancel", icon=":material/stop:"):
             job.cancelled = True
 
@@ -101,22 +112,36 @@ def _show_progress(version: Version, job: Job) -> None:
 def _show_standing(version: Version, found: Calibration, target: float) -> None:
     with st.container(border=True, gap="xsmall"):
         st.markdown(f"**Where {plain(version.key)} stands** &nbsp; {_GOALS[found.goal or 'needs_labels']}")
-        st.markdown(plain(found.summary.partition(" Set minConfidence")[0].removeprefix("The goal is out of reach. ")))
+        st.markdown(
+            plain(found.summary.partition(" Set minConfidence")[0].removeprefix("The goal is out of reach. "))
+        )
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.goal == "needs_labels" and found.labels_needed:
-                request = {"classifier": version.ref, "max_error": target, "model": found.model}
-                sample_button("Label until it is proven", Scope(), found.open_sample, key="goal", **request)
+                sample_button(
+                    "Label until it is proven",
+                    Scope(),
+                    found.open_sample,
+                    classifier=version.ref,
+                    max_error=target,
+                    model=found.model,
+                )
             today = "No floor is proven yet"
             if found.floor is not None:
-                today = f"A floor of {found.floor:g} is proven, and sends {whole_percent(1 - (found.coverage or 0))} to review"
-            link("calibrate", today, {"classifier": version.ref, "max_error": f"{target:g}"}, ":material/tune:")
+                today = (
+                    f"A floor of {found.floor:g} is proven, and sends "
+                    f"{whole_percent(1 - (found.coverage or 0))} to review"
+                )
+            link(
+                "calibrate", today, {"classifier": version.ref, "max_error": f"{target:g}"}, ":material/tune:"
+            )
 
 
 def _show_steps(version: Version, steps: list[Step], is_busy: bool) -> None:
     if not steps:
         return
-    st.subheader("What could help", anchor=False)
-    st.caption("The most helpful first, with the share that would go to review once every trace has a label.")
+    with st.container(gap=None):
+        st.subheader("What could help", anchor=False)
+        st.caption("The most promising first. An estimate is for when every trace has a label.")
     for position, step in enumerate(steps[:_STEPS_IN_VIEW]):
         _show_step(version, step, position, is_busy)
     if rest := steps[_STEPS_IN_VIEW:]:
@@ -131,12 +156,29 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             share = ""
             if step.review_share is not None:
                 figure = whole_percent(step.review_share)
-                share = f":gray-badge[Estimate: {figure} to review]" if step.is_estimate else f":blue-badge[{figure} to review]"
+                share = (
+                    f":gray-badge[Estimate: {figure} to review]"
+                    if step.is_estimate
+                    else f":blue-badge[{figure} to review]"
+                )
             st.markdown(f"**{plain(step.title)}** &nbsp; {share}")
             st.caption(plain(step.summary))
-        label = {"learn": "Learn", "switch": "Compare", "merge": "Edit labels", "describe": "See confusions", "loosen": "Use this target", "more_traces": "Add traces"}
+        label = {
+            "learn": "Learn",
+            "switch": "Compare",
+            "merge": "Edit labels",
+            "describe": "See confusions",
+            "loosen": "Use this target",
+            "more_traces": "Add traces",
+        }
         is_first = position == 0 and step.kind == "learn"
-        if not st.button(label[step.kind], f"take_step_{position}", type="primary" if is_first else "secondary", disabled=is_busy and step.kind == "learn", width=150):
+        if not st.button(
+            label[step.kind],
+            f"take_step_{position}",
+            type="primary" if is_first else "secondary",
+            disabled=is_busy and step.kind == "learn",
+            width=150,
+        ):
             return
         if step.kind == "learn":
             _start_learning(version, [step.classifier] if step.classifier else [])
@@ -157,13 +199,20 @@ def _show_result(version: Version, found: Improvement) -> None:
         answer, stop, rest = found.summary.partition(". ")
         st.header(plain(answer + stop), anchor=False)
         sources = " and ".join([found.source, *found.others])
-        st.markdown(plain(f"{rest} {key} learned from {counted(found.taught_by, 'label')}, and from the answers of {sources}."))
+        st.markdown(
+            plain(
+                f"{rest} {key} learned from {counted(found.taught_by, 'label')}, and from the answers of {sources}."
+            )
+        )
         if found.before and found.after:
             with st.container(horizontal=True):
                 for name, side in ((found.source, found.before), (found.classifier, found.after)):
                     floor = "no proven floor" if side.floor is None else f"floor {floor_text(side.floor)}"
                     right = "" if side.accuracy is None else f", right on {percent(side.accuracy)}"
-                    st.progress(side.coverage, f"**{plain(name)}** accepts {whole_percent(side.coverage)}: {floor}{right}")
+                    st.progress(
+                        side.coverage,
+                        f"**{plain(name)}** accepts {whole_percent(side.coverage)}: {floor}{right}",
+                    )
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next(version, found, key)
         if found.notes:
@@ -172,27 +221,59 @@ def _show_result(version: Version, found: Improvement) -> None:
             with st.expander("What it learned"):
                 for one in found.corrections:
                     shown = ResultFilter(classifier=found.source, labels=[one.said], gold_label=one.becomes)
-                    counts = f"It changes {counted(one.changed, 'answer')} this way, rightly in {one.right:,} of {one.labelled:,} labelled."
-                    link("results", f"{plain(one.summary)} :gray[{counts}]", shown.as_query(), ":material/table_rows:")
+                    counts = (
+                        f"It changes {counted(one.changed, 'answer')} this way, rightly in "
+                        f"{one.right:,} of {one.labelled:,} labelled."
+                    )
+                    link(
+                        "results",
+                        f"{plain(one.summary)} :gray[{counts}]",
+                        shown.as_query(),
+                        ":material/table_rows:",
+                    )
 
 
 def _offer_next(version: Version, found: Improvement, key: str) -> None:
-    floor, in_force = found.after and found.after.floor, actions.floors.floor(caller(), key)
+    floor, in_force = found.after.floor if found.after else None, actions.floors.floor(caller(), key)
     source = parse_reference(found.source).key
-    if floor is not None and (f"{key}@{in_force.version}", in_force.floor, in_force.status) == (found.classifier, floor, "proven"):
+    if floor is not None and (f"{key}@{in_force.version}", in_force.floor, in_force.status) == (
+        found.classifier,
+        floor,
+        "proven",
+    ):
         st.markdown(
-            f":green-badge[:material/check: Shipped] Your application must now ask for **{plain(key)}** instead of {plain(source)}.",
+            f":green-badge[:material/check: Shipped] Your application must now ask for "
+            f"**{plain(key)}** instead of {plain(source)}.",
             width="content",
         )
     elif floor is not None and found.accepts_more:
         meaning = f"Applies this floor, which is proven for at most {exact_percent(found.max_error)} wrong."
-        if st.button(f"Ship it with a floor of {floor:g}", type="primary", icon=":material/rocket_launch:", help=meaning):
-            applied = actions.floors.calibrate(caller(), found.classifier, found.max_error, apply=True, if_floor=floor)
+        if st.button(
+            f"Ship it with a floor of {floor:g}",
+            type="primary",
+            icon=":material/rocket_launch:",
+            help=meaning,
+        ):
+            applied = actions.floors.calibrate(
+                caller(), found.classifier, found.max_error, apply=True, if_floor=floor
+            )
             notify(applied.replaces or f"The floor of {key} is applied.")
             st.rerun()
     elif found.labels_needed:
-        request = {"classifier": found.classifier, "max_error": found.max_error}
-        sample_button("Label until its floor is proven", Scope(), found.open_sample, key="learned", **request)
-    if found.new_labels and st.button(f"Learn again, with {counted(found.new_labels, 'new label')}", icon=":material/school:"):
+        sample_button(
+            "Label until its floor is proven",
+            Scope(),
+            found.open_sample,
+            classifier=found.classifier,
+            max_error=found.max_error,
+        )
+    if found.new_labels and st.button(
+        f"Learn again, with {counted(found.new_labels, 'new label')}", icon=":material/school:"
+    ):
         _start_learning(version, found.others)
-    link("compare", "Compare the two", {"classifier": found.source, "other": found.classifier}, ":material/compare_arrows:")
+    link(
+        "compare",
+        "Compare the two",
+        {"classifier": found.source, "other": found.classifier},
+        ":material/compare_arrows:",
+    )

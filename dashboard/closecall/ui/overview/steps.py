@@ -11,6 +11,7 @@ from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
+from closecall.workflows.improve.measuring import should_learn_again
 from closecall.workflows.monitoring.next_steps import Goal, next_steps
 from closecall.workflows.monitoring.trends import Summary
 from closecall.workflows.samples.watch import watches_of
@@ -25,6 +26,7 @@ _PLACES: dict[Goal, tuple[PageName, str]] = {
     "review_unsure": ("review", "rate_review"),
     "compare": ("compare", "compare_arrows"),
     "add_rival": ("compare", "compare_arrows"),
+    "improve": ("improve", "trending_up"),
     "alert": ("settings", "notifications"),
 }
 _JOURNEY = (
@@ -58,6 +60,7 @@ def show(
         floor=floor,
         is_watched=bool(watches_of(store(), version.key)),
         has_alert=any(alert.rule.classifier in (version.key, version.ref) for alert in alerts),
+        should_learn_again=should_learn_again(store(), version.ref),
     )
     with st.card("Next steps", caption=f"For {plain(version.key)}.", height="content"):
         for step in steps[:_MOST_STEPS]:

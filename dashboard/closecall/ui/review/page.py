@@ -19,9 +19,11 @@ from closecall.ui.review.queues import (
 from closecall.ui.review.sample import show_sample
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.layout import header, no_results_yet
+from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember, synced, whole_number
+from closecall.workflows.improve.measuring import should_learn_again
 
 _VIEWS = {
     "decisions": "From production",
@@ -52,6 +54,9 @@ def show() -> None:
         no_results_yet("Here you label the traces that a classifier was unsure of.")
         return
 
+    if should_learn_again(store(), version.ref):
+        advice = "Your labels have grown by half since it last learned from them. Learn again"
+        link("improve", advice, {"classifier": version.ref}, ":material/trending_up:")
     controls = st.container(horizontal=True, vertical_alignment="center")
     view = _pick_view(controls, version, dataset, sample)
     if view == "sample":

@@ -12,7 +12,16 @@ from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
 
 PageName = Literal[
-    "overview", "traces", "results", "review", "improve", "compare", "calibrate", "classifiers", "data", "settings"
+    "overview",
+    "traces",
+    "results",
+    "review",
+    "improve",
+    "compare",
+    "calibrate",
+    "classifiers",
+    "data",
+    "settings",
 ]
 Query = Mapping[str, str | list[str]]
 

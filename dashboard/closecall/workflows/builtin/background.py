@@ -1,16 +1,14 @@
 """Built-in runs, trainings and learning, which go on in this process after the page that began them is left."""
 
-from closecall.model.base import Model
 import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from closecall.model.base import Model
 from closecall.model.errors import ClosecallError
 from closecall.store.engine.sql import Store
-from closecall.workflows.builtin.running import BuiltinRun
-from closecall.workflows.builtin.training import Training
 
 _log = logging.getLogger(__name__)
 _starting = threading.Lock()

@@ -97,7 +97,9 @@ def should_learn_again(store: Store, ref: str) -> bool:
 
 def _new_labels(store: Store, learned: Version) -> int:
     today, digest = stored.count_gold(store, learned.question), learned.outline.learned
-    then = next((one.labels for one in stored.learnings(store, learned.question) if one.digest == digest), today)
+    then = next(
+        (one.labels for one in stored.learnings(store, learned.question) if one.digest == digest), today
+    )
     return max(today - then, 0)
 
 

@@ -1,8 +1,8 @@
 """Whether a target error and a review budget can be met together, and what would help if they cannot."""
 
-from typing import NamedTuple
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,6 +85,11 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
             f"The goal is out of reach. Even with every trace labelled, about {whole_percent(best)} would "
             f"go to review."
         )
+        if best == 1:
+            summary = (
+                "The goal is out of reach. Even with every trace labelled, no floor would be proven, "
+                "so 100% would go to review."
+            )
         if estimate is None or best <= allowed:
             summary = (
                 f"The goal is out of reach with {counted(population, 'result')}: that is too few to "
@@ -110,6 +115,7 @@ class _Shares(NamedTuple):
 
     today: float
     with_more_traces: float
+    wrong: float  # The share of all answers that are wrong.
 
 
 @dataclass(frozen=True)
@@ -123,13 +129,17 @@ class _Trial:
     def review_share(self, sureness: Reals, wrong: Flags | Reals, level: float = LEVEL) -> _Shares:
         kept = sureness[:, None] >= np.array(GRID) - 1e-9
         labelled, mistakes = kept.sum(axis=0), np.round(wrong.astype(float) @ kept).astype(np.int64)
-        results, with_confidence = labelled * self.data.graded / len(sureness), int(labelled[0]) / len(sureness)
-        return _Shares(
-            *(
-                1 - with_confidence * likely_coverage(np.round(times * results).astype(np.int64), labelled, mistakes, self.target, level)
-                for times in (1, _MORE_TRAFFIC)
-            )
+        results, with_confidence = (
+            labelled * self.data.graded / len(sureness),
+            int(labelled[0]) / len(sureness),
         )
+        today, later = (
+            likely_coverage(
+                np.round(times * results).astype(np.int64), labelled, mistakes, self.target, level
+            )
+            for times in (1, _MORE_TRAFFIC)
+        )
+        return _Shares(1 - with_confidence * today, 1 - with_confidence * later, float(wrong.mean()))
 
     def answers(self, *sources: GradingTarget) -> tuple[list[str], list[list[Answer]]] | None:
         """Return the gold labels and each source's answers, unless the sources lack too many of these traces."""
@@ -186,9 +196,20 @@ def ranked_steps(data: CalibrationData, target: float, allowed: float | None) ->
     now = trial.as_it_is(data.grading)
     tried = sorted(_steps(trial), key=lambda pair: pair[1] or (2, 2))
     steps = [found for step, shares in tried if (found := _with_estimate(step, shares, now))]
+    # Learning is free and its estimate leaves out the text, so it comes before steps that gain nothing yet.
+    steps.sort(
+        key=lambda step: (
+            (0, 0)
+            if step.review_share is not None
+            else (1, not step.classifier)
+            if step.kind == "learn"
+            else (2, 0)
+        )
+    )
     if now and now.with_more_traces < now.today - _LEAST_GAIN:
         summary = (
-            f"{counted(data.graded, 'result')} can prove only so much. With {_MORE_TRAFFIC} times as many, all labelled, "
+            f"{counted(data.graded, 'result')} can prove only so much. With {_MORE_TRAFFIC} times "
+            f"as many, all labelled, "
             f"about {whole_percent(now.with_more_traces)} would go to review."
         )
         steps.append(Step(kind="more_traces", title="Add more traces", summary=summary))
@@ -202,64 +223,91 @@ def _with_estimate(step: Step, shares: _Shares | None, now: _Shares | None) -> S
         return step
     if shares.today < now.today - _LEAST_GAIN:
         return step.but(review_share=shares.today)
+    if step.kind == "learn":
+        return step
     if shares.with_more_traces < now.with_more_traces - _LEAST_GAIN:
         gain = (
             f"With {_MORE_TRAFFIC} times as many traces, review would fall from about "
             f"{whole_percent(now.with_more_traces)} to {whole_percent(shares.with_more_traces)}."
         )
         return step.but(summary=f"{step.summary} {gain}")
-    # Learning also reads the text, and an edit could do anything, so neither is ruled out.
-    return step if step.kind == "describe" or (step.kind == "learn" and not step.classifier) else None
+    return step if step.kind == "describe" else None  # An edit could do anything, so it is never ruled out.
 
 
 def _steps(trial: _Trial) -> Iterator[tuple[Step, _Shares | None]]:
     data, version = trial.data, trial.data.version
-    can_learn = not (version.outline.cascade or version.outline.corrects or version.is_trained)
-    if can_learn:
-        yield Step(
-            kind="learn",
-            title="Learn from the labels",
-            summary=f"Corrects the answers of {version.key} where reviewers have disagreed with it. It calls no model, "
-            "and also reads the text, which this estimate leaves out.",
-), trial.learned(data.grading)
-    for other in _rivals(data):
-        grading = version_grading(data.store, other.ref, FrozenScope())[0]
-        if (share := trial.as_it_is(grading)) is None:
-            continue
-        summary = f"{other.key} answers the same question."
-        yield Step(
-            kind="switch",
-            title=f"Switch to {other.key}",
-            summary=summary,
-            classifier=other.key,
-        ), share
-        if can_learn and not (other.outline.cascade or other.outline.corrects or other.is_trained):
-            yield Step(
-                kind="learn",
-                title=f"Learn from the labels and {other.key}",
-                summary=f"Weighs the answers of both. Production would then ask {other.key} about every trace too.",
-                    classifier=other.key,
-), trial.learned(data.grading, grading)
+    rivals = [version_grading(data.store, other.ref, FrozenScope())[0] for other in _rivals(data)]
+    yield from _ways_to_learn(trial, rivals) if _can_teach(version) else ()
+    for rival in rivals:
+        if shares := trial.as_it_is(rival):
+            key = rival.versions[0].key
+            yield (
+                Step(
+                    kind="switch",
+                    title=f"Switch to {key}",
+                    summary=f"{key} answers the same question.",
+                    classifier=key,
+                ),
+                shares,
+            )
     for overlap in overlapping_labels(data.store, data)[:1]:
         first, second = overlap.labels
-        yield Step(
-            kind="merge",
-            title=f"Merge {first} and {second}",
-            summary=(
-                f"The classifier could not choose between them on {counted(overlap.split, 'trace')}. "
-                f"Merge them only if you act the same on both."
+        yield (
+            Step(
+                kind="merge",
+                title=f"Merge {first} and {second}",
+                summary=(
+                    f"The classifier could not choose between them on {counted(overlap.split, 'trace')}. "
+                    f"Merge them only if you act the same on both."
+                ),
+                labels=overlap.labels,
             ),
-            labels=overlap.labels,
-), trial.as_it_is(data.grading, merged=overlap.labels)
-    if not (version.outline.cascade or version.outline.corrects or version.outline.function):
-        yield Step(
-            kind="describe",
-            title="Sharpen the descriptions",
-            summary=(
-                "A rough guess: it supposes that one mistake in six is mended. The edit needs a new "
-                "run and fresh labels."
+            trial.as_it_is(data.grading, merged=overlap.labels),
+        )
+    if not (version.outline.is_composite or version.outline.function):
+        yield (
+            Step(
+                kind="describe",
+                title="Sharpen the descriptions",
+                summary=(
+                    "A rough guess: it supposes that one mistake in six is mended. The edit needs a new "
+                    "run and fresh labels."
+                ),
             ),
-), trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS)
+            trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS),
+        )
+
+
+def _can_teach(version: Version) -> bool:
+    return not (version.outline.is_composite or version.is_trained)
+
+
+def _ways_to_learn(trial: _Trial, rivals: list[GradingTarget]) -> Iterator[tuple[Step, _Shares | None]]:
+    """Yield learning with the most accurate other classifier, and learning alone, unless they have been done."""
+    own, done = trial.data.grading, [one.versions[0].outline.corrects for one in rivals]
+    ref, key = own.versions[0].ref, own.versions[0].key
+    able = [
+        (shares.wrong, one)
+        for one in rivals
+        if _can_teach(one.versions[0]) and (shares := trial.as_it_is(one))
+    ]
+    for _, best in sorted(able, key=lambda pair: pair[0])[:1]:
+        if [ref, (other := best.versions[0]).ref] not in done:
+            summary = (
+                f"Learns when to trust {key} and when {other.key}. Production would then ask both about "
+                f"every trace."
+            )
+            title = f"Learn from the labels and {other.key}"
+            yield (
+                Step(kind="learn", title=title, summary=summary, classifier=other.key),
+                trial.learned(own, best),
+            )
+    if [ref] not in done:
+        summary = (
+            f"Corrects {key} where reviewers have disagreed with it. It calls no model, so trying it "
+            f"costs nothing."
+        )
+        yield Step(kind="learn", title="Learn from the labels", summary=summary), trial.learned(own)
 
 
 def _rivals(data: CalibrationData) -> list[Version]:

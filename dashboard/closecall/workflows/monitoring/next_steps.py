@@ -12,6 +12,7 @@ Goal = Literal[
     "fix_errors",
     "calibrate",
     "recalibrate",
+    "improve",
     "watch",
     "review_unsure",
     "compare",
@@ -38,6 +39,7 @@ def next_steps(
     floor: FloorInForce,
     is_watched: bool,
     has_alert: bool,
+    should_learn_again: bool = False,
 ) -> list[NextStep]:
     """Return what to do next with a version. `others` are all the other versions that have results."""
     steps = []
@@ -53,6 +55,11 @@ def next_steps(
         steps.append(
             NextStep("watch", "Watch new traffic", "A small sample each week shows if the floor breaks.")
         )
+    if should_learn_again:
+        why = "Your labels have grown by half since it last learned from them."
+        steps.append(NextStep("improve", "Learn from the new labels", why))
+    elif labelled and version.labels:
+        steps.append(NextStep("improve", "Send less to review", "See what would let more answers through."))
     if unsure:
         title = f"Review {counted(unsure, 'low-confidence result')}"
         steps.append(NextStep("review_unsure", title, "Mistakes are likeliest where the model was unsure."))

@@ -1,4 +1,4 @@
-"""Record the built-in engine's answers on the demo traces, untrained and trained. Needs only Closecall.
+"""Record the built-in engine's answers on the demo traces. Needs only Closecall.
 
 python data/record_builtin.py
 """

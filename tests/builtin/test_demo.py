@@ -101,19 +101,16 @@ def test_the_scam_texts_show_in_the_old_classifier(demo, db):
     assert [one.value for one in project.report("topic_old", by="channel").slices if one.worse] == ["sms"]
 
 
-def test_the_comparison_is_close_and_its_cascade_cheap(demo, db):
+def test_the_comparison_is_close_and_speaks_for_the_traffic_since_the_break(demo, db):
     compared = Project(db).compare("topic", "topic_large")
-    (marked,) = (step for step in compared.a.cascade if step.marked)
-    # An older sample, from before the last week, would call the larger model better.
-    assert (compared.better, compared.uncovered) == (None, 0)
-    assert marked.passed_on < 0.25 and marked.gain > 0.03
+    assert (compared.better, compared.scope.results, compared.uncovered) == (None, 431, 297)
 
 
 def test_the_week_in_the_browser(loaded, db, serve, page, closecall):
     shutil.copy(loaded, db)
     server = serve()
     visit(page, server, "/")
-    page.get_by_role("link", name="Choose a new floor").click()
+    page.get_by_role("link", name="See the floor").click()
     expect(page.get_by_text("channel = sms")).to_be_visible()
 
     visit(page, server, "/calibrate?classifier=topic")
@@ -127,16 +124,26 @@ def test_the_week_in_the_browser(loaded, db, serve, page, closecall):
     settle(page)
     assert before != page.evaluate(marks) == pytest.approx(slid, abs=1)
 
-    page.get_by_role("radio", name="Replace a judge").click()
-    page.get_by_role("button", name="Apply 0.88").click()
-    expect(page.get_by_text("Floor in force: 0.88")).to_be_visible()
+    page.get_by_role("link", name="Send less to review").click()
+    page.get_by_role("button", name="Learn", exact=True).first.click()
+    page.get_by_role("button", name="Ship it").click()
+    expect(page.get_by_text("must now ask for topic_learned")).to_be_visible()
+    assert closecall("classifiers", "topic_learned").out.count("topic_large@1") == 1
+
+    agreed = closecall(
+        "calibrate", "topic", "--agree-with", "topic_large", "--max-error", "10%", "--json"
+    ).json
+    visit(page, server, "/calibrate?classifier=topic&agree_with=topic_large&max_error=0.1")
+    page.get_by_role("button", name=f"Apply {agreed['floor']:g}").click()
+    expect(page.get_by_text(f"Floor in force: {agreed['floor']:g}")).to_be_visible()
     visit(page, server, "/compare?classifier=topic&other=topic_large")
-    expect(page.get_by_text("It would use the floor of 0.88")).to_be_visible()
+    expect(page.get_by_text(f"It would use the floor of {agreed['floor']:g}")).to_be_visible()
     page.get_by_role("button", name="Save it as a classifier").click()
     page.wait_for_url("**/classifiers?*")
     closecall("run", "topic_then_topic_large", "--yes")
     rows = closecall("results", "topic_then_topic_large", "--format", "jsonl").rows
-    assert Counter(row["answered_by"] for row in rows) == {"topic@1": 403, "topic_large@1": 325}
+    sure = sum(one.confidence >= agreed["floor"] for one in Project(db).results("topic").itertuples())
+    assert Counter(row["answered_by"] for row in rows) == {"topic@1": sure, "topic_large@1": 728 - sure}
 
 
 def test_no_exchange_repeats_or_was_tuned_on():

@@ -64,7 +64,6 @@ class FrozenScope(Model):
     stored_after: UtcTime | None = None
     only: DatasetsAndBatches | None = None
     without: DatasetsAndBatches | None = None
-    answered_by: int | None = None  # Only the traces that the version with this id has answered too.
     pool: int | None = None  # Only the traces that this draw was made from.
     asked_of: list[int] = []  # Only the traces that each of these versions was asked about.
     draws: list[Draw] = []

@@ -16,7 +16,13 @@ from closecall.ui.calibrate.links import linked_table
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.sampling import not_fitted_button, sample_button, save_cascade
+from closecall.ui.shared.sampling import (
+    not_fitted_button,
+    offer_weekly_watch,
+    sample_button,
+    save_cascade,
+    start_offered_watch,
+)
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
@@ -30,9 +36,6 @@ from closecall.workflows.floors.goal import (
     is_one_floor,
 )
 from closecall.workflows.floors.wording import definition_line, label_floor
-from closecall.workflows.samples.watch import watches_of
-
-_WATCHED = 50
 
 
 def show(data: CalibrationData) -> Recommendation | None:
@@ -224,14 +227,14 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
         )
     )
 
-    may_watch = isinstance(goal, ErrorTarget) and not applied and not watches_of(store(), version.key)
+    may_watch = isinstance(goal, ErrorTarget) and not applied
 
     # The click is judged against what was on screen, which a full rerun would have brought up to date.
     def apply() -> None:
         try:
             _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
-            if may_watch and st.session_state.get("watch_weekly"):
-                actions.samples.sample(caller(), version.key, size=_WATCHED, every="7d")
+            if may_watch:
+                start_offered_watch(version.key)
         except InputError as error:
             notify(error.message)
 
@@ -245,8 +248,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     ):
         st.rerun()
     if may_watch:
-        why = "Traffic changes. A small fresh sample in Review each week shows whether the floor still holds."
-        st.checkbox(f"Check it on {_WATCHED} traces a week", True, "watch_weekly", why)
+        offer_weekly_watch(version.key)
     if in_force.status and not applied:
         moves = "" if version.in_production else f", and puts version {version.number} in production"
         st.caption(f"It replaces the {in_force.name} on version {in_force.version}{moves}.", width="content")

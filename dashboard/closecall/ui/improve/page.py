@@ -16,12 +16,13 @@ from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.layout import header, no_results_yet, notify, show_notices
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import pick_version, versions_with_results
-from closecall.ui.shared.sampling import sample_button
+from closecall.ui.shared.sampling import offer_weekly_watch, sample_button, start_offered_watch
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.builtin.background import Job, latest_job, start_job
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
+from closecall.workflows.improve.measuring import learned_version
 
 _DEFAULT_BUDGET = 0.2
 _GOALS = {
@@ -171,7 +172,7 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             "loosen": "Use this target",
             "more_traces": "Add traces",
         }
-        is_first = position == 0 and step.kind == "learn"
+        is_first = position == 0 and step.kind == "learn" and learned_version(store(), version.ref) is None
         if not st.button(
             label[step.kind],
             f"take_step_{position}",
@@ -257,8 +258,10 @@ def _offer_next(version: Version, found: Improvement, key: str) -> None:
             applied = actions.floors.calibrate(
                 caller(), found.classifier, found.max_error, apply=True, if_floor=floor
             )
+            start_offered_watch(key)
             notify(applied.replaces or f"The floor of {key} is applied.")
             st.rerun()
+        offer_weekly_watch(key)
     elif found.labels_needed:
         sample_button(
             "Label until its floor is proven",

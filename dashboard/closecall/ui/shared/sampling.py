@@ -11,9 +11,12 @@ from closecall.model.floors import FloorInForce
 from closecall.model.samples import Scope
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import caller
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.workflows.proofs.choosing import RANDOM_RUN
+from closecall.workflows.samples.watch import watches_of
+
+_WATCHED = 50
 
 
 def sample_button(
@@ -93,3 +96,15 @@ def random_run_link(key: str, scope: Scope) -> None:
     query = {"classifier": key, "tab": "run", "run_sample": str(RANDOM_RUN)}
     query |= {"run_dataset": scope.dataset} if scope.dataset else {}
     link("classifiers", f"Ask {plain(key)} about {RANDOM_RUN} random traces", query, ":material/casino:")
+
+
+def offer_weekly_watch(key: str) -> None:
+    """Draw the choice that goes with applying a floor. `start_offered_watch` acts on it."""
+    if not watches_of(store(), key):
+        why = "Traffic changes. A small fresh sample in Review each week shows whether the floor still holds."
+        st.checkbox(f"Check it on {_WATCHED} traces a week", True, "watch_weekly", why)
+
+
+def start_offered_watch(key: str) -> None:
+    if st.session_state.get("watch_weekly") and not watches_of(store(), key):
+        actions.samples.sample(caller(), key, size=_WATCHED, every="7d")

@@ -133,7 +133,9 @@ def _measure(
         grading = GradingTarget(
             question=learned.question, version=find_version(store, source), model=model.source_models[0]
         )
-        same = replace(fair, grading=grading, bounds=fair.bounds.but(answered_by=learned.id))
+        same = replace(
+            fair, grading=grading, bounds=fair.bounds.but(asked_of=[*fair.bounds.asked_of, learned.id])
+        )
         was_wrong, is_wrong = _wrong_on(same), _wrong_on(fair)
         shared = was_wrong.keys() & is_wrong.keys()
         labels_used = len(shared)

@@ -304,8 +304,7 @@ def _ways_to_learn(trial: _Trial, rivals: list[GradingTarget]) -> Iterator[tuple
             )
     if [ref] not in done:
         summary = (
-            f"Corrects {key} where reviewers have disagreed with it. It calls no model, so trying it "
-            f"costs nothing."
+            f"Corrects {key} where reviewers have disagreed with it. It calls no model, so it costs no money."
         )
         yield Step(kind="learn", title="Learn from the labels", summary=summary), trial.learned(own)
 

@@ -221,8 +221,8 @@ def test_from_a_worse_week_to_a_new_floor(first_week, serve, page):
     click(page, "See the floor")
     expect(main).to_contain_text("It replaces the floor of 0.51 on version 1")
     shot(page, "week-new")
-    click(page, "Apply 0.71")
-    expect(main).to_contain_text("Floor in force: 0.71")
+    click(page, "Apply 0.99")
+    expect(main).to_contain_text("Floor in force: 0.99")
     assert project.decide("jev", input="Sure", answer=SURE).action == "accept"
     assert project.decide("jev", input="New", answer=SURE | {"confidence": 0.7}).reason == "below_floor"
 

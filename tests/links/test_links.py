@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 import closecall as package
 from closecall.api.app import create_api
 from closecall.model.base import now
+from closecall.model.links import TOOLS
 from closecall.model.review import NewReview
 from closecall.store.engine.secrets import secrets_path
 from closecall.workflows.classifiers.definitions import save_definition
@@ -172,8 +173,12 @@ def test_requests_keep_to_the_links_rate(tool, pull, closecall, monkeypatch):
 def test_langfuse_takes_two_variables_and_keeps_its_evaluators_traces(tool, pull, monkeypatch, closecall):
     public, secret = tool.key.split(":")
     monkeypatch.setenv("TOOL_KEY", secret)
-    assert "LANGFUSE_PUBLIC_KEY" in closecall("pull", "prod", code=2).err
     monkeypatch.setenv("LANGFUSE_PUBLIC_KEY", public)
+    assert "At a URL of your own, give both" in closecall("pull", "prod", code=2).err
+    assert not tool.requests
+    monkeypatch.setitem(
+        TOOLS, "langfuse", TOOLS["langfuse"]._replace(url=tool.url)
+    )  # As if it were the hosted one.
     for number in (1, 2):
         tool.add_trace(number, ago(hours=1), call=False)
     tool.spans[0]["environment"] = "langfuse-llm-as-a-judge"

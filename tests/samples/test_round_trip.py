@@ -62,9 +62,13 @@ def test_a_sheet_is_blind(sheet):
         "output",
         "label",
         "reviewer",
+        "allowed_labels",
     ]
     assert (first["label"], first["reviewer"]) == (None, None)
-    assert b"Seats" not in sheet("jsonl") + sheet("csv")
+    assert first.pop("allowed_labels") == ["Seats"]
+    assert "Seats" not in str(first)
+    assert [row["allowed_labels"] for row in filled(sheet("csv"))] == ["Seats", *[""] * 7]
+    assert sheet("csv").count(b"Seats") == 1
 
 
 @pytest.mark.parametrize(

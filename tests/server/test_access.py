@@ -7,8 +7,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from closecall.server.access import SESSION_SECONDS, Sessions
 from closecall.store.engine.location import read_address
+from closecall.workflows.users import SESSION_SECONDS, Gatekeeper
 from support import children, mishaps
 
 
@@ -77,13 +77,17 @@ def test_signing_out_ends_that_cookie_and_its_open_websocket_but_no_other(child,
 
 
 def test_a_cookie_outlives_a_restart_but_not_its_end_its_key_or_its_time(db, monkeypatch):
-    sessions = Sessions("key", db)
-    ended, kept = sessions.start(), sessions.start()
-    sessions.end(ended)
-    restarted = Sessions("key", db)
-    assert (restarted.is_open(ended), restarted.is_open(kept)) == (False, True)
-    assert not Sessions("new key", db).is_open(kept)
-    assert not restarted.is_open("9" + kept)
-    later = time.time() + SESSION_SECONDS + 1
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert not restarted.is_open(kept)
+    def is_open(cookie, key="key"):
+        restarted = Gatekeeper(db, key)
+        return restarted.identity(restarted.credential_of_cookie(cookie)) is not None
+
+    gatekeeper = Gatekeeper(db, "key")
+    ended, kept = (gatekeeper.start_session(gatekeeper.credential_of_key("key")) for _ in range(2))
+    gatekeeper.end_session(ended)
+    assert (is_open(ended), is_open(kept), is_open("9" + kept)) == (False, True, False)
+    with monkeypatch.context() as patch:
+        later = time.time() + SESSION_SECONDS + 1
+        patch.setattr(time, "time", lambda: later)
+        assert not is_open(kept)
+    assert not is_open(kept, "new key")
+    assert not is_open(kept)  # Not even when the earlier key is set again.

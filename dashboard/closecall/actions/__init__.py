@@ -20,6 +20,7 @@ __all__ = [
     "review",
     "runs",
     "samples",
+    "users",
 ]
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
         review,
         runs,
         samples,
+        users,
     )
 else:
 

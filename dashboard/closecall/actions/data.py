@@ -37,6 +37,7 @@ class ImportFlags(TypedDict, total=False):
     day_first: bool | None
     score_range: tuple[float, float] | str | None
     label_order: Sequence[str] | str | None
+    reviewer: str | None
 
 
 class Deleted(Deletion):
@@ -79,7 +80,11 @@ def import_rows(
     options = fill(ImportOptions, flags, mapping=flags["map"])
     from closecall.workflows.data.importing import import_records
 
-    return unless_refused(import_records(caller.store, list(rows), options, caller.wording))
+    return unless_refused(
+        import_records(
+            caller.store, list(rows), options, caller.wording, may_label=Permission.EDIT in caller.permissions
+        )
+    )
 
 
 def unless_refused(imported: ImportReport) -> ImportReport:

@@ -13,9 +13,11 @@ from pydantic import ValidationError, create_model
 from closecall.model.base import Model, explain
 from closecall.model.errors import ForbiddenError, InputError, Remedy, Wording, as_command
 from closecall.model.runs import Run, RunPlan
+from closecall.model.users import Identity, Role
 from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.project import ProjectStore
 from closecall.store.engine.sql import Store
+from closecall.workflows.users import note_activity
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -37,7 +39,16 @@ class Permission(StrEnum):
     SEND = "send traces and results"
     DECIDE = "ask for decisions"
     EDIT = "import, change or run classifiers, or apply floors"
-    ADMIN = "manage connections, links, webhooks, backups or deletion"
+    ADMIN = "manage users, connections, links, webhooks, backups or deletion"
+
+
+ROLES: dict[Role, frozenset[Permission]] = {
+    "labeller": frozenset({Permission.LABEL, Permission.REVIEW}),
+    "viewer": frozenset({Permission.READ, Permission.READ_REVIEWS}),
+    "app": frozenset({Permission.SEND, Permission.DECIDE, Permission.READ_REVIEWS, Permission.REVIEW}),
+    "editor": frozenset(Permission) - {Permission.ADMIN},
+    "admin": frozenset(Permission),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Caller:
     store: Store
     name: str | None = None
     permissions: frozenset[Permission] = frozenset(Permission)
+    is_application: bool = False  # Its name is then nobody's, and it passes on other people's reviews.
     wording: Wording = as_command
     progress: Callable[[int, int | None], None] = lambda done, total: None
     # It is told what calls to a model will cost, and raises to refuse them.
@@ -58,6 +70,16 @@ class Caller:
     # What stays open between calls, by its class. A door's callers share it, and the door closes it.
     kept_open: dict[type, Any] = field(default_factory=dict)
 
+    @property
+    def person(self) -> str | None:
+        """The name of whoever is signed in. The owner and an application have none."""
+        return None if self.is_application else self.name
+
+    @property
+    def labeller(self) -> str | None:
+        """That name, if they may reach nothing but the work that they were given."""
+        return None if Permission.READ in self.permissions else self.person
+
     def require(self, permission: Permission) -> None:
         if permission not in self.permissions:
             raise ForbiddenError(f"You may not {permission}. Ask an admin for a role that may.")
@@ -65,6 +87,10 @@ class Caller:
     def close(self) -> None:
         while self.kept_open:
             self.kept_open.popitem()[1].close()
+
+
+def caller_as(identity: Identity, store: Store, **hooks: Any) -> Caller:
+    return Caller(store, identity.name, ROLES[identity.role], identity.role == "app", **hooks)
 
 
 def spelled_out(signature: inspect.Signature) -> inspect.Signature:
@@ -79,6 +105,9 @@ def spelled_out(signature: inspect.Signature) -> inspect.Signature:
             for name, hint in options.__annotations__.items()
         ]
     return signature.replace(parameters=parameters)
+
+
+_RECORDED = {Permission.SEND, Permission.EDIT, Permission.ADMIN}
 
 
 @dataclass(eq=False)
@@ -127,10 +156,23 @@ class Action(Generic[P, R]):
         has_written = not needed <= {Permission.READ, Permission.READ_REVIEWS} and not arguments.get(
             "dry_run"
         )
+        if has_written and needed & _RECORDED and not caller.is_application:
+            note_activity(caller.store, caller.name, self.name, self._subject(arguments, result))
         is_left_to_server = self.updates_floors == "soon" and not isinstance(caller.store, ProjectStore)
         if has_written and self.updates_floors != "never" and not is_left_to_server:
             _update_floors(caller, getattr(result, "notes", None))
         return result
+
+    def _subject(self, arguments: Mapping[str, Any], result: object) -> dict[str, Any]:
+        """Return the arguments by their public names, which tell a classifier's key from a secret one."""
+        fields = self.request.model_fields
+        public = {fields[name].alias or name: value for name, value in arguments.items()}
+        applied = (
+            {"applied": True, "floor": getattr(result, "floor", None)}
+            if getattr(result, "applied", 0)
+            else {}
+        )
+        return public | {"name": arguments.get("name")} | applied
 
     def call_with(self, caller: Caller, values: Mapping[str, Any], **others: Any) -> R:
         """Call it by keyword with those of `values` that it takes. None leaves an option at its default."""

@@ -9,13 +9,25 @@ from closecall.actions.fields import AnyKey, Cursor, Key, PageSize, fill
 from closecall.actions.registry import Caller, Permission, action
 from closecall.model.base import Model
 from closecall.model.classifiers import parse_reference
-from closecall.model.review import GivenLabel, NewReview, ReviewEntry, ReviewSource, SavedReviews, WaitingList
+from closecall.model.errors import ForbiddenError
+from closecall.model.review import (
+    GivenLabel,
+    NewReview,
+    ReviewEntry,
+    ReviewSource,
+    SavedReviews,
+    Scorecard,
+    WaitingList,
+)
+from closecall.stats.intervals import wilson
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import get_traces
 from closecall.store.review.history import reviews_after, standing_labels
 from closecall.store.review.queues import unanswered_decisions, why_sent
+from closecall.store.review.team import given_to, mark_aside, tally_reviewers
 from closecall.workflows.review import dealing
 from closecall.workflows.review.dealing import label_trace
+from closecall.workflows.samples.starting import question_of
 
 
 class LabelPage(Model):
@@ -34,7 +46,7 @@ def review(
     trace_id: str,
     *,
     question: str,
-    reviewer: str,
+    reviewer: str | None = None,
     label: str | bool | None = None,
     note: str | None = None,
     dataset: str | None = None,
@@ -48,10 +60,10 @@ def review(
     """Save one person's label or note. Give `sample`, or `blind`, only if they did not see the model's answer.
 
     `new_label` adds a label that the question lacks. So does a `definition`, which can also start a new
-    question, and puts a new failure mode in the taxonomy.
+    question, and puts a new failure mode in the taxonomy. A signed-in person's review carries their own name.
     """
-    given = fill(NewReview, locals(), label=str(label).lower() if isinstance(label, bool) else label)
-    _check_allowed(caller, given)
+    label, reviewer = str(label).lower() if isinstance(label, bool) else label, reviewer or caller.person
+    (given,) = _as_allowed(caller, [fill(NewReview, locals())])
     if definition is None:
         dealing.save_review(caller.store, given)
     else:
@@ -69,18 +81,29 @@ def save_reviews(
     ],
 ) -> SavedReviews:
     """Save people's labels, in order. One that cannot be stored is listed, and the rest are saved."""
-    checked = [NewReview.parse(one) for one in reviews]
-    for one in checked:
-        _check_allowed(caller, one)
-    return dealing.save_reviews(caller.store, checked)
+    return dealing.save_reviews(caller.store, _as_allowed(caller, [NewReview.parse(one) for one in reviews]))
 
 
-def _check_allowed(caller: Caller, given: NewReview) -> None:
-    """A blind label counts in proofs, so only those who label may give one."""
-    if given.blind or given.sample is not None:
-        caller.require(Permission.LABEL)
-    if given.new_label or given.source == "settled":
-        caller.require(Permission.EDIT)
+def _as_allowed(caller: Caller, reviews: list[NewReview]) -> list[NewReview]:
+    """Refuse reviews that the caller may not give, and put the caller's name on the rest."""
+    for given in reviews:
+        if given.blind or given.sample is not None:  # A blind label counts in proofs.
+            caller.require(Permission.LABEL)
+        if given.new_label or given.source == "settled":
+            caller.require(Permission.EDIT)
+    if caller.labeller:
+        theirs = given_to(caller.store, caller.labeller)
+        datasets = {(sample, question, trace): dataset for sample, question, dataset, trace in theirs}
+        reviews = [
+            one.but(dataset=one.dataset or datasets.get((one.sample or 0, one.question, one.trace_id)))
+            for one in reviews
+        ]
+        if any((one.sample, one.question, one.dataset, one.trace_id) not in theirs for one in reviews):
+            raise ForbiddenError(
+                "That trace is not in the work that you were given, or it has been taken back."
+            )
+    via = caller.name if caller.is_application else None
+    return [one.but(reviewer=caller.person or one.reviewer, via=via) for one in reviews]
 
 
 @action(Permission.READ_REVIEWS, "GET /api/reviews")
@@ -112,7 +135,7 @@ def labels(
     return LabelPage(labels=found, next_cursor=None if last is None else str(last))
 
 
-@action(Permission.READ_REVIEWS, "GET /api/queue")
+@action(Permission.READ, "GET /api/queue")
 def queue(caller: Caller, key: Key, *, dataset: str | None = None, limit: PageSize = 100) -> WaitingList:
     """List the traces that `decide` sent to review and that have no gold label yet, oldest first."""
     key = parse_reference(key).key
@@ -120,3 +143,23 @@ def queue(caller: Caller, key: Key, *, dataset: str | None = None, limit: PageSi
     sent = why_sent(caller.store, key, keys)
     traces = [sent[trace.key].but(input=trace.input) for trace in get_traces(caller.store, keys)]
     return WaitingList(waiting=count, oldest=oldest, traces=traces)
+
+
+@action(Permission.READ, "GET /api/reviewers")
+def reviewers(caller: Caller, key: AnyKey = None) -> list[Scorecard]:
+    """List each reviewer's labels, pace and agreement with the others, on a classifier's question or on all."""
+    question = None if key is None else question_of(caller.store, key)
+    return [
+        Scorecard(
+            **dict(one),
+            agreement=one.agreed / one.shared if one.shared else None,
+            agreement_interval=wilson(one.agreed, one.shared),
+        )
+        for one in tally_reviewers(caller.store, question)
+    ]
+
+
+@action(Permission.ADMIN, "POST /api/reviewers/set-aside", command="set-aside")
+def set_aside(caller: Caller, reviewer: str, *, undo: bool = False) -> None:
+    """Stop counting one reviewer's labels anywhere, or with `undo` count them again. Floors follow."""
+    mark_aside(caller.store, reviewer.strip(), not undo)

@@ -1,13 +1,18 @@
 """Asking for random labels. They come back as reviews, or as an imported sheet."""
 
+from collections.abc import Sequence
 from typing import Annotated, Unpack
 
 from pydantic import Field
 
 from closecall.actions.fields import AnyKey, Count, Key, ResolvedModel, Scoped, Share, fill
 from closecall.actions.registry import Caller, Permission, action
-from closecall.model.errors import InputError
+from closecall.model.errors import InputError, NotFoundError
+from closecall.model.review import Reviewer, Work, WorkList
 from closecall.model.samples import Sample, SampleRequest, SheetRow
+from closecall.model.values import parse_share
+from closecall.store.classifiers.catalog import find_version
+from closecall.store.review.team import list_work, own_labels, take_back_assignments
 from closecall.store.samples.draws import remove_draw, vouch_for_imported
 from closecall.store.samples.stored import find_sample
 from closecall.workflows.samples import sheets, starting
@@ -55,14 +60,17 @@ def get_sample(caller: Caller, sample: SampleId) -> Sample:
 
 
 @action(Permission.LABEL, "GET /api/samples/{id}/next", command="samples next")
-def next_to_label(caller: Caller, sample: SampleId, *, size: int | None = None) -> list[SheetRow]:
+def next_to_label(
+    caller: Caller, sample: SampleId, *, size: int | None = None, holder: str | None = None
+) -> list[SheetRow]:
     """Return the next traces to label, without any model's answer. It is empty once the sample needs no more.
 
+    They are those that are out with `holder`, or else those that are out with nobody. A labeller gets their own.
     It first starts any period of a watch that is due.
     """
     with caller.store.hold():
         start_due_periods(caller.store)
-        return sheets.next_to_label(caller.store, sample, size)
+        return sheets.next_to_label(caller.store, sample, size, caller.labeller or holder)
 
 
 @action(Permission.EDIT, "POST /api/samples/{id}/close", command="samples close")
@@ -83,3 +91,48 @@ def take_back_random(caller: Caller, sample: SampleId) -> None:
     if find_sample(caller.store, sample).kind != "draw":
         raise InputError(f"Closecall drew sample {sample} itself, so it is random.")
     remove_draw(caller.store, sample)
+
+
+@action(Permission.EDIT, "POST /api/samples/{id}/assign", command="samples assign")
+def assign(
+    caller: Caller,
+    sample: SampleId,
+    *,
+    to: Sequence[Reviewer],
+    size: int | None = None,
+    overlap: Share = None,
+) -> list[Work]:
+    """Split a sample's next traces evenly among people or sheets, and reserve them.
+
+    `overlap` is the share that is given to two of them.
+    """
+    with caller.store.hold():
+        start_due_periods(caller.store)
+        sheets.give_out(
+            caller.store,
+            sample,
+            to,
+            size,
+            0 if overlap is None else parse_share(overlap, "an overlap", "10%"),
+        )
+        return list_work(caller.store, sample, None)
+
+
+@action(Permission.EDIT, "POST /api/samples/{id}/take-back", command="samples take-back")
+def take_back(caller: Caller, sample: SampleId, *, holder: str | None = None) -> list[Work]:
+    """Free the traces that `holder`, or anyone, has not labelled yet. The labels that were given stay."""
+    if not list_work(caller.store, sample, holder):
+        raise NotFoundError(f"No part of sample {sample} is out{f' with {holder}' if holder else ''}.")
+    take_back_assignments(caller.store, sample, holder)
+    return list_work(caller.store, sample, None)
+
+
+@action(Permission.LABEL, "GET /api/work", updates_floors="never")
+def work(caller: Caller, sample: int | None = None) -> WorkList:
+    """List the work that is out, with each person's progress. A labeller gets their own, and their own labels."""
+    store, found = caller.store, []
+    for one in list_work(store, sample, caller.labeller):
+        ref = find_sample(store, one.sample).classifier
+        definition = find_version(store, ref).definition if ref else None
+        found.append(one.but(prompt=definition.prompt if definition else None))
+    return WorkList(work=found, labels=own_labels(store, caller.labeller, 500) if caller.labeller else [])

@@ -15,7 +15,7 @@ from closecall import actions
 from closecall.actions.registry import Action, Caller, Permission, all_actions
 from closecall.api import batches, judges, otlp, storage
 from closecall.api.errors import DOCUMENTED, handle_errors
-from closecall.api.requests import CurrentCaller, JsonRoute, SizeLimit, refuse_ignored_fields
+from closecall.api.requests import CurrentCaller, JsonRoute, SizeLimit, needs, refuse_ignored_fields
 from closecall.model.base import Model
 from closecall.model.review import QueueBatch, QueueRequest
 from closecall.workflows.review.dealing import Claims, next_batch
@@ -69,14 +69,18 @@ def create_api() -> FastAPI:
     def deal_traces(request: QueueRequest, caller: CurrentCaller) -> QueueBatch:
         """The Review page's own route."""
         caller.require(Permission.READ if request.queue.sample is None else Permission.LABEL)
-        return next_batch(caller.store, request, claims)
+        own = request.but(reviewer=caller.person or request.reviewer)
+        return next_batch(caller.store, own, claims, only_own=bool(caller.labeller))
 
     for declared in all_actions():
         if declared.route:
             _add_route(router, declared, declared.route)
-    for routes in (router, batches.router):
-        api.include_router(routes, dependencies=[Depends(refuse_ignored_fields)])
-    for routes in (otlp.router, judges.router, storage.router):
+    api.include_router(router, dependencies=[Depends(refuse_ignored_fields)])
+    api.include_router(
+        batches.router, dependencies=[Depends(needs(Permission.SEND)), Depends(refuse_ignored_fields)]
+    )
+    api.include_router(judges.router, dependencies=[Depends(needs(Permission.EDIT))])
+    for routes in (otlp.router, storage.router):
         api.include_router(routes)
     return api
 
@@ -143,6 +147,7 @@ def _add_route(router: APIRouter, declared: Action[Any, Any], route: str) -> Non
         operation_id=declared.name,
         description=declared.__doc__,
         tags=[declared.body.__module__.rpartition(".")[2]],
+        dependencies=[Depends(needs(declared.permission))],
         status_code=declared.status or (204 if returns is None else 200),
         **({"response_class": HTMLResponse} if returns is HTMLResponse else dict[str, Any]()),
     )

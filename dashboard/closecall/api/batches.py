@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from pydantic import Field
 
 from closecall.actions.data import import_rows
 from closecall.actions.registry import Caller, Permission
-from closecall.api.requests import CurrentCaller, JsonRoute
+from closecall.api.requests import CurrentCaller, JsonRoute, needs
 from closecall.model.base import Model
 from closecall.model.definitions import Kind
 from closecall.model.imports import ImportReport
@@ -47,6 +47,7 @@ class ResultBatch(_Batch):
 
 class LabelBatch(_Batch):
     labels: Records
+    reviewer: str | None = None
     classifier: str | None = None
     question: str | None = None
     kind: Kind | None = None
@@ -66,10 +67,9 @@ def post_results(batch: ResultBatch | Records, caller: CurrentCaller) -> ImportR
     return _store(caller, batch, "results")
 
 
-@router.post("/api/labels")
+@router.post("/api/labels", dependencies=[Depends(needs(Permission.EDIT))])
 def post_labels(batch: LabelBatch | Records, caller: CurrentCaller) -> ImportReport:
     """Add gold labels: `trace_id` and `label`."""
-    caller.require(Permission.EDIT)
     return _store(caller, batch, "labels")
 
 

@@ -10,19 +10,33 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from closecall.actions.registry import Caller
+from closecall.actions.registry import Caller, Permission, caller_as
 from closecall.api.errors import over_http
 from closecall.model.limits import MAX_NESTING, MAX_REQUEST_BYTES
+from closecall.model.users import Identity
 from closecall.model.values import without_half_characters
 from closecall.store.engine.forwarding import STORAGE_ROUTE
 
 
 async def _caller(request: Request) -> Caller:
     state = request.app.state
-    return Caller(state.store, wording=partial(over_http, request=request), kept_open=state.kept_open)
+    # The server's guard has said who it is. Without one in front, the API is its owner's.
+    identity = request.scope.get("identity") or Identity()
+    return caller_as(
+        identity, state.store, wording=partial(over_http, request=request), kept_open=state.kept_open
+    )
 
 
 CurrentCaller = Annotated[Caller, Depends(_caller)]
+
+
+def needs(permission: Permission) -> Callable[[Caller], Coroutine[Any, Any, None]]:
+    """Return a dependency that refuses a caller before their request's fields are looked at."""
+
+    async def check(caller: CurrentCaller) -> None:
+        caller.require(permission)
+
+    return check
 
 
 def decoded(body: bytes) -> Any:

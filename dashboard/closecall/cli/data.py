@@ -137,6 +137,9 @@ def import_(
     no_header: Annotated[
         bool, typer.Option("--no-header", help="Every line is data. The columns are named 1, 2, 3.")
     ] = False,
+    reviewer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who filled in a sheet that names nobody.")
+    ] = None,
     label_order: Annotated[
         str | None, typer.Option(metavar="A,B,C", help="The labels that numbers stand for, lowest first.")
     ] = None,

@@ -19,6 +19,7 @@ from closecall.cli import (
     results,
     review,
     runs,
+    users,
 )
 from closecall.cli.common import Db, db_before_command, say
 from closecall.model.errors import ClosecallError, InputError
@@ -32,6 +33,7 @@ JOBS = {
     "Write and run classifiers": "suggest add classifiers test sharpen run runs live spending builtin train",
     "Compare and check": "compare leaderboard not-fitted check cases",
     "Connect": "connect connections link links pull push",
+    "Share with a team": "users work reviewers set-aside activity",
     "Look after the data": "imports backup restore export delete",
 }
 
@@ -78,7 +80,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (classifiers, compare, connections, data, floors, improve, monitoring, results, review, runs):
+for module in (
+    classifiers,
+    compare,
+    connections,
+    data,
+    floors,
+    improve,
+    monitoring,
+    results,
+    review,
+    runs,
+    users,
+):
     app.add_typer(module.commands)
 
 

@@ -1,8 +1,9 @@
 """The commands for samples, reviews and gold labels."""
 
+import shlex
 import sys
 from itertools import chain, islice
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -26,10 +27,17 @@ from closecall.cli.common import (
 )
 from closecall.model.errors import InputError
 
+if TYPE_CHECKING:
+    from closecall.model.review import Work
+
 commands = typer.Typer()
 _samples = typer.Typer(invoke_without_command=True)
 commands.add_typer(_samples, name="samples")
 
+Holder = Annotated[
+    str | None,
+    typer.Option("--for", metavar="NAME", help="Only the work that is out with this person or sheet."),
+]
 Id = Annotated[int, typer.Argument(metavar="ID", min=0, help="The sample, as `closecall samples` lists it.")]
 
 
@@ -109,6 +117,7 @@ def next_(
     size: Annotated[
         int | None, typer.Option(help="Default: all that it needs for its size or its next step.")
     ] = None,
+    holder: Holder = None,
     form: Annotated[Literal["csv", "jsonl", "xlsx"], typer.Option("--format")] = "csv",
     db: Db = None,
 ) -> None:
@@ -120,7 +129,11 @@ def next_(
     rows = act(actions.samples.next_to_label, locals())
     write_sheet(rows, form, sys.stdout.buffer)
     if not rows:
-        say(f"Nothing is left to label. {act(actions.samples.get_sample, locals()).summary}")
+        out = sum(one.traces - one.done for one in act(actions.samples.work, locals()).work)
+        left = (
+            f"for {holder}" if holder else f"but the {out:,} that are out with people" if out else "to label"
+        )
+        say(f"Nothing is left {left}. {act(actions.samples.get_sample, locals()).summary}")
 
 
 @_samples.command()
@@ -290,3 +303,84 @@ def queue(
         ]
         show_table(["Trace", "Since (UTC)", "Reason", "Answer", "Input"], rows)
         say(f"{found.waiting:,} waiting. Label them on the Review page, or with `closecall review`.")
+
+
+@_samples.command()
+def assign(
+    sample: Id,
+    to: Annotated[list[str], typer.Option(metavar="NAME", help="A user, or a name for a sheet. Repeatable.")],
+    size: Annotated[
+        int | None, typer.Option(help="How many traces in all. Default: all that it needs now.")
+    ] = None,
+    overlap: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="How much to give to two people, such as 10%.")
+    ] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Split a sample among people or sheets, and reserve their traces."""
+    given = act(actions.samples.assign, locals())
+    show_json(given) if as_json else _show_work(given)
+    say(
+        "A user finds their share on Review. "
+        f"For a sheet: closecall samples next {sample} --for {shlex.quote(to[0])} > sheet.csv"
+    )
+
+
+@_samples.command("take-back")
+def take_back(sample: Id, holder: Holder = None, as_json: AsJson = False, db: Db = None) -> None:
+    """Free the traces that are out and not labelled yet."""
+    left = act(actions.samples.take_back, locals())
+    show_json(left) if as_json else say("Taken back. The labels that were given stay.")
+
+
+@commands.command()
+def work(
+    sample: Annotated[int | None, typer.Argument(metavar="[ID]", help="Only this sample's.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Show the labelling that is out, with each person's progress."""
+    found = act(actions.samples.work, locals())
+    show_json(found) if as_json else _show_work(found.work)
+
+
+def _show_work(given: list["Work"]) -> None:
+    if given:
+        show_table(
+            ["Sample", "Question", "With", "Done"],
+            [(w.sample, w.question, w.holder, f"{w.done:,} of {w.traces:,}") for w in given],
+        )
+    else:
+        say("No work is out. Give some with `closecall samples assign ID --to NAME`.")
+
+
+@commands.command()
+def reviewers(
+    key: Annotated[str | None, typer.Argument(help="Only this classifier's question. Default: all.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+) -> None:
+    """Show each reviewer's labels, pace and agreement with the others."""
+    cards = act(actions.review.reviewers, locals())
+    if as_json:
+        show_json(cards)
+    elif cards:
+        show_table(list(cards[0].row), (list(card.row.values()) for card in cards))
+    else:
+        say("No label names a reviewer yet.")
+
+
+@commands.command("set-aside")
+def set_aside(
+    reviewer: Annotated[str, typer.Argument(metavar="NAME")],
+    undo: Annotated[bool, typer.Option("--undo", help="Count their labels again.")] = False,
+    db: Db = None,
+) -> None:
+    """Stop counting one reviewer's labels. Floors follow."""
+    act(actions.review.set_aside, locals())
+    say(
+        f"The labels of {reviewer} count again."
+        if undo
+        else f"The labels of {reviewer} are set aside. --undo takes that back."
+    )

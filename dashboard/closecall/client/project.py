@@ -233,12 +233,17 @@ class Project:
     review = _method(actions.review.review)
     save_reviews = _method(actions.review.save_reviews)
     queue = _method(actions.review.queue)
+    reviewers = _method(actions.review.reviewers)
+    set_aside = _method(actions.review.set_aside)
     reviews = _method(actions.review.reviews)
 
     sample = _method(actions.samples.sample)
     samples = _method(actions.samples.samples)
     get_sample = _method(actions.samples.get_sample)
     close_sample = _method(actions.samples.close_sample)
+    assign = _method(actions.samples.assign)
+    take_back = _method(actions.samples.take_back)
+    work = _method(actions.samples.work)
     count_as_random = _method(actions.samples.count_as_random)
     take_back_random = _method(actions.samples.take_back_random)
 
@@ -279,6 +284,7 @@ class Project:
     runs = _method(actions.runs.runs)
     get_run = _method(actions.runs.get_run)
     cancel_run = _method(actions.runs.cancel_run)
+    estimate_resume = _method(actions.runs.estimate_resume)
     resume_run = _method(actions.runs.resume_run)
     spending = _method(actions.runs.spending)
     live = _method(actions.runs.live)
@@ -307,6 +313,15 @@ class Project:
     remove_alert = _method(actions.monitoring.remove_alert)
     resume_alert = _method(actions.monitoring.resume_alert)
     check_alerts = _method(actions.monitoring.check_alerts)
+
+    users = _method(actions.users.users)
+    add_user = _method(actions.users.add_user)
+    invite_user = _method(actions.users.invite_user)
+    set_role = _method(actions.users.set_role)
+    add_key = _method(actions.users.add_key)
+    remove_key = _method(actions.users.remove_key)
+    remove_user = _method(actions.users.remove_user)
+    activity = _method(actions.users.activity)
 
 
 def _as_python(called: str, remedy: Remedy) -> str:

@@ -94,6 +94,9 @@ class ImportOptions(Model):
     header: int | None = Field(default=None, ge=1, le=10_000)  # The line that names the columns.
     no_header: bool = False  # The columns are then named 1, 2, 3.
     label_order: list[str] | None = None  # What numbered labels and unnamed probabilities stand for.
+    reviewer: str | None = Field(
+        default=None, min_length=1, max_length=100
+    )  # Whose sheet it is, if it names nobody.
     per_file: list[FileOptions] = []  # In the files' order.
 
     def for_file(self, position: int) -> Self:

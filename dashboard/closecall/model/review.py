@@ -10,6 +10,7 @@ from closecall.model.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH
 from closecall.model.results import ResultFilter, StoredResult
 from closecall.model.samples import Sample
 from closecall.model.traces import Message
+from closecall.model.values import MISSING, percent
 
 MAX_NOTE_LENGTH = 10_000
 MAX_REVIEWER_LENGTH = 100
@@ -47,6 +48,7 @@ class NewReview(Model):
     undo: bool = Field(default=False, description="Take back the review that has this `request_id`.")
     # Spares the page a search by id. It is checked against the id, never trusted.
     trace_key: SkipJsonSchema[RowNumber | None] = None
+    via: SkipJsonSchema[str | None] = None  # The application that passes it on. The action sets it.
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,6 +98,7 @@ class ReviewEntry(Model):
     label: str | None = Field(description="Null when the trace was skipped, or for an undo.")
     final_label: str | None = Field(description="The label that stands now. Null while reviewers differ.")
     reviewer: str
+    via: str | None = Field(description="The application that passed the review on.")
     source: str = Field(description="`undo` takes back the entry with the same trace and `request_id`.")
     blind: bool
     sample: int | None
@@ -184,4 +187,60 @@ class QueueBatch(Model):
     labels: list[LabelOption]
     count: QueueCount
     sample: Sample | None = None
+    reserved: int = 0  # Traces of the sample that are out with other people.
     conflicts: int = 0  # Those of the sample's holes that wait to be settled. The rest were skipped.
+
+
+class Work(Model):
+    """The part of a sample that was given to one person or sheet."""
+
+    sample: int
+    question: str
+    holder: str
+    traces: int
+    done: int
+    given_at: UtcTime
+    prompt: str | None = None
+
+
+class OwnLabel(Model):
+    trace_id: str
+    question: str
+    label: str | None
+    note: str | None
+    created_at: UtcTime
+
+
+class WorkList(Model):
+    work: list[Work]
+    labels: list[OwnLabel] = Field(default=[], description="For a labeller, their own latest labels.")
+
+
+class Scorecard(Model):
+    reviewer: str
+    labels: int
+    skipped: int
+    seconds_each: float | None = Field(description="The median time between two labels on the Review page.")
+    shared: int = Field(description="The traces that someone else labelled too.")
+    agreed: int = Field(
+        description="Those of them on which no label is commoner than theirs among the others'."
+    )
+    agreement: float | None
+    agreement_interval: tuple[float, float] | None
+    set_aside: bool
+    last_at: UtcTime
+
+    @property
+    def row(self) -> dict[str, str]:
+        """The card as a line of a table."""
+        low, high = self.agreement_interval or (0, 1)
+        span = f"{percent(low, 0)} to {percent(high, 0)}"
+        agrees = f"{self.agreed:,} of {self.shared:,}, {percent(self.agreement, 0)} ({span})"
+        return {
+            "Reviewer": self.reviewer + " (set aside)" * self.set_aside,
+            "Labels": f"{self.labels:,}",
+            "Skipped": f"{self.skipped:,}",
+            "Pace": MISSING if self.seconds_each is None else f"{self.seconds_each:.1f} s each",
+            "Agrees with the others": agrees if self.shared else "No shared trace yet",
+            "Last label (UTC)": f"{self.last_at:%Y-%m-%d %H:%M}",
+        }

@@ -234,6 +234,7 @@ class SheetRow(Model):
     output: str | None
     label: str | None = None
     reviewer: str | None = None
+    allowed_labels: list[str] = []
 
 
 class Period(Model):

@@ -3,11 +3,13 @@
 import asyncio
 import importlib
 import logging
+import os
 import secrets
 import threading
 import tomllib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +27,14 @@ from closecall.api.errors import error_reply
 from closecall.model.decide import MOST_WAITING
 from closecall.model.errors import ClosecallError
 from closecall.model.limits import MAX_UPLOAD_BYTES
-from closecall.server.access import API_PREFIXES, AccessGuard
+from closecall.server.access import API_PREFIXES, AccessGuard, identify
+from closecall.server.oidc import oidc_app
 from closecall.store.engine.database import opened
 from closecall.store.engine.failures import STOPPING
 from closecall.store.engine.location import announced
 from closecall.store.engine.sql import Store
 from closecall.ui.shared import session
+from closecall.workflows.users import Gatekeeper
 
 _log = logging.getLogger(__name__)
 
@@ -74,7 +78,9 @@ _CONTENT_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
 def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
     """`url` says where other processes on this machine can reach the server once it listens."""
     api = create_api()
-    token = secrets.token_urlsafe(32)
+    token, gatekeeper, oidc = secrets.token_urlsafe(32), Gatekeeper(path, key), None
+    if issuer := os.environ.get("CLOSECALL_OIDC_ISSUER", "").strip():
+        oidc = oidc_app(gatekeeper, issuer)
 
     @asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
@@ -82,14 +88,14 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
             # Calls that wait for a model must leave every other thread to pages and routes.
             to_thread.current_default_thread_limiter().total_tokens += MOST_WAITING
             api.state.store = database
-            session.attach(database)
+            session.attach(database, partial(identify, gatekeeper), is_shared=key is not None)
             with announced(path, url(), token):
                 yield
 
     app = st.App(
         Path(ui.__file__).with_name("entry") / "script.py",
         lifespan=lifespan,
-        middleware=[Middleware(AccessGuard, key, token, path), Middleware(_Routing, api)],
+        middleware=[Middleware(AccessGuard, gatekeeper, token, oidc), Middleware(_Routing, api)],
     )
     for name, value in _flatten(tomllib.loads(bundled.THEME.read_text("utf-8"))):
         config.set_option(name, value)

@@ -24,6 +24,7 @@ _GRACE_SECONDS = 2
 
 
 def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Callable[[str], None]) -> None:
+    os.umask(0o077)  # DuckDB makes its log afresh after each checkpoint.
     with ExitStack() as stack:
         database = _take_database(stack, path)
         listener = stack.enter_context(_listen(host, port))

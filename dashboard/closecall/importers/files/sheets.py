@@ -83,7 +83,7 @@ def _choose_sheet(sheets: list[Any], name: str | None, findings: Findings) -> An
                 return sheet
         raise InputError(f"It has no sheet called {name!r}. Its sheets are: {titles}.")
     chosen = max(sheets, key=lambda sheet: (sheet.sheet_state == "visible", _known_names(sheet)))
-    if len(sheets) > 1:
+    if sum(sheet.sheet_state == "visible" for sheet in sheets) > 1:
         findings.choices["sheet"], findings.taken["sheet"] = [sheet.title for sheet in sheets], chosen.title
         remedy = Remedy("To read another", option="sheet", value="NAME")
         findings.note(f"Read the sheet {chosen.title!r}, of: {titles}.", remedy)

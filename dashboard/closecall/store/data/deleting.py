@@ -28,6 +28,7 @@ BY_TRACE = (
     "link_traces",
     "decisions",
     "trace_vectors",
+    "assignments",
 )
 BY_VERSION = (
     "results",
@@ -222,7 +223,7 @@ def _own_question(sql: Sql, key: str) -> str | None:
 
 def count_labels(sql: Sql, condition: str, **values: object) -> dict[str, Any]:
     """Count the pairs of trace and question that have a label, and how many of those have a review."""
-    reviewed = f"SELECT DISTINCT trace, question FROM kept_reviews WHERE {condition}"
+    reviewed = f"SELECT DISTINCT trace, question FROM given_reviews WHERE {condition}"
     return sql.records(
         f"""
         SELECT count(*) AS labels, (SELECT count(*) FROM ({reviewed})) AS reviews

@@ -103,7 +103,9 @@ def undo_import(sql: Sql, import_id: int, dry_run: bool = False) -> Undo:
         restored=Amounts(**restored),
         shared=shared,
         kept_traces=sql.value(f"SELECT count(*) FROM ({kept})"),
-        kept_reviews=sql.value(f"SELECT count(DISTINCT (trace, question)) FROM kept_reviews WHERE {_TOUCHED}")
+        kept_reviews=sql.value(
+            f"SELECT count(DISTINCT (trace, question)) FROM given_reviews WHERE {_TOUCHED}"
+        )
         - restored["reviews"],
         changed_classifiers=sorted(set(versions.values())),
         closed_samples=sorted(set(closed_samples) & set(sql.column("SELECT id FROM samples"))),

@@ -41,7 +41,7 @@ PARQUET_FILES = {
     """,
     "reviews": f"""
         SELECT t.dataset, t.id AS trace_id, named.name AS label, r.* EXCLUDE (id, trace, label, request_id)
-        FROM kept_reviews r JOIN traces t ON t.key = r.trace {_NAMED.format("named", "r.label")}
+        FROM given_reviews r JOIN traces t ON t.key = r.trace {_NAMED.format("named", "r.label")}
     """,
     "labels": "SELECT question, name, description FROM labels WHERE merged_into IS NULL",
     "classifiers": "FROM classifiers",

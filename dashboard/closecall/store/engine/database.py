@@ -122,6 +122,8 @@ class Database:
                             self._commit(cursor)
                     finally:
                         self._cache.count_writes(sql.written)
+                    if operation.access != "reads":
+                        _make_private(log_of(self.path))
                 return result
         except duckdb.Error as error:
             self._in_doubt = True
@@ -212,7 +214,9 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
                 remove_stale_address(path)
                 remove_leftovers(path)
                 connection.execute("SET GLOBAL TimeZone = 'UTC'")
+                _make_private(path)
                 migrate(connection, path)
+                _make_private(log_of(path))
         except BaseException:
             connection.close()
             raise
@@ -222,6 +226,13 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
             raise LockedError from error
         raise explain_opening(error, path) from error
     return connection
+
+
+def _make_private(path: Path) -> None:
+    """Leave a file readable by its owner alone. DuckDB makes its files as the umask allows."""
+    with suppress(OSError):
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o700)
 
 
 def _prepare(path: Path) -> None:

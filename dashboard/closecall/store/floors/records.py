@@ -220,7 +220,10 @@ class WeakenedBreak(NamedTuple):
 
 @cached_read
 def weakened_breaks(sql: Sql) -> list[WeakenedBreak]:
-    """Return the breaks that have lost labels as a whole: their import was undone, or was called not random."""
+    """Return the breaks that have lost labels as a whole.
+
+    Their import was undone or called not random, or their reviewer was set aside.
+    """
     if not sql.rows("SELECT 1 FROM floor_breaks WHERE withdrawn_at IS NULL LIMIT 1"):
         return []
     rows = sql.rows(
@@ -235,9 +238,14 @@ def weakened_breaks(sql: Sql) -> list[WeakenedBreak]:
             SELECT id, target, wrong, coalesce(
                 (today.trace IS NULL AND import_id IN (SELECT id FROM imports WHERE undone_at IS NOT NULL))
                 OR (today.picked AND NOT behind.picked)
-                OR (today.trace IS NOT NULL AND draw IS NOT NULL AND draw NOT IN (SELECT id FROM samples)), false
+                OR (today.trace IS NOT NULL AND draw IS NOT NULL AND draw NOT IN (SELECT id FROM samples))
+                OR (aside IS NOT NULL AND NOT list_contains(aside, coalesce(today.label, -1))), false
             ) AS is_taken_back
-            FROM behind LEFT JOIN blind_labels today USING (trace, question)
+            FROM behind LEFT JOIN blind_labels today USING (trace, question) LEFT JOIN (
+                SELECT trace, given.question, list(current_id) AS aside
+                FROM given_reviews given JOIN current_labels ON current_labels.id = label
+                WHERE blind AND lower(reviewer) IN (FROM reviewers_aside) GROUP BY ALL
+            ) USING (trace, question)
         ) GROUP BY id, target HAVING bool_or(is_taken_back)
         """
     )

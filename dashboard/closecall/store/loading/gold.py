@@ -5,7 +5,9 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections import Counter, defaultdict
+from difflib import get_close_matches
 from typing import Any
 
 import pyarrow as pa
@@ -21,10 +23,10 @@ from closecall.model.definitions import (
     numberings,
     whole,
 )
-from closecall.model.errors import Remedy
-from closecall.model.imports import Finding
+from closecall.model.errors import InputError, Remedy
+from closecall.model.imports import Finding, ImportOptions
 from closecall.model.samples import IMPORTED_SHARE, SKIP_MARK
-from closecall.model.values import counted
+from closecall.model.values import counted, side_of
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.engine.sql import Sql
 from closecall.store.loading import journal
@@ -282,19 +284,18 @@ def _bare(trace_id: str) -> str:
     return rf"lower(regexp_replace({trace_id}, '^0+|\.0$', '', 'g'))"
 
 
-_NAMELESS = "sheet"  # The reviewer, where none is given.
 # An id as a number, to the digits that a spreadsheet keeps; and text without what an encoding could change.
 _NUMBER = "printf('%.14e', try_cast(replace({}, ',', '.') AS DOUBLE))"
 _WORDS = "nullif(regexp_replace(left({}, 2000), '[^A-Za-z0-9]', '', 'g')[:200], '')"
 
 
-def with_sheets_matched(sql: Sql, labels: Any) -> Any:
+def with_sheets_matched(sql: Sql, labels: Any, options: ImportOptions, file_ends: list[int]) -> Any:
     """Return LABEL_ROWS with each sheet row matched to its trace. Rows that match none go to `conflicts`."""
     is_sheet = pc.field("sample").is_valid()
     sheet = labels.to_table(filter=is_sheet)
     if not len(sheet):
         return labels
-    rows = sheet.to_pylist()
+    rows = _with_reviewers(sheet.to_pylist(), options.reviewer, file_ends)
     with sql.using(sheet=sheet):
         found = _best(
             sql, rows, "t.id = trace_id", f"{_NUMBER.format('t.id')} = {_NUMBER.format('trace_id')}"
@@ -307,7 +308,7 @@ def with_sheets_matched(sql: Sql, labels: Any) -> Any:
         for question in {row["question"] for row in rows}
         if (names := question_labels(sql, question))
     }
-    matched = []
+    matched, slips = [], []
     for row in rows:
         if row["position"] not in found:
             reason = f"No trace of sample {row['sample']} has the id {row['trace_id']}, or this text alone."
@@ -317,10 +318,59 @@ def with_sheets_matched(sql: Sql, labels: Any) -> Any:
         said = {"label": known.get(label) or known.get(folded(label), label), "source": "sample"}
         if label == SKIP_MARK and label not in known:
             said = {"label": None, "source": "skipped"}
-        matched.append(
-            row | found[row["position"]] | said | {"reviewer": row["reviewer"] or _NAMELESS, "blind": True}
-        )
+        elif said["label"] not in known and (why := _unknown_label(sql, row["question"], label, known)):
+            sql.run("INSERT INTO conflicts VALUES ($line, $reason)", line=row["line"], reason=why)
+            slips.append(f"{why} (trace {row['trace_id']})")
+            continue
+        matched.append(row | found[row["position"]] | said | {"blind": True})
+    if slips and not options.skip_bad:
+        more = [f"And {len(slips) - _MOST_PAIRS:,} more."] * (len(slips) > _MOST_PAIRS)
+        told = "\n".join([*slips[:_MOST_PAIRS], *more, "Correct the sheet, and import it again."])
+        raise InputError(told, Remedy("To import the rest", option="skip_bad"))
     return pa.concat_tables([labels.to_table(filter=~is_sheet), pa.Table.from_pylist(matched, sheet.schema)])
+
+
+def _with_reviewers(
+    rows: list[dict[str, Any]], reviewer: str | None, file_ends: list[int]
+) -> list[dict[str, Any]]:
+    """Give each row a reviewer. A sheet that has one name in it is all that person's."""
+    names: defaultdict[int, set[str]] = defaultdict(set)
+    for row in rows:
+        row["reviewer"] = (row["reviewer"] or "").strip()
+        names[bisect_left(file_ends, row["line"])] |= {row["reviewer"]} - {""}
+    nameless = {bisect_left(file_ends, row["line"]) for row in rows if not row["reviewer"]}
+    unclear = [file for file in nameless if len(set(map(str.lower, names[file]))) != 1]
+    if len(unclear) > 1:
+        raise InputError(
+            "Several of these sheets do not say whose they are. Write a name under reviewer in each."
+        )
+    if unclear and not reviewer:
+        fault = (
+            "names several reviewers, and has labels with none" if names[unclear[0]] else "names no reviewer"
+        )
+        raise InputError(
+            f"Whose labels are these? The sheet {fault}.",
+            Remedy("To say whose", option="reviewer", value="NAME"),
+        )
+    whose = {file: reviewer if file in unclear else min(names[file]) for file in nameless}
+    return [row | {"reviewer": row["reviewer"] or whose[bisect_left(file_ends, row["line"])]} for row in rows]
+
+
+def _unknown_label(sql: Sql, question: str, label: str, known: dict[str, str]) -> str | None:
+    """Say why a sheet's label is refused. Return None for another spelling that a load resolves by itself."""
+    kinds = sql.column("SELECT kind FROM classifiers WHERE question = $question", question=question)
+    former = sql.rows("SELECT name, number FROM labels WHERE question = $question", question=question)
+    is_numbered = "score" in kinds or any(number is not None or whole(name) for name, number in former)
+    if label in dict(former) or ("noul" in kinds and side_of(label)) or (is_numbered and whole(label)):
+        return None
+    for close in get_close_matches(folded(label), known, 1, 0.8):
+        return f"{label} is not a label of {question}: did you mean {known[close]}?"
+    # Without a classifier the labels are still being made up, and a list taken from results may lack some.
+    is_whole = "SELECT bool_or(NOT labels_inferred) FROM versions JOIN classifiers ON key = classifier"
+    if not sql.value(f"{is_whole} WHERE question = $question", question=question):
+        return None
+    allowed = listed(dict.fromkeys(known.values()), 10)
+    return f"{label} is not a label of {question}. Use one of {allowed}, or add it in Review first."
 
 
 def _best(sql: Sql, rows: list[dict[str, Any]], *joins: str) -> dict[int, dict[str, Any]]:

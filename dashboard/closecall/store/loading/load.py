@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from closecall.model.base import now
 from closecall.model.definitions import NOUL_LABELS, Kind, listed, whole
 from closecall.model.errors import InputError, Remedy
-from closecall.model.imports import Finding, Loaded, Origin
+from closecall.model.imports import Finding, ImportOptions, Loaded, Origin
 from closecall.model.limits import MAX_LABELS
 from closecall.model.values import FLOOR_SLACK, SIDES, side_of
 from closecall.store.classifiers.catalog import ensure_classifier
@@ -57,16 +57,24 @@ def load(
     dry_run: bool = False,
     random: bool | None = None,
     numberings: dict[str, dict[str, str]] | None = None,
+    file_ends: list[int] | None = None,
 ) -> Loaded:
     """Store traces, results and labels together, and return what was added.
 
     A row that contradicts a stored or an earlier one stops the load, unless it may replace or be skipped. `random`
     is the user's word on whether chance chose which traces have a label. With an `origin`, the load can be undone.
+    `file_ends` holds each file's last line, since lines are numbered on from one file to the next.
     """
     if origin:
         journal.begin(sql)
     sql.run("CREATE OR REPLACE TEMP TABLE conflicts (line BIGINT, reason TEXT)")
-    given = with_sheets_matched(sql, labels.dataset()) if labels.rows else labels.dataset()
+    given = (
+        with_sheets_matched(
+            sql, labels.dataset(), origin.options if origin else ImportOptions(), file_ends or []
+        )
+        if labels.rows
+        else labels.dataset()
+    )
     with sql.using(new_traces=traces.dataset(), new_results=results.dataset(), new_labels=given):
         sql.run("CREATE OR REPLACE TEMP TABLE mismatched_lines (line BIGINT, key BIGINT)")
         keys = _number_traces(sql, traces.rows + results.rows + labels.rows)

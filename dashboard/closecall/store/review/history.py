@@ -73,7 +73,7 @@ def reviews_after(
     rows = sql.records(
         f"""
         SELECT review.id, trace, review.question, today.name AS label, reviewer, source, blind, sample, note,
-               request_id, created_at
+               request_id, via, created_at
         FROM (
             FROM reviews WHERE id > $after AND import_id IS NULL AND source != 'import'
             AND {_OF_QUESTION} {_in_dataset(dataset)} ORDER BY id LIMIT {limit:d}

@@ -45,6 +45,12 @@ def _append(sql: Sql, review: NewReview) -> bool:
     ):
         return False
     if review.undo:
+        # The feed shows every request id, so knowing one is no right to take the review back.
+        anothers = "lower(reviewer) <> lower($reviewer) OR coalesce(via, '') <> coalesce($via, via, '')"
+        if sql.rows(
+            f"FROM reviews WHERE trace = $trace AND request_id = $request_id AND ({anothers})", **row
+        ):
+            raise InputError("That review is someone else's, so only they can take it back.")
         row |= {"label": None, "note": None, "sample": None, "source": "undo"}
     else:
         if review.source == "sample" and review.sample is None:
@@ -65,8 +71,9 @@ def _append(sql: Sql, review: NewReview) -> bool:
     with sql.touching([row["trace"]]):
         sql.run(
             """
-            INSERT INTO reviews (trace, question, label, reviewer, source, blind, sample, note, request_id, created_at)
-            VALUES ($trace, $question, $label, $reviewer, $source, $blind, $sample, $note, $request_id, $now)
+            INSERT INTO reviews (trace, question, label, reviewer, source, blind, sample, note, request_id,
+                                 via, created_at)
+            VALUES ($trace, $question, $label, $reviewer, $source, $blind, $sample, $note, $request_id, $via, $now)
             """,
             **row,
         )

@@ -5,8 +5,9 @@ from typing import Any
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import parse_reference
-from closecall.model.errors import InputError
+from closecall.model.errors import ForbiddenError, InputError
 from closecall.model.floors import Calibration
 from closecall.model.values import counted, exact_percent
 from closecall.reports.floors.html import calibration_html
@@ -23,7 +24,7 @@ from closecall.ui.shared.sampling import (
     save_cascade,
     start_offered_watch,
 )
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.agreement import Agreement
@@ -235,7 +236,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
             _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
             if may_watch:
                 start_offered_watch(version.key)
-        except InputError as error:
+        except (InputError, ForbiddenError) as error:
             notify(error.message)
 
     if st.button(
@@ -243,7 +244,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
         "apply",
         type="primary",
         icon=":material/check:",
-        disabled=applied,
+        disabled=applied or not may(Permission.EDIT),
         on_click=apply,
     ):
         st.rerun()

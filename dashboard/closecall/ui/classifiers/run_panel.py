@@ -6,6 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Classifier, parse_reference
 from closecall.model.results import ResultFilter
 from closecall.model.runs import MAX_TRIALS, Run, RunRequest, RunStatus
@@ -16,7 +17,7 @@ from closecall.store.data.traces import dataset_names, metadata_keys, metadata_v
 from closecall.store.runs.history import commonest_errors, stability
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import message, plain
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.runs.connections import NoConnectionError
@@ -241,7 +242,14 @@ def _action(run: Run, widget: str, has_errors: bool) -> None:
         def cancel() -> None:
             actions.runs.cancel_run(caller(), run.id)
 
-        st.button(label, key=f"{widget}_{label}", icon=":material/stop:", help=outcome, on_click=cancel)
+        st.button(
+            label,
+            key=f"{widget}_{label}",
+            icon=":material/stop:",
+            help=outcome,
+            on_click=cancel,
+            disabled=not may(Permission.EDIT),
+        )
     elif run.resumable or has_errors:
         label = "Resume" if run.resumable else "Retry failures"
         if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):

@@ -23,7 +23,7 @@ from closecall.workflows.data.importing import (
 )
 
 DATE_ORDERS = {"Detect": None, "Day first": True, "Month first": False}
-_TYPED = ("classifier", "question", "dataset")
+_TYPED = ("classifier", "question", "dataset", "reviewer")
 _PICKED = ("kind", "skip_bad", "replace", "random", "not_random", "expected_as_gold")
 
 

@@ -38,6 +38,7 @@ _CONTROLS = (
     | {
         "classifier": "fill in Classifier",
         "dataset": "fill in Dataset",
+        "reviewer": "fill in Reviewer",
         "kind": "set Kind under Options",
     }
     | import_fields.CONTROLS
@@ -175,6 +176,11 @@ def _show_names(draft: Draft) -> None:
     right.text_input(
         "Dataset", key=draft.key("dataset"), placeholder="default", help="Ids are unique within a dataset."
     )
+    if "reviewer" in draft.asked or "reviewer" in (
+        remedy.option for remedy in getattr(draft.outcome, "remedies", ())
+    ):
+        draft.asked.add("reviewer")
+        st.text_input("Reviewer", key=draft.key("reviewer"), placeholder="Who filled in this sheet")
 
 
 def _show_options(draft: Draft) -> None:

@@ -4,6 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import shorten
 from closecall.model.classifiers import Dataset, Version
 from closecall.model.definitions import listed
@@ -17,7 +18,7 @@ from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import confirmed
 from closecall.ui.shared.layout import header, notify, show_notices
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, whole_number
 
@@ -102,7 +103,7 @@ def show() -> None:
     with header("Data", "Import results, traces and gold labels, and see what is loaded."):
         show_notices()
     datasets, versions = list_datasets(store()), list_versions(store())
-    uploads = import_form.uploader()
+    uploads = import_form.uploader() if may(Permission.EDIT) else []
     if uploads:
         import_form.show(uploads)
     elif report := import_form.last_report():
@@ -114,7 +115,8 @@ def show() -> None:
         _show_gold(versions)
     elif not uploads:
         _show_examples()
-    maintenance_panel.show([dataset.name for dataset in datasets], versions)
+    if may(Permission.ADMIN):
+        maintenance_panel.show([dataset.name for dataset in datasets], versions)
 
 
 def _show_outcome(report: ImportReport, versions: list[Version]) -> None:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import streamlit as st
 
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version
 from closecall.model.review import Queue
 from closecall.model.values import SIDES
 from closecall.ui.shared.drawing import component
+from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import PageName, Query, go
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller
 from closecall.ui.shared.url_state import remember
 
 _SCRIPTS = [f"review/{part}.js" for part in ("outbox", "sitting", "picker", "keys", "card", "status")]
@@ -33,21 +35,34 @@ def show_desk(
     finished: str,
     hint: str = "",
     onward: Onward | None = None,
+    prompt: str | None = None,
 ) -> None:
     """`empty` and `finished` are said when the queue has no traces, and when it has run out.
 
     `about` is a version, or a question that no classifier has answered.
     """
+    reviewer = caller()
+    if Permission.REVIEW not in reviewer.permissions:
+        with empty_state(
+            "visibility",
+            "Your role reads labels, and gives none",
+            "History and Reviewers show what others gave.",
+        ):
+            return
     version = None if isinstance(about, str) else about
     settling = queue.kind == "conflicts"
     setup = {
         "queue": queue.model_dump(mode="json"),
         "question": about if isinstance(about, str) else about.question,
-        "prompt": version and version.definition and version.definition.prompt,
+        "reviewer": reviewer.person,
+        "prompt": prompt or (version and version.definition and version.definition.prompt),
         "source": "settled" if settling else queue.kind,
-        "may_add_labels": version is None or version.kind == "choice",
+        "may_add_labels": not reviewer.labeller and (version is None or version.kind == "choice"),
         "sides": SIDES if version and version.kind == "noul" else {},
-        "database": hashlib.sha256(bytes(store().path)).hexdigest()[:12],
+        # It names the browser's store of unsaved labels, which the next person to sign in must not send.
+        "database": hashlib.sha256(bytes(reviewer.store.path) + (reviewer.person or "").encode()).hexdigest()[
+            :12
+        ],
         "done_word": "settled" if settling else "labelled",
         "empty": empty,
         "finished": finished,

@@ -99,8 +99,8 @@ class Outbox {
   }
 
   #failed(batch, error) {
-    // One malformed review spoils its whole request, so it is singled out and the rest go through.
-    const malformed = error.cause === 422
+    // One malformed or forbidden review spoils its whole request, so it is singled out and the rest go through.
+    const malformed = error.cause === 422 || error.cause === 403
     this.failure = malformed ? null : error.message
     if (malformed && batch.length === 1) batch[0].refusal = error.message
     else if (malformed) this.#singly = true

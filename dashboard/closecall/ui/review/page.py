@@ -17,6 +17,7 @@ from closecall.ui.review.queues import (
     show_low_confidence,
 )
 from closecall.ui.review.sample import show_sample
+from closecall.ui.review.team import show_scorecards
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.layout import header, no_results_yet
 from closecall.ui.shared.pages import link
@@ -32,7 +33,7 @@ _VIEWS = {
     "disagreements": "Disagreements",
     "filtered": "Filtered",
     "conflicts": "Conflicts",
-    "agreement": "Agreement",
+    "agreement": "Reviewers",
     "history": "History",
 }
 
@@ -70,6 +71,7 @@ def show() -> None:
     elif view == "conflicts":
         show_conflicts(version, dataset)
     elif view == "agreement":
+        show_scorecards(version.key)
         show_agreement(version.question, dataset)
     elif view == "history":
         show_history(controls, version, dataset)

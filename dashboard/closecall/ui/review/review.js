@@ -24,7 +24,7 @@ class Desk {
     this.outbox = new Outbox(setup.database, () => this.draw(), onSaved)
     this.#listen()
     this.outbox.send()
-    const reviewer = localStorage.getItem(REVIEWER_SLOT)
+    const reviewer = setup.reviewer ?? localStorage.getItem(REVIEWER_SLOT)
     if (reviewer) this.#start(reviewer)
     else this.#askName()
   }

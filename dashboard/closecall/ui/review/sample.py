@@ -1,6 +1,5 @@
 """Samples on the Review page: starting one, choosing one, labelling it blind, and sending it out as a sheet."""
 
-import io
 from functools import partial
 from typing import get_args
 
@@ -8,20 +7,21 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from closecall import actions
-from closecall.actions.registry import Caller
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
 from closecall.ui.review.desk import Onward, show_desk
 from closecall.ui.review.queues import include_labelled
+from closecall.ui.review.team import give_out, sheet_file
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.sampling import settle_button
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
 from closecall.workflows.review.dealing import sample_queue
-from closecall.workflows.samples.sheets import SheetFormat, write_sheet
+from closecall.workflows.samples.sheets import SheetFormat
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _BLIND = "The model’s answer is hidden, so that it cannot sway you."
@@ -56,11 +56,13 @@ def show_sample(
         list(names),
         format_func=names.__getitem__,
         label_visibility="collapsed",
-        width=290,
+        width=220,
         **synced("sample", sample.id),
     )
+    if sample.is_open and may(Permission.EDIT) and controls.button("Give out", icon=":material/group:"):
+        give_out(sample)
     with controls.popover("More", key=f"more_{sample.id}_{sample.state}"):
-        if sample.is_open:
+        if sample.is_open and may(Permission.LABEL):
             _offer_sheet(sample)
         st.markdown("**Start another**")
         _start_form(version, subject, dataset)
@@ -132,17 +134,11 @@ def _offer_sheet(sample: Sample) -> None:
         for form in get_args(SheetFormat):
             st.download_button(
                 {"xlsx": "Excel"}.get(form, form.upper()),
-                partial(_sheet, caller(), sample.id, form),
+                partial(sheet_file, caller(), sample.id, form),
                 f"sample-{sample.id}.{form}",
                 icon=":material/download:",
                 on_click="ignore",
             )
-
-
-def _sheet(asker: Caller, sample: int, form: SheetFormat) -> bytes:
-    file = io.BytesIO()
-    write_sheet(actions.samples.next_to_label(asker, sample), form, file)
-    return file.getvalue()
 
 
 def _start_form(version: Version | None, subject: str, dataset: str | None) -> None:

@@ -9,7 +9,7 @@ function drawProgress(parts, outbox, sitting) {
   if (!sitting.batch) return
   const { batch, waiting } = sitting
   const skipped = skippedIn(sitting)
-  const open = waiting + skipped + (sitting.setup.queue.include_labelled ? 0 : batch.conflicts)
+  const open = waiting + skipped + batch.reserved + (sitting.setup.queue.include_labelled ? 0 : batch.conflicts)
   // A settled conflict leaves its queue, and so does a trace that a filter wanted unlabelled.
   const done = Math.max(batch.count.total - open, sitting.steps.length - sitting.skipped, 0)
   const total = done + open
@@ -26,6 +26,7 @@ function drawProgress(parts, outbox, sitting) {
   const unsaved = outbox.failure || outbox.refused.length ? "Not saved" : "Saving…"
   parts.saveState.textContent = outbox.entries.length ? unsaved : sitting.steps.length ? "All saved" : ""
   parts.changeName.textContent = sitting.reviewer
+  parts.changeName.disabled = Boolean(sitting.setup.reviewer)
 }
 
 function drawTrouble(parts, outbox, sitting) {
@@ -60,6 +61,7 @@ function endingOf(sitting, outbox, setup) {
   const { sample } = batch
   if (sample) {
     const settle = batch.conflicts && { text: "Settle conflicts", place: "conflicts" }
+    if (batch.reserved) return ending("The rest is out with others", `${amount(batch.reserved, "trace")} must come back first. “Give out” shows who has them.`, settle || null)
     if (sample.kind === "watch") return ending("Nothing waits in this watch", sample.summary, settle || setup.onward)
     if (sample.state === "open") return ending("The sample is not finished", "Some labels were not saved. Reload the page to give them again.")
     const titles = { done: "The sample is done", waiting: "Nearly there", hopeless: "More labels will not prove it", closed: "The sample is closed" }
@@ -68,6 +70,7 @@ function endingOf(sitting, outbox, setup) {
   if (skipped) return ending(`${amount(skipped, "trace")} skipped`, "")
   if (steps.length) return ending("You have reached the end of this queue", setup.finished, setup.onward)
   if (!batch.count.total) return ending("Nothing to review here", setup.empty)
+  if (setup.queue.sample) return ending("You have labelled every trace here", setup.finished)
   if (own) return ending("You have labelled every trace here", "", setup.onward)
   return ending("Every trace here has a label", "Switch on “Include labelled” to look at them again.", setup.onward)
 }

@@ -8,8 +8,10 @@ from uuid import uuid4
 
 import streamlit as st
 
+from closecall.actions.registry import Permission
 from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.session import may
 
 PageName = Literal[
     "overview",
@@ -44,7 +46,10 @@ def page(name: PageName) -> Any:
     def show() -> None:
         with showing_errors():
             # Imported on the first visit, so that one page never waits for another's libraries.
-            importlib.import_module(f"closecall.ui.{name}.page").show()
+            if may(Permission.READ):
+                importlib.import_module(f"closecall.ui.{name}.page").show()
+            else:
+                importlib.import_module("closecall.ui.review.team").show_own_work()
 
     icon = f":material/{_ICONS[name]}:"
     return st.Page(show, title=name.capitalize(), icon=icon, url_path=name, default=name == "overview")

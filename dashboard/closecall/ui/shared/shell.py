@@ -2,9 +2,11 @@
 
 import streamlit as st
 
+from closecall.actions.registry import Permission
+from closecall.model.errors import ForbiddenError
 from closecall.ui.shared.drawing import SHARED, component
 from closecall.ui.shared.pages import PAGE_NAMES, page
-from closecall.ui.shared.session import NEWS
+from closecall.ui.shared.session import NEWS, may
 from closecall.ui.shared.text import message
 
 
@@ -12,8 +14,12 @@ def show() -> None:
     logo = str(SHARED / "logo.svg")
     st.set_page_config(page_icon=logo, layout="wide")
     st.logo(logo)
-    current = st.navigation([page(name) for name in PAGE_NAMES], position="top")
-    st.set_page_config(page_title=f"{current.title} · Closecall")
+    try:
+        reads = may(Permission.READ)
+    except ForbiddenError:  # The tab is about to go to the sign-in form.
+        return
+    current = st.navigation([page(name) for name in PAGE_NAMES], position="top" if reads else "hidden")
+    st.set_page_config(page_title=f"{current.title if reads else 'Your work'} · Closecall")
     st.html(SHARED / "page.css")
     component("shared/chart_keys")(key="chart_keys", height=0)
     component("shared/sign_out")(key="sign_out")

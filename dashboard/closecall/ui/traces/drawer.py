@@ -33,7 +33,9 @@ def show_if_open(question: str, listed: TracePage, fetch: Callable[[int], TraceP
     kept = component("traces/reviewer")(
         key="kept_reviewer", data=st.session_state.get(_REVIEWER), height=0, on_name_change=lambda: None
     )
-    if kept.get("name") and not st.session_state.get(_REVIEWER):
+    if person := caller().person:
+        st.session_state[_REVIEWER] = person
+    elif kept.get("name") and not st.session_state.get(_REVIEWER):
         st.session_state[_REVIEWER] = kept["name"]
     if not (trace_id := st.query_params.get("trace")):
         return
@@ -127,7 +129,9 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
     elif label and offered.get(label):
         st.caption(plain(offered[label]))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        reviewer = st.text_input("Your name", st.session_state.get(_REVIEWER, "")).strip()
+        reviewer = st.text_input(
+            "Your name", st.session_state.get(_REVIEWER, ""), disabled=bool(caller().person)
+        ).strip()
         pressed = st.button("Save and next" if after else "Save", type="primary")
     if not pressed:
         return

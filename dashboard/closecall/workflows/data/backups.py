@@ -47,6 +47,7 @@ def back_up(store: Store, target: Path | None = None) -> Path:
     if target.exists():
         raise InputError(f"{target} exists. Name a new file, so that no backup is overwritten.")
     with writing(store, target) as draft, snapshot(store) as copy:
+        copy.chmod(0o600)
         shutil.move(copy, draft)
     return target
 

@@ -22,7 +22,7 @@ from closecall.importers.reading import Reader, read_source
 from closecall.importers.tables.rows import Rows
 from closecall.importers.tables.suggestions import first_example
 from closecall.importers.traces import TraceFormat
-from closecall.model.errors import ConflictError, InputError, Remedy, Wording, as_command
+from closecall.model.errors import ConflictError, ForbiddenError, InputError, Remedy, Wording, as_command
 from closecall.model.imports import (
     LABEL_ROWS,
     RESULT_ROWS,
@@ -49,7 +49,17 @@ FilePath = str | os.PathLike[str]
 
 _PREVIEW_ROWS = 6
 # These are true of one file's rows, not of every file with its columns.
-_ASKED_EACH_TIME = {"dry_run", "replace", "skip_bad", "random", "encoding", "sheet", "header", "no_header"}
+_ASKED_EACH_TIME = {
+    "reviewer",
+    "dry_run",
+    "replace",
+    "skip_bad",
+    "random",
+    "encoding",
+    "sheet",
+    "header",
+    "no_header",
+}
 _ESSENTIAL = {"id", "input", "output", "messages", "choice", "score", "gold"}
 _NEW_DATASET = Remedy("If they are other traces", option="dataset", value="NAME")
 _CONFLICT_REMEDIES = (
@@ -81,6 +91,7 @@ def import_records(
     wording: Wording = as_command,
     name: str = "imported",
     form: TraceFormat | None = None,
+    may_label: bool = True,
 ) -> ImportReport:
     """Import rows in any layout that a JSONL file could have. A problem's `line` counts records from 1."""
     with _staging(options or ImportOptions(), None) as staged:
@@ -89,6 +100,10 @@ def import_records(
             findings = Findings()
             chunks = record_chunks(enumerate(records, 1), findings)
             staged.add(Reader(name, "records", chunks, staged.options, findings, form), findings)
+        if staged.has_labels and not may_label:
+            raise ForbiddenError(
+                "These rows hold gold labels, which your role may not import. Leave them out."
+            )
         return staged.finish(store, wording)
 
 
@@ -303,6 +318,10 @@ class _Staged:
             (reader.file.name, one) for one in sorted(findings.problems, key=attrgetter("line"))
         ]
 
+    @property
+    def has_labels(self) -> bool:
+        return bool(self._spools[-1].rows)
+
     def finish(self, store: Store, wording: Wording) -> ImportReport:
         options = self.options
         usable = max(spool.rows for spool in self._spools)
@@ -319,6 +338,7 @@ class _Staged:
             skip_conflicts=options.skip_bad,
             dry_run=options.dry_run or blocked,
             numberings=self._numberings,
+            file_ends=self._ends,
         )
         conflicts = list(map(self._located, loaded.conflict_examples))
         refused = blocked or (bool(loaded.conflicts) and not options.skip_bad)

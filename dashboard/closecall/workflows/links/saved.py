@@ -55,6 +55,8 @@ def remove_link(store: Store, name: str) -> None:
 def open_tool(store: Store, link: Link) -> Tool:
     key = keys.key_of(store, link)
     if key and link.to == "langfuse" and ":" not in key:
+        if link.url != TOOLS[link.to].url:  # No variable follows a link to a URL of its own unasked.
+            raise LinkError("Langfuse needs two keys. At a URL of your own, give both as PUBLIC:SECRET.")
         if not (public := os.environ.get(_PUBLIC_KEY_ENV, "").strip()):
             raise LinkError(
                 f"Langfuse needs two keys. Set {_PUBLIC_KEY_ENV} too, or give both as PUBLIC:SECRET."

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from closecall.model.classifiers import HEALTHY, Version
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH, NOUL_LABELS, folded
-from closecall.model.errors import InputError
+from closecall.model.errors import ForbiddenError, InputError
 from closecall.model.results import StoredResult, sureness_of
 from closecall.model.review import Card, NewReview, Queue, QueueBatch, QueueCount, QueueRequest, SavedReviews
 from closecall.model.samples import Sample, StoredSample
@@ -20,6 +20,7 @@ from closecall.store.results.stored import results_for_traces
 from closecall.store.review.history import label_history
 from closecall.store.review.queues import label_options, labelled_and_disputed, waiting_traces, why_sent
 from closecall.store.review.reviews import add_label, append_reviews, may_add_labels
+from closecall.store.review.team import list_work, traces_out, waiting_for
 from closecall.store.samples.stored import find_sample
 from closecall.workflows.classifiers.taxonomy import add_mode
 from closecall.workflows.proofs.choosing import sample_grading
@@ -74,16 +75,19 @@ def save_review(store: Store, review: NewReview) -> None:
         raise InputError(rejected.reason)
 
 
-def next_batch(store: Store, request: QueueRequest, claims: Claims) -> QueueBatch:
+def next_batch(store: Store, request: QueueRequest, claims: Claims, only_own: bool = False) -> QueueBatch:
+    """Deal the next traces of a queue. Work that was given to the reviewer comes first, or with `only_own` alone."""
+    if (own := _own_batch(store, request, only_own)) is not None:
+        return own
     queue, limit = request.queue, BATCH_SIZE + claims.count()
-    sample, conflicts = None, 0
+    sample, conflicts, reserved = None, 0, 0
     if queue.sample is not None:
         # A request that names a sample gets that sample's blind queue, whatever else it says.
         stored = find_sample(store, queue.sample)
         queue = sample_queue(stored.id, queue.include_labelled)
         subject = sample_grading(store, stored)
         question, versions = subject.question, subject.versions
-        front, count, sample, conflicts = _front_of_sample(store, request, stored, limit)
+        front, count, sample, conflicts, reserved = _front_of_sample(store, request, stored, limit)
     else:
         if queue.kind == "sample":
             raise InputError("Say which sample to review.")
@@ -100,6 +104,37 @@ def next_batch(store: Store, request: QueueRequest, claims: Claims) -> QueueBatc
         count=count,
         sample=sample,
         conflicts=conflicts,
+        reserved=reserved,
+    )
+
+
+def _own_batch(store: Store, request: QueueRequest, only_own: bool) -> QueueBatch | None:
+    """Deal what is out with this reviewer, with no figure about the sample."""
+    sample = request.queue.sample
+    work = [] if sample is None else list_work(store, sample, request.reviewer)
+    if sample is None or not work:
+        if only_own:
+            raise ForbiddenError(
+                "That is not part of the work that you were given, or it has been taken back."
+            )
+        return None
+    waiting = [
+        one.trace
+        for one in waiting_for(store, sample, request.reviewer, request.revisit)
+        if one.trace not in request.passed
+    ]
+    if not (waiting or only_own):
+        return None
+    grading, order = sample_grading(store, find_sample(store, sample)), waiting[:BATCH_SIZE]
+    return QueueBatch(
+        order=order,
+        cards=_cards(store, sample_queue(sample), [], [key for key in order if key not in request.held]),
+        labels=[
+            one
+            for one in label_options(store, grading.question, grading.versions)
+            if not (one.is_new and only_own)
+        ],
+        count=QueueCount(total=work[0].traces, waiting=len(waiting)),
     )
 
 
@@ -109,10 +144,11 @@ def sample_queue(sample: int, include_labelled: bool = False) -> Queue:
 
 def _front_of_sample(
     store: Store, request: QueueRequest, stored: StoredSample, limit: int
-) -> tuple[list[int], QueueCount, Sample, int]:
+) -> tuple[list[int], QueueCount, Sample, int, int]:
     passed = set(request.passed)
     # Traces that were passed a moment ago may not be saved yet.
-    ahead = 2 * limit
+    out = traces_out(store, stored.question)
+    ahead = 2 * limit + len(out)
     periods = open_periods(store, stored) if stored.kind == "watch" else [SampleTracker(store, stored, ahead)]
     sample = describe_watch(store, stored) if stored.kind == "watch" else periods[0].sample
     holes = [key for progress in periods for key in progress.unresolved_keys]
@@ -125,12 +161,20 @@ def _front_of_sample(
     revisited = [key for key in holes if key not in disputed] if request.revisit else []
     revisited += [key for key in again if request.revisit or key not in own]
     coming = [key for progress in periods for key in progress.next_keys(ahead)]
-    earlier, fresh = ([key for key in keys if key not in passed] for keys in (revisited, coming))
+    earlier, fresh = (
+        [key for key in keys if key not in passed and key not in out] for keys in (revisited, coming)
+    )
     waiting = len(earlier) + (max(sample.remaining - len(coming) + len(fresh), 1) if fresh else 0)
     total = (
         (len(again) if request.queue.include_labelled else sample.labelled) + sample.holes + sample.remaining
     )
-    return [*earlier, *fresh][:limit], QueueCount(total=total, waiting=waiting), sample, len(disputed)
+    return (
+        [*earlier, *fresh][:limit],
+        QueueCount(total=total, waiting=waiting),
+        sample,
+        len(disputed),
+        len(out.intersection(coming)),
+    )
 
 
 def _with_label_added(store: Store, review: NewReview) -> NewReview:

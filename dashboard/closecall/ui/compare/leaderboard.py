@@ -4,6 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version
 from closecall.model.compare import Leaderboard
 from closecall.model.samples import Scope
@@ -14,7 +15,7 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify, show_notices
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import versions_with_results
-from closecall.ui.shared.session import caller
+from closecall.ui.shared.session import caller, may
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import synced
 from closecall.workflows.compare.wording import leaderboard_table
@@ -111,7 +112,12 @@ def _show_steps(found: Leaderboard, scope: Scope) -> None:
                         "compare", "Against the first", kept | {"classifier": leader, "other": row.classifier}
                     )
                 label = "No floor" if row.floor is None else f"Apply {row.floor:g}"
-                if st.button(label, key=f"apply_{row.classifier}", disabled=row.floor is None, width=110):
+                if st.button(
+                    label,
+                    key=f"apply_{row.classifier}",
+                    disabled=row.floor is None or not may(Permission.EDIT),
+                    width=110,
+                ):
                     actions.compare.leaderboard(
                         caller(),
                         refs,

@@ -160,6 +160,7 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
     world, admin = World(store), Caller(store)
     world.add(400, start=OCTOBER, gold=True, rival=0.2)
     actions.floors.calibrate(admin, "jev", "10%", apply=True)
+    actions.improve.improve(admin, "jev")
     watch = actions.samples.sample(admin, "jev", size=20, every="7d")
     actions.monitoring.add_alert(admin, "jev", "sample_overdue")
     actions.connections.connect(admin, "fake", url=provider.url, model="jev-1.13.0", key=provider.key)
@@ -176,7 +177,6 @@ def test_no_read_and_no_dry_run_changes_the_database(store, provider, tmp_path):
         **{"request": {"classifiers": ["faults"]}, "not_fitted": True, "dry_run": True, "apply": True},
     }
     own = {
-        "improve": ("show_only", ""),
         "calibrate": {"max_error": "20%"},
         "get_sample": {"sample": watch.id},
         "definition": {"key": "faults"},

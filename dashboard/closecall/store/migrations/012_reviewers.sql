@@ -1,5 +1,6 @@
 -- The application that passed a person's review on.
 ALTER TABLE reviews ADD COLUMN via TEXT;
+ALTER TABLE replaced_reviews ADD COLUMN via TEXT;
 
 -- Traces of a sample that are out with a person or a sheet. One that overlaps has two rows.
 CREATE TABLE assignments (

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -191,6 +192,17 @@ def serve(db):
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def caddy(tmp_path):
+    """Puts Caddy, with TLS, in front of a server."""
+    from support.proxy import behind_caddy
+
+    if not shutil.which("caddy"):
+        _unavailable("caddy is not on the PATH")
+    with ExitStack() as stack:
+        yield lambda server: stack.enter_context(behind_caddy(server.url, tmp_path / "caddy"))
 
 
 @pytest.fixture(scope="module")

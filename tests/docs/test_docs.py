@@ -145,6 +145,11 @@ def test_reviewing(follow, closecall):
     assert "baggage0" in Path("labels.csv").read_text()
 
 
+def test_running_it_as_a_service(follow, closecall):
+    add_answers(closecall, "jev", 3)
+    follow("docs/service.md")
+
+
 def test_samples(follow, closecall):
     add_answers(closecall, "routed", 110)
     follow("docs/samples.md")

@@ -26,8 +26,8 @@ for declared in all_actions():
 
 # These take a path or run a user's code. Rows are imported over HTTP by the batch routes.
 NO_ROUTE = {"backup", "restore", "export", "check", "import"}
-# They start the server.
-NO_ACTION = {"serve", "demo"}
+# They start a server.
+NO_ACTION = {"serve", "demo", "mcp"}
 # Flags that only say where the database is and how to answer.
 PRESENTING = {"db", "as_json", "form", "yes", "verbose", "strict"}
 # For each command: its own flags, and then the fields that it has no flag for.

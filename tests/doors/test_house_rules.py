@@ -10,7 +10,7 @@ import closecall
 from closecall.store.engine.sql import Operation
 
 SOURCE = Path(closecall.__file__).parent
-DOORS = ("cli", "api", "ui", "client", "server")
+DOORS = ("cli", "api", "ui", "client", "server", "mcp")
 BELOW = ("actions", "reports", "workflows", "engines", "importers", "store", "stats", "model")
 OTHER_PROGRAMS = ("hf download", "`fp ")
 

@@ -71,6 +71,16 @@ def test_the_next_pull_asks_only_for_recent_time_and_catches_late_data(tool, pul
     assert pull("--since", "6d") == (1, 0, 0)
 
 
+def test_no_pull_brings_back_an_erased_trace_or_its_scores(tool, pull, closecall):
+    for number in (1, 2):
+        tool.add_trace(number, ago(hours=1))
+        tool.add_score(number, "desk", "bags")
+        tool.add_score(number, "desk", "seats", person="qa")
+    pull()
+    closecall("delete", "--trace", tool.trace_id(1), "--yes")
+    assert pull() == pull("--since", "2d") == (0, 0, 0)
+
+
 def test_text_never_changes_under_a_label_but_a_score_may(tool, pull, closecall, db):
     tool.add_trace(1, ago(hours=1), call=False)
     tool.add_score(1, "desk", "bags")

@@ -68,7 +68,7 @@ def test_the_twin_tables_have_every_column(store):
         ),
         (rows("seats", range(2, 6)), {"replace": True, "classifier": "other"}),
         ([{"id": n, "gold": "bags"} for n in range(2, 9)], {"classifier": None}),
-        ([{"id": n, "output": "A reply"} for n in range(6)], {}),
+        ([{"id": n, "output": "A reply"} for n in range(6)], {"classifier": None}),
     ],
 )
 def test_an_undo_leaves_every_table_as_it_was(store, records, options):

@@ -261,7 +261,8 @@ def click(page, name):
     page.get_by_role("button", name=name).last.click()
 
 
-def test_a_lead_invites_a_labeller_who_sees_only_their_work(project, server, page, browser):
+def test_a_lead_invites_a_labeller_who_sees_only_their_work(project, server, caddy, page, browser):
+    server = caddy(server)
     sample = project.sample("jev", size=6).id
     page.goto(f"{server.url}/settings")
     page.get_by_label("Access key").fill(KEY)

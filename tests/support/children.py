@@ -76,7 +76,10 @@ class Child:
         resource.prlimit(self._process.pid, resource.RLIMIT_FSIZE, (size or unlimited, unlimited))
 
     def ctrl_c(self):
-        os.kill(self._process.pid, signal.SIGINT)
+        return self.signal(signal.SIGINT)
+
+    def signal(self, number):
+        os.kill(self._process.pid, number)
         return self.wait()
 
     def wait(self):

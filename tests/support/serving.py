@@ -92,7 +92,11 @@ def launch_browser(*more_flags):
 @contextmanager
 def watched_page(browser, theme="light", height=900):
     """A 1366 px page on which requests to anywhere but loopback are blocked, and fail the test."""
-    context = browser.new_context(viewport={"width": 1366, "height": height}, color_scheme=theme)
+    context = browser.new_context(
+        viewport={"width": 1366, "height": height},
+        color_scheme=theme,
+        ignore_https_errors=True,  # The test proxy signs its own certificate.
+    )
     context.set_default_timeout(PATIENCE * 1000)
     outside = []
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict, Unpack
 
 from pydantic import Field, SkipValidation
 
-from closecall.actions.fields import Count, FilePath, LocalPath, Moment, Yes, as_path, fill
+from closecall.actions.fields import Count, FilePath, LocalPath, Metadata, Moment, Yes, as_path, fill
 from closecall.actions.registry import LOCAL, Caller, Permission, action
 from closecall.model.base import UtcTime
 from closecall.model.definitions import Kind
@@ -40,7 +40,7 @@ class ImportFlags(TypedDict, total=False):
     reviewer: str | None
 
 
-class Deleted(Deletion):
+class Deleted(Deletion, deleting.Holders):
     what: str = Field(description="The classifier, or the traces in words.")
     before: UtcTime | None = Field(description="The cut-off, with an age such as 90d stated as its time.")
     deleted: bool = Field(description="False for a dry run, and when there was nothing to delete.")
@@ -117,20 +117,31 @@ def delete(
     classifier: str | None = None,
     dataset: str | None = None,
     before: Moment = None,
+    trace: str | None = None,
+    metadata: Metadata = None,
     dry_run: bool = False,
     yes: Yes = False,
 ) -> Deleted:
-    """Delete a classifier, a dataset, or the traces from `before` a time. A dry run only counts what would go."""
-    if bool(classifier) == bool(dataset or before):
+    """Delete a classifier, a dataset, or the traces from `before` a time. A dry run only counts what would go.
+
+    Traces that are named by their id, in `trace`, or by `metadata` are erased: the file is rewritten without them,
+    and no pull brings them back. The reply names the backups and versions that may still hold their text.
+    """
+    if bool(classifier) == bool(dataset or before or trace or metadata):
         raise InputError(
             "Name either a classifier or some traces.",
             Remedy("To delete a classifier", option="classifier", value="KEY"),
             Remedy("To delete a dataset", option="dataset", value="NAME"),
             Remedy("To delete old traces", option="before", value="90d"),
+            Remedy("To erase one trace", option="trace", value="ID"),
         )
     if dataset == "":  # An unset shell variable must not widen the deletion to every dataset.
         raise InputError("The dataset's name is empty. Name a dataset, or leave it out.")
-    wanted = TraceFilter(dataset=dataset, until=parse_cut_off(before) if isinstance(before, str) else before)
+    until = parse_cut_off(before) if isinstance(before, str) else before
+    wanted = fill(TraceFilter, locals(), trace_id=trace)
+    if "" in (trace, *wanted.metadata, *wanted.metadata.values()):
+        raise InputError("The trace's id, or a metadata field or value, is empty. Give it, or leave it out.")
+    holders = deleting.find_holders(caller.store, wanted)
     if not (yes or dry_run):
         confirm_deleting(caller.store, classifier, wanted)
     if classifier:
@@ -141,7 +152,11 @@ def delete(
         gone = (count_traces_to_delete if dry_run else deleting.delete_traces)(caller.store, wanted)
     what = classifier or deleting.describe_traces(wanted)
     return Deleted(
-        **dict(gone), what=what, before=wanted.until, deleted=not dry_run and bool(classifier or gone.traces)
+        **dict(gone),
+        **dict(holders),
+        what=what,
+        before=wanted.until,
+        deleted=not dry_run and bool(classifier or gone.traces),
     )
 
 

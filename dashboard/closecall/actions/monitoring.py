@@ -1,4 +1,4 @@
-"""True rates, the weekly report and alerts."""
+"""The status, true rates, the weekly report and alerts."""
 
 from pathlib import Path
 from typing import Annotated, Unpack
@@ -28,11 +28,13 @@ from closecall.model.monitoring import (
     FloorRule,
     Rates,
     Rule,
+    Status,
 )
 from closecall.model.samples import Scope
 from closecall.model.values import parse_duration, read_number
 from closecall.workflows.data.writing import write_text
 from closecall.workflows.monitoring import alerts as rules
+from closecall.workflows.monitoring.attention import project_status
 from closecall.workflows.rates.estimating import rates as estimate_rates
 from closecall.workflows.rates.weekly import week_of
 from closecall.workflows.samples.watch import start_due_periods
@@ -42,6 +44,12 @@ _FIGURES = (
     "turns, tool_calls, tool_errors, duration_ms, tool_share=TOOL, "
     "floor_status, floor_broken or sample_overdue"
 )
+
+
+@action(Permission.READ, "GET /api/status")
+def status(caller: Caller) -> Status:
+    """List what needs attention, each with its next step. The list is empty when all is well."""
+    return project_status(caller.store, caller.wording)
 
 
 @action(Permission.READ, "GET /api/rates")

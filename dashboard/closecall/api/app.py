@@ -7,13 +7,13 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any, get_args
 
-from fastapi import APIRouter, Depends, FastAPI, Query
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import ConfigDict, Field, create_model
 
 from closecall import actions
 from closecall.actions.registry import Action, Caller, Permission, all_actions
-from closecall.api import batches, judges, otlp, storage
+from closecall.api import batches, judges, metrics, otlp, storage
 from closecall.api.errors import DOCUMENTED, handle_errors
 from closecall.api.requests import CurrentCaller, JsonRoute, SizeLimit, needs, refuse_ignored_fields
 from closecall.model.base import Model
@@ -55,15 +55,16 @@ def create_api() -> FastAPI:
         redoc_url=None,
         responses=DOCUMENTED,
     )
-    api.state.kept_open = {}
+    api.state.kept_open, api.state.metrics = {}, metrics.Metrics()
     handle_errors(api)
     api.add_middleware(SizeLimit)
     router, claims = APIRouter(route_class=JsonRoute), Claims()
 
-    @api.get("/api/health")
-    async def health() -> dict[str, str]:
-        """Answers once the server is ready. It needs no key."""
-        return {"status": "ok"}
+    @api.post("/mcp", include_in_schema=False)
+    def agent(request: Request, caller: CurrentCaller) -> Response:
+        from closecall.mcp.serving import HttpReply  # Slow to load, and most servers never need it.
+
+        return HttpReply(caller, may_write="authorization" in request.headers)
 
     @router.post("/api/reviews/queue", include_in_schema=False)
     def deal_traces(request: QueueRequest, caller: CurrentCaller) -> QueueBatch:
@@ -80,7 +81,7 @@ def create_api() -> FastAPI:
         batches.router, dependencies=[Depends(needs(Permission.SEND)), Depends(refuse_ignored_fields)]
     )
     api.include_router(judges.router, dependencies=[Depends(needs(Permission.EDIT))])
-    for routes in (otlp.router, storage.router):
+    for routes in (otlp.router, metrics.router, storage.router):
         api.include_router(routes)
     return api
 

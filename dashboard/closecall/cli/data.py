@@ -40,11 +40,41 @@ NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Do not open a bro
 
 
 @commands.command()
-def serve(host: Host = "127.0.0.1", port: Port = None, no_browser: NoBrowser = False, db: Db = None) -> None:
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = None,
+    no_browser: NoBrowser = False,
+    json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
+    backups: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Back up to this folder.")] = None,
+    backup_every: Annotated[str | None, typer.Option(help="Such as 6h. Default: 1d.")] = None,
+    keep_backups: Annotated[int | None, typer.Option(min=1, help="How many to keep. Default: 7.")] = None,
+    db: Db = None,
+) -> None:
     """Start the dashboard and the API."""
+    from closecall.model.values import parse_duration
     from closecall.server.launch import launch
+    from closecall.workflows.data.backups import Schedule
 
-    launch(open_store(db).path, host, port, open_browser=not no_browser, say=say)
+    if backups is None and (backup_every or keep_backups):
+        raise InputError("Say where the backups go, with --backups FOLDER.")
+    schedule = None
+    if backups:
+        schedule = Schedule(backups.resolve(), parse_duration(backup_every or "1d"), keep_backups or 7)
+        backups.mkdir(0o700, parents=True, exist_ok=True)
+    launch(open_store(db).path, host, port, not no_browser, say, json_logs, schedule)
+
+
+@commands.command()
+def mcp(
+    write: Annotated[
+        bool, typer.Option("--write", help="Also let it save and run classifiers, and apply floors.")
+    ] = False,
+    db: Db = None,
+) -> None:
+    """Serve a coding agent over stdio, read-only by default."""
+    from closecall.mcp.serving import serve_stdio
+
+    serve_stdio(open_store(db), write)
 
 
 @commands.command()
@@ -321,15 +351,23 @@ def delete(
     before: Annotated[
         str | None, typer.Option(help="Traces older than this: 2026-12-01, 90d or 6mo. --dataset narrows it.")
     ] = None,
+    trace: Annotated[str | None, typer.Option(metavar="ID", help="Erase this trace from every file.")] = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Erase the traces with this metadata.")
+    ] = None,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Delete a classifier, a dataset or old traces."""
+    """Delete a classifier, a dataset or old traces, or erase a person's."""
     found = act(actions.data.delete, locals() | {"dry_run": True})
     if not (classifier or found.traces):
         say(f"Nothing was deleted, since there are no {found.what}.")
+        if (trace or metadata) and not dry_run:  # An earlier deletion may have left their text in the file.
+            confirm("Rewrite the file all the same, to clear what was deleted earlier?", yes)
+            found = act(actions.data.delete, locals(), "Rewriting")
+            say("The file was rewritten, and holds nothing that was deleted.")
     elif dry_run:
         say(f"This would delete {classifier or f'all {found.what}'}: {found.summary}.")
     else:
@@ -342,5 +380,7 @@ def delete(
         # An age such as 90d has moved on while the person read the question.
         found = act(actions.data.delete, locals() | {"before": found.before}, "Deleting")
         say(f"Deleted {f'{classifier}, with' if classifier else f'all {found.what}:'} {found.summary}.")
+    for warning in found.warnings:
+        say(warning)
     if as_json:
         show_json(found)

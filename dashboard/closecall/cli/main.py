@@ -27,12 +27,12 @@ from closecall.model.errors import ClosecallError, InputError
 # How `--help` groups the commands.
 JOBS = {
     "Start here": "demo import serve calibrate sample",
-    "Browse": "results traces labels report rates weekly",
+    "Browse": "status results traces labels report rates weekly",
     "Label": "samples queue review reviews relabel new-option modes",
     "Use a floor": "improve floor decide recheck alerts",
     "Write and run classifiers": "suggest add classifiers test sharpen run runs live spending builtin train",
     "Compare and check": "compare leaderboard not-fitted check cases",
-    "Connect": "connect connections link links pull push",
+    "Connect": "connect connections link links pull push mcp",
     "Share with a team": "users work reviewers set-aside activity",
     "Look after the data": "imports backup restore export delete",
 }

@@ -1,4 +1,4 @@
-"""The commands for true rates, the weekly report and alerts."""
+"""The commands for the status, true rates, the weekly report and alerts."""
 
 import os
 from pathlib import Path
@@ -18,6 +18,7 @@ from closecall.cli.common import (
     Since,
     Until,
     act,
+    open_store,
     say,
     say_what_is_in_production,
     show,
@@ -33,6 +34,22 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _MOST_SHIFTS = 5
+
+
+@commands.command()
+def status(as_json: AsJson = False, db: Db = None) -> None:
+    """Say what needs attention, and exit 1 if anything does."""
+    if not (
+        path := open_store(db).path
+    ).exists():  # A monitor with a wrong path must not hear that all is well.
+        raise InputError(f"There is no database at {path}.")
+    found = act(actions.monitoring.status, locals())
+    if as_json:
+        show_json(found)
+    else:
+        lines = (f"{one.what} {one.why}\n  {one.next}" for one in found.attention)
+        show("\n".join(lines) or "Nothing needs attention.")
+    raise typer.Exit(1 if found.attention else 0)
 
 
 @commands.command()

@@ -305,6 +305,7 @@ class Project:
     pull = _method(actions.connections.pull)
     push = _method(actions.connections.push)
 
+    status = _method(actions.monitoring.status)
     rates = _method(actions.monitoring.rates)
     alerts = _method(actions.monitoring.alerts)
     add_alert = _method(actions.monitoring.add_alert)

@@ -1,6 +1,7 @@
 """Posts JSON to a provider, with retries and a rate limit. Every request goes through the ledger."""
 
 import json
+import logging
 import random
 import threading
 import time
@@ -17,6 +18,9 @@ from closecall.engines.prices import Tokens, Usage, cost_of, usage_of
 from closecall.model.base import now
 from closecall.model.connections import AccessError, Route, is_jev
 from closecall.model.runs import Call, CallState
+
+_log = logging.getLogger(__name__)
+_log.addHandler(logging.NullHandler())  # Only a server logs failed calls. A command sums them up.
 
 # Requests do not arrive as evenly as they leave.
 _HEADROOM = 0.98
@@ -146,9 +150,10 @@ class Transport:
         call = self._take_turn(tab, tokens, estimate, started)
         state: CallState = "unanswered"
         usage: Usage | None = None
-        sent_at = time.monotonic()
+        sent_at, http_status, has_failed = time.monotonic(), None, True
         try:
             response, text = self._exchange(content, tab)
+            http_status = response.status_code
             if response.status_code in _GATEWAY_GAVE_UP:
                 raise CallError(f"The provider timed out (HTTP {response.status_code}). {_NOT_REPEATED}")
             if not response.is_success:
@@ -169,6 +174,7 @@ class Transport:
                     raise CallError(f"{failure.message.rstrip('.')}. {_NOT_REPEATED}")
                 raise failure
             self._pacer.succeeded(tokens.sent, usage and usage.input_tokens)
+            has_failed = False
             return reply
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             state = "refused" if isinstance(error, _NEVER_SENT) else "unanswered"
@@ -184,6 +190,19 @@ class Transport:
         finally:
             tab.elapsed_ms += (time.monotonic() - sent_at) * 1000
             tab.ledger.close_call(tab, call, estimate, state, usage)
+            if has_failed:  # The provider's own words are left out, since they may quote the trace.
+                fields = {
+                    "connection": self._connection.name,
+                    "model": self.route.model,
+                    "status": http_status,
+                }
+                _log.warning(
+                    "A call to %s on connection %s failed, with %s.",
+                    self.route.model,
+                    self._connection.name,
+                    f"HTTP {http_status}" if http_status else "no reply",
+                    extra={"fields": fields},
+                )
 
     def _take_turn(self, tab: Tab, tokens: Tokens, estimate: float | None, started: float) -> Call:
         """Whatever held a request back, it is paced afresh, so that no burst follows a wait."""

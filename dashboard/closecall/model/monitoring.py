@@ -361,6 +361,36 @@ class AlertList(Model):
     alerts: list[AlertStatus]
 
 
+AttentionKind = Literal[
+    "broken",
+    "stale",
+    "doubtful",
+    "unchecked",
+    "other_model",
+    "overdue",
+    "firing",
+    "undelivered",
+    "live",
+    "run",
+    "link",
+]
+
+
+class Attention(Model):
+    """One thing that waits for a person."""
+
+    kind: AttentionKind
+    classifier: str | None = None
+    id: int | None = Field(default=None, description="The sample, alert or run that it is about.")
+    what: str
+    why: str
+    next: str = Field(description="The next step, in the words of the door that was asked.")
+
+
+class Status(Model):
+    attention: list[Attention]  # Empty when all is well.
+
+
 class LabelRate(Model):
     label: str
     shown: float  # The share of results that chose it.

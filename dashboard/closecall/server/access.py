@@ -18,7 +18,7 @@ from closecall.store.engine.forwarding import STORAGE_ROUTE
 from closecall.ui.shared import session
 from closecall.workflows.users import KEY_PREFIX, Gatekeeper, is_same
 
-API_PREFIXES = ("/api/", "/v1/")
+API_PREFIXES = ("/api/", "/v1/", "/metrics", "/mcp")
 
 # Streamlit's own routes that hold or take data. The rest are its scripts and styles.
 _NEEDS = {

@@ -25,15 +25,17 @@ from closecall import bundled, ui
 from closecall.api.app import create_api
 from closecall.api.errors import error_reply
 from closecall.model.decide import MOST_WAITING
-from closecall.model.errors import ClosecallError
+from closecall.model.errors import StorageError
 from closecall.model.limits import MAX_UPLOAD_BYTES
 from closecall.server.access import API_PREFIXES, AccessGuard, identify
+from closecall.server.logs import RequestLog
 from closecall.server.oidc import oidc_app
 from closecall.store.engine.database import opened
 from closecall.store.engine.failures import STOPPING
 from closecall.store.engine.location import announced
 from closecall.store.engine.sql import Store
 from closecall.ui.shared import session
+from closecall.workflows.data.backups import Schedule
 from closecall.workflows.users import Gatekeeper
 
 _log = logging.getLogger(__name__)
@@ -49,25 +51,33 @@ _JOBS = [
 
 
 @contextmanager
-def running_jobs(store: Store) -> Iterator[None]:
+def running_jobs(store: Store, backups: Schedule | None = None) -> Iterator[None]:
     stopping = threading.Event()
-    for job in _JOBS:
-        threading.Thread(target=_repeat, args=(store, stopping, *job), name=job[1], daemon=True).start()
+    backing_up = ("closecall.workflows.data.backups", "back_up_if_due", 5, backups)
+    for job in [*_JOBS, backing_up] if backups else _JOBS:
+        threading.Thread(target=_repeat, args=(store, stopping, *job), name=str(job[1]), daemon=True).start()
     try:
         yield
     finally:
         stopping.set()
 
 
-def _repeat(store: Store, stopping: threading.Event, module: str, function: str, seconds: float) -> None:
+def _repeat(
+    store: Store, stopping: threading.Event, module: str, function: str, seconds: float, *more: Any
+) -> None:
     last_failure = None
     while not stopping.wait(seconds):
         try:
-            getattr(importlib.import_module(module), function)(store)
+            getattr(importlib.import_module(module), function)(store, *more)
+            if last_failure is not None:
+                _log.info("%s works again.", function)
             last_failure = None
         except Exception as error:
             if not stopping.is_set() and str(error) != last_failure:
-                _log.warning("%s failed: %s", function, error, exc_info=not isinstance(error, ClosecallError))
+                # Any other error's message may quote a trace.
+                is_of_files = isinstance(error, StorageError | OSError)
+                cause = error if is_of_files else type(error).__name__
+                _log.warning("%s failed: %s", function, cause, exc_info=not is_of_files)
             last_failure = str(error)
 
 
@@ -75,7 +85,9 @@ def _repeat(store: Store, stopping: threading.Event, module: str, function: str,
 _CONTENT_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
 
 
-def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
+def create_app(
+    path: Path, key: str | None, url: Callable[[], str], backups: Schedule | None = None
+) -> st.App:
     """`url` says where other processes on this machine can reach the server once it listens."""
     api = create_api()
     token, gatekeeper, oidc = secrets.token_urlsafe(32), Gatekeeper(path, key), None
@@ -84,7 +96,7 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
 
     @asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
-        with opened(path) as database, running_jobs(database):
+        with opened(path) as database, running_jobs(database, backups):
             # Calls that wait for a model must leave every other thread to pages and routes.
             to_thread.current_default_thread_limiter().total_tokens += MOST_WAITING
             api.state.store = database
@@ -95,7 +107,11 @@ def create_app(path: Path, key: str | None, url: Callable[[], str]) -> st.App:
     app = st.App(
         Path(ui.__file__).with_name("entry") / "script.py",
         lifespan=lifespan,
-        middleware=[Middleware(AccessGuard, gatekeeper, token, oidc), Middleware(_Routing, api)],
+        middleware=[
+            Middleware(RequestLog, api.state.metrics, API_PREFIXES),
+            Middleware(AccessGuard, gatekeeper, token, oidc),
+            Middleware(_Routing, api),
+        ],
     )
     for name, value in _flatten(tomllib.loads(bundled.THEME.read_text("utf-8"))):
         config.set_option(name, value)

@@ -1,7 +1,9 @@
 """Takes the database and a port, and serves until interrupted."""
 
+import logging
 import os
 import secrets
+import signal
 import socket
 import threading
 import webbrowser
@@ -15,15 +17,29 @@ from streamlit import config
 from closecall.model.errors import InputError, Remedy
 from closecall.server.access import is_loopback
 from closecall.server.app import create_app
+from closecall.server.logs import start_logging
 from closecall.store.engine.database import Database, LockedError, opened
 from closecall.store.engine.location import read_address
 from closecall.store.engine.project import attempts
+from closecall.workflows.data.backups import Schedule
 
+_log = logging.getLogger(__name__)
 _DEFAULT_PORT = 8501
 _GRACE_SECONDS = 2
 
 
-def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Callable[[str], None]) -> None:
+def launch(
+    path: Path,
+    host: str,
+    port: int | None,
+    open_browser: bool,
+    say: Callable[[str], None],
+    json_logs: bool = False,
+    backups: Schedule | None = None,
+) -> None:
+    # Uvicorn raises the signal again once it has stopped, and SIGTERM's default would leave the file open.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start_logging(json_logs)
     os.umask(0o077)  # DuckDB makes its log afresh after each checkpoint.
     with ExitStack() as stack:
         database = _take_database(stack, path)
@@ -36,14 +52,16 @@ def launch(path: Path, host: str, port: int | None, open_browser: bool, say: Cal
         if key is None and not is_loopback(host):
             key = secrets.token_urlsafe(24)
             say(f"Access key: {key}\nIt lasts until the server stops. Set CLOSECALL_API_KEY to keep one.")
-        app = create_app(path, key, lambda: url)
+        app = create_app(path, key, lambda: url, backups)
         config.set_option("server.address", host)
         config.set_option("server.port", port)
 
-        say(f"Closecall is at {url} (Ctrl-C stops it)\nDatabase: {path}")
+        (_log.info if json_logs else say)(f"Closecall is at {url} (Ctrl-C stops it)\nDatabase: {path}")
         if open_browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2 * _GRACE_SECONDS)
+        settings = uvicorn.Config(
+            app, log_config=None, log_level="warning", timeout_graceful_shutdown=2 * _GRACE_SECONDS
+        )
         with suppress(KeyboardInterrupt):
             _Server(settings, database).run([listener])
     # The database is closed, so a thread that still waits for a model must not keep the process alive.

@@ -228,3 +228,13 @@ def count_from_other_models(sql: Sql, floor: Floor, since: UtcTime) -> int:
         since=since,
     )
     return count
+
+
+@reads
+def count_decisions(sql: Sql, since: UtcTime) -> list[tuple[str, str, int]]:
+    """Count the decisions since then by classifier and reason. One without a reason is "accepted"."""
+    return sql.rows(
+        "SELECT classifier, coalesce(reason, 'accepted'), count(*) FROM decisions "
+        "WHERE created_at >= $since GROUP BY ALL",
+        since=since,
+    )

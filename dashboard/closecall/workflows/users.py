@@ -278,6 +278,8 @@ def note_activity(store: Store, who: str | None, action: str, arguments: Mapping
         deed = "counted labels again"
     elif action == "set_floor" and given["floor"] is None:
         deed = "cleared a floor"
+    elif action == "delete" and (given["trace"] or given["metadata"]):
+        deed = "erased traces"  # Which ones is left out, since that names a person.
     named = []
     for field in _NAMED:
         values = given[field] if isinstance(given.get(field), list | tuple) else [given.get(field)]

@@ -32,6 +32,10 @@ class ReadItem:
     problem: str | None = None  # Why the record was rejected.
     note: str | None = None  # Something to tell the user once the file is read.
 
+    @property
+    def trace_id(self) -> str:
+        return self.trace.id if self.trace else (self.result or self.label or {}).get("trace_id", "")
+
 
 @dataclass(frozen=True)
 class TraceFormat:

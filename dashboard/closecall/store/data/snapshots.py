@@ -8,7 +8,7 @@ import duckdb
 
 from closecall.store.engine.database import STORAGE_VERSION
 from closecall.store.engine.scratch import snapshot_path
-from closecall.store.engine.sql import Sql, reads
+from closecall.store.engine.sql import Sql, reads, rewrites
 from closecall.store.selection import TRACE_TIME
 
 _NAMED = "LEFT JOIN current_labels {0} ON {0}.id = {1}"
@@ -70,6 +70,12 @@ def write_snapshot(sql: Sql, name: uuid.UUID) -> None:
             with suppress(duckdb.Error):
                 sql.run(statement)
         raise
+
+
+@rewrites
+def rewrite_file(sql: Sql, name: uuid.UUID) -> None:
+    """Replace the file by a fresh copy. Deleted values linger in the old one's free blocks and in its log."""
+    write_snapshot(sql, name)
 
 
 @reads

@@ -1,6 +1,8 @@
 """The open database file. One process owns it at a time, and its threads share one `Database`."""
 
+import os
 import random
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -24,7 +26,7 @@ from closecall.store.engine.failures import (
     passing_ctrl_c,
 )
 from closecall.store.engine.location import remove_stale_address
-from closecall.store.engine.scratch import log_of, remove_leftovers, scratch_database
+from closecall.store.engine.scratch import log_of, remove_leftovers, scratch_database, snapshot_path
 from closecall.store.engine.sql import Operation, Sql
 
 _FOLDER = Path(__file__).parents[1] / "migrations"
@@ -81,6 +83,10 @@ _CONFIG: dict[str, Any] = {
     "memory_limit": "1GB",  # Larger work spills to disk.
 }
 
+_OF_ONE_STEP = (duckdb.InterruptException, duckdb.OutOfMemoryException)  # These say nothing of the file.
+_LEAST_FREE_BYTES = 16 * 2**20
+_FAILURE_LASTS_SECONDS = 60
+
 _open: dict[Path, "Database"] = {}
 _opening = threading.Lock()
 _recognised: set[Path] = set()
@@ -102,6 +108,7 @@ class Database:
         self._admission = threading.Lock()
         self._in_doubt = False
         self._closing = False
+        self._write_failed_at: float | None = None
 
     def execute(
         self,
@@ -110,6 +117,12 @@ class Database:
         cancellation: Cancellation | None = None,
     ) -> R:
         cancellation = cancellation or Cancellation()
+        if operation.access == "rewrites":
+            with self._turns["writes"], self._turns["appends"]:
+                copied: R = self.execute(Operation(operation.body, "reads"), arguments, cancellation)
+                with cancellation.committing():
+                    self._replace_file(snapshot_path(self.path, arguments["name"]))
+                return copied
         turn = self._turns.get(operation.access, nullcontext())
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
@@ -124,15 +137,36 @@ class Database:
                         self._cache.count_writes(sql.written)
                     if operation.access != "reads":
                         _make_private(log_of(self.path))
+                    if sql.written:
+                        self._write_failed_at = None
                 return result
         except duckdb.Error as error:
             self._in_doubt = True
             if explained := explain(error, self.path):
+                if operation.access != "reads" and not isinstance(error, _OF_ONE_STEP):
+                    self._write_failed_at = time.monotonic()
                 raise explained from error
             raise
 
     def hold(self) -> AbstractContextManager[object]:
         return nullcontext()
+
+    def fault(self) -> str | None:
+        """Say what keeps the file from being read or written, if anything. Anyone may be told: it names no path."""
+        try:
+            with self._cursor() as cursor:
+                cursor.execute("FROM closecall_migrations").fetchall()
+            if not self.path.exists():
+                return "The database file is gone."
+            if shutil.disk_usage(self.path.parent).free < _LEAST_FREE_BYTES:
+                return "The database's disk is full."
+        except (StorageError, duckdb.Error, OSError):
+            self._in_doubt = True
+            return "The database cannot be read."
+        # It lapses, since a server that is reported as failing may be sent no write that could clear it.
+        if self._write_failed_at and time.monotonic() - self._write_failed_at < _FAILURE_LASTS_SECONDS:
+            return "The last write to the database failed."
+        return None
 
     def close(self) -> None:
         """Close the file. Operations that are running fail now, and store nothing."""
@@ -178,6 +212,25 @@ class Database:
                 except LockedError:  # A command took the file in between.
                     time.sleep(0.05)
         self._in_doubt = False
+
+    def _replace_file(self, copy: Path) -> None:
+        """Put a copy in the file's place, once running reads have ended."""
+        with self._admission:
+            while self._cursors and not self._closing:
+                time.sleep(0.02)
+            self._in_doubt = True
+            try:
+                self._connection.execute("CHECKPOINT")  # A log that was left would be replayed into the copy.
+                shutil.copymode(self.path, copy)
+                # Both files are locked at the moment of the change, so no other process opens the wrong one.
+                with copy.open("r+b") as written:
+                    os.fsync(written.fileno())
+                with duckdb.connect(copy, read_only=True, config=_CONFIG):
+                    copy.replace(self.path)
+                    self._disconnect()
+            except (duckdb.Error, OSError) as error:
+                raise StorageError(f"Could not replace {self.path}. ({error})") from error
+            self._recover()
 
     def _disconnect(self) -> None:
         while self._cursors:

@@ -17,7 +17,7 @@ from closecall.store.engine.scratch import write_private
 
 _log = logging.getLogger(__name__)
 _SIDE_FILE = re.compile(
-    r"\.(wal|tmp|secrets|server|users|wanted|(lease|calls|snapshot|before-restore)-[\w-]+)(\.\w+)?$",
+    r"\.(wal|tmp|secrets|copies|server|users|wanted|(lease|calls|snapshot|before-restore)-[\w-]+)(\.\w+)?$",
     re.I,
 )
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Access = Literal["reads", "appends", "writes"]
+Access = Literal["reads", "appends", "writes", "rewrites"]
 
 
 class Store(Protocol):
@@ -219,3 +219,8 @@ def appends(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
 def writes(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
     """Declare an operation that takes its turn with other writers, and commits whole or not at all."""
     return Operation(body, "writes")
+
+
+def rewrites(body: Callable[Concatenate[Sql, P], R]) -> Operation[P, R]:
+    """Declare an operation that writes the snapshot `name` while writers wait. That then takes the file's place."""
+    return Operation(body, "rewrites")

@@ -7,15 +7,16 @@ from functools import partial
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.data import Deleted
 from closecall.actions.registry import Caller, Permission
 from closecall.model.base import now
 from closecall.model.classifiers import Version
-from closecall.store.data.deleting import Deletion
+from closecall.store.data.traces import metadata_keys
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import confirmed
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
-from closecall.workflows.data.backups import snapshot
+from closecall.workflows.data.backups import record_copy, snapshot
 
 # A download is built in memory; the command has no limit.
 _MAX_DOWNLOAD_BYTES = 300 * 2**20
@@ -46,32 +47,42 @@ def show(datasets: list[str], versions: list[Version]) -> None:
 def _backup(asker: Caller) -> bytes:
     asker.require(Permission.ADMIN)
     with snapshot(store()) as copy:
+        record_copy(store(), None)
         return copy.read_bytes()
 
 
 def _deleting(datasets: list[str], keys: list[str]) -> None:
     what = st.segmented_control(
         "What to delete",
-        ["A dataset", "A classifier", "Old traces"],
+        ["A dataset", "A classifier", "Old traces", "One trace", "A person's traces"],
         default="A dataset",
         required=True,
         label_visibility="collapsed",
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        key = dataset = day = None
+        key = dataset = day = trace = field = value = None
         if what == "A classifier":
             key = st.selectbox("Classifier to delete", keys, index=None)
         elif what == "A dataset":
             dataset = st.selectbox("Dataset to delete", datasets, index=None)
+        elif what == "One trace":
+            trace = st.text_input("Id of the trace to erase").strip() or None
+        elif what == "A person's traces":
+            field = st.selectbox(
+                "Metadata field", metadata_keys(store()), index=None, accept_new_options=True
+            )
+            value = st.text_input("Its value").strip()
         else:
             day = st.date_input("Traces before (UTC)", None, date(1970, 1, 1), format="YYYY-MM-DD")
-        if not st.button("Delete…", disabled=not (key or dataset or day)):
+        if not st.button("Delete…", disabled=not (key or dataset or day or trace or (field and value))):
             return
     delete = partial(
         actions.data.delete,
         classifier=key,
         dataset=dataset,
         before=datetime.combine(day, time()) if day else None,
+        trace=trace,
+        metadata={field: value} if field and value else None,
     )
     doomed = delete(caller(), dry_run=True)
     if key or doomed.traces:
@@ -81,8 +92,10 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
 
 
 @st.dialog("Delete for good?")
-def _confirm(what: str, doomed: Deletion, delete: Callable[..., Deletion]) -> None:
+def _confirm(what: str, doomed: Deleted, delete: Callable[..., Deleted]) -> None:
     st.markdown(f"This removes {what} ({plain(doomed.summary)}). Only a backup can bring them back.")
+    for warning in doomed.warnings:
+        st.warning(plain(warning))
     with st.container(horizontal=True, horizontal_alignment="right"):
         if st.button("Keep them"):
             st.rerun()

@@ -11,7 +11,7 @@ from closecall.store.data.traces import dataset_names
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.monitoring.trends import extent
 from closecall.ui.overview import figures, labels, rates, steps, trend, watch
-from closecall.ui.overview.alerts import show_firing, show_rules
+from closecall.ui.overview.alerts import show_rules
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
@@ -39,7 +39,7 @@ def show() -> None:
     scope, alerts = ResultFilter(**asked.model_dump()), list_alerts(store())
     data = load_calibration_data(store(), version.ref, asked) if version else None
     floor = data.floor if data else None
-    show_firing(watch.show_trouble(alerts))
+    watch.show_attention(alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
     if version is None or data is None or floor is None:

@@ -1,6 +1,5 @@
-"""Whether the floor still holds: a line at the top when it does not, and the watch's periods."""
+"""What needs attention, at the top of the page, and the watch's periods."""
 
-import re
 from typing import Any
 
 import plotly.graph_objects as go
@@ -9,71 +8,50 @@ import streamlit as st
 from closecall import actions
 from closecall.model.classifiers import ACCENT, BAD, NEUTRAL, Version
 from closecall.model.floors import FloorInForce
-from closecall.model.monitoring import Alert, FloorRule
+from closecall.model.monitoring import Alert, AttentionKind
 from closecall.model.samples import Period
-from closecall.model.values import counted, exact_percent, percent
-from closecall.store.classifiers.catalog import list_classifiers
-from closecall.ui.overview.alerts import banner
+from closecall.model.values import exact_percent, percent
+from closecall.ui.overview.alerts import banner, show_firing
 from closecall.ui.overview.trend_charts import HOVER
 from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.pages import PageName, link
 from closecall.ui.shared.pages import go as go_to
-from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import settle_button
 from closecall.ui.shared.session import caller, store
-from closecall.workflows.monitoring.alerts import from_other_models
 from closecall.workflows.proofs.periods import watched_periods
-from closecall.workflows.samples.watch import overdue_samples
 
 _HEIGHT = 190
 _ONWARD = ":material/arrow_forward:"
+# For each kind of trouble: its badge and icon, and the page and words of its link.
+_LINES: dict[AttentionKind, tuple[str, str, PageName, str]] = {
+    "broken": ("Broken", "report", "calibrate", "See the floor"),
+    "stale": ("Stale", "help", "calibrate", "See the floor"),
+    "doubtful": ("Doubtful", "help", "calibrate", "See the floor"),
+    "unchecked": ("Unchecked", "schedule", "calibrate", "See the floor"),
+    "other_model": ("Other model", "swap_horiz", "calibrate", "Choose a floor for it"),
+    "overdue": ("Overdue", "schedule", "review", "Label it"),
+    "undelivered": ("Not delivered", "notifications_off", "settings", "Check its webhook"),
+    "live": ("Not scoring", "pause_circle", "classifiers", "See the classifier"),
+    "run": ("Stopped", "pause_circle", "classifiers", "See the run"),
+    "link": ("Not pulled", "link_off", "settings", "Check the link"),
+}
 
 Estimate = tuple[Period, float, tuple[float, float], str]  # A share, its interval and its counts in words.
 
 
-def show_trouble(alerts: list[Alert]) -> list[Alert]:
-    """Draw a line for whatever needs attention in any floor. Return the alerts that have something else to tell."""
-    told = set()
-    for classifier in list_classifiers(store()):
-        key = classifier.key
-        if classifier.floor:
-            told.add(key)
-            _show_status(actions.floors.floor(caller(), key))
-            if others := from_other_models(store(), classifier.floor):
-                why = f"The floor was not chosen on it, so {counted(others, 'trace')} went to review in the last day."
-                with banner(
-                    "Other model", "swap_horiz", "orange", f"Another model is answering for {key}.", why
-                ):
-                    link("calibrate", "Choose a floor for it", {"classifier": key}, _ONWARD)
-        if late := overdue_samples(store(), key):
-            told.add(key)
-            why = "Until it is labelled, a break in the floor would go unseen."
-            with banner("Overdue", "schedule", "orange", f"The watch's sample of {key} is overdue.", why):
-                link("review", "Label it", {"sample": str(late[0])}, _ONWARD)
-    return [
-        alert for alert in alerts if not (isinstance(alert.rule, FloorRule) and alert.rule.classifier in told)
-    ]
-
-
-def _show_status(floor: FloorInForce) -> None:
-    key = floor.classifier
-    if floor.reason:
-        what, why = re.split(r"[:.] ", floor.reason, maxsplit=1)
-        is_broken = floor.status == "broken"
-        line = banner(
-            str(floor.status).capitalize(),
-            "report" if is_broken else "help",
-            "red" if is_broken else "orange",
-            f"{key}: {what}.",
-            why[:1].upper() + why[1:],
-        )
-    elif floor.needs_check:
-        why = "More than a month of traffic has come since anyone labelled answers that it accepts."
-        line = banner("Unchecked", "schedule", "orange", f"The floor of {key} needs a check.", why)
-    else:
-        return
-    with line:
-        settle_button(floor, primary=False)
-        link("calibrate", "See the floor", {"classifier": key}, _ONWARD)
+def show_attention(alerts: list[Alert]) -> None:
+    """Draw a line for each thing that `closecall status` lists."""
+    for one in actions.monitoring.status(caller()).attention:
+        if one.kind == "firing":
+            show_firing([alert for alert in alerts if alert.id == one.id])
+            continue
+        badge, icon, page, words = _LINES[one.kind]
+        with banner(badge, icon, "red" if one.kind == "broken" else "orange", one.what, one.why):
+            if one.classifier and words == "See the floor":
+                settle_button(actions.floors.floor(caller(), one.classifier), primary=False)
+            query = {"sample": str(one.id)} if page == "review" else {"classifier": one.classifier or ""}
+            query |= {"tab": "run"} if page == "classifiers" else {}
+            link(page, words, {} if page == "settings" else query, _ONWARD)
 
 
 def show_periods(version: Version, floor: FloorInForce, dataset: str | None) -> None:

@@ -1,11 +1,16 @@
 """Backing up, restoring, and exporting a whole project."""
 
+import glob
+import logging
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
-from closecall.model.base import Model, now
+from closecall.model.base import Model, UtcTime, now
 from closecall.model.connections import Connection
 from closecall.model.errors import DamagedError, InputError, StorageError
 from closecall.model.links import SavedLink
@@ -21,6 +26,8 @@ from closecall.store.runs.deployments import list_deployments, set_paused
 from closecall.workflows.classifiers.functions import forget_functions
 from closecall.workflows.data.writing import writing
 
+_log = logging.getLogger(__name__)
+
 
 class Restored(Model):
     kept: Path | None  # Where the database that was there is now.
@@ -28,6 +35,43 @@ class Restored(Model):
     links: list[SavedLink]  # As they were. None repeats now.
     paused_classifiers: list[str]
     paused_alerts: list[int]
+
+
+class Copy(Model):
+    """A backup or an export that was made of this database."""
+
+    path: Path | None  # None for a download.
+    made_at: UtcTime
+
+    def __str__(self) -> str:
+        return str(self.path or f"the download of {self.made_at:%Y-%m-%d %H:%M} UTC")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    folder: Path
+    every: timedelta
+    keep: int
+
+
+def _list_of_copies(store: Store) -> Path:
+    return store.path.with_name(f"{store.path.name}.copies")  # Outside the database, so a restore keeps it.
+
+
+def record_copy(store: Store, path: Path | None) -> None:
+    """Remember a copy, so that an erasure can name it. A full disk here must not fail a backup to another."""
+    with suppress(OSError), _list_of_copies(store).open("a", encoding="utf-8") as file:
+        file.write(Copy(path=path and path.resolve(), made_at=now()).model_dump_json() + "\n")
+
+
+def copies_since(store: Store, moment: datetime) -> list[Copy]:
+    """Return the downloads made since then, and the copies that are still where they were written."""
+    file, latest = _list_of_copies(store), {}
+    for line in file.read_bytes().splitlines() if file.exists() else []:
+        with suppress(ValueError):  # A crash cut it short.
+            copy = Copy.model_validate_json(line)
+            latest[str(copy)] = copy
+    return [one for one in latest.values() if one.made_at >= moment and (not one.path or one.path.exists())]
 
 
 @contextmanager
@@ -49,7 +93,21 @@ def back_up(store: Store, target: Path | None = None) -> Path:
     with writing(store, target) as draft, snapshot(store) as copy:
         copy.chmod(0o600)
         shutil.move(copy, draft)
+    record_copy(store, target)
     return target
+
+
+def back_up_if_due(store: Store, schedule: Schedule) -> None:
+    """Write a backup if the last scheduled one is old enough, and then remove all but the last few."""
+    start = f"{store.path.stem}-scheduled-"
+    pattern = f"{glob.escape(start)}{'[0-9]' * 8}-{'[0-9]' * 6}.duckdb"
+    made = sorted(schedule.folder.glob(pattern))
+    if made and time.time() - made[-1].stat().st_mtime < schedule.every.total_seconds():
+        return
+    made.append(back_up(store, schedule.folder / f"{start}{now():%Y%m%d-%H%M%S}.duckdb"))
+    _log.info("Backed up to %s.", made[-1])
+    for old in made[: -schedule.keep]:
+        old.unlink()
 
 
 def restore(store: Store, backup: Path) -> Restored:
@@ -87,6 +145,8 @@ def restore(store: Store, backup: Path) -> Restored:
             raise StorageError(f"Could not finish writing in {copy.parent}. Check that the disk has room.")
         kept = _move_aside(store.path)
         forget_functions(store)
+    for holder in filter(None, (backup, kept)):
+        record_copy(store, holder)
     return Restored(
         kept=kept, connections=connections, links=links, paused_classifiers=live, paused_alerts=alerts
     )
@@ -105,6 +165,7 @@ def export_project(
                 if progress:
                     progress(done, len(files))
                 reads(write_parquet)(database, name, draft)
+    record_copy(store, folder)
     return files
 
 

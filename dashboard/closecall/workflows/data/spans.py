@@ -20,6 +20,7 @@ from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_r
 from closecall.model.limits import MAX_REQUEST_BYTES, MAX_SPANS
 from closecall.model.traces import DEFAULT_DATASET, Trace
 from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.data.erasing import erased_among
 from closecall.store.data.traces import NewSpan, earlier_spans, save_spans
 from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Store
@@ -48,6 +49,8 @@ def receive_spans(
     """Store the spans of an OTLP export request, given in its JSON form, and rebuild their traces."""
     receipt = Receipt()
     arrived = _steps_by_trace(request, receipt, is_logs)
+    for erased in erased_among(store, list(arrived)):
+        receipt.reject(len(arrived.pop(erased)), f"trace {erased} was erased")
     scores = [
         annotation(0, trace_id, fields_of(one))
         for trace_id, steps in arrived.items()

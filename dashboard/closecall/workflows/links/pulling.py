@@ -1,5 +1,6 @@
 """Pulls a tracing tool's new traces and scores, and stores them as an import."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from closecall.importers.links.tool import SpanSummary, Tool
-from closecall.importers.traces.found import Record
+from closecall.importers.traces.found import ReadItem, Record, Records
 from closecall.importers.traces.scores import latest_scores
 from closecall.model.base import now
 from closecall.model.errors import ClosecallError, InputError, Wording, as_command
@@ -17,6 +18,7 @@ from closecall.model.imports import ImportOptions, ImportReport
 from closecall.model.links import LinkState, SavedLink
 from closecall.model.values import counted, parse_moment
 from closecall.store.classifiers.catalog import list_classifiers
+from closecall.store.data.erasing import erased_among
 from closecall.store.engine.sql import Store
 from closecall.store.links import (
     Spans,
@@ -29,6 +31,8 @@ from closecall.store.links import (
 )
 from closecall.workflows.data.importing import import_records
 from closecall.workflows.links.saved import find_link, open_tool, save_link
+
+_log = logging.getLogger(__name__)
 
 Progress = Callable[[int, int | None], None]
 
@@ -133,6 +137,8 @@ class _Pull:
             with suppress(InputError):
                 summary = tool.summarize_span(span)
                 traces[summary.trace_id or ""].append((summary, span))
+        for erased in erased_among(store, list(traces)):
+            del traces[erased]
         stored = stored_texts(store, link.dataset, list(traces)) if traces else {}
         whole: Spans = {}
         records: list[Record] = []
@@ -146,10 +152,13 @@ class _Pull:
         records += self._counted(tool.scores(start, end, earlier | whole))
         if records:
             kinds: dict[str, str] = {one.key: one.kind for one in list_classifiers(store)}
-            read = tool.trace_format.reader
-            form = replace(
-                tool.trace_format, reader=lambda rows, dataset: latest_scores(read(rows, dataset), kinds)
-            )
+
+            def read(rows: Records, dataset: str) -> Iterator[ReadItem]:
+                items = list(latest_scores(tool.trace_format.reader(rows, dataset), kinds))
+                erased = set(erased_among(store, list({item.trace_id for item in items})))
+                return (item for item in items if item.trace_id not in erased)
+
+            form = replace(tool.trace_format, reader=read)
             options = ImportOptions(dataset=link.dataset, replace=True, skip_bad=True)
             report = import_records(store, records, options, self.wording, f"Pull from {link.name}", form)
             self.reports.append(report)
@@ -197,9 +206,13 @@ def pull_due_links(store: Store) -> None:
     """Pull each link that is due. A failure is recorded on its link, and retried at the next turn."""
     for link in stored_links(store):
         if link.every and (link.tried_at is None or link.tried_at + link.every <= now()):
-            from closecall.workflows.links.pulling import OVERLAP, pull  # Slow to load, and seldom needed.
-
             # Only the day's first reads a whole day again.
             is_same_day = link.pulled_until and link.pulled_until.date() == now().date()
-            with suppress(ClosecallError):
-                pull(store, link.name, overlap=_SHORT_OVERLAP if is_same_day else OVERLAP, redo_undone=False)
+            overlap = _SHORT_OVERLAP if is_same_day else OVERLAP
+            try:
+                report = pull(store, link.name, overlap=overlap, redo_undone=False)
+            except ClosecallError:
+                _log.warning("The pull from %s failed. `closecall links` says why.", link.name)
+            else:
+                if report.import_id:
+                    _log.info("Pulled %s from %s.", counted(report.traces, "trace"), link.name)

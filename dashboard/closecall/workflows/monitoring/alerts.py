@@ -91,6 +91,7 @@ def post(url: str, message: dict[str, object], idempotency_key: str | None = Non
         request_log.removeFilter(is_from_another_thread)
 
 
+_log = logging.getLogger(__name__)
 _USUAL_ADDRESS = "http://127.0.0.1:8501"
 _CLAIM = timedelta(seconds=6 * TIMEOUT_SECONDS)
 _LONGEST_WAIT_SECONDS = 900
@@ -225,6 +226,7 @@ def evaluate_alerts(store: Store) -> None:
             is_other_trouble = breached and alert.last_event and alert.last_event.state != state
             if not alert.paused and breached is not None and (breached != alert.firing or is_other_trouble):
                 stored.record_change(store, alert.id, breached, ref, mean.value or 0, mean.over, at, state)
+                _log.info("Alert %s %s.", alert.id, "is firing" if breached else "has cleared")
 
 
 def _deliver(store: Store) -> None:

@@ -262,7 +262,7 @@ def _work(runner: Runner, resources: ExitStack) -> None:
         try:
             runner.work()
         except ClosecallError as error:
-            _log.warning("A run stopped: %s", error)
+            _log.warning("A run stopped on a %s. `closecall runs` says why.", type(error).__name__)
         except Exception:
             _log.exception("A run stopped unexpectedly.")
 

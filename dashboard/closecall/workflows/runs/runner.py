@@ -4,6 +4,7 @@ It checks in with the database a few times a second. Each check-in allows one mo
 that cannot store its answers, or has not heard of a pause or a deletion, soon sends nothing.
 """
 
+import logging
 import threading
 import time
 from collections import Counter, defaultdict, deque
@@ -26,6 +27,8 @@ from closecall.store.runs.history import end_run, latest_model
 from closecall.store.runs.work import CheckIn, claim, count_reached_answers, record_answers
 from closecall.workflows.runs.asking import WRONG_ROUTE, AnswersByPosition, Asker
 from closecall.workflows.runs.connections import ENVIRONMENT
+
+_log = logging.getLogger(__name__)
 
 # Enough work is queued that the workers never wait for the database.
 _BACKLOG = 200
@@ -256,9 +259,12 @@ class Runner:
                 status, message = "failed", f"Every call failed. {self._errors.most_common(1)[0][0]}"
             try:
                 message = message or " ".join(self._savings()) or None
-                return end_run(self._store, self._run.id, status, message, self._notes())
+                run = end_run(self._store, self._run.id, status, message, self._notes())
             except NotFoundError:
                 raise NotFoundError("The run stopped, since its classifier was deleted.") from None
+            if status != "finished" or run.id > 0:  # A live pass ends every few seconds.
+                _log.info("Run %s is %s: %s answered, %s errors.", run.id, status, run.answered, run.errors)
+            return run
 
     def _savings(self) -> Iterator[str]:
         """Say how many traces each cascade kept from its last classifier, and what that saved."""

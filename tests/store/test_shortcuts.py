@@ -40,7 +40,11 @@ def test_results_follow_their_trace_when_its_time_arrives_or_changes(store):
     assert time_of_result() == (MAY, True)
     seed(store, [{"id": "1", "input": "Hello", "timestamp": JUNE}], replace=True)
     assert time_of_result() == (JUNE, True)
-    save_spans(store, [NewSpan("1", "root", True, "{}")], trace_rows([(1, Trace(id="1", timestamp=MAY))]))
+    save_spans(
+        store,
+        [NewSpan("1", "root", True, "{}")],
+        trace_rows([(1, Trace(id="1", input="Hello", timestamp=MAY))]),
+    )
     assert time_of_result() == (MAY, True)
 
 

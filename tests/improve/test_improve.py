@@ -7,6 +7,7 @@ import pytest
 
 import closecall as package
 from closecall.model.errors import InputError
+from closecall.store.classifiers.catalog import find_version
 from closecall.workflows.improve.measuring import should_learn_again
 from closecall.workflows.runs.live import classify_new_traces
 from support.engine_helpers import DESK
@@ -72,6 +73,12 @@ def test_it_learns_proves_and_ships_with_no_text_and_no_calls(project, closecall
     ]
     with pytest.raises(InputError, match="does not ask nano"):
         project.decide("jev_learned", answers={"nano": UNSURE})
+
+
+def test_a_learned_floor_records_its_stricter_test_for_when_it_loses_labels(project, store):
+    project.import_rows(answers(300), classifier="jev")
+    project.improve("jev", apply=True)
+    assert find_version(store, "jev_learned").classifier.floor.evidence["proof"]["share"] == 0.5
 
 
 def test_a_source_with_no_confidence_gets_one_from_another(project):

@@ -291,10 +291,12 @@ def test_the_gaps_of_a_nearly_full_import_are_holes_to_fill(store, world):
 
 
 @pytest.mark.parametrize(("count", "copies", "target"), [(728, 1, 0.003), (1000, 50, 0.05)])
-def test_advice_asks_for_no_more_texts_than_there_are(store, world, count, copies, target):
+def test_advice_asks_for_no_more_texts_than_there_are(store, world, closecall, count, copies, target):
     world.add(count, copies=copies)
     found = calibrate(store, "jev", target)
     assert found.needs_traces and "more traces are needed" in found.summary
+    advice = closecall("calibrate", "jev", "--max-error", target).err
+    assert "send more traces" in advice and "closecall sample" not in advice
 
 
 def test_a_comparison_asks_for_no_sample_that_cannot_start(store):

@@ -335,6 +335,8 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
             f"{unchanged}Go on with sample {calibration.open_sample}: "
             f"`closecall samples next {calibration.open_sample}`."
         )
+    if calibration.floor is None and calibration.needs_traces:
+        return f"{unchanged}Import or send more traces, and run {key} on them. Then calibrate again."
     if calibration.floor is None and calibration.labels_needed and not calibration.agrees_with:
         goal = (
             f"--max-error {calibration.max_error:g}"

@@ -170,7 +170,9 @@ def _measure(
         accepts_more=after.floor is not None
         and after.coverage > max(before.coverage, _shipped_coverage(learned, target)),
         goal=outlook and outlook.goal,
-        labels_needed=(outlook or calibration).labels_needed if data.has_unlabelled else None,
+        labels_needed=(outlook or calibration).labels_needed
+        if data.has_unlabelled and (outlook or not calibration.needs_traces)
+        else None,
         open_sample=calibration.open_sample,
         new_labels=_new_labels(store, learned),
         corrections=_corrections(store, learned, bool(model.evidence)),

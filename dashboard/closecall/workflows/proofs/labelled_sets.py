@@ -202,7 +202,7 @@ class LabelledSet:
             test=self.planned,
             end_rank=self.end_rank,
             population=self.population,
-            share=self.share,
+            share=self.level / LEVELS[self.test],
         )
 
     def summarise(self, used: Flags) -> ScopeSummary:

@@ -211,6 +211,27 @@ def test_a_placeholder_is_an_error_or_a_blank(tmp_path, choices, gold, errors, l
     assert (len(found.results), len(failed), len(found.labels)) == (3, errors, labelled)
 
 
+@pytest.mark.parametrize("minus_one", ["-1", "-1.0", "−1", "–1", "−1.0", "(1)", "(1.00)", "1-"])
+def test_minus_one_is_the_same_however_it_is_written(tmp_path, minus_one):
+    def gold(choices, labels):
+        rows = zip(choices.split(), labels.replace("M", minus_one).split(), strict=True)
+        found = read(
+            tmp_path, "\n".join(["id,pred,gold", *(f"{n},{a},{b}" for n, (a, b) in enumerate(rows))])
+        )
+        return [row["label"] for row in found.labels]
+
+    assert gold("0 1 2", "0 M 2") == ["0", "2"]
+    assert gold("0 1 1", "M M M") == []
+    assert gold("0 -1 1", "0 M 1") == ["0", "-1", "1"]
+
+
+@pytest.mark.parametrize("labels", ["(1) (2) (3)", "(0) (1) (2)", "1 1- 2", "0 1- 1+"])
+def test_options_and_grades_are_not_negative_numbers(tmp_path, labels):
+    lines = [f"{n},{label},{label}" for n, label in enumerate(labels.split())]
+    found = read(tmp_path, "\n".join(["id,pred,gold", *lines]))
+    assert [row["label"] for row in found.labels] == found.column("choice") == labels.split()
+
+
 def test_a_yes_no_probability_may_be_zero(tmp_path):
     assert read(tmp_path, "id,p_true\na,0\nb,1\n").column("choice") == ["false", "true"]
 

@@ -177,7 +177,7 @@ class Definition(Model):
         if not KEY_PATTERN.fullmatch(self.key):
             return "key: use up to 100 lower-case letters, digits, _ and -, such as refund_topic"
         if self.question is not None and not 0 < len(self.question.strip()) <= MAX_NAME_LENGTH:
-            return "question: name the set of human labels to share, such as topic, or leave it out"
+            return "question: name the set of gold labels to share, such as topic, or leave it out"
         return None
 
     def _stray_field_fault(self) -> str | None:
@@ -406,6 +406,7 @@ _LEAD_OF_GOLD = 5
 
 def whole(label: str) -> str | None:
     """`1` for `1`, `1.0` and NumPy's `1.000e+00`. `007` is text, and `1.000` may be a thousand."""
+    label = re.sub("^[−–]", "-", label)
     if re.fullmatch(r"-?\d[.,]\d+[eE]\+0[0-8]", label):
         label = str(float(label.replace(",", ".")))
     found = re.fullmatch(r"(0|-?[1-9]\d{0,8})([.,](?!000$)0+)?", label)

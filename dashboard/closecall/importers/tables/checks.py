@@ -42,6 +42,7 @@ _UNPARSED = re.compile(
 _FAILED = re.compile(r"\W*(\w+_)?(ERROR|FAILED|TIMEOUT|INVALID)(_\w+)?\W*")
 _NUMBERED_LABEL = re.compile(r"(?:label|class)[ _-]?(0|[1-9]\d{0,2})", re.IGNORECASE)
 _LIST_OF_ONE = re.compile(r"""\[\s*(?:(["'])([^"'\\]+)\1\s*)?\]""")
+_ACCOUNTING = re.compile(r"\(([1-9][\d.,]*)\)|([1-9][\d.,]*)[-−–]")
 _FASTTEXT = "__label__"
 _LABEL_ORDER = Remedy("To give the order yourself", option="label_order", value="A,B,C")
 
@@ -56,6 +57,7 @@ class LayoutChecker:
     def run(self) -> None:
         self._infer_scale()
         self._infer_spellings()
+        self._infer_negatives()
         self._infer_placeholders()
         # A file that mixes kinds, and a noul, say what their numbers mean.
         if not self.layout.has("kind") and self.options.kind != "noul":
@@ -132,7 +134,8 @@ class LayoutChecker:
             for label in choices - gold - declared
             if _UNPARSED.match(label) or (label in shouts and _FAILED.fullmatch(label))
         }
-        numbers = {int(number) for label in choices | gold if (number := whole(label))}
+        choices, gold = ({whole(label) or label for label in side} for side in (choices, gold))
+        numbers = {int(label) for label in choices | gold if whole(label)}
         for stand_in in {"-1", "-100"} & (choices | gold) - declared:
             others = numbers - {-1, -100}
             # -1, 0 and 1 may be three sentiments, unless only one of the two columns ever has -1.
@@ -142,8 +145,11 @@ class LayoutChecker:
                 "If it is a label", option="label_order", value=",".join(map(str, sorted(numbers)))
             )
             if min(others, default=0) >= 0 and (is_spare or self.options.label_order):
-                layout.failures |= {label for label in self._written["choice"] if whole(label) == stand_in}
-                layout.spellings |= {label: None for label in self._all_written if whole(label) == stand_in}
+                forms = {
+                    one for one in self._all_written if whole(layout.spellings.get(one) or one) == stand_in
+                }
+                layout.failures |= forms & self._written["choice"]
+                layout.spellings |= dict.fromkeys(forms)
                 self.findings.note(f"Took {stand_in} to mean that a row has no label.", order)
             elif others == {0, 1} and stand_in not in choices:
                 order = Remedy("If it means that a row has no label", option="label_order", value="0,1")
@@ -200,6 +206,21 @@ class LayoutChecker:
             self.findings.note(f"Took {listed(map(repr, sorted(blanks)))} for an empty cell, not a label.")
         if all(map(whole, labels - blanks)) and not decimals & set(self._offered):
             self.layout.spellings |= {label: whole(label) for label in decimals}
+
+    def _infer_negatives(self) -> None:
+        """Read a spreadsheet's `(1)` and `1-` as -1, in a column of whole numbers in a file that has a 0."""
+        # Without a 0 they may be the options (1), (2) and (3), or a school grade.
+        if "0" not in map(whole, self._all_written):
+            return
+        for field in LABEL_FIELDS:
+            words = {label for label in self._seen(field) if not whole(label)}
+            negatives = {
+                label: whole(f"-{found[1] or found[2]}")
+                for label in words - set(self._offered)
+                if (found := _ACCOUNTING.fullmatch(label))
+            }
+            if all(map(negatives.get, words)):
+                self.layout.spellings |= negatives
 
     def _infer_lone_number(self) -> None:
         """With two labels and one number, infer which label the number is the probability of."""

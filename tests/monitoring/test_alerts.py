@@ -7,10 +7,12 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+import closecall as package
 from closecall.model.base import now
 from closecall.model.monitoring import Figure, Mean, Rule
 from closecall.store.engine.secrets import secrets_path
 from closecall.store.monitoring.alerts import list_alerts
+from closecall.workflows.data.deleting import undo_import
 from closecall.workflows.monitoring import alerts
 from closecall.workflows.monitoring.alerts import add_alert, change_webhook, check_alerts
 from closecall.workflows.samples import progress
@@ -76,6 +78,28 @@ def test_once_when_it_fires_and_once_when_it_clears(project_store, hook):
     check_alerts(store)
     check_alerts(store)
     assert heard(hook) == ["Firing", "Cleared"]
+
+
+@pytest.mark.parametrize(
+    ("left", "said"),
+    [
+        (4, "the share of “bad” is 0.0%, no longer above 50.0%"),
+        (1, "too few results are left to check this rule"),
+    ],
+)
+def test_an_undo_that_clears_an_alert_tells_its_webhook(store, hook, left, said):
+    answer(store, "good", left)
+    package.open(store.path).import_rows(
+        [{"id": f"bad{n}", "choice": "bad"} for n in range(9)], classifier="jev"
+    )
+    add_alert(store, rule(), hook.url)
+    check_alerts(store)
+    undo_import(store, 1)
+    assert not list_alerts(store)[0].firing
+    check_alerts(store)
+    check_alerts(store)
+    assert heard(hook) == ["Firing", "Cleared"]
+    assert said in hook.taken[1]["text"]
 
 
 def test_checks_at_the_same_time_post_once(store, hook):
@@ -236,3 +260,27 @@ def test_a_webhook_may_ask_for_a_wait_or_say_that_it_is_gone(store, hook, later)
         assert len(hook.keys) == posts
     [alert] = list_alerts(store)
     assert (alert.last_event.delivery, "no longer exists" in alert.failure) == ("given_up", True)
+
+
+def test_the_status_names_an_undelivered_message_until_it_arrives(store, hook, closecall):
+    def attention():
+        return {one["kind"]: one for one in closecall("status", "--json", code=None).json["attention"]}
+
+    answer(store, "bad", 4)
+    add_alert(store, rule(), hook.url)
+    hook.statuses += [500]
+    check_alerts(store)
+    found = attention()
+    assert list(found) == ["firing", "undelivered"]
+    assert found["undelivered"]["why"] == "The webhook answered with status 500."
+    assert found["undelivered"]["next"] == "To try its webhook, run `closecall alerts test 1`."
+    check_alerts(store)
+    assert list(attention()) == ["firing"]
+
+    answer(store, "good", 9)
+    hook.statuses += [410]
+    check_alerts(store)
+    assert list(attention()) == ["undelivered"]
+    with fake_webhook() as other:
+        change_webhook(store, 1, other.url)
+    assert attention() == {}

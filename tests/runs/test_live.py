@@ -121,3 +121,28 @@ def test_an_outage_is_retried_later_and_a_refusal_is_not(store, prepare, add_tra
     run_sql(store, "UPDATE results SET created_at = created_at - INTERVAL 11 MINUTE")
     classify_new_traces(store)
     assert scored(store, outcomes=["error"]) == 1
+
+
+def test_the_status_names_a_live_classifier_that_is_stuck(store, prepare, add_traces, provider, closecall):
+    prepare(store, traces=0)
+    deploy(store, "desk", LiveSettings())
+    add_traces(store, range(2))
+    provider.fail("refusal", times=None)
+    classify_new_traces(store)
+    [stuck] = closecall("status", "--json", code=1).json["attention"]
+    assert (stuck["kind"], stuck["what"]) == ("live", "desk is not scoring new traces.")
+    assert stuck["next"] == "To try it, run `closecall test desk`."
+    provider.recover()
+    closecall("test", "desk")
+    add_traces(store, range(2, 5))
+    classify_new_traces(store)
+    closecall("status")
+
+    deploy(store, "desk", LiveSettings(daily_cap=1e-9))
+    add_traces(store, [5])
+    classify_new_traces(store)
+    [capped] = closecall("status", "--json", code=1).json["attention"]
+    assert "cap" in capped["why"]
+    assert capped["next"] == "To see its settings and spending, run `closecall live`."
+    closecall("live", "pause", "desk")
+    closecall("status")

@@ -196,3 +196,18 @@ def test_a_killed_run_resumes_without_paying_again(project_store, prepare, provi
         assert len(results(project_store)) == 20
     assert not stored & set(asked(provider)[before:])
     assert not list(project_store.path.parent.glob("*.lease-*"))
+
+
+def test_the_status_names_a_failed_run_until_it_is_resumed(store, prepare, provider, closecall):
+    prepare(store, traces=4)
+    provider.fail("unknown_model", times=None)
+    closecall("run", "desk", "rude", "--yes", code=None)
+    [failed] = closecall("status", "--json", code=1).json["attention"]
+    assert (failed["kind"], failed["classifier"], failed["id"]) == ("run", "desk", 1)
+    assert "Unknown model" in failed["why"]
+    assert failed["next"] == "To go on with it, run `closecall runs resume 1`."
+    provider.recover()
+    closecall("run", "desk", "--yes")
+    assert [one["classifier"] for one in closecall("status", "--json", code=1).json["attention"]] == ["rude"]
+    closecall("runs", "resume", 1, "--yes")
+    closecall("status")

@@ -2,17 +2,21 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from datetime import timedelta
 
 import duckdb
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 import closecall as package
 from closecall import actions
 from closecall.actions.registry import Caller
+from closecall.api import metrics
 from closecall.store.engine.scratch import log_of
 from closecall.workflows.data.backups import Schedule, back_up_if_due
 from support import children
@@ -122,3 +126,18 @@ def test_scheduled_backups_keep_the_last_few_and_nothing_else_is_removed(store, 
         back_up_if_due(store, schedule)
     by_hand, kept, new = sorted(schedule.folder.iterdir())
     assert (by_hand.stem, kept.stem) == (old[2], old[1]) and new.stat().st_size
+
+
+def test_health_fails_while_the_disk_is_nearly_full(store, monkeypatch):
+    usage = shutil.disk_usage(store.path.parent)
+    app = FastAPI()
+    app.include_router(metrics.router)
+    app.state.store = store
+
+    def health(free):
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=free))
+        reply = TestClient(app).get("/api/health")
+        return reply.status_code, *reply.json().values()
+
+    assert health(2**20) == (503, "The database's disk is full.")
+    assert health(2**30) == (200, "ok")

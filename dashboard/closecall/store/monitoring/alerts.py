@@ -71,8 +71,11 @@ def set_webhook(sql: Sql, alert_id: int, secret: str | None, dashboard_url: str 
         id=alert_id,
     )
     sql.run(
+        "UPDATE alert_events SET failure = NULL WHERE rule = $id", id=alert_id
+    )  # It was the old webhook's.
+    sql.run(
         """
-        UPDATE alert_events SET delivery = $delivery, attempts = 0, failure = NULL, next_attempt_at = created_at
+        UPDATE alert_events SET delivery = $delivery, attempts = 0, next_attempt_at = created_at
         WHERE rule = $id AND (delivery = 'waiting' OR (id = $firing AND delivery <> 'delivered'))
         """,
         delivery="waiting" if secret else "no_webhook",
@@ -153,9 +156,3 @@ def record_delivery(
         failure=failure,
         at=retry_at,
     )
-
-
-@writes
-def forget_events(sql: Sql, alert_id: int) -> None:
-    """Delete a rule's events, so that it is quiet again and its waiting messages are not sent."""
-    sql.run("DELETE FROM alert_events WHERE rule = $id", id=alert_id)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from closecall.model.base import Model, now
+from closecall.model.base import Model
 from closecall.model.classifiers import parse_reference
 from closecall.model.errors import StorageError
 from closecall.model.imports import Undo
@@ -14,10 +14,10 @@ from closecall.store.data.erasing import erase_traces, find_remains
 from closecall.store.data.snapshots import rewrite_file
 from closecall.store.engine.scratch import scratch_database
 from closecall.store.engine.sql import Store
-from closecall.store.monitoring.alerts import forget_events, list_alerts
+from closecall.store.monitoring.alerts import list_alerts
 from closecall.workflows.data.backups import copies_since
 from closecall.workflows.floors.in_force import update_floors
-from closecall.workflows.monitoring.alerts import read_rule, remove_alert
+from closecall.workflows.monitoring.alerts import clear_unless_breached, remove_alert
 
 
 def describe_traces(wanted: TraceFilter) -> str:
@@ -96,11 +96,11 @@ def undo_import(store: Store, import_id: int, dry_run: bool = False) -> Undo:
 
 
 def _clear_orphaned_alerts(store: Store, removed: list[str], changed: list[str]) -> None:
-    """Remove or quiet the alerts about deleted data, which would otherwise fire for ever."""
+    """Remove or clear the alerts about deleted data, which would otherwise fire for ever."""
     update_floors(store)
     for alert in list_alerts(store):
         key = parse_reference(alert.rule.classifier).key
         if key in removed:
             remove_alert(store, alert.id)
-        elif key in changed and alert.firing and not read_rule(store, alert.rule, now()).breached:
-            forget_events(store, alert.id)
+        elif key in changed and alert.firing:
+            clear_unless_breached(store, alert)

@@ -96,6 +96,7 @@ _USUAL_ADDRESS = "http://127.0.0.1:8501"
 _CLAIM = timedelta(seconds=6 * TIMEOUT_SECONDS)
 _LONGEST_WAIT_SECONDS = 900
 _GIVE_UP_AFTER = timedelta(days=3)
+_TOO_FEW_LEFT = "too_few_left"
 
 
 def add_alert(
@@ -229,6 +230,15 @@ def evaluate_alerts(store: Store) -> None:
                 _log.info("Alert %s %s.", alert.id, "is firing" if breached else "has cleared")
 
 
+def clear_unless_breached(store: Store, alert: Alert) -> None:
+    """Clear a firing alert after data was removed, even if too few results are left to measure."""
+    at = now()
+    ref, mean, breached, state = read_rule(store, alert.rule, at)
+    if not breached:
+        state = _TOO_FEW_LEFT if breached is None else state
+        stored.record_change(store, alert.id, False, ref, mean.value or 0, mean.over, at, state)
+
+
 def _deliver(store: Store) -> None:
     tried: set[int] = set()
     while due := [event for event in stored.due_events(store, now()) if event.id not in tried]:
@@ -243,9 +253,8 @@ def _attempt(store: Store, event: AlertEvent) -> None:
     failure, asked = None, 0.0
     try:
         alert = stored.find_alert(store, event.rule)
-        text = f"{'Firing' if event.firing else 'Cleared'}: {alert.rule.finding(event)}"
         key = f"closecall-{event.id}-{event.created_at:%Y%m%d%H%M%S%f}"
-        post(_webhook(store, alert), slack_message(text, _link(store, alert, event)), key)
+        post(_webhook(store, alert), _message(store, alert, event), key)
     except (DeliveryError, InputError, StorageError) as error:
         delivery = "given_up" if now() - event.created_at > _GIVE_UP_AFTER else "waiting"
         failure = str(error)
@@ -255,6 +264,16 @@ def _attempt(store: Store, event: AlertEvent) -> None:
     # The first retry is at the next check, and then the wait doubles.
     wait = min(10 * (2 ** min(event.attempts, 10) - 1), _LONGEST_WAIT_SECONDS)
     stored.record_delivery(store, event.id, delivery, failure, now() + timedelta(seconds=max(wait, asked)))
+
+
+def _message(store: Store, alert: Alert, event: AlertEvent) -> dict[str, object]:
+    if event.state == _TOO_FEW_LEFT:
+        return slack_message(
+            f"Cleared: {alert.rule.subject}: data was deleted or an import was undone, and too few results "
+            f"are left to check this rule ({alert.rule.watched})."
+        )
+    text = f"{'Firing' if event.firing else 'Cleared'}: {alert.rule.finding(event)}"
+    return slack_message(text, _link(store, alert, event))
 
 
 def _webhook(store: Store, alert: Alert) -> str:

@@ -88,18 +88,25 @@ def _of_background_work(store: Store) -> _Found:
     for live in list_deployments(store):
         if not live.paused and (why := live.problem or live.failure):
             what = f"{live.classifier} is not scoring new traces."
-            yield _about("live", live.classifier, what, why), Remedy("To try it", "test", live.classifier)
-    seen = set()
+            # One that holds back says why and until when, and a test would pass while it is at its cap.
+            step = (
+                Remedy("To see its settings and spending", "live")
+                if live.problem
+                else Remedy("To try it", "test", live.classifier)
+            )
+            yield _about("live", live.classifier, what, why), step
+    seen: set[str] = set()
     for run in list_runs(store):
-        key = parse_reference(run.versions[0]).key
+        keys = [parse_reference(ref).key for ref in run.versions]
+        key = next((key for key in keys if key not in seen), None)  # Those seen have a later run.
         is_recent = now() - (run.finished_at or run.created_at) < _RUN_MATTERS_FOR
-        if key not in seen and is_recent and run.status in ("interrupted", "failed"):
+        if key and is_recent and run.status in ("interrupted", "failed"):
             why = run.message or f"It answered {run.answered:,} of {run.total:,}."
             yield (
                 _about("run", key, f"Run {run.id} of {key} did not finish.", why, run.id),
                 Remedy("To go on with it", "runs resume", str(run.id)),
             )
-        seen.add(key)
+        seen.update(keys)
     for link in stored_links(store):
         if link.failed:
             yield (

@@ -14,6 +14,7 @@ from closecall.actions.registry import all_actions, caller_as
 from closecall.model.errors import ForbiddenError
 from closecall.model.users import ROLE_MEANINGS, Identity
 from closecall.ui.shared.pages import PAGE_NAMES
+from support.agents import over_http
 from support.fake_oidc import fake_oidc
 from support.serving import settle, watched_page
 
@@ -322,3 +323,70 @@ def test_a_lead_invites_a_labeller_who_sees_only_their_work(project, server, cad
     page.get_by_role("heading", name="Activity").scroll_into_view_if_needed()
     page.mouse.wheel(0, 2000)
     shot(page, "team-settings")
+
+
+def test_a_whole_team_shares_one_server_and_each_is_refused_the_rest(server, caddy, page, browser):
+    proxy = caddy(server)
+
+    def ask(key, route, **body):
+        method, path = route.split()
+        return proxy.http.request(method, path, json=body or None, headers={"Authorization": f"Bearer {key}"})
+
+    def lead(route, **body):
+        return ask(KEY, route, **body).raise_for_status().json()
+
+    roles = {"Ana": "labeller", "Bo": "labeller", "vendor": "labeller", "shop": "app", "agent": "viewer"}
+    links = {name: lead("POST /api/users", name=name, role=role)["link"] for name, role in roles.items()}
+    keys = {name: lead(f"POST /api/users/{name}/keys")["key"] for name in roles}
+    lead("POST /api/floor", classifier="jev", floor=0.8)
+    sample = lead("POST /api/samples", classifier="jev", size=6)["id"]
+    lead(f"POST /api/samples/{sample}/assign", to=["Ana", "Bo", "vendor"], overlap=0)
+
+    for name in ("Ana", "Bo"):
+        with watched_page(browser) as tab:
+            tab.goto(proxy.url + httpx.URL(links[name]).raw_path.decode())
+            tab.get_by_role("button", name="Join").click()
+            for done in range(2):
+                expect(tab.locator("#progress-text")).to_have_text(f"{done} of 2 labelled")
+                tab.locator("#options").get_by_text("seats").click(delay=600)
+            expect(tab.locator("#ending-text")).to_have_text("Thank you. Your share is done.")
+            assert tab.evaluate("fetch('/api/results').then(reply => reply.status)") == 403
+    for row in ask(keys["vendor"], f"GET /api/samples/{sample}/next").json():
+        said = {"trace_id": row["trace_id"], "question": "jev", "label": "billing", "sample": sample}
+        ask(keys["vendor"], "POST /api/review", **said).raise_for_status()
+
+    for text, confidence, decision in (("Sure", 0.9, "accept"), ("Unsure", 0.5, "review")):
+        answer = ANSWER | {"confidence": confidence}
+        reply = ask(keys["shop"], "POST /api/decide", classifier="jev", input=text, answer=answer)
+        assert reply.json()["action"] == decision
+
+    with over_http(proxy.url, keys["agent"], proxy.tls) as agent:
+        assert agent("report", classifier="jev")["labelled"] == 6
+        assert "Unsure" in str(agent("review_queue", classifier="jev"))
+        assert "apply_floor" not in agent.tools
+
+    requests = {
+        "GET /api/results": {},
+        "POST /api/decide": {"classifier": "jev", "input": "Hi", "answer": ANSWER},
+        "POST /api/floor": {"classifier": "jev", "floor": 0.1},
+        "POST /api/delete": {"dataset": "default", "yes": True},
+        "GET /api/users": {},
+    }
+    let_in = {
+        (name, route)
+        for name, key in keys.items()
+        for route, body in requests.items()
+        if ask(key, route, **body).status_code != 403
+    }
+    assert let_in == {("shop", "POST /api/decide"), ("agent", "GET /api/results")}
+
+    page.goto(f"{proxy.url}/review?queue=agreement")
+    page.get_by_label("Access key").fill(KEY)
+    page.keyboard.press("Enter")
+    expect(page.get_by_test_id("stMain")).to_contain_text("vendor")
+    assert {one["reviewer"]: one["labels"] for one in lead("GET /api/reviewers")} == {
+        "Ana": 2,
+        "Bo": 2,
+        "vendor": 2,
+    }
+    assert lead(f"GET /api/samples/{sample}")["state"] == "done"

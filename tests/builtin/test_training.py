@@ -55,7 +55,10 @@ def test_what_was_learned_is_kept_for_new_traces(store):
 def test_a_tie_stores_nothing(closecall, project_store):
     seed_topics(project_store)
     closecall("builtin", "jev")
-    assert "No new version" in closecall("train", "jev_builtin", code=1).out
+    named, implied = (closecall("train", key, code=1) for key in ("jev_builtin", "jev"))
+    assert "No new version" in named.out
+    assert implied.err.startswith("jev is not a built-in classifier, so this trains jev_builtin")
+    assert "so this trains" not in named.err
     assert len(list_versions(project_store, "jev_builtin")) == 1
 
 

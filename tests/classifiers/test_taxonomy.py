@@ -125,3 +125,13 @@ def test_merging_failure_modes_keeps_both_definitions(store):
     kept, merged, *_ = list_modes(store)
     taxonomy.merge_labels(store, "failure_mode", merged.name, kept.name)
     assert list_modes(store)[0].definition == f"{kept.definition.rstrip('.')}; or: {merged.definition}"
+
+
+def test_a_merged_or_renamed_mode_keeps_its_name(store):
+    taxonomy.merge_labels(store, MODES, "tool_failure", "wrong_tool_use")
+    taxonomy.rename_label(store, MODES, "stuck_in_loop", "looping")
+    before = names(store)
+    for name, today in {"Tool_Failure": "wrong_tool_use", "stuck_in_loop": "looping"}.items():
+        with pytest.raises(ConflictError, match=f"now counts as {today}"):
+            taxonomy.add_mode(store, name, "Something else.")
+    assert names(store) == before

@@ -142,4 +142,6 @@ def train(
 
     It learns from gold labels, or from the answers of `teacher` at or above `floor`.
     """
-    return train_version(caller.store, key, teacher, floor, dataset, as_path(model_dir), caller.progress)
+    return train_version(
+        caller.store, key, teacher, floor, dataset, as_path(model_dir), caller.progress, caller.tell
+    )

@@ -36,6 +36,7 @@ def add_mode(sql: Sql, name: str, definition: str, is_first_case: bool = False) 
     ids = ids_today(sql, FAILURE_MODE_QUESTION)
     label = ids.get(name) or next((ids[known] for known in ids if folded(known) == folded(name)), None)
     if label is None:
+        _refuse_former_name(sql, name)
         label = sql.value(
             "INSERT INTO labels (question, name) VALUES ($question, $name) RETURNING id",
             question=FAILURE_MODE_QUESTION,
@@ -45,6 +46,20 @@ def add_mode(sql: Sql, name: str, definition: str, is_first_case: bool = False) 
     if not sql.rows("SELECT 1 FROM failure_modes WHERE label = $label", label=label):
         record_new_options(sql, FAILURE_MODE_QUESTION, [label], is_first_case)
     _offer(sql, label)
+
+
+def _refuse_former_name(sql: Sql, name: str) -> None:
+    """Refuse a name that stands for another label, since files that use it would change their meaning."""
+    query = """
+        SELECT own.name, today.name FROM labels own JOIN current_labels today USING (id)
+        WHERE own.question = $question ORDER BY id DESC
+    """
+    for former, today in sql.rows(query, question=FAILURE_MODE_QUESTION):
+        if folded(former) == folded(name):
+            raise ConflictError(
+                f"{former} was renamed or merged, and now counts as {today}. "
+                "Give the new failure mode another name."
+            )
 
 
 @writes

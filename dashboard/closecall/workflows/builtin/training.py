@@ -1,14 +1,14 @@
 """Trains a new version of a built-in classifier by folds, and keeps it only if it gets more labels right."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from closecall.engines.local import LocalClassifier, View, decode_examples, encode_examples
 from closecall.engines.local_embedding import Vector
 from closecall.model.base import Model
-from closecall.model.classifiers import Version
+from closecall.model.classifiers import Version, parse_reference
 from closecall.model.definitions import listed
 from closecall.model.errors import InputError, Remedy
 from closecall.model.improve import LearnedModel
@@ -122,6 +122,7 @@ def train(
     dataset: str | None = None,
     model_dir: Path | str | None = None,
     progress: Progress | None = None,
+    tell: Callable[[str], object] | None = None,
 ) -> Training:
     """Learn from gold labels, or from `teacher`'s answers at or above `floor`.
 
@@ -131,6 +132,11 @@ def train(
     min_confidence = parse_share(floor, "a floor")
     with store.hold():
         student = _student(store, ref)
+        if tell and student.key != parse_reference(ref).key:
+            tell(
+                f"{ref} is not a built-in classifier, so this trains {student.key}, and saves a new version "
+                f"of {student.key} if that does better. {ref} stays as it is."
+            )
         taught_by = None if teacher is None else find_version(store, teacher)
         if taught_by and taught_by.is_trained:
             raise InputError(

@@ -1,3 +1,5 @@
+from support.seeding import seed
+
 DESK = (
     "key: desk\nprompt: Which desk?\noptions: [refund, refunds, no]\nmodel: jev-latest\nminConfidence: 80%\n"
 )
@@ -40,3 +42,11 @@ def test_failure_modes_are_edited_from_the_command_line(closecall, store):
     closecall("modes", "retire", "too_slow")
     last = closecall("modes", "--json").json[-1]
     assert last == {"name": "too_slow", "definition": "Kept the user waiting.", "retired": True}
+
+
+def test_the_list_counts_one_versions_results(closecall, store):
+    for version, traces in {1: "abc", 2: "ab"}.items():
+        seed(store, results=[{"trace_id": one, "choice": "x", "version": version} for one in traces])
+    assert "2 from v2" in closecall("classifiers").out
+    jev = closecall("classifiers", "--json").json[0]
+    assert (jev["results"], jev["default_version"], jev["default_version_results"]) == (5, 2, 2)

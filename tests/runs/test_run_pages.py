@@ -35,6 +35,9 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
 
     provider.fail("hang", times=None)
     visit(page, server, "/classifiers?classifier=desk&tab=run")
+    expect(page.get_by_role("heading", name="Classify 6 traces for")).to_be_visible()
+    expect(page.get_by_role("textbox", name="Containing")).to_be_hidden()
+    page.get_by_text("Choose traces").click()
     page.get_by_role("textbox", name="Containing").fill("Done")
     page.keyboard.press("Enter")
     page.wait_for_url("**run_search=Done*")
@@ -55,20 +58,31 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     click("Resume")
     expect(page.get_by_role("dialog")).to_contain_text("This asks desk@1 about 6 traces. Estimated cost:")
     click("Classify 6 traces")
+    page.get_by_text("Earlier runs").click()
     expect(page.get_by_text("Continued in run")).to_be_visible()
     expect(page.get_by_text("5 of 6 answers, 1 error")).to_be_visible()
     settle(page)
-    click("Retry failures")
+    page.get_by_role("button", name="Retry failures").first.click()
     click("Classify 1 trace")
     expect(page.get_by_text("already answered")).to_be_visible()
 
+    page.get_by_text("Classify new traces as they arrive").click()
     click("Deploy")
     expect(page.get_by_text("Scores every new trace")).to_be_visible()
     add_traces(project_store, [6])
     wait_for(lambda: count_results(project_store, ResultFilter(outcomes=["classified"])) == 7)
     expect(page.get_by_text("Today: 1 trace")).to_be_visible()
+    expect(page.get_by_text("choice · 7 results")).to_be_visible()
     assert closecall("live", "--json").json[0]["state"] == "live"  # Through the server.
     assert provider.key not in page.content() + server.log
+
+    page.locator("header").get_by_role("link", name="Classifiers").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Classifiers")
+    expect(page.get_by_text("7 results · 1 version")).to_be_visible()
+    add_traces(project_store, [7])
+    expect(page.get_by_text("8 results · 1 version")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_text("choice · 8 results")).to_be_visible()
 
     visit(page, server, "/settings")
     click("Edit")

@@ -92,7 +92,7 @@ def classifiers(
                 one.question,
                 one.source,
                 one.versions,
-                f"{one.results:,}",
+                f"{one.default_version_results:,}" + f" from v{one.default_version}" * (one.versions > 1),
                 one.production_version and f"v{one.production_version}",
                 one.floor_in_words,
             ]

@@ -160,7 +160,7 @@ class Form:
         question = self.start.get("question")
         if self.is_new and not fields.get("taxonomy"):
             question = second.selectbox(
-                "Shares human labels with",
+                "Shares gold labels with",
                 known_questions(store()),
                 index=None,
                 accept_new_options=True,

@@ -8,7 +8,7 @@ from closecall.model.runs import Deployment, LiveSettings
 from closecall.model.values import counted
 from closecall.reports.runs import describe_cost, describe_deployment, describe_trouble
 from closecall.store.data.traces import dataset_names
-from closecall.store.runs.deployments import find_deployment
+from closecall.store.runs.deployments import find_deployment, list_deployments
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import message, plain
@@ -23,14 +23,21 @@ LIVE_BADGES = {
 }
 
 
+def refresh_interval(key: str | None = None) -> int | None:
+    """Return the seconds between redraws of what this classifier, or any, changes by being live."""
+    is_live = any(not one.paused and key in (None, one.classifier) for one in list_deployments(store()))
+    return _REFRESH_SECONDS if is_live else None
+
+
 def live_panel(classifier: Classifier) -> None:
-    st.subheader("Live classification", anchor=False)
     deployment = find_deployment(store(), classifier.key)
-    if deployment is None:
-        st.caption("Score new traces as they arrive, while the server runs. For earlier ones, start a run.")
-    else:
-        st.fragment(_watch, run_every=None if deployment.paused else _REFRESH_SECONDS)(classifier.key)
-    _settings(classifier.key, deployment)
+    st.fragment(_watch, run_every=refresh_interval(classifier.key))(classifier.key)
+    title = "Live settings" if deployment else "Classify new traces as they arrive"
+    with st.expander(title, icon=":material/sensors:"):
+        st.caption(
+            "A live classifier scores new traces while the server runs. For earlier ones, start a run."
+        )
+        _settings(classifier.key, deployment)
 
 
 def _watch(key: str) -> None:

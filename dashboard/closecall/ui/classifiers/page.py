@@ -5,14 +5,20 @@ import streamlit as st
 from closecall import actions
 from closecall.importers.definitions.classifiers import parse_definitions, to_yaml
 from closecall.model.base import shorten
-from closecall.model.classifiers import Classifier, parse_reference
+from closecall.model.classifiers import Classifier, Version, parse_reference
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.model.errors import NotFoundError
 from closecall.model.values import counted
-from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions
+from closecall.store.classifiers.catalog import (
+    default_versions,
+    find_classifier,
+    list_classifiers,
+    list_versions,
+)
 from closecall.ui.classifiers import editor, label_editor, live_panel, new, next_steps, run_panel, versions
-from closecall.ui.classifiers.live_panel import LIVE_BADGES
+from closecall.ui.classifiers.live_panel import LIVE_BADGES, refresh_interval
 from closecall.ui.classifiers.versions import show_text
+from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.layout import empty_state, header, notify, show_notices
 from closecall.ui.shared.pages import go, link
@@ -21,6 +27,7 @@ from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import synced
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
+    describe_results,
     diff_definitions,
     diff_saved,
 )
@@ -36,9 +43,14 @@ def _show_listing() -> None:
         with empty_state("category", "No classifiers of your own yet", advice):
             link("classifiers", "Write one", {"new": "true"}, ":material/add:")
             link("data", "Import results", icon=":material/upload:")
+    st.fragment(_show_cards, run_every=refresh_interval())()
+
+
+@showing_errors()
+def _show_cards() -> None:
     states = {deployment.classifier: deployment.state for deployment in actions.runs.live(caller())}
     with st.grid(3, min_column_width=320):
-        for summary in summaries:
+        for summary in actions.classifiers.classifiers(caller()):
             _card(summary, states.get(summary.key))
 
 
@@ -57,7 +69,7 @@ def _card(summary: ClassifierSummary, live_state: str | None) -> None:
         st.text(shorten(" ".join((summary.prompt or "No definition, only results.").split()), 110))
         st.space("stretch")
         st.caption(f"{code(shorten(summary.key))} · {plain(shorten(summary.source))}")
-        facts = [counted(summary.results, "result"), counted(summary.versions, "version")]
+        facts = [summary.results_in_words, counted(summary.versions, "version")]
         facts.append("no floor" if summary.floor is None else f"floor {summary.floor_in_words}")
         if summary.production_version and summary.versions > 1:
             facts.append(f"v{summary.production_version} in production")
@@ -92,6 +104,7 @@ _PURPOSE = "The questions that you ask about each trace."
 
 
 def show() -> None:
+    component("classifiers/back_to_list")(key="back_to_list", height=0)
     if key := parse_reference(st.query_params.get("classifier", "")).key:
         _show_one(key)
     elif "new" in st.query_params:
@@ -127,12 +140,7 @@ def _show_one(key: str) -> None:
             link("classifiers", "All classifiers", icon=":material/arrow_back:")
         return
     published = list_versions(store(), key)
-    results = sum(version.results for version in published)
-    with header(plain(classifier.name), _facts(classifier, results)):
-        link("classifiers", "All classifiers", icon=":material/arrow_back:")
-        if results:
-            link("results", "Results", {"classifier": key}, ":material/table_rows:")
-            link("calibrate", "Calibrate", {"classifier": key}, ":material/tune:")
+    st.fragment(_show_header, run_every=refresh_interval(key))(classifier)
     tabs = {"definition": "Definition", "run": "Run", "versions": "Versions", "labels": "Labels"}
     saved = classifier.definition
     if saved is None or saved.function:
@@ -171,12 +179,25 @@ def _show_one(key: str) -> None:
                 panel(classifier)
 
 
-def _facts(classifier: Classifier, results: int) -> str:
-    facts = [code(classifier.key), classifier.kind, counted(results, "result")]
+@showing_errors()
+def _show_header(classifier: Classifier) -> None:
+    published = list_versions(store(), classifier.key)
+    with header(plain(classifier.name), _facts(classifier, published)):
+        link("classifiers", "All classifiers", icon=":material/arrow_back:")
+        if any(version.results for version in published):
+            link("results", "Results", {"classifier": classifier.key}, ":material/table_rows:")
+            link("calibrate", "Calibrate", {"classifier": classifier.key}, ":material/tune:")
+
+
+def _facts(classifier: Classifier, published: list[Version]) -> str:
+    facts = [code(classifier.key), classifier.kind]
+    facts += [
+        describe_results(one.results, one.number, len(published)) for one in default_versions(published)
+    ]
     floor = classifier.floor
     facts.append(f"version {floor.version} in production, with a {floor.name}" if floor else "no floor yet")
     if classifier.question != classifier.key:
-        facts.append(f"shares the human labels of {code(classifier.question)}")
+        facts.append(f"shares the gold labels of {code(classifier.question)}")
     return " · ".join(facts)
 
 

@@ -35,18 +35,24 @@ _BADGES: dict[RunStatus, str] = {
 
 
 def backfill_panel(classifier: Classifier) -> None:
-    """The form, what it would cost, and the latest run."""
-    st.subheader("Backfill", anchor=False)
+    """Show what a run would cost and its button, then the latest run, then the folded form."""
     # Read before planning, so that a run that ends in between still refreshes the plan.
     current, _ = _split_runs(classifier.key)
     active = _active(current)
-    with st.container(), showing_errors():  # The runs below keep their position as the offer changes.
+    offer, latest = st.container(), st.container()  # Each keeps its position as the other changes.
+    # It starts open if anything is chosen in it, so that no filter narrows a run unseen.
+    is_narrowed = any(name.startswith("run_") for name in st.query_params)
+    form = st.expander("Choose traces, trials and a spending cap", is_narrowed, icon=":material/tune:")
+    with offer, showing_errors():
+        with form:
+            request = _request(classifier.key)
         try:
-            _offer(_request(classifier.key), classifier.key, current)
+            _offer(request, classifier.key, current)
         except NoConnectionError as error:
             st.info(error_markdown(error), icon=":material/cable:")
             link("settings", "Open Settings", icon=":material/settings:")
-    st.fragment(_current_runs, run_every=1 if active else None)(classifier.key, active)
+    with latest:
+        st.fragment(_current_runs, run_every=1 if active else None)(classifier.key, active)
 
 
 def _request(key: str) -> RunRequest:
@@ -128,33 +134,41 @@ def _offer(request: RunRequest, key: str, current: list[Run]) -> None:
     if not estimate.traces:
         st.caption(estimate.summary)
         return
-    figures = {
-        "Traces to answer": f"{estimate.traces:,}",
-        "Calls": f"{estimate.calls:,}",
-        "Tokens, about": f"{estimate.tokens:,}",
-        "Cost, about": "Unknown" if estimate.cost is None else plain(dollars(estimate.cost)),
-    }
-    for column, (label, figure) in zip(st.columns(4), figures.items(), strict=True):
-        column.metric(label, figure, border=True)
-    for warning in estimate.warnings:
-        st.caption(f":orange[:material/warning:] {plain(warning)}")
-    with st.container(horizontal=True, vertical_alignment="center"):
-        starting = st.button(
-            "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
-        )
-        st.caption(
-            plain(f"Runs {refs[0]} with {' and '.join(estimate.models)}. Answered traces are skipped.")
-        )
+    with st.container(border=True, gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            with st.container(gap=None):
+                headline = f"Classify {counted(estimate.traces, 'trace')} {_price(estimate.cost)}"
+                st.subheader(plain(headline), anchor=False)
+                st.caption(
+                    plain(
+                        f"Runs {refs[0]} with {' and '.join(estimate.models)}: {counted(estimate.calls, 'call')} "
+                        f"and about {counted(estimate.tokens, 'token')}. Traces that it has answered are skipped."
+                    )
+                )
+            starting = st.button(
+                "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
+            )
+        for warning in estimate.warnings:
+            st.caption(f":orange[:material/warning:] {plain(warning)}")
     if starting:
         actions.runs.run(caller(), request)
         st.rerun()
 
 
+def _price(cost: float | None) -> str:
+    if cost is None:
+        return "at an unknown cost"
+    if not cost:
+        return "at no cost"
+    written = dollars(cost)
+    return f"for {written}" if written.startswith("under") else f"for about {written}"
+
+
 def run_history(classifier: Classifier) -> None:
     current, earlier = _split_runs(classifier.key)
     if earlier:
-        st.subheader("Earlier runs", anchor=False)
-        _show_runs(earlier, classifier.key, current + earlier)
+        with st.expander("Earlier runs", icon=":material/history:"):
+            _show_runs(earlier, classifier.key, current + earlier)
 
 
 def _split_runs(key: str) -> tuple[list[Run], list[Run]]:

@@ -22,8 +22,15 @@ from closecall.model.definitions import (
 )
 from closecall.model.errors import ConflictError, InputError, Remedy
 from closecall.model.floors import floor_in_words
+from closecall.model.values import counted
 from closecall.store.classifiers.answerers import bind, may_answer
-from closecall.store.classifiers.catalog import find_classifier, find_version, list_classifiers, list_versions
+from closecall.store.classifiers.catalog import (
+    default_versions,
+    find_classifier,
+    find_version,
+    list_classifiers,
+    list_versions,
+)
 from closecall.store.classifiers.definitions import (
     current_version,
     publish_all,
@@ -77,15 +84,26 @@ class ClassifierSummary(Model):
     prompt: str | None
     source: str  # What answers it, in words.
     versions: int
-    results: int
+    results: int  # Of all its versions.
+    default_version: int | None  # The version that its bare key means.
+    default_version_results: int
     floor: float | None
     by_label: dict[str, float | None]
     floor_status: FloorStatus | None
     production_version: int | None  # The version that its floor puts in production.
 
     @property
+    def results_in_words(self) -> str:
+        return describe_results(self.default_version_results, self.default_version, self.versions)
+
+    @property
     def floor_in_words(self) -> str:
         return floor_in_words(self.floor, self.floor_status, bool(self.by_label))
+
+
+def describe_results(results: int, version: int | None, versions: int) -> str:
+    """Count one version's results, and name the version if there are others."""
+    return counted(results, "result") + (f" from v{version}" if versions > 1 else "")
 
 
 def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
@@ -97,6 +115,8 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
         statuses = {one.key: floor_in_force(store, one.key).status for one in classifiers if one.floor}
     # A recording has nothing to run, but its versions say what was asked.
     asked = {version.key: version.definition.prompt for version in versions if version.definition}
+    numbers = {version.key: version.number for version in default_versions(versions)}
+    counts = {version.key: version.results for version in default_versions(versions)}
     return [
         ClassifierSummary(
             **classifier.model_dump(include={"key", "name", "kind", "question"}),
@@ -104,6 +124,8 @@ def summarise_classifiers(store: Store) -> list[ClassifierSummary]:
             source=_source(classifier.definition),
             versions=sum(version.key == classifier.key for version in versions),
             results=sum(version.results for version in versions if version.key == classifier.key),
+            default_version=numbers.get(classifier.key),
+            default_version_results=counts.get(classifier.key, 0),
             floor=classifier.floor.value if classifier.floor else None,
             by_label=classifier.floor.by_label if classifier.floor else {},
             production_version=classifier.floor.version if classifier.floor else None,

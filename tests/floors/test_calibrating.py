@@ -92,7 +92,7 @@ def test_everything_left_out_is_counted(store, separable):
 
 def test_says_what_it_does_not_cover(store, separable):
     add(store, "live", 50, 0.9, dataset="production")
-    assert calibrate(store, "jev").summary.endswith("It does not cover the other 50.")
+    assert calibrate(store, "jev").summary.endswith("The other 50 may differ.")
     assert calibrate(store, "jev", scope=Scope(dataset="production")).no_floor == "too_few_labels"
     assert calibrate(store, "jev", scope=Scope(dataset="default")).uncovered == 0
 

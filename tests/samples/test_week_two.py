@@ -55,7 +55,7 @@ def test_octobers_sample_does_not_speak_for_december(store, world):
     ):
         assert narrowed.floor == proven.floor
         assert (
-            "the 600 results in default from 2026-10-01 to 2026-10-06, by 300 labels from qa"
+            "the 600 results in default from 2026-10-01 to 2026-10-06, based on 300 labels from qa"
             in narrowed.summary
         )
 
@@ -96,7 +96,7 @@ def test_gold_on_the_rows_that_someone_checked_proves_nothing_wherever_it_moves(
     world.add(1_000, error=0.15)
     checked = [name for name, row in world.rows.items() if not row["wrong"]][::2]
     (note,) = world.import_gold(checked).notes
-    assert "count only where a sample reaches them" in note.text
+    assert "Were those picked at random?" in note.text
     world.import_gold(checked, replace=True)
     figures = report(store, "jev")
     assert (calibrate(store, "jev").floor, figures.accuracy) == (None, None)

@@ -335,8 +335,18 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
             f"{unchanged}Go on with sample {calibration.open_sample}: "
             f"`closecall samples next {calibration.open_sample}`."
         )
+    if calibration.goal == "out_of_reach" and calibration.steps and not calibration.applied:
+        first = calibration.steps[0]
+        other = f" --with {first.classifier}" if first.classifier else ""
+        learn = f"To try the first of these, run `closecall improve {key}{other}`."
+        return unchanged + (
+            learn if first.kind == "learn" else "The Improve page has a button for each of these."
+        )
     if calibration.floor is None and calibration.needs_traces:
-        return f"{unchanged}Import or send more traces, and run {key} on them. Then calibrate again."
+        return (
+            f"{unchanged}Import or send more traces, and run {key} on them. To see what else could help, "
+            "add --review-budget 20%, or whatever share you can review."
+        )
     if calibration.floor is None and calibration.labels_needed and not calibration.agrees_with:
         goal = (
             f"--max-error {calibration.max_error:g}"
@@ -372,6 +382,7 @@ def _show_report(found: "Report") -> None:
     show(f"{found.summary}\n")
     for figure in wording.headline_figures(found):
         show(f"{figure.name:<9} {figure.value:<7} {figure.note}")
+        show(f"{'':<9} {figure.meaning}")
     show(f"\n{wording.figures_source(found)}")
     if found.floor is not None and found.graded:
         show(

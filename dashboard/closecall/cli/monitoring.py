@@ -42,7 +42,7 @@ def status(as_json: AsJson = False, db: Db = None) -> None:
     if not (
         path := open_store(db).path
     ).exists():  # A monitor with a wrong path must not hear that all is well.
-        raise InputError(f"There is no database at {path}.")
+        raise InputError(f"There is no database at {path}. Check the folder, or name the file with --db.")
     found = act(actions.monitoring.status, locals())
     if as_json:
         show_json(found)

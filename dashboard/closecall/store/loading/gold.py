@@ -34,7 +34,7 @@ from closecall.store.samples import draws
 from closecall.store.samples.stored import held_by
 
 _MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
-_VOUCH = Remedy("Repeat the import if chance chose those traces. To say so", option="random")
+_VOUCH = Remedy("If they were, repeat the import. To say so", option="random")
 
 
 def record_draws(sql: Sql, random: bool | None) -> list[Finding]:
@@ -93,8 +93,8 @@ def _offer(sql: Sql, question: str) -> list[Finding]:
     ):
         return []
     partial = (
-        f"These gold labels cover {drawn:,} of {counted(pool, 'trace')}, so they count only where a sample "
-        "reaches them."
+        f"{drawn:,} of {counted(pool, 'trace')} have a gold label. Were those picked at random? If not, a label "
+        "counts towards accuracy only when a random sample happens to pick its trace."
     )
     return [Finding(partial, (_VOUCH,))]
 

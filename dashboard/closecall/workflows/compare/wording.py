@@ -181,12 +181,13 @@ def evidence_notes(found: Comparison) -> list[str]:
     notes = []
     if found.labels_left_out:
         notes.append(
-            f"It leaves out {counted(found.labels_left_out, 'gold label')} that no sample has reached."
+            f"{counted(found.labels_left_out, 'other gold label is', 'other gold labels are')} not part of "
+            "the same random sample, and so not in this verdict."
         )
     if found.scope and found.scope.holes:
         notes.append(holes_note(found.scope.holes, ids=found.scope.hole_ids))
     if found.p_value is not None:
-        notes.append(f"Exact McNemar p: {p_value(found.p_value)}.")
+        notes.append(f"For statisticians: McNemar's exact p is {p_value(found.p_value)}.")
     if found.trained_on:
         notes.append(
             f"Every figure leaves out the {counted(found.trained_on, 'trace')} that one side learned "

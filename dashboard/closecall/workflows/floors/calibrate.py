@@ -449,9 +449,9 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
         )
         return ([holes_note(holes, "flag less")] if holes else []) + left_out
     target = goal.max_error if isinstance(goal, ErrorTarget) and not goal.per_label else None
-    notes = [f"The floor applies to {SCALES[data.version.kind]}."]
+    notes = [] if floor_percent is None else [f"The floor applies to {SCALES[data.version.kind]}."]
     if data.version.kind == "noul":
-        notes.append("A noul's floor fills the review queue, and never tags a result as low confidence.")
+        notes.append("A yes/no floor sends answers to review, but never tags a result as low confidence.")
     if data.floor.version not in (None, data.version.number):
         notes.append(
             f"Production uses {data.version.key}@{data.floor.version}. "

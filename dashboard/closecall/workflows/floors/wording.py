@@ -56,19 +56,19 @@ def headline_figures(report: Report) -> list[Figure]:
             "Accuracy",
             accuracy,
             note,
-            "The share of labelled results that are right, with its 95% Wilson interval.",
+            "The share of labelled answers that are right, and the range where the true share very likely lies.",
         ),
         Figure(
             "ECE",
             decimal(report.ece, 4),
             "0 is best",
-            "Expected calibration error: the mean gap between claimed and real accuracy, over 10 bins.",
+            "How far the classifier's confidence is from how often it is really right (expected calibration error).",
         ),
         Figure(
             "Brier",
             decimal(report.brier, 4),
             "0 is best",
-            "The mean squared gap between the chosen label's probability and being right.",
+            "A penalty for being sure and wrong, or unsure and right.",
         ),
         Figure(
             "AUROC",
@@ -100,8 +100,8 @@ def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
             "Wrong among them",
             percent(kept.wrong / kept.labelled if kept.labelled else None),
             wrong_with_bound(kept.wrong, kept.labelled) if kept.labelled else "no labels here",
-            "By the sample's labels, with an exact 95% upper bound. Only the recommended floor carries a "
-            "promise: one picked by eye tends to look better than it is.",
+            "The mistakes among the random labels, and how high the true share could be. Only the recommended "
+            "floor carries a promise: one picked by eye tends to look better than it is.",
         ),
         Figure(
             "Sent to review",
@@ -125,6 +125,7 @@ def label_floor(floor: float | None) -> str:
 def slice_accuracy(one: Slice) -> str:
     low, high = one.accuracy_interval or (0, 1)
     return (
-        f"Right on {percent(one.accuracy)} ({percent(low)} to {percent(high)}) by {counted(one.labelled, 'label')}, "
+        f"Right on {percent(one.accuracy)} ({percent(low)} to {percent(high)}) of "
+        f"{counted(one.labelled, 'labelled trace')}, "
         f"against {percent(one.rest_accuracy)} elsewhere."
     )

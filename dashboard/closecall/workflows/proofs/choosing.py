@@ -317,7 +317,7 @@ def _is_complete(batches: list[Batch]) -> bool:
 
 
 def scope_sentence(scope_summary: ScopeSummary, uncovered: int) -> str:
-    rest = f" It does not cover the other {uncovered:,}." if uncovered else ""
+    rest = f" The other {uncovered:,} may differ." if uncovered else ""
     return f"This is for {scope_summary.text}.{rest}"
 
 

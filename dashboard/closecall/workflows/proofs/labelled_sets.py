@@ -218,7 +218,7 @@ class LabelledSet:
         holes = rows.trace[used & rows.unresolved][:20].tolist()
         metadata = {key: value for scope in self.bounds.filters for key, value in scope.metadata.items()}
         return ScopeSummary(
-            text=f"{self._extent(metadata)}, by {_whose(by)}{self._source()}",
+            text=f"{self._extent(metadata)}, based on {_whose(by)}{self._source()}",
             sample=self.sample and self.sample.id,
             datasets=found.datasets,
             since=found.since,
@@ -244,7 +244,7 @@ class LabelledSet:
         if bounds.only and bounds.only.batches:
             words.append("that are fully labelled")
         elif bounds.stored_after:
-            words.append(f"that came after {bounds.stored_after:%Y-%m-%d %H:%M} UTC")
+            words.append(f"that were added after {bounds.stored_after:%Y-%m-%d %H:%M} UTC")
         return " ".join(words)
 
     def _source(self) -> str:

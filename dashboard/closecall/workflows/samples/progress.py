@@ -140,7 +140,9 @@ class SampleTracker:
         summary = {
             "open": f"{labelled:,} of {size:,} are labelled.",
             "waiting": _waiting(holes),
-            "done": f"Each of its {counted(size, 'trace')} has a label.",
+            "done": f"Each of its {counted(size, 'trace')} has a label."
+            if size
+            else "Its traces already had labels.",
         }[state]
         return SampleProgress(
             state=state, summary=summary, labelled=labelled, remaining=remaining, holes=holes

@@ -157,8 +157,7 @@ def test_goals_are_read_as_people_type_them():
     for bad in ("10", "100%", "5/day", "5%/week", "-1/week"):
         with pytest.raises(InputError, match="such as"):
             read_goal(None, bad)
-    with pytest.raises(InputError, match="not both"):
-        read_goal(0.05, 0.1)
+    assert read_goal(0.05, 0.1) == ErrorTarget(0.05)  # With both, the target sets the floor.
 
 
 def test_resolved_models_are_never_pooled_and_the_floor_stays_with_its_own(store):

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from playwright.sync_api import Page
 
+from support.serving import click_top_bar
+
 # `painted` resolves to the time of the first frame from which the page stays complete for a while.
 _WATCHER = """
 const heading = () => document.querySelector("[data-testid=stMain] h1")?.textContent
@@ -65,4 +67,4 @@ def seconds_to_paint(page: Page, title: str, act: Callable[[], object]) -> float
 
 
 def go_to(page: Page, title: str) -> float:
-    return seconds_to_paint(page, title, page.get_by_test_id("stTopNavLink").filter(has_text=title).click)
+    return seconds_to_paint(page, title, lambda: click_top_bar(page, title))

@@ -111,16 +111,18 @@ def test_the_week_in_the_browser(loaded, db, serve, page, closecall):
     server = serve()
     visit(page, server, "/")
     page.get_by_role("link", name="See the floor").click()
+    page.get_by_role("link", name="Send less to review").click()
+    page.get_by_role("tab", name="Weak spots").click()
     expect(page.get_by_text("channel = sms")).to_be_visible()
 
     visit(page, server, "/calibrate?classifier=topic")
     marks = """[...document.querySelectorAll('.shapelayer path[data-index="0"]')]
         .flatMap(mark => [mark.getBoundingClientRect().x, mark.getBoundingClientRect().y])"""
-    page.wait_for_function(f"{marks}.length === 4")
+    page.wait_for_function(f"{marks}.length === 2")
     # In one turn of the browser's loop, so the server can have played no part.
     move = f"slider => {{ slider.value = 0.6; slider.oninput(); slider.onchange(); return {marks} }}"
     before, slid = page.evaluate(marks), page.get_by_role("slider").evaluate(move)
-    expect(page.get_by_text("Each label at 0.6")).to_be_visible()
+    page.wait_for_url("**floor=0.6")
     settle(page)
     assert before != page.evaluate(marks) == pytest.approx(slid, abs=1)
 

@@ -99,6 +99,6 @@ def test_more_than_two_open_on_the_leaderboard_and_a_confusion_leads_to_the_edit
     page.get_by_role("button", name="Label 5 for all of them").click()
     expect(page.get_by_role("heading", name="Review", exact=True)).to_be_visible()
 
-    visit(page, server, "/calibrate?classifier=b")
+    visit(page, server, "/improve?classifier=b&tab=common_mistakes")
     page.get_by_role("link", name="Sharpen").click()
     expect(page.get_by_text("Asks the draft about traces that were wrong")).to_be_visible()

@@ -1,8 +1,10 @@
+import re
+
 from playwright.sync_api import expect
 
 from closecall.store.classifiers.catalog import find_classifier
 from support.seeding import seed
-from support.serving import settle, url_query, visit
+from support.serving import click_top_bar, settle, url_query, visit
 
 MARKUP = "![x](http://127.0.0.1:9/x.png) <b>$5</b>"
 
@@ -26,9 +28,6 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     visit(page, server, "/calibrate?classifier=jev")
     main = page.get_by_test_id("stMain")
     expect(main).to_contain_text("Set minConfidence to 0.41: 80.0% of results are accepted")
-    expect(main).to_contain_text("split 40 results")
-    expect(main.get_by_role("link", name=f"{MARKUP} 160".replace("://", ":\u2060//"))).to_be_visible()
-    assert not main.locator("img, b").count()
 
     page.get_by_role("button", name="Apply 0.41").click()
     expect(main).to_contain_text("Floor in force: 0.41")
@@ -40,6 +39,8 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     download.value.save_as(tmp_path / "report.html")
 
     settle(page)
+    page.get_by_role("tab", name="Each label").click()
+    settle(page)
     page.get_by_role("slider").press("ArrowLeft")
     expect(main).to_contain_text("40 of 200; up to 25.2%")
     expect(main).to_contain_text("Each label at 0.4")
@@ -50,7 +51,7 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
     page.go_back()
     expect(main).to_contain_text("40 of 200; up to 25.2%")
-    assert url_query(page) == "classifier=jev&floor=0.4"
+    assert url_query(page) == "classifier=jev&tab=each_label&floor=0.4"
     settle(page)
     for _ in range(3):
         page.get_by_role("slider").press("ArrowLeft")
@@ -78,7 +79,7 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     page.wait_for_url("**/review?*")
     assert "sample=" in url_query(page)
     settle(page)
-    page.get_by_role("link", name="Calibrate").first.click()
+    click_top_bar(page, "Calibrate")
     expect(page.get_by_role("button", name="Continue labelling")).to_be_visible()
     expect(page.get_by_role("spinbutton", name="Wrong at most")).to_have_value("10")
 
@@ -86,3 +87,33 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     expect(page.locator("figure .main-svg .cartesianlayer")).to_have_count(3)
     expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible()
     assert not page.locator("main img").count()
+
+
+def test_one_screen_holds_every_floor_in_force_the_recommendation_and_the_slider(
+    project_store, serve, page, closecall
+):
+    seed_two_classifiers(project_store)
+    closecall("calibrate", "jev", "--per-label", "--apply")
+    page.set_viewport_size({"width": 1366, "height": 768})
+    visit(page, serve(), "/calibrate?classifier=jev")
+    for part in (
+        page.get_by_text(re.compile(r"a\s0\.41.*always to review")),
+        page.get_by_role("button", name="Apply 0.41"),
+        page.get_by_role("slider"),
+        page.get_by_test_id("stPlotlyChart"),
+    ):
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("AUROC")).to_have_count(0)
+    page.get_by_text("How accurate is jev").click()
+    expect(page.get_by_text("jev@1 is right on 80.0%")).to_be_visible()
+
+
+def test_improve_shows_overlapping_labels_and_no_empty_tab(project_store, serve, page):
+    seed_two_classifiers(project_store)
+    visit(page, serve(), "/improve?classifier=fresh")
+    main = page.get_by_test_id("stMain")
+    page.get_by_role("tab", name="Overlapping labels").click()
+    expect(main).to_contain_text("on 40 traces")
+    expect(main.get_by_role("link", name=f"{MARKUP} 160".replace("://", ":\u2060//"))).to_be_visible()
+    assert not main.locator("img, b").count()
+    assert not page.get_by_role("tab", name=re.compile("Common mistakes|Weak spots")).count()

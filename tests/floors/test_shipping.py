@@ -11,7 +11,7 @@ from closecall.model.base import now
 from closecall.model.errors import ProductionError
 from support.engine_helpers import DESK, changed
 from support.fake_webhook import fake_webhook
-from support.serving import settle, visit
+from support.serving import click_top_bar, settle, visit
 
 SURE, UNSURE = {"choice": "a", "confidence": 0.99}, {"choice": "b", "confidence": 0.5}
 
@@ -238,7 +238,7 @@ def test_going_back_from_a_bad_version(desk, serve, page):
     visit(page, server, "/classifiers?classifier=desk&tab=versions")
     click(page, "Compare with version 1", "link")
     page.wait_for_url("**/compare**")
-    click(page, "Calibrate", "link")
+    click_top_bar(page, "Calibrate")
     expect(main).to_contain_text(
         "was chosen on version 1, which stays in production"
     )  # It opened on version 2.

@@ -110,6 +110,11 @@ VIEWS = [
     ("/review", {"classifier": "first", "queue": "history"}),
     ("/compare", {"classifier": "first", "other": "second"}),
     ("/calibrate", {"classifier": "first", "dataset": IMAGE}),
+    ("/calibrate", {"classifier": "first", "tab": "each_label", "accuracy": "true"}),
+    *(
+        ("/improve", {"classifier": "first", "tab": tab})
+        for tab in ("common_mistakes", "overlapping_labels", "weak_spots")
+    ),
     ("/classifiers", {}),
     ("/classifiers", {"tab": "modes"}),
     *(

@@ -136,5 +136,17 @@ def visit(page, server, path):
     settle(page)
 
 
+def click_top_bar(page, title):
+    """Click a page's link in the top bar, opening its menu first if it is in one."""
+    from closecall.ui.shared.pages import MENUS
+
+    for menu, names in MENUS.items():
+        if menu and title.lower() in names:
+            page.get_by_test_id("stTopNavSection").filter(has_text=menu).last.click()
+    page.locator("[data-testid=stTopNavLink], [data-testid=stTopNavDropdownLink]").filter(
+        has_text=title
+    ).last.click()
+
+
 def url_query(page):
     return urlsplit(page.url).query

@@ -39,25 +39,22 @@ from closecall.workflows.floors.goal import (
 from closecall.workflows.floors.wording import definition_line, label_floor
 
 
-def show(data: CalibrationData) -> Recommendation | None:
-    """Returns what it found, if the goal is one floor."""
-    with st.container(border=True):
+def show(data: CalibrationData, goal: Goal) -> Recommendation | None:
+    """Draw the goal, its answer and the next step. Return the recommendation, unless the goal is agreement."""
+    with st.container(border=True, height="stretch"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            goal = ask_goal(data)
-            controls = st.container(horizontal=True, horizontal_alignment="right")
+            ask_goal(data, goal)
         if isinstance(goal, AgreementTarget):
             _show_agreement(data, goal)
             return None
         found = recommend(data, goal)
-        with controls:
-            _offer_report(found)
-        calibration = found.calibration
-        _say(calibration)
-        if calibration.by_label and calibration.floor is not None:
-            _show_floors(found)
+        _say(found.calibration)
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next_step(found, goal)
-    return found if is_one_floor(goal) else None
+        with st.container(horizontal=True, vertical_alignment="center"):
+            _offer_definition_line(found, goal)
+            _offer_report(found)
+    return found
 
 
 def _calibrate(data: CalibrationData, goal: Goal, **options: Any) -> Calibration:
@@ -73,10 +70,18 @@ def _calibrate(data: CalibrationData, goal: Goal, **options: Any) -> Calibration
 
 def _say(calibration: Calibration) -> None:
     answer, stop, reasons = calibration.summary.partition(". ")
-    st.header(plain(answer + stop), anchor=False)
+    st.subheader(plain(answer + stop), anchor=False)
     if reasons:
         st.markdown(plain(reasons))
-    st.caption(plain(" ".join(calibration.notes)))
+    if calibration.notes:
+        st.caption(plain(" ".join(calibration.notes)))
+
+
+def _offer_definition_line(found: Recommendation, goal: Goal) -> None:
+    """Offer the line that puts the recommended floor in a definition file."""
+    if (floor := found.calibration.floor) is not None and is_one_floor(goal):
+        with st.popover("For a definition file", type="tertiary", icon=":material/code:"):
+            st.code(definition_line(floor), None, width=260)
 
 
 def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
@@ -137,7 +142,7 @@ def _offer_merges(data: CalibrationData) -> None:
             st.rerun()
 
 
-def _show_floors(found: Recommendation) -> None:
+def show_floors(found: Recommendation) -> None:
     floors, results = found.calibration.by_label, found.curves.results_by_label
     ranked = sorted(floors, key=lambda label: (floors[label] is None, -results[label]))
     rows = [
@@ -148,7 +153,7 @@ def _show_floors(found: Recommendation) -> None:
         "results": st.column_config.NumberColumn("Results", format="localized"),
         "floor": st.column_config.TextColumn("Floor", alignment="right"),
     }
-    with st.container(width=640):
+    with st.card("A floor for each label", caption="Click a label to see its results."):
         linked_table(found.curves, rows, columns, "label_floors", lambda row, _: {"labels": [ranked[row]]})
 
 
@@ -161,6 +166,7 @@ def _offer_report(found: Recommendation) -> None:
         "text/html",
         help="One HTML file with these figures and charts. It holds no trace text.",
         icon=":material/download:",
+        type="tertiary",
         on_click="ignore",
     )
 
@@ -201,9 +207,11 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
     elif calibration.no_floor == "too_few_labels" and calibration.scope is None:
         _offer_imported(version.question)
     if draw := found.curves.vouched_draw:
-        st.space("stretch")
+        meaning = "The labels stay, but no longer count as picked at random."
         if st.button(
-            "They were not random", type="tertiary", help="The labels stay, and stop counting as a draw."
+            "My labels were not random",
+            type="tertiary",
+            help=meaning,
         ):
             actions.samples.take_back_random(caller(), draw)
             st.rerun()
@@ -253,9 +261,6 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     if in_force.status and not applied:
         moves = "" if version.in_production else f", and puts version {version.number} in production"
         st.caption(f"It replaces the {in_force.name} on version {in_force.version}{moves}.", width="content")
-    elif is_one_floor(goal):
-        st.code(definition_line(floor), None, width=230)
-        st.caption("For a definition file", width="content")
 
 
 def _offer_imported(question: str) -> None:

@@ -22,18 +22,27 @@ from closecall.workflows.floors.goal import (
     read_goal,
 )
 
-_TARGET, _SHARE, _WEEKLY, _RECALL = "Target error", "Review budget", "Reviews a week", "Catch one label"
+_TARGET, _SHARE, _WEEKLY, _RECALL = (
+    "Limit mistakes",
+    "Limit review",
+    "Limit weekly reviews",
+    "Catch one label",
+)
 _AGREE = "Replace a judge"
 _PARAMETERS = ("max_error", "review_budget", "per_label", "label", "min_recall", "agree_with")
 _DEFAULT_BUDGET = 0.1
 _DEFAULT_RECALL = 0.95
 
 
-def ask_goal(data: CalibrationData) -> Goal:
-    labels, judges = data.version.distinct_labels, _judges(data.version)
+def chosen_goal(data: CalibrationData) -> Goal:
     goal = _from_url(data)
-    if isinstance(goal, AgreementTarget) and goal.other not in judges:
-        goal = ErrorTarget(goal.max_error)
+    if isinstance(goal, AgreementTarget) and goal.other not in _judges(data.version):
+        return ErrorTarget(goal.max_error)
+    return goal
+
+
+def ask_goal(data: CalibrationData, goal: Goal) -> None:
+    labels, judges = data.version.distinct_labels, _judges(data.version)
     defaults = {_TARGET: DEFAULT_MAX_ERROR * 100, _SHARE: _DEFAULT_BUDGET * 100}
     if data.weekly_traces:
         defaults[_WEEKLY] = about(data.weekly_traces * _DEFAULT_BUDGET)
@@ -52,14 +61,14 @@ def ask_goal(data: CalibrationData) -> Goal:
     else:
         mode, label, amount = _SHARE, "Reviewed at most, %", goal.amount * 100
     choice = synced("goal", mode, lambda chosen: _save(chosen, defaults[chosen], first))
-    st.segmented_control("Start from", list(defaults), required=True, size="large", **choice)
+    st.selectbox("Goal", list(defaults), width=175, **choice)
     st.number_input(
         label,
         min_value=min(amount, 0.01) if mode in (_TARGET, _RECALL, _AGREE) else 0.0,
         max_value=None if mode == _WEEKLY else max(amount, 99.9),
         step=10.0 if mode == _WEEKLY else 1.0,
         format="%g",
-        width=150,
+        width=135,
         **synced(mode, round(float(amount), 6), lambda typed: _save(mode, typed, first)),
     )
     if isinstance(goal, RecallTarget):
@@ -67,10 +76,11 @@ def ask_goal(data: CalibrationData) -> Goal:
     elif isinstance(goal, AgreementTarget):
         st.selectbox("From", judges, width=170, **synced("agree_with", goal.other))
     elif isinstance(goal, ErrorTarget) and len(labels) > 1:
-        meaning = "One floor bounds the error of all accepted results together. These bound each label's."
+        meaning = (
+            "Give each label its own floor, so that the limit holds for every label and not only overall."
+        )
         with st.container(width="content", height=40, border=False, vertical_alignment="center"):
-            st.toggle("For each label", help=meaning, **synced("per_label", goal.per_label))
-    return goal
+            st.toggle("Per label", help=meaning, **synced("per_label", goal.per_label))
 
 
 def options_of(goal: Goal) -> dict[str, Any]:

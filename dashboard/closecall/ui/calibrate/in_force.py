@@ -5,6 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall import actions
+from closecall.model.base import shorten
 from closecall.model.classifiers import parse_reference
 from closecall.model.floors import FloorInForce
 from closecall.ui.shared.errors import showing_errors
@@ -12,9 +13,10 @@ from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import save_cascade, settle_button
 from closecall.ui.shared.session import caller, store
-from closecall.ui.shared.text import plain
+from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.calibration_data import CalibrationData
+from closecall.workflows.floors.wording import label_floor
 from closecall.workflows.samples.watch import watches_of
 
 _BADGES = {
@@ -24,6 +26,7 @@ _BADGES = {
     "stale": ":orange-badge[:material/history: Stale]",
     "broken": ":red-badge[:material/error: Broken]",
 }
+_LABELS_IN_VIEW = 16
 _PERIODS = {"1d": "day", "7d": "week", "30d": "30 days"}
 
 
@@ -35,8 +38,13 @@ def show(data: CalibrationData) -> None:
     with st.container(border=True, gap="xsmall"):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(_title(floor, "Floor in force") if floor.status else "**No floor in force**")
+            if floor.reason or floor.needs_check:
+                settle_button(floor, primary=False)
             rechecking = floor.max_error and st.button(
-                "Recheck", type="tertiary", icon=":material/fact_check:", help="Test it on the traffic since."
+                "Recheck",
+                type="tertiary",
+                icon=":material/fact_check:",
+                help="Test the floor on the traces that came after it was set.",
             )
             if floor.max_error:
                 _offer_watch(key)
@@ -54,16 +62,26 @@ def show(data: CalibrationData) -> None:
                     floor, "Clear the floor", outcome, lambda: actions.floors.set_floor(caller(), key, None)
                 )
         st.caption(plain(floor.summary.removesuffix(floor.reason or "")))
+        if floor.by_label:
+            _show_label_floors(floor.by_label)
         if floor.reason:
             (st.error if floor.status == "broken" else st.warning)(plain(floor.reason))
         if data.stale and data.stale != floor.reason:
             st.info(plain(data.stale))
-        if floor.reason or floor.needs_check:
-            settle_button(floor, primary=False)
         if rechecking:
             found = actions.floors.recheck(caller(), key, **dict(data.scope or {}))
             if found.status != "broken" or floor.status != "broken":
                 {"broken": st.error, "holds": st.success}.get(found.status, st.info)(plain(found.summary))
+
+
+def _show_label_floors(floors: dict[str, float | None]) -> None:
+    ranked = sorted(floors, key=lambda label: floors[label] is None)
+    with st.container(height=72 if len(floors) > _LABELS_IN_VIEW else "content", border=False):
+        st.markdown(
+            " &ensp;".join(
+                f"{code(shorten(label))}&nbsp;{label_floor(floors[label]).lower()}" for label in ranked
+            )
+        )
 
 
 def _title(floor: FloorInForce, name: str) -> str:

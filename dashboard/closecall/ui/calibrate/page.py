@@ -6,7 +6,8 @@ from closecall.model.classifiers import Version
 from closecall.model.samples import FrozenScope, Scope
 from closecall.store.classifiers.catalog import last_saved_version
 from closecall.store.floors.counts import resolved_models
-from closecall.ui.calibrate import advice, confusions, in_force, overlap, quality, slider
+from closecall.ui.calibrate import advice, in_force, quality, slider
+from closecall.ui.calibrate.goal import chosen_goal
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header, no_results_yet, show_notices
 from closecall.ui.shared.pages import link
@@ -17,12 +18,12 @@ from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.floors.calibrate import recommend
 from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
-from closecall.workflows.floors.goal import read_goal
+from closecall.workflows.floors.goal import is_one_floor, read_goal
 
 
 def show() -> None:
     versions = versions_with_results()
-    with header("Calibrate", "Choose a confidence floor whose error rate is proven, not guessed."):
+    with header("Calibrate", "How sure must an answer be to skip review? That confidence is the floor."):
         if versions:
             version = pick_version(versions, on_change=lambda: remember(floor=None, model=None, sample=None))
             scope = pick_scope(lambda: remember(sample=None))
@@ -42,8 +43,6 @@ def show() -> None:
         _explain_no_floor(data)
     if data.graded:
         quality.show(data)
-        confusions.show(data.version, data.scope.dataset)
-        overlap.show(data)
 
 
 def _point_to_newer(shown: Version) -> None:
@@ -80,8 +79,16 @@ def _pick_model(version: Version, scope: Scope) -> str | None:
 @st.fragment
 def _choose_floor(data: CalibrationData) -> None:
     with showing_errors():
-        if found := advice.show(data):
-            slider.show(found)
+        goal = chosen_goal(data)
+        # The same columns for every goal, so that its controls stay under the pointer.
+        answer, picture = st.columns([5, 7])
+        with answer:
+            found = advice.show(data, goal)
+        with picture:
+            if found and is_one_floor(goal):
+                slider.show(found)
+            elif found and found.calibration.by_label and found.calibration.floor is not None:
+                advice.show_floors(found)
 
 
 def _explain_no_floor(data: CalibrationData) -> None:

@@ -2,59 +2,22 @@
 
 import streamlit as st
 
-from closecall.model.base import shorten
 from closecall.model.floors import Report
-from closecall.model.results import ResultFilter
-from closecall.model.samples import Scope
-from closecall.model.values import counted
 from closecall.reports.floors.charts import reliability_diagram
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
-from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import open_results
+from closecall.ui.shared.url_state import open_results, synced
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
 from closecall.workflows.floors.report import accuracy_curves, report_on
-from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.floors.wording import (
     figures_source,
     headline_figures,
     rate_with_interval,
-    slice_accuracy,
 )
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
-
-_SLICE_SAMPLE = 100
-
-
-def _show_weak_spots(curves: FloorCurves) -> None:
-    if not (slices := weak_slices(curves)):
-        return
-    data = curves.data
-    caption = "Worse than the rest by more than chance, allowing for how many slices were tried."
-    with st.card("Weak spots", caption=caption, height="content"):
-        for index, one in enumerate(slices):
-            within = {"metadata": {**data.scope.metadata, one.field: one.value}}
-            scope = Scope(**data.scope.model_dump() | within)
-            with st.container(horizontal=True, vertical_alignment="center", key=f"weak_spot_{index}"):
-                with st.container(gap=None):
-                    st.markdown(f"**{plain(shorten(one.name, 80))}**")
-                    st.caption(slice_accuracy(one))
-                wanted = ResultFilter(classifier=data.version.ref, **scope.model_dump())
-                link("results", counted(one.results, "result"), wanted.as_query(), ":material/table_rows:")
-                if one.labelled < one.results:
-                    sample_button(
-                        "Sample it",
-                        scope,
-                        primary=False,
-                        key=f"slice_{index}",
-                        classifier=data.version.ref,
-                        size=_SLICE_SAMPLE,
-                        model=data.model,
-                    )
-
 
 _BEHIND: list[tuple[str, Narrowing]] = [
     ("right results", RIGHT),
@@ -65,7 +28,18 @@ _BEHIND: list[tuple[str, Narrowing]] = [
 
 
 def show(data: CalibrationData) -> None:
-    st.subheader("Does it know when it is right?", anchor=False)
+    title = f"How accurate is {plain(data.version.key)}, and does it know when it is right?"
+    # With no confidence there is no floor to choose, so this is all that the page has to show.
+    if not data.with_confidence:
+        _show_accuracy(data)
+        return
+    folded = st.expander(title, **synced("accuracy", "accuracy" in st.query_params))
+    if folded.open:
+        with folded:
+            _show_accuracy(data)
+
+
+def _show_accuracy(data: CalibrationData) -> None:
     curves, report = accuracy_curves(data), report_on(store(), data)
     st.caption(plain(report.summary))
     if report.accuracy is None:
@@ -89,7 +63,6 @@ def show(data: CalibrationData) -> None:
             figure_tile(
                 curves, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
-    _show_weak_spots(curves)
     with st.grid(2, min_column_width=380):
         if report.reliability:
             with st.card("Reliability", caption=figures_source(report)):

@@ -1,5 +1,6 @@
 """Trying any floor. It reads only the counts in hand, so it is as quick on millions of results as on ten."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -13,36 +14,34 @@ from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, below, linked_
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.layout import tabs
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, remember
 from closecall.workflows.floors.calibration_data import FloorCurves, Recommendation
 from closecall.workflows.floors.wording import effect_figures, rate_with_interval
 
 _KEY = "floor_slider"
+_CHART_HEIGHT = 230
 _STEPS = {f"{floor:g}": step for step, floor in enumerate(GRID)}
 
 
 @st.fragment
 def show(found: Recommendation) -> None:
     curves, calibration = found.curves, found.calibration
-    st.subheader("Try a floor", anchor=False)
-    if calibration.no_floor == "not_covered" and calibration.scope:
-        st.caption(plain(f"These figures are for {calibration.scope.text}."))
-    step = _ask_step(curves, calibration)
-    if warning := curves.too_high_warning(GRID[step]):
-        st.warning(plain(warning), icon=":material/warning:")
-    with st.grid(2, min_column_width=380):
-        with st.card(
-            "Error against coverage", caption="Each point is a floor. Click one for its wrong results."
-        ):
-            _show_error_curve(curves, step, calibration.max_error)
-        title = "Confidence, right against wrong" if curves.labelled_prefix().any() else "Confidence"
-        with st.card(title, caption="A floor helps where the wrong ones lie to its left."):
-            _show_confidence(curves, step)
-    with st.card(
-        f"Each label at {GRID[step]:g}", caption="Most sent to review first. Click a cell for its results."
-    ):
-        _show_labels(curves, step)
+    with st.container(border=True, height="stretch", gap="xsmall"):
+        if calibration.no_floor == "not_covered" and calibration.scope:
+            st.caption(plain(f"These figures are for {calibration.scope.text}."))
+        step = _ask_step(curves, calibration)
+        if warning := curves.too_high_warning(GRID[step]):
+            st.warning(plain(warning), icon=":material/warning:")
+        views = {
+            "Mistakes": partial(_show_error_curve, curves, step, calibration.max_error),
+            "Confidence": partial(_show_confidence, curves, step),
+            "Each label": partial(_show_labels, curves, step),
+        }
+        if not curves.by_own_prefix.labelled.any():
+            del views["Mistakes"]
+        tabs(views)
 
 
 def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
@@ -54,7 +53,7 @@ def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
     effects = [effect_figures(curves, each) for each in range(len(GRID))]
     shown = {
         "step": step,
-        "scale": f"Floor, on {calibration.scale}",
+        "scale": "Try a floor",
         "inForce": in_force,
         "figures": [{"name": figure.name, "meaning": figure.meaning} for figure in effects[0]],
         "effects": [[(figure.value, figure.note) for figure in figures] for figures in effects],
@@ -92,20 +91,16 @@ def _behind(curves: FloorCurves, step: int) -> dict[str, Narrowing]:
 
 
 def _show_error_curve(curves: FloorCurves, step: int, target: float | None) -> None:
-    if not curves.by_own_prefix.labelled.any():
-        with st.container(height=280, border=False, vertical_alignment="center"):
-            st.caption("This chart appears with a sample's first labels.", text_alignment="center")
-        return
     alt = "The share of accepted results that are wrong, for every floor, with its 95% bounds."
     figure = charts.error_against_coverage(curves, step, target)
-    if clicked := show_chart(figure, "error_curve", alt, 280, clickable=True):
+    if clicked := show_chart(figure, "error_curve", alt, _CHART_HEIGHT, clickable=True):
         open_results(results_of(curves, _behind(curves, clicked[0])["wrong"]))
 
 
 def _show_confidence(curves: FloorCurves, step: int) -> None:
     alt = "How confidence is spread among right and among wrong results, with the floor."
     if clicked := show_chart(
-        charts.right_against_wrong(curves, step), "confidence", alt, 280, clickable=True
+        charts.right_against_wrong(curves, step), "confidence", alt, _CHART_HEIGHT, clickable=True
     ):
         group = {"right": RIGHT, "wrong": WRONG}.get(clicked[1], {})
         open_results(results_of(curves, {"confidence_bin": clicked[0], **group}))
@@ -126,15 +121,18 @@ def _show_labels(curves: FloorCurves, step: int) -> None:
             }
         )
     rows.sort(key=lambda row: (-row["review"], -row["results"], row["label"]))
+    st.caption(f"Each label at {GRID[step]:g}, most sent to review first. Click a cell for its results.")
     config = st.column_config
     columns = {
         "label": config.TextColumn("Label"),
         "results": config.NumberColumn("Results", format="localized"),
-        "accepted": config.ProgressColumn("Accepted", format="percent", min_value=0, max_value=1, step=0.001),
+        "accepted": config.NumberColumn("Accepted", format="percent", step=0.001),
         "wrong": config.TextColumn("Wrong among them", alignment="right", help="With its 95% interval."),
         "review": config.NumberColumn("Sent to review", format="localized"),
         "failed": config.NumberColumn("Right but failed", format="localized", help="Among labelled results."),
     }
+    if not curves.by_own_prefix.labelled.any():
+        del columns["wrong"], columns["failed"]
     behind = _behind(curves, step)
     linked_table(
         curves,

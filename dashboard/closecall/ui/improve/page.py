@@ -1,6 +1,8 @@
 """Improve: how do I send less to review?"""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
@@ -12,8 +14,10 @@ from closecall.model.improve import SUFFIX, Improvement, Step
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.model.values import counted, exact_percent, floor_text, percent, read_number, whole_percent
+from closecall.store.compare.mistakes import confusions as commonest_mistakes
+from closecall.ui.improve import confusions, overlap, weak_spots
 from closecall.ui.shared.errors import error_markdown, showing_errors
-from closecall.ui.shared.layout import header, no_results_yet, notify, show_notices
+from closecall.ui.shared.layout import header, no_results_yet, notify, show_notices, tabs
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import pick_version, versions_with_results
 from closecall.ui.shared.sampling import offer_weekly_watch, sample_button, start_offered_watch
@@ -21,7 +25,11 @@ from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.builtin.background import Job, latest_job, start_job
+from closecall.workflows.floors.calibration_data import load_calibration_data
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
+from closecall.workflows.floors.overlap import overlapping_labels
+from closecall.workflows.floors.report import accuracy_curves
+from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.improve.measuring import learned_version
 
 _DEFAULT_BUDGET = 0.2
@@ -59,7 +67,26 @@ def show() -> None:
     steps = [
         step for step in standing.steps if step.classifier != version.key + SUFFIX
     ]  # That is shown above.
-    _show_steps(version, steps, is_busy=bool(job and job.outcome is None))
+    is_busy = bool(job and job.outcome is None)
+    views: dict[str, Callable[[], None]] = {}
+    if steps:
+        views["What could help"] = partial(_show_steps, version, steps, is_busy)
+    tabs(views | _mistake_views(version))
+
+
+def _mistake_views(version: Version) -> dict[str, Callable[[], None]]:
+    """Return a tab for each way of looking at this version's mistakes that has something to show."""
+    data = load_calibration_data(store(), version.ref, Scope())
+    views: dict[str, Callable[[], None]] = {}
+    if not data.graded:
+        return views
+    if mistakes := commonest_mistakes(store(), version, None):
+        views["Common mistakes"] = partial(confusions.show, version, mistakes)
+    if overlaps := overlapping_labels(store(), data):
+        views["Overlapping labels"] = partial(overlap.show, data, overlaps)
+    if slices := weak_slices(accuracy_curves(data)):
+        views["Weak spots"] = partial(weak_spots.show, data, slices)
+    return views
 
 
 def _pick_share(label: str, name: str, default: float) -> float:
@@ -138,11 +165,7 @@ def _show_standing(version: Version, found: Calibration, target: float) -> None:
 
 
 def _show_steps(version: Version, steps: list[Step], is_busy: bool) -> None:
-    if not steps:
-        return
-    with st.container(gap=None):
-        st.subheader("What could help", anchor=False)
-        st.caption("The most promising first. An estimate is for when every trace has a label.")
+    st.caption("The most promising first. An estimate is for when every trace has a label.")
     for position, step in enumerate(steps[:_STEPS_IN_VIEW]):
         _show_step(version, step, position, is_busy)
     if rest := steps[_STEPS_IN_VIEW:]:
@@ -168,7 +191,7 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             "learn": "Learn",
             "switch": "Compare",
             "merge": "Edit labels",
-            "describe": "See confusions",
+            "describe": "See mistakes",
             "loosen": "Use this target",
             "more_traces": "Add traces",
         }
@@ -190,8 +213,11 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             go("compare", {"classifier": version.ref, "other": str(step.classifier)})
         elif step.kind == "more_traces":
             go("data")
+        elif step.kind == "merge":
+            go("classifiers", {"classifier": version.key})
         else:
-            go("classifiers" if step.kind == "merge" else "calibrate", {"classifier": version.key})
+            remember(tab="common_mistakes")
+            st.rerun()
 
 
 def _show_result(version: Version, found: Improvement) -> None:

@@ -1,6 +1,6 @@
 """The parts that every page is framed with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import streamlit as st
@@ -9,6 +9,7 @@ from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
+from closecall.ui.shared.url_state import remember, synced
 
 
 @contextmanager
@@ -31,6 +32,22 @@ def empty_state(icon: str, title: str, advice: str) -> Iterator[None]:
         with st.container(horizontal=True, horizontal_alignment="center"):
             yield
         st.space("medium")
+
+
+def tabs(views: Mapping[str, Callable[[], object]], name: str = "tab") -> None:
+    """Draw a tab for each title, and run only the open one. The URL parameter `name` says which that is."""
+    titles = {title.lower().replace(" ", "_"): title for title in views}
+    if not titles:
+        return
+    first = next(iter(views))
+    chosen = titles.get(st.query_params.get(name, ""), first)
+
+    def save(picked: str) -> None:
+        remember(**{name: next((word for word in titles if titles[word] == picked != first), None)})
+
+    drawn = st.tabs(list(views), **synced(name, chosen, save))
+    with drawn[list(views).index(chosen)]:
+        views[chosen]()
 
 
 def linked_figure(

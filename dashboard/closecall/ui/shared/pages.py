@@ -28,6 +28,12 @@ PageName = Literal[
 Query = Mapping[str, str | list[str]]
 
 PAGE_NAMES: tuple[PageName, ...] = get_args(PageName)
+# The top bar, by job. The pages of daily work have no menu, so that each is one click away.
+MENUS: dict[str, tuple[PageName, ...]] = {
+    "": ("overview", "traces", "results", "review"),
+    "Tune": ("calibrate", "improve", "compare"),
+    "Set up": ("data", "classifiers", "settings"),
+}
 _ICONS: dict[PageName, str] = {
     "overview": "monitoring",
     "traces": "forum",

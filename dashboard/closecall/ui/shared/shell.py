@@ -5,7 +5,7 @@ import streamlit as st
 from closecall.actions.registry import Permission
 from closecall.model.errors import ForbiddenError
 from closecall.ui.shared.drawing import SHARED, component
-from closecall.ui.shared.pages import PAGE_NAMES, page
+from closecall.ui.shared.pages import MENUS, page
 from closecall.ui.shared.session import NEWS, may
 from closecall.ui.shared.text import message
 
@@ -18,7 +18,8 @@ def show() -> None:
         reads = may(Permission.READ)
     except ForbiddenError:  # The tab is about to go to the sign-in form.
         return
-    current = st.navigation([page(name) for name in PAGE_NAMES], position="top" if reads else "hidden")
+    menus = {job: [page(name) for name in names] for job, names in MENUS.items()}
+    current = st.navigation(menus, position="top" if reads else "hidden")
     st.set_page_config(page_title=f"{current.title if reads else 'Your work'} · Closecall")
     st.html(SHARED / "page.css")
     component("shared/chart_keys")(key="chart_keys", height=0)

@@ -4,25 +4,20 @@ import streamlit as st
 
 from closecall.model.base import shorten
 from closecall.model.floors import SPLIT_RUNNER_UP, SPLIT_TOGETHER, Overlap
-from closecall.model.values import counted, percent
+from closecall.model.values import counted
 from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
-from closecall.workflows.floors.overlap import closest_calls, overlapping_labels
+from closecall.workflows.floors.overlap import closest_calls
 
 
-def show(data: CalibrationData) -> None:
-    if len(data.version.distinct_labels) < 3:
-        return
-    st.subheader("Overlapping labels", anchor=False)
-    overlaps = overlapping_labels(store(), data)
+def show(data: CalibrationData, overlaps: list[Overlap]) -> None:
     rule = (
-        f"A result is split when two labels hold {SPLIT_TOGETHER:.0%} of its probability, and each has "
-        f"{SPLIT_RUNNER_UP:.0%} or more. This needs probabilities, but no gold labels."
+        f"Two labels overlap on a trace when together they hold {SPLIT_TOGETHER:.0%} of the probability, "
+        f"and each has {SPLIT_RUNNER_UP:.0%} or more. No gold labels are needed."
     )
-    st.caption(rule if overlaps else f"No pair of labels is split often. {rule}")
+    st.caption("Clearer definitions, or merging a pair, would send fewer of these to review.", help=rule)
     with st.container(gap="xsmall"):
         for rank, overlap in enumerate(overlaps):
             _show_pair(data, overlap, first=rank == 0)
@@ -32,7 +27,7 @@ def show(data: CalibrationData) -> None:
 @st.fragment
 def _show_pair(data: CalibrationData, overlap: Overlap, first: bool) -> None:
     names = " and ".join(code(shorten(label)) for label in overlap.labels)
-    title = f"{names} split {counted(overlap.split, 'result')}, {percent(overlap.share, 0)} of theirs"
+    title = f"The classifier could not choose between {names} on {counted(overlap.split, 'trace')}"
     pair = st.expander(
         title, expanded=first, on_change="rerun", key=f"pair_{data.version.id}_{overlap.labels}"
     )

@@ -97,7 +97,7 @@ def test_one_screen_holds_every_floor_in_force_the_recommendation_and_the_slider
     page.set_viewport_size({"width": 1366, "height": 768})
     visit(page, serve(), "/calibrate?classifier=jev")
     for part in (
-        page.get_by_text(re.compile(r"a\s0\.41.*always to review")),
+        page.get_by_text(re.compile(r"a\s0\.41.*Any other label always goes to review")),
         page.get_by_role("button", name="Apply 0.41"),
         page.get_by_role("slider"),
         page.get_by_test_id("stPlotlyChart"),

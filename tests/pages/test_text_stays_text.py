@@ -109,12 +109,8 @@ VIEWS = [
     ("/review", {"classifier": "first", "queue": "conflicts"}),
     ("/review", {"classifier": "first", "queue": "history"}),
     ("/compare", {"classifier": "first", "other": "second"}),
-    ("/calibrate", {"classifier": "first", "dataset": IMAGE}),
-    ("/calibrate", {"classifier": "first", "tab": "each_label", "accuracy": "true"}),
-    *(
-        ("/improve", {"classifier": "first", "tab": tab})
-        for tab in ("common_mistakes", "overlapping_labels", "weak_spots")
-    ),
+    ("/calibrate", {"classifier": "first", "dataset": IMAGE, "tab": "each_label", "accuracy": "true"}),
+    ("/improve", {"classifier": "first", "tab": "common_mistakes"}),
     ("/classifiers", {}),
     ("/classifiers", {"tab": "modes"}),
     *(

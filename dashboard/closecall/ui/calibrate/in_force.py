@@ -16,7 +16,6 @@ from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.calibration_data import CalibrationData
-from closecall.workflows.floors.wording import label_floor
 from closecall.workflows.samples.watch import watches_of
 
 _BADGES = {
@@ -63,7 +62,7 @@ def show(data: CalibrationData) -> None:
                 )
         st.caption(plain(floor.summary.removesuffix(floor.reason or "")))
         if floor.by_label:
-            _show_label_floors(floor.by_label)
+            _show_label_floors(floor)
         if floor.reason:
             (st.error if floor.status == "broken" else st.warning)(plain(floor.reason))
         if data.stale and data.stale != floor.reason:
@@ -74,14 +73,14 @@ def show(data: CalibrationData) -> None:
                 {"broken": st.error, "holds": st.success}.get(found.status, st.info)(plain(found.summary))
 
 
-def _show_label_floors(floors: dict[str, float | None]) -> None:
-    ranked = sorted(floors, key=lambda label: floors[label] is None)
-    with st.container(height=72 if len(floors) > _LABELS_IN_VIEW else "content", border=False):
-        st.markdown(
-            " &ensp;".join(
-                f"{code(shorten(label))}&nbsp;{label_floor(floors[label]).lower()}" for label in ranked
-            )
-        )
+def _show_label_floors(floor: FloorInForce) -> None:
+    parts = [
+        f"{code(shorten(label))}&nbsp;**{value:g}**" + "&nbsp;:red[stopped]" * (label in floor.broken_labels)
+        for label, value in floor.by_label.items()
+        if value is not None
+    ]
+    with st.container(height=72 if len(parts) > _LABELS_IN_VIEW else "content", border=False):
+        st.markdown(" &ensp;".join([*parts, ":gray[Any other label always goes to review.]"]))
 
 
 def _title(floor: FloorInForce, name: str) -> str:

@@ -157,6 +157,7 @@ def test_the_queue_shows_why_and_hides_an_answer_that_no_floor_judged(first_week
     page.keyboard.press("2")
     expect(page.locator("#context")).to_contain_text("is below the unproven floor of 0.9")
     shot(page, "queue-shown")
+    page.wait_for_timeout(600)  # An Enter straight after a typed label is ignored.
     page.keyboard.press("Enter")
     expect(page.locator("#ending-title")).to_have_text("You have reached the end of this queue")
 
@@ -266,3 +267,48 @@ def test_going_back_from_a_bad_version(desk, serve, page):
     page.keyboard.press("Escape")
     click(page, "Change production anyway")
     expect(main).to_contain_text("No connections yet")
+
+
+def test_a_cascade_gets_a_floor_by_hand_and_a_target(desk, serve, page):
+    server, main = serve(), page.get_by_test_id("stMain")
+    desk.add(changed(DESK, key="careful"))
+    desk.add({"key": "both", "cascade": ["desk", "careful"]})
+    visit(page, server, "/classifiers?classifier=both")
+    expect(main).to_contain_text("This cascade has no floor")
+    click(page, "Set a floor by hand")
+    shot(page, "hand-set")
+    click(page, "Set it")
+    expect(main).not_to_contain_text("This cascade has no floor")
+    assert desk.decide("both", input="My baggage is lost").action == "accept"
+
+    visit(page, server, "/calibrate?classifier=both")
+    click(page, "Give it a target")
+    shot(page, "hand-target")
+    click(page, "Set the target")
+    expect(page.get_by_role("button", name="Give it a target")).to_have_count(0)
+    assert desk.floor("both").max_error == 0.05
+
+
+def test_the_pages_ask_again_before_production_changes(proven, serve, page):
+    server, dialog = serve(), page.get_by_role("dialog")
+    proven.decide("jev", input="Hi", answer=SURE | {"model": "fallback"})
+    visit(page, server, "/")
+    expect(page.get_by_test_id("stMain")).to_contain_text("Another model is answering for jev")
+    shot(page, "again-model")
+
+    visit(page, server, "/data")
+    click(page, "Undo…")
+    click(page, "Undo the import")
+    expect(dialog).to_contain_text("jev@1 is in production")
+    shot(page, "again-undo")
+    click(page, "Keep it")
+    assert proven.floor("jev").status == "proven"
+
+    click(page, "A classifier", "radio")
+    click(page, "Classifier to delete", "combobox")
+    page.get_by_role("option", name="jev").click()
+    click(page, "Delete…")
+    click(page, "Delete for good")
+    click(page, "Change production anyway")
+    expect(page.get_by_text("Deleted jev")).to_be_visible()
+    assert not any(one.floor for one in proven.classifiers())

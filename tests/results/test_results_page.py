@@ -3,6 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
+from closecall.model.classifiers import LABEL_COLORS
 from support.seeding import seed
 from support.serving import settle, visit
 
@@ -104,3 +105,24 @@ def test_a_judges_bare_scores_are_charted_and_filtered(project_store, serve, pag
     click_bar(page, 0, 2)
     expect(page.get_by_role("button", name="Score 0.10–0.15")).to_be_visible()
     expect(page.locator("tbody tr")).to_have_count(2)
+
+
+def test_a_filter_turns_the_chart_back_and_a_bar_reads_true(project_store, serve, page):
+    names = [f"label{n:02}" for n in range(len(LABEL_COLORS) + 1)]  # The first and the last share a colour.
+    shares = dict.fromkeys(names, 0.0) | {names[0]: 0.576, names[-1]: 0.384, names[1]: 0.04}
+    result = {"trace_id": "t0", "choice": names[0], "confidence": 0.5, "probabilities": shares}
+    seed(project_store, [{"id": "t0", "input": "Hello"}], [result])
+    visit(page, serve(), "/results")
+    back = page.get_by_role("button", name="Previous page")
+    page.get_by_role("button", name="Next page").click()
+    expect(back).to_be_enabled()
+    page.get_by_placeholder("Search text or id").fill("hello")
+    page.keyboard.press("Enter")
+    expect(back).to_be_disabled()
+
+    colors = page.locator("td .swatch").evaluate_all(
+        "all => all.map(one => getComputedStyle(one).backgroundColor)"
+    )
+    assert len(set(colors)) == 3
+    page.get_by_role("cell", name="Hello").click()
+    expect(page.get_by_role("dialog")).to_contain_text("20 points ahead")  # Of bars that say 58% and 38%.

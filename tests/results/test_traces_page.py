@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -73,3 +74,60 @@ def test_traces_are_read_and_labelled_with_no_classifier(project_store, serve, p
     (label,) = closecall("labels", "--format", "jsonl").rows
     assert (label["trace_id"], label["label"], label["reviewer"]) == ("t24", "apologises", "Ada")
     assert "says sorry" in json.dumps(closecall("modes", "--json").json)
+
+
+def test_a_search_shows_its_match_and_reads_notes(store):
+    seed(store, [{"id": "a", "messages": MESSAGES}, {"id": "b", "input": "Hello"}])
+    for reviewer, label in (("Ada", "rude"), ("Ben", "kind")):
+        note = f"{reviewer} thinks of OSLO"
+        label_trace(
+            store, NewReview(trace_id="b", question="tone", label=label, reviewer=reviewer, note=note)
+        )
+    found = browse_traces(store, TraceFilter(search="oslo"), "tone", None, 1)
+    assert {row.id: (row.match, row.labels_differ) for row in found.rows} == {
+        "a": (("Tool: In ", "Oslo", ""), False),
+        "b": (("Note: Ada thinks of ", "OSLO", ""), True),
+    }
+    assert (found.labelled, found.unlabelled) == (1, 1)
+
+
+def test_working_down_the_unlabelled_traces(project_store, serve, page):
+    seed(project_store, [{"id": f"t{n}", "input": f"Text {n}."} for n in range(40)])
+    for reviewer, label in (("Ada", "rude"), ("Ben", "kind")):
+        label_trace(project_store, NewReview(trace_id="t39", question="tone", label=label, reviewer=reviewer))
+    label_trace(project_store, NewReview(trace_id="t38", question="tone", label="kind", reviewer="Ben"))
+    server, dialog = serve(), page.get_by_role("dialog")
+
+    def press(name):
+        settle(page)
+        dialog.get_by_role("button", name=name).click()
+
+    visit(page, server, "/traces?show=unlabelled&trace=t24")
+    page.get_by_label("Your name").fill("Ada")
+    page.get_by_label("Note").fill("Half a thought")
+    press("Previous")
+    expect(dialog).to_contain_text("Text 23.")
+    expect(page.get_by_label("Note")).to_have_value("")
+    press(re.compile("Next$"))
+    expect(page.get_by_label("Note")).to_have_value("Half a thought")
+    settle(page)
+    page.get_by_role("combobox", name=re.compile("Label for.*tone")).click()
+    page.get_by_role("option", name="rude").click()
+    press("Save and next")
+    expect(dialog).to_contain_text("Text 25.")
+    press(re.compile("Next$"))
+    expect(dialog).to_contain_text("Text 26.")
+
+    visit(page, server, "/traces?search=thought")
+    expect(page.locator("mark")).to_have_text("thought")
+    page.locator("mark").click()
+    settle(page)
+    press("Remove")
+    expect(page.get_by_text("No traces match")).to_be_visible()
+    expect(dialog).not_to_contain_text("Half a thought")
+
+    visit(page, server, "/traces?show=labelled")
+    expect(page.get_by_text("Labels differ")).to_be_visible()
+    page.get_by_text("Text 38.").click()
+    expect(dialog).to_contain_text("Ben")
+    expect(dialog.get_by_role("button", name="Remove")).to_have_count(0)

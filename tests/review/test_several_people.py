@@ -6,21 +6,23 @@ from collections import Counter
 
 import openpyxl
 import pytest
+from playwright.sync_api import expect
 
 import closecall as package
 from closecall.model.errors import InputError
+from support.serving import settle, visit
 
 
 @pytest.fixture
-def project(store, db):
-    project = package.open(db)
+def project(db):
     shares = {"billing": 0.9, "seats": 0.1}
     rows = [
         {"id": f"t{n}", "input": f"Text {n}", "choice": "billing", "confidence": 0.9, "probabilities": shares}
         for n in range(300)
     ]
-    project.import_rows(rows, classifier="jev")
-    return project
+    with package.open(db) as project:
+        project.import_rows(rows, classifier="jev")
+        yield project
 
 
 def share_of(project, sample, holder=None):
@@ -174,3 +176,56 @@ def test_floors_follow_a_reviewer_who_is_set_aside_and_taken_back(project, close
         ("careless", 40, True),
     ]
     assert len(share_of(project, check)) == 40
+
+
+def test_the_data_page_asks_whose_a_sheet_is(project, returned, serve, page):
+    visit(page, serve(), "/data")
+    page.locator("input[type=file]").first.set_input_files(returned("a.csv", ["billing"] * 4))
+    page.get_by_role("textbox", name="Reviewer").fill("ana")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("names no reviewer")).to_have_count(0)
+    settle(page)
+    page.get_by_test_id("stBaseButton-primary").click()
+    expect(page.get_by_text("4 gold labels").first).to_be_visible()
+    settle(page)
+    assert list(project.labels().reviewer) == ["ana"] * 4
+
+
+def test_a_sample_of_one_period_is_started_and_closed_in_plain_view(project, serve, page):
+    old = {"choice": "billing", "confidence": 0.9, "timestamp": "2020-03-02"}
+    project.import_rows([{"id": f"old{n}", "input": "Old"} | old for n in range(8)], classifier="jev")
+    project.sample("jev", size=5)
+    page.add_init_script("localStorage.setItem('closecall.reviewer', 'Ada')")
+    page.set_viewport_size({"width": 1366, "height": 768})
+    visit(page, serve(), "/review?queue=sample")
+    page.get_by_role("button", name="New sample").click()
+    page.get_by_role("radio", name="Measure accuracy").click()
+    settle(page)
+    page.get_by_role("combobox", name="Draw from").click()
+    page.get_by_role("option", name="The last 7 days").click()
+    settle(page)
+    page.get_by_role("button", name="Start the sample").click()
+    page.wait_for_url("**sample=2*")
+    settle(page)
+    assert [("2020-03-02" in one.name, one.population) for one in project.samples()] == [
+        (True, 308),
+        (False, 300),
+    ]
+    page.get_by_role("button", name="Close").click()
+    page.get_by_role("button", name="Close this sample").click()
+    expect(page.locator("#ending-title")).to_have_text("The sample is closed")
+
+
+def test_the_conflicts_badge_follows_each_settlement(project, serve, page):
+    given = [
+        {"trace_id": f"t{n}", "question": "jev", "reviewer": who, "label": said}
+        for n in range(3)
+        for who, said in (("ana", "billing"), ("bo", "seats"))
+    ]
+    project.save_reviews(given)
+    page.add_init_script("localStorage.setItem('closecall.reviewer', 'Ada')")
+    visit(page, serve(), "/review?queue=conflicts")
+    for left in (3, 2, 1):
+        expect(page.get_by_role("radio", name="Conflicts")).to_contain_text(str(left))
+        page.locator("#options").get_by_text("seats").click()
+    expect(page.get_by_role("radio", name="Conflicts")).to_have_text("Conflicts")

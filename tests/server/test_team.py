@@ -390,3 +390,45 @@ def test_a_whole_team_shares_one_server_and_each_is_refused_the_rest(server, cad
         "vendor": 2,
     }
     assert lead(f"GET /api/samples/{sample}")["state"] == "done"
+
+
+def test_an_admin_looks_after_keys_shares_and_labels(project, server, page):
+    dialog = page.get_by_role("dialog")
+    project.add_user("Ana", role="labeller")
+    sample = project.sample("jev", size=6).id
+    project.assign(sample, to=["Ana"])
+    project.review("t0", question="jev", label="seats", reviewer="Ana")
+    page.goto(f"{server.url}/review?sample={sample}")
+    page.get_by_label("Access key").fill(KEY)
+    page.keyboard.press("Enter")
+    page.get_by_label("Your name").fill("Lead")
+    page.keyboard.press("Enter")
+    expect(page.locator("#ending-title")).to_have_text("The rest is out with others")
+    shot(page, "admin-out")
+    click(page, "Give out")
+    click(page, "Take back")
+    expect(dialog).not_to_contain_text("Ana: 0 of")
+    page.keyboard.press("Escape")
+    expect(page.locator("#reading")).to_contain_text("Secret text")
+
+    page.goto(f"{server.url}/review?queue=agreement")
+    click(page, "Set labels aside")
+    shot(page, "admin-aside")
+    click(page, "Set them aside")
+    expect(page.get_by_test_id("stDataFrame").first).to_contain_text(re.compile("aside", re.IGNORECASE))
+    assert [card.set_aside for card in project.reviewers()] == [True]
+
+    page.goto(f"{server.url}/settings")
+    click(page, "New key")
+    headers = {"Authorization": f"Bearer {dialog.locator('code').inner_text()}"}
+    assert httpx.get(f"{server.url}/api/work", headers=headers).status_code == 200
+    page.keyboard.press("Escape")
+    click(page, "Manage")
+    shot(page, "admin-manage")
+    click(page, "End this key")
+    expect(dialog).to_have_count(0)
+    assert httpx.get(f"{server.url}/api/work", headers=headers).status_code == 401
+    click(page, "Manage")
+    click(page, "Remove")
+    click(page, "Remove this user")
+    expect(page.get_by_role("button", name="Manage")).to_have_count(0)

@@ -345,7 +345,8 @@ def _margin(result: Result) -> str:
         return f", in a near tie with “{rival}” at {whole_percent(p)}"
     if lead < 0:
         return f", although “{rival}” had {whole_percent(p)}"
-    return f", {lead * 100:.0f} points ahead of “{rival}”"
+    points = int(100 * result.probabilities[result.choice] + 0.5) - int(100 * p + 0.5)  # As the bars round.
+    return f", {points} points ahead of “{rival}”"
 
 
 def _threshold_note(result: Result) -> str:

@@ -24,7 +24,7 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 def whole_percent(share: float) -> str:
     """Round a share to a whole percentage, but never so that it looks certain or impossible."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else percent(share, 0)
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{int(100 * share + 0.5)}%"
 
 
 def decimal(value: float | None, digits: int = 2) -> str:

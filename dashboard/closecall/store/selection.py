@@ -86,12 +86,17 @@ def floor_percent_of(sureness: str) -> str:
     return f"floor({sureness} * 100 + 1e-7)::INTEGER"
 
 
-def trace_conditions(sql: Sql, wanted: TraceFilter) -> tuple[list[str], dict[str, Any]]:
-    """Return the filter's conditions on `traces t`, and their values."""
+def trace_conditions(
+    sql: Sql, wanted: TraceFilter, in_notes: bool = False
+) -> tuple[list[str], dict[str, Any]]:
+    """Return the filter's conditions on `traces t`, and their values. `in_notes` searches reviewers' notes too."""
     if wanted.dataset is not None:
         check_dataset(sql, wanted.dataset)
     values = {name: value for name in _TRACE_CONDITIONS if (value := getattr(wanted, name)) not in (None, "")}
-    conditions = [_TRACE_CONDITIONS[name] for name in values]
+    noted = (
+        " OR t.key IN (SELECT trace FROM given_reviews WHERE regexp_matches(note, $search, 'il'))" * in_notes
+    )
+    conditions = [f"({_TRACE_CONDITIONS[name]}{noted * (name == 'search')})" for name in values]
     for index, (key, value) in enumerate(wanted.metadata.items()):
         conditions.append(f"(t.metadata ->> $pointer_{index}::TEXT) = $metadata_{index}")
         values |= {f"pointer_{index}": metadata_pointer(key), f"metadata_{index}": value}

@@ -2,6 +2,9 @@
 ALTER TABLE reviews ADD COLUMN via TEXT;
 ALTER TABLE replaced_reviews ADD COLUMN via TEXT;
 
+-- A review is taken back by its request id.
+UPDATE reviews SET request_id = 'review-' || id WHERE request_id IS NULL AND import_id IS NULL AND source <> 'import';
+
 -- Traces of a sample that are out with a person or a sheet. One that overlaps has two rows.
 CREATE TABLE assignments (
     sample INTEGER NOT NULL,

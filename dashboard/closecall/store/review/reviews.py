@@ -1,5 +1,6 @@
 """Saving reviews. Rows are only ever added, so a save waits for no import or run."""
 
+import uuid
 from typing import Any
 
 from closecall.model.base import now
@@ -68,6 +69,7 @@ def _append(sql: Sql, review: NewReview) -> bool:
         else:
             from_sample = review.sample is not None and review.source != "settled"
             row |= {"label": _label_id(sql, review), "source": "sample" if from_sample else review.source}
+    row["request_id"] = review.request_id or uuid.uuid4().hex  # So that any review can be taken back.
     with sql.touching([row["trace"]]):
         sql.run(
             """

@@ -26,10 +26,12 @@ _UNIT_AXIS = {"range": [-0.01, 1.01], "tickvals": [0, 0.25, 0.5, 0.75, 1], "show
 
 
 def label_page(version: Version, wanted: ResultFilter) -> int | None:
-    """None once the filter names another label, for the charts to turn to it."""
-    named = (version.id, wanted.probability_of, wanted.labels)
-    before, st.session_state[_NAMED] = st.session_state.get(_NAMED), named
-    if named != before and (wanted.probability_of or wanted.labels):
+    """Return the page of labels to chart, or None for the first page or that of a newly filtered label."""
+    named = (wanted.probability_of, wanted.labels)
+    others = wanted.model_dump(exclude={"labels", "probability_of", "probability_bin"})
+    named_before, others_before = st.session_state.get(_NAMED, (None, None))
+    st.session_state[_NAMED] = (named, others)
+    if others != others_before or (named != named_before and any(named)):
         return None
     return int(st.session_state.get(_page_key(version), 1))
 

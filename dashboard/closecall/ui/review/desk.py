@@ -16,6 +16,12 @@ from closecall.ui.shared.session import caller
 from closecall.ui.shared.url_state import remember
 
 _SCRIPTS = [f"review/{part}.js" for part in ("outbox", "sitting", "picker", "keys", "card", "status")]
+_DEALT = "times_dealt"
+
+
+def deal_again() -> None:
+    """Make the desk fetch its queue afresh, after traces were given out or taken back."""
+    st.session_state[_DEALT] = st.session_state.get(_DEALT, 0) + 1
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ def show_desk(
         "empty": empty,
         "finished": finished,
         "hint": hint,
+        "dealt": st.session_state.get(_DEALT, 0),
         "onward": onward and {"text": onward.text, "place": "onward"},
     }
     told = component("review/review", "shared/conversation.js", *_SCRIPTS)(

@@ -1,6 +1,7 @@
 // The review desk: joins the sitting, the outbox and the picker, and draws their state.
 
 const REVIEWER_SLOT = "closecall.reviewer"
+const BADGE_DELAY_MS = 700
 const TYPING_GAP_MS = 500 // Keys closer than this are one word: nobody reads a trace in between.
 
 class Desk {
@@ -11,6 +12,8 @@ class Desk {
   #lastAction = ""
   #ended = false
   #typing = null // The digits that labelled the last traces, and when the last key came.
+  #badgeTimer = null
+  #conflicts = null
   #listening = new AbortController()
 
   constructor(root, setup, tell) {
@@ -20,7 +23,7 @@ class Desk {
     const give = (label, isNew) => this.give(label, isNew)
     this.picker = new Picker(this.parts.search, this.parts.options, setup.may_add_labels, setup.sides, give)
     // A sample is complete only once the server says so.
-    const onSaved = () => this.sitting?.current || this.sitting?.refresh()
+    const onSaved = () => (this.sitting?.current ? this.#updateBadges() : this.sitting?.refresh())
     this.outbox = new Outbox(setup.database, () => this.draw(), onSaved)
     this.#listen()
     this.outbox.send()
@@ -107,6 +110,7 @@ class Desk {
 
   close() {
     this.#listening.abort()
+    clearTimeout(this.#badgeTimer)
     this.sitting?.close()
     // The outbox goes on trying while the reviewer is on another page.
     this.outbox.onChange = this.outbox.onSaved = () => {}
@@ -123,11 +127,22 @@ class Desk {
     drawTrouble(parts, this.outbox, sitting)
     if (!working) return
     drawProgress(parts, this.outbox, sitting)
+    const conflicts = sitting.batch?.conflicts ?? null
+    if (this.#conflicts !== null && conflicts !== this.#conflicts) this.#updateBadges(true)
+    this.#conflicts = conflicts
     parts.undo.disabled = parts.undoLast.hidden = !sitting.steps.length
     parts.last.textContent = this.#lastAction
     if (sitting.current && sitting.current !== this.#drawn) this.#drawCard(sitting.current)
     this.#drawn = sitting.current
     if (!sitting.current) this.#drawEnding()
+  }
+
+  // The page counts conflicts and waiting decisions only when it reruns. A first label changes neither.
+  #updateBadges(changed = false) {
+    const { kind, include_labelled } = this.setup.queue
+    if (!changed && !include_labelled && !["conflicts", "decisions"].includes(kind)) return
+    clearTimeout(this.#badgeTimer)
+    this.#badgeTimer = setTimeout(() => this.tell("ended", true), BADGE_DELAY_MS)
   }
 
   #listen() {
@@ -225,11 +240,12 @@ class Desk {
 // Streamlit calls this again on every rerun; the desk lasts for as long as its queue is the same.
 export default function ({ parentElement, data, setTriggerValue }) {
   const root = parentElement.querySelector(".review")
-  const queue = JSON.stringify(data.queue)
+  const queue = JSON.stringify([data.queue, data.dealt])
   if (root.queue !== queue) {
     root.desk?.close()
     Object.assign(root, { queue, desk: new Desk(root, data, setTriggerValue) })
   }
+  root.classList.toggle("in-sample", Boolean(data.queue.sample)) // A sample has a second row of controls.
   Object.assign(root.desk, { setup: data, tell: setTriggerValue })
   return () => {
     root.desk.close()

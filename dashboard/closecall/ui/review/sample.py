@@ -1,5 +1,6 @@
 """Samples on the Review page: starting one, choosing one, labelling it blind, and sending it out as a sheet."""
 
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import get_args
 
@@ -8,10 +9,11 @@ from streamlit.delta_generator import DeltaGenerator
 
 from closecall import actions
 from closecall.actions.registry import Permission
+from closecall.model.base import now
 from closecall.model.classifiers import Version
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
-from closecall.ui.review.desk import Onward, show_desk
+from closecall.ui.review.desk import Onward, deal_again, show_desk
 from closecall.ui.review.queues import include_labelled
 from closecall.ui.review.team import give_out, sheet_file
 from closecall.ui.shared.errors import showing_errors
@@ -30,6 +32,8 @@ _WHY = (
     "answer. You can stop at any time."
 )
 _FLOOR, _SIZE, _WATCH = "Prove a floor", "Measure accuracy", "Watch weekly"
+_DAYS = {"All traffic": 0, "The last 7 days": 7, "The last 30 days": 30}
+_DATES = "Dates that I choose"
 _LISTED = 12
 
 
@@ -47,32 +51,35 @@ def show_sample(
     sample = asked or _likeliest(samples, version, dataset)
     if sample is None:
         with empty_state("casino", "Start a sample", _WHY):
-            _start_form(version, subject, dataset)
+            if may(Permission.EDIT):
+                _start_form(version, subject, dataset)
         return
     remember(sample=sample.id)
     names = {one.id: _name(one) for one in [*reversed(samples), sample]}
-    controls.selectbox(
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.selectbox(
         "Sample",
         list(names),
         format_func=names.__getitem__,
         label_visibility="collapsed",
-        width=220,
         **synced("sample", sample.id),
     )
-    if sample.is_open and may(Permission.EDIT) and controls.button("Give out", icon=":material/group:"):
+    state = f"{sample.id}_{sample.state}"  # A menu closes when its key changes.
+    if may(Permission.EDIT):
+        with row.popover("New sample", icon=":material/add:", key=f"new_{state}"):
+            _start_form(version, subject, dataset)
+    if sample.is_open and may(Permission.EDIT) and row.button("Give out", icon=":material/group:"):
         give_out(sample)
-    with controls.popover("More", key=f"more_{sample.id}_{sample.state}"):
-        if sample.is_open and may(Permission.LABEL):
+    if sample.is_open and may(Permission.LABEL):
+        with row.popover("Send a sheet", icon=":material/download:"):
             _offer_sheet(sample)
-        st.markdown("**Start another**")
-        _start_form(version, subject, dataset)
-        if sample.is_open and st.button(
-            "End this watch" if sample.kind == "watch" else "Close this sample",
-            type="tertiary",
-            icon=":material/close:",
-        ):
-            actions.samples.close_sample(caller(), sample.id)
-            st.rerun()
+    if sample.is_open and may(Permission.EDIT):
+        with row.popover("Close", icon=":material/close:", key=f"close_{state}"):
+            st.caption("No more labels will be asked for. The labels that were given still count.", width=280)
+            if st.button("End this watch" if sample.kind == "watch" else "Close this sample", type="primary"):
+                actions.samples.close_sample(caller(), sample.id)
+                deal_again()
+                st.rerun()
     own = find_version(store(), sample.classifier) if sample.classifier else None
     queue = sample_queue(sample.id, include_labelled(controls))
     show_desk(queue, own or sample.question, empty="", finished="", hint=_BLIND, onward=_onward(sample))
@@ -121,13 +128,12 @@ def _name(sample: Sample) -> str:
         if sample.state == "done"
         else "closed"
     )
-    return f"{sample.id}. {sample.name}{state and f' ({state})'}"
+    return f"Sample {sample.id}: {sample.name}{state and f' ({state})'}"
 
 
 def _offer_sheet(sample: Sample) -> None:
-    st.markdown("**Send it to someone**")
     st.caption(
-        "They fill in `label` and `reviewer`, with ? for a trace that they skip. Import the file on Data.",
+        "Your reviewer fills in `label` and `reviewer`, with ? to skip a trace. Import the returned file on Data.",
         width=340,
     )
     with st.container(horizontal=True):
@@ -139,6 +145,18 @@ def _offer_sheet(sample: Sample) -> None:
                 icon=":material/download:",
                 on_click="ignore",
             )
+
+
+def _pick_period() -> dict[str, datetime]:
+    """Return `since` and `until` for the traffic to draw from."""
+    choice = st.selectbox("Draw from", [*_DAYS, _DATES])
+    if choice != _DATES:
+        return {"since": now() - timedelta(_DAYS[choice])} if _DAYS[choice] else {}
+    left, right = st.columns(2)
+    first = left.date_input("First day (UTC)", None, date(1970, 1, 1), format="YYYY-MM-DD")
+    last = right.date_input("Last day", None, date(1970, 1, 1), format="YYYY-MM-DD")
+    days = {"since": first, "until": last and last + timedelta(1)}
+    return {name: datetime.combine(day, time()) for name, day in days.items() if day}
 
 
 def _start_form(version: Version | None, subject: str, dataset: str | None) -> None:
@@ -159,8 +177,10 @@ def _start_form(version: Version | None, subject: str, dataset: str | None) -> N
                 label_visibility="collapsed",
                 width="stretch",
             )
-        row = st.container(horizontal=True, vertical_alignment="bottom")
         request = SampleRequest(classifier=version.ref if version else subject, dataset=dataset)
+        if aim != _WATCH:
+            request = request.but(**_pick_period())
+        row = st.container(horizontal=True, vertical_alignment="bottom")
         if aim == _FLOOR:
             target = row.number_input("Wrong at most, %", 0.1, 50.0, DEFAULT_MAX_ERROR * 100, 1.0, "%g")
             goal: dict[str, object] = {"max_error": f"{target:g}%"}

@@ -10,7 +10,7 @@ from closecall.actions.registry import ROLES, Caller, Permission
 from closecall.model.review import Scorecard, Work
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample
 from closecall.store.users import read_roster
-from closecall.ui.review.desk import show_desk
+from closecall.ui.review.desk import deal_again, show_desk
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.session import caller, may, store
@@ -51,6 +51,7 @@ def give_out(sample: Sample) -> None:
             actions.samples.assign(
                 caller(), sample.id, to=to, size=size, overlap=f"{overlap if len(to) > 1 else 0}%"
             )
+            deal_again()
     with progress:
         for work in actions.samples.work(caller(), sample.id).work:
             _show_progress(work)
@@ -72,6 +73,7 @@ def _show_progress(work: Work) -> None:
             )
             if st.button("Take back", f"take_back_{work.holder}", icon=":material/undo:"):
                 actions.samples.take_back(caller(), work.sample, holder=work.holder)
+                deal_again()
                 st.rerun(scope="fragment")
 
 

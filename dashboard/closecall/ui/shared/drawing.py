@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,9 @@ def distribution_data(
         {"label": label, "p": p, "color": colors.get(label, NEUTRAL), "chosen": label == answer.choice}
         for label, p in shown
     ]
+    for before, part in pairwise(parts):
+        if part["color"] == before["color"]:  # There are more labels than colours.
+            part["color"] = f"color-mix(in srgb, {part['color']} 45%, white)"
     rest = 1 - sum(p for _, p in shown)
     if parts and rest > _ROUNDING:
         name = "the rest" if any(label.casefold() == "other" for label in answer.probabilities) else "other"

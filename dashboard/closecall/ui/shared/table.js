@@ -8,8 +8,10 @@ function line(className, text) {
 
 function traceCell(row) {
   const { trace, trial } = row.place;
-  const facts = [row.preview && trace, trial > 0 && `trial ${trial}`, row.time, row.unread];
-  return [line("", row.preview ?? trace), line("small muted", facts.filter(Boolean).join(" · "))];
+  const facts = [(row.preview || row.match) && trace, trial > 0 && `trial ${trial}`, row.time, row.unread];
+  const [before, found, after] = row.match ?? [];
+  const text = row.match ? el("div", "line", before, el("mark", "", found), after) : line("", row.preview ?? trace);
+  return [text, line("small muted", facts.filter(Boolean).join(" · "))];
 }
 
 // Each column is [title, width, a function that gives the nodes of a row's cell].

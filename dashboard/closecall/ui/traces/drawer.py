@@ -5,6 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import shorten
 from closecall.model.definitions import FAILURE_MODE_QUESTION
 from closecall.model.errors import InputError
@@ -15,12 +16,12 @@ from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, Tra
 from closecall.ui.shared.drawing import component, show_conversation, show_distribution
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.review.dealing import offered_labels
 
-_REVIEWER = "reviewer"
+_REVIEWER, _DRAFTS = "reviewer", "unsaved_notes"
 Neighbour = tuple[ListedTrace, int]  # With its page.
 
 
@@ -50,7 +51,9 @@ def show_if_open(question: str, listed: TracePage, fetch: Callable[[int], TraceP
 
 
 def _neighbours(key: int, listed: TracePage, fetch: Callable[[int], TracePage]) -> list[Neighbour | None]:
-    """The traces before and after it in the list, if it is on the page."""
+    """Return the traces before and after this one in the list, or nothing if it is not listed nearby."""
+    if listed.page > 1 and all(row.key != key for row in listed.rows):
+        listed = fetch(listed.page - 1)  # Under Unlabelled, each label moves the later traces up by one.
     keys = [row.key for row in listed.rows]
     if key not in keys:
         return [None, None]
@@ -92,7 +95,8 @@ def _show(found: OpenTrace, question: str, before: Neighbour | None, after: Neig
     with side:
         with st.container(border=True), showing_errors():
             _show_form(trace, question, after, _is_blind(found))
-        _show_labels(found.labels)
+        with showing_errors():
+            _show_labels(found)
         _show_answers(found.answers)
 
 
@@ -112,7 +116,15 @@ def _is_blind(found: OpenTrace) -> bool:
 def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind: bool) -> None:
     offered, is_mode = offered_labels(store(), question), question == FAILURE_MODE_QUESTION
     key = f"{trace.key}_{st.session_state.get('saved_reviews', 0)}"
-    note = st.text_area("Note", key=f"note_{key}", placeholder="What do you notice?", height=80)
+    drafts = st.session_state.setdefault(_DRAFTS, {})
+    note = st.text_area(
+        "Note",
+        drafts.get(trace.key, ""),
+        key=f"note_{key}",
+        placeholder="What do you notice?",
+        height=80,
+        on_change=lambda: drafts.update({trace.key: st.session_state[f"note_{key}"]}),
+    )
     label = st.selectbox(
         "Failure mode" if is_mode else f"Label for {code(question)}",
         list(offered),
@@ -140,6 +152,7 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
     given = {"question": question, "label": label, "note": note.strip() or None, "reviewer": reviewer}
     place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces", "blind": blind}
     actions.review.review.call_with(caller(), given | place, definition=definition)
+    drafts.pop(trace.key, None)
     st.session_state.update(
         {_REVIEWER: reviewer, "saved_reviews": st.session_state.get("saved_reviews", 0) + 1}
     )
@@ -149,19 +162,40 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
     _go_to(after)
 
 
-def _show_labels(labels: list[GivenLabel]) -> None:
+def _show_labels(found: OpenTrace) -> None:
+    own = st.session_state.get(_REVIEWER, "").lower()
     if said := [
-        given for given in labels if given.note or (given.label and (given.stands or given.earlier_text))
+        given
+        for given in found.labels
+        if given.note or (given.label and (given.stands or given.earlier_text))
     ]:
         st.markdown("**Labels and notes**")
     for given in reversed(said):
-        with st.container(gap=None):
+        row = st.container(horizontal=True)
+        with row.container(gap=None):
             label = f"**{plain(given.label)}**" if given.stands else f"~~{plain(given.label)}~~"
             facts = f"{given.question} · {given.reviewer or 'imported'} · {given.created_at:%Y-%m-%d}"
             facts += " · given for an earlier text" * given.earlier_text
             st.markdown(f"{label if given.label else 'A note'} :small[:gray[{plain(facts)}]]")
             if given.note:
                 st.text(given.note)
+        request = found.request_ids.get(given.created_at)
+        is_own = (given.reviewer or "").lower() == own and may(Permission.REVIEW)
+        if (
+            request
+            and is_own
+            and row.button("Remove", f"remove_{request}", type="tertiary", icon=":material/delete:")
+        ):
+            _remove(given, request)
+
+
+def _remove(given: GivenLabel, request_id: str) -> None:
+    review = given.model_dump(include={"trace_id", "dataset", "question", "reviewer"})
+    saved = actions.review.save_reviews(caller(), [review | {"request_id": request_id, "undo": True}])
+    if saved.rejected:
+        raise InputError(saved.rejected[0].reason)
+    notify(f"Removed your {'label' if given.label else 'note'} from {shorten(given.trace_id)}.")
+    st.rerun()
 
 
 def _show_answers(answers: list[StoredResult]) -> None:

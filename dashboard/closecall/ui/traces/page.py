@@ -10,7 +10,7 @@ from closecall.model.definitions import FAILURE_MODE_QUESTION, key_from
 from closecall.model.results import TraceFilter
 from closecall.model.samples import MAX_SAMPLE_SIZE, Scope
 from closecall.model.values import counted
-from closecall.store.classifiers.labels import known_questions, label_colors
+from closecall.store.classifiers.labels import gold_by_question, known_questions, label_colors
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, TracePage, browse_traces
 from closecall.store.data.traces import dataset_names
 from closecall.store.samples.stored import list_samples
@@ -98,7 +98,13 @@ def show() -> None:
 
 def _pick_question() -> str:
     known = [name for name in known_questions(store()) if name]
-    asked = st.query_params.get("question", "").strip() or FAILURE_MODE_QUESTION
+    labelled = gold_by_question(store())
+    usual = (
+        max(known, key=lambda name: labelled.get(name, 0))
+        if labelled.keys() & known
+        else FAILURE_MODE_QUESTION
+    )
+    asked = st.query_params.get("question", "").strip() or usual
     question = asked if asked in known else key_from(asked)
     st.selectbox(
         "Question",
@@ -142,7 +148,7 @@ def _show_table(found: TracePage) -> None:
 
 
 def _row(trace: ListedTrace, colors: dict[str, str]) -> dict[str, Any]:
-    return trace.model_dump(include={"preview", "turns", "tool_calls", "tool_errors", "gold", "note"}) | {
+    return trace.model_dump(exclude={"key", "id", "dataset"}) | {
         "place": {"trace": trace.id, "dataset": trace.dataset},
         "time": f"{trace.time:%Y-%m-%d %H:%M}",
         "color": colors.get(trace.gold or ""),

@@ -17,7 +17,8 @@ function answersCell(row) {
 }
 
 function labelCell(row) {
-  const label = row.gold === null ? !row.note && el("span", "muted", "–") : el("div", "pair", swatch(row.color), line("", row.gold));
+  const none = row.labels_differ ? el("span", "tag warning", "Labels differ") : !row.note && el("span", "muted", "–");
+  const label = row.gold === null ? none : el("div", "pair", swatch(row.color), line("", row.gold));
   return [label, row.note && line("small muted", row.note)];
 }
 

@@ -234,16 +234,16 @@ class SampleTracker:
 
     def _name(self) -> str:
         stored, found = self.stored, self.labelled_set.survey
+        when = f" {period(found.since, found.until)}" if found.since and found.until else ""
         if stored.kind == "floor":
-            return f"A floor for {stored.classifier} at {exact_percent(stored.max_error or 0)}"
+            return f"A floor for {stored.classifier} at {exact_percent(stored.max_error or 0)}{when}"
         if stored.kind == "verdict":
-            return f"{stored.classifier} against {stored.other}"
+            return f"{stored.classifier} against {stored.other}{when}"
         if stored.other:
-            return f"{stored.size:,} where {stored.classifier} and {stored.other} differ"
-        when = f" {period(found.since, found.until)}" if stored.watch and found.since and found.until else ""
+            return f"{counted(stored.size or 0, 'trace')} where {stored.classifier} and {stored.other} differ{when}"
         if stored.kind == "draw":
             return f"{stored.size:,} imported as a random draw"
-        return f"{stored.size or stored.reach or 0:,} of {stored.classifier or stored.question}{when}"
+        return f"{counted(stored.size or stored.reach or 0, 'trace')} of {stored.classifier or stored.question}{when}"
 
 
 def _waiting(holes: int) -> str:
@@ -255,6 +255,10 @@ def _waiting(holes: int) -> str:
 
 def sample_view(stored: StoredSample, population: int, name: str, progress: SampleProgress) -> Sample:
     dataset = next((scope.dataset for scope in stored.bounds.filters if scope.dataset), None)
+    fields = [
+        f"{field} is {value}" for scope in stored.bounds.filters for field, value in scope.metadata.items()
+    ]
+    name += f" in {dataset}" * (dataset is not None) + f" where {' and '.join(fields)}" * bool(fields)
     return Sample(
         id=stored.id,
         kind=stored.kind,
@@ -262,7 +266,7 @@ def sample_view(stored: StoredSample, population: int, name: str, progress: Samp
         against=stored.other,
         question=stored.question,
         dataset=dataset,
-        name=name if dataset is None else f"{name} in {dataset}",
+        name=name,
         population=population,
         size=stored.size,
         max_error=stored.max_error,

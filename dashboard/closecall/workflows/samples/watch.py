@@ -86,7 +86,7 @@ def describe_watch(store: Store, watch: StoredSample) -> Sample:
     return sample_view(
         watch,
         sum(sample.population for sample in waiting),
-        f"{watch.size:,} of {parse_reference(watch.classifier or '').key} every {every}",
+        f"{watch.size:,} traces of {parse_reference(watch.classifier or '').key} every {every}",
         SampleProgress(
             state="closed" if watch.closed_at else "open",
             summary=summary,

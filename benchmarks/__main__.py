@@ -20,6 +20,7 @@ PARTS = {
     "ingest": ingesting.measure,
     "pages": queries.measure_pages,
     "analysis": queries.measure_analysis,
+    "samples": queries.measure_samples,
     "browser": browser.measure_idle,
     "busy": browser.measure_busy,
     "decide": deciding.measure,

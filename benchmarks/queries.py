@@ -8,9 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import seeded
 from benchmarks.bare import SEARCH, bare_seconds
 from benchmarks.figures import Figure, seconds, typical
 from benchmarks.workspace import Workspace
+from closecall import actions
+from closecall.actions.registry import Caller
 from closecall.model.review import Queue, QueueRequest
 from closecall.model.samples import SampleRequest
 from closecall.store.engine.cache import QueryCache
@@ -23,8 +26,9 @@ from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.rates.estimating import rates
 from closecall.workflows.review.dealing import Claims, next_batch
 from closecall.workflows.samples.sheets import next_to_label
-from closecall.workflows.samples.starting import start_sample
+from closecall.workflows.samples.starting import all_samples, start_sample
 
+_SAMPLES = 100
 _SEARCHING = "Results, searching the text"
 _PAGES = ["Overview", "Results", "Review", "Compare", "Calibrate", "Data"]
 
@@ -73,6 +77,32 @@ def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
             yield Figure(f"{name} at {project}", took, "s", bare=bare.get(name))
             if name not in bare:
                 yield Figure("  against calibrate", took / own["calibrate"], "x", most=2)
+
+
+def measure_samples(workspace: Workspace) -> Iterator[Figure]:
+    """List 100 samples of different periods, each time after one more label."""
+    with opened(workspace.copy("1M")) as store:
+        found = load_calibration_data(store, "topic").chooser.whole.survey
+        step = (found.until - found.since) / _SAMPLES
+        for number in range(_SAMPLES):
+            since = found.since + number * step
+            last = actions.samples.sample(Caller(store), "topic", size=50, since=since, until=since + step)
+
+        def after_a_label(most: int) -> float:
+            (row,) = actions.samples.next_to_label(Caller(store), last.id, size=1)
+            said = {
+                "trace_id": row.trace_id,
+                "dataset": row.dataset,
+                "question": last.question,
+                "reviewer": "bench",
+            }
+            actions.review.review(Caller(store), **said, label=seeded.label_names(8)[0], sample=last.id)
+            return seconds(lambda: all_samples(store, most=most))
+
+        one, many = (typical(partial(after_a_label, most)) for most in (1, _SAMPLES))
+    yield Figure("Listing one sample after a label, at 1M", one, "s")
+    yield Figure(f"Listing {_SAMPLES} samples after a label", many, "s")
+    yield Figure("  against one", many / one, "x", most=3)
 
 
 def _afresh(database: Database, work: Callable[[], object]) -> float:

@@ -4,7 +4,7 @@ from closecall.model.results import ResultFilter
 from closecall.store.results.stored import count_results
 from closecall.workflows.classifiers.definitions import save_definition
 from support.engine_helpers import DESK
-from support.serving import settle, visit, wait_for
+from support.serving import click_top_bar, settle, visit, wait_for
 
 
 def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider, serve, page, closecall):
@@ -76,7 +76,7 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     assert closecall("live", "--json").json[0]["state"] == "live"  # Through the server.
     assert provider.key not in page.content() + server.log
 
-    page.locator("header").get_by_role("link", name="Classifiers").click()
+    click_top_bar(page, "Classifiers")
     expect(page.get_by_role("heading", level=1)).to_have_text("Classifiers")
     expect(page.get_by_text("7 results · 1 version")).to_be_visible()
     add_traces(project_store, [7])

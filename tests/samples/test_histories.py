@@ -33,7 +33,7 @@ from closecall.workflows.floors.goal import ErrorTarget
 from closecall.workflows.floors.report import accuracy_curves, report_on
 from closecall.workflows.rates.estimating import rates_on
 from closecall.workflows.samples.sheets import next_to_label
-from closecall.workflows.samples.starting import close_sample, start_sample
+from closecall.workflows.samples.starting import all_samples, close_sample, sample_by_id, start_sample
 from support.seeding import seed
 from support.worlds import OCTOBER
 
@@ -266,3 +266,35 @@ def test_one_history_with_every_newer_hazard_says_nothing_false(store):
     labelling = [Team.label_beside_a_careless_reviewer, Team.leave_the_hard_ones_blank_and_close]
     acts = [Team.import_an_easy_labelled_set, *(act for hazard in hazards for act in (hazard, *labelling))]
     assert falsehoods(Team(store, 0), acts) == {"accuracy": False, "rate": False}
+
+
+def test_the_list_of_samples_says_what_each_says_alone(store):
+    team, states = Team(store, 0), set()
+
+    def check():
+        listed = all_samples(store)
+        assert listed == [sample_by_id(store, one.id) for one in listed]
+        states.update(one.state for one in listed)
+
+    def start(label=None, most=20, **request):
+        sample = start_sample(store, SampleRequest(classifier="jev", size=20, **request)).id
+        check()
+        keys = {trace.id: key for key, trace in team.traces.items()}
+        team.give(
+            [keys[row.trace_id] for row in next_to_label(store, sample, most)],
+            label,
+            sample=sample,
+            reviewer="qa",
+        )
+        check()
+        return sample
+
+    start()
+    team.new_traffic()
+    start(lambda key: "?" if key % 2 else "a", since=OCTOBER + timedelta(7))
+    close_sample(store, start(most=5))
+    start(most=5, every="7d")
+    for change in (team.receive_late_spans, team.add_an_option, team.import_the_rows_that_looked_right):
+        change()
+        start(most=10)
+    assert states == {"open", "waiting", "done", "closed"}

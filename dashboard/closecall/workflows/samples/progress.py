@@ -1,5 +1,6 @@
 """How far a sample has come, and which traces it asks for next."""
 
+from collections import defaultdict
 from datetime import timedelta
 from functools import cached_property
 
@@ -14,6 +15,8 @@ from closecall.stats.intervals import Flags
 from closecall.stats.running import Ladder, Order
 from closecall.store.data.traces import trace_ids
 from closecall.store.engine.sql import Store
+from closecall.store.samples.prefixes import PrefixCounts, count_prefixes
+from closecall.store.samples.surveys import Survey
 from closecall.workflows.proofs.choosing import LabelledSetChooser, holes_note, sample_grading, with_gaps
 from closecall.workflows.proofs.floor_tests import ladder_of
 from closecall.workflows.proofs.labelled_sets import LabelledSet
@@ -63,12 +66,11 @@ class SampleTracker:
                 ids = trace_ids(labelled_set.store, blanks[:5])
                 summary += f" {holes_note(len(blanks), 'sharpen its estimates', ids)}"
             progress = progress.but(state="closed", summary=summary, remaining=0)
-        late = stored.every is not None and now() - stored.created_at > timedelta(seconds=stored.every)
         return sample_view(
             stored,
             labelled_set.population,
-            self._name(),
-            progress.but(overdue=late and progress.state == "open"),
+            _name(stored, labelled_set.survey),
+            _with_overdue(stored, progress),
         )
 
     def next_keys(self, size: int) -> list[int]:
@@ -135,18 +137,7 @@ class SampleTracker:
     def _sized(self) -> SampleProgress:
         size, holes = self.stored.size or 0, self._counts().holes
         remaining = self._rows.count(self._asked & self._rows.unlabelled)
-        labelled = max(size - remaining - holes, 0)
-        state: SampleState = "open" if remaining else "waiting" if holes else "done"
-        summary = {
-            "open": f"{labelled:,} of {size:,} are labelled.",
-            "waiting": _waiting(holes),
-            "done": f"Each of its {counted(size, 'trace')} has a label."
-            if size
-            else "Its traces already had labels.",
-        }[state]
-        return SampleProgress(
-            state=state, summary=summary, labelled=labelled, remaining=remaining, holes=holes
-        )
+        return _sized_progress(size, remaining, holes)
 
     def _floor(self) -> SampleProgress:
         progress, order, ladder = self._counts(), self.labelled_set.order, self._ladder
@@ -232,18 +223,56 @@ class SampleTracker:
             state="hopeless", summary="Every disagreement is labelled, and it is too close to call."
         )
 
-    def _name(self) -> str:
-        stored, found = self.stored, self.labelled_set.survey
-        when = f" {period(found.since, found.until)}" if found.since and found.until else ""
-        if stored.kind == "floor":
-            return f"A floor for {stored.classifier} at {exact_percent(stored.max_error or 0)}{when}"
-        if stored.kind == "verdict":
-            return f"{stored.classifier} against {stored.other}{when}"
-        if stored.other:
-            return f"{counted(stored.size or 0, 'trace')} where {stored.classifier} and {stored.other} differ{when}"
-        if stored.kind == "draw":
-            return f"{stored.size:,} imported as a random draw"
-        return f"{counted(stored.size or stored.reach or 0, 'trace')} of {stored.classifier or stored.question}{when}"
+
+def describe_sized(store: Store, samples: list[StoredSample]) -> dict[int, Sample]:
+    """Describe together, by id, those of these samples that counting alone can. The rest need a `SampleTracker`."""
+    groups, described = defaultdict(list), {}
+    for stored in samples:
+        if stored.size is not None and stored.kind != "watch" and not stored.other:
+            groups[stored.question, stored.classifier, stored.model].append(stored)
+    for group in groups.values():
+        counts = count_prefixes(store, sample_grading(store, group[0]), group)
+        for stored, found in zip(group, counts, strict=True):
+            progress = _sized_progress(stored.size or 0, found.unlabelled, found.unresolved)
+            is_closed = stored.closed_at or found.population < stored.population
+            if found.population and (progress.state == "done" or not is_closed):
+                described[stored.id] = sample_view(
+                    stored, found.population, _name(stored, found), _with_overdue(stored, progress)
+                )
+    return described
+
+
+def _sized_progress(size: int, remaining: int, holes: int) -> SampleProgress:
+    labelled = max(size - remaining - holes, 0)
+    state: SampleState = "open" if remaining else "waiting" if holes else "done"
+    summary = {
+        "open": f"{labelled:,} of {size:,} are labelled.",
+        "waiting": _waiting(holes),
+        "done": f"Each of its {counted(size, 'trace')} has a label."
+        if size
+        else "Its traces already had labels.",
+    }[state]
+    return SampleProgress(state=state, summary=summary, labelled=labelled, remaining=remaining, holes=holes)
+
+
+def _with_overdue(stored: StoredSample, progress: SampleProgress) -> SampleProgress:
+    late = stored.every is not None and now() - stored.created_at > timedelta(seconds=stored.every)
+    return progress.but(overdue=late and progress.state == "open")
+
+
+def _name(stored: StoredSample, found: Survey | PrefixCounts) -> str:
+    when = f" {period(found.since, found.until)}" if found.since and found.until else ""
+    if stored.kind == "floor":
+        return f"A floor for {stored.classifier} at {exact_percent(stored.max_error or 0)}{when}"
+    if stored.kind == "verdict":
+        return f"{stored.classifier} against {stored.other}{when}"
+    if stored.other:
+        return (
+            f"{counted(stored.size or 0, 'trace')} where {stored.classifier} and {stored.other} differ{when}"
+        )
+    if stored.kind == "draw":
+        return f"{stored.size:,} imported as a random draw"
+    return f"{counted(stored.size or stored.reach or 0, 'trace')} of {stored.classifier or stored.question}{when}"
 
 
 def _waiting(holes: int) -> str:

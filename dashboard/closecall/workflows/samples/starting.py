@@ -32,7 +32,7 @@ from closecall.workflows.proofs.choosing import (
 )
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.proofs.status import since_last_break
-from closecall.workflows.samples.progress import SampleTracker
+from closecall.workflows.samples.progress import SampleTracker, describe_sized
 from closecall.workflows.samples.watch import describe_watch, start_due_periods
 
 DEFAULT_SAMPLE_SIZE = 200
@@ -133,7 +133,9 @@ def all_samples(store: Store, ref: str | None = None, most: int | None = None) -
     """Return the samples, oldest first. With `ref`, only those on that classifier's question."""
     with store.hold():
         stored = list_samples(store, None if ref is None else [question_of(store, ref)])
-        return [describe(store, one) for one in stored[-most if most else 0 :]]
+        stored = stored[-most if most else 0 :]
+        sized = describe_sized(store, stored)
+        return [sized.get(one.id) or describe(store, one) for one in stored]
 
 
 def close_sample(store: Store, sample_id: int) -> Sample:

@@ -6,7 +6,7 @@ from closecall import actions
 from closecall.importers.definitions.classifiers import parse_definitions, to_yaml
 from closecall.model.base import shorten
 from closecall.model.classifiers import Classifier, Version, parse_reference
-from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
+from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, Kind
 from closecall.model.errors import NotFoundError
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import (
@@ -54,6 +54,10 @@ def _show_cards() -> None:
             _card(summary, states.get(summary.key))
 
 
+def _kind_name(kind: Kind) -> str:
+    return "yes/no" if kind == "noul" else kind
+
+
 def upload_button() -> None:
     if st.button("Load a file", icon=":material/upload:"):
         _upload()
@@ -65,7 +69,7 @@ def _card(summary: ClassifierSummary, live_state: str | None) -> None:
             horizontal=True, vertical_alignment="center", horizontal_alignment="distribute", wrap=False
         ):
             link("classifiers", f"**{plain(shorten(summary.name, 36))}**", {"classifier": summary.key})
-            st.badge("built in" if summary.key == ISSUE_CLASS_KEY else summary.kind, color="gray")
+            st.badge("built in" if summary.key == ISSUE_CLASS_KEY else _kind_name(summary.kind), color="gray")
         st.text(shorten(" ".join((summary.prompt or "No definition, only results.").split()), 110))
         st.space("stretch")
         st.caption(f"{code(shorten(summary.key))} · {plain(shorten(summary.source))}")
@@ -190,7 +194,7 @@ def _show_header(classifier: Classifier) -> None:
 
 
 def _facts(classifier: Classifier, published: list[Version]) -> str:
-    facts = [code(classifier.key), classifier.kind]
+    facts = [code(classifier.key), _kind_name(classifier.kind)]
     facts += [
         describe_results(one.results, one.number, len(published)) for one in default_versions(published)
     ]

@@ -111,13 +111,13 @@ class Form:
             **self._clearable("expect"),
         )
         with middle:
-            title, note = "Minimum confidence", "Inclusive. Calibrate finds one with evidence."
+            title, note = "Minimum confidence", "An answer is accepted when its confidence is at least this."
             if fields["kind"] == "noul":
                 title, note = (
                     "Minimum probability",
-                    f"Of the likelier side, as a noul has no confidence. {note}",
+                    "A yes/no answer is accepted when its probability is at least this.",
                 )
-            floor = self._share(title, "min_confidence", note)
+            floor = self._share(title, "min_confidence", f"{note} Calibrate finds one with evidence.")
         threshold = None
         if fields.get("reason") or "threshold" in self.start:
             with right:
@@ -244,7 +244,7 @@ class Form:
             written,
             height=140,
             placeholder="Not met\nPartly met\nFully met",
-            help="3 to 5, one on each line. Two levels is a noul, and more than five makes the model hedge.",
+            help="3 to 5, one on each line. For two levels use Yes/no. More than five makes the model hedge.",
             **self.keyed("levels"),
         )
         return {

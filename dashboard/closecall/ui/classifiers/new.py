@@ -22,7 +22,7 @@ from closecall.workflows.classifiers.advice import Advice, Approach
 _APPROACHES: dict[Approach, tuple[str, str]] = {
     "countable": ("Countable", "Turns, tool calls, tool errors and duration. No model is asked."),
     "choice": ("Choice", "One of 2 to 255 labels, with a probability for each."),
-    "noul": ("Noul", "Is this true? The score is the probability that it is."),
+    "noul": ("Yes/no", "Is this true? The score is the probability that it is."),
     "score": ("Score", "3 to 5 ordered levels, rescaled to a score from 0 to 1."),
     "judge": ("Judge", "A chat model that also writes a reason, and passes at a score."),
 }

@@ -138,7 +138,7 @@ def test_the_week_in_the_browser(loaded, db, serve, page, closecall):
     visit(page, server, "/calibrate?classifier=topic&agree_with=topic_large&max_error=0.1")
     page.get_by_role("button", name=f"Apply {agreed['floor']:g}").click()
     expect(page.get_by_text(f"Floor in force: {agreed['floor']:g}")).to_be_visible()
-    visit(page, server, "/compare?classifier=topic&other=topic_large")
+    visit(page, server, "/compare?classifier=topic&other=topic_large&tab=use_both")
     expect(page.get_by_text(f"It would use the floor of {agreed['floor']:g}")).to_be_visible()
     page.get_by_role("button", name="Save it as a classifier").click()
     page.wait_for_url("**/classifiers?*")

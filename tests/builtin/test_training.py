@@ -87,6 +87,7 @@ def test_run_and_train_from_the_compare_page(project_store, serve, page):
     seed_topics(project_store, ("food", "luggage"))
     visit(page, serve(), "/compare")
     page.get_by_role("button", name="Run the built-in classifier").click()
+    page.get_by_role("tab", name="Train").click()
     page.get_by_role("button", name="Train a new version").click()
     page.get_by_text("jev_builtin@2 is saved").wait_for()
     settle(page)
@@ -126,7 +127,7 @@ def test_a_run_goes_on_after_compare_is_left_and_shows_its_progress_on_return(
     page.goto(f"{url}/compare")
     page.get_by_text("5 of 90").wait_for()
     release.touch()
-    page.get_by_role("button", name="Train a new version").wait_for()
+    page.get_by_role("tab", name="Train").wait_for()
     assert find_version(project_store, "jev_builtin").results == 90
 
 

@@ -1,5 +1,6 @@
 """The Compare page in a real browser, from one classifier to a drawn sample."""
 
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -39,7 +40,9 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
     visit(page, server, "/compare?classifier=old")
     expect(page.get_by_text("No verdict yet: old and new disagree on 4 of 6 traces.")).to_be_visible()
     expect(page.get_by_text("1 of 4", exact=True)).to_be_visible()
-    expect(page.get_by_role("button", name="Run the built-in classifier")).to_be_visible()
+    expect(page.get_by_role("tab")).to_have_text(
+        ["Disagreements", "Side by side", "Use both", "Another opinion"]
+    )
 
     # Off the centre of the only cell that holds two traces: the whole cell takes the click.
     count = page.locator(".js-plotly-plot .textpoint", has_text="2")
@@ -74,6 +77,19 @@ def test_from_one_classifier_to_a_sample_of_disagreements(project_store, serve, 
     assert compare(project_store, "old", "new").open_sample
 
 
+def test_two_versions_get_only_the_blocks_that_apply(project_store, serve, page):
+    seed(project_store, results=[row for n in (0, 1) for row in results("desk", n, version=n + 1, model="m")])
+    page.set_viewport_size({"width": 1366, "height": 768})
+    visit(page, serve(), "/compare?classifier=desk")
+    expect(page.get_by_role("tab")).to_have_text(["Disagreements", "Side by side", "The edit"])
+    expect(page.get_by_role("button", name="Label until one is proven better")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_test_id("stPlotlyChart")).to_be_in_viewport(ratio=1)
+    page.get_by_role("tab", name="Side by side").click()
+    expect(page.get_by_text("Cohen's kappa")).to_be_visible()
+    settle(page)
+    assert not page.get_by_text(re.compile("same model|Gains and losses|^–$")).count()
+
+
 def test_an_unrelated_classifier_is_compared_only_on_request(project_store, serve, page):
     seed(
         project_store,
@@ -96,6 +112,9 @@ def test_more_than_two_open_on_the_leaderboard_and_a_confusion_leads_to_the_edit
     server = serve()
     visit(page, server, "/compare?classifier=a")
     expect(page.get_by_role("cell", name="In the race")).to_have_count(3)
+    page.get_by_role("button", name="b@1").click()
+    expect(page.get_by_role("tab", name="Side by side")).to_be_visible()
+    page.get_by_role("button", name="All 3").click()
     page.get_by_role("button", name="Label 5 for all of them").click()
     expect(page.get_by_role("heading", name="Review", exact=True)).to_be_visible()
 

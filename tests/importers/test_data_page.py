@@ -142,3 +142,16 @@ def test_nested_fields_a_missing_header_and_an_encoding_are_chosen_by_example(pa
         "señal",
         "lock",
     }
+
+
+def test_traces_alone_lead_to_reading_them_though_older_results_exist(page, serve, closecall, tmp_path):
+    (tmp_path / "old.csv").write_text("id,text,choice\na,My bag,bags\n")
+    closecall("import", tmp_path / "old.csv")
+    visit(page, serve(), "/data")
+    upload = {"name": "new.csv", "mimeType": "text/csv", "buffer": b"id,input\nb,Any window left?\n"}
+    page.locator("input[type=file]").first.set_input_files(upload)
+    expect(page.get_by_text("Nothing is stored yet")).to_be_visible()
+    settle(page)
+    page.get_by_test_id("stBaseButton-primary").click()
+    expect(page.get_by_role("link", name="Read the traces")).to_be_visible()
+    expect(page.get_by_role("link", name="Choose a floor")).to_have_count(0)

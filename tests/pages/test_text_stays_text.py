@@ -108,7 +108,11 @@ VIEWS = [
     ("/review", {"classifier": "first", "queue": "disagreements"}),
     ("/review", {"classifier": "first", "queue": "conflicts"}),
     ("/review", {"classifier": "first", "queue": "history"}),
-    ("/compare", {"classifier": "first", "other": "second"}),
+    ("/", {"classifier": "first", "tab": "by_field", "by": IMAGE}),
+    *(
+        ("/compare", {"classifier": "first", "other": "second", "tab": tab})
+        for tab in ("disagreements", "side_by_side")
+    ),
     ("/calibrate", {"classifier": "first", "dataset": IMAGE, "tab": "each_label", "accuracy": "true"}),
     ("/improve", {"classifier": "first", "tab": "common_mistakes"}),
     ("/classifiers", {}),
@@ -118,7 +122,7 @@ VIEWS = [
         for tab in ("definition", "run", "versions", "labels")
     ),
     ("/classifiers", {"classifier": IMAGE}),
-    ("/data", {}),
+    *(("/data", {"tab": tab}) for tab in ("datasets", "gold_labels")),
     ("/settings", {}),
 ]
 

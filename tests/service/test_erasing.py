@@ -125,6 +125,7 @@ def test_the_data_page_erases_a_trace(serve, db, page):
     server = serve()
     fill(package.open(db))
     visit(page, server, "/data")
+    page.get_by_role("tab", name="Back up or delete").click()
     page.get_by_text("One trace").click()
     page.get_by_label("Id of the trace to erase").fill("ann1")
     page.keyboard.press("Enter")

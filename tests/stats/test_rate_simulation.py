@@ -37,7 +37,7 @@ def tickets(request):
 
 
 @pytest.mark.parametrize("population", [failure_modes, tickets])
-@pytest.mark.parametrize("labels", [100, 300, 1000] if "DRAWS" in os.environ else [100])
+@pytest.mark.parametrize("labels", [30, 100, 300, 1000] if "DRAWS" in os.environ else [30, 100])
 def test_every_labels_interval_covers_its_true_rate(request, population, labels):
     joint, random = population(request), np.random.default_rng(1)
     chose, truth = np.round(joint.sum(0) * 10**6).astype(int), joint.sum(1)

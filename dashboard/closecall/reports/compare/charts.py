@@ -64,7 +64,7 @@ def matrix_figure(matrix: Matrix, found: Comparison, selected: tuple[int, int] |
     ends = [-0.55, len(places) - 0.45]
     slanted = max(map(len, titles)) * len(titles) > 56
     figure.update_layout(
-        height=max(400, 30 * len(places) + (130 if slanted else 60)),
+        height=max(340, 30 * len(places) + (130 if slanted else 60)),
         margin=_MARGIN,
         showlegend=False,
         hovermode="closest",

@@ -1,5 +1,7 @@
 """The table for choosing among more than two classifiers, and its chart."""
 
+from functools import partial
+
 import pandas as pd
 import streamlit as st
 
@@ -12,12 +14,12 @@ from closecall.model.values import exact_percent, read_number
 from closecall.reports.compare.charts import cost_figure
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import notify, show_notices
-from closecall.ui.shared.pages import go, link
+from closecall.ui.shared.layout import notify, show_notices, tabs
+from closecall.ui.shared.pages import go
 from closecall.ui.shared.pickers import versions_with_results
 from closecall.ui.shared.session import caller, may
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import synced
+from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.compare.wording import leaderboard_table
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
 
@@ -33,20 +35,19 @@ def show(field: list[Version], scope: Scope) -> None:
     with showing_errors({"run": "use its Run tab in Classifiers"}):
         found = actions.compare.leaderboard(caller(), refs, target, review_cost=review_cost, **dict(scope))
         _show_verdict(found, scope)
-        headers, rows = leaderboard_table(found)
-        with st.card(
-            "Leaderboard",
-            caption=plain(f"For {found.scope.text}.") if found.scope else None,
-            height="content",
-        ):
-            table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
-            st.table(table, border="horizontal", hide_index=True)
-            st.caption(plain(" ".join(found.notes)))
-        left, right = st.columns([3, 2])
-        with left:
-            _show_chart(found)
-        with right:
-            _show_steps(found, scope)
+        views = {"Leaderboard": partial(_show_table, found, scope)}
+        priced = [row for row in found.rows if row.cost_per_1000 is not None]
+        if len(priced) > 1 and any(row.floor is not None for row in priced):
+            views["Cost"] = partial(_show_chart, found)
+        tabs(views)
+
+
+def _show_table(found: Leaderboard, scope: Scope) -> None:
+    headers, rows = leaderboard_table(found)
+    table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
+    st.table(table, border="horizontal", hide_index=True)
+    st.caption(plain(" ".join([*([f"For {found.scope.text}."] if found.scope else []), *found.notes])))
+    _show_steps(found, scope)
 
 
 def _pick_terms(field: list[Version]) -> tuple[list[str], float, float | None]:
@@ -59,7 +60,7 @@ def _pick_terms(field: list[Version]) -> tuple[list[str], float, float | None]:
         st.multiselect("Classifiers", every, **synced("rows", chosen))
         targets = sorted({*_TARGETS, target})
         st.selectbox(
-            "Target error", targets, format_func=exact_percent, width=130, **synced("max_error", target)
+            "Wrong at most", targets, format_func=exact_percent, width=130, **synced("max_error", target)
         )
         st.number_input(
             "Cost of one review ($)",
@@ -89,42 +90,29 @@ def _show_verdict(found: Leaderboard, scope: Scope) -> None:
 
 
 def _show_chart(found: Leaderboard) -> None:
-    caption = "Higher accepts more, and further left is cheaper. With no proven floor, nothing is accepted."
-    with st.card("Cost against share accepted", caption=caption):
-        if all(row.cost_per_1000 is None for row in found.rows):
-            st.caption(
-                "No cost is recorded. Import results with a cost, or give the connections their prices."
-            )
-        else:
-            show_chart(cost_figure(found), "cost_against_share", found.summary, height=300)
+    st.caption("Higher accepts more, and further left is cheaper. With no proven floor, nothing is accepted.")
+    show_chart(cost_figure(found), "cost_against_share", found.summary, height=300)
 
 
 def _show_steps(found: Leaderboard, scope: Scope) -> None:
     leader, refs = found.rows[0].classifier, [row.classifier for row in found.rows]
-    kept = {name: value for name, value in st.query_params.items() if name not in ("rows", "view")}
-    with st.card("Choose one", caption="Applying a floor puts that version in production."):
-        for row in found.rows:
-            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-                with st.container():
-                    link("results", f"**{plain(row.classifier)}**", {"classifier": row.classifier})
-                if row.classifier != leader:
-                    link(
-                        "compare", "Against the first", kept | {"classifier": leader, "other": row.classifier}
-                    )
-                label = "No floor" if row.floor is None else f"Apply {row.floor:g}"
-                if st.button(
-                    label,
-                    key=f"apply_{row.classifier}",
-                    disabled=row.floor is None or not may(Permission.EDIT),
-                    width=110,
-                ):
-                    actions.compare.leaderboard(
-                        caller(),
-                        refs,
-                        found.max_error,
-                        apply=row.classifier,
-                        if_floor=row.floor,
-                        **dict(scope),
-                    )
-                    notify(f"{row.classifier} is in production, with a floor of {row.floor:g}.")
-                    st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"Compare **{plain(leader)}** trace by trace with", width="content")
+        for ref in refs[1:]:
+            st.button(
+                plain(ref),
+                f"against_{ref}",
+                icon=":material/compare_arrows:",
+                on_click=partial(remember, classifier=leader, other=ref, rows=None, tab=None),
+            )
+    if not (proven := [row for row in found.rows if row.floor is not None]) or not may(Permission.EDIT):
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown("Put in production, with its floor", width="content")
+        for row in proven:
+            if st.button(f"Apply {row.floor:g} to {plain(row.classifier)}", f"apply_{row.classifier}"):
+                actions.compare.leaderboard(
+                    caller(), refs, found.max_error, apply=row.classifier, if_floor=row.floor, **dict(scope)
+                )
+                notify(f"{row.classifier} is in production, with a floor of {row.floor:g}.")
+                st.rerun()

@@ -1,5 +1,6 @@
 """Compare: which one is best?"""
 
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
@@ -16,54 +17,51 @@ from closecall.ui.compare.builtin_panel import run_builtin_button, show_work, tr
 from closecall.ui.compare.traces import forget_selection, show_matrix_and_traces
 from closecall.ui.compare.tradeoffs import show_cascade, show_edit, show_label_changes, show_sides
 from closecall.ui.compare.verdict import show_metrics, show_verdict
-from closecall.ui.shared.layout import empty_state, header, no_results_yet
+from closecall.ui.shared.layout import empty_state, header, no_results_yet, tabs
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.sampling import random_run_link
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import METADATA, remember, synced
-from closecall.workflows.builtin.plan import is_builtin
+from closecall.workflows.builtin.plan import SUFFIX, is_builtin
 from closecall.workflows.compare.comparing import are_related, natural_rival
 from closecall.workflows.compare.leaderboard import contenders
 from closecall.workflows.compare.wording import slice_table
 
 
 def show_slices(found: Comparison, fields: list[str], chosen: str | None) -> None:
-    caption = "Whether the verdict holds in each part of the traffic. Click a row to compare there alone."
-    with st.card("By slice", caption=caption, height="content"):
-        st.selectbox(
-            "Split by",
-            fields,
-            index=None,
-            placeholder="A metadata field",
-            width=260,
-            label_visibility="collapsed",
-            **synced("by", chosen),
-        )
-        if not found.slices:
-            return
-        headings, rows = slice_table(found)
-        names = [str(place) for place in range(len(headings))]
-        key = f"pair_slices_{chosen}"
+    st.caption("Whether the verdict holds in each part of the traffic. Click a row to compare there alone.")
+    st.selectbox(
+        "Split by",
+        fields,
+        width=260,
+        label_visibility="collapsed",
+        **synced("by", chosen),
+    )
+    if not found.slices:
+        return
+    headings, rows = slice_table(found)
+    names = [str(place) for place in range(len(headings))]
+    key = f"pair_slices_{chosen}"
 
-        def narrow() -> None:
-            for row, _ in st.session_state[key]["selection"]["cells"]:
-                if (one := found.slices[row]).value is not None:
-                    remember(by=None, **{METADATA + one.field: one.value})
+    def narrow() -> None:
+        for row, _ in st.session_state[key]["selection"]["cells"]:
+            if (one := found.slices[row]).value is not None:
+                remember(by=None, tab=None, **{METADATA + one.field: one.value})
 
-        st.dataframe(
-            [dict(zip(names, row, strict=True)) for row in rows],
-            column_config={
-                name: st.column_config.TextColumn(heading, alignment="left" if name == "0" else "right")
-                for name, heading in zip(names, headings, strict=True)
-            },
-            hide_index=True,
-            key=key,
-            on_select=narrow,
-            selection_mode="single-cell",
-            alt="Agreement and the lead in accuracy, in each slice",
-        )
+    st.dataframe(
+        [dict(zip(names, row, strict=True)) for row in rows],
+        column_config={
+            name: st.column_config.TextColumn(heading, alignment="left" if name == "0" else "right")
+            for name, heading in zip(names, headings, strict=True)
+        },
+        hide_index=True,
+        key=key,
+        on_select=narrow,
+        selection_mode="single-cell",
+        alt="Agreement and the lead in accuracy, in each slice",
+    )
 
 
 _ISSUE_CLASS_OFFER = (
@@ -75,6 +73,7 @@ _ISSUE_CLASS_OFFER = (
 def show() -> None:
     versions = versions_with_results()
     with header("Compare", "Which one is best?"):
+        back = st.container(width="content")
         a = pick_version(versions, on_change=partial(_changed_a, versions)) if versions else None
         field = contenders(store(), a) if a else []
         shows_table = len(field) > 2 and "other" not in st.query_params
@@ -84,8 +83,9 @@ def show() -> None:
         leaderboard.show(field, scope)
         return
     if len(field) > 2:
-        st.button(
-            f"All {len(field)} on this question",
+        back.button(
+            f"All {len(field)}",
+            help="Rank every classifier on this question.",
             icon=":material/arrow_back:",
             type="tertiary",
             on_click=partial(remember, other=None),
@@ -99,8 +99,7 @@ def show() -> None:
         _no_rival(a)
         _offer_unrelated(versions, a)
     else:
-        _comparison(a, b, scope)
-        _offers(versions, a, b)
+        tabs(_comparison(a, b, scope) | _second_opinions(versions, a, b))
 
 
 def _changed_a(versions: list[Version]) -> None:
@@ -174,9 +173,12 @@ def _issue_class_link() -> None:
     link("classifiers", "Run Issue Classification", {"classifier": ISSUE_CLASS_KEY}, ":material/play_arrow:")
 
 
-def _comparison(a: Version, b: Version, scope: Scope) -> None:
+def _comparison(a: Version, b: Version, scope: Scope) -> dict[str, Callable[[], None]]:
+    """Draw the verdict, and return a tab for each detail that applies to this pair."""
     fields = [field for field in metadata_keys(store()) if field not in scope.metadata]
     by = next((field for field in fields if field == st.query_params.get("by")), None)
+    if by is None and fields and st.query_params.get("tab") == "by_field":
+        by = fields[0]
     found = actions.compare.compare(caller(), a.ref, b.ref, by=by, **dict(scope))
     if not found.paired:
         picked = [side.classifier for side in (found.a, found.b) if side.picked]
@@ -186,33 +188,46 @@ def _comparison(a: Version, b: Version, scope: Scope) -> None:
                 random_run_link(key, scope)
             if not picked:
                 link("data", "See the datasets", icon=":material/database:")
-        return
+        return {}
     show_verdict(found, a, b, scope)
-    show_metrics(found)
+    views: dict[str, Callable[[], None]] = {}
+    if found.disagree:
+        views["Disagreements"] = partial(show_matrix_and_traces, found, a, b, scope)
+    views["Side by side"] = partial(_show_figures, found)
     if found.edit:
-        show_edit(found.edit)
-    show_matrix_and_traces(found, a, b, scope)
+        views["The edit"] = partial(show_edit, found.edit)
+    if fields:
+        views["By field"] = partial(show_slices, found, fields, by)
+    if found.disagree and a.key != b.key:
+        views["Use both"] = partial(show_cascade, found)
+    return views
+
+
+def _show_figures(found: Comparison) -> None:
+    show_metrics(found)
+    if not found.by_label:
+        with st.container(width=720):
+            show_sides(found)
+        return
     left, right = st.columns(2)
     with left:
         show_sides(found)
     with right:
         show_label_changes(found)
-    if fields:
-        show_slices(found, fields, by)
-    if found.disagree:
-        show_cascade(found)
 
 
-def _offers(versions: list[Version], a: Version, b: Version) -> None:
-    """Other second opinions that are to be had."""
+def _second_opinions(versions: list[Version], a: Version, b: Version) -> dict[str, Callable[[], None]]:
+    """Return a tab for training the built-in classifier, or for another classifier that could be run."""
     answered = {version.key for version in versions}
     if built_in := next(filter(is_builtin, (b, a)), None):
-        training_panel(built_in)
-    if a.question == FAILURE_MODE_QUESTION:
-        # The built-in classifier is at chance on failure modes, so it is not offered for them.
-        if ISSUE_CLASS_KEY not in answered:
-            with st.card("Compare with Issue Classification", caption=_ISSUE_CLASS_OFFER, height="content"):
-                _issue_class_link()
-    elif not built_in and f"{a.key}_builtin" not in answered:
-        with st.card("Compare with the built-in classifier", height="content"):
-            run_builtin_button(a)
+        return {"Train": partial(training_panel, built_in)}
+    # The built-in classifier is at chance on failure modes, so it is not offered for them.
+    on_failures = a.question == FAILURE_MODE_QUESTION
+    if a.key == b.key or (ISSUE_CLASS_KEY if on_failures else a.key + SUFFIX) in answered:
+        return {}
+    return {"Another opinion": _offer_issue_class if on_failures else partial(run_builtin_button, a)}
+
+
+def _offer_issue_class() -> None:
+    st.caption(_ISSUE_CLASS_OFFER)
+    _issue_class_link()

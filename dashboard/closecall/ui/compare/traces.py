@@ -39,7 +39,7 @@ def show_matrix_and_traces(found: Comparison, a: Version, b: Version, scope: Sco
         matrix = confusion_matrix(found.confusion, _MATRIX_LABELS, [*a.labels, *b.labels])
         left, right = st.columns(2)
         with left.card(
-            "Confusion matrix", caption="Orange cells are disagreements. Click one to see its traces."
+            "What each one said", caption="Orange cells are disagreements. Click one to see its traces."
         ):
             _matrix(matrix, found)
         with right:
@@ -165,7 +165,7 @@ def _trace(pair: PairedTrace, found: Comparison, a: Version, b: Version) -> None
     truth = f"gold label {' or '.join(map(code, gold))}" if gold else "no gold label"
     st.caption(f"Trace {code(shorten(traces[0].id))} · {truth}")
     if traces[0].conversation:
-        show_conversation(traces[0], "compare_conversation", max_height=340)
+        show_conversation(traces[0], "compare_conversation", max_height=220)
     else:
         st.caption("This trace has no text. Import its text to read it here.")
     for column, key, side, result in zip(st.columns(2), "ab", (found.a, found.b), results, strict=True):

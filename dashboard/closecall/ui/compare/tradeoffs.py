@@ -28,8 +28,8 @@ def show_sides(found: Comparison) -> None:
         rows = [[plain(cell) for cell in row] for row in side_rows(found)]
         headers = [" ", f"**{plain(found.a.name)}**", f"**{plain(found.b.name)}**"]
         st.table(pd.DataFrame(rows, columns=headers), border="horizontal", hide_index=True)
-        if found.labels_used and found.a.accuracy is None:
-            st.caption("Each side's own accuracy needs random labels on both agreements and disagreements.")
+        if found.a.accuracy is None:
+            st.caption("To see each side's accuracy, label a random sample of all the traces.")
 
 
 def show_edit(edit: EditEffect) -> None:
@@ -47,21 +47,18 @@ def show_label_changes(found: Comparison) -> None:
         if count > MOST_LABEL_BARS
         else "By gold label."
     )
-    with st.card(
-        "Gains and losses", caption=f"{shown} Click a bar to see its traces above." if count else None
-    ):
-        if not count:
-            st.caption(
-                "Once a labelled disagreement shows one side to be right, this shows which labels gain."
-            )
-            return
+    with st.card("Gains and losses", caption=f"{shown} Click a bar to see its traces."):
         figure = label_change_figure(found)
         alt = f"{found.a.name} alone is right on {found.only_a_right:,}, and {found.b.name} on {found.only_b_right:,}."
         if clicked := show_chart(figure, "label_changes", alt, figure.layout.height, clickable=True):
             place, side = clicked[0], clicked[1]
             key = label_group(found.by_label[place].label).key
             remember(
-                row=key if side == "a" else None, column=key if side == "b" else None, right=side, at=None
+                row=key if side == "a" else None,
+                column=key if side == "b" else None,
+                right=side,
+                at=None,
+                tab=None,
             )
             st.rerun()
 
@@ -70,7 +67,9 @@ def show_label_changes(found: Comparison) -> None:
 def show_cascade(found: Comparison) -> None:
     order = "b" if st.query_params.get("first") == "b" else "a"
     first, second = (found.a, found.b) if order == "a" else (found.b, found.a)
-    card = st.card("Cascade", caption="One answers first, and passes to the other whatever is below a floor.")
+    card = st.card(
+        "Cascade", caption="One classifier answers first, and passes the traces it is unsure of to the other."
+    )
     with card.header_extras:
         st.segmented_control(
             "Answers first",
@@ -87,7 +86,7 @@ def show_cascade(found: Comparison) -> None:
         st.markdown(plain(sentence))
         if found.disagreements_labelled and len(first.cascade) > 1:
             show_chart(cascade_figure(found, first, second), "cascade", sentence, height=300)
-        if (best := best_step(first)) and first.classifier != second.classifier:
+        if best := best_step(first):
             _offer_to_run(first.classifier, second.classifier, best.floor)
 
 

@@ -9,6 +9,7 @@ from closecall.model.base import shorten
 from closecall.model.classifiers import Version
 from closecall.model.compare import Comparison
 from closecall.model.samples import Scope
+from closecall.model.values import MISSING
 from closecall.reports.compare.html import comparison_report, headline_metrics
 from closecall.store.classifiers.labels import question_labels
 from closecall.ui.compare.traces import forget_selection
@@ -83,14 +84,22 @@ _HELP = [
 
 def show_verdict(found: Comparison, a: Version, b: Version, scope: Scope) -> None:
     answer, stop, reasons = found.verdict.partition(". ")
-    with st.container(border=True):
-        with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-            with st.container(gap=None):
-                st.subheader(plain(answer + stop), anchor=False)
-                if reasons:
-                    st.markdown(plain(reasons))
-                if notes := list(filter(None, [*evidence_notes(found), repeat_noise(found)])):
-                    st.caption(plain(" ".join(notes)))
+    words, steps = st.container(border=True).columns([8, 3], vertical_alignment="center")
+    with words, st.container(gap=None):
+        st.subheader(plain(answer + stop), anchor=False)
+        if reasons:
+            st.markdown(plain(reasons))
+        if notes := list(filter(None, [*evidence_notes(found), repeat_noise(found)])):
+            st.caption(plain(" ".join(notes)))
+    with steps, st.container(horizontal=True, horizontal_alignment="right"):
+        under_way = found.open_sample.id if found.open_sample else None
+        if found.labels_needed or under_way:
+            sample_button(
+                "Label until one is proven better", scope, under_way, classifier=a.ref, against=b.ref
+            )
+        if found.no_verdict == "fitted":
+            not_fitted_button(a.ref, b.ref)
+        with st.container(horizontal=True, width="content"):
             if st.button("Map labels", icon=":material/merge:", type="tertiary"):
                 edit_label_map(found, a, b)
             st.download_button(
@@ -102,21 +111,13 @@ def show_verdict(found: Comparison, a: Version, b: Version, scope: Scope) -> Non
                 type="tertiary",
                 on_click="ignore",
             )
-        if found.labels_needed or found.open_sample or found.no_verdict == "fitted":
-            with st.container(horizontal=True):
-                under_way = found.open_sample.id if found.open_sample else None
-                if found.labels_needed or under_way:
-                    sample_button(
-                        "Label until one is proven better", scope, under_way, classifier=a.ref, against=b.ref
-                    )
-                if found.no_verdict == "fitted":
-                    not_fitted_button(a.ref, b.ref)
     for warning in found.warnings:
         st.warning(plain(warning), icon=":material/warning:")
 
 
 def show_metrics(found: Comparison) -> None:
-    for column, metric, hint in zip(st.columns(len(_HELP)), headline_metrics(found), _HELP, strict=True):
+    known = [pair for pair in zip(headline_metrics(found), _HELP, strict=True) if pair[0].value != MISSING]
+    for column, (metric, hint) in zip(st.columns(len(_HELP)), known, strict=False):
         column.metric(
             plain(metric.name),
             metric.value,

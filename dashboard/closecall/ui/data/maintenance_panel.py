@@ -1,4 +1,4 @@
-"""The Data page's last section: backing up and deleting."""
+"""The Data page's last tab: backing up and deleting."""
 
 from collections.abc import Callable
 from datetime import date, datetime, time
@@ -14,8 +14,9 @@ from closecall.model.classifiers import Version
 from closecall.store.data.traces import metadata_keys
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import confirmed
+from closecall.ui.shared.layout import notify
 from closecall.ui.shared.session import caller, store
-from closecall.ui.shared.text import code, plain
+from closecall.ui.shared.text import plain
 from closecall.workflows.data.backups import record_copy, snapshot
 
 # A download is built in memory; the command has no limit.
@@ -24,10 +25,6 @@ _MAX_DOWNLOAD_BYTES = 300 * 2**20
 
 def show(datasets: list[str], versions: list[Version]) -> None:
     keys = list(dict.fromkeys(version.key for version in versions))
-    if done := st.session_state.pop("deleted", None):
-        st.toast(f"Deleted {done}.", icon=":material/delete:")
-    if not datasets and not keys:
-        return
     left, right = st.columns([2, 3])
     with left.card("Back up", caption="Everything but keys and webhook URLs"):
         if store().path.stat().st_size <= _MAX_DOWNLOAD_BYTES:
@@ -86,14 +83,14 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
     )
     doomed = delete(caller(), dry_run=True)
     if key or doomed.traces:
-        _confirm(code(key) if key else f"all {plain(doomed.what)}", doomed, delete)
+        _confirm(key or f"all {doomed.what}", doomed, delete)
     else:
         st.caption(f"There are no {plain(doomed.what)}.")
 
 
 @st.dialog("Delete for good?")
 def _confirm(what: str, doomed: Deleted, delete: Callable[..., Deleted]) -> None:
-    st.markdown(f"This removes {what} ({plain(doomed.summary)}). Only a backup can bring them back.")
+    st.markdown(f"This removes {plain(what)} ({plain(doomed.summary)}). Only a backup can bring them back.")
     for warning in doomed.warnings:
         st.warning(plain(warning))
     with st.container(horizontal=True, horizontal_alignment="right"):
@@ -103,7 +100,7 @@ def _confirm(what: str, doomed: Deleted, delete: Callable[..., Deleted]) -> None
 
     def go_ahead(yes: bool) -> None:
         with st.spinner("Deleting"):
-            st.session_state["deleted"] = f"{what}: {delete(caller(), yes=yes).summary}"
+            notify(f"Deleted {what}: {delete(caller(), yes=yes).summary}.")
             forget_report()
             st.rerun()
 

@@ -1,5 +1,8 @@
 """Data: what is loaded, and how to load more."""
 
+from collections.abc import Callable
+from functools import partial
+
 import pandas as pd
 import streamlit as st
 
@@ -16,7 +19,7 @@ from closecall.store.data.traces import list_datasets
 from closecall.ui.data import import_form, maintenance_panel
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import confirmed
-from closecall.ui.shared.layout import header, notify, show_notices
+from closecall.ui.shared.layout import header, notify, show_notices, tabs
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
@@ -28,9 +31,6 @@ _AT_FIRST, _MORE = 5, 20
 def _show_past_imports() -> None:
     shown = min(whole_number("imports", _AT_FIRST), 1000)
     found = actions.data.imports(caller(), shown + 1).imports
-    if not found:
-        return
-    st.subheader("Imports", anchor=False)
     with st.container(border=True):
         for past in found[:shown]:
             _row(past)
@@ -108,21 +108,31 @@ def show() -> None:
         import_form.show(uploads)
     elif report := import_form.last_report():
         _show_outcome(report, versions)
-    _show_past_imports()
+    views: dict[str, Callable[[], None]] = {}
+    if actions.data.imports(caller(), 1).imports:
+        views["Imports"] = _show_past_imports
     if datasets:
-        _show_datasets(datasets)
-        _show_results([version for version in versions if version.results])
-        _show_gold(versions)
+        views["Datasets"] = partial(_show_datasets, datasets)
     elif not uploads:
         _show_examples()
-    if may(Permission.ADMIN):
-        maintenance_panel.show([dataset.name for dataset in datasets], versions)
+    if answered := [version for version in versions if version.results]:
+        views["Results"] = partial(_show_results, answered)
+    if counts := gold_by_question(store()):
+        views["Gold labels"] = partial(_show_gold, versions, counts)
+    if may(Permission.ADMIN) and (datasets or versions):
+        views["Back up or delete"] = partial(
+            maintenance_panel.show, [dataset.name for dataset in datasets], versions
+        )
+    if not uploads:
+        tabs(views)
 
 
 def _show_outcome(report: ImportReport, versions: list[Version]) -> None:
     with st.container(border=True):
         st.markdown(f":green[:material/check_circle:] **{plain(report.summary)}**")
-        answered = report.classifiers or list(dict.fromkeys(v.key for v in versions if v.results))
+        answered = report.classifiers
+        if report.labels and not report.traces and not answered:
+            answered = list(dict.fromkeys(v.key for v in versions if v.results))
         with st.container(horizontal=True):
             for key in answered[:3]:
                 link("results", f"Browse {plain(shorten(key))}", {"classifier": key}, ":material/table_rows:")
@@ -146,9 +156,8 @@ def _show_examples() -> None:
 
 def _show_datasets(datasets: list[Dataset]) -> None:
     day = st.column_config.DatetimeColumn(format="D MMM YYYY, HH:mm")
-    st.subheader("Datasets", anchor=False)
     total = counted(sum(dataset.traces for dataset in datasets), "trace")
-    st.caption(f"{total}. One that has no text can be measured, but not read or classified again.")
+    st.caption(f"{total}. A trace with no text can be measured, but not read or classified again.")
     st.dataframe(
         pd.DataFrame(
             [(d.name, d.traces, d.with_text, d.first, d.last) for d in datasets],
@@ -160,16 +169,13 @@ def _show_datasets(datasets: list[Dataset]) -> None:
 
 
 def _show_results(versions: list[Version]) -> None:
-    if not versions:
-        return
-    st.subheader("Results", anchor=False)
     st.dataframe(
         pd.DataFrame(
             [
                 (
                     v.key,
                     v.number,
-                    v.kind,
+                    "yes/no" if v.kind == "noul" else v.kind,
                     v.model or "–",
                     v.question,
                     v.results,
@@ -188,12 +194,10 @@ def _show_results(versions: list[Version]) -> None:
     )
 
 
-def _show_gold(versions: list[Version]) -> None:
-    counts = gold_by_question(store())
-    if not counts:
-        return
-    st.subheader("Gold labels", anchor=False)
-    st.caption("They grade each classifier on their question, which you choose when you write or import it.")
+def _show_gold(versions: list[Version], counts: dict[str, int]) -> None:
+    st.caption(
+        "Gold labels are the right answers. They grade every classifier that answers the same question."
+    )
     graded = [dict.fromkeys(v.key for v in versions if v.question == question) for question in counts]
     st.dataframe(
         {

@@ -75,7 +75,13 @@ def show_headline(scope: ResultFilter, summary: Summary, floor: FloorInForce, la
         )
         tiles.insert(
             min(len(tiles), _MOST_TILES - 1),
-            _Tile("Floor", floor.written, _state(floor), own, page="calibrate"),
+            _Tile(
+                "Floor",
+                "None" if floor.floor is None else floor.written,
+                _state(floor),
+                own,
+                page="calibrate",
+            ),
         )
     tiles = tiles[:_MOST_TILES]
     for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
@@ -121,7 +127,7 @@ def show_all_classifiers(
         {
             "Classifier": summary.version.key,
             "Version": version_name(summary.version),
-            "Kind": summary.version.kind,
+            "Kind": "yes/no" if summary.version.kind == "noul" else summary.version.kind,
             "Results": summary.results,
             **{METRIC_NAMES[m]: Figure(metric=m).written(mean.value) for m, mean in summary.figures.items()},
             "Gold labels": labelled.get(summary.version.question, 0),
@@ -137,21 +143,22 @@ def show_all_classifiers(
     def choose() -> None:
         if cells := st.session_state[key]["selection"]["cells"]:
             forget_figure()
-            remember(classifier=shown[cells[0][0]].version.key)
+            remember(classifier=shown[cells[0][0]].version.key, tab=None)
 
     numbers = [*(METRIC_NAMES[metric] for metric in HEADLINE), "Floor"]
     columns = dict.fromkeys(numbers, st.column_config.TextColumn(alignment="right"))
     columns |= dict.fromkeys(("Results", "Gold labels"), st.column_config.NumberColumn(format="localized"))
-    with st.card("All classifiers", caption="Click one to see it above.", height="content"):
-        st.dataframe(
-            rows,
-            hide_index=True,
-            column_config=columns,
-            key=key,
-            on_select=choose,
-            selection_mode="single-cell",
-            alt="Each classifier's headline figures",
-        )
+    st.caption("Click a classifier to see its summary.")
+    st.dataframe(
+        rows,
+        hide_index=True,
+        column_config=columns,
+        column_order=[name for name in rows[0] if any(row.get(name, MISSING) != MISSING for row in rows)],
+        key=key,
+        on_select=choose,
+        selection_mode="single-cell",
+        alt="Each classifier's headline figures",
+    )
 
 
 def _floor_cell(version: Version) -> str:

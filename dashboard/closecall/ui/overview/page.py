@@ -1,5 +1,8 @@
 """Overview: is anything wrong?"""
 
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
 from closecall.model.classifiers import Version
@@ -7,12 +10,11 @@ from closecall.model.monitoring import Extent
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.store.classifiers.labels import gold_by_question
-from closecall.store.data.traces import dataset_names
+from closecall.store.data.traces import dataset_names, metadata_keys
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.monitoring.trends import extent
-from closecall.ui.overview import figures, labels, rates, steps, trend, watch
-from closecall.ui.overview.alerts import show_rules
-from closecall.ui.shared.layout import empty_state, header
+from closecall.ui.overview import by_field, figures, labels, rates, steps, trend, watch
+from closecall.ui.shared.layout import empty_state, header, tabs
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.session import store
 from closecall.ui.shared.url_state import remember
@@ -55,18 +57,32 @@ def show() -> None:
     summaries = figures.summarise(scope, versions, version)
     labelled = gold_by_question(store())
     summary = summaries[version.id]
-    figures.show_headline(scope, summary, floor, labelled.get(version.question, 0))
-    charts, side = st.columns([5, 2])
-    with charts:
-        rates.show(data)
-        watch.show_periods(version, floor, scope.dataset)
+    gold = labelled.get(version.question, 0)
+
+    def show_summary() -> None:
+        main, side = st.columns([5, 2])
+        with main:
+            if not rates.show(data, alerts):
+                trend.show(scope, span, drawn, summary, alerts)
+        with side:
+            steps.show(scope, summary, floor, versions, gold, alerts)
+            rates.show_changes(data)
+        figures.show_headline(scope, summary, floor, gold)
+
+    def show_over_time() -> None:
         bucket = trend.show(scope, span, drawn, summary, alerts)
+        watch.show_periods(version, floor, scope.dataset)
         labels.show(scope, version, bucket)
-    with side:
-        rates.show_changes(data)
-        steps.show(scope, summary, floor, versions, labelled.get(version.question, 0), alerts)
-        show_rules(alerts)
-    figures.show_all_classifiers(summaries, labelled, alerts)
+
+    views: dict[str, Callable[[], None]] = {"Summary": show_summary}
+    if data.graded:
+        if fields := [field for field in metadata_keys(store()) if field not in asked.metadata]:
+            views["By field"] = partial(by_field.show, data, fields, rates.firing_labels(version, alerts))
+        views["Over time"] = show_over_time
+    if len(summaries) > 1:
+        views["All classifiers"] = partial(figures.show_all_classifiers, summaries, labelled, alerts)
+    is_chart_link = any(name in st.query_params for name in ("figure", "group", "step"))
+    tabs(views, "Over time" if is_chart_link else None)
 
 
 def _drawn_versions(versions: list[Version], chosen: Version | None) -> list[Version]:

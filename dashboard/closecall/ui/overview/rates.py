@@ -7,38 +7,59 @@ import streamlit as st
 
 from closecall import actions
 from closecall.model.base import now, shorten
-from closecall.model.classifiers import parse_reference
+from closecall.model.classifiers import Version, parse_reference
+from closecall.model.monitoring import Alert, Rule
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
-from closecall.model.values import counted, percent, period
+from closecall.model.values import percent, period
 from closecall.reports.rates.charts import rates_chart
 from closecall.store.classifiers.labels import label_colors
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import open_results
+from closecall.ui.shared.url_state import open_results, synced
 from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.rates.estimating import changes_in, rates_on
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _MOST_LABELS = 8
 _MOST_SHIFTS = 4
-_ROW_HEIGHT = 36
+_ROW_HEIGHT = 32
 
 
-def show(data: CalibrationData) -> None:
+def firing_labels(version: Version, alerts: list[Alert]) -> list[str]:
+    """Return the labels of this version whose share has set off an alert."""
+    rules = [alert.rule for alert in alerts if alert.firing and isinstance(alert.rule, Rule)]
+    return [
+        rule.figure.subject
+        for rule in rules
+        if rule.classifier in (version.key, version.ref)
+        and rule.figure.metric == "label_share"
+        and rule.figure.subject
+    ]
+
+
+def show(data: CalibrationData, alerts: list[Alert]) -> bool:
+    """Draw the rates, and return whether there were any."""
     found, version = rates_on(data), data.version
     if not found.labels:
-        return
+        return False
     caption, needs_sample = found.summary, found.labels[0].estimate is None
     if needs_sample and (part := data.for_accuracy.partial):
         found = rates_on(data.narrowed_to(part))
         caption = f"{found.summary} Label a sample to see today's true rates."
-    top, is_estimated = found.labels[:_MOST_LABELS], found.labels[0].estimate is not None
-    if len(found.labels) > len(top):
-        caption += f" These are the {len(top)} commonest of {counted(len(found.labels), 'label')}."
-    with st.card("How often each label happens", caption=plain(caption), height="content"):
+    firing = firing_labels(version, alerts)
+    ranked = sorted(found.labels, key=lambda one: one.label not in firing)
+    shows_all = "all_labels" in st.query_params
+    top, is_estimated = ranked if shows_all else ranked[:_MOST_LABELS], ranked[0].estimate is not None
+    if ranked[0].label in firing:
+        caption += " Labels with a firing alert come first."
+    card = st.card("How often each label happens", caption=plain(caption), height="content")
+    if len(ranked) > _MOST_LABELS:
+        with card.header_extras:
+            st.toggle(f"All {len(ranked):,} labels", **synced("all_labels", shows_all))
+    with card:
         chart = rates_chart(top, version.key, label_colors(store()))
         alt = "; ".join(f"{one.label}: {percent(one.estimate if is_estimated else one.shown)}" for one in top)
         height = _ROW_HEIGHT * len(top) + 40
@@ -57,6 +78,7 @@ def show(data: CalibrationData) -> None:
                 size=size,
                 model=found.model,
             )
+    return True
 
 
 def show_changes(data: CalibrationData) -> None:

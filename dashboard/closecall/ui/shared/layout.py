@@ -34,18 +34,19 @@ def empty_state(icon: str, title: str, advice: str) -> Iterator[None]:
         st.space("medium")
 
 
-def tabs(views: Mapping[str, Callable[[], object]], name: str = "tab") -> None:
-    """Draw a tab for each title, and run only the open one. The URL parameter `name` says which that is."""
-    titles = {title.lower().replace(" ", "_"): title for title in views}
-    if not titles:
+def tabs(views: Mapping[str, Callable[[], object]], default: str | None = None) -> None:
+    """Draw a tab for each title, and run only the open one. The URL parameter `tab` says which that is.
+
+    A single view is drawn with no tab.
+    """
+    words = {title: title.lower().replace(" ", "_") for title in views}
+    if len(views) < 2:
+        for draw in views.values():
+            draw()
         return
-    first = next(iter(views))
-    chosen = titles.get(st.query_params.get(name, ""), first)
-
-    def save(picked: str) -> None:
-        remember(**{name: next((word for word in titles if titles[word] == picked != first), None)})
-
-    drawn = st.tabs(list(views), **synced(name, chosen, save))
+    asked = [title for title in views if words[title] == st.query_params.get("tab")]
+    chosen = next(title for title in (*asked, default, *views) if title and title in views)
+    drawn = st.tabs(list(views), **synced("tab", chosen, lambda picked: remember(tab=words[picked])))
     with drawn[list(views).index(chosen)]:
         views[chosen]()
 

@@ -142,7 +142,7 @@ def warnings_about(found: Comparison, a: Version, b: Version) -> list[str]:
     if a.id == b.id:
         return [f"Both sides are {a.ref}. Name another classifier, or another version as KEY@2."]
     warnings = []
-    if shared := sorted(set(found.a.models) & set(found.b.models)):
+    if a.key != b.key and (shared := sorted(set(found.a.models) & set(found.b.models))):
         warnings.append(
             f"Both sides ran the same model ({', '.join(shared)}), so they may share their mistakes. "
             "Their agreement is no second opinion."
@@ -201,14 +201,7 @@ def evidence_notes(found: Comparison) -> list[str]:
 def side_rows(found: Comparison) -> list[tuple[str, str, str]]:
     """Return each figure's name and its value for both sides, leaving out rows that would be empty."""
     a, b = _side_figures(found.a), _side_figures(found.b)
-    always = (
-        "Accuracy",
-        "Cost per 1,000 traces",
-        "Time per 1,000 traces",
-        "Only this side answered",
-        "Errors",
-    )
-    return [(name, a[name], b[name]) for name in a if name in always or {a[name], b[name]} - {MISSING, "0"}]
+    return [(name, a[name], b[name]) for name in a if {a[name], b[name]} - {MISSING, "0"}]
 
 
 def _side_figures(side: Side) -> dict[str, str]:
@@ -359,5 +352,5 @@ def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
         }
         for row in found.rows
     ]
-    headings = [name for name in rows[0] if name == "Accuracy" or any(row[name] != MISSING for row in rows)]
+    headings = [name for name in rows[0] if any(row[name] != MISSING for row in rows)]
     return headings, [[row[name] for name in headings] for row in rows]

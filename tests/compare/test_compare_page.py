@@ -112,7 +112,7 @@ def test_more_than_two_open_on_the_leaderboard_and_a_confusion_leads_to_the_edit
     server = serve()
     visit(page, server, "/compare?classifier=a")
     expect(page.get_by_role("cell", name="In the race")).to_have_count(3)
-    page.get_by_role("button", name="b@1").click()
+    page.get_by_test_id("stButton").filter(has_text="b@1").get_by_role("button").click()
     expect(page.get_by_role("tab", name="Side by side")).to_be_visible()
     page.get_by_role("button", name="All 3").click()
     page.get_by_role("button", name="Label 5 for all of them").click()

@@ -18,7 +18,7 @@ from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.floors.calibrate import recommend
 from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
-from closecall.workflows.floors.goal import is_one_floor, read_goal
+from closecall.workflows.floors.goal import AgreementTarget, RecallTarget, is_one_floor, read_goal
 
 
 def show() -> None:
@@ -80,7 +80,9 @@ def _pick_model(version: Version, scope: Scope) -> str | None:
 def _choose_floor(data: CalibrationData) -> None:
     with showing_errors():
         goal = chosen_goal(data)
-        # The same columns for every goal, so that its controls stay under the pointer.
+        if isinstance(goal, AgreementTarget | RecallTarget):
+            advice.show(data, goal)
+            return
         answer, picture = st.columns([5, 7])
         with answer:
             found = advice.show(data, goal)

@@ -156,7 +156,7 @@ def _show_standing(version: Version, found: Calibration, target: float) -> None:
             today = "No floor is proven yet"
             if found.floor is not None:
                 today = (
-                    f"A floor of {found.floor:g} is proven, and sends "
+                    f"A floor of {found.floor:g} is proven, and would send "
                     f"{whole_percent(1 - (found.coverage or 0))} to review"
                 )
             link(

@@ -102,6 +102,9 @@ def _rate_of(label: str, found: Rates) -> LabelRate:
     wanted = NO_MATCH if label == _ANY_FAILURE else label
     unseen = LabelRate(label=wanted, shown=0, estimate=None, interval=None)
     rate = next((one for one in found.labels if one.label == wanted), unseen)
+    # A few traces that are all labelled do get an estimate, but it is too rough to rank by.
+    if not found.scope or found.scope.labels < FEWEST_LABELS:
+        rate = rate.model_copy(update={"estimate": None, "interval": None})
     if label != _ANY_FAILURE:
         return rate
     return LabelRate(

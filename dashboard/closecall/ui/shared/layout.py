@@ -37,11 +37,12 @@ def empty_state(icon: str, title: str, advice: str) -> Iterator[None]:
 def tabs(views: Mapping[str, Callable[[], object]], default: str | None = None) -> None:
     """Draw a tab for each title, and run only the open one. The URL parameter `tab` says which that is.
 
-    A single view is drawn with no tab.
+    A single view gets a heading instead.
     """
     words = {title: title.lower().replace(" ", "_") for title in views}
     if len(views) < 2:
-        for draw in views.values():
+        for title, draw in views.items():
+            st.subheader(title, anchor=False)
             draw()
         return
     asked = [title for title in views if words[title] == st.query_params.get("tab")]

@@ -122,7 +122,7 @@ VIEWS = [
         for tab in ("definition", "run", "versions", "labels")
     ),
     ("/classifiers", {"classifier": IMAGE}),
-    *(("/data", {"tab": tab}) for tab in ("datasets", "gold_labels")),
+    *(("/data", {"tab": tab}) for tab in ("imports", "datasets")),
     ("/settings", {}),
 ]
 

@@ -9,7 +9,6 @@ from closecall.model.errors import InputError
 from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
 from closecall.model.samples import Scope
-from closecall.store.builtin import publish_trained
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.deleting import delete_traces
 from closecall.store.data.traces import trace_keys
@@ -25,7 +24,7 @@ from closecall.workflows.review.dealing import save_reviews
 from closecall.workflows.samples.sheets import next_to_label
 from closecall.workflows.samples.starting import close_sample, sample_by_id
 from closecall.workflows.samples.watch import overdue_samples
-from support.seeding import seed
+from support.seeding import publish_trained_by_thirds, seed
 from support.worlds import DECEMBER, OCTOBER, World
 
 
@@ -298,7 +297,7 @@ def test_a_trained_version_is_graded_on_the_held_out_third_and_on_new_texts(stor
     add("default", "Text", 300)
     ((held_out,),) = run_sql(store, "SELECT count(*) FROM traces WHERE text_hash % 3 = 0")
     learned = [key for (key,) in run_sql(store, "SELECT key FROM traces WHERE text_hash % 3 <> 0 LIMIT 50")]
-    version = publish_trained(store, DEFINITION, {"learned_from": 50}, False, learned, None)
+    version = publish_trained_by_thirds(store, DEFINITION, learned)
     add("again", "Text", 300)
     add("new", "Other", 40)
     answer_all(store, version)

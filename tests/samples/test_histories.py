@@ -19,7 +19,6 @@ from closecall.model.imports import trace_rows
 from closecall.model.results import Answer, TraceFilter
 from closecall.model.runs import RunRequest
 from closecall.model.samples import SampleRequest
-from closecall.store.builtin import publish_trained
 from closecall.store.classifiers.catalog import publish
 from closecall.store.data.traces import NewSpan, get_traces, save_spans, trace_keys
 from closecall.store.engine.database import opened
@@ -34,7 +33,7 @@ from closecall.workflows.floors.report import accuracy_curves, report_on
 from closecall.workflows.rates.estimating import rates_on
 from closecall.workflows.samples.sheets import next_to_label
 from closecall.workflows.samples.starting import all_samples, close_sample, sample_by_id, start_sample
-from support.seeding import seed
+from support.seeding import publish_trained_by_thirds, seed
 from support.worlds import OCTOBER
 
 HISTORIES = int(os.environ.get("HISTORIES", "3"))
@@ -159,8 +158,7 @@ class Team:
 
     def train_on_the_mistakes_seen(self):
         learned = list(self.labelled & self.hard & learnable(self.store))
-        details = {"learned_from": len(learned) + 1}
-        self.edit(lambda store, edited: publish_trained(store, edited, details, False, learned, None))
+        self.edit(lambda store, edited: publish_trained_by_thirds(store, edited, learned))
         self.hard -= set(learned)
         self.answer(self.traces)
 

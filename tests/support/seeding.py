@@ -4,7 +4,9 @@ import pyarrow as pa
 
 from closecall.model.imports import LABEL_ROWS, RESULT_ROWS, TRACE_ROWS, trace_rows
 from closecall.model.traces import Trace
+from closecall.store.classifiers.catalog import publish
 from closecall.store.engine.spool import Spool
+from closecall.store.engine.sql import writes
 from closecall.store.loading.load import load
 
 
@@ -30,3 +32,16 @@ def _result(row):
 def _table(rows, schema):
     numbered = [{"line": line, "dataset": "default"} | row for line, row in enumerate(rows, 1)]
     return pa.Table.from_pylist(numbered, schema=schema)
+
+
+@writes
+def publish_trained_by_thirds(sql, definition, traces):
+    """Store a version as releases up to 0.2.0 trained one: on these traces, with a third of all texts held out."""
+    version = publish(sql, definition, details={"learned_from": len(traces) or 1})
+    sql.run(
+        "INSERT INTO learned_texts SELECT DISTINCT $version, text_hash FROM traces "
+        "WHERE key IN (SELECT unnest($traces::BIGINT[]))",
+        version=version.id,
+        traces=traces,
+    )
+    return version

@@ -28,6 +28,8 @@ def assert_still_says(now, then, place):
     elif isinstance(then, list):
         for index, (new, old) in enumerate(zip(now, then, strict=True)):
             assert_still_says(new, old, f"{place}[{index}]")
+    elif isinstance(then, str):  # "By 81 labels" was reworded, and a stored proof keeps its old words.
+        assert now.replace(", based on ", ", by ") == then.replace(", based on ", ", by "), place
     else:
         assert now == pytest.approx(then), place
 

@@ -139,9 +139,13 @@ def calibrate(
     else:
         show("\n".join([calibration.summary, "", *calibration.notes]))
         if calibration.steps:
-            show("\nWhat could help, with the share that would then go to review:")
+            show("\nWhat could help:")
         for one in calibration.steps:
-            share = "" if one.review_share is None else f": {whole_percent(one.review_share)}"
+            share = (
+                ""
+                if one.review_share is None
+                else f", and {whole_percent(one.review_share)} would go to review"
+            )
             share += " (an estimate)" if share and one.is_estimate else ""
             show(f"- {one.title}{share}. {one.summary}")
         _show_by_label(calibration.by_label if calibration.floor is not None else {})

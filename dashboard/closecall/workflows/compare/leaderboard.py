@@ -253,7 +253,8 @@ def _summary(found: Leaderboard, wants_labels: bool) -> str:
 
 def _notes(store: Store, data: list[CalibrationData], bounds: FrozenScope) -> list[str]:
     notes = [
-        f"Each floor is tested {len(data)} times as strictly as on its own, so you may pick any of them."
+        f"Choosing among {len(data)} gives more chances to be wrong, so a floor is harder to prove here than on "
+        "Calibrate. A floor in this table is proven whichever one you pick."
     ]
     for one in data:
         ref, tally = one.version.ref, one.counts.tally

@@ -318,7 +318,7 @@ def _labels_used(labelled_set: LabelledSet, floor_percent: int | None) -> Flags:
 def since_break_note(data: CalibrationData) -> str:
     since = max((scope.since for scope in data.chooser.asked.filters if scope.since), default=None)
     day = f", from {since:%Y-%m-%d} on" if since else ""
-    return f"A floor on this question broke, so only the traffic since it broke can prove a new one{day}."
+    return f"An earlier floor for this question broke, so a new one must be proven on the traffic since then{day}."
 
 
 def _nothing_to_rank(data: CalibrationData) -> FloorFinding:

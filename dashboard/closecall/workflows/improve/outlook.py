@@ -87,8 +87,8 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
         )
         if best == 1:
             summary = (
-                "The goal is out of reach. Even with every trace labelled, no floor would be proven, "
-                "so 100% would go to review."
+                "The goal is out of reach. Even with every trace labelled, no floor would be proven at "
+                f"{exact_percent(target)} error, so 100% would go to review."
             )
         if estimate is None or best <= allowed:
             summary = (
@@ -227,8 +227,9 @@ def _with_estimate(step: Step, shares: _Shares | None, now: _Shares | None) -> S
         return step
     if shares.with_more_traces < now.with_more_traces - _LEAST_GAIN:
         gain = (
-            f"With {_MORE_TRAFFIC} times as many traces, review would fall from about "
-            f"{whole_percent(now.with_more_traces)} to {whole_percent(shares.with_more_traces)}."
+            f"It would help once you have more traces: with {_MORE_TRAFFIC} times as many, about "
+            f"{whole_percent(shares.with_more_traces)} would go to review instead of "
+            f"{whole_percent(now.with_more_traces)}."
         )
         return step.but(summary=f"{step.summary} {gain}")
     return step if step.kind == "describe" else None  # An edit could do anything, so it is never ruled out.

@@ -52,7 +52,10 @@ def _of_classifiers(store: Store) -> _Found:
 
 
 def _of_floor(store: Store, key: str, stored: Floor) -> _Found:
-    floor, sampling = floor_in_force(store, key), Remedy("To start its sample", "floor", key, "check")
+    floor, sampling = (
+        floor_in_force(store, key),
+        Remedy("To pick the traces to label next", "floor", key, "check"),
+    )
     calibrating = Remedy("To choose a new floor", "calibrate", key)
     if floor.reason:
         what, why = re.split(r"[:.] ", floor.reason, maxsplit=1)

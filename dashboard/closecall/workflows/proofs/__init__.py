@@ -14,12 +14,17 @@ fair draw. An estimate is honest only if chance chose its labels. Six ideas arra
    existed. A trace that was skipped, left blank or disputed is *unresolved*: it does not end the prefix, and a proof
    takes it to be wrong.
 4. **Test** (`floor_tests.py`, `verdicts.py`). Labels whose number was fixed in advance get an exact test. Labels
-   that grow until the answer is clear get a running test, which stays valid however often one looks.
+   that grow until the answer is clear get a running test, which stays valid however often one looks. Labels that
+   were *added* with no plan get the running test at half its level.
 5. **Choice of evidence** (`choosing.py`, `periods.py`). Several samples and fully labelled sets may overlap the
-   results asked about. The newest that has enough labels answers, unless it covers too little of those results or
-   its labels were seen before the classifier was edited.
-6. **Status** (`rechecking.py`). A floor keeps its proof, and later labels on the results that it accepts are tested
-   against its target. They can confirm the floor, cast doubt on it or break it.
+   results asked about. The newest that has enough labels answers, unless it covers too little of those results or,
+   for a proof, its labels were seen before the classifier was edited.
+6. **Status** (`rechecking.py`, `status.py`). A floor keeps its proof, and all labels on the results that it accepts
+   are tested against its target. They can confirm the floor, cast doubt on it or break it. It is stale once its
+   own proof is gone.
+
+The store leaves out the labels that never count, in its view `blind_labels`. A *referee* is another classifier whose
+answers stand in for gold labels.
 
 This package only reads. `samples` asks people for labels, and `floors`, `compare` and `rates` word the answers.
 """

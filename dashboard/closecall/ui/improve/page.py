@@ -187,11 +187,12 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
                 )
             st.markdown(f"**{plain(step.title)}** &nbsp; {share}")
             st.caption(plain(step.summary))
+        has_mistakes = bool(commonest_mistakes(store(), version, None))
         label = {
             "learn": "Learn",
             "switch": "Compare",
             "merge": "Edit labels",
-            "describe": "See mistakes",
+            "describe": "See mistakes" if has_mistakes else "Edit labels",
             "loosen": "Use this target",
             "more_traces": "Add traces",
         }
@@ -213,7 +214,7 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             go("compare", {"classifier": version.ref, "other": str(step.classifier)})
         elif step.kind == "more_traces":
             go("data")
-        elif step.kind == "merge":
+        elif step.kind == "merge" or not has_mistakes:
             go("classifiers", {"classifier": version.key})
         else:
             remember(tab="common_mistakes")

@@ -27,11 +27,13 @@ def show_firing(alerts: list[Alert]) -> None:
 
 
 def banner(badge: str, icon: str, color: Literal["red", "orange"], what: str, detail: str) -> DeltaGenerator:
-    """One line at the top of the page. Put its link inside."""
-    line = st.container(border=True, horizontal=True, wrap=False, vertical_alignment="center")
-    line.badge(badge, icon=f":material/{icon}:", color=color)
-    line.markdown(f"**{plain(what)}** &ensp;:gray[{plain(detail)}]", width="stretch")
-    return line
+    """Draw one line at the top of the page, and return the place for its link."""
+    # Columns, because they stack on a phone.
+    words, steps = st.container(border=True).columns([7, 3], vertical_alignment="center")
+    words.markdown(
+        f":{color}-badge[:material/{icon}: {badge}] &nbsp;**{plain(what)}** &ensp;:gray[{plain(detail)}]"
+    )
+    return steps.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center")
 
 
 def state_badge(alert: Alert) -> str:

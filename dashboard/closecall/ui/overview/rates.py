@@ -55,11 +55,12 @@ def show(data: CalibrationData, alerts: list[Alert]) -> bool:
     top, is_estimated = ranked if shows_all else ranked[:_MOST_LABELS], ranked[0].estimate is not None
     if ranked[0].label in firing:
         caption += " Labels with a firing alert come first."
-    card = st.card("How often each label happens", caption=plain(caption), height="content")
+    card = st.card("How often each label happens", height="content")
     if len(ranked) > _MOST_LABELS:
         with card.header_extras:
             st.toggle(f"All {len(ranked):,} labels", **synced("all_labels", shows_all))
     with card:
+        st.caption(plain(caption))  # A card's own caption is cut at two lines, which would hide caveats.
         chart = rates_chart(top, version.key, label_colors(store()))
         alt = "; ".join(f"{one.label}: {percent(one.estimate if is_estimated else one.shown)}" for one in top)
         height = _ROW_HEIGHT * len(top) + 40

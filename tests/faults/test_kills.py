@@ -111,7 +111,7 @@ def test_a_pull(child, project_store, closecall, monkeypatch):
             tool.add_trace(number, ago(days=number))
             tool.add_score(number, "desk", "bags")
             tool.add_score(number, "desk", "seats", person="qa")
-        steps = itertools.cycle(["load", "note_traces", "set_state"])
+        steps = itertools.cycle(["load", "record_pulled", "set_state"])
         for moment in moments("body", "commit")[::3]:
             assert_killed(child(mishaps.killed_during, next(steps), *moment, mishaps.pull_without_end))
         closecall("pull", "prod")

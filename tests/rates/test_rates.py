@@ -110,7 +110,8 @@ def test_a_slices_own_sample_speaks_for_it_alone(store, closecall):
         seed(
             store,
             labels=[
-                {"trace_id": t, "question": "jev", "label": answers[t], "sample": sample.id} for t in rows
+                {"trace_id": t, "question": "jev", "label": answers[t], "sample": sample.id, "reviewer": "qa"}
+                for t in rows
             ],
         )
         return sample.id

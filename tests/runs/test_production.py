@@ -118,8 +118,9 @@ def test_later_labels_on_earlier_results_break_it(project, store):
     world.add(1_000, error=0.4, start=OCTOBER)
     world.add(300, error=0, dataset="clean", gold=True)
     assert project.calibrate("jev", 0.05, dataset="clean", apply=True).applied
+    sample = world.sample(size=200, dataset="default")
     assert reason(project) is None
-    world.label(world.sample(size=200, dataset="default"))
+    world.label(sample)
     assert project.floor("jev").status == project.recheck("jev").status == "broken"
 
 

@@ -189,7 +189,7 @@ FAULTS = [
     (case("b") | {"classifiers": [{"name": "x", "prompt": "y", "options": ["c", "d"]}]}, {}, "add expect"),
     (case("b") | {"classifiers": [{"name": "x", "prompt": "y", "taxonomy": True, "expect": "z"}]}, {}, "'z'"),
     (case("b", prompt="{{city}}"), {}, "add city under variables"),
-    (case("b", evidence=["metadata"]), {}, "only the prompt and the answer"),
+    (case("b", evidence=["metadata"]), {}, "only its prompt, answer and messages"),
     (case("b", connection="absent"), {}, "no connection called absent"),
     (case("b", apiKey="hunter2"), {}, "credential"),
     (case("b", None), {}, "no answer is recorded for b"),

@@ -144,12 +144,13 @@ def run_and_report(key):
 
 def killed_migrating(seconds):
     """With None it lives, and says how long the migration took."""
+    really_migrate = database.migrate
 
     def migrate(connection, path):
         started = time.perf_counter()
         if seconds is not None:
             kill_in(seconds)
-        database.migrate(connection, path)
+        really_migrate(connection, path)
         print(f"migrated in {time.perf_counter() - started:f}")
 
     database.migrate = migrate

@@ -60,8 +60,10 @@ def _list_of_copies(store: Store) -> Path:
 
 def record_copy(store: Store, path: Path | None) -> None:
     """Remember a copy, so that an erasure can name it. A full disk here must not fail a backup to another."""
-    with suppress(OSError), _list_of_copies(store).open("a", encoding="utf-8") as file:
-        file.write(Copy(path=path and path.resolve(), made_at=now()).model_dump_json() + "\n")
+    with suppress(OSError):
+        _list_of_copies(store).touch(0o600)
+        with _list_of_copies(store).open("a", encoding="utf-8") as file:
+            file.write(Copy(path=path and path.resolve(), made_at=now()).model_dump_json() + "\n")
 
 
 def copies_since(store: Store, moment: datetime) -> list[Copy]:

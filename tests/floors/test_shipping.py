@@ -297,6 +297,7 @@ def test_the_pages_ask_again_before_production_changes(proven, serve, page):
     shot(page, "again-model")
 
     visit(page, server, "/data")
+    click(page, "Imports", "tab")
     click(page, "Undo…")
     click(page, "Undo the import")
     expect(dialog).to_contain_text("jev@1 is in production")
@@ -304,6 +305,7 @@ def test_the_pages_ask_again_before_production_changes(proven, serve, page):
     click(page, "Keep it")
     assert proven.floor("jev").status == "proven"
 
+    click(page, "Back up or delete", "tab")
     click(page, "A classifier", "radio")
     click(page, "Classifier to delete", "combobox")
     page.get_by_role("option", name="jev").click()

@@ -34,7 +34,7 @@ from closecall.workflows.improve.measuring import learned_version
 
 _DEFAULT_BUDGET = 0.2
 _GOALS = {
-    "met": ":green-badge[:material/check: Goal met]",
+    "met": ":green-badge[:material/check: A floor meets the goal]",
     "needs_labels": ":orange-badge[:material/rate_review: Needs labels]",
     "out_of_reach": ":red-badge[:material/block: Out of reach as it is]",
 }

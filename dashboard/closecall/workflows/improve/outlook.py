@@ -43,7 +43,8 @@ def outlook_for(
         review = whole_percent(1 - (calibration.coverage or 0))
         return Outlook(
             goal="met",
-            summary=f"The goal is met: {review} go to review, with at most {limit} wrong among the rest.",
+            summary=f"A floor of {calibration.floor:g} meets the goal. With that floor applied, {review} go to review, "
+            f"and at most {limit} of the rest are wrong.",
         )
     # The labels for accuracy reach every floor, where those of a sample with a goal stop at its last step.
     curves = max(

@@ -8,6 +8,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(VENV) --constraint constrain
 run: $(VENV)/installed
 	$(BIN)/closecall demo $(ARGS)
 
+# Two workers already fill two cores, and threads in linear algebra would only wait for each other.
+test test-fast: export OPENBLAS_NUM_THREADS = 1
+
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 

@@ -32,7 +32,7 @@ FEWEST_TAUGHT = 20
 # More labels than this barely change what is learned, and each takes time to read.
 MOST_TAUGHT = 2_000
 # Past this many results, a random part is answered, which is enough for a verdict. A run answers the rest.
-_MOST_AT_ONCE, _RANDOM_PART = 5_000, 2_000
+_MOST_AT_ONCE, _RANDOM_PART = 5_000, 1_500
 _BATCH = 250
 _READERS = 2
 

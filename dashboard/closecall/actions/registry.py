@@ -77,7 +77,7 @@ class Caller:
 
     @property
     def labeller(self) -> str | None:
-        """That name, if they may reach nothing but the work that they were given."""
+        """The caller's name if they may reach only the work that they were given, and otherwise None."""
         return None if Permission.READ in self.permissions else self.person
 
     def require(self, permission: Permission) -> None:

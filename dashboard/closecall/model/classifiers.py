@@ -42,7 +42,7 @@ FloorSource = Literal["calibrated", "definition", "manual"]
 
 
 def floor_name(value: float, by_label: bool) -> str:
-    """It reads well after "the" or "a"."""
+    """Return words such as "floor of 0.8", to follow "the" or "a"."""
     return "floor for each label" if by_label else f"floor of {value:g}"
 
 
@@ -193,7 +193,7 @@ class Version(Model):
 
     @property
     def last_saved(self) -> tuple[datetime, int]:
-        """Its place in the order in which versions were saved."""
+        """The key that sorts versions by when they were last saved."""
         return self.saved_at or self.created_at, self.number
 
     @property
@@ -220,7 +220,7 @@ class Version(Model):
 
     @property
     def outline(self) -> Definition:
-        """Its definition or, for imported results, enough of one to grade an answer by."""
+        """The version's definition or, for imported results, enough of one to grade an answer by."""
         labels: dict[str, Any] = {"options": dict.fromkeys(self.labels), "levels": self.labels}
         return self.definition or Definition.model_construct(
             key=self.key, kind=self.kind, prompt="", **labels

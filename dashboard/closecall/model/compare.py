@@ -49,7 +49,7 @@ class PairCounts(Model):
 
 
 class LabelSet(Model):
-    """These labels, or with `rest` all the others."""
+    """A selection of labels: those in `labels` or, with `rest`, all the others."""
 
     labels: list[str | None]
     rest: bool = False

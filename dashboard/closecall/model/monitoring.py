@@ -181,7 +181,10 @@ class Destination(NamedTuple):
 
 
 class Rule(Model):
-    """It watches the version in production, or with no floor the newest, unless `classifier` is KEY@2."""
+    """An alert rule on one figure of a classifier.
+
+    It watches the version in production, or with no floor the newest, unless `classifier` is KEY@2.
+    """
 
     classifier: str
     dataset: str | None = None
@@ -265,7 +268,7 @@ class Rule(Model):
 
 
 class FloorRule(Model):
-    """It watches a classifier's floor, or the samples that keep watch on it. It has no threshold to set."""
+    """An alert rule on a classifier's floor, or on the samples that check it. It has no threshold to set."""
 
     classifier: str
     trouble: FloorTrouble

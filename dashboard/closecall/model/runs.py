@@ -17,7 +17,7 @@ CallState = Literal["sent", "billed", "refused", "unanswered"]
 
 
 class Call(Model):
-    """It holds nothing of the trace, so it stays when the trace is deleted."""
+    """One request to a provider. It holds nothing of the trace, so it stays when the trace is deleted."""
 
     id: str
     purpose: Purpose

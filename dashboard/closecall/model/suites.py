@@ -398,6 +398,6 @@ def _one_line(text: str, width: int) -> str:
 
 
 def _beside(value: float, limit: float | None) -> str:
-    """With enough digits that a value under its limit does not look equal to it."""
+    """Format a value with enough digits that, if it is under its limit, it does not look equal to it."""
     hidden = limit is not None and value < limit <= round(value, 2)
     return decimal(int(value * 10_000) / 10_000, 4) if hidden else decimal(value)

@@ -32,7 +32,7 @@ def decimal(value: float | None, digits: int = 2) -> str:
 
 
 def rounded_down(sureness: float | None, digits: int = 2) -> str:
-    """For a confidence, which must never look as if it had reached a floor that it is under."""
+    """Format a confidence rounded down, so that it never seems to reach a floor that it is under."""
     scale = 10**digits
     return (
         MISSING if sureness is None else decimal(math.floor((sureness + FLOOR_SLACK) * scale) / scale, digits)
@@ -40,7 +40,7 @@ def rounded_down(sureness: float | None, digits: int = 2) -> str:
 
 
 def floor_text(floor: float | None) -> str:
-    """With every digit that it has."""
+    """Format a floor with every digit that it has."""
     return decimal(floor) if floor is None or round(floor, 2) == floor else f"{floor:.9g}"
 
 

@@ -223,7 +223,7 @@ class LayoutChecker:
                 self.layout.spellings |= negatives
 
     def _infer_lone_number(self) -> None:
-        """With two labels and one number, infer which label the number is the probability of."""
+        """Infer which of two labels a file's only number is the probability of."""
         # The chosen one of two labels has at least a half, so a lower number is about the other.
         layout = self.layout
         field = "top_probability" if layout.has("top_probability") else "confidence"

@@ -134,4 +134,8 @@ def test_a_merged_or_renamed_mode_keeps_its_name(store):
     for name, today in {"Tool_Failure": "wrong_tool_use", "stuck_in_loop": "looping"}.items():
         with pytest.raises(ConflictError, match=f"now counts as {today}"):
             taxonomy.add_mode(store, name, "Something else.")
+        with pytest.raises(ConflictError, match=f"now counts as {today}"):
+            taxonomy.edit_mode(store, before[0], "Something else.", new_name=name)
     assert names(store) == before
+    taxonomy.rename_label(store, MODES, "looping", "stuck_in_loop")
+    assert "stuck_in_loop" in names(store)

@@ -17,7 +17,7 @@ from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.catalog import find_classifier, list_classifiers, list_versions, publish
 from closecall.store.classifiers.definitions import publish_all
 from closecall.store.classifiers.labels import ids_today
-from closecall.store.classifiers.taxonomy import hand_over_mode
+from closecall.store.classifiers.taxonomy import hand_over_mode, refuse_former_name
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.selection import probability_at
 
@@ -87,6 +87,7 @@ def _rename(sql: Sql, question: str, old: str, new: str) -> None:
     ids = _editable_labels(sql, question, old)
     if taken := next((name for name in ids if name != old and folded(name) == folded(new)), None):
         raise ConflictError(f"{question} already has a label called {taken}. Merge the two instead.")
+    refuse_former_name(sql, question, new, wanted_by=old)
     sql.run("UPDATE labels SET name = $new WHERE id = $id", new=new, id=ids[old])
     # Files that still use the old name keep meaning this label.
     sql.run(

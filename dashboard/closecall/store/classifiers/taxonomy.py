@@ -36,7 +36,7 @@ def add_mode(sql: Sql, name: str, definition: str, is_first_case: bool = False) 
     ids = ids_today(sql, FAILURE_MODE_QUESTION)
     label = ids.get(name) or next((ids[known] for known in ids if folded(known) == folded(name)), None)
     if label is None:
-        _refuse_former_name(sql, name)
+        refuse_former_name(sql, FAILURE_MODE_QUESTION, name)
         label = sql.value(
             "INSERT INTO labels (question, name) VALUES ($question, $name) RETURNING id",
             question=FAILURE_MODE_QUESTION,
@@ -48,17 +48,16 @@ def add_mode(sql: Sql, name: str, definition: str, is_first_case: bool = False) 
     _offer(sql, label)
 
 
-def _refuse_former_name(sql: Sql, name: str) -> None:
-    """Refuse a name that stands for another label, since files that use it would change their meaning."""
+def refuse_former_name(sql: Sql, question: str, name: str, wanted_by: str | None = None) -> None:
+    """Refuse a name that stands for a label other than `wanted_by`, since files that use it would change meaning."""
     query = """
         SELECT own.name, today.name FROM labels own JOIN current_labels today USING (id)
         WHERE own.question = $question ORDER BY id DESC
     """
-    for former, today in sql.rows(query, question=FAILURE_MODE_QUESTION):
-        if folded(former) == folded(name):
+    for former, today in sql.rows(query, question=question):
+        if folded(former) == folded(name) and today != wanted_by:
             raise ConflictError(
-                f"{former} was renamed or merged, and now counts as {today}. "
-                "Give the new failure mode another name."
+                f"{former} was renamed or merged, and now counts as {today}. Choose another name."
             )
 
 

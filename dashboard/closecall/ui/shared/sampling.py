@@ -5,13 +5,14 @@ from typing import Any
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import parse_reference
 from closecall.model.definitions import Definition
 from closecall.model.floors import FloorInForce
 from closecall.model.samples import Scope
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import plain
 from closecall.workflows.proofs.choosing import RANDOM_RUN
 from closecall.workflows.samples.watch import watches_of
@@ -34,6 +35,7 @@ def sample_button(
         f"sample_{key or label}",
         type="primary" if primary else "secondary",
         icon=":material/rate_review:",
+        **needs(Permission.EDIT),
     ):
         with showing_errors({"calibrate": "choose “The labels played no part”"}):
             sample = (
@@ -61,14 +63,18 @@ def settle_button(floor: FloorInForce, primary: bool = True) -> None:
     else:
         text = "Label to settle it" if floor.reason else "Label recent traffic"
     if st.button(
-        text, f"settle_{key}", type="primary" if primary else "secondary", icon=":material/rate_review:"
+        text,
+        f"settle_{key}",
+        type="primary" if primary else "secondary",
+        icon=":material/rate_review:",
+        **needs(Permission.EDIT),
     ):
         with showing_errors():
             go("review", {"sample": str(actions.floors.check_floor(caller(), key).id)})
 
 
 def not_fitted_button(*refs: str) -> None:
-    with st.popover("The labels played no part"):
+    with st.popover("The labels played no part", **needs(Permission.EDIT)):
         st.caption(
             "Say so only if nobody looked at these labels, or at the mistakes on them, to write the edit. "
             "It is recorded with the version.",
@@ -102,7 +108,9 @@ def offer_weekly_watch(key: str) -> None:
     """Draw the choice that goes with applying a floor. `start_offered_watch` acts on it."""
     if not watches_of(store(), key):
         why = "Traffic changes. A small fresh sample in Review each week shows whether the floor still holds."
-        st.checkbox(f"Check it on {_WATCHED} traces a week", True, "watch_weekly", why)
+        st.checkbox(
+            f"Check it on {_WATCHED} traces a week", True, "watch_weekly", **needs(Permission.EDIT, why)
+        )
 
 
 def start_offered_watch(key: str) -> None:

@@ -55,6 +55,13 @@ def may(permission: Permission) -> bool:
     return permission in caller().permissions
 
 
+def needs(permission: Permission, help: str | None = None, disabled: bool = False) -> dict[str, Any]:
+    """Return the arguments that grey out a control, and say why, for a role without this permission."""
+    if may(permission):
+        return {"help": help, "disabled": disabled}
+    return {"help": f"Your role cannot {permission}.", "disabled": True}
+
+
 def store() -> Store:
     """Return the store to read from. Someone who may not read everything gets nothing from it."""
     reader = caller()

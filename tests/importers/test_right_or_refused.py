@@ -143,6 +143,37 @@ def test_a_file_that_is_read_by_the_command_printed(closecall, store, tmp_path, 
     assert sorted((row["choice"], row["gold"]) for row in rows) == sorted(zip(SAID, GOLD, strict=True))
 
 
+@pytest.mark.parametrize("named", [[], ["--classifier", "jev"]])
+@pytest.mark.parametrize("labelled", [0, 20, 30])
+@pytest.mark.parametrize(
+    ("label", "number", "field"),
+    [
+        ("jev_label", "jev_confidence", "confidence"),
+        ("jev_label", "jev_score", "top_probability"),
+        ("tone", "tone_prob", "top_probability"),
+        ("desk", "jev_confidence", "confidence"),
+    ],
+)
+def test_a_number_beside_its_label_is_never_suggested_as_a_score(
+    closecall, store, tmp_path, label, number, field, labelled, named
+):
+    lines = [f"{n},text {n},{'ab'[n % 2]},0.{60 + n},{'ab'[n % 2] * (n < labelled)}" for n in range(30)]
+    (path := tmp_path / "jev.csv").write_text("\n".join([f"id,text,{label},{number},gold", *lines, ""]))
+    command = printed_command(closecall("import", path, *named, code=2).err)
+    assert {word for word in command if "=" in word} == {f"choice={label}", f"{field}={number}"}
+    report = closecall(*command, "--json").json
+    assert (report["results"], report["labels"]) == (30, labelled)
+
+
+def test_a_second_classifier_is_not_suggested_as_the_truth(closecall, store, tmp_path):
+    header = "id,text,nano_conf,jev_label,jev_conf,nano_label"
+    (path := tmp_path / "two.csv").write_text(
+        table(header, lambda i, t, s, g: f"{i},{t},0.{i[1]}5,{s},0.9{i[1]},{g}")
+    )
+    command = printed_command(closecall("import", path, code=2).err)
+    assert {word for word in command if "=" in word} == {"choice=jev_label", "confidence=jev_conf"}
+
+
 def test_a_table_of_scores_is_not_taken_for_traces_alone(closecall, store, tmp_path):
     (path := tmp_path / "run.csv").write_text(
         table("id,text,grounded,polite", lambda i, t, s, g: f"{i},{t},0.{i[1]}5,0.9{i[1]}")
@@ -165,7 +196,7 @@ def test_a_classifier_needs_results_or_labels(closecall, store, tmp_path):
     (chat := tmp_path / "chat.jsonl").write_text(jsonl({"messages": [{"role": "user", "content": "Hi"}]}))
     for path in (traces, chat):
         assert (
-            "Nothing in it was read as an answer"
+            "No column was recognised as the answers"
             in closecall("import", path, "--classifier", "a", code=2).err
         )
     assert closecall("import", traces, gold, "--classifier", "a", "--json").json["labels"] == 6

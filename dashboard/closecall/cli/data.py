@@ -213,7 +213,9 @@ def _with_command(error: "NotRecognisedError", flags: dict[str, Any]) -> InputEr
     for name, value in options.items():
         flag = "--" + name.removeprefix("as_").replace("_", "-")
         words += [] if not value else [flag] if value is True else [flag, str(value)]
-    message = f"{error.message.rstrip()}\nThis command reads its first rows:\n  {shlex.join(words)}"
+    message = (
+        f"{error.message.rstrip()}\nTry this command, which worked on the first rows:\n  {shlex.join(words)}"
+    )
     return InputError(message + "\n" * bool(error.other_remedies), *error.other_remedies)
 
 

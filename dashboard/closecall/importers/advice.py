@@ -66,12 +66,13 @@ class Advisor:
         )
         is_labelled_text = has_text and layout.has("gold")
         if may_refuse and found.answer and (found.is_clear or (is_mostly_unread and not is_labelled_text)):
-            raise self.refusal(f"It gave no results, though {found.answer!r} seems to hold answers.", True)
+            reason = f"{found.answer!r} seems to hold a classifier's answers, but its name does not say so."
+            raise self.refusal(reason, True)
         if may_refuse and is_mostly_unread and not has_text and found.mapping.keys() & TEXT_FIELDS:
-            raise self.refusal("Most of it was not recognised.", True)
+            raise self.refusal("Most of the file was not recognised.", True)
         if found.answer:
-            hint = f"{found.answer!r} may be an answer. {found.doubt}".strip()
-            self._findings.note(hint, *_remedies(found, "If it is"))
+            hint = f"{found.answer!r} may hold a classifier's answers. {found.doubt}".strip()
+            self._findings.note(hint, *_remedies(found, "To import it as one"))
 
     def refusal(self, reason: str, is_optional: bool = False) -> NotRecognisedError:
         """Build an error that lists the fields. With `is_optional`, it also says how to import the file as it is."""
@@ -85,14 +86,17 @@ class Advisor:
             others = others[:1] if is_optional or found.mapping else others
         if is_optional:
             field = "choice" if found.answer or self._options.classifier else "input"
-            others.append(map_remedy(f"To import it with no {_FIELD_WORDS[field]}", field, ""))
+            others.append(map_remedy(f"To import the file with no {_FIELD_WORDS[field]}", field, ""))
         has_no_header = self._findings.taken.get("header") == "0"
         if has_no_header:
             reason += " Its first line looks like data, so the columns are named 1, 2, 3 and so on."
             others.append(Remedy("If the first line is the header", option="header", value="1"))
         elif "header" in self._findings.taken and not is_optional:
             others.append(Remedy("If the first line is data and no header", option="no_header"))
-        fields = f"{reason} Its fields, each with an example, are:\n{listing(self.examples)}\n{found.doubt}"
+        fields = (
+            f"{reason} Nothing was imported. The file's columns, each with an example, are:\n"
+            f"{listing(self.examples)}\n{found.doubt}"
+        )
         error = NotRecognisedError(fields, *_remedies(found), *others)
         error.reason, error.doubt, error.holds_answers = reason, found.doubt, found.is_clear
         error.other_remedies, error.recognised = tuple(others), self._recognised

@@ -29,6 +29,7 @@ _SAYS_GOLD = re.compile(
     r"\b(gold\w*|true|truth|actual|human|target|correct|reference|annotat\w*|manual|real)\b"
 )
 _SAYS_SCORE = re.compile(r"\b(scores?|rating|grade|prob\w*|conf|confidence|certainty|likelihood)\b")
+_SAYS_LABEL = re.compile(r"\b(label|class|intent|category|topic|answer|value)$")
 _NO_SCORE = re.compile(r"\b(temp\w*|top p|cost|price|usd|latency|duration|time|sec\w*|weight|share|rate)\b")
 _NO_LABEL = re.compile(
     r"\b(is \w+|(in)?correct|acc|passed|version|index|tokens|status|filter|role|type|score|rating)$"
@@ -182,31 +183,46 @@ class _Guesser:
         self.found.is_clear = self._take("choice", named)
         if wants_answers or "gold" in self.known or not has_own_text:
             self._take("choice", (path for path in suited if _SAYS_MODEL.search(_words(path))))
-        labels = [path for path in labels if path in self.free]
+        # A label with a number of its own is some classifier's answer, so it is never the truth.
+        numbers = self._scores()
+        rated = [path for path in suited if any(_stem(path) == _stem(number) for number in numbers)]
+        self.found.is_clear |= self._take("choice", rated)
+        labels = [path for path in labels if path in self.free and path not in rated]
         for name, other in (("choice", "gold"), ("gold", "choice")):
             if other in self.known:
                 self._take(
                     name, (p for p in labels if p in self.free and self._is_rival(p, self.known[other]))
                 )
-        if self.known.keys() & {"choice", "gold"}:
-            return
-        if pair := next(((a, b) for a in labels for b in labels if a != b and self._is_rival(a, b)), None):
+        pair = next(((a, b) for a in labels for b in labels if a != b and self._is_rival(a, b)), None)
+        if pair and not self.known.keys() & {"choice", "gold"}:
             self._take("choice", pair[:1])
             self._take("gold", pair[1:])
             self.found.doubt = (
                 f"The file does not say which of {pair[0]!r} and {pair[1]!r} is the classifier's answer. "
                 f"If {pair[0]!r} is the true label, swap the two."
             )
+        elif "choice" not in self.known:
+            unnamed = [path for path in labels if path in suited and len(self.free[path]) >= _ENOUGH_ROWS]
+            likely = [path for path in labels if path in suited and _SAYS_LABEL.search(_words(path))]
+            self._guess_lone_label(likely, unnamed, numbers, wants_answers, bool(has_own_text))
+
+    def _guess_lone_label(
+        self, likely: list[str], unnamed: list[str], numbers: list[str], wants_answers: bool, has_text: bool
+    ) -> None:
+        """Take a label that nothing else explains. Numbers are scores only if they can rate no such label."""
+        # A confidence is always a confidence in some label, whatever that label's column is called.
+        if any("conf" in _words(number) for number in numbers):
+            name, paths = "choice", likely or unnamed
+        elif "gold" in self.known or (has_text and not wants_answers):
             return
-        likely = [path for path in labels if _ends_in(path, names_for("label") | {"answer", "value"})]
-        if (has_own_text and not wants_answers) or (not likely and self._scores()):
-            return
-        labels = [path for path in labels if len(self.free[path]) >= _ENOUGH_ROWS]
-        name = "choice" if wants_answers or self._scores() else "gold"
-        if self._take(name, likely or labels):
+        else:
+            name = "choice" if wants_answers or numbers else "gold"
+            paths = likely if numbers else likely or unnamed
+        if self._take(name, paths):
             meant = (
                 "the true label, map it as gold" if name == "choice" else "a model's answer, map it as choice"
             )
+            self.found.is_clear |= bool(numbers) and name == "choice" and has_text
             self.found.doubt = f"If {self.known[name]!r} is {meant} instead."
 
     def find_numbers(self) -> None:
@@ -215,6 +231,7 @@ class _Guesser:
         scores = self._scores()
         named = [path for path in scores if _SAYS_SCORE.search(_words(path))]
         if "choice" in self.known:
+            named = [path for path in named if _stem(path) == _stem(self.known["choice"])] or named
             self._take("confidence", (path for path in named if "conf" in _words(path)))
             self._take(
                 "top_probability", [] if "confidence" in self.known else named or scores[: len(scores) == 1]
@@ -265,6 +282,12 @@ def may_be_score(path: str, values: list[str]) -> bool:
 
 def _words(path: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", path).strip().lower()
+
+
+def _stem(path: str) -> str:
+    """Return whose a label or a number is: `jev` for both `jev_label` and `jev_confidence`."""
+    words = _SAYS_SCORE.sub("", _SAYS_ANSWER.sub("", _SAYS_LABEL.sub("", _words(path))))
+    return " ".join(words.split()) or path
 
 
 def _ends_in(path: str, names: set[str]) -> bool:

@@ -367,9 +367,7 @@ class _Staged:
             return
         missed = [reader for reader in self._readers if reader.advisor.has_missed_answers]
         for reader in missed or ([] if labels else self._readers):
-            reason = (
-                f"Nothing in it was read as an answer of {self.options.classifier}, so nothing was stored."
-            )
+            reason = f"No column was recognised as the answers of {self.options.classifier}."
             error = reader.advisor.refusal(reason, is_optional=True)
             error.path = self._paths.get(reader)
             raise error.at(reader.file.name)

@@ -7,11 +7,12 @@ import pytest
 
 from closecall.model.connections import Connection
 from closecall.model.runs import LiveSettings
+from closecall.store.engine.sql import reads
 from closecall.store.runs.deployments import find_deployment
-from closecall.store.runs.journal import recover_calls
+from closecall.store.runs.history import list_runs
+from closecall.store.runs.journal import spending
 from closecall.workflows.classifiers.definitions import save_definition
-from closecall.workflows.runs.asking import spending
-from closecall.workflows.runs.backfills import list_runs, plan_resume
+from closecall.workflows.runs.backfills import plan_resume, recover_killed_work
 from closecall.workflows.runs.connections import save_connection
 from closecall.workflows.runs.live import deploy
 from support import children
@@ -37,6 +38,11 @@ def add_traces(store, count):
     seed(store, [{"id": str(n), "input": f"My baggage #{n}"} for n in range(count)])
 
 
+@reads
+def stored_state(sql):
+    return sql.value("SELECT status FROM runs"), sql.value("SELECT count(*) FROM calls")
+
+
 def test_calls_under_way_may_be_billed_and_count_against_a_resumed_cap(child, project_store, provider, db):
     add_traces(project_store, 8)
     provider.fail("hang", times=None, after=5)
@@ -49,6 +55,16 @@ def test_calls_under_way_may_be_billed_and_count_against_a_resumed_cap(child, pr
     assert run.cost == pytest.approx(sum(provider.charges[:5]))
     assert plan_resume(project_store, run.id).request.max_cost == 1 - run.at_most
     assert_bills_agree(project_store, provider)
+
+    # Those reads stored nothing, and storing changes nothing that they showed.
+    assert stored_state(project_store)[0] == "running" and stored_state(project_store)[1] <= 5
+    bills = spending(project_store)
+    recover_killed_work(project_store)
+    assert stored_state(project_store) == ("interrupted", 8)
+    assert list_runs(project_store)[0].but(finished_at=None, cost=run.cost) == run.but(
+        may_be_billed=pytest.approx(run.may_be_billed)
+    )
+    assert [bill.at_most for bill in spending(project_store)] == [pytest.approx(bills[0].at_most)]
     assert not [*db.parent.glob("*.calls-*"), *db.parent.glob("*.lease-*")]
 
 
@@ -80,7 +96,6 @@ def test_a_killed_server_does_not_get_its_daily_cap_back(child, project_store, p
     wait_for(lambda: len(provider.charges) == 3)
     server.kill()
 
-    recover_calls(project_store)
     today = find_deployment(project_store, "desk").today
     assert (today.calls, today.unanswered) == (1, 2)
     assert today.at_most >= provider.bill
@@ -99,3 +114,4 @@ def test_a_journal_that_is_cut_short_or_read_twice_counts_each_call_once(child, 
     for _ in range(2):
         journal.write_bytes(written + written[:40])
         assert [(bill.purpose, bill.unanswered) for bill in spending(project_store)] == [("test", 2)]
+        recover_killed_work(project_store)

@@ -9,8 +9,8 @@ from closecall.model.runs import LiveSettings
 from closecall.store.engine.sql import writes
 from closecall.store.results.stored import count_results
 from closecall.store.runs.deployments import find_deployment
+from closecall.store.runs.history import list_runs
 from closecall.workflows.classifiers.definitions import save_definition
-from closecall.workflows.runs.backfills import list_runs
 from closecall.workflows.runs.live import classify_new_traces, deploy
 from support.engine_helpers import DESK, RUDE, changed
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -13,20 +14,13 @@ from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import trace_keys
 from closecall.store.engine.sql import writes
 from closecall.store.results.stored import count_results
-from closecall.store.runs.deployments import find_deployment
+from closecall.store.runs.deployments import find_deployment, remove_deployment, set_paused
+from closecall.store.runs.history import cancel_run, find_run
 from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.classifiers.taxonomy import add_mode
 from closecall.workflows.data.deleting import delete_classifier, delete_traces
 from closecall.workflows.runs import live
-from closecall.workflows.runs.backfills import (
-    answer_traces,
-    cancel_run,
-    execute_run,
-    find_run,
-    plan_resume,
-    plan_run,
-    start_run,
-)
+from closecall.workflows.runs.backfills import answer_traces, execute_run, plan_resume, plan_run, start_run
 from closecall.workflows.runs.connections import remove_connection
 from support.engine_helpers import DESK, changed
 from support.serving import wait_for
@@ -108,7 +102,7 @@ def test_calls_that_time_out_count_against_the_cap(store, prepare, provider):
     assert 0 < provider.bill <= run.may_be_billed <= 0.05
 
 
-@pytest.mark.parametrize("halt", [live.pause, live.stop])
+@pytest.mark.parametrize("halt", [partial(set_paused, paused=True), remove_deployment])
 def test_pausing_or_ending_live_work_stops_its_pass(store, prepare, add_traces, provider, halt):
     prepare(store, traces=0, requests_per_minute=600)
     live.deploy(store, "desk", LiveSettings())
@@ -121,7 +115,7 @@ def test_pausing_or_ending_live_work_stops_its_pass(store, prepare, add_traces, 
     working.join()
     assert not sent_since(provider, halted_at + 1.2)
     assert stored(store) == len(provider.charges) < 80
-    if halt is live.pause:
+    if halt is not remove_deployment:
         shown = find_deployment(store, "desk")
         assert (shown.state, shown.scored_today) == ("paused", stored(store))
         assert shown.spent_today == pytest.approx(provider.bill)

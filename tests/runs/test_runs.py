@@ -10,16 +10,9 @@ import pytest
 from closecall.model.results import ResultFilter
 from closecall.model.runs import RunRequest
 from closecall.store.results.stored import list_results
+from closecall.store.runs.history import cancel_run, find_run, list_runs
 from closecall.workflows.classifiers.definitions import save_definition
-from closecall.workflows.runs.backfills import (
-    cancel_run,
-    execute_run,
-    find_run,
-    list_runs,
-    plan_resume,
-    plan_run,
-    start_run,
-)
+from closecall.workflows.runs.backfills import execute_run, plan_resume, plan_run, start_run
 from support.engine_helpers import DESK, changed
 from support.serving import wait_for
 

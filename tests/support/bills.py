@@ -2,7 +2,7 @@
 
 import pytest
 
-from closecall.workflows.runs.asking import spending
+from closecall.store.runs.journal import spending
 
 
 def assert_bills_agree(store, provider, unsent=0):

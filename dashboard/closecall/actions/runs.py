@@ -12,8 +12,9 @@ from closecall.model.errors import InputError
 from closecall.model.results import TraceFilter
 from closecall.model.runs import Deployment, LiveSettings, Run, RunPlan, RunRequest, Spending
 from closecall.reports.runs import describe_plan, why_nothing_to_run
-from closecall.store.runs.deployments import list_deployments
-from closecall.workflows.runs import asking, backfills
+from closecall.store.runs import history, journal
+from closecall.store.runs.deployments import list_deployments, remove_deployment, set_paused
+from closecall.workflows.runs import backfills
 from closecall.workflows.runs import live as deployments
 
 
@@ -93,19 +94,19 @@ def request_for_each(caller: Caller, request: RunRequest, connections: Sequence[
 @action(Permission.READ, "GET /api/runs")
 def runs(caller: Caller, classifier: str | None = None, *, limit: Count = 20) -> list[Run]:
     """List runs, newest first."""
-    return backfills.list_runs(caller.store, classifier or None, limit)
+    return history.list_runs(caller.store, classifier or None, limit)
 
 
 @action(Permission.READ, "GET /api/runs/{run_id}", command="runs show")
 def get_run(caller: Caller, run_id: Id) -> Run:
     """Return a run, and how far it has come."""
-    return backfills.find_run(caller.store, run_id)
+    return history.find_run(caller.store, run_id)
 
 
 @action(Permission.EDIT, "POST /api/runs/{run_id}/cancel", command="runs cancel")
 def cancel_run(caller: Caller, run_id: Id) -> Run:
     """Stop a run, wherever it was started. Calls under way are kept, unless it is cancelled a second time."""
-    return backfills.cancel_run(caller.store, run_id)
+    return history.cancel_run(caller.store, run_id)
 
 
 @action(Permission.EDIT, "POST /api/runs/{run_id}/resume", command="runs resume", status=202)
@@ -120,7 +121,7 @@ def resume_run(caller: Caller, run_id: Id, *, only_failed: bool = False) -> Run:
 @action(Permission.READ, "GET /api/spending")
 def spending(caller: Caller, *, since: Moment = None) -> list[Spending]:
     """List the calls that went through each connection, and what they cost."""
-    return asking.spending(caller.store, since or None)
+    return journal.spending(caller.store, TraceFilter.parse({"since": since or None}).since)
 
 
 @action(Permission.READ, "GET /api/live")
@@ -146,16 +147,16 @@ def deploy(
 @action(Permission.EDIT, "POST /api/live/{classifier}/pause", command="live pause")
 def pause_live(caller: Caller, key: Key) -> None:
     """Stop scoring new traces for now."""
-    deployments.pause(caller.store, key)
+    set_paused(caller.store, key, True)
 
 
 @action(Permission.EDIT, "POST /api/live/{classifier}/resume", command="live resume")
 def resume_live(caller: Caller, key: Key) -> None:
     """Go on scoring, and catch up on the traces that arrived meanwhile."""
-    deployments.resume(caller.store, key)
+    set_paused(caller.store, key, False)
 
 
 @action(Permission.EDIT, "DELETE /api/live/{classifier}", command="live stop")
 def stop_live(caller: Caller, key: Key) -> None:
     """End a deployment. Its results stay."""
-    deployments.stop(caller.store, key)
+    remove_deployment(caller.store, key)

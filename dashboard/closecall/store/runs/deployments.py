@@ -9,7 +9,7 @@ from closecall.model.runs import Deployment, LiveSettings
 from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
-from closecall.store.runs.journal import bill_columns
+from closecall.store.runs.journal import bill_columns, every_call
 from closecall.store.runs.work import COMPLETE, LIVE_RUN, SAMPLE_RANK
 
 # A call that never reached a model cost nothing, so it is tried again for a while: outages pass.
@@ -24,6 +24,7 @@ def start_of_today() -> datetime:
 
 @reads
 def list_deployments(sql: Sql) -> list[Deployment]:
+    calls, values = every_call(sql)
     rows = sql.records(
         f"""
         WITH scored AS (
@@ -50,10 +51,11 @@ def list_deployments(sql: Sql) -> list[Deployment]:
     bills = sql.records(
         f"""
         SELECT classifier, {bill_columns("cost / len(classifiers)")}
-        FROM (SELECT *, unnest(classifiers) AS classifier FROM calls WHERE purpose = 'live' AND sent_at >= $today)
+        FROM (SELECT *, unnest(classifiers) AS classifier FROM {calls} WHERE purpose = 'live' AND sent_at >= $today)
         GROUP BY classifier
         """,
         today=start_of_today(),
+        **values,
     )
     today = {bill.pop("classifier"): bill for bill in bills}
     for row in rows:

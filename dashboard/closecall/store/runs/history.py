@@ -3,10 +3,18 @@
 from closecall.model.base import now
 from closecall.model.errors import NotFoundError, Remedy
 from closecall.model.runs import Run, RunPlan, RunRequest, RunStatus, Stability
+from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import key_list
 from closecall.store.engine.leases import is_held
-from closecall.store.engine.sql import Sql, cached_read, reads, writes
-from closecall.store.runs.journal import bill_columns
+from closecall.store.engine.sql import Sql, Store, cached_read, reads, writes
+from closecall.store.runs.journal import bill_columns, every_call
+
+_INTERRUPTED = "This run was interrupted. Resume it to classify the other traces."
+# Counted afresh when a run ends, since some of its traces may have been deleted with their answers.
+_ANSWERED = """
+    SELECT count(*) FROM results
+    WHERE run = $run AND outcome <> 'error' AND version IN (SELECT unnest(versions) FROM runs WHERE id = $run)
+"""
 
 
 @writes
@@ -27,22 +35,21 @@ def add_run(sql: Sql, plan: RunPlan, lease: str, live: bool) -> Run:
         total=plan.pending.answers,
         now=now(),
     )
-    return stored_run(sql, run)
+    return find_run(sql, run)
 
 
-@reads
-def stored_run(sql: Sql, run: int) -> Run:
-    found = _runs(sql, "id = $run", run=run) if abs(run) < 2**31 else []
+def find_run(store: Store, run: int) -> Run:
+    with store.hold():
+        found = _runs(store, dead_runs(store), run=run) if abs(run) < 2**31 else []
     if not found:
         raise NotFoundError(f"There is no run {run}.", Remedy("To list them", "runs"))
     return found[0]
 
 
-@reads
-def stored_runs(sql: Sql, key: str | None, limit: int) -> list[Run]:
+def list_runs(store: Store, key: str | None = None, limit: int = 20) -> list[Run]:
     """List runs, newest first."""
-    own = "list_has_any(versions, (SELECT list(id) FROM versions WHERE classifier = $key))"
-    return _runs(sql, f"NOT live AND {own if key else 'true'} ORDER BY id DESC LIMIT {limit:d}", key=key)
+    with store.hold():
+        return _runs(store, dead_runs(store), key=key and find_classifier(store, key).key, limit=limit)
 
 
 @reads
@@ -60,26 +67,13 @@ def dead_runs(sql: Sql) -> list[int]:
 @writes
 def close_dead_runs(sql: Sql) -> None:
     for run in dead_runs(sql):
-        end_run(
-            sql, run, "interrupted", "This run was interrupted. Resume it to classify the other traces.", []
-        )
+        end_run(sql, run, "interrupted", _INTERRUPTED, [])
 
 
 @writes
 def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: list[str]) -> Run:
     sql.run("DELETE FROM run_claims WHERE run = $run", run=run)
-    # Counted afresh, since some of its traces may have been deleted with their answers.
-    sql.run(
-        """
-        UPDATE runs SET answered = kept.answered
-        FROM (
-            SELECT count(*) AS answered FROM results
-            WHERE run = $run AND outcome <> 'error' AND version IN (SELECT unnest(versions) FROM runs WHERE id = $run)
-        ) kept
-        WHERE id = $run AND NOT live
-        """,
-        run=run,
-    )
+    sql.run(f"UPDATE runs SET answered = ({_ANSWERED}) WHERE id = $run AND NOT live", run=run)
     # A finished run's total leaves out what another run answered meanwhile.
     sql.run(
         """
@@ -96,14 +90,16 @@ def end_run(sql: Sql, run: int, status: RunStatus, message: str | None, notes: l
     if status == "finished":
         answered = "SELECT unnest(versions) FROM runs WHERE id = $run AND NOT live"
         sql.run(f"UPDATE versions SET unfinished = false WHERE unfinished AND id IN ({answered})", run=run)
-    ended = stored_run(sql, run)
+    ended = find_run(sql, run)
     sql.run("DELETE FROM runs WHERE id = $run AND live", run=run)
     return ended
 
 
 @writes
-def request_cancel(sql: Sql, run: int) -> None:
-    sql.run("UPDATE runs SET cancels = cancels + 1 WHERE id = $run", run=stored_run(sql, run).id)
+def cancel_run(sql: Sql, run: int) -> Run:
+    """Cancel a run, in any process. It waits for the calls under way, unless cancelled a second time."""
+    sql.run("UPDATE runs SET cancels = cancels + 1 WHERE id = $run", run=find_run(sql, run).id)
+    return find_run(sql, run)
 
 
 @cached_read
@@ -142,22 +138,37 @@ def commonest_errors(sql: Sql, run: int) -> list[tuple[str, int]]:
     )
 
 
-def _runs(sql: Sql, condition: str, **values: object) -> list[Run]:
+@reads
+def _runs(
+    sql: Sql, dead: list[int], run: int | None = None, key: str | None = None, limit: int = 1
+) -> list[Run]:
+    """Read one run or the latest, showing the dead ones as `close_dead_runs` will store them.
+
+    `dead` comes from an earlier transaction, so a run that ended well in between shows how it ended.
+    """
+    own = "list_has_any(versions, (SELECT list(id) FROM versions WHERE classifier = $key))" if key else "true"
+    calls, call_values = every_call(sql)
     refs = dict(sql.rows("SELECT id, classifier || '@' || number FROM versions"))
     rows = sql.records(
         f"""
         SELECT * EXCLUDE (last_trace, chosen, live, lease, cancels), cancels > 0 AND status = 'running' AS cancelling
-        FROM runs WHERE {condition}
+        FROM runs WHERE {f"NOT live AND {own}" if run is None else "id = $run"} ORDER BY id DESC LIMIT {limit:d}
         """,
-        **values,
+        run=run,
+        key=key,
     )
     ids = key_list("run", [row["id"] for row in rows])
     bills = {
         bill.pop("run"): bill
-        for bill in sql.records(f"SELECT run, {bill_columns()} FROM calls WHERE {ids} GROUP BY run")
+        for bill in sql.records(
+            f"SELECT run, {bill_columns()} FROM {calls} WHERE {ids} GROUP BY run", **call_values
+        )
     }
     for row in rows:
         row |= bills.get(row["id"], {})
+        if row["status"] == "running" and row["id"] in dead:
+            row |= {"status": "interrupted", "message": _INTERRUPTED, "waiting": None, "cancelling": False}
+            row["answered"] = sql.value(_ANSWERED, run=row["id"])
         row["request"] = RunRequest.model_validate_json(row["request"])
         row["versions"] = [refs[version] for version in row["versions"] if version in refs]
     return [Run(**row) for row in rows]

@@ -1,7 +1,8 @@
 """Calls that are not in the database yet, in a file beside it.
 
 A line is written before each request leaves, which the database is too slow and too often busy for.
-So a process that is killed leaves a full account, and the next one moves it into the ledger.
+So a process that is killed leaves a full account, which reads count at once. The next run, or the server,
+moves it into the ledger.
 """
 
 import glob
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from closecall.model.errors import StorageError
 from closecall.model.runs import Call, Spending
@@ -19,7 +21,13 @@ from closecall.store.engine.leases import Lease, is_held
 from closecall.store.engine.sql import Sql, Store, appends, reads, writes
 
 # As JSON, since for the one call of a `decide` an Arrow table takes twice as long.
-_COLUMNS = dict.fromkeys(Call.model_fields, "TEXT") | {"id": "UUID", "classifiers": "TEXT[]"}
+_COLUMNS = dict.fromkeys(Call.model_fields, "TEXT") | {
+    "id": "UUID",
+    "run": "INTEGER",
+    "classifiers": "TEXT[]",
+    "sent_at": "TIMESTAMP",
+    "cost": "DOUBLE",
+}
 
 
 def bill_columns(cost: str = "cost") -> str:
@@ -33,21 +41,32 @@ def bill_columns(cost: str = "cost") -> str:
     """
 
 
+def _not_stored(calls: list[Call]) -> tuple[str, dict[str, Any]]:
+    """Return a query of the calls that `calls` lacks, and its values. One that is still `sent` is unanswered."""
+    query = f"""
+        SELECT * REPLACE (if(state = 'sent', 'unanswered', state) AS state)
+        FROM (SELECT unnest(from_json($made, '[{json.dumps(_COLUMNS)}]'), max_depth := 2))
+        WHERE id NOT IN (SELECT id FROM calls WHERE sent_at >= $first)
+    """
+    made = [call.model_dump(mode="json") for call in calls if call.state != "refused"]
+    return query, {"made": json.dumps(made), "first": min(call.sent_at for call in calls)}
+
+
 @appends
 def add_calls(sql: Sql, calls: list[Call]) -> None:
-    """Store the calls that are not stored yet. One that is still `sent` is stored as unanswered."""
-    kept = [call.model_dump(mode="json") for call in calls if call.state != "refused"]
-    if kept:
-        sql.run(
-            f"""
-            INSERT INTO calls BY NAME
-            SELECT * REPLACE (if(state = 'sent', 'unanswered', state) AS state)
-            FROM (SELECT unnest(from_json($made, '[{json.dumps(_COLUMNS)}]'), max_depth := 2))
-            WHERE id NOT IN (SELECT id FROM calls WHERE sent_at >= $first)
-            """,
-            made=json.dumps(kept),
-            first=min(call.sent_at for call in calls),
-        )
+    """Store the calls that are not stored yet."""
+    if calls:
+        query, values = _not_stored(calls)
+        sql.run(f"INSERT INTO calls BY NAME {query}", **values)
+
+
+def every_call(sql: Sql) -> tuple[str, dict[str, Any]]:
+    """Return SQL for the stored calls with those that killed processes left behind, and its values."""
+    left = [call for _, calls in _dead_journals(sql.path) for call in calls]
+    if not left:
+        return "calls", {}
+    query, values = _not_stored(left)
+    return f"(FROM calls UNION ALL BY NAME {query})", values
 
 
 @writes
@@ -57,13 +76,16 @@ def add_recovered_calls(sql: Sql, calls: list[Call]) -> None:
 
 
 @reads
-def spending_since(sql: Sql, since: datetime | None) -> list[Spending]:
+def spending(sql: Sql, since: datetime | None = None) -> list[Spending]:
+    """Return the calls and their cost, by connection and purpose."""
+    calls, values = every_call(sql)
     rows = sql.records(
         f"""
-        SELECT connection, purpose, {bill_columns()} FROM calls
+        SELECT connection, purpose, {bill_columns()} FROM {calls}
         WHERE $since::TIMESTAMP IS NULL OR sent_at >= $since GROUP BY ALL ORDER BY connection, purpose
         """,
         since=since,
+        **values,
     )
     return [Spending(**row) for row in rows]
 
@@ -131,8 +153,16 @@ class Journal:
 
 def recover_calls(store: Store) -> None:
     """Move the journals of dead processes into the ledger."""
-    for path in store.path.parent.glob(f"{glob.escape(store.path.name)}.calls-{'[0-9a-f]' * 32}"):
-        if is_held(store.path, path.name[-32:]):
+    for path, calls in _dead_journals(store.path):
+        add_recovered_calls(store, calls)
+        path.with_name(f"{path.name}.new").unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+
+
+def _dead_journals(database: Path) -> Iterator[tuple[Path, list[Call]]]:
+    """Yield each journal whose process has died, with the last that it says of each call."""
+    for path in database.parent.glob(f"{glob.escape(database.name)}.calls-{'[0-9a-f]' * 32}"):
+        if is_held(database, path.name[-32:]):
             continue
         calls = {}
         with suppress(FileNotFoundError):
@@ -140,9 +170,7 @@ def recover_calls(store: Store) -> None:
                 with suppress(ValueError):  # A line that was cut short.
                     call = Call.model_validate_json(line)
                     calls[call.id] = call
-        add_recovered_calls(store, list(calls.values()))
-        path.with_name(f"{path.name}.new").unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+        yield path, list(calls.values())
 
 
 def _append(path: Path, calls: list[Call]) -> None:

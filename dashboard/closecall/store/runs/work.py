@@ -11,7 +11,7 @@ from closecall.model.runs import Call, Pending, Run, RunRequest, RunStatus
 from closecall.store.data.traces import key_list
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.results.stored import Answered, add_each_versions_answers
-from closecall.store.runs.history import close_dead_runs, stored_run
+from closecall.store.runs.history import close_dead_runs, find_run
 from closecall.store.runs.journal import add_calls
 from closecall.store.selection import TRACE_TIME, trace_conditions
 
@@ -202,7 +202,7 @@ def record_answers(sql: Sql, run: int, progress: CheckIn) -> CheckInReply:
     elif live and set(keys.values()) - set(sql.column("SELECT classifier FROM deployments WHERE NOT paused")):
         halt = "cancelled", None
     claimed = sql.column("SELECT DISTINCT trace FROM run_claims WHERE run = $run", run=run)
-    return CheckInReply(run=stored_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)
+    return CheckInReply(run=find_run(sql, run), claimed=claimed, cancels=cancels, halt=halt)
 
 
 def correct_picked(sql: Sql, version: Version, answers: list[Answered], run: int | None) -> None:

@@ -15,9 +15,9 @@ from closecall.store.engine.sql import Store
 from closecall.store.links import stored_links
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.store.runs.deployments import list_deployments
+from closecall.store.runs.history import list_runs
 from closecall.workflows.floors.in_force import floor_in_force
 from closecall.workflows.monitoring.alerts import from_other_models
-from closecall.workflows.runs.backfills import list_runs
 from closecall.workflows.samples.watch import overdue_samples
 
 _RUN_MATTERS_FOR = timedelta(days=1)
@@ -102,7 +102,7 @@ def _of_background_work(store: Store) -> _Found:
     for run in list_runs(store):
         keys = [parse_reference(ref).key for ref in run.versions]
         key = next((key for key in keys if key not in seen), None)  # Those seen have a later run.
-        is_recent = now() - (run.finished_at or run.created_at) < _RUN_MATTERS_FOR
+        is_recent = run.finished_at is None or now() - run.finished_at < _RUN_MATTERS_FOR
         if key and is_recent and run.status in ("interrupted", "failed"):
             why = run.message or f"It answered {run.answered:,} of {run.total:,}."
             yield (

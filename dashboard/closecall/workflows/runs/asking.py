@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from datetime import date
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from closecall.engines.chat import ChatEngine
@@ -23,7 +22,7 @@ from closecall.model.connections import API_NAMES, AccessError, Estimate, Route
 from closecall.model.definitions import Definition, Stage
 from closecall.model.errors import InputError, Remedy
 from closecall.model.results import Answer, Outcome, TraceFilter, outcome_of, score_of
-from closecall.model.runs import Purpose, Spending
+from closecall.model.runs import Purpose
 from closecall.model.traces import StoredTrace, Trace
 from closecall.model.values import duration
 from closecall.store.classifiers.answerers import bind, may_answer
@@ -34,7 +33,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.improve import learned_model
 from closecall.store.results.stored import results_for_traces
 from closecall.store.runs.connections import remember_api
-from closecall.store.runs.journal import Journal, recover_calls, spending_since
+from closecall.store.runs.journal import Journal
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
@@ -454,13 +453,6 @@ def ask_for_json(
         with ledger.tab([], None) as tab:
             tab.timeout_ms = _DRAFT_TIMEOUT_MS
             return ChatEngine(transport).ask_for_json(instructions, text, schema, tab)
-
-
-def spending(store: Store, since: str | date | None = None) -> list[Spending]:
-    """Return the calls and their cost, by connection and purpose."""
-    with store.hold():
-        recover_calls(store)
-        return spending_since(store, TraceFilter.parse({"since": since}).since)
 
 
 def _open_ledger(

@@ -13,7 +13,7 @@ from closecall.model.errors import ClosecallError, InputError, Remedy
 from closecall.model.runs import Pending, Run, RunPlan, RunRequest
 from closecall.model.values import counted, dollars
 from closecall.store.classifiers.answerers import may_answer
-from closecall.store.classifiers.catalog import find_classifier, list_versions
+from closecall.store.classifiers.catalog import list_versions
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
@@ -21,10 +21,8 @@ from closecall.store.runs.history import (
     add_run,
     close_dead_runs,
     dead_runs,
-    request_cancel,
+    find_run,
     run_extent,
-    stored_run,
-    stored_runs,
 )
 from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import open_questions, pending_traces
@@ -194,25 +192,6 @@ def start_run(store: Store, plan: RunPlan) -> Run:
     return run
 
 
-def find_run(store: Store, run_id: int) -> Run:
-    with store.hold():
-        _notice_dead_runs(store)
-        return stored_run(store, run_id)
-
-
-def list_runs(store: Store, key: str | None = None, limit: int = 20) -> list[Run]:
-    """List recent runs, newest first."""
-    with store.hold():
-        _notice_dead_runs(store)
-        return stored_runs(store, key and find_classifier(store, key).key, limit)
-
-
-def cancel_run(store: Store, run_id: int) -> Run:
-    """Cancel a run, in any process. It waits for the calls under way, unless cancelled a second time."""
-    request_cancel(store, run_id)
-    return find_run(store, run_id)
-
-
 def _superseded(store: Store, request: RunRequest, versions: list[Version]) -> list[int]:
     """Return the ids of the versions that a different model has answered."""
     pinned = {parse_reference(ref) for ref in request.classifiers}
@@ -248,7 +227,7 @@ def _begin(
     lease = Lease(store.path)
     stack.callback(lease.release)
     with store.hold():
-        _notice_dead_runs(store)
+        recover_killed_work(store)
         versions = asker.bound(plan.versions)
         plan = plan.model_copy(
             update={"versions": versions[: len(plan.versions)], "superseded": [], "going_back": {}}
@@ -267,7 +246,8 @@ def _work(runner: Runner, resources: ExitStack) -> None:
             _log.exception("A run stopped unexpectedly.")
 
 
-def _notice_dead_runs(store: Store) -> None:
+def recover_killed_work(store: Store) -> None:
+    """Store the calls that killed processes made, and end their runs."""
     recover_calls(store)
     if dead_runs(store):
         close_dead_runs(store)

@@ -15,16 +15,13 @@ from closecall.store.runs.deployments import (
     list_deployments,
     name_connection,
     put_deployment,
-    remove_deployment,
-    set_paused,
     set_problem,
     start_of_today,
     waiting_traces,
 )
-from closecall.store.runs.journal import recover_calls
 from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.runs.asking import try_definition
-from closecall.workflows.runs.backfills import execute_run, plan_for
+from closecall.workflows.runs.backfills import execute_run, plan_for, recover_killed_work
 from closecall.workflows.runs.connections import list_connections, route_for
 from closecall.workflows.runs.versions import version_in_production, versions_to_run
 
@@ -75,21 +72,9 @@ def _connection_for(store: Store, version: Version, asked: str | None) -> str | 
     return route_for(store, version.asked, asked).connection.name
 
 
-def pause(store: Store, key: str) -> None:
-    set_paused(store, key, True)
-
-
-def resume(store: Store, key: str) -> None:
-    set_paused(store, key, False)
-
-
-def stop(store: Store, key: str) -> None:
-    remove_deployment(store, key)
-
-
 def classify_new_traces(store: Store) -> None:
     """Classify the traces that are waiting. This is one pass of the server's background job."""
-    recover_calls(store)
+    recover_killed_work(store)
     wanted_by: dict[int, list[str]] = {}
     for deployment in list_deployments(store):
         if deployment.paused or (deployment.retry_at and deployment.retry_at > now()):

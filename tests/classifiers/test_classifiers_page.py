@@ -51,23 +51,23 @@ def test_from_advice_to_a_second_version_and_a_merge(serve, page, project_store)
     first = find_classifier(project_store, "support_desk").definition
     assert (list(first.options), first.expect) == (["baggage", "seating", "refund"], "seating")
 
-    press(page, "Definition", "radio")
+    press(page, "Definition", "tab")
     fill(page, "Options", f"baggage\nseating\nrefund\n{MARKUP}: Pictures")
     expect(page.get_by_text("Saving publishes a new version")).to_be_visible()
     press(page, "Save")
     wait_for(lambda: len(list_versions(project_store)) == 2, "the second version")
-    press(page, "Versions", "radio")
+    press(page, "Versions", "tab")
     expect(page.get_by_test_id("stCode").first).to_contain_text(f"+   {MARKUP}: Pictures")
 
-    press(page, "Labels", "radio")
+    press(page, "Labels", "tab")
     choose(page, "Label to change", MARKUP)
     choose(page, "Or merge it into", "refund")
     press(page, "Merge")
     wait_for(lambda: len(list_versions(project_store)) == 3, "the version without the merged label")
-    press(page, "Definition", "radio")
+    press(page, "Definition", "tab")
     expect(page.get_by_role("textbox", name="Options")).to_have_value("baggage\nseating\nrefund: Pictures")
 
-    visit(page, server, "/classifiers?tab=modes")
+    visit(page, server, "/classifiers?tab=failure_modes")
     choose(page, "Label to change", "stuck_in_loop")
     fill(page, "Name", "looping")
     press(page, "Save")
@@ -102,7 +102,7 @@ def test_unsaved_work_outlives_suggest_and_other_peoples_saves(serve, page, proj
     assert find_classifier(project_store, "desk").name == "Theirs"
 
     press(page, "All classifiers", role="link")
-    press(page, "Load a file")
+    press(page, "Load a definition")
     file = {"name": "desk.json", "mimeType": "application/json", "buffer": DESK.model_dump_json().encode()}
     page.locator("input[type=file]").set_input_files(file)
     expect(page.get_by_text("- prompt: My prompt?")).to_be_visible()

@@ -21,7 +21,7 @@ def choose(page, field, column):
 
 def test_a_file_is_mapped_previewed_and_imported(page, serve, closecall):
     visit(page, serve(), "/data")
-    expect(page.get_by_text("Nothing is loaded yet")).to_be_visible()
+    expect(page.get_by_text("What a file needs")).to_be_visible()
     upload = {"name": "May run.csv", "mimeType": "text/csv", "buffer": FILE.encode()}
     page.locator("input[type=file]").first.set_input_files(upload)
     expect(page.get_by_text("No column looks like text, an answer or a gold label.")).to_be_visible()

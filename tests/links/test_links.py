@@ -327,7 +327,7 @@ def test_settings_pulls_from_an_earlier_date_shows_a_failure_and_pushes_labels(p
         tool.add_trace(1, ago(days=2))
         tool.add_trace(2, ago(days=50))
         save_link(project_store, "prod", {"to": "phoenix", "url": tool.url, "project": PROJECT}, tool.key)
-        visit(page, serve(), "/settings")
+        visit(page, serve(), "/settings?tab=tracing_tools")
         pull("The last 7 days")
         expect(page.get_by_text("UTC: Added 1 trace")).to_be_visible()
         settle(page)

@@ -40,7 +40,7 @@ def test_from_first_launch_to_a_point_and_an_alert(serve, page, project_store):
     assert parse_qs(url_query(page))["since"][0].startswith(f"{days[-1]:%Y-%m-%d}")
 
     with fake_webhook() as hook:
-        visit(page, server, "/settings")
+        visit(page, server, "/settings?tab=alerts")
         page.get_by_role("button", name="Add an alert").click()
         dialog = page.get_by_role("dialog")
         dialog.get_by_role("combobox", name="Figure").click()

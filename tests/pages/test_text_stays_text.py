@@ -116,14 +116,14 @@ VIEWS = [
     ("/calibrate", {"classifier": "first", "dataset": IMAGE, "tab": "each_label", "accuracy": "true"}),
     ("/improve", {"classifier": "first", "tab": "common_mistakes"}),
     ("/classifiers", {}),
-    ("/classifiers", {"tab": "modes"}),
+    ("/classifiers", {"tab": "failure_modes"}),
     *(
         ("/classifiers", {"classifier": "written", "tab": tab})
         for tab in ("definition", "run", "versions", "labels")
     ),
     ("/classifiers", {"classifier": IMAGE}),
     *(("/data", {"tab": tab}) for tab in ("imports", "datasets")),
-    ("/settings", {}),
+    *(("/settings", {"tab": tab}) for tab in ("model_connections", "alerts")),
 ]
 
 

@@ -80,7 +80,7 @@ def test_filter_drawer_charts_and_export(project_store, serve, page):
     expect(rows).to_have_count(25)
     settle(page)
     click_bar(page, 1, 0)
-    expect(page.get_by_role("button", name="P(bags) 0.00–0.05")).to_be_visible()
+    expect(page.get_by_role("button", name="Probability of bags 0.00–0.05")).to_be_visible()
     expect(rows).to_have_count(8)
 
     visit(page, server, "/results?metadata.plan=pro")

@@ -226,6 +226,6 @@ def test_the_conflicts_badge_follows_each_settlement(project, serve, page):
     page.add_init_script("localStorage.setItem('closecall.reviewer', 'Ada')")
     visit(page, serve(), "/review?queue=conflicts")
     for left in (3, 2, 1):
-        expect(page.get_by_role("radio", name="Conflicts")).to_contain_text(str(left))
+        expect(page.get_by_role("radio", name="Reviewer conflicts")).to_contain_text(str(left))
         page.locator("#options").get_by_text("seats").click()
-    expect(page.get_by_role("radio", name="Conflicts")).to_have_text("Conflicts")
+    expect(page.get_by_role("radio", name="Reviewer conflicts")).to_have_text("Reviewer conflicts")

@@ -72,7 +72,7 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     add_traces(project_store, [6])
     wait_for(lambda: count_results(project_store, ResultFilter(outcomes=["classified"])) == 7)
     expect(page.get_by_text("Today: 1 trace")).to_be_visible()
-    expect(page.get_by_text("choice · 7 results")).to_be_visible()
+    expect(page.get_by_text("Choice · 7 results")).to_be_visible()
     assert closecall("live", "--json").json[0]["state"] == "live"  # Through the server.
     assert provider.key not in page.content() + server.log
 
@@ -82,7 +82,7 @@ def test_connect_backfill_retry_and_go_live(project_store, add_traces, provider,
     add_traces(project_store, [7])
     expect(page.get_by_text("8 results · 1 version")).to_be_visible()
     page.go_back()
-    expect(page.get_by_text("choice · 8 results")).to_be_visible()
+    expect(page.get_by_text("Choice · 8 results")).to_be_visible()
 
     visit(page, server, "/settings")
     click("Edit")
@@ -105,7 +105,7 @@ def test_an_edit_keeps_the_run_form_and_nothing_is_paid_for_unseen(
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Published desk")).to_be_visible()
     settle(page)
-    page.get_by_role("radio", name="Run").click()
+    page.get_by_role("tab", name="Run").click()
     expect(page.get_by_role("spinbutton", name="Spending cap ($)")).to_have_value("2")
     expect(page.get_by_role("combobox", name="Dataset").first).to_have_value("default")
     settle(page)

@@ -265,7 +265,7 @@ def click(page, name):
 def test_a_lead_invites_a_labeller_who_sees_only_their_work(project, server, caddy, page, browser):
     server = caddy(server)
     sample = project.sample("jev", size=6).id
-    page.goto(f"{server.url}/settings")
+    page.goto(f"{server.url}/settings?tab=users")
     page.get_by_label("Access key").fill(KEY)
     page.keyboard.press("Enter")
     click(page, "Add a user")
@@ -307,7 +307,8 @@ def test_a_lead_invites_a_labeller_who_sees_only_their_work(project, server, cad
 
         project.set_role("Ana", "viewer")
         expect(ana.get_by_role("heading", level=1)).to_have_text("Settings")
-        expect(ana.locator("body")).not_to_contain_text("People and keys")
+        expect(ana.get_by_role("button", name="Add connection").first).to_be_disabled()
+        expect(ana.get_by_role("tab", name="Users")).to_have_count(0)
         for name in PAGE_NAMES:
             ana.goto(f"{server.url}/{name}")
             settle(ana)
@@ -319,10 +320,11 @@ def test_a_lead_invites_a_labeller_who_sees_only_their_work(project, server, cad
     settle(page)
     shot(page, "team-scorecards")
     project.add_user("Shop", role="app")
-    page.goto(f"{server.url}/settings")
-    page.get_by_role("heading", name="Activity").scroll_into_view_if_needed()
-    page.mouse.wheel(0, 2000)
+    page.goto(f"{server.url}/settings?tab=users")
+    expect(page.get_by_test_id("stMain")).to_contain_text("Shop")
     shot(page, "team-settings")
+    page.get_by_role("tab", name="Activity").click()
+    expect(page.get_by_test_id("stDataFrame")).to_contain_text("Added a user")
 
 
 def test_a_whole_team_shares_one_server_and_each_is_refused_the_rest(server, caddy, page, browser):
@@ -418,7 +420,7 @@ def test_an_admin_looks_after_keys_shares_and_labels(project, server, page):
     expect(page.get_by_test_id("stDataFrame").first).to_contain_text(re.compile("aside", re.IGNORECASE))
     assert [card.set_aside for card in project.reviewers()] == [True]
 
-    page.goto(f"{server.url}/settings")
+    page.goto(f"{server.url}/settings?tab=users")
     click(page, "New key")
     headers = {"Authorization": f"Bearer {dialog.locator('code').inner_text()}"}
     assert httpx.get(f"{server.url}/api/work", headers=headers).status_code == 200

@@ -6,6 +6,7 @@ from uuid import uuid4
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.importers.definitions.classifiers import definition_from, to_yaml
 from closecall.model.classifiers import Classifier, Version, warnings_for
 from closecall.model.definitions import ISSUE_CLASS_KEY, NOUL_LABELS, Definition, Kind, listed
@@ -18,7 +19,7 @@ from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import go
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.classifiers.definitions import (
@@ -49,7 +50,7 @@ def edit(classifier: Classifier, versions: list[Version]) -> None:
         fields = listed(sorted(field.replace("_", " ") for field in sitting.clashes))
         st.warning(
             f"Someone else saved this classifier while you were editing, and you both changed: {plain(fields)}. "
-            "The form keeps yours. Save to replace theirs, or discard your changes. Theirs are below.",
+            "The form keeps your text. Save to replace their changes, which are below, or discard yours.",
             icon=":material/call_merge:",
         )
     elif sitting.theirs:
@@ -126,13 +127,15 @@ def _from_results(classifier: Classifier, version: Version) -> Fields:
 
 def _fields(form: Form, kind: Kind, is_judge: bool) -> Fields:
     fields = form.question(kind)
+    passing, folded = st.container(), st.expander("Model and evidence")
     if not form.is_new:
-        is_judge = st.checkbox(
+        is_judge = folded.checkbox(
             "Judge: a chat model also writes a reason", bool(form.start.get("reason")), **form.keyed("reason")
         )
     fields["reason"] = is_judge
-    fields |= form.passing(fields, form.labels(fields))
-    with st.expander("Model and evidence"):
+    with passing:
+        fields |= form.passing(fields, form.labels(fields))
+    with folded:
         return fields | form.running(fields)
 
 
@@ -145,7 +148,8 @@ def _built_in_fields(form: Form) -> Fields:
     with second:
         model = form.model()
     st.caption(
-        "It is built in and runs on a chat model. For another prompt, write a classifier on the failure modes."
+        "This classifier comes with Closecall, and runs on a chat model. "
+        "For another prompt, write a classifier on the failure modes."
     )
     return form.start | {"connection": connection, "model": model}
 
@@ -163,7 +167,7 @@ def _buttons(
 ) -> None:
     renamed = _ask_renames(form, draft, saved) if saved and isinstance(draft, Definition) else []
     with st.container(horizontal=True):
-        save = st.button("Save", type="primary", key=f"{form.name}_save")
+        save = st.button("Save", type="primary", key=f"{form.name}_save", **needs(Permission.EDIT))
         if saved is not None and draft != saved:
             st.button("Discard changes", on_click=_start_afresh, args=[saved.key])
         if isinstance(draft, Definition):
@@ -173,8 +177,11 @@ def _buttons(
         suggest = may_sharpen and st.button(
             "Suggest descriptions",
             icon=":material/auto_awesome:",
-            help="A chat model drafts them for the labels chosen under Test, or else the two confused the most. "
-            "It is sent up to 18 of their traces, with gold labels and reviewers' notes. Nothing is saved.",
+            **needs(
+                Permission.EDIT,
+                "A chat model drafts descriptions for the labels chosen under Test, or else for the two most confused. "
+                "It is sent up to 18 traces, with their gold labels and reviewers' notes. Nothing is saved.",
+            ),
         )
     if suggest and mistaken:
         _suggest(form, draft, trial.confused_labels(mistaken))
@@ -228,12 +235,12 @@ def _show_consequences(draft: Definition, saved: Definition | None, newest: Vers
     if warnings := warnings_for(draft):
         st.warning("\n\n".join(map(message, warnings)), icon=":material/warning:")
     if saved is not None and (diff := diff_definitions(saved, draft)):
-        st.caption("Saving publishes a new version. Earlier results stay with theirs.")
+        st.caption("Saving publishes a new version. Earlier results stay with their version.")
         show_text(diff, "diff")
     elif saved and newest and (answerer := new_answerer(store(), newest, saved, draft)):
         st.caption(
             plain(
-                f"Saving publishes a new version, answered by {answerer}. Earlier results stay with theirs."
+                f"Saving publishes a new version, answered by {answerer}. Earlier results stay with their version."
             )
         )
     elif (
@@ -242,4 +249,4 @@ def _show_consequences(draft: Definition, saved: Definition | None, newest: Vers
         and newest.results
         and (saved.expect, saved.threshold) != (draft.expect, draft.threshold)
     ):
-        st.caption("Saving grades its results again, at no cost.")
+        st.caption("Saving works out pass or fail again for the stored results, at no cost.")

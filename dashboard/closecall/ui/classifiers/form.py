@@ -117,7 +117,9 @@ class Form:
                     "Minimum probability",
                     "A yes/no answer is accepted when its probability is at least this.",
                 )
-            floor = self._share(title, "min_confidence", f"{note} Calibrate finds one with evidence.")
+            floor = self._share(
+                title, "min_confidence", f"{note} This is the floor. The Calibrate page can recommend one."
+            )
         threshold = None
         if fields.get("reason") or "threshold" in self.start:
             with right:
@@ -213,7 +215,7 @@ class Form:
         text = st.text_area(
             "Options",
             lines_of(self.start.get("options", {})),
-            height=190,
+            height=170,
             placeholder="baggage: Lost, late or damaged bags\nseating: Choosing or changing a seat",
             help="2 to 255, one on each line, as `label: description`. Two columns from a spreadsheet work too. "
             "Under an option, add indented lines that start with `not for:` or `example:`. "
@@ -231,7 +233,11 @@ class Form:
         start = self.start.get("criteria", {})
         return {
             "criteria": {
-                side: column.text_area(f"It is {side} when", start.get(side, ""), **self.keyed(side))
+                side: column.text_area(
+                    f"The answer is {'yes' if side == 'true' else 'no'} ({side}) when",
+                    start.get(side, ""),
+                    **self.keyed(side),
+                )
                 for side, column in zip(NOUL_LABELS, st.columns(2), strict=True)
             }
         }
@@ -267,5 +273,8 @@ class Form:
 
 def show_modes() -> None:
     names = listed(mode.name for mode in list_modes(store()))
-    st.caption(f"Read afresh on every run. Today: {plain(names)}; and {NO_MATCH} for a healthy trace.")
-    link("classifiers", "Edit the failure modes", {"tab": "modes"}, ":material/edit:")
+    st.caption(
+        f"Each run offers the failure modes as they are then. "
+        f"Today: {plain(names)}; and {NO_MATCH} if nothing went wrong."
+    )
+    link("classifiers", "Edit the failure modes", {"tab": "failure_modes"}, ":material/edit:")

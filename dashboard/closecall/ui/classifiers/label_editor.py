@@ -3,6 +3,7 @@
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import FailureMode, LabelUse, NewOption
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, NO_MATCH
 from closecall.model.values import counted
@@ -12,7 +13,7 @@ from closecall.store.classifiers.taxonomy import list_modes
 from closecall.ui.shared.errors import confirmed, showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import code, plain
 
 _ROWS_IN_VIEW = 14
@@ -25,13 +26,17 @@ def show(question: str) -> None:
     if is_taxonomy:
         uses.sort(key=lambda use: use.name == NO_MATCH)
     with st.container(horizontal=True, vertical_alignment="center"):
-        reads = "Classifiers on the failure modes read this list afresh on every run. " if is_taxonomy else ""
+        reads = (
+            "Failure modes are the ways that your agent can fail. An edit takes effect from the next run. "
+            if is_taxonomy
+            else ""
+        )
         st.caption(f"{reads}Renaming or merging a label keeps its results and reviews.")
         if is_taxonomy:
             link(
                 "classifiers", "Issue Classification", {"classifier": ISSUE_CLASS_KEY}, ":material/category:"
             )
-            if st.button("Add a failure mode", icon=":material/add:"):
+            if st.button("Add a failure mode", icon=":material/add:", **needs(Permission.EDIT)):
                 _add()
     for option in new_options(store(), question):
         if option.asked_again:
@@ -41,7 +46,13 @@ def show(question: str) -> None:
         _table(uses, modes)
     with side, st.container(border=True):
         editable = {use.name: use for use in uses if not (is_taxonomy and use.name == NO_MATCH)}
-        name = st.selectbox("Label to change", list(editable), index=None, placeholder="Choose a label")
+        name = st.selectbox(
+            "Label to change",
+            list(editable),
+            index=None,
+            placeholder="Choose a label",
+            **needs(Permission.EDIT),
+        )
         if name is not None:
             _edit(question, editable[name], modes.get(name))
             _merge(question, editable[name], [use.name for use in uses if use.name != name])
@@ -52,8 +63,8 @@ def _ask_sources(option: NewOption, others: list[str]) -> None:
         st.markdown(f"**Which labels does {code(option.label)} take traces from?**")
         st.caption(
             f"{counted(option.asked_again, 'gold label was', 'gold labels were')} given before this option existed, "
-            "so versions that have it ask for them again. Name the labels that its traces used to get, and the "
-            "others keep counting."
+            "and may be wrong now, so those traces need labelling again. To save work, choose the labels that "
+            "such traces used to get. Traces with any other label keep it."
         )
         with st.container(horizontal=True, vertical_alignment="center"):
             sources = st.multiselect(
@@ -65,8 +76,13 @@ def _ask_sources(option: NewOption, others: list[str]) -> None:
                 key=f"sources_{option.label}",
                 width=420,
             )
-            saves = st.button("Save", f"save_sources_{option.label}")
-            is_first = st.button("None: this is its first case", f"first_{option.label}", type="tertiary")
+            saves = st.button("Save", f"save_sources_{option.label}", **needs(Permission.EDIT))
+            is_first = st.button(
+                "None: this is its first case",
+                f"first_{option.label}",
+                type="tertiary",
+                **needs(Permission.EDIT),
+            )
         if saves or is_first:
             answer = actions.classifiers.new_option(
                 caller(),
@@ -90,7 +106,10 @@ def _table(uses: list[LabelUse], modes: dict[str, FailureMode]) -> None:
     with st.container(height=560 if scrolls else "content", border=scrolls):
         st.table(
             {title: list(map(plain, cells)) for title, cells in columns.items() if any(cells)}
-            | {"Results": [f"{use.results:,}" for use in uses], "Gold": [f"{use.gold:,}" for use in uses]},
+            | {
+                "Results": [f"{use.results:,}" for use in uses],
+                "Gold labels": [f"{use.gold:,}" for use in uses],
+            },
             border="horizontal",
         )
 

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Classifier
 from closecall.model.runs import Deployment, LiveSettings
 from closecall.model.values import counted
@@ -10,7 +11,7 @@ from closecall.reports.runs import describe_cost, describe_deployment, describe_
 from closecall.store.data.traces import dataset_names
 from closecall.store.runs.deployments import find_deployment, list_deployments
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs.connections import list_connections
 
@@ -61,10 +62,20 @@ def _status(deployment: Deployment) -> None:
                 st.caption(plain(f"Today: {today} · Deployed {deployment.deployed_at:%Y-%m-%d %H:%M} UTC"))
             label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")
             catching_up = "When resumed, it catches up on the traces that arrived meanwhile."
-            if st.button(label, icon=f":material/{icon}:", help=catching_up, key=f"live_pause_{key}"):
+            if st.button(
+                label,
+                icon=f":material/{icon}:",
+                key=f"live_pause_{key}",
+                **needs(Permission.EDIT, catching_up),
+            ):
                 (actions.runs.resume_live if deployment.paused else actions.runs.pause_live)(caller(), key)
                 st.rerun()
-            if st.button("End", icon=":material/stop:", help="Its results stay.", key=f"live_stop_{key}"):
+            if st.button(
+                "End",
+                icon=":material/stop:",
+                key=f"live_stop_{key}",
+                **needs(Permission.EDIT, "The results so far stay."),
+            ):
                 actions.runs.stop_live(caller(), key)
                 st.rerun()
         if trouble := describe_trouble(deployment):
@@ -99,7 +110,9 @@ def _settings(key: str, deployment: Deployment | None) -> None:
                 help="New traces go to this connection and no other. If it is removed, they wait.",
             ),
         }
-        submitted = button.form_submit_button("Save changes" if deployment else "Deploy")
+        submitted = button.form_submit_button(
+            "Save changes" if deployment else "Deploy", **needs(Permission.EDIT)
+        )
     if submitted and not percent:
         st.error("A share of 0% would score no trace. Give more, or pause it.", icon=":material/error:")
     elif submitted and fields["daily_cap"] == 0:

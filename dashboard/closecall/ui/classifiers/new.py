@@ -6,6 +6,7 @@ from uuid import uuid4
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.definitions import Kind
 from closecall.model.results import ResultFilter, TraceFilter
 from closecall.store.data.traces import tool_names
@@ -14,8 +15,8 @@ from closecall.ui.classifiers.form import Fields, Form
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import header
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, store
-from closecall.ui.shared.text import plain
+from closecall.ui.shared.session import caller, needs, store
+from closecall.ui.shared.text import KIND_NAMES, plain
 from closecall.ui.shared.url_state import COUNTABLES
 from closecall.workflows.classifiers.advice import Advice, Approach
 
@@ -62,7 +63,7 @@ def _ask_advice() -> tuple[Form, Advice | None]:
                 placeholder="Did the agent promise a refund without checking the order?",
                 max_chars=2000,
             )
-            asked = st.form_submit_button("Suggest", icon=":material/lightbulb:")
+            asked = st.form_submit_button("Suggest", icon=":material/lightbulb:", **needs(Permission.EDIT))
         if asked:
             with showing_errors(), st.spinner("Thinking it over"):
                 advice, edits = actions.classifiers.suggest(caller(), description), form.edits
@@ -91,7 +92,7 @@ def _judges_kind(form: Form) -> Kind:
         "The judge's answer",
         kinds,
         index=kinds.index(form.start.get("kind", "score")),
-        format_func=lambda kind: f"Answers with a {kind}",
+        format_func=lambda kind: f"Its answer: {KIND_NAMES[kind]}",
         label_visibility="collapsed",
         width=220,
         **form.keyed("judge_kind"),

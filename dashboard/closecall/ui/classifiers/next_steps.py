@@ -12,7 +12,7 @@ from closecall.ui.shared.session import caller
 from closecall.ui.shared.text import plain
 
 
-def show(versions: list[Version], tab: str) -> None:
+def show(versions: list[Version]) -> None:
     """Lead from the version saved last to production, if it is an edit of one that has results."""
     in_order = sorted(versions, key=lambda one: one.last_saved)
     answered = [one for one in in_order[:-1] if one.results]
@@ -27,7 +27,7 @@ def show(versions: list[Version], tab: str) -> None:
             st.markdown(f"**Is v{new.number} better than v{old.number}?**", width="stretch")
             if is_run:
                 st.caption(f":material/check: 1. Ran on {counted(new.results, 'trace')}", width="content")
-            elif tab == "run":
+            elif st.query_params.get("tab") == "run":
                 st.markdown("**1. Run it, below**", width="content")
             else:
                 link(

@@ -1,12 +1,16 @@
 """Classifiers: what do I ask?"""
 
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.importers.definitions.classifiers import parse_definitions, to_yaml
 from closecall.model.base import shorten
 from closecall.model.classifiers import Classifier, Version, parse_reference
-from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY, Kind
+from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
 from closecall.model.errors import NotFoundError
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import (
@@ -20,17 +24,24 @@ from closecall.ui.classifiers.live_panel import LIVE_BADGES, refresh_interval
 from closecall.ui.classifiers.versions import show_text
 from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import error_markdown, showing_errors
-from closecall.ui.shared.layout import empty_state, header, notify, show_notices
+from closecall.ui.shared.layout import empty_state, header, notify, tabs
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.session import caller, store
-from closecall.ui.shared.text import code, plain
-from closecall.ui.shared.url_state import synced
+from closecall.ui.shared.session import caller, needs, store
+from closecall.ui.shared.text import KIND_NAMES, code, plain
 from closecall.workflows.classifiers.definitions import (
     ClassifierSummary,
     describe_results,
     diff_definitions,
     diff_saved,
 )
+
+_FLOOR_COLORS = {
+    "proven": "green",
+    "by_hand": "gray",
+    "doubtful": "orange",
+    "stale": "orange",
+    "broken": "red",
+}
 
 
 def _show_listing() -> None:
@@ -54,31 +65,29 @@ def _show_cards() -> None:
             _card(summary, states.get(summary.key))
 
 
-def _kind_name(kind: Kind) -> str:
-    return "yes/no" if kind == "noul" else kind
-
-
-def upload_button() -> None:
-    if st.button("Load a file", icon=":material/upload:"):
-        _upload()
-
-
 def _card(summary: ClassifierSummary, live_state: str | None) -> None:
+    """The key is the title, since that is the name on every other page."""
     with st.container(border=True, height="stretch", gap="xsmall"):
         with st.container(
             horizontal=True, vertical_alignment="center", horizontal_alignment="distribute", wrap=False
         ):
-            link("classifiers", f"**{plain(shorten(summary.name, 36))}**", {"classifier": summary.key})
-            st.badge("built in" if summary.key == ISSUE_CLASS_KEY else _kind_name(summary.kind), color="gray")
+            link("classifiers", f"**{plain(shorten(summary.key, 36))}**", {"classifier": summary.key})
+            st.badge(KIND_NAMES[summary.kind], color="gray")
         st.text(shorten(" ".join((summary.prompt or "No definition, only results.").split()), 110))
         st.space("stretch")
-        st.caption(f"{code(shorten(summary.key))} · {plain(shorten(summary.source))}")
-        facts = [summary.results_in_words, counted(summary.versions, "version")]
-        facts.append("no floor" if summary.floor is None else f"floor {summary.floor_in_words}")
+        names = [summary.name] * (summary.name != summary.key)
+        st.caption(plain(" · ".join(shorten(one, 60) for one in [*names, summary.source])))
+        facts = (
+            [summary.results_in_words, counted(summary.versions, "version")]
+            if summary.results
+            else ["Not run yet"]
+        )
         if summary.production_version and summary.versions > 1:
             facts.append(f"v{summary.production_version} in production")
-        badge = f"{LIVE_BADGES[live_state]} " if live_state else ""
-        st.caption(badge + (" · ".join(facts) if summary.results else "Not run yet"))
+        badges = [LIVE_BADGES[live_state]] if live_state else []
+        if summary.floor_status:
+            badges.append(f":{_FLOOR_COLORS[summary.floor_status]}-badge[Floor {summary.floor_in_words}]")
+        st.markdown(" ".join([*badges, f":small[:gray[{' · '.join(facts)}]]"]))
 
 
 @st.dialog("Load classifiers from a file", width="medium")
@@ -104,7 +113,7 @@ def _upload() -> None:
             go("classifiers", {"classifier": definitions[0].key} if len(definitions) == 1 else None)
 
 
-_PURPOSE = "The questions that you ask about each trace."
+_PURPOSE = "A classifier is a model that answers one question about each trace."
 
 
 def show() -> None:
@@ -119,23 +128,18 @@ def show() -> None:
 
 def _show_all() -> None:
     with header("Classifiers", _PURPOSE):
-        upload_button()
-        if st.button("New classifier", type="primary", icon=":material/add:"):
+        if st.button("Load a definition", icon=":material/upload:", **needs(Permission.EDIT)):
+            _upload()
+        if st.button("New classifier", type="primary", icon=":material/add:", **needs(Permission.EDIT)):
             go("classifiers", {"new": "true"})
-    view = _pick_tab({"list": "Classifiers", "modes": "Failure modes"})
-    show_notices()
-    if view == "list":
-        _show_listing()
-    else:
-        label_editor.show(FAILURE_MODE_QUESTION)
+    tabs({"Classifiers": _show_listing, "Failure modes": partial(label_editor.show, FAILURE_MODE_QUESTION)})
 
 
 def _show_one(key: str) -> None:
     try:
         classifier = find_classifier(store(), key)
     except NotFoundError as error:
-        with header("Classifiers", _PURPOSE):
-            pass
+        header("Classifiers", _PURPOSE)
         with empty_state(
             "search_off",
             "No such classifier",
@@ -145,42 +149,39 @@ def _show_one(key: str) -> None:
         return
     published = list_versions(store(), key)
     st.fragment(_show_header, run_every=refresh_interval(key))(classifier)
-    tabs = {"definition": "Definition", "run": "Run", "versions": "Versions", "labels": "Labels"}
-    saved = classifier.definition
-    if saved is None or saved.function:
-        del tabs["run"]
-    if classifier.kind != "choice":
-        del tabs["labels"]
-    with st.container():  # It keeps its place, whether or not there is anything to say.
+    with st.container(), showing_errors():  # It keeps its place, whether or not there is anything to say.
         if published:
             versions.show_what_would_ship(classifier, max(published, key=lambda one: one.last_saved))
-    tab = _pick_tab(tabs)
-    show_notices()
-    with st.container(), showing_errors():
-        next_steps.show(published, tab)
-    if tab == "definition" and saved and saved.function:
-        st.caption(
-            "This classifier is a Python function, and the dashboard runs nobody's code. Edit its file, then use "
-            f"{code('closecall add FILE')} and {code(f'closecall run {key}')}."
-        )
-        versions.show_text(to_yaml(saved), "yaml")
-    elif tab == "definition" and saved and saved.cascade:
-        st.caption(
-            "A cascade asks these in turn, and stops at the first answer that meets its classifier's floor. "
-            "Editing one of them, or moving a floor, publishes a new version of it."
-        )
-        versions.show_text(to_yaml(saved), "yaml")
-    elif tab == "definition":
+        next_steps.show(published)
+    views: dict[str, Callable[[], None]] = {"Definition": partial(_show_definition, classifier, published)}
+    if classifier.definition and not classifier.definition.function:
+        views["Run"] = partial(_show_run, classifier)
+    views["Versions"] = partial(versions.show, published)
+    if classifier.kind == "choice":
+        views["Labels"] = partial(label_editor.show, classifier.question)
+    tabs(views)
+
+
+def _show_definition(classifier: Classifier, published: list[Version]) -> None:
+    saved = classifier.definition
+    if not saved or not (saved.function or saved.cascade):
         editor.edit(classifier, published)
-    elif tab == "versions":
-        versions.show(published)
-    elif tab == "labels":
-        label_editor.show(classifier.question)
-    else:
-        # Streamlit matches elements by position, so one that moves shows twice until the rerun ends.
-        for panel in (run_panel.backfill_panel, live_panel.live_panel, run_panel.run_history):
-            with st.container(), showing_errors():
-                panel(classifier)
+        return
+    st.caption(
+        "This classifier is a Python function, and the dashboard runs nobody's code. Edit its file, then use "
+        f"{code('closecall add FILE')} and {code(f'closecall run {saved.key}')}."
+        if saved.function
+        else "A cascade asks these in turn, and stops at the first answer that meets its classifier's floor. "
+        "Editing one of them, or moving a floor, publishes a new version of the cascade."
+    )
+    show_text(to_yaml(saved), "yaml")
+
+
+def _show_run(classifier: Classifier) -> None:
+    # Streamlit matches elements by position, so one that moves shows twice until the rerun ends.
+    for panel in (run_panel.backfill_panel, live_panel.live_panel, run_panel.run_history):
+        with st.container(), showing_errors():
+            panel(classifier)
 
 
 @showing_errors()
@@ -194,7 +195,7 @@ def _show_header(classifier: Classifier) -> None:
 
 
 def _facts(classifier: Classifier, published: list[Version]) -> str:
-    facts = [code(classifier.key), _kind_name(classifier.kind)]
+    facts = [code(classifier.key), KIND_NAMES[classifier.kind]]
     facts += [
         describe_results(one.results, one.number, len(published)) for one in default_versions(published)
     ]
@@ -203,18 +204,3 @@ def _facts(classifier: Classifier, published: list[Version]) -> str:
     if classifier.question != classifier.key:
         facts.append(f"shares the gold labels of {code(classifier.question)}")
     return " · ".join(facts)
-
-
-def _pick_tab(titles: dict[str, str]) -> str:
-    """Only the chosen tab is drawn, and the URL keeps the choice."""
-    tab = st.query_params.get("tab", "")
-    tab = tab if tab in titles else next(iter(titles))
-    st.segmented_control(
-        "View",
-        list(titles),
-        format_func=titles.__getitem__,
-        required=True,
-        label_visibility="collapsed",
-        **synced("tab", tab),
-    )
-    return tab

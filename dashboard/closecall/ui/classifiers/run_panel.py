@@ -17,7 +17,7 @@ from closecall.store.data.traces import dataset_names, metadata_keys, metadata_v
 from closecall.store.runs.history import commonest_errors, stability
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, may, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.runs.connections import NoConnectionError
@@ -142,11 +142,15 @@ def _offer(request: RunRequest, key: str, current: list[Run]) -> None:
                 st.caption(
                     plain(
                         f"Runs {refs[0]} with {' and '.join(estimate.models)}: {counted(estimate.calls, 'call')} "
-                        f"and about {counted(estimate.tokens, 'token')}. Traces that it has answered are skipped."
+                        f"and about {counted(estimate.tokens, 'token')}. Traces with an answer already are skipped."
                     )
                 )
             starting = st.button(
-                "Start run", type="primary", icon=":material/play_arrow:", key=f"run_start_{key}"
+                "Start run",
+                type="primary",
+                icon=":material/play_arrow:",
+                key=f"run_start_{key}",
+                **needs(Permission.EDIT),
             )
         for warning in estimate.warnings:
             st.caption(f":orange[:material/warning:] {plain(warning)}")
@@ -260,13 +264,12 @@ def _action(run: Run, widget: str, has_errors: bool) -> None:
             label,
             key=f"{widget}_{label}",
             icon=":material/stop:",
-            help=outcome,
             on_click=cancel,
-            disabled=not may(Permission.EDIT),
+            **needs(Permission.EDIT, outcome),
         )
     elif run.resumable or has_errors:
         label = "Resume" if run.resumable else "Retry failures"
-        if st.button(label, key=f"{widget}_resume", icon=":material/replay:"):
+        if st.button(label, key=f"{widget}_resume", icon=":material/replay:", **needs(Permission.EDIT)):
             _resume(run, only_failed=not run.resumable)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import shorten
 from closecall.model.classifiers import Version
 from closecall.model.definitions import ISSUE_CLASS_KEY, Definition
@@ -15,7 +16,7 @@ from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import synced
 from closecall.workflows.classifiers.sharpening import tally_in_words
@@ -45,7 +46,7 @@ def show(draft: Definition | InputError, form_name: str, mistaken: Version | Non
     st.subheader("Test", anchor=False)
     datasets = dataset_names(store())
     if not datasets:
-        st.caption("A test shows the distributions on a few of your traces, and there are none yet.")
+        st.caption("A test asks the model about a few of your traces, and you have none yet.")
         link("data", "Import traces", icon=":material/upload:")
         return
     confused = confused_labels(mistaken) if mistaken else []
@@ -71,7 +72,7 @@ def show(draft: Definition | InputError, form_name: str, mistaken: Version | Non
             if len(datasets) > 1:
                 wanted["dataset"] = st.selectbox("Dataset", datasets, index=None, placeholder="All")
             wanted["search"] = st.text_input("That contain", placeholder="Any text").strip() or None
-        asked = st.button("Test", icon=":material/play_arrow:")
+        asked = st.button("Test", icon=":material/play_arrow:", **needs(Permission.EDIT))
     state = f"{form_name}_tried"
     if asked:
         st.session_state.pop(state, None)
@@ -85,7 +86,7 @@ def show(draft: Definition | InputError, form_name: str, mistaken: Version | Non
             "Asks the draft about traces that were wrong, and some that were right. No answer is stored."
         )
     elif not asked:
-        st.caption("Asks the model about a few real traces and draws its answers, which are not stored.")
+        st.caption("Asks the model about a few real traces, and shows its answers. No answer is stored.")
 
 
 def _try(draft: Definition | InputError, wanted: dict[str, Any], state: str) -> None:

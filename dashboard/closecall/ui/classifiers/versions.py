@@ -3,6 +3,7 @@
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import UNCALIBRATED_FLOOR, Classifier, Version
 from closecall.model.floors import FloorInForce
 from closecall.model.values import counted
@@ -10,7 +11,7 @@ from closecall.ui.calibrate.in_force import restore
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller
+from closecall.ui.shared.session import caller, needs
 from closecall.ui.shared.url_state import remember, whole_number
 from closecall.workflows.classifiers.definitions import describe_version, diff_versions
 
@@ -19,10 +20,7 @@ _PAGE = 10
 
 def show(versions: list[Version]) -> None:
     if not versions:
-        with empty_state(
-            "history", "No version yet", "The first run records the failure modes as version 1."
-        ):
-            pass
+        empty_state("history", "No version yet", "The first run records the failure modes as version 1.")
         return
     st.caption(
         "Changing the prompt, options, evidence, engine, or the model that answers publishes a version. "
@@ -66,8 +64,11 @@ def show_what_would_ship(classifier: Classifier, latest: Version) -> None:
                 ":material/play_arrow:",
             )
         if is_cascade:
-            with st.popover("Set a floor by hand"), showing_errors():
-                st.caption("A floor set by hand promises nothing. Answers below it go to review.", width=320)
+            with st.popover("Set a floor by hand", **needs(Permission.EDIT)), showing_errors():
+                st.caption(
+                    "Answers below the floor go to review. Set by hand, it says nothing of how many others are wrong.",
+                    width=320,
+                )
                 value = st.number_input("Least confidence", 0.0, 1.0, UNCALIBRATED_FLOOR, 0.05)
                 if st.button("Set it", type="primary"):
                     actions.floors.set_floor(caller(), latest.ref, round(value, 4))
@@ -101,7 +102,12 @@ def _card(before: Version | None, version: Version, newest: bool, floor: FloorIn
                 pair = {"classifier": before.ref, "other": version.ref}
                 link("compare", f"Compare with version {before.number}", pair, ":material/compare_arrows:")
             if floor and not version.in_production:
-                with st.popover("Put it back in production", icon=":material/undo:", type="tertiary"):
+                with st.popover(
+                    "Put it back in production",
+                    icon=":material/undo:",
+                    type="tertiary",
+                    **needs(Permission.EDIT),
+                ):
                     st.caption(
                         f"This restores its {floor.name}, judged on today's labels, in place of the floor in force.",
                         width=320,
@@ -115,5 +121,5 @@ def _card(before: Version | None, version: Version, newest: bool, floor: FloorIn
             show_text(diff, "diff")
         else:
             st.caption(
-                "It asks the same as the version before, and differs in what answered it or what it learned."
+                "This version asks the same as the one before. Its model, or what it learned, is different."
             )

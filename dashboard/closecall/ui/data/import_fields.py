@@ -10,7 +10,7 @@ from closecall.ui.data.draft import DATE_ORDERS, Draft
 
 LEFT_OUT = "(none)"
 _USUAL_FIELDS = ("id", "input", "choice", "confidence", "probabilities", "gold")
-_TITLES = {"gold": "Gold label", "duration_ms": "Duration", "min_confidence": "minConfidence"}
+_TITLES = {"gold": "Gold label", "duration_ms": "Duration", "min_confidence": "Floor (minConfidence)"}
 _PARTS = {"sheet": "Sheet", "rows": "List of rows"}
 _TEXTS = {"score_range": ("Score range", "0:1"), "label_order": ("Label order", "bags,seats,refund")}
 _READINGS = ("day_first", "encoding", *_TEXTS)

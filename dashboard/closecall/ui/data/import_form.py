@@ -13,7 +13,7 @@ from closecall.ui.data import import_fields, import_preview
 from closecall.ui.data.draft import Draft, id_of
 from closecall.ui.shared.errors import on_page, showing_errors
 from closecall.ui.shared.session import caller, store
-from closecall.ui.shared.text import code, message, plain
+from closecall.ui.shared.text import KIND_NAMES, code, message, plain
 from closecall.workflows.data.importing import (
     Preview,
     unused_dataset,
@@ -25,11 +25,11 @@ _SWITCHES = {
     "replace": ("Replace conflicting rows", "Overwrite what is stored for the same trace."),
     "random": (
         "Gold labels are a random draw",
-        "Say so if only some traces have one, and chance chose which.",
+        "Tick this if only some traces have a gold label, and those traces were picked at random.",
     ),
     "not_random": (
         "Gold labels were hand-picked",
-        "They count for an estimate only where a sample reaches them.",
+        "Tick this if someone chose which traces to label. On their own, such labels cannot measure accuracy.",
     ),
     "expected_as_gold": ("Take expected labels as gold", "For a set of inputs whose right label is known."),
 }
@@ -47,7 +47,7 @@ _CONTROLS = (
 
 def uploader() -> list[UploadedFile]:
     return st.file_uploader(
-        "Import CSV, TSV, JSON, JSONL, Parquet or xlsx files, gzipped or not",
+        "Drop files here: CSV, TSV, JSON, JSONL, Parquet or xlsx, gzipped or not",
         accept_multiple_files=True,
         key=f"import_files_{st.session_state.get(_ROUND, 0)}",
     )
@@ -192,7 +192,7 @@ def _show_options(draft: Draft) -> None:
             "Question", key=draft.key("question"), help="Classifiers on one question share their gold labels."
         )
         right.selectbox(
-            "Kind", ["choice", "noul", "score"], None, key=draft.key("kind"), placeholder="Detect"
+            "Kind", KIND_NAMES, None, KIND_NAMES.__getitem__, key=draft.key("kind"), placeholder="Detect"
         )
         import_fields.show_unasked(draft)
 

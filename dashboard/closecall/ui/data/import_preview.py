@@ -46,7 +46,7 @@ def _first_rows(sample: Rows) -> list[dict[str, Any]]:
     if not results:
         gold = {name: label for (name, _), label in labels.items()}
         return [
-            {"Id": name, **_text(traces.get(name, {}), ("input", "output")), "Gold": gold.get(name)}
+            {"Id": name, **_text(traces.get(name, {}), ("input", "output")), "Gold label": gold.get(name)}
             for name in traces or gold
         ]
     several = len({row["classifier"] for row in results}) > 1
@@ -58,7 +58,7 @@ def _first_rows(sample: Rows) -> list[dict[str, Any]]:
             "Choice": row["choice"],
             "Confidence": None if row["confidence"] is None else rounded_down(row["confidence"]),
             "Score": None if row["score"] is None else decimal(row["score"]),
-            "Gold": labels.get((row["trace_id"], row["classifier"])),
+            "Gold label": labels.get((row["trace_id"], row["classifier"])),
             "Probabilities": _leading(row["labels"] or [], row["probabilities"] or []),
             "Error": row["error"],
         }

@@ -26,7 +26,7 @@ _MAX_DOWNLOAD_BYTES = 300 * 2**20
 def show(datasets: list[str], versions: list[Version]) -> None:
     keys = list(dict.fromkeys(version.key for version in versions))
     left, right = st.columns([2, 3])
-    with left.card("Back up", caption="Everything but keys and webhook URLs"):
+    with left.card("Back up", caption="Everything but API keys and webhook URLs"):
         if store().path.stat().st_size <= _MAX_DOWNLOAD_BYTES:
             name = f"closecall-backup-{now():%Y%m%d}.duckdb"
             st.download_button(
@@ -36,8 +36,11 @@ def show(datasets: list[str], versions: list[Version]) -> None:
                 on_click="ignore",
                 icon=":material/download:",
             )
-        st.code("closecall backup FILE\nclosecall export FOLDER  # as Parquet", language=None)
-    with right.card("Delete", caption="You see what would go before anything does"):
+        st.code(
+            "closecall backup FILE\nclosecall restore FILE\nclosecall export FOLDER  # Parquet, for other tools",
+            language=None,
+        )
+    with right.card("Delete", caption="You get a preview before anything is deleted"):
         _deleting(datasets, keys)
 
 
@@ -51,7 +54,7 @@ def _backup(asker: Caller) -> bytes:
 def _deleting(datasets: list[str], keys: list[str]) -> None:
     what = st.segmented_control(
         "What to delete",
-        ["A dataset", "A classifier", "Old traces", "One trace", "A person's traces"],
+        ["A dataset", "A classifier", "Old traces", "One trace", "A customer's traces"],
         default="A dataset",
         required=True,
         label_visibility="collapsed",
@@ -64,7 +67,7 @@ def _deleting(datasets: list[str], keys: list[str]) -> None:
             dataset = st.selectbox("Dataset to delete", datasets, index=None)
         elif what == "One trace":
             trace = st.text_input("Id of the trace to erase").strip() or None
-        elif what == "A person's traces":
+        elif what == "A customer's traces":
             field = st.selectbox(
                 "Metadata field", metadata_keys(store()), index=None, accept_new_options=True
             )

@@ -12,17 +12,16 @@ from closecall.model.base import shorten
 from closecall.model.classifiers import Dataset, Version
 from closecall.model.definitions import listed
 from closecall.model.imports import ImportReport, PastImport, Undo
-from closecall.model.values import counted
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import gold_by_question
 from closecall.store.data.traces import list_datasets
 from closecall.ui.data import import_form, maintenance_panel
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import confirmed
-from closecall.ui.shared.layout import header, notify, show_notices, tabs
+from closecall.ui.shared.layout import header, notify, tabs
 from closecall.ui.shared.pages import link
-from closecall.ui.shared.session import caller, may, store
-from closecall.ui.shared.text import plain
+from closecall.ui.shared.session import caller, may, needs, store
+from closecall.ui.shared.text import KIND_NAMES, plain
 from closecall.ui.shared.url_state import remember, whole_number
 
 _AT_FIRST, _MORE = 5, 20
@@ -55,7 +54,7 @@ def _row(past: PastImport) -> None:
             st.caption(plain(" · ".join(filter(None, [*facts, listed(past.classifiers, 3)]))))
         if past.undone_at:
             st.badge("Undone", color="gray")
-        elif st.button("Undo…", key=f"undo_{past.id}", icon=":material/undo:"):
+        elif st.button("Undo…", key=f"undo_{past.id}", icon=":material/undo:", **needs(Permission.EDIT)):
             with st.spinner("Checking"):
                 planned = actions.data.undo_import(caller(), past.id, dry_run=True)
             _confirm(past, planned)
@@ -100,8 +99,10 @@ _EXAMPLES = [
 
 
 def show() -> None:
-    with header("Data", "Import results, traces and gold labels, and see what is loaded."):
-        show_notices()
+    header(
+        "Data",
+        "Import conversations (traces), a classifier’s answers (results) or the right answers (gold labels).",
+    )
     datasets, versions = list_datasets(store()), list_versions(store())
     uploads = import_form.uploader() if may(Permission.EDIT) else []
     if uploads:
@@ -113,18 +114,17 @@ def show() -> None:
         views["Imports"] = _show_past_imports
     if datasets:
         views["Datasets"] = partial(_show_datasets, datasets)
-    elif not uploads:
-        _show_examples()
     if answered := [version for version in versions if version.results]:
         views["Results"] = partial(_show_results, answered)
     if counts := gold_by_question(store()):
         views["Gold labels"] = partial(_show_gold, versions, counts)
+    views["What a file needs"] = _show_examples
     if may(Permission.ADMIN) and (datasets or versions):
         views["Back up or delete"] = partial(
             maintenance_panel.show, [dataset.name for dataset in datasets], versions
         )
     if not uploads:
-        tabs(views)
+        tabs(views, None if datasets else "What a file needs")
 
 
 def _show_outcome(report: ImportReport, versions: list[Version]) -> None:
@@ -145,8 +145,9 @@ def _show_outcome(report: ImportReport, versions: list[Version]) -> None:
 
 
 def _show_examples() -> None:
-    st.subheader("Nothing is loaded yet", anchor=False)
-    st.caption("Start with any of these. Common column names are recognised, and you see a preview first.")
+    st.caption(
+        "Closecall tells these apart by their columns. Common column names are recognised, and you see a preview first."
+    )
     for column, (title, advice, example) in zip(st.columns(3, border=True), _EXAMPLES, strict=True):
         column.markdown(f"**{title}**")
         column.caption(advice)
@@ -155,9 +156,11 @@ def _show_examples() -> None:
 
 
 def _show_datasets(datasets: list[Dataset]) -> None:
-    day = st.column_config.DatetimeColumn(format="D MMM YYYY, HH:mm")
-    total = counted(sum(dataset.traces for dataset in datasets), "trace")
-    st.caption(f"{total}. A trace with no text can be measured, but not read or classified again.")
+    day = st.column_config.DatetimeColumn(format="YYYY-MM-DD HH:mm")
+    if any(dataset.with_text < dataset.traces for dataset in datasets):
+        st.caption(
+            "A trace with no text still counts towards accuracy, but cannot be read or classified again."
+        )
     st.dataframe(
         pd.DataFrame(
             [(d.name, d.traces, d.with_text, d.first, d.last) for d in datasets],
@@ -175,7 +178,7 @@ def _show_results(versions: list[Version]) -> None:
                 (
                     v.key,
                     v.number,
-                    "yes/no" if v.kind == "noul" else v.kind,
+                    KIND_NAMES[v.kind],
                     v.model or "–",
                     v.question,
                     v.results,

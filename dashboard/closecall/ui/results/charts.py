@@ -43,19 +43,25 @@ def _page_key(version: Version) -> str:
 def show(version: Version, wanted: ResultFilter, charts: Charts, found: ResultCounts) -> None:
     counts, colors = charts.chosen, label_colors(store())
     names = sorted(counts)  # A point is known by its place in this list, which no filter reorders.
-    left, middle, right = st.columns(3)
-    card = left.card("Labels chosen", caption=f"{sum(map(bool, counts.values()))} of {len(counts)} labels")
+    has_probabilities = any(map(any, charts.probabilities.values()))
+    has_confidence = any(map(any, charts.confidence))
+    left, *others = st.columns(1 + has_probabilities + has_confidence)
+    card = left.card("Answers", caption="Click a bar to see its results")
     if (pages := math.ceil(len(counts) / LABELS_CHARTED)) > 1:
         st.session_state[_page_key(version)] = charts.page
         card.header_extras.pagination(pages, max_visible_pages=1, key=_page_key(version))
     with card:
         shown = {label: counts[label] for label in charts.probabilities}
         _label_chart(shown, max(counts.values()), names, colors, wanted)
-    with middle.card("Probability of each label", caption="Bar heights are on a log scale"):
-        _probability_chart(charts.probabilities, names, colors, wanted)
-    floor, note = _floor(version, wanted, found)
-    with right.card(scale_name(version), caption=note):
-        _confidence_chart(*charts.confidence, wanted, floor)
+    if has_probabilities:
+        with others[0].card(
+            "Probability of each label", caption="Bars in the middle show doubt. Heights are on a log scale"
+        ):
+            _probability_chart(charts.probabilities, names, colors, wanted)
+    if has_confidence:
+        floor, note = _floor(version, wanted, found)
+        with others[-1].card(scale_name(version), caption=note):
+            _confidence_chart(*charts.confidence, wanted, floor)
 
 
 def _label_axis(labels: list[str]) -> dict[str, Any]:
@@ -102,10 +108,6 @@ def _probability_chart(
 ) -> None:
     labels = list(histograms)
     tallest = max(max(counts) for counts in histograms.values())
-    if not tallest:
-        which = " for the labels on this page" * (len(labels) < len(names))
-        st.caption(f"These results have no probabilities{which}.")
-        return
     chosen = None if wanted.probability_bin is None else (wanted.probability_of, wanted.probability_bin)
     cells = [
         (row, label, index, count)
@@ -157,31 +159,28 @@ def _floor(version: Version, wanted: ResultFilter, found: ResultCounts) -> tuple
     """The line to draw, and where it comes from."""
     tagging = version.tagging(wanted.floor, max(found.recorded_floors, default=None))
     if tagging is None:
-        return None, "A noul has no confidence, and is never tagged"
+        return None, "Near 0.5, the classifier could not tell yes from no"
     if tagging.source == "by_label":
-        return None, "Low below its own label’s floor"
+        return None, "Low means under the floor of the answer’s label"
     if tagging.source == "recorded" and len(found.recorded_floors) > 1:
-        return None, "Low below the floor recorded on each result"
+        return None, "Low means under the floor recorded on each result"
     origins = {
-        "asked": "{:g}, a floor that is not stored",
+        "asked": "{:g}, the floor that you are trying",
         "stored": "the floor of {:g}",
-        "recorded": "{:g}, the floor on the results",
-        "uncalibrated": "{:g} (not calibrated)",
+        "recorded": "{:g}, the floor recorded on the results",
+        "uncalibrated": "{:g}, until you choose a floor",
     }
-    return tagging.floor, f"Low below {origins[tagging.source].format(tagging.floor)}"
+    return tagging.floor, f"Low means under {origins[tagging.source].format(tagging.floor)}"
 
 
 def _confidence_chart(sure: list[int], low: list[int], wanted: ResultFilter, floor: float | None) -> None:
-    if not any(sure) and not any(low):
-        st.caption("These results have no confidence.")
-        return
     figure = _histogram(sure, low, wanted.confidence_bin)
     if floor is not None:
         line = {"color": NEUTRAL, "dash": "dash", "width": 1.5}
         figure.add_shape(type="line", x0=floor, x1=floor, y0=0, y1=1, yref="paper", line=line)
         side = "right" if floor > 0.3 else "left"
         figure.add_annotation(
-            x=floor, y=1, yref="paper", text=f" floor {floor:g} ", xanchor=side, showarrow=False
+            x=floor, y=1, yref="paper", text=f" low: under {floor:g} ", xanchor=side, showarrow=False
         )
     if clicked := show_chart(figure, "confidence", "A histogram of confidence", _HEIGHT, clickable=True):
         narrow(confidence_bin=None if wanted.confidence_bin == clicked[0] else clicked[0])

@@ -13,15 +13,19 @@ from closecall.ui.shared.drawing import show_conversation, show_distribution
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
-from closecall.ui.shared.url_state import remember, whole_number
+from closecall.ui.shared.trace_filters import open_drawer
+from closecall.ui.shared.url_state import whole_number
 
 _BARS = 8
 _MAX_TRIALS = 1000
 _SUM_TOLERANCE = 0.1
-
-
-def open_on(trace: str | None, dataset: str = DEFAULT_DATASET, trial: int = 0) -> None:
-    remember(trace=trace, trace_dataset=None if dataset == DEFAULT_DATASET else dataset, trial=trial or None)
+_SOURCES = {
+    "native": "the model",
+    "logprobs": "token probabilities",
+    "similarity": "text similarity",
+    "learned": "your gold labels",
+    "imported": "an import",
+}
 
 
 def show_if_open(version: Version) -> None:
@@ -33,14 +37,14 @@ def show_if_open(version: Version) -> None:
     trials = [result for result in found if result.dataset == (dataset or DEFAULT_DATASET)] or found
     if not trials:
         st.toast(f"{code(version.ref)} has no result for trace {code(shorten(trace_id))}.")
-        open_on(None)
+        open_drawer(None)
         return
     result = next((result for result in trials if result.trial == whole_number("trial", 0)), trials[0])
     drawer = st.dialog(
         f"Trace {plain(shorten(trace_id))}",
         width="medium",
         position="right",
-        on_dismiss=lambda: open_on(None),
+        on_dismiss=lambda: open_drawer(None),
     )
     drawer(_show)(version, result, trials)
 
@@ -67,7 +71,7 @@ def _show(version: Version, result: StoredResult, trials: list[StoredResult]) ->
         st.markdown("**Conversation**", width="stretch")
         link(
             "traces",
-            "All its answers",
+            "Every classifier’s answer",
             {"trace": result.trace_id, "trace_dataset": result.dataset},
             ":material/forum:",
         )
@@ -85,9 +89,11 @@ def _show(version: Version, result: StoredResult, trials: list[StoredResult]) ->
 
 
 def _distribution(version: Version, result: StoredResult) -> None:
-    marks = {label: word for label, word in ((result.gold, "gold"), (result.expected, "expected")) if label}
+    marks = {
+        label: word for label, word in ((result.gold, "gold label"), (result.expected, "expected")) if label
+    }
     if result.gold is not None and result.gold == result.expected:
-        marks[result.gold] = "expected, gold"
+        marks[result.gold] = "expected, gold label"
     many = len(result.probabilities) > _BARS
     every = many and st.session_state.get("drawer_every_label", False)
     show_distribution(
@@ -104,19 +110,20 @@ def _facts(version: Version, result: StoredResult) -> None:
         "Confidence": rounded_down(result.confidence) + (" (low)" if result.low_confidence else ""),
         "Floor": _floor(version, result),
         "Expected": result.expected,
-        "Gold": result.gold,
-        "Outcome": result.outcome,
+        "Gold label": result.gold,
+        "Outcome": result.outcome != "classified" and result.outcome,
         "Score": decimal(result.score),
         "Took": duration(result.duration_ms),
         "Cost": dollars(result.cost),
         "Classifier": version.ref,
         "Model": result.model,
-        "Probabilities": result.probability_source,
+        "Probabilities from": _SOURCES.get(result.probability_source or "", result.probability_source),
         "Time (UTC)": f"{result.timestamp:%Y-%m-%d %H:%M}",
     }
     grid = st.grid(4, min_column_width=110)
     for name, value in facts.items():
-        grid.markdown(f":small[:gray[{name}]]  \n{plain(value or MISSING)}")
+        if value and value != MISSING:
+            grid.markdown(f":small[:gray[{name}]]  \n{plain(value)}")
 
 
 def _floor(version: Version, result: StoredResult) -> str | None:
@@ -129,6 +136,8 @@ def _floor(version: Version, result: StoredResult) -> str | None:
     if tagging.floor > 1:
         return "This label always goes to review"
     if tagging.source == "uncalibrated":
-        return f"{floor_text(tagging.floor)} (not calibrated)"
+        return "None yet"
     changed = result.expected is not None and (result.min_confidence or 0) != tagging.floor
-    return decimal(tagging.floor) + (f" (then {floor_text(result.min_confidence or 0)})" if changed else "")
+    return decimal(tagging.floor) + (
+        f" ({floor_text(result.min_confidence or 0)} at the time)" if changed else ""
+    )

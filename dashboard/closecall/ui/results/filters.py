@@ -20,7 +20,7 @@ from closecall.ui.shared.trace_filters import (
 )
 from closecall.ui.shared.url_state import synced
 
-_GOLD = {"right": "Right", "wrong": "Wrong", "unlabelled": "No gold label"}
+_GOLD = {"right": "Right", "wrong": "Wrong", "unlabelled": "Not labelled"}
 
 
 def forget_labels() -> None:
@@ -50,12 +50,13 @@ def show(version: Version, wanted: ResultFilter, counts: ResultCounts) -> None:
 
 def _shortcuts(version: Version, wanted: ResultFilter, counts: ResultCounts) -> None:
     has_confidence = bool(version.labels) and version.kind != "noul"
+    labelled = counts.right + counts.wrong
     shortcuts: list[tuple[str, str, Any, int, bool]] = [
-        ("Low confidence", "low_confidence", True, counts.low_confidence, has_confidence),
-        ("Wrong", "gold", "wrong", counts.wrong, bool(counts.right or counts.wrong)),
-        ("Errors", "outcomes", ["error"], counts.errors, True),
+        ("Low confidence **{:,}**", "low_confidence", True, counts.low_confidence, has_confidence),
+        (f"Wrong **{{:,}}** of {labelled:,} labelled", "gold", "wrong", counts.wrong, bool(labelled)),
+        ("Failed calls **{:,}**", "outcomes", ["error"], counts.errors, bool(counts.errors)),
         (
-            "No confidence",
+            "No confidence **{:,}**",
             "no_confidence",
             True,
             counts.no_confidence,
@@ -66,7 +67,7 @@ def _shortcuts(version: Version, wanted: ResultFilter, counts: ResultCounts) -> 
         active = getattr(wanted, name) == value
         if offered or active:
             st.button(
-                f"{words} **{count:,}**",
+                words.format(count),
                 key=f"shortcut_{name}",
                 type="primary" if active else "secondary",
                 icon=":material/check:" if active else None,
@@ -79,7 +80,7 @@ def _more_filters(version: Version, wanted: ResultFilter, counts: ResultCounts) 
     left, right = st.columns(2)
     left.multiselect("Outcome", get_args(Outcome), placeholder="Any", **bound("outcomes", wanted.outcomes))
     right.selectbox(
-        "Against gold",
+        "Right or wrong",
         _GOLD,
         index=None,
         format_func=_GOLD.__getitem__,
@@ -102,7 +103,7 @@ def _range_slider(title: str, name: str, low: float | None, high: float | None) 
 
 
 def scale_name(version: Version) -> str:
-    return "Probability of the likelier side" if version.kind == "noul" else "Confidence"
+    return "Probability of the answer" if version.kind == "noul" else "Confidence"
 
 
 def bin_range(index: int) -> str:
@@ -116,14 +117,14 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
         "labels": lambda labels: f"Label: {shorten(', '.join(labels), 60)}",
         "outcomes": lambda outcomes: f"Outcome: {', '.join(outcomes)}",
         "gold": lambda verdict: _GOLD[verdict],
-        "gold_label": lambda label: f"Gold: {shorten(label)}",
+        "gold_label": lambda label: f"Gold label: {shorten(label)}",
         "confidence_from": lambda value: f"{scale} ≥ {value:g}",
         "confidence_to": lambda value: f"{scale} ≤ {value:g}",
         "confidence_bin": lambda index: f"{scale} {bin_range(index)}",
         "score_from": lambda value: f"Score ≥ {value:g}",
         "score_to": lambda value: f"Score ≤ {value:g}",
         "score_bin": lambda index: f"Score {bin_range(index)}",
-        "graded": lambda _: "Behind the estimate",
+        "graded": lambda _: "Labels used in the estimate",
         "reliability_bin": lambda index: f"Chosen label's probability {index / 10:g}–{(index + 1) / 10:g}",
         "split": lambda pair: f"Split between {shorten(pair[0])} and {shorten(pair[1])}",
         "floor": lambda value: f"Trying a floor of {value:g}",
@@ -132,6 +133,6 @@ def _chips(version: Version, wanted: ResultFilter) -> list[tuple[str, list[str]]
     given = wanted.model_dump(exclude_defaults=True)
     chips = [(describe(given[name]), [name]) for name, describe in words.items() if name in given]
     if wanted.probability_of is not None and wanted.probability_bin is not None:
-        words_for_bin = f"P({shorten(wanted.probability_of)}) {bin_range(wanted.probability_bin)}"
+        words_for_bin = f"Probability of {shorten(wanted.probability_of)} {bin_range(wanted.probability_bin)}"
         chips.append((words_for_bin, ["probability_of", "probability_bin"]))
     return chips

@@ -1,12 +1,12 @@
 """Results: what did it say, and how sure?"""
 
 import io
-import math
 from functools import partial
 from typing import Any, get_args
 
 import streamlit as st
 
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version
 from closecall.model.results import ResultFilter, StoredResult, sureness_of, unread_turns
 from closecall.model.values import counted, decimal, rounded_down
@@ -14,15 +14,14 @@ from closecall.store.classifiers.labels import label_colors
 from closecall.store.results.browsing import PAGE_SIZE, ResultsPage, browse
 from closecall.store.results.stored import Order
 from closecall.ui.results import charts, drawer, filters
-from closecall.ui.shared.drawing import component, distribution_data
-from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state, header, no_results_yet
+from closecall.ui.shared.drawing import distribution_data
+from closecall.ui.shared.layout import header, no_results_yet
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.pickers import pick_dataset, pick_version, versions_with_results
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import needs, store
 from closecall.ui.shared.text import code
-from closecall.ui.shared.trace_filters import clear, narrow
-from closecall.ui.shared.url_state import filter_from_url, synced, whole_number
+from closecall.ui.shared.trace_filters import bound, read_filter, show_no_match, show_table
+from closecall.ui.shared.url_state import whole_number
 from closecall.workflows.data.export import Format, write_results
 
 _ORDERS: dict[Order, str] = {
@@ -32,25 +31,8 @@ _ORDERS: dict[Order, str] = {
 }
 
 
-def place_in_url() -> tuple[Order, int]:
-    order: Order = next((order for order in _ORDERS if order == st.query_params.get("order")), "newest")
-    return order, whole_number("page", 1)
-
-
-def pick_order(order: Order) -> None:
-    st.selectbox(
-        "Order",
-        _ORDERS,
-        format_func=_ORDERS.__getitem__,
-        label_visibility="collapsed",
-        width=160,
-        **synced("order", order, lambda changed: narrow(order=changed)),
-    )
-
-
 def _show_table(version: Version, found: ResultsPage) -> None:
-    results, pages = found.rows, math.ceil(found.total / PAGE_SIZE)
-    colors = label_colors(store())
+    results, colors = found.rows, label_colors(store())
     data = {
         "rows": [_row(result, colors) for result in results],
         "scale": "Probability" if version.kind == "noul" else "Confidence",
@@ -59,14 +41,7 @@ def _show_table(version: Version, found: ResultsPage) -> None:
         "showScore": any(result.score is not None for result in results),
         "showGold": any(result.gold is not None for result in results),
     }
-    table = component("results/results_table", "shared/table.js", "shared/table.css")(
-        key="results_table", data=data, on_open_change=lambda: None
-    )
-    if table.get("open"):
-        drawer.open_on(**table["open"])
-    if pages > 1:
-        with st.container(horizontal_alignment="center"):
-            st.pagination(pages, **synced("page", found.page))
+    show_table("results", data, found.page, found.total / PAGE_SIZE)
 
 
 def _row(result: StoredResult, colors: dict[str, str]) -> dict[str, Any]:
@@ -95,22 +70,17 @@ def show() -> None:
             version = pick_version(versions, on_change=filters.forget_labels)
             pick_dataset()
     if not versions:
-        no_results_yet("Each answer will appear here with its distribution.")
+        no_results_yet("Each answer will appear here, with how sure the classifier was.")
         return
-    wanted = None
-    with showing_errors():
-        wanted = filter_from_url().model_copy(update={"classifier": version.ref})
-    if wanted is None:
-        st.button("Clear the filters in this link", on_click=clear)
-        return
-
-    order, page = place_in_url()
-    found = browse(store(), version, wanted, order, page, charts.label_page(version, wanted))
+    wanted = read_filter().model_copy(update={"classifier": version.ref})
+    order: Order = next((order for order in _ORDERS if order == st.query_params.get("order")), "newest")
+    found = browse(
+        store(), version, wanted, order, whole_number("page", 1), charts.label_page(version, wanted)
+    )
     total = found.total
     filters.show(version, wanted, found.shortcuts)
     if not total:
-        with empty_state("filter_alt_off", "No results match", "Loosen a filter, or clear them all."):
-            st.button("Clear filters", type="primary", on_click=clear)
+        show_no_match("results")
         return
     if found.charts:
         charts.show(version, wanted, found.charts, found.shortcuts)
@@ -119,10 +89,26 @@ def show() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         scope = "" if total == version.results else f" of {version.results:,}"
         model = f" · {code(version.model)}" if version.model else ""
-        st.markdown(f"**{counted(total, 'result')}**{scope}{model}", width="stretch")
+        with st.container(gap=None):
+            st.markdown(f"**{counted(total, 'result')}**{scope}{model}")
+            if version.kind != "noul" and any(row.confidence is not None for row in found.rows):
+                st.caption(
+                    "A floor is compared with the confidence, which can differ from the top label’s probability."
+                )
         if version.labels:
-            pick_order(order)
-        if st.button("Review these", icon=":material/rate_review:"):
+            st.selectbox(
+                "Order",
+                _ORDERS,
+                format_func=_ORDERS.__getitem__,
+                label_visibility="collapsed",
+                width=160,
+                **bound("order", order),
+            )
+        if st.button(
+            "Review these",
+            icon=":material/rate_review:",
+            **needs(Permission.REVIEW, "Label the traces that match the filters, one at a time."),
+        ):
             go("review", {**wanted.as_query(), "queue": "filtered"})
         _export_menu(version, wanted, total)
     _show_table(version, found)

@@ -1,6 +1,13 @@
 // The Results table.
 
-const OUTCOME_TONES = { pass: "good", weak: "warning", disagreement: "bad", error: "bad" };
+const OUTCOMES = {
+  pass: ["good", "The expected label won, or the score passed"],
+  weak: ["warning", "The expected label won, but not surely enough for the floor"],
+  disagreement: ["bad", "Another label than the expected one won, or the score was too low"],
+  error: ["bad", "The classifier gave no answer"],
+  skipped: ["", "No label fits"],
+  classified: ["", "No label was expected"],
+};
 
 function whyCell(row) {
   if (row.error !== null) return [el("div", "prose error", row.error)];
@@ -15,9 +22,9 @@ function whyCell(row) {
 }
 
 function goldCell(row) {
-  if (row.gold === null) return [el("span", "muted", "–")];
+  if (row.gold === null) return [el("span", "muted small", "Not labelled")];
   if (row.gold === row.choice) return [el("span", "tag good", "right")];
-  return [el("div", "pair", row.choice !== null && el("span", "tag bad", "wrong"), line("", row.gold))];
+  return [row.choice !== null && el("span", "tag bad", "wrong"), line("small muted", `Gold label: ${row.gold}`)];
 }
 
 function labelCell(row) {
@@ -27,15 +34,16 @@ function labelCell(row) {
 
 function columnsFor(data) {
   const sureness = (row) => [el("div", "pair number", row.sureness, row.low_confidence && el("span", "tag warning", "low"))];
-  const outcome = (row) => [el("span", `tag ${OUTCOME_TONES[row.outcome] ?? ""}`, row.outcome)];
+  const outcome = ({ outcome }) => [Object.assign(el("span", `tag ${OUTCOMES[outcome][0]}`, outcome), { title: OUTCOMES[outcome][1] })];
   return [
     ["Trace (time in UTC)", "", traceCell],
-    data.showLabel && ["Label", "14%", labelCell],
+    data.showLabel && ["Answer", "14%", labelCell],
     data.showLabel && [data.scale, "96px", sureness],
-    ["Why", data.showLabel ? "30%" : "48%", whyCell],
+    data.rows.some((row) => row.reason || row.error || row.parts.length) &&
+      [data.rows.some((row) => row.reason || row.error) ? "Why" : "Why (likeliest labels)", data.showLabel ? "30%" : "48%", whyCell],
     data.showScore && ["Score", "64px", (row) => [el("span", "number", row.score)]],
     data.showOutcome && ["Outcome", "112px", outcome],
-    data.showGold && ["Gold", "16%", goldCell],
+    data.showGold && ["Right or wrong", "16%", goldCell],
   ].filter(Boolean);
 }
 

@@ -52,7 +52,7 @@ function drawSent({ why, since, blind }) {
   const [size, unit] = minutes >= 2880 ? [1440, "day"] : minutes >= 120 ? [60, "hour"] : [1, "minute"]
   const age = el("strong", "", `Waiting for ${amount(Math.round(minutes / size), unit)}. `)
   age.title = `Since ${utcTime(since)}`
-  return el("p", "small", age, why, blind && " The model’s answer is hidden, so that your label can count in a proof.")
+  return el("p", "small", age, why, blind && " The model’s answer is hidden, so that it cannot sway you.")
 }
 
 function drawAnswer(answer, colors) {
@@ -91,7 +91,7 @@ function verdictWithoutLabel(answer) {
 }
 
 function drawGiven(given) {
-  const manner = given.source === "settled" ? " (settled)" : given.blind ? " (blind)" : ""
+  const manner = given.source === "settled" ? " (settled)" : given.blind ? " (model’s answer hidden)" : ""
   const row = el(
     "p",
     given.stands ? "" : given.earlier_text ? "for an earlier text" : "replaced",

@@ -49,12 +49,12 @@ def show_desk(
     """
     reviewer = caller()
     if Permission.REVIEW not in reviewer.permissions:
-        with empty_state(
+        empty_state(
             "visibility",
-            "Your role reads labels, and gives none",
-            "History and Reviewers show what others gave.",
-        ):
-            return
+            "Your role cannot label traces",
+            "History and Reviewers show the labels that others gave.",
+        )
+        return
     version = None if isinstance(about, str) else about
     settling = queue.kind == "conflicts"
     setup = {

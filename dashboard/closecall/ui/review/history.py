@@ -31,12 +31,12 @@ def show_history(controls: DeltaGenerator, version: Version, dataset: str | None
             form.upper(),
             partial(_exported, question, dataset, form),
             f"labels.{form}",
-            help="Every label that stands, reviewed or imported. The file can be imported again.",
+            help="Every current label, reviewed or imported. The file can be imported again.",
             on_click="ignore",
             icon=":material/download:",
         )
     if controls.button(
-        "Suite", help="Labelled traces as a suite's cases, for CI.", icon=":material/checklist:"
+        "Test suite", help="Turn the labelled traces into test cases, for CI.", icon=":material/checklist:"
     ):
         _show_suite(version.key, dataset)
     trace_id = typed.strip() or None
@@ -46,8 +46,8 @@ def show_history(controls: DeltaGenerator, version: Version, dataset: str | None
         advice = (
             "Labels appear here as they are given." if trace_id is None else "Check that the id is whole."
         )
-        with empty_state("history", title, advice):
-            return
+        empty_state("history", title, advice)
+        return
     st.dataframe(
         [_row(label) for label in labels],
         column_config={"Time (UTC)": st.column_config.DatetimeColumn(format="YYYY-MM-DD HH:mm:ss")},
@@ -63,7 +63,7 @@ def _show_suite(key: str, dataset: str | None) -> None:
     st.write(
         f"Each labelled trace becomes a case that expects its label. Run the file with {code('closecall check')}."
     )
-    wrong = st.toggle("Only traces that it got wrong")
+    wrong = st.toggle("Only traces that the classifier got wrong")
     with showing_errors():
         exported = actions.classifiers.cases(caller(), key, dataset=dataset, wrong=wrong)
         st.caption(plain(exported.summary))
@@ -83,9 +83,9 @@ def _row(given: GivenLabel) -> dict[str, object]:
         "Trace": given.trace_id,
         "Label": given.label or "",
         "Reviewer": given.reviewer or "",
-        "Source": given.source,
-        "Blind": bool(given.blind),
-        "Status": "Stands"
+        "Source": given.source.replace("_", " "),
+        "Model’s answer hidden": bool(given.blind),
+        "Status": "Current"
         if given.stands
         else "For an earlier text"
         if given.earlier_text
@@ -100,27 +100,24 @@ def _exported(question: str, dataset: str | None, form: Literal["csv", "jsonl"])
     return file.getvalue()
 
 
-_KAPPA = "Cohen's kappa: 1 is full agreement, and 0 is what two people would reach by guessing."
-
-
 def show_agreement(question: str, dataset: str | None) -> None:
     found = reviewer_agreement(store(), question, dataset)
     if not found.shared:
         advice = "For a second opinion, turn on Include labelled in a queue, or import a file with a reviewer column."
-        with empty_state("group", "No trace has two reviewers yet", advice):
-            return
+        empty_state("group", "No trace has two reviewers yet", advice)
+        return
     with st.container(border=True):
         st.markdown(
             f"**Reviewers all gave the same label on {found.unanimous:,} of the {counted(found.shared, 'trace')} "
             f"that two or more labelled ({percent(found.unanimous / found.shared, 0)}).**"
         )
         st.caption(
-            "A strict majority stands. Ties wait under Conflicts, and still "
-            "count here once settled. Where people often differ, sharpen the labels' definitions."
+            "Where reviewers differ, a label that more than half of them gave is the gold label. Otherwise the trace "
+            "waits under Reviewer conflicts. If they often differ, make the labels’ definitions clearer. "
+            "“Better than guessing” is 1 for two people who always agree, and 0 for two who guess."
         )
         st.dataframe(
             [_agreement_row(pair) for pair in found.pairs],
-            column_config={"Beyond chance": st.column_config.TextColumn(help=_KAPPA)},
             hide_index=True,
             height="content" if len(found.pairs) < 12 else 420,
         )
@@ -133,5 +130,5 @@ def _agreement_row(pair: ReviewerPair) -> dict[str, str]:
         "Reviewer": pair.first,
         "With": pair.second,
         "Same label": f"{same:,} of {both:,} ({percent(same / both, 0)})",
-        "Beyond chance": decimal(cohens_kappa(counts)),
+        "Better than guessing": decimal(cohens_kappa(counts)),
     }

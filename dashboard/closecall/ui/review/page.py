@@ -29,10 +29,10 @@ from closecall.workflows.improve.measuring import should_learn_again
 _VIEWS = {
     "decisions": "From production",
     "low_confidence": "Low confidence",
-    "sample": "Samples",
-    "disagreements": "Disagreements",
-    "filtered": "Filtered",
-    "conflicts": "Conflicts",
+    "sample": "Random samples",
+    "disagreements": "Classifiers disagree",
+    "filtered": "From Results",
+    "conflicts": "Reviewer conflicts",
     "agreement": "Reviewers",
     "history": "History",
 }
@@ -41,7 +41,10 @@ _VIEWS = {
 def show() -> None:
     versions = versions_with_results()
     sample = _sample_in_url()
-    with header("Review", "What is the truth here?"):
+    with header(
+        "Review",
+        "Give each trace its right answer. To prove a floor, label a random sample. The other queues find mistakes.",
+    ):
         if versions and not (sample and sample.classifier is None):
             default = sample.classifier if sample else None
             version = pick_version(
@@ -56,10 +59,10 @@ def show() -> None:
         return
 
     if should_learn_again(store(), version.ref):
-        advice = "Your labels have grown by half since it last learned from them. Learn again"
+        advice = "You have added many labels since this classifier last learned. Improve it again"
         link("improve", advice, {"classifier": version.ref}, ":material/trending_up:")
     controls = st.container(horizontal=True, vertical_alignment="center")
-    view = _pick_view(controls, version, dataset, sample)
+    view = _pick_view(controls, version, dataset, sample, has_rival=len(versions) > 1)
     if view == "sample":
         show_sample(controls, version, dataset, sample)
     elif view == "decisions":
@@ -90,20 +93,26 @@ def _sample_in_url() -> Sample | None:
         return None
 
 
-def _pick_view(controls: DeltaGenerator, version: Version, dataset: str | None, sample: Sample | None) -> str:
+def _pick_view(
+    controls: DeltaGenerator, version: Version, dataset: str | None, sample: Sample | None, has_rival: bool
+) -> str:
+    """Offer the queues that apply, and return the chosen one."""
     asked = "sample" if sample else st.query_params.get("queue", "")
-    names = dict(_VIEWS)
-    if waiting := actions.review.queue(caller(), version.key, dataset=dataset, limit=1).waiting:
-        names["decisions"] += f" :orange-badge[{waiting:,}]"
-        if asked not in _VIEWS:  # In the URL, so that the page stays on this queue once it is empty.
-            remember(queue=(asked := "decisions"))
-    elif asked != "decisions":
-        del names["decisions"]
-    view = asked if asked in _VIEWS else "low_confidence"
+    waiting = {
+        "decisions": actions.review.queue(caller(), version.key, dataset=dataset, limit=1).waiting,
+        "conflicts": count_conflicts(store(), version.question, dataset),
+        "filtered": 0,
+    }
+    if waiting["decisions"] and asked not in _VIEWS:
+        remember(queue=(asked := "decisions"))  # So that the page stays on this queue once it is empty.
+    names = {
+        view: title + (f" :orange-badge[{waiting[view]:,}]" if waiting.get(view) else "")
+        for view, title in _VIEWS.items()
+        if (view == asked or waiting.get(view, True)) and (has_rival or view != "disagreements")
+    }
+    view = asked if asked in names else "low_confidence"
     if version.kind == "noul":
-        names["low_confidence"] = "Nearest to 0.5"
-    if conflicts := count_conflicts(store(), version.question, dataset):
-        names["conflicts"] += f" :orange-badge[{conflicts:,}]"
+        names["low_confidence"] = "Least sure"
     controls.segmented_control(
         "Queue",
         list(names),

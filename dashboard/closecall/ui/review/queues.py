@@ -6,12 +6,14 @@ from streamlit.delta_generator import DeltaGenerator
 from closecall.model.classifiers import Version
 from closecall.model.review import Queue
 from closecall.ui.review.desk import Onward, show_desk
-from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.url_state import filter_from_url, remember, synced
 from closecall.workflows.compare.comparing import natural_rival
 
-_TARGETED = "You saw the model’s answer on these, so their labels move no estimate. A sample’s do."
+_TARGETED = (
+    "You saw the model’s answer on these traces, so their labels cannot measure accuracy or prove a floor. "
+    "For that, label a random sample."
+)
 
 
 def show_decisions(controls: DeltaGenerator, version: Version, dataset: str | None) -> None:
@@ -30,7 +32,9 @@ def show_low_confidence(controls: DeltaGenerator, version: Version, dataset: str
         dataset=dataset,
         include_labelled=include_labelled(controls),
     )
-    empty = f"No result of {version.ref} is below its floor. A random sample shows how often it is right."
+    empty = (
+        f"No answer of {version.ref} has low confidence. To see how often it is right, label a random sample."
+    )
     show_desk(queue, version, empty=empty, finished=_TARGETED, onward=_to_sample(version, dataset))
 
 
@@ -38,11 +42,6 @@ def show_disagreements(
     controls: DeltaGenerator, version: Version, dataset: str | None, versions: list[Version]
 ) -> None:
     others = [other for other in versions if other.id != version.id]
-    if not others:
-        advice = "Disagreements are between two classifiers, or two versions, that answered the same traces."
-        with empty_state("compare_arrows", "There is only one classifier", advice):
-            link("classifiers", "Add a classifier", icon=":material/add:")
-        return
     known = {other.key: other.ref for other in others} | {other.ref: other.ref for other in others}
     other = known.get(st.query_params.get("other", ""), natural_rival(version, others).ref)
     controls.selectbox(
@@ -88,7 +87,7 @@ def show_conflicts(version: Version, dataset: str | None) -> None:
         Queue(kind="conflicts", classifier=version.ref, dataset=dataset),
         version,
         empty="When reviewers give a trace different labels, it waits here to be settled.",
-        finished="The labels that you chose now stand. The earlier ones stay in the history.",
+        finished="The labels that you chose are now the gold labels. The earlier ones stay under History.",
         hint="Reviewers differ on this trace. The label that you choose settles it.",
         onward=_to_sample(version, dataset),
     )
@@ -109,4 +108,4 @@ def scope(version: Version, dataset: str | None) -> dict[str, str]:
 
 
 def _to_sample(version: Version, dataset: str | None) -> Onward:
-    return Onward("Go to the samples", "review", {"queue": "sample", **scope(version, dataset)})
+    return Onward("Go to the random samples", "review", {"queue": "sample", **scope(version, dataset)})

@@ -50,7 +50,7 @@ def show_sample(
     ]
     sample = asked or _likeliest(samples, version, dataset)
     if sample is None:
-        with empty_state("casino", "Start a sample", _WHY):
+        with empty_state("casino", "Start a random sample", _WHY):
             if may(Permission.EDIT):
                 _start_form(version, subject, dataset)
         return
@@ -110,12 +110,11 @@ def _likeliest(samples: list[Sample], version: Version | None, dataset: str | No
     def is_own(sample: Sample) -> bool:
         return version is not None and sample.classifier == version.ref
 
-    fitting = [one for one in samples if dataset in (None, one.dataset) and (is_own(one) or one.is_open)]
-    return max(
-        fitting,
-        key=lambda one: (one.is_open and one.remaining + one.holes > 0, is_own(one), one.id),
-        default=None,
-    )
+    def has_work(sample: Sample) -> bool:
+        return sample.is_open and sample.remaining + sample.holes > 0
+
+    fitting = [one for one in samples if dataset in (None, one.dataset) and (is_own(one) or has_work(one))]
+    return max(fitting, key=lambda one: (has_work(one), is_own(one), one.id), default=None)
 
 
 def _name(sample: Sample) -> str:
@@ -182,7 +181,9 @@ def _start_form(version: Version | None, subject: str, dataset: str | None) -> N
             request = request.but(**_pick_period())
         row = st.container(horizontal=True, vertical_alignment="bottom")
         if aim == _FLOOR:
-            target = row.number_input("Wrong at most, %", 0.1, 50.0, DEFAULT_MAX_ERROR * 100, 1.0, "%g")
+            target = row.number_input(
+                "Accepted answers wrong at most, %", 0.1, 50.0, DEFAULT_MAX_ERROR * 100, 1.0, "%g"
+            )
             goal: dict[str, object] = {"max_error": f"{target:g}%"}
         else:
             usual = DEFAULT_SAMPLE_SIZE if aim == _SIZE else 50

@@ -62,9 +62,9 @@ function endingOf(sitting, outbox, setup) {
   if (sample) {
     const settle = batch.conflicts && { text: "Settle conflicts", place: "conflicts" }
     if (batch.reserved) return ending("The rest is out with others", `${amount(batch.reserved, "trace")} must come back first. “Give out” shows who has them.`, settle || null)
-    if (sample.kind === "watch") return ending("Nothing waits in this watch", sample.summary, settle || setup.onward)
+    if (sample.kind === "watch") return ending("Nothing to label yet", sample.summary, settle || setup.onward)
     if (sample.state === "open") return ending("The sample is not finished", "Some labels were not saved. Reload the page to give them again.")
-    const titles = { done: "The sample is done", waiting: "Nearly there", hopeless: "More labels will not prove it", closed: "The sample is closed" }
+    const titles = { done: "The sample is done", waiting: "Nearly there", hopeless: "More labels are unlikely to help", closed: "The sample is closed" }
     return ending(titles[sample.state], sample.summary, settle || setup.onward)
   }
   if (skipped) return ending(`${amount(skipped, "trace")} skipped`, "")

@@ -45,7 +45,12 @@ def give_out(sample: Sample) -> None:
         left, right = st.columns(2)
         size = left.number_input("Traces", 1, MAX_SAMPLE_SIZE, None, 10, placeholder="All that it needs now")
         overlap = right.number_input(
-            "Given to two people, %", 0, 100, 10, 5, help="These show how well the reviewers agree."
+            "Given to two people, %",
+            0,
+            100,
+            10,
+            5,
+            help="Traces that two people label show how well the reviewers agree.",
         )
         if st.form_submit_button("Give it out", type="primary"):
             actions.samples.assign(
@@ -105,9 +110,10 @@ def _offer_setting_aside(cards: list[Scorecard]) -> None:
         name = st.selectbox("Reviewer", list(by_name))
         is_aside = by_name[name].set_aside
         st.caption(
-            "Their labels count again, on every question, and floors follow."
+            "This reviewer’s labels will count again, on every question. Floors are checked again with them."
             if is_aside
-            else "Their labels stop counting on every question, and floors follow. You can take this back."
+            else "This reviewer’s labels will stop counting, on every question. Floors are checked again without them. "
+            "You can take this back."
         )
         if st.button("Count them again" if is_aside else "Set them aside", type="primary"):
             actions.review.set_aside(caller(), name, undo=is_aside)
@@ -156,10 +162,7 @@ def show_own_work() -> None:
         )
     elif view == "Your labels" or chosen is None:
         title = "No labels yet" if view == "Your labels" else "Nothing to label yet"
-        with empty_state(
-            "inbox", title, "When someone gives you a share of a sample, it appears under To label."
-        ):
-            pass
+        empty_state("inbox", title, "When someone gives you a share of a sample, it appears under To label.")
     else:
         remember(sample=chosen)
         work = by_sample[chosen]

@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.monitoring import (
     METRIC_NAMES,
@@ -22,9 +23,9 @@ from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.store.data.traces import dataset_names, tool_names
 from closecall.store.monitoring.alerts import list_alerts
 from closecall.ui.overview.alerts import state_badge
+from closecall.ui.settings.parts import introduce
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import plain
 
 _WINDOWS = {15: "15 minutes", 60: "1 hour", 360: "6 hours", 1440: "1 day", 10080: "7 days", 43200: "30 days"}
@@ -37,51 +38,53 @@ _WEBHOOK_HELP = (
 def show() -> None:
     versions = default_versions(list_versions(store()))
     statuses = {status.id: status for status in actions.monitoring.alerts(caller()).alerts}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.subheader("Alerts", anchor=False)
-        if statuses:
-            _add_button(versions)
-    if not statuses:
-        advice = (
-            "A rule watches a floor or one figure, and can post to Slack when it fires and when it clears."
-        )
-        needs = "" if versions else " Import results or run a classifier first."
-        with empty_state("notifications", "No alerts yet", advice + needs):
-            _add_button(versions)
+    advice = "An alert watches a floor or one figure, and can post to Slack when it fires and when it clears."
+    advice += " Import results or run a classifier first." * (not versions)
+    place = introduce(bool(statuses), "notifications", "alerts", advice)
+    if place.button(
+        "Add an alert", icon=":material/add:", type="primary", **needs(Permission.EDIT, disabled=not versions)
+    ):
+        _add_dialog(versions)
     for alert in list_alerts(store()):
         if alert.id in statuses:
             with st.container(border=True):
                 _show_rule(alert, statuses[alert.id])
 
 
-def _add_button(versions: list[Version]) -> None:
-    if st.button("Add an alert", icon=":material/add:", disabled=not versions):
-        _add_dialog(versions)
-
-
 def _show_rule(alert: Alert, status: AlertStatus) -> None:
     rule = alert.rule
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None):
-            st.markdown(f"{state_badge(alert)} {plain(rule.description)}")
+            event = alert.last_event if alert.firing and isinstance(rule, FloorRule) else None
+            st.markdown(
+                f"{state_badge(alert)} {plain(rule.headline(event)[0] if event else rule.description)}"
+            )
             now = f"Now {status.written} on {counted(status.results, 'result')}."
             if isinstance(rule, FloorRule):
-                now = f"Now {status.written}."
+                now = f"At the last check: {status.written}."
             elif status.results < rule.min_count:
                 now = f"Too few results to judge: {status.results:,} in the window."
             delivery = status.failure or (
-                "Posts to a webhook." if status.webhook else "Shows on Overview only."
+                "Posts to a webhook."
+                if status.webhook
+                else "It shows on Overview, and notifies nobody until it has a webhook."
             )
             st.caption(plain(f"{now} {'A restore paused it.' if alert.paused else delivery}"))
-        if alert.paused and st.button("Resume", key=f"resume_alert_{alert.id}", type="primary"):
+        if alert.paused and st.button(
+            "Resume", key=f"resume_alert_{alert.id}", type="primary", **needs(Permission.ADMIN)
+        ):
             actions.monitoring.resume_alert(caller(), alert.id)
             st.rerun()
-        tested = st.button("Send a test", key=f"test_alert_{alert.id}", disabled=not status.webhook)
-        if st.button("Webhook", key=f"webhook_{alert.id}", icon=":material/edit:"):
+        tested = status.webhook and st.button(
+            "Send a test", key=f"test_alert_{alert.id}", **needs(Permission.ADMIN)
+        )
+        if st.button("Webhook", key=f"webhook_{alert.id}", icon=":material/edit:", **needs(Permission.ADMIN)):
             _webhook_dialog(alert)
-        with st.popover("Remove", icon=":material/delete:", key=f"removing_alert_{alert.id}"):
+        with st.popover(
+            "Remove", icon=":material/delete:", key=f"removing_alert_{alert.id}", **needs(Permission.EDIT)
+        ):
             st.caption("Its history and webhook go with it.")
-            if st.button("Remove this rule", key=f"remove_alert_{alert.id}", type="primary"):
+            if st.button("Remove this alert", key=f"remove_alert_{alert.id}", type="primary"):
                 actions.monitoring.remove_alert(caller(), alert.id)
                 st.rerun()
     if tested:
@@ -122,7 +125,10 @@ def _pick_crossing(version: Version) -> dict[str, Any]:
     threshold = _pick_threshold(cells[1], figure)
     window = cells[2].selectbox("Over the last", list(_WINDOWS), 1, format_func=_WINDOWS.__getitem__)
     min_count = cells[3].number_input(
-        "Fewest results", 1, value=20, help="With fewer, the rule stays as it is."
+        "Fewest results",
+        1,
+        value=20,
+        help="With fewer results than this, the alert neither fires nor clears.",
     )
     return {
         "dataset": dataset,
@@ -180,9 +186,15 @@ def _webhook_dialog(alert: Alert) -> None:
 
 def _webhook_input(label: str) -> str:
     # Live, since Streamlit drops what was typed if Tab leaves the field by its show-password button.
-    return st.text_input(
-        label, type="password", autocomplete="off", help=_WEBHOOK_HELP, live="0ms", on_change="ignore"
-    ).strip()
+    typed: str = st.text_input(
+        label,
+        type="password",
+        autocomplete="off",
+        live="0ms",
+        on_change="ignore",
+        **needs(Permission.ADMIN, _WEBHOOK_HELP),
+    )
+    return typed.strip()
 
 
 def _dashboard_url() -> str | None:

@@ -5,14 +5,16 @@ import json
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.connections import PRESETS, Connection, alias_warning
 from closecall.model.errors import ConflictError
 from closecall.model.runs import Purpose, Spending
 from closecall.model.values import counted
 from closecall.reports.runs import describe_cost
+from closecall.ui.settings.parts import KEY_NOTE, introduce, key_hint
 from closecall.ui.shared.errors import confirmed, showing_errors
-from closecall.ui.shared.layout import empty_state, notify, show_notices
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.layout import notify
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
 from closecall.workflows.runs.connections import (
@@ -21,7 +23,7 @@ from closecall.workflows.runs.connections import (
     users_of,
 )
 
-_ENGINES = {"auto": "Find out", "decisions": "Decision model", "llm": "Chat model"}
+_ENGINES = {"auto": "Automatic", "decisions": "Decision model", "llm": "Chat model"}
 _PURPOSES: dict[Purpose, str] = {
     "run": "Runs",
     "live": "Live",
@@ -34,19 +36,14 @@ _CONTROLS = {"url": "fill in Base URL", "model": "fill in Model"}
 
 
 def show() -> None:
-    show_notices()
     connections = actions.connections.connections(caller())
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.subheader("Connections", anchor=False)
-        if connections:
-            _add_button()
-    if not connections:
-        advice = (
-            "A connection says where a model runs. Add one, or start the server with `TYPESAFE_API_KEY` set. "
-            "The built-in engine needs neither."
-        )
-        with empty_state("cable", "No connections yet", advice):
-            _add_button(primary=True)
+    advice = (
+        "A connection lets your classifiers call a model: at TypeSafe, OpenAI, Gemini, OpenRouter or your own server. "
+        "Imported results and the built-in engine need no connection."
+    )
+    place = introduce(bool(connections), "cable", "connections", advice)
+    if place.button("Add connection", icon=":material/add:", type="primary", **needs(Permission.ADMIN)):
+        _add()
     bills = actions.runs.spending(caller(), since="30d")
     for connection in connections:
         with st.container(border=True), showing_errors():
@@ -63,11 +60,6 @@ def _show_bills(bills: list[Spending]) -> None:
         st.caption(plain(f"{_PURPOSES[bill.purpose]}, last 30 days: {used}"))
 
 
-def _add_button(primary: bool = False) -> None:
-    if st.button("Add connection", icon=":material/add:", type="primary" if primary else "secondary"):
-        _add()
-
-
 def _row(connection: Connection, bills: list[Spending]) -> None:
     name = connection.name
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -76,12 +68,18 @@ def _row(connection: Connection, bills: list[Spending]) -> None:
             st.markdown(f"**{plain(name)}** :gray-badge[{_ENGINES[connection.engine_for()]}]{default}")
             key = describe_key(store(), connection)
             st.caption(f"{plain(connection.model)} · {plain(connection.url)} · Key: {plain(key)}")
-        if not connection.default and st.button("Make default", key=f"default_{name}", type="tertiary"):
+        if not connection.default and st.button(
+            "Make default", key=f"default_{name}", type="tertiary", **needs(Permission.ADMIN)
+        ):
             actions.connections.set_default_connection(caller(), name)
             st.rerun()
-        if name != ENVIRONMENT and st.button("Edit", key=f"edit_{name}", icon=":material/edit:"):
+        if name != ENVIRONMENT and st.button(
+            "Edit", key=f"edit_{name}", icon=":material/edit:", **needs(Permission.ADMIN)
+        ):
             _edit(connection)
-        testing = st.button("Test", key=f"test_{name}", icon=":material/network_check:")
+        testing = st.button(
+            "Test", key=f"test_{name}", icon=":material/network_check:", **needs(Permission.ADMIN)
+        )
     _show_bills(bills)
     if warning := alias_warning(connection.model):
         st.caption(f":orange[:material/warning:] {plain(warning)}")
@@ -120,10 +118,9 @@ def _form(draft: Connection, is_new: bool) -> None:
             "model": right.text_input("Model", draft.model, placeholder="Its id at the provider"),
             "url": st.text_input("Base URL", draft.url, placeholder="https://…, with or without /v1"),
         }
-        key = st.text_input("Key", type="password", autocomplete="off", placeholder=_key_hint(draft, is_new))
-        st.caption(
-            "A key is kept outside the database, in a file that only you can read. Changing the URL drops it."
-        )
+        hint = key_hint(draft.key_env, not is_new and has_stored_key(store(), draft))
+        key = st.text_input("Key", type="password", autocomplete="off", placeholder=hint)
+        st.caption(KEY_NOTE)
         with st.expander("Engine, rate limit, prices and extra fields"):
             fields |= _advanced_fields(draft)
         fields["default"] = st.checkbox("Use by default", draft.default, disabled=draft.default)
@@ -154,7 +151,8 @@ def _asks_to_remove(name: str) -> bool:
 def _advanced_fields(draft: Connection) -> dict[str, object]:
     left, right = st.columns(2)
     price = (
-        "US dollars for a million tokens. A cap needs it, except on Jev and Gemini's and OpenAI's Decisions."
+        "US dollars for a million tokens. A spending cap needs the price. "
+        "Closecall knows those of Jev, and of Gemini's and OpenAI's decision models."
     )
     return {
         "engine": left.selectbox(
@@ -176,13 +174,6 @@ def _advanced_fields(draft: Connection) -> dict[str, object]:
             help="A JSON object that is added to every request. Changing it gives classifiers a new version.",
         ),
     }
-
-
-def _key_hint(draft: Connection, is_new: bool) -> str:
-    if draft.key_env:
-        return f"Leave empty to read {draft.key_env}"
-    stored = not is_new and has_stored_key(store(), draft)
-    return "Leave empty to keep the stored key" if stored else "Leave empty if none is needed"
 
 
 def _save(connection: Connection, draft: Connection, key: str, is_new: bool) -> None:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import now
 from closecall.model.errors import ConflictError
 from closecall.model.links import TOOLS, LinkError, SavedLink, ToolName
@@ -13,9 +14,10 @@ from closecall.model.traces import DEFAULT_DATASET
 from closecall.model.values import counted
 from closecall.reports.links import describe_last_pull, describe_link, period
 from closecall.store.classifiers.catalog import list_versions
+from closecall.ui.settings.parts import KEY_NOTE, introduce, key_hint
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state, notify
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.layout import notify
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
 
@@ -29,22 +31,13 @@ _NOTES = "link_notes"
 
 def show() -> None:
     links = actions.connections.links(caller())
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.subheader("Links", anchor=False)
-        if links:
-            _add_button()
-    if not links:
-        advice = "Bring in traces, scores and annotations from Langfuse, Phoenix or LangSmith, and send labels back."
-        with empty_state("sync_alt", "No links yet", advice):
-            _add_button()
+    advice = "A link pulls traces, scores and annotations from Langfuse, Phoenix or LangSmith, and pushes labels back."
+    place = introduce(bool(links), "sync_alt", "links", advice)
+    if place.button("Add link", icon=":material/add:", type="primary", **needs(Permission.ADMIN)):
+        _add()
     for link in links:
         with st.container(border=True), showing_errors(_CONTROLS):
             _row(link)
-
-
-def _add_button() -> None:
-    if st.button("Add link", icon=":material/add:"):
-        _add()
 
 
 def _row(link: SavedLink) -> None:
@@ -54,14 +47,19 @@ def _row(link: SavedLink) -> None:
             st.markdown(f"**{plain(name)}**" + " :red-badge[Last pull failed]" * link.failed)
             st.caption(plain(f"{describe_link(link)} · Key: {describe_key(store(), link)}"))
             st.caption(message(describe_last_pull(link)))
-        if st.button("Edit", key=f"edit_link_{name}", icon=":material/edit:"):
+        if st.button("Edit", key=f"edit_link_{name}", icon=":material/edit:", **needs(Permission.ADMIN)):
             _edit(link)
-        testing = st.button("Test", key=f"test_link_{name}", icon=":material/network_check:")
+        testing = st.button(
+            "Test", key=f"test_link_{name}", icon=":material/network_check:", **needs(Permission.ADMIN)
+        )
         if st.button(
-            "Push", key=f"push_{name}", icon=":material/upload:", disabled=link.pulled_until is None
+            "Push",
+            key=f"push_{name}",
+            icon=":material/upload:",
+            **needs(Permission.EDIT, disabled=link.pulled_until is None),
         ):
             _push(link)
-        pulling = st.button("Pull", key=f"pull_{name}", icon=":material/download:")
+        pulling = st.button("Pull", key=f"pull_{name}", icon=":material/download:", **needs(Permission.EDIT))
     for note in st.session_state.get(_NOTES, {}).pop(name, []):
         st.caption(f":material/info: {message(note)}")
     if testing:
@@ -110,7 +108,7 @@ def _choose_pull(link: SavedLink) -> None:
         )
         since = day.isoformat()
     st.caption(
-        "Nothing is added twice. A pull can be undone on the Data page, and the next one here brings it back."
+        "Nothing is added twice. You can undo a pull on the Data page, and pull the same traces again later."
     )
     if st.button("Start pulling", type="primary"):
         with showing_errors():
@@ -126,13 +124,13 @@ def _push(link: SavedLink) -> None:
             "Answers of", [*keys, _LABELS_ONLY], format_func=lambda one: one or "None, only labels"
         )
     what = (
-        "Its answers, and the labels that people gave in Review,"
+        "The classifier’s answers, and the labels that people gave in Review,"
         if key
         else "The labels that people gave in Review"
     )
     st.caption(
         f"{what} are written onto the traces in {link.title}. "
-        "Each goes once. They cannot be taken back from here."
+        "Nothing is sent twice. Closecall cannot take back what it has sent."
     )
     if st.button(f"Push to {link.title}", type="primary"):
         with showing_errors(_CONTROLS), st.spinner("Pushing…", show_time=True):
@@ -199,12 +197,7 @@ def _form(to: ToolName, link: SavedLink | None) -> None:
 
 
 def _key_fields(to: ToolName, link: SavedLink | None) -> str | None:
-    if variable := (link or TOOLS[to]).key_env:
-        hint = f"Leave empty to read {variable}"
-    elif link and has_stored_key(store(), link):
-        hint = "Leave empty to keep the stored key"
-    else:
-        hint = "Leave empty if none is needed"
+    hint = key_hint((link or TOOLS[to]).key_env, link is not None and has_stored_key(store(), link))
     titles = ["Public key", "Secret key"] if to == "langfuse" else ["Key"]
     parts = [
         cell.text_input(
@@ -212,9 +205,7 @@ def _key_fields(to: ToolName, link: SavedLink | None) -> str | None:
         )
         for cell, title in zip(st.columns(len(titles)), titles, strict=True)
     ]
-    st.caption(
-        "A key is kept outside the database, in a file that only you can read. Changing the URL drops it."
-    )
+    st.caption(KEY_NOTE)
     return ":".join(filter(None, map(str.strip, parts))) if parts[-1].strip() else None
 
 

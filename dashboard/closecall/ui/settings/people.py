@@ -5,7 +5,9 @@ import streamlit as st
 from closecall import actions
 from closecall.model.users import ROLE_MEANINGS, Invitation, NewKey, Role, User
 from closecall.model.values import counted
+from closecall.ui.settings.parts import introduce
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.session import caller, is_shared
 from closecall.ui.shared.text import code, plain
 
@@ -14,13 +16,12 @@ _SHOWN_ACTIVITY = 200
 
 def show() -> None:
     users = actions.users.users(caller())
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.subheader("People and keys", anchor=False)
-        if st.button("Add a user", icon=":material/person_add:"):
-            _add()
-    if not users:
-        st.caption("Give each person, application and agent a name and a role. Working alone, you need none.")
-    elif not is_shared():
+    advice = "Give each person or application a role, and a sign-in link or an API key. Skip this if you work alone."
+    if introduce(bool(users), "group", "users", advice).button(
+        "Add a user", icon=":material/person_add:", type="primary"
+    ):
+        _add()
+    if users and not is_shared():
         st.caption(
             "This server answers only its own machine, with no sign-in. "
             "To share it, start it with `CLOSECALL_API_KEY` set."
@@ -39,7 +40,7 @@ def _row(user: User) -> None:
             )
             facts = [user.email, user.state, user.keys and counted(len(user.keys), "key")]
             st.caption(plain(" · ".join(str(fact) for fact in facts if fact)))
-        if user.role != "app" and st.button("New link", f"invite_{name}", icon=":material/link:"):
+        if user.role != "app" and st.button("New sign-in link", f"invite_{name}", icon=":material/link:"):
             _show_once(*_about(actions.users.invite_user(caller(), name, url=_address())))
         if st.button("New key", f"key_{name}", icon=":material/key:"):
             _show_once(*_about(actions.users.add_key(caller(), name)))
@@ -115,7 +116,6 @@ def _manage(user: User) -> None:
 
 def show_activity() -> None:
     if done := actions.users.activity(caller(), limit=_SHOWN_ACTIVITY):
-        st.subheader("Activity", anchor=False)
         st.dataframe(
             [
                 {"When (UTC)": f"{one.at:%Y-%m-%d %H:%M}", "Who": one.who or "The owner", "What": one.what}
@@ -124,4 +124,10 @@ def show_activity() -> None:
             hide_index=True,
             height="content" if len(done) < 10 else 350,
             alt="Who changed what, newest first",
+        )
+    else:
+        empty_state(
+            "history",
+            "No activity yet",
+            "Imports, runs, floors and other changes are listed here, with who made them.",
         )

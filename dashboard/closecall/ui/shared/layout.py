@@ -1,9 +1,9 @@
 """The parts that every page is framed with."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.pages import PageName, Query, go, link
@@ -12,26 +12,24 @@ from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced
 
 
-@contextmanager
-def header(title: str, caption: str) -> Iterator[None]:
-    """The title, with whatever is drawn inside the block, such as pickers, at its right."""
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        with st.container(gap=None):
-            st.title(title, anchor=False)
-            st.caption(caption)
-        yield
+def header(title: str, caption: str) -> DeltaGenerator:
+    """Draw the title, and return the place at its right, for pickers."""
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    with row.container(gap=None):
+        st.title(title, anchor=False)
+        st.caption(caption)
+    return row
 
 
-@contextmanager
-def empty_state(icon: str, title: str, advice: str) -> Iterator[None]:
-    """Says what to do next. Buttons and links drawn inside the block go below. Both texts are Markdown."""
+def empty_state(icon: str, title: str, advice: str) -> DeltaGenerator:
+    """Say what to do next, and return the place below for buttons and links. Both texts are Markdown."""
     with st.container(border=True, horizontal_alignment="center"):
         st.space("medium")
         st.subheader(title, icon=f":material/{icon}:", anchor=False, text_alignment="center")
         st.markdown(advice, text_alignment="center", width=560)
-        with st.container(horizontal=True, horizontal_alignment="center"):
-            yield
+        steps = st.container(horizontal=True, horizontal_alignment="center")
         st.space("medium")
+    return steps
 
 
 def tabs(views: Mapping[str, Callable[[], object]], default: str | None = None) -> None:
@@ -77,7 +75,7 @@ _KEY = "notices"
 
 
 def notify(text: str) -> None:
-    """Shows this plain text as a toast at the next `show_notices`."""
+    """Show this plain text as a toast when the page next runs."""
     st.session_state.setdefault(_KEY, []).append(text)
 
 

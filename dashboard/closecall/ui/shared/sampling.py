@@ -76,8 +76,8 @@ def settle_button(floor: FloorInForce, primary: bool = True) -> None:
 def not_fitted_button(*refs: str) -> None:
     with st.popover("The labels played no part", **needs(Permission.EDIT)):
         st.caption(
-            "Say so only if nobody looked at these labels, or at the mistakes on them, to write the edit. "
-            "It is recorded with the version.",
+            "Say so only if whoever wrote this version had not looked at these labels, or at the mistakes on them. "
+            "Your answer is saved with the version.",
             width=320,
         )
         if st.button("Record that", type="primary"):

@@ -6,9 +6,9 @@ function line(className, text) {
   return node;
 }
 
-function traceCell(row) {
+function traceCell(row, ...more) {
   const { trace, trial } = row.place;
-  const facts = [(row.preview || row.match) && trace, trial > 0 && `trial ${trial}`, row.time, row.unread];
+  const facts = [(row.preview || row.match) && trace, trial > 0 && `trial ${trial}`, row.time, row.unread, ...more];
   const [before, found, after] = row.match ?? [];
   const text = row.match ? el("div", "line", before, el("mark", "", found), after) : line("", row.preview ?? trace);
   return [text, line("small muted", facts.filter(Boolean).join(" · "))];

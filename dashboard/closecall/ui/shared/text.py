@@ -2,6 +2,8 @@
 
 import re
 
+KIND_NAMES = {"choice": "Choice", "noul": "Yes/no", "score": "Score"}
+
 _PUNCTUATION = re.compile(r"([!-/:-@\[-`{-~])")
 # Streamlit turns these into arrows, icons and links even when escaped. A word joiner inside stops it.
 _CONVERTED = re.compile(

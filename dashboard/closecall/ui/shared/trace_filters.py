@@ -1,5 +1,6 @@
-"""The filter controls that Traces and Results share. The URL holds their values."""
+"""The filters and the table that Traces and Results share. The URL holds their values."""
 
+import math
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
@@ -8,11 +9,16 @@ from typing import Any
 import streamlit as st
 
 from closecall.model.base import shorten
-from closecall.model.results import TraceFilter
+from closecall.model.errors import InputError
+from closecall.model.results import ResultFilter, TraceFilter
+from closecall.model.traces import DEFAULT_DATASET
 from closecall.store.data.traces import metadata_keys, metadata_values, tool_names
+from closecall.ui.shared.drawing import component
+from closecall.ui.shared.errors import error_markdown
+from closecall.ui.shared.layout import empty_state
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import plain
-from closecall.ui.shared.url_state import COUNTABLES, METADATA, remember, synced
+from closecall.ui.shared.url_state import COUNTABLES, METADATA, filter_from_url, remember, synced
 
 Chip = tuple[str, list[str]]  # A filter in words, and the URL parameters that hold it.
 
@@ -28,6 +34,35 @@ def clear() -> None:
     st.query_params.from_dict(
         {name: st.query_params[name] for name in _KEPT_ON_CLEAR if name in st.query_params}
     )
+
+
+def read_filter() -> ResultFilter:
+    """Return the filter in the URL. If it cannot be read, say why and end the page."""
+    try:
+        return filter_from_url()
+    except InputError as error:
+        st.error(error_markdown(error), icon=":material/error:")
+        st.button("Clear the filters in this link", on_click=clear)
+        st.stop()
+
+
+def show_no_match(noun: str) -> None:
+    steps = empty_state("filter_alt_off", f"No {noun} match", "Loosen a filter, or clear them all.")
+    steps.button("Clear filters", type="primary", on_click=clear)
+
+
+def open_drawer(trace: str | None, dataset: str = DEFAULT_DATASET, trial: int = 0, **more: object) -> None:
+    """Open the drawer on a trace, or with None close it."""
+    remember(trace=trace, trace_dataset=dataset != DEFAULT_DATASET and dataset, trial=trial or None, **more)
+
+
+def show_table(name: str, data: dict[str, Any], page: int, pages: float) -> None:
+    """Draw the table of the page called `name`, whose rows open the drawer."""
+    table = component(f"{name}/{name}_table", "shared/table.js", "shared/table.css")
+    if place := table(key=f"{name}_table", data=data, on_open_change=lambda: None).get("open"):
+        open_drawer(**place)
+    if pages > 1:
+        st.container(horizontal_alignment="center").pagination(math.ceil(pages), **synced("page", page))
 
 
 def bound(name: str, value: object) -> dict[str, Any]:

@@ -16,17 +16,13 @@ from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, OpenTrace, Tra
 from closecall.ui.shared.drawing import component, show_conversation, show_distribution
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
-from closecall.ui.shared.session import caller, may, store
+from closecall.ui.shared.session import caller, may, needs, store
 from closecall.ui.shared.text import code, plain
-from closecall.ui.shared.url_state import remember
+from closecall.ui.shared.trace_filters import open_drawer
 from closecall.workflows.review.dealing import offered_labels
 
 _REVIEWER, _DRAFTS = "reviewer", "unsaved_notes"
 Neighbour = tuple[ListedTrace, int]  # With its page.
-
-
-def open_on(trace: str | None, dataset: str = DEFAULT_DATASET, **more: object) -> None:
-    remember(trace=trace, trace_dataset=None if dataset == DEFAULT_DATASET else dataset, **more)
 
 
 def show_if_open(question: str, listed: TracePage, fetch: Callable[[int], TracePage]) -> None:
@@ -43,10 +39,10 @@ def show_if_open(question: str, listed: TracePage, fetch: Callable[[int], TraceP
     found = open_trace(store(), trace_id, st.query_params.get("trace_dataset") or DEFAULT_DATASET)
     if found is None:
         st.toast(f"There is no trace {code(shorten(trace_id))}.")
-        open_on(None)
+        open_drawer(None)
         return
     title = f"Trace {plain(shorten(trace_id))}"
-    drawer = st.dialog(title, width="large", position="right", on_dismiss=lambda: open_on(None))
+    drawer = st.dialog(title, width="large", position="right", on_dismiss=lambda: open_drawer(None))
     drawer(_show)(found, question, *_neighbours(found.trace.key, listed, fetch))
 
 
@@ -71,7 +67,7 @@ def _neighbours(key: int, listed: TracePage, fetch: Callable[[int], TracePage]) 
 
 def _go_to(neighbour: Neighbour | None) -> None:
     if neighbour:
-        open_on(neighbour[0].id, neighbour[0].dataset, page=neighbour[1] > 1 and neighbour[1])
+        open_drawer(neighbour[0].id, neighbour[0].dataset, page=neighbour[1] > 1 and neighbour[1])
     st.rerun()
 
 
@@ -144,11 +140,11 @@ def _show_form(trace: StoredTrace, question: str, after: Neighbour | None, blind
         reviewer = st.text_input(
             "Your name", st.session_state.get(_REVIEWER, ""), disabled=bool(caller().person)
         ).strip()
-        pressed = st.button("Save and next" if after else "Save", type="primary")
+        pressed = st.button("Save and next" if after else "Save", type="primary", **needs(Permission.REVIEW))
     if not pressed:
         return
     if not reviewer:
-        raise InputError("Give your name. It is saved with each label.")
+        raise InputError("Fill in your name, which is saved with each label.")
     given = {"question": question, "label": label, "note": note.strip() or None, "reviewer": reviewer}
     place = {"trace_id": trace.id, "dataset": trace.dataset, "source": "traces", "blind": blind}
     actions.review.review.call_with(caller(), given | place, definition=definition)
@@ -174,7 +170,8 @@ def _show_labels(found: OpenTrace) -> None:
         row = st.container(horizontal=True)
         with row.container(gap=None):
             label = f"**{plain(given.label)}**" if given.stands else f"~~{plain(given.label)}~~"
-            facts = f"{given.question} · {given.reviewer or 'imported'} · {given.created_at:%Y-%m-%d}"
+            origin = f"by {given.reviewer}" if given.reviewer else "imported"
+            facts = f"for {given.question} · {origin} · {given.created_at:%Y-%m-%d}"
             facts += " · given for an earlier text" * given.earlier_text
             st.markdown(f"{label if given.label else 'A note'} :small[:gray[{plain(facts)}]]")
             if given.note:
@@ -200,7 +197,7 @@ def _remove(given: GivenLabel, request_id: str) -> None:
 
 def _show_answers(answers: list[StoredResult]) -> None:
     if answers:
-        st.markdown("**Answers**")
+        st.markdown("**Classifiers’ answers**")
     for answer in answers:
         with st.container(gap="xsmall"):
             st.markdown(f"{code(f'{answer.classifier}@{answer.version}')} {plain(sentence(answer))}")

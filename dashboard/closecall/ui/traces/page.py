@@ -1,40 +1,45 @@
 """Traces: what happened?"""
 
-import math
 from typing import Any
 
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.definitions import FAILURE_MODE_QUESTION, key_from
 from closecall.model.results import TraceFilter
 from closecall.model.samples import MAX_SAMPLE_SIZE, Scope
-from closecall.model.values import counted
+from closecall.store.classifiers.catalog import list_versions
 from closecall.store.classifiers.labels import gold_by_question, known_questions, label_colors
 from closecall.store.data.browsing import PAGE_SIZE, ListedTrace, TracePage, browse_traces
 from closecall.store.data.traces import dataset_names
 from closecall.store.samples.stored import list_samples
 from closecall.ui.shared import trace_filters
-from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state, header, show_notices
+from closecall.ui.shared.layout import empty_state, header
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import pick_dataset
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import code, plain
-from closecall.ui.shared.url_state import filter_from_url, synced, whole_number
+from closecall.ui.shared.url_state import whole_number
 from closecall.ui.traces import drawer
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE, describe
 
 
-def offer(question: str, wanted: TraceFilter) -> None:
-    menu = st.popover("Label a sample", icon=":material/casino:", key="traces_sample", on_change="rerun")
+def _offer_sample(question: str, wanted: TraceFilter) -> None:
+    menu = st.popover(
+        "Label a random sample",
+        icon=":material/casino:",
+        key="traces_sample",
+        on_change="rerun",
+        **needs(Permission.EDIT),
+    )
     if not menu.open:
         return
     with menu, st.container(width=380), showing_errors():
         st.markdown(
-            f"Label traces that chance chose, in Review. They measure any classifier on {code(question)}, "
-            "including one that you write later."
+            "Closecall picks traces at random, and you label them in Review. Those labels show how accurate "
+            f"any classifier on {code(question)} is, including one that you write later."
         )
         for stored in list_samples(store(), [question]):
             is_own = stored.kind == "sized" and stored.classifier is None
@@ -56,9 +61,10 @@ _SHOWN = {"all": None, "unlabelled": False, "labelled": True}
 
 
 def show() -> None:
-    show_notices()
     has_traces = bool(dataset_names(store()))
-    with header("Traces", "What happened? Read, take notes and label, with or without a classifier."):
+    with header(
+        "Traces", "Read each conversation, take notes, and give it its right answer: its gold label."
+    ):
         if has_traces:
             question = _pick_question()
             pick_dataset()
@@ -68,13 +74,7 @@ def show() -> None:
         ):
             link("data", "Import a file", icon=":material/upload:")
         return
-    wanted = None
-    with showing_errors():
-        wanted = filter_from_url()
-    if wanted is None:
-        st.button("Clear the filters in this link", on_click=trace_filters.clear)
-        return
-
+    wanted = trace_filters.read_filter()
     shown = next((name for name in _SHOWN if name == st.query_params.get("show")), "all")
     found = browse_traces(store(), wanted, question, _SHOWN[shown], whole_number("page", 1))
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -83,14 +83,12 @@ def show() -> None:
             trace_filters.trace_controls(wanted)
         _pick_shown(shown, found)
         st.space("stretch")
-        offer(question, wanted)
+        _offer_sample(question, wanted)
     trace_filters.show_chips(trace_filters.trace_chips(wanted))
     if found.total:
-        st.markdown(f"**{counted(found.total, 'trace')}**")
-        _show_table(found)
+        _show_table(found, question)
     else:
-        with empty_state("filter_alt_off", "No traces match", "Loosen a filter, or clear them all."):
-            st.button("Clear filters", type="primary", on_click=trace_filters.clear)
+        trace_filters.show_no_match("traces")
     drawer.show_if_open(
         question, found, lambda page: browse_traces(store(), wanted, question, _SHOWN[shown], page)
     )
@@ -110,7 +108,8 @@ def _pick_question() -> str:
         "Question",
         list(dict.fromkeys([*known, question])),
         accept_new_options=True,
-        help="What your labels answer. Type a name to start another. A classifier on that question is graded by them.",
+        help="What you are labelling, such as topic or tone. Type a new name to label something else. "
+        "Your labels grade every classifier that answers the same question.",
         width=220,
         **trace_filters.bound("question", question),
     )
@@ -133,21 +132,15 @@ def _pick_shown(shown: str, found: TracePage) -> None:
     )
 
 
-def _show_table(found: TracePage) -> None:
+def _show_table(found: TracePage, question: str) -> None:
     colors = label_colors(store())
-    table = component("traces/traces_table", "shared/table.js", "shared/table.css")(
-        key="traces_table",
-        data={"rows": [_row(row, colors) for row in found.rows]},
-        on_open_change=lambda: None,
-    )
-    if table.get("open"):
-        drawer.open_on(**table["open"])
-    if (pages := math.ceil(found.total / PAGE_SIZE)) > 1:
-        with st.container(horizontal_alignment="center"):
-            st.pagination(pages, **synced("page", found.page))
+    keys = {one.key for one in list_versions(store()) if one.question == question and one.results}
+    rows = [_row(row, colors, keys) for row in found.rows]
+    trace_filters.show_table("traces", {"rows": rows}, found.page, found.total / PAGE_SIZE)
 
 
-def _row(trace: ListedTrace, colors: dict[str, str]) -> dict[str, Any]:
+def _row(trace: ListedTrace, colors: dict[str, str], keys: set[str]) -> dict[str, Any]:
+    """Answers are those of `keys`, the classifiers on the question, or everyone's if there are none."""
     return trace.model_dump(exclude={"key", "id", "dataset"}) | {
         "place": {"trace": trace.id, "dataset": trace.dataset},
         "time": f"{trace.time:%Y-%m-%d %H:%M}",
@@ -155,5 +148,6 @@ def _row(trace: ListedTrace, colors: dict[str, str]) -> dict[str, Any]:
         "answers": [
             {"classifier": key, "label": label, "color": colors.get(label or "")}
             for key, label in trace.answers.items()
+            if key in keys or not keys
         ],
     }

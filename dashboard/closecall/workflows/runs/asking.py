@@ -67,7 +67,7 @@ WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
 
 
 AnswersByPosition = dict[int, Answer]  # By position.
-_NOT_STORED = Answer(error="It has no stored answer for this trace, and no definition to run.")
+_NOT_STORED = Answer(error="This classifier has no stored answer for this trace, and no definition to run.")
 
 
 class _Request(NamedTuple):

@@ -42,7 +42,7 @@ def plan_run(
     """Work out what a run would ask and cost. It calls no model and publishes nothing, but fails as the run would."""
     window = request.traces
     if window.since and window.until and window.since >= window.until:
-        raise InputError("The window is empty: its start must come before its end.")
+        raise InputError("The period is empty: its start must come before its end.")
     with store.hold():
         versions = versions_to_plan(store, request.classifiers)
         superseded = _superseded(store, request, versions)

@@ -80,7 +80,7 @@ def floor_warnings(store: Store, cascade: Definition) -> list[str]:
             outcome = (
                 "Check that floor."
                 if status == "doubtful"
-                else "Until it has a new one, it passes those traces on."
+                else "Until it has a new floor, its traces go to the next classifier."
             )
             warnings.append(f"{cascade.key} rests on the floor of {ref}, which is {status}. {outcome}")
     return warnings

@@ -166,7 +166,7 @@ def _what_is_needed(definition: Definition, named: str | None) -> str:
     why = (
         "writes reasons"
         if definition.reason
-        else "judges failure modes, where the built-in engine is at chance"
+        else "judges failure modes, which the built-in engine can only guess"
     )
     lack = f"{named} serves a decision model" if named else "there is none"
     return f"{definition.key} {why}. It needs a chat connection, and {lack}."

@@ -100,7 +100,7 @@ def _has_lost_its_connection(store: Store, deployment: Deployment) -> bool:
     saved = find_classifier(store, deployment.classifier).definition
     if saved and not saved.is_remote:
         return False
-    problem = f"Its connection {name} is gone. Add it again, or deploy on another. It then catches up."
+    problem = f"The connection {name} is gone. New traces wait until you add it again, or deploy on another."
     if deployment.problem != problem:
         set_problem(store, deployment.classifier, problem, None)
     return True

@@ -199,7 +199,9 @@ class Runner:
                     "failed", f"{MAX_FAILURES_IN_A_ROW} calls in a row failed. The last: {failed[0].error}"
                 )
         if self._ledger.is_capped:
-            self._end("capped", f"It stopped at its spending cap of {dollars(self._plan.request.max_cost)}.")
+            self._end(
+                "capped", f"The run stopped at its spending cap of {dollars(self._plan.request.max_cost)}."
+            )
         if reply.error and not isinstance(reply.error, StoppedError):
             self._fail(reply.error)
 
@@ -240,7 +242,7 @@ class Runner:
         if isinstance(error, ClosecallError):
             self._end("failed", str(error))
         elif isinstance(error, Exception):
-            self._end("failed", f"It stopped on an unexpected {type(error).__name__}.")
+            self._end("failed", f"The run stopped on an unexpected {type(error).__name__}.")
         else:
             self._end("interrupted")
 
@@ -278,7 +280,7 @@ class Runner:
             dear, own = self._costs[positions.get(last, -1)], self._costs[position]
             if dear and None not in dear and None not in own:
                 alone, cost = total * sum(filter(None, dear)) / len(dear), sum(filter(None, own))
-                yield f"Its answers cost {dollars(cost)}, and {last} alone an estimated {dollars(alone)}."
+                yield f"Its answers cost {dollars(cost)}. Asking only {last} would have cost about {dollars(alone)}."
 
     def _notes(self) -> list[str]:
         versions = self._versions

@@ -82,6 +82,7 @@ def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
 def measure_samples(workspace: Workspace) -> Iterator[Figure]:
     """List 100 samples of different periods, each time after one more label."""
     with opened(workspace.copy("1M")) as store:
+        store.is_served = True
         found = load_calibration_data(store, "topic").chooser.whole.survey
         step = (found.until - found.since) / _SAMPLES
         for number in range(_SAMPLES):
@@ -145,6 +146,7 @@ def _page_seconds(project: Path, names: list[str]) -> dict[str, float]:
         return store.seconds
 
     with opened(project) as database:
+        database.is_served = True
         return {name: typical(partial(run, name)) for name in names}
 
 

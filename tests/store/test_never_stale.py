@@ -45,7 +45,8 @@ WEEK = 7 * 86_400
 
 
 @pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
+def small_parts(monkeypatch, store):
+    store.is_served = True
     monkeypatch.setattr(cache, "BLOCK", 32)
     monkeypatch.setattr(parts, "_BLOCKS", 3)
 

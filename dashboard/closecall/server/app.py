@@ -99,7 +99,7 @@ def create_app(
         with opened(path) as database, running_jobs(database, backups):
             # Calls that wait for a model must leave every other thread to pages and routes.
             to_thread.current_default_thread_limiter().total_tokens += MOST_WAITING
-            api.state.store = database
+            api.state.store, database.is_served = database, True
             session.attach(database, partial(identify, gatekeeper), is_shared=key is not None)
             with announced(path, url(), token):
                 yield

@@ -17,7 +17,7 @@ from closecall.model.classifiers import (
 from closecall.model.definitions import Definition, Kind
 from closecall.model.errors import ConflictError, NotFoundError, Remedy
 from closecall.store.classifiers.labels import label_ids, label_names, record_new_options
-from closecall.store.engine.parts import counts_by
+from closecall.store.engine.parts import version_totals
 from closecall.store.engine.sql import Sql, cached_read, reads, writes
 
 
@@ -151,7 +151,7 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
     """Return the versions of one classifier or of all, grouped by classifier and oldest first."""
     classifiers = list_classifiers(sql) if key is None else [find_classifier(sql, key)]
     rows = sql.records("FROM versions WHERE $key IS NULL OR classifier = $key ORDER BY number", key=key)
-    counts = _results_by_version(sql)
+    counts = {version: totals.results for version, totals in version_totals(sql).items()}
     labels = {row["id"]: row for row in sql.records("SELECT id, name, description FROM current_labels")}
     return [
         _version(row, classifier, labels, counts.get(row["id"], 0))
@@ -159,11 +159,6 @@ def list_versions(sql: Sql, key: str | None = None) -> list[Version]:
         for row in rows
         if row["classifier"] == classifier.key
     ]
-
-
-@cached_read
-def _results_by_version(sql: Sql) -> dict[int, int]:
-    return dict(counts_by(sql, "version", "FROM results"))
 
 
 @reads

@@ -9,7 +9,7 @@ from closecall.model.samples import FrozenScope
 from closecall.store.compare.label_maps import checked_label_map, label_map
 from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, cached_read
-from closecall.store.samples.order import Values, inside, unlearned, versions_with_trials
+from closecall.store.samples.order import Values, has_trials, inside, unlearned
 from closecall.store.selection import sureness_column
 
 SideName = Literal["a", "b"]
@@ -56,7 +56,7 @@ class Pairing:
             for side, version in self.versions.items()
         }
         self._unlearned = f"{unlearned(a, self.values)} AND {unlearned(b, self.values)}"
-        self._repeated = versions_with_trials(sql)
+        self._repeated = [one.id for one in (a, b) if has_trials(sql, one)]
 
     def has_trials(self, side: SideName) -> bool:
         return self.versions[side].id in self._repeated

@@ -100,6 +100,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.users = 0
+        self.is_served = False  # A server keeps its cache, where a command's goes when it lets the file go.
         self._cache = QueryCache()
         self._connection = _connect(path)
         # Appends take turns among themselves, so that they commit in the order of their ids.
@@ -126,7 +127,7 @@ class Database:
         turn = self._turns.get(operation.access, nullcontext())
         try:
             with turn, self._cursor() as cursor, cancellation.running_on(cursor):
-                sql = Sql(cursor, self.path, self._cache, operation.access)
+                sql = Sql(cursor, self.path, self._cache, operation.access, self.is_served)
                 cursor.execute("BEGIN TRANSACTION READ ONLY" if operation.access == "reads" else "BEGIN")
                 result = sql.execute(operation, arguments)
                 if not sql.discarded:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from closecall.model.base import Model, UtcTime
 from closecall.store.engine import cache
 from closecall.store.engine.sql import Sql, cached_read
 
@@ -15,12 +16,32 @@ _LABELS = "FROM blind_labels"
 _KEYED_BY = {"traces": "key"} | dict.fromkeys(("results", "trace_copies", "gold", "blind_labels"), "trace")
 # Parameters that freeze a scope. They move with every batch, and mean the same to a part that lies before them.
 LAST_KEY, STORED_BY = "last_key", "stored_by"
+_TOTALS = """
+    SELECT version, count(*) AS results, max(created_at) AS newest, min(trial) AS low, max(trial) AS high
+    FROM results GROUP BY ALL
+"""
+
+
+class VersionTotals(Model):
+    results: int
+    newest: UtcTime  # When its last result was stored.
+    has_trials: bool
 
 
 @cached_read
 def last_key(sql: Sql) -> int:
     key: int = sql.value("SELECT last_trace_key()")
     return key
+
+
+@cached_read
+def version_totals(sql: Sql) -> dict[int, VersionTotals]:
+    """Return what nearly every read first asks about each version that has results, from one pass over them."""
+    rows = sql.records(
+        "SELECT version, sum(results) AS results, max(newest) AS newest, min(low) < max(high) AS has_trials "
+        f"FROM {in_parts(sql, _TOTALS)} GROUP BY ALL"
+    )
+    return {row.pop("version"): VersionTotals(**row) for row in rows}
 
 
 def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
@@ -30,12 +51,13 @@ def in_parts(sql: Sql, query: str, /, **values: Any) -> str:
     """
     if not sql.can_cache(query):
         return f"({query})"
-    parts = _parts(last_key(sql))
-    if len(parts) == 1 and "blind_labels" not in cache.words_in(
-        query
-    ):  # A lone part gains only its cached labels.
+    parts = _parts(sql)
+    if len(parts) > 1:
+        tables = [_read(sql, query, _clamped(sql, values, blocks), blocks) for blocks in parts]
+    elif "blind_labels" in cache.words_in(query):  # A lone part gains only its cached labels.
+        tables = [_read(sql, query, values, parts[0])]
+    else:
         return f"({query})"
-    tables = [_read(sql, query, _clamped(sql, values, blocks), blocks) for blocks in parts]
     return sql.register_table(pa.concat_tables(tables))
 
 
@@ -60,9 +82,11 @@ def count_of(sql: Sql, source: str, /, **values: Any) -> int:
     return total
 
 
-def _parts(last: int) -> list[range]:
+def _parts(sql: Sql) -> list[range]:
     """Return each part's range of blocks. The block that is being filled stands alone, so it is quick to read."""
-    filling = cache.block_of(last)
+    filling = cache.block_of(last_key(sql))
+    if not sql.is_served:  # Planning each part's query pays only if its rows are used again.
+        return [range(filling + 1)]
     return [range(*ends) for ends in pairwise([*range(0, filling, _BLOCKS), filling, filling + 1])]
 
 
@@ -99,6 +123,6 @@ def _clamped(sql: Sql, values: dict[str, Any], blocks: range) -> dict[str, Any]:
         if name.startswith(LAST_KEY):
             clamped[name] = min(value, blocks.stop * cache.BLOCK)
         elif name.startswith(STORED_BY):
-            newest = _read(sql, "SELECT max(created_at) FROM results", {}, blocks)[0][0].as_py()
+            newest = max(_read(sql, _TOTALS, {}, blocks)["newest"].to_pylist(), default=None)
             clamped[name] = newest and min(value, newest.replace(tzinfo=value.tzinfo))
     return clamped

@@ -48,10 +48,15 @@ class Sql:
     """
 
     def __init__(
-        self, cursor: "duckdb.DuckDBPyConnection", path: Path, cache: QueryCache, access: Access
+        self,
+        cursor: "duckdb.DuckDBPyConnection",
+        path: Path,
+        cache: QueryCache,
+        access: Access,
+        is_served: bool,
     ) -> None:
         # This runs before the transaction begins, so the write counts are never newer than the data.
-        self.path = path
+        self.path, self.is_served = path, is_served
         self._cache_id = cache.id
         self.written: set[str] = set()
         self.discarded = False

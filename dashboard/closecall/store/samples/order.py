@@ -5,8 +5,8 @@ from typing import Any
 from closecall.model.classifiers import OUT_OF_REACH, Version
 from closecall.model.results import metadata_pointer
 from closecall.model.samples import DatasetsAndBatches, FrozenScope
-from closecall.store.engine.parts import LAST_KEY, STORED_BY, in_parts
-from closecall.store.engine.sql import Sql, cached_read
+from closecall.store.engine.parts import LAST_KEY, STORED_BY, version_totals
+from closecall.store.engine.sql import Sql
 
 ANSWERED = "r.choice IS NOT NULL AND r.outcome NOT IN ('error', 'skipped')"
 # A version that was trained before format 12 never learned from this third of all texts.
@@ -76,14 +76,9 @@ def unlearned(version: Version, values: Values) -> str:
     )"""
 
 
-@cached_read
-def versions_with_trials(sql: Sql) -> list[int]:
-    ends = in_parts(sql, "SELECT version, min(trial) AS low, max(trial) AS high FROM results GROUP BY ALL")
-    return sql.column(f"SELECT version FROM {ends} GROUP BY ALL HAVING min(low) < max(high)")
-
-
 def has_trials(sql: Sql, version: Version) -> bool:
-    return version.id in versions_with_trials(sql)
+    totals = version_totals(sql).get(version.id)
+    return totals is not None and totals.has_trials
 
 
 def answers(sql: Sql, version: Version, model: str | None, bounds: FrozenScope, values: Values) -> str:

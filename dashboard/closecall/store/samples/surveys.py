@@ -9,7 +9,7 @@ from closecall.model.classifiers import Version
 from closecall.model.floors import OnLabelled
 from closecall.model.samples import Draw, FrozenScope, GradingTarget, StoredSample
 from closecall.model.values import FLOOR_SLACK
-from closecall.store.engine.parts import count_of, counts_by, in_parts, last_key
+from closecall.store.engine.parts import count_of, counts_by, in_parts, last_key, version_totals
 from closecall.store.engine.spool import Frame
 from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import Values, exact, inside, with_ranks
@@ -72,10 +72,8 @@ def freeze(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> FrozenScope
     for scope in bounds.filters:
         if scope.dataset is not None:
             check_dataset(sql, scope.dataset)
-    newest = in_parts(sql, "SELECT version, max(created_at) AS latest FROM results GROUP BY ALL")
-    latest = dict(sql.rows(f"SELECT version, max(latest) FROM {newest} GROUP BY ALL"))
-    ids = [*(version.id for version in grading.versions), *bounds.asked_of]
-    stored_by = {version: latest[version] for version in ids if version in latest}
+    totals, ids = version_totals(sql), [*(version.id for version in grading.versions), *bounds.asked_of]
+    stored_by = {version: totals[version].newest for version in ids if version in totals}
     draws = [Draw(one.id, one.end_rank) for one in list_samples(sql, grading.questions) if one.shared]
     present = FrozenScope(last_key=last_key(sql), stored_by=stored_by)
     return bounds.within(present).but(draws=draws)
@@ -110,8 +108,13 @@ def survey(
     )
     count, gap, cut = whole.pop("labelled"), whole.pop("gap"), 1.0
     labelled = f"FROM ({units.labelled}) WHERE {counted if count else 'false'}"
+    first_labelled = f"{labelled} ORDER BY rank LIMIT {_ONE_BY_ONE + 1}" if count > _ONE_BY_ONE else labelled
+    given = in_parts(sql, _with_texts(first_labelled), **units.values)
     if count > _ONE_BY_ONE:
-        cut = _rank_at(sql, labelled, _ONE_BY_ONE, units) or cut
+        last = f"SELECT rank FROM {given} ORDER BY rank LIMIT 1 OFFSET {_ONE_BY_ONE}"
+        cut = sql.value(last, **units.values) or cut
+    if gap > cut:  # The prefix goes past the cut, and may be too long to cache.
+        given = f"({_with_texts(f'{labelled} AND rank < {exact(gap)}')})"
     waiting = (
         f"SELECT -1 AS trace, {lane} AS floor_percent, needed, min(gap) AS rank FROM surveyed WHERE gap IS NOT NULL "
         "GROUP BY ALL"
@@ -123,18 +126,11 @@ def survey(
         waiting += f" WHERE unlabelled AND {counted} {lanes}"
         parts = in_parts(sql, waiting, **units.values)
         waiting = f"SELECT {first}, {lane} AS floor_percent, needed FROM {parts} {lanes}"
-    given = f"""
-        SELECT trace, given.rank, choice, floor_percent, other, other_floor_percent, needed, unlabelled, gold,
-               reviewer, given_at, sample, picked, text_hash
-        FROM ({labelled} AND rank < {exact(max(cut, gap))}) given
-        JOIN (SELECT key, text_hash FROM traces) ON key = trace
-    """
-    # Past the cut there may be too many to keep.
-    given = in_parts(sql, given, **units.values) if gap <= cut else f"({given})"
     rows = sql.table(
         f"""
         WITH texts AS (
-            SELECT *, text_hash IS NULL OR rank = min(rank) OVER (PARTITION BY text_hash) AS first FROM {given}
+            SELECT *, text_hash IS NULL OR rank = min(rank) OVER (PARTITION BY text_hash) AS first
+            FROM {given} WHERE rank < {exact(max(cut, gap))}
         )
         SELECT if(rank < {exact(cut)}, trace, -1) AS trace, least(rank, {exact(cut)}) AS rank, {_GRADES},
                coalesce(first, true) AS first, count(*) AS weight
@@ -156,28 +152,34 @@ def survey(
     )
 
 
-def _rank_at(sql: Sql, source: str, skipped: int, units: Units) -> float | None:
-    firsts = in_parts(sql, f"SELECT rank {source} ORDER BY rank LIMIT {skipped + 1:d}", **units.values)
-    rank: float | None = sql.value(f"FROM {firsts} ORDER BY rank LIMIT 1 OFFSET {skipped:d}", **units.values)
-    return rank
+def _with_texts(labelled: str) -> str:
+    return f"""
+        SELECT trace, given.rank, choice, floor_percent, other, other_floor_percent, needed, unlabelled, gold,
+               reviewer, given_at, sample, picked, text_hash
+        FROM ({labelled}) given JOIN (SELECT key, text_hash FROM traces) ON key = trace
+    """
 
 
 @cached_read
 def labelled_batches(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> list[Batch]:
     units = Units(sql, grading, bounds)
-    counts = f"""
-        SELECT trace_dataset, trace_added, count(*) AS units, count(*) FILTER (needed) AS needed,
-               count(*) FILTER (needed AND NOT unlabelled) AS labelled, count(*) FILTER (needed AND picked) AS picked,
-               count(sample) FILTER (needed) AS sampled, max(given_at) FILTER (needed) AS given_at
-        FROM ({units.with_labels}) GROUP BY ALL
+    # Two passes take half the time of one that joins every unit to its label, and new labels leave the first cached.
+    sizes = f"""
+        SELECT trace_dataset, trace_added, count(*) AS units, count(*) FILTER (needed) AS needed FROM ({units.all})
     """
+    labels = f"""
+        SELECT trace_dataset, trace_added, count(*) AS labelled, count(*) FILTER (picked) AS picked,
+               count(sample) AS sampled, max(given_at) AS given_at
+        FROM ({units.labelled}) WHERE needed
+    """
+    counts = (in_parts(sql, f"{query} GROUP BY ALL", **units.values) for query in (sizes, labels))
     rows = sql.rows(
         f"""
-        SELECT trace_dataset, if(is_begun, trace_added, NULL), sum(units), sum(needed), sum(labelled),
-               sum(picked), sum(sampled), max(given_at)
+        SELECT trace_dataset, if(is_begun, trace_added, NULL), sum(units), sum(needed),
+               coalesce(sum(labelled), 0), coalesce(sum(picked), 0), coalesce(sum(sampled), 0), max(given_at)
         FROM (
             SELECT *, max(labelled) OVER (PARTITION BY trace_dataset, trace_added) > 0 AS is_begun
-            FROM {in_parts(sql, counts, **units.values)}
+            FROM (FROM {" UNION ALL BY NAME FROM ".join(counts)})
         ) GROUP BY ALL ORDER BY ALL
         """,
         **units.values,
@@ -190,7 +192,10 @@ def reach(sql: Sql, grading: GradingTarget, bounds: FrozenScope, size: int) -> R
     """Return the prefix that holds this many unlabelled units, or all that there are."""
     units = Units(sql, grading, bounds)
     counted = f"FROM ({units.with_labels}) WHERE needed AND rank >= {exact(bounds.after)}"
-    beyond = _rank_at(sql, f"{counted} AND unlabelled", size, units)
+    firsts = in_parts(
+        sql, f"SELECT rank {counted} AND unlabelled ORDER BY rank LIMIT {size + 1:d}", **units.values
+    )
+    beyond = sql.value(f"FROM {firsts} ORDER BY rank LIMIT 1 OFFSET {size:d}", **units.values)
     end_rank = 1.0 if beyond is None else beyond
     counts = dict(counts_by(sql, "unlabelled", f"{counted} AND rank < {exact(end_rank)}", **units.values))
     return Reach(end_rank, counts.get(True, 0), sum(counts.values()))

@@ -192,6 +192,11 @@ class Version(Model):
         return self.classifier.floor is not None and self.classifier.floor.version == self.number
 
     @property
+    def floors_model(self) -> str | None:
+        """The model that the floor in force was chosen on, if this version is in production."""
+        return self.classifier.floor.model if self.classifier.floor and self.in_production else None
+
+    @property
     def last_saved(self) -> tuple[datetime, int]:
         """The key that sorts versions by when they were last saved."""
         return self.saved_at or self.created_at, self.number

@@ -89,13 +89,6 @@ class Result(Model):
     answered_by: str | None = None  # In a cascade, the KEY@2 whose answer this is.
     source_choice: str | None = None  # For a learned classifier, the label that its source chose.
 
-    @property
-    def answer(self) -> Answer:
-        shared = self.model_dump(include=set(Answer.model_fields) - {"probability_source"})
-        details = {ANSWERED_BY: self.answered_by} if self.answered_by else {}
-        details |= {SOURCE_CHOICE: self.source_choice} if self.source_choice else {}
-        return Answer(**shared, skipped=self.outcome == "skipped", details=details)
-
 
 class StoredResult(Result):
     trace_key: int

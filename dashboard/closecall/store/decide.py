@@ -24,6 +24,7 @@ from closecall.store.runs.work import correct_picked
 
 # By its place first, since numbers are quicker to scan than ids.
 _KEY = "SELECT key FROM traces WHERE place = place_of($id) AND id = $id AND dataset = $dataset"
+_KEYED = ("traces", "deleted_keys")
 _SETTINGS = (
     "classifiers",
     "versions",
@@ -43,6 +44,8 @@ class Presence(Model):
     settings: str  # It changes when a classifier, a version, a floor, its status or a connection does.
     writes: str  # While this is unchanged so is `settings`, and this takes no query to tell.
     trace: StoredTrace | None = None
+    free_key: tuple[str, int] | None = None  # For a new trace, its key while `_KEYED` have this data version.
+    answered_by: list[int] = []  # The versions that have an answer to it, errors aside.
     decision: Decision | None = None
 
 
@@ -55,11 +58,24 @@ def _settings_digest(sql: Sql) -> str:
 @reads
 def look_up(sql: Sql, dataset: str = "", trace_id: str | None = None, ref: str = "") -> Presence:
     present = Presence(settings=_settings_digest(sql), writes=sql.data_version(*_SETTINGS))
-    if not trace_id or (key := sql.value(_KEY, id=trace_id, dataset=dataset)) is None:
+    if not trace_id:
         return present
-    reply = sql.value(f"SELECT reply FROM decisions WHERE trace = {key:d} AND asked_as = $ref", ref=ref)
-    decision = _with_persons_label(sql, key, Decision.model_validate_json(reply)) if reply else None
-    return present.but(trace=get_traces(sql, [key])[0], decision=decision)
+    # Asking for the id here would unpack every id that is stored beside it.
+    ((last, keys),) = sql.rows(
+        "SELECT last_trace_key(), list(key) FROM traces WHERE place = place_of($id)", id=trace_id
+    )
+    alike = get_traces(sql, keys) if keys else []
+    if not (trace := next((one for one in alike if (one.dataset, one.id) == (dataset, trace_id)), None)):
+        return present.but(free_key=(sql.data_version(*_KEYED), last + 1))
+    ((versions, reply),) = sql.rows(
+        f"""
+        SELECT (SELECT list(version) FROM results WHERE trace = {trace.key:d} AND outcome <> 'error'),
+               (SELECT first(reply) FROM decisions WHERE trace = {trace.key:d} AND asked_as = $ref)
+        """,
+        ref=ref,
+    )
+    decision = _with_persons_label(sql, trace.key, Decision.model_validate_json(reply)) if reply else None
+    return present.but(trace=trace, answered_by=versions or [], decision=decision)
 
 
 def _with_persons_label(sql: Sql, key: int, decision: Decision) -> Decision:
@@ -120,12 +136,15 @@ def add_decided(
     add_calls(sql, calls)
     if sql.data_version(*_SETTINGS) != before.writes and _settings_digest(sql) != before.settings:
         return None
-    key = before.trace.key if before.trace else last_key(sql) + 1
+    free_key = (
+        before.free_key[1] if before.free_key and before.free_key[0] == sql.data_version(*_KEYED) else None
+    )
+    key = before.trace.key if before.trace else free_key or last_key(sql) + 1
     with sql.touching([key]):
         if before.trace:
             if not _replace_decision(sql, key, ref, answers):
                 return None
-        elif copied := _insert_trace(sql, trace, key):
+        elif copied := _insert_trace(sql, trace, key, is_surely_new=key == free_key):
             for version, answer in answers:
                 row = result_row(version, Answered(key, answer)) | copied
                 _insert(sql, "results", row | {"version": version.id, "created_at": copied["trace_added"]})
@@ -160,12 +179,14 @@ def _replace_decision(sql: Sql, key: int, ref: str, answers: list[tuple[Version,
     own = f"FROM decisions WHERE trace = {key:d} AND asked_as = $ref"
     if not sql.rows(f"SELECT 1 FROM traces WHERE key = {key:d}"):
         return False
-    if any(reason not in UNANSWERED for reason in sql.column(f"SELECT reason {own}", ref=ref)):
+    earlier = sql.column(f"SELECT reason {own}", ref=ref)
+    if any(reason not in UNANSWERED for reason in earlier):
         return False
     stored = [add_answers(sql, version, [Answered(key, answer)]) for version, answer in answers]
     if stored and not stored[-1]:
         return False
-    sql.run(f"DELETE {own}", ref=ref)
+    if earlier:
+        sql.run(f"DELETE {own}", ref=ref)
     return True
 
 
@@ -183,7 +204,7 @@ def add_late_answers(
             _mark_picked(sql, key, answers)
 
 
-def _insert_trace(sql: Sql, trace: Trace, key: int) -> dict[str, Any] | None:
+def _insert_trace(sql: Sql, trace: Trace, key: int, is_surely_new: bool) -> dict[str, Any] | None:
     """Insert a trace, and return what each result copies from it. Return None if it was there already."""
     counts = {
         "turns": bool(trace.input) + bool(trace.output),
@@ -197,7 +218,8 @@ def _insert_trace(sql: Sql, trace: Trace, key: int) -> dict[str, Any] | None:
         "place": "place_of($id)",
         "text_hash": "text_hash_of($input::TEXT, $output::TEXT, $messages::TEXT)",
     }
-    for (place,) in _insert(sql, "traces", row, worked_out, f"WHERE NOT EXISTS ({_KEY}) RETURNING place"):
+    unless_stored = "" if is_surely_new else f"WHERE NOT EXISTS ({_KEY})"
+    for (place,) in _insert(sql, "traces", row, worked_out, f"{unless_stored} RETURNING place"):
         return {
             "trace": key,
             "trace_dataset": trace.dataset,

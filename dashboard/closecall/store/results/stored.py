@@ -148,6 +148,27 @@ def results_for_traces(sql: Sql, version: Version, keys: list[int]) -> list[Stor
     return _fetch(sql, select_results(sql, ResultFilter(), [version]), [Cursor(*place) for place in places])
 
 
+@reads
+def stored_answers(sql: Sql, version: Version, keys: list[int]) -> list[Answered]:
+    """Return a version's answers to these traces without its errors, by trace and then trial, under today's labels."""
+    rows = sql.records(
+        f"""
+        SELECT trace, trial, name AS choice, {_distribution(version)} AS probabilities, confidence, score, reason,
+               outcome = 'skipped' AS skipped, model, duration_ms, cost, turns_omitted, turns_cut,
+               {_answerer(version)} AS {ANSWERED_BY}, {_source_choice(version)} AS {SOURCE_CHOICE}
+        FROM results r LEFT JOIN current_labels ON id = choice
+        WHERE version = {version.id:d} AND {key_list("trace", keys)} AND outcome <> 'error' ORDER BY trace, trial
+        """,
+        **{f"names_{version.id}": version.distinct_labels},
+    )
+    for row in rows:
+        row["probabilities"] = {pair["key"]: pair["value"] for pair in row["probabilities"]}
+        row["details"] = {name: value for name in (ANSWERED_BY, SOURCE_CHOICE) if (value := row.pop(name))}
+    return [
+        Answered(trace_key=row.pop("trace"), trial=row.pop("trial"), answer=Answer(**row)) for row in rows
+    ]
+
+
 def _fetch(sql: Sql, selection: Selection, places: list[Cursor]) -> list[StoredResult]:
     """Read the whole results at these cursors, so that text is read only for the rows of one page."""
     if not places:

@@ -42,7 +42,7 @@ from closecall.store.decide import Presence, add_decided, add_late_answers, look
 from closecall.store.engine.leases import Lease
 from closecall.store.engine.sql import Store
 from closecall.store.improve import learned_model
-from closecall.store.results.stored import results_for_traces
+from closecall.store.results.stored import stored_answers
 from closecall.workflows.decide.given import take_answer
 from closecall.workflows.floors.in_force import update_floors
 from closecall.workflows.keys import key_of
@@ -97,44 +97,51 @@ class Decider:
 
     def decide(self, request: DecisionRequest) -> Decision:
         deadline, trace = time.monotonic() + request.timeout, _trace_of(request)
-        before = self._look_up(request, trace)
-        if _is_final(before):
-            return self._conclude(request, trace, before)
-        production = self._production(request, before)
-        given = self._given_to_members(request, production)
-        if not production.open_asker or self._stored_answer(production, before):
-            return self._conclude(request, trace, before)
-        members = list(enumerate(production.versions))[1:]
-        if members and all(position in given or not one.definition for position, one in members):
-            # Every member's answer is given or stored, so there is no model to wait for.
-            return self._conclude(
-                request, trace, before, self._answers(production, before.trace or trace, given), production
-            )
-        if not (before.trace or trace).conversation:
-            raise InputError("There is nothing to classify. Give input, output or messages, or an answer.")
-        if not self._places.acquire(blocking=False):
-            return self._conclude(request, trace, before, unanswered="busy")
         with ExitStack() as held:
-            held.callback(self._places.release)
-            if request.trace_id:
-                # Of the calls about one trace, in any process, the first pays and the others wait for its decision.
-                subject = repr((trace.dataset, trace.id, request.classifier))
-                try:
-                    held.callback(
-                        Lease(self._store.path, subject, max(deadline - time.monotonic(), 0)).release
-                    )
-                except TimeoutError:
-                    return self._conclude(request, trace, self._look_up(request, trace), unanswered="timeout")
-                before = self._look_up(request, trace)
-            production = self._production(request, before)
-            if _is_final(before) or self._stored_answer(production, before):
+            # A turn that is free is taken before the trace is looked up, which then need not be done twice.
+            has_turn = request.answer is None and self._take_turn(request, trace, held, 0)
+            before = self._look_up(request, trace)
+            if _is_final(before):
                 return self._conclude(request, trace, before)
-            asking = self._ask(production, before.trace or trace, self._given_to_members(request, production))
+            production = self._production(request, before)
+            given = self._given_to_members(request, production)
+            if not production.open_asker or production.versions[0].id in before.answered_by:
+                return self._conclude(request, trace, before)
+            members = list(enumerate(production.versions))[1:]
+            if members and all(position in given or not one.definition for position, one in members):
+                # Every member's answer is given or stored, so there is no model to wait for.
+                answers = self._answers(production, before.trace or trace, given)
+                return self._conclude(request, trace, before, answers, production)
+            if not (before.trace or trace).conversation:
+                raise InputError(
+                    "There is nothing to classify. Give input, output or messages, or an answer."
+                )
+            if not self._places.acquire(blocking=False):
+                return self._conclude(request, trace, before, unanswered="busy")
+            held.callback(self._places.release)
+            if not has_turn:
+                has_turn = self._take_turn(request, trace, held, max(deadline - time.monotonic(), 0))
+                before = self._look_up(request, trace)
+                production = self._production(request, before)
+                if not has_turn or _is_final(before) or production.versions[0].id in before.answered_by:
+                    return self._conclude(request, trace, before, unanswered="timeout")
+                given = self._given_to_members(request, production)
+            asking = self._ask(production, before.trace or trace, given)
             if wait([asking], max(deadline - time.monotonic(), 0)).done:
                 return self._conclude(request, trace, before, asking.result(), production)
             decision = self._conclude(request, trace, before, unanswered="timeout")
             self._store_when_answered(production, trace, asking, held.pop_all())
             return decision
+
+    def _take_turn(self, request: DecisionRequest, trace: Trace, held: ExitStack, seconds: float) -> bool:
+        """Of the calls about one trace, in any process, the first pays and the others wait for its decision."""
+        if request.trace_id:
+            subject = repr((trace.dataset, trace.id, request.classifier))
+            try:
+                held.callback(Lease(self._store.path, subject, seconds).release)
+            except TimeoutError:
+                return False
+        return True
 
     def close(self) -> None:
         """Wait for answers that are late but paid for, and let the connections go."""
@@ -179,8 +186,9 @@ class Decider:
                 version, answer = answers[-1] if answers else (production.versions[0], None)
                 if answer:
                     answer = answer.renamed(version.todays_names)
-                if stored := self._stored_answer(production, before, version):
-                    answer, answers = stored, []
+                if before.trace and version.id in before.answered_by:
+                    for stored in stored_answers(self._store, version, [before.trace.key])[:1]:
+                        answer, answers = stored.answer, []
                 decision = _decision(trace, production.floor, version, answer, unanswered)
                 # Floors may have changed since these versions were read, and each result records the one in force.
                 today = {one.key: one.classifier for one in production.versions}
@@ -188,20 +196,15 @@ class Decider:
                     (one.but(classifier=today.get(one.key, one.classifier)), given) for one, given in answers
                 ]
                 with (asked or production).ended_calls() as calls:
-                    checked = production.read_at.but(trace=before.trace)
+                    checked = before.but(
+                        settings=production.read_at.settings, writes=production.read_at.writes
+                    )
                     if saved := add_decided(
                         self._store, trace, request.classifier, answers, calls, decision, checked
                     ):
                         return saved
                 before = self._look_up(request, trace)
             return before.decision
-
-    def _stored_answer(
-        self, production: _Production, before: Presence, version: Version | None = None
-    ) -> Answer | None:
-        keys = [before.trace.key] if before.trace else []
-        results = results_for_traces(self._store, version or production.versions[0], keys) if keys else []
-        return next((result.answer for result in results if result.outcome != "error"), None)
 
     def _given_to_members(
         self, request: DecisionRequest, production: _Production
@@ -300,12 +303,9 @@ def _load(store: Store, ref: str, asks: bool, earlier: _Production | None) -> _P
     floor = classifier.floor
     if not (asks or (classifier.definition and classifier.definition.corrects)):
         version = find_version(store, ref if reference.is_pinned else classifier.production_ref)
-        is_floors = floor and version.in_production and (floor.model or floor.is_calibrated)
-        usual = (
-            floor.model
-            if floor and is_floors
-            else version_grading(store, version.ref, FrozenScope())[0].model
-        )
+        # A floor that was proven on answers from no named model is not for a model that has answered since.
+        is_proven = floor and version.in_production and floor.is_calibrated
+        usual = version.floors_model if is_proven else _usual_model(store, version)
         return _Production(read_at, floor, [version], {version.key: usual}, None)
     if classifier.definition is None:
         raise InputError(
@@ -320,14 +320,13 @@ def _load(store: Store, ref: str, asks: bool, earlier: _Production | None) -> _P
     return _Production(read_at, floor, versions, _usual_models(store, versions), opened)
 
 
+def _usual_model(store: Store, version: Version) -> str | None:
+    return version.floors_model or version_grading(store, version.ref, FrozenScope())[0].model
+
+
 def _usual_models(store: Store, versions: list[Version]) -> dict[str, str | None]:
     """Return the model that each member's given answers are taken to be from: the one learned from, or the latest."""
-    models = {one.key: version_grading(store, one.ref, FrozenScope())[0].model for one in versions[1:]}
-    models |= {
-        one.key: floor.model
-        for one in versions[1:]
-        if one.in_production and (floor := one.classifier.floor) and floor.model
-    }
+    models = {one.key: _usual_model(store, one) for one in versions[1:]}
     for learned in (one.outline for one in versions if one.outline.corrects):
         sources = (parse_reference(ref).key for ref in learned.corrects)
         models |= dict(

@@ -22,7 +22,7 @@ from closecall.store.classifiers.catalog import find_version, list_classifiers, 
 from closecall.store.classifiers.definitions import labelled_as
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
-from closecall.store.results.stored import Answered, add_answers, results_for_traces
+from closecall.store.results.stored import Answered, add_answers, stored_answers
 from closecall.workflows.floors.calibration_data import load_calibration_data
 from closecall.workflows.proofs.choosing import version_grading
 
@@ -97,21 +97,16 @@ def sources_of(store: Store, ref: str, others: Sequence[str] = ()) -> list[Gradi
         if version.kind != first.kind or not set(version.labels) & set(first.labels):
             raise InputError(f"{first.key} and {version.key} do not give the same kind of answer.")
     # One answer from a fallback model must not change which model is learned from.
-    return [
-        one.but(model=floor.model)
-        if (floor := one.versions[0].classifier.floor) and floor.model and one.versions[0].in_production
-        else one
-        for one in sources
-    ]
+    return [one.but(model=one.versions[0].floors_model or one.model) for one in sources]
 
 
 def heard_answers(store: Store, sources: list[GradingTarget], keys: list[int]) -> dict[int, list[Answer]]:
     """Return each source's first answer, for those of these traces that all of them answered."""
     found = [
         {
-            result.trace_key: result.answer
-            for result in reversed(results_for_traces(store, source.versions[0], keys))
-            if result.choice is not None and result.error is None and result.model == source.model
+            stored.trace_key: stored.answer
+            for stored in reversed(stored_answers(store, source.versions[0], keys))
+            if stored.answer.choice is not None and stored.answer.model == source.model
         }
         for source in sources
     ]

@@ -31,7 +31,7 @@ from closecall.store.classifiers.relabelling import todays_names
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.improve import learned_model
-from closecall.store.results.stored import results_for_traces
+from closecall.store.results.stored import stored_answers
 from closecall.store.runs.connections import remember_api
 from closecall.store.runs.journal import Journal
 from closecall.store.runs.work import recent_trace_keys
@@ -141,9 +141,8 @@ class Asker:
         """Return the stored answers of members, by trace and trial, so none is paid for twice."""
         found: dict[tuple[int, int], AnswersByPosition] = {}
         for position in {position for positions in self._members.values() for position in positions}:
-            for result in results_for_traces(self._store, self._version(position), keys):
-                if result.outcome != "error":
-                    found.setdefault((result.trace_key, result.trial), {})[position] = result.answer
+            for stored in stored_answers(self._store, self._version(position), keys):
+                found.setdefault((stored.trace_key, stored.trial), {})[position] = stored.answer
         return found
 
     @property

@@ -7,8 +7,8 @@ from closecall.model.errors import InputError
 from closecall.model.runs import RunRequest
 from closecall.store.classifiers.catalog import publish
 from closecall.workflows.classifiers.definitions import save_definition
-from closecall.workflows.runs.asking import try_definition
 from closecall.workflows.runs.backfills import plan_run
+from closecall.workflows.runs.trying import try_definition
 from support.seeding import seed
 
 CODE = """

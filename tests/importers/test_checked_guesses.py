@@ -173,7 +173,7 @@ def test_metrics_are_classifiers_of_their_own(saved, tmp_path):
     assert (found.column("score"), found.column("choice")) == ([0.6, 0.2, 0.3, 0.1, 1, 0], [None] * 6)
     assert read(tmp_path, "id,scores.Tone,scores.ms\na,0.2,310\n").column("score") == [0.2]
     beside = read(tmp_path, [{"pred": "x", "scores": {"Tone": 0.9, "Facts": 0.8}}])
-    assert beside.column("choice") == ["x"] and "Left out 'scores'" in beside.notes
+    assert beside.column("choice") == ["x"] and "Not imported: 'scores'" in beside.notes
 
 
 def test_a_failed_grader_gives_an_error(saved):
@@ -211,7 +211,7 @@ def test_a_spreadsheets_leftovers_are_no_labels_or_errors(saved, tmp_path):
 def test_a_word_for_nothing_is_a_label_where_a_classifier_offers_it(closecall, store, file):
     said = closecall("import", file("id,pred,gold\na,NA,NA\nb,none,none\nc,EU,N/A\n")).err
     assert {row["gold"] for row in closecall("results", "--format", "jsonl").rows} == {"NA", "none", None}
-    assert "Took 'N/A' for no gold label" in said
+    assert "'N/A' is read as no gold label" in said
 
 
 ASKED, ANSWERED = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
@@ -242,7 +242,7 @@ def test_cells_that_were_written_as_json_are_their_text(tmp_path):
 def test_columns_that_go_unused_are_named(tmp_path):
     found = read(tmp_path, "id,pred,Configuration,toxicity,isCorrect,logit\na,x,fast,0.31,1,2.5\n")
     assert json.loads(found.traces[0]["metadata"]).keys() == {"Configuration", "toxicity"}
-    assert "Left out 'isCorrect', 'logit'" in found.notes and "Kept 'toxicity' as metadata" in found.notes
+    assert "Not imported: 'isCorrect', 'logit'" in found.notes and "may be scores: 'toxicity'" in found.notes
 
 
 @pytest.mark.parametrize("gold_first", [False, True])

@@ -86,7 +86,7 @@ def test_gold_can_be_marked_as_not_random(closecall, file, store):
     [
         (["--map", "choice"], "FIELD=COLUMN"),
         (["--map", "winner=pred"], "no field called 'winner'"),
-        (["--map", "choice=prediction"], "run.csv: It has no column or path 'prediction'"),
+        (["--map", "choice=prediction"], "run.csv: The file has no column or path 'prediction'"),
         (["--score-range", "5:1"], "lowest value to its highest"),
         (["--encoding", "rot13"], "not an encoding"),
         (["missing.csv"], "missing.csv: There is no such file"),

@@ -75,7 +75,10 @@ def test_unlike_names_never_share_a_key(closecall, store, file):
     closecall("add", file(f"key: c\nname: C#\n{ASKED}", "a.yaml"))
     both = file("id,classifier,choice\na,F#,x\nb,F*,y\n")
     assert "'F#' and 'F*' would both get the key f" in closecall("import", both, code=2).err
-    assert "Named the classifier 'f' after 'F#'" in closecall("import", file("id,judge,choice\na,F#,x\n")).err
+    assert (
+        "The classifier is named 'f', after 'F#'"
+        in closecall("import", file("id,judge,choice\na,F#,x\n")).err
+    )
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_a_name_is_read_by_what_stands_beside_it(tmp_path, text, meanings):
 
 def test_the_user_is_told_which_confidence_was_taken(tmp_path):
     text = "id,pred,confidence,b_pred,b_confidence\na,x,0.9,y,0.6\n"
-    assert "Took 'confidence' as the confidence, not 'b_confidence'" in read(tmp_path, text).notes
+    assert "'confidence' is read as the confidence, not 'b_confidence'" in read(tmp_path, text).notes
     assert read(tmp_path, text, mapping={"choice": "b_pred"}).column("confidence") == [0.6]
 
 

@@ -73,7 +73,7 @@ t2,Money,Lee,,2026-03-01 11:05,2,US
     answer()
     report = load(text)
     assert (report["traces"], report["rejected"], gold()) == (2, 0, ["bags", None, None])
-    assert "Left out 'lead_time'" in " ".join(report["notes"])
+    assert "rows differ there: 'lead_time'" in " ".join(report["notes"])
 
 
 def test_a_reviewers_last_row_stands_however_often_it_is_imported(load, answer, gold):

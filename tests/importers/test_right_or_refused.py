@@ -282,7 +282,7 @@ def test_a_header_can_be_stated_and_no_row_is_lost_in_silence(tmp_path):
     assert read(tmp_path, titled, header=3, mapping={"id": "ref", "choice": "said"}).column("choice") == [
         "pay"
     ]
-    assert "left out 1 row above it" in read(tmp_path, "May\nid,pred\nx,pay\n").notes
+    assert "leaves out 1 row above it" in read(tmp_path, "May\nid,pred\nx,pay\n").notes
     with pytest.raises(InputError, match=r"1  t1\n  2  text"):  # `text` is a label here, and no header.
         read(tmp_path, "t1,text\nt2,image\nt3,text\n")
     with pytest.raises(InputError, match="no line 9"):

@@ -203,7 +203,7 @@ def test_a_workbook_with_damaged_data_a_lock_or_an_unknown_packing_says_so(tmp_p
 @pytest.mark.parametrize(
     ("limit", "content", "message"),
     [
-        ("MAX_FILE_BYTES", CLEAN, "It is over"),
+        ("MAX_FILE_BYTES", CLEAN, "The file is over"),
         ("MAX_UNPACKED_BYTES", gzip.compress(CLEAN.encode()), "unpacks to over"),
         ("MAX_COLUMNS", CLEAN, "over 5 columns"),
     ],

@@ -12,8 +12,9 @@ from closecall.model.connections import AccessError, Connection
 from closecall.model.results import ResultFilter
 from closecall.store.results.stored import list_results
 from closecall.workflows.classifiers.definitions import save_definitions
-from closecall.workflows.runs.asking import ask_for_json, try_definition
+from closecall.workflows.runs.asking import ask_for_json
 from closecall.workflows.runs.connections import save_connection
+from closecall.workflows.runs.trying import try_definition
 from support.engine_helpers import DESK, MET, RUDE, TRACE, changed, conversation
 from support.seeding import seed
 from support.serving import wait_for

@@ -9,13 +9,14 @@ from closecall.store.engine.secrets import secrets_path
 from closecall.store.results.stored import count_results
 from closecall.workflows.classifiers.definitions import runnable_version
 from closecall.workflows.keys import key_of
-from closecall.workflows.runs.asking import ask_for_json, open_asker, try_definition
+from closecall.workflows.runs.asking import ask_for_json, open_asker
 from closecall.workflows.runs.connections import (
     NoConnectionError,
     list_connections,
     route_for,
     save_connection,
 )
+from closecall.workflows.runs.trying import try_definition
 from support.engine_helpers import DESK, MET, RUDE, TRACE, changed
 
 

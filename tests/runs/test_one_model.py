@@ -14,11 +14,11 @@ from closecall.store.results.stored import list_results
 from closecall.store.runs.deployments import find_deployment
 from closecall.workflows.classifiers.definitions import save_definition
 from closecall.workflows.compare.comparing import compare
-from closecall.workflows.runs.asking import try_connection, try_definition
 from closecall.workflows.runs.backfills import execute_run, plan_run
 from closecall.workflows.runs.connections import changed_connection, find_connection
 from closecall.workflows.runs.connections import connect as connect_by_name
 from closecall.workflows.runs.live import classify_new_traces, deploy
+from closecall.workflows.runs.trying import try_connection, try_definition
 from support.engine_helpers import DESK, MET, RUDE, changed
 
 

@@ -13,7 +13,7 @@ from closecall.model.results import ResultFilter
 from closecall.model.suites import Case, Suite, Task
 from closecall.store.classifiers.catalog import list_versions
 from closecall.store.results.stored import list_results
-from closecall.workflows.suites import check
+from closecall.workflows.suites.checking import check
 from support.bills import assert_bills_agree
 from support.fake_provider import FakeProvider
 

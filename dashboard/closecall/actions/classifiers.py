@@ -18,7 +18,6 @@ from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.definitions import stored_definition
 from closecall.store.classifiers.labels import set_takes_from
 from closecall.store.classifiers.taxonomy import list_modes
-from closecall.workflows import suites
 from closecall.workflows.classifiers import sharpening, taxonomy
 from closecall.workflows.classifiers.advice import Advice, advise
 from closecall.workflows.classifiers.definitions import (
@@ -32,8 +31,9 @@ from closecall.workflows.classifiers.definitions import (
     summarise_classifiers,
 )
 from closecall.workflows.floors.production import confirm_merging
-from closecall.workflows.runs.asking import Tried, try_definition
+from closecall.workflows.runs.trying import Tried, try_definition
 from closecall.workflows.runs.versions import versions_to_plan
+from closecall.workflows.suites import checking
 from closecall.workflows.suites.exporting import ExportedCases, export_cases
 
 # A dictionary has the fields of a classifier's file.
@@ -257,7 +257,7 @@ def check(
     encoding: str | None = None,
 ) -> SuiteReport:
     """Run a suite. The report is true when it passed, and prints as the failures: `assert report, report`."""
-    return suites.check(
+    return checking.check(
         caller.store,
         suite if isinstance(suite, Suite) else Path(suite),
         cases=cases,

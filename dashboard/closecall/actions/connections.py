@@ -20,7 +20,7 @@ from closecall.store.runs.connections import mark_default
 from closecall.workflows.floors.production import confirm_removing_connection
 from closecall.workflows.links import saved
 from closecall.workflows.runs import connections as stored
-from closecall.workflows.runs.asking import try_connection
+from closecall.workflows.runs.trying import try_connection
 
 
 class Probe(Model):

@@ -19,7 +19,7 @@ from closecall.api.requests import CurrentCaller, JsonRoute, SizeLimit, needs, r
 from closecall.model.base import Model
 from closecall.model.review import QueueBatch, QueueRequest
 from closecall.workflows.review.dealing import Claims, next_batch
-from closecall.workflows.runs.asking import Tried
+from closecall.workflows.runs.trying import Tried
 
 
 class _Fields(Model):

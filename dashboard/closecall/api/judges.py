@@ -19,7 +19,7 @@ from closecall.model.definitions import (
 from closecall.model.errors import ConflictError, InputError
 from closecall.model.results import Outcome
 from closecall.workflows.classifiers.definitions import refuse_known_keys
-from closecall.workflows.runs.asking import MAX_TRIED
+from closecall.workflows.runs.trying import MAX_TRIED
 
 router = APIRouter(route_class=JsonRoute, tags=["classifiers"])
 

@@ -13,19 +13,21 @@ from closecall.cli.common import (
     AsJson,
     Confused,
     DatasetName,
-    Db,
+    DryRun,
     Encoding,
     Key,
+    Name,
     Yes,
     act,
     confirm,
-    has_subcommand,
     printable,
     say,
+    say_each,
     say_what_is_in_production,
     show,
+    show_answer,
     show_json,
-    show_table,
+    show_list,
 )
 from closecall.model.errors import as_command, with_remedies
 
@@ -37,7 +39,7 @@ commands = typer.Typer()
 mode_commands = typer.Typer()
 commands.add_typer(mode_commands, name="modes")
 
-ModeName = Annotated[str, typer.Argument(metavar="NAME")]
+Question = Annotated[str, typer.Argument(help="A classifier's key, or a question such as failure_mode.")]
 ModeDefinition = Annotated[str, typer.Argument(metavar="DEFINITION", help="One sentence on what went wrong.")]
 
 
@@ -46,7 +48,6 @@ def add(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON.")],
     encoding: Encoding = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Add classifiers from files, or publish edits to them."""
     outcomes = act(actions.classifiers.add, locals() | {"classifier": files})
@@ -57,11 +58,10 @@ def add(
         show(with_remedies(saved.summary, saved.next_steps, as_command))
         if saved.diff:
             show(saved.diff)
-        for warning in saved.warnings:
-            say(f"Warning: {warning}")
+        say_each("Warning", saved.warnings)
         for option in saved.new_options:
             command = shlex.join(["closecall", "new-option", option.question, option.label])
-            say(f"{option.summary} To keep more of them: {command} --takes-from LABEL, or --first-case")
+            say(f"{option.summary} To keep more labels: {command} --takes-from LABEL, or --first-case")
     say(f"Next: closecall run {' '.join(saved.key for saved in outcomes)}")
 
 
@@ -69,50 +69,46 @@ def add(
 def classifiers(
     key: Annotated[str | None, typer.Argument(help="Print this one, or KEY@2, as a file to edit.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List classifiers, or print one's definition."""
+    from closecall.model.definitions import kind_in_words
+
     if key is not None:
         from closecall.importers.definitions.classifiers import to_yaml
 
         definition = act(actions.classifiers.definition, locals())
         show(definition.model_dump_json(indent=2) if as_json else to_yaml(definition).rstrip())
-        say_what_is_in_production(db, key)
+        say_what_is_in_production(None, key)
         return
     summaries = act(actions.classifiers.classifiers, locals())
-    if as_json:
-        show_json(summaries)
-        return
-    show_table(
-        ["Key", "Kind", "Question", "Source", "Versions", "Results", "In production", "Floor"],
-        (
-            [
-                one.key,
-                one.kind,
-                one.question,
-                one.source,
-                one.versions,
-                f"{one.default_version_results:,}" + f" from v{one.default_version}" * (one.versions > 1),
-                one.production_version and f"v{one.production_version}",
-                one.floor_in_words,
-            ]
-            for one in summaries
-        ),
+    rows = (
+        {
+            "Classifier": one.key,
+            "Kind": kind_in_words(one.kind),
+            "Gold labels of": one.question,
+            "Answers from": one.source,
+            "Versions": one.versions or "Not run yet",
+            "Results": f"{one.default_version_results:,}"
+            + f" from v{one.default_version}" * (one.versions > 1),
+            "In production": one.production_version and f"{one.key}@{one.production_version}",
+            "Floor": one.floor_status and one.floor_in_words,
+        }
+        for one in summaries
     )
+    show_list(summaries, as_json, rows, "There is no classifier yet.")
+    if not as_json and any(one.floor_status for one in summaries):
+        say("A floor is the confidence that an answer needs to skip review. For details: closecall floor KEY")
 
 
 @commands.command()
 def relabel(
-    question: Annotated[str, typer.Argument(help="A classifier's key, or a question such as failure_mode.")],
+    question: Question,
     old: str,
     new: str,
     merge: Annotated[bool, typer.Option("--merge", help="NEW exists, and takes in OLD.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Rename or merge a label, keeping its results and reviews."""
     given = dict(locals())
@@ -133,7 +129,7 @@ def relabel(
 
 @commands.command("new-option")
 def new_option(
-    question: Annotated[str, typer.Argument(help="A classifier's key, or a question such as failure_mode.")],
+    question: Question,
     label: Annotated[str, typer.Argument(help="The option that was added after traces were labelled.")],
     takes_from: Annotated[
         list[str] | None, typer.Option(metavar="LABEL", help="Its traces used to get this label. Repeatable.")
@@ -142,44 +138,41 @@ def new_option(
         bool, typer.Option("--first-case", help="No trace that is labelled so far would have had it.")
     ] = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
-    """Say which older gold labels a new option could change. By default, all are asked for again."""
+    """Say which older gold labels a new option could change. By default, all are to be labelled again."""
     option = act(actions.classifiers.new_option, locals())
-    show_json(option) if as_json else show(option.summary)
+    show_answer(option, as_json, option.summary)
 
 
 @mode_commands.callback(invoke_without_command=True)
-def modes(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+def modes(context: typer.Context, as_json: AsJson = False) -> None:
     """List or edit the failure modes."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     found = act(actions.classifiers.modes, locals() | {"with_retired": True})
-    if as_json:
-        show_json(found)
-        return
-    show_table(
-        ["Name", "Definition"], ([mode.name + " (retired)" * mode.retired, mode.definition] for mode in found)
+    rows = (
+        {"Name": mode.name + " (retired)" * mode.retired, "Definition": mode.definition} for mode in found
     )
+    show_list(found, as_json, rows, "There is no failure mode yet. Add one with `closecall modes add`.")
 
 
 @mode_commands.command("add")
-def add_mode(name: ModeName, definition: ModeDefinition, db: Db = None) -> None:
+def add_mode(name: Name, definition: ModeDefinition) -> None:
     """Add a failure mode, or bring back a retired one."""
     act(actions.classifiers.add_mode, locals())
     show(f"Added {name}. Classifiers on the failure modes read it on their next run.")
     command = shlex.join(["closecall", "new-option", "failure_mode", name])
     say(
-        f"Any earlier gold labels are asked for again. To keep them: {command} --takes-from LABEL, or --first-case"
+        "Traces that were labelled before it existed need labelling again. "
+        f"To keep their labels: {command} --takes-from LABEL, or --first-case"
     )
 
 
 @mode_commands.command("edit")
 def edit_mode(
-    name: ModeName,
+    name: Name,
     definition: ModeDefinition,
     new_name: Annotated[str | None, typer.Option(help="Also rename it.")] = None,
-    db: Db = None,
 ) -> None:
     """Change a failure mode's definition."""
     act(actions.classifiers.edit_mode, locals())
@@ -187,14 +180,14 @@ def edit_mode(
 
 
 @mode_commands.command("retire")
-def retire_mode(name: ModeName, db: Db = None) -> None:
+def retire_mode(name: Name) -> None:
     """Stop offering a failure mode. Its results and reviews stay."""
     act(actions.classifiers.retire_mode, locals())
     show(f"Retired {name}. `closecall modes add` brings it back.")
 
 
 @mode_commands.command("merge")
-def merge_modes(source: str, target: str, yes: Yes = False, db: Db = None) -> None:
+def merge_modes(source: str, target: str, yes: Yes = False) -> None:
     """Count everything labelled SOURCE as TARGET from now on."""
     confirm(f"Merge {source} into {target}? This cannot be undone.", yes)
     act(actions.classifiers.merge_modes, locals())
@@ -205,10 +198,9 @@ def merge_modes(source: str, target: str, yes: Yes = False, db: Db = None) -> No
 def suggest(
     description: Annotated[str, typer.Argument(help="What you want to know about each trace.")],
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Say how to measure something, and print a draft classifier to edit."""
-    import yaml
+    from closecall.importers.definitions.classifiers import as_yaml
 
     advice = act(actions.classifiers.suggest, locals())
     if as_json:
@@ -216,11 +208,7 @@ def suggest(
         return
     say(f"{advice.why} {advice.source}")
     if advice.draft:
-        show(
-            yaml.safe_dump(
-                advice.model_dump(mode="json")["draft"], sort_keys=False, allow_unicode=True
-            ).rstrip()
-        )
+        show(as_yaml(advice.model_dump(mode="json")["draft"]).rstrip())
         say("Next: save the draft as a file, finish it, and run `closecall add FILE`.")
 
 
@@ -256,16 +244,12 @@ def check(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Draw passing answers too.")] = False,
     encoding: Encoding = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Run a suite. Exits 1 if it fails, which by default is when any case does."""
     # What a task's function prints must not mix with the report.
     with redirect_stdout(sys.stderr):
         report = act(actions.classifiers.check, locals(), "Checking")
-    if as_json:
-        show_json(report)
-    else:
-        _draw(report, verbose)
+    show_json(report) if as_json else _draw(report, verbose)
     say(f"The answers are in the dashboard, in the dataset {report.dataset}.")
     raise typer.Exit(0 if report.passed else 1)
 
@@ -276,7 +260,6 @@ def cases(
     dataset: DatasetName = None,
     wrong: Annotated[bool, typer.Option("--wrong", help="Only traces that it got wrong.")] = False,
     limit: Annotated[int, typer.Option(min=1, help="At most this many, the latest labelled first.")] = 200,
-    db: Db = None,
 ) -> None:
     """Print a suite whose cases are labelled traces, each expecting its gold label."""
     exported = act(actions.classifiers.cases, locals())
@@ -329,7 +312,6 @@ def sharpen(
     confused: Confused = None,
     connection: Annotated[str | None, typer.Option(help="The chat connection that drafts.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Draft sharper descriptions from its mistakes, as YAML. It sends some traces to a chat model."""
     found = act(actions.classifiers.sharpen, locals())

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -24,9 +25,19 @@ R = TypeVar("R")
 
 Db = Annotated[
     Path | None,
-    typer.Option("--db", help="The database. Default: CLOSECALL_DB, else one in your data folder."),
+    typer.Option(
+        "--db",
+        callback=lambda path: _choose_database(path),
+        help="The database. Default: CLOSECALL_DB, else one in your data folder.",
+    ),
 ]
-Key = Annotated[str, typer.Argument(metavar="KEY", help="A classifier, or KEY@2 for one of its versions.")]
+Key = Annotated[
+    str,
+    typer.Argument(
+        metavar="KEY", help="A classifier that `closecall classifiers` lists, or KEY@2 for a version."
+    ),
+]
+Name = Annotated[str, typer.Argument(metavar="NAME")]
 Confused = Annotated[
     list[str] | None, typer.Option(metavar="LABEL", help="A label that it confuses. Repeat it for the other.")
 ]
@@ -52,17 +63,22 @@ Search = Annotated[str | None, typer.Option(help="Only traces that contain this 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
-# `--db` may also come before the command.
-db_before_command: ContextVar[Path | None] = ContextVar("db", default=None)
+# What `--db` named, whether before or after the command.
+chosen_database: ContextVar[Path | None] = ContextVar("db", default=None)
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def open_store(db: Path | None) -> "ProjectStore":
+def _choose_database(path: Path | None) -> None:
+    if path:
+        chosen_database.set(path)
+
+
+def open_store() -> "ProjectStore":
     from closecall.store.engine.location import database_path
     from closecall.store.engine.project import ProjectStore
 
-    return ProjectStore(database_path(db or db_before_command.get()))
+    return ProjectStore(database_path(chosen_database.get()))
 
 
 def act(action: "Action[..., R]", flags: Mapping[str, Any], doing: str | None = None, **hooks: Any) -> R:
@@ -75,7 +91,7 @@ def act(action: "Action[..., R]", flags: Mapping[str, Any], doing: str | None = 
     try:
         with ExitStack() as stack:
             bar: dict[str, Any] = {"progress": stack.enter_context(progress_bar(doing))} if doing else {}
-            caller = stack.enter_context(closing(Caller(open_store(flags["db"]), tell=say, **hooks | bar)))
+            caller = stack.enter_context(closing(Caller(open_store(), tell=say, **hooks | bar)))
             return action.call_with(caller, flags)
     except ProductionError as error:
         confirm(f"{error.message} Go ahead anyway?", False)
@@ -87,7 +103,7 @@ def say_what_is_in_production(db: Path | None, *refs: str) -> None:
     from closecall.store.classifiers.catalog import list_versions
 
     for key in dict.fromkeys(ref.partition("@")[0] for ref in refs):
-        versions = list_versions(open_store(db), key)
+        versions = list_versions(open_store(), key)
         for version in versions if len(versions) > 1 else []:
             if version.in_production:
                 say(f"{version.ref} is in production.")
@@ -97,7 +113,7 @@ def every_row(action: "Action[..., Any]", flags: Mapping[str, Any]) -> Iterator[
     """Yield the rows of a paged action, page after page."""
     from closecall.actions.registry import Caller
 
-    return action.every_row(Caller(open_store(flags["db"])), dict(flags))
+    return action.every_row(Caller(open_store()), dict(flags))
 
 
 def read_json(written: str | None, flag: str) -> Any:
@@ -107,12 +123,6 @@ def read_json(written: str | None, flag: str) -> Any:
         return None if written is None else json.loads(written)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{flag} takes JSON, which this is not: {error}") from None
-
-
-def has_subcommand(context: typer.Context, db: Path | None) -> bool:
-    """For a command that lists things when it is given alone. A subcommand inherits its `--db`."""
-    db_before_command.set(db or db_before_command.get())
-    return context.invoked_subcommand is not None
 
 
 def printable(text: object) -> str:
@@ -149,6 +159,34 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*(Text("" if cell is None else printable(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def show_list(found: object, as_json: bool, rows: Iterable[Mapping[str, object]], if_none: str) -> None:
+    """Print `found` as JSON, or else its rows as a table. With no row, say `if_none`."""
+    if as_json:
+        show_json(found)
+    elif listed := list(rows):
+        show_table(list(listed[0]), (list(row.values()) for row in listed))
+    else:
+        say(if_none)
+
+
+def show_answer(found: object, as_json: bool, text: str) -> None:
+    show_json(found) if as_json else show(text)
+
+
+def say_each(heading: str, lines: Iterable[str]) -> None:
+    for line in lines:
+        say(f"{heading}: {line}")
+
+
+def minute(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}" if moment else ""
+
+
+def start_of(text: str | None, length: int = 80) -> str:
+    """Return the start of a trace's text on one line, for a table."""
+    return " ".join((text or "").split())[:length]
 
 
 def exit_by(gate: "Gate | None") -> None:

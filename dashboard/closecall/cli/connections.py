@@ -1,7 +1,6 @@
 """The commands for connections to models, and links to tracing tools."""
 
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -9,15 +8,15 @@ import typer
 from closecall import actions
 from closecall.cli.common import (
     AsJson,
-    Db,
+    Name,
     Yes,
     act,
-    has_subcommand,
     open_store,
     say,
+    say_each,
     show,
-    show_json,
-    show_table,
+    show_answer,
+    show_list,
 )
 
 if TYPE_CHECKING:
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 connection_commands = typer.Typer()
 commands.add_typer(connection_commands, name="connections")
-
-Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 @commands.command()
@@ -64,49 +61,40 @@ def connect(
     preset: Annotated[
         str | None, typer.Option(help="The provider whose settings to start from. Default: NAME.")
     ] = None,
-    db: Db = None,
 ) -> None:
     """Add or replace a connection to a decision model or a chat model."""
     from closecall.model.connections import alias_warning
 
     saved = act(actions.connections.connect, locals())
     role = ", as the default" if saved.default else ""
-    show(
-        f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {_key(saved, db)}."
-    )
+    show(f"Saved {saved.name}{role}: {saved.model} on the {saved.engine_for()} engine. Key: {_key(saved)}.")
     if warning := alias_warning(saved.model):
         say(f"Warning: {warning}")
     say(f"Next: closecall connections test {shlex.quote(saved.name)}")
 
 
 @connection_commands.callback(invoke_without_command=True)
-def connections(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+def connections(context: typer.Context, as_json: AsJson = False) -> None:
     """List, test or remove connections."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     found = act(actions.connections.connections, locals())
-    if as_json:
-        show_json(found)
-    elif not found:
-        say("There is no connection yet. Add one with `closecall connect NAME`, or set TYPESAFE_API_KEY.")
-    else:
-        show_table(
-            ["Name", "URL", "Model", "Engine", "Key"],
-            (
-                [
-                    one.name + " (default)" * one.default,
-                    one.url,
-                    one.model,
-                    one.engine_for(),
-                    _key(one, db),
-                ]
-                for one in found
-            ),
-        )
+    rows = (
+        {
+            "Name": one.name + " (default)" * one.default,
+            "URL": one.url,
+            "Model": one.model,
+            "Engine": one.engine_for(),
+            "Key": _key(one),
+        }
+        for one in found
+    )
+    if_none = "There is no connection yet. Add one with `closecall connect NAME`, or set TYPESAFE_API_KEY."
+    show_list(found, as_json, rows, if_none)
 
 
 @connection_commands.command("test")
-def test_connection(name: Name, db: Db = None) -> None:
+def test_connection(name: Name) -> None:
     """Ask the connection one small question, and remember which route its model answers on."""
     probe = act(actions.connections.test_connection, locals())
     show(probe.summary)
@@ -114,23 +102,23 @@ def test_connection(name: Name, db: Db = None) -> None:
 
 
 @connection_commands.command("default")
-def choose_default(name: Name, db: Db = None) -> None:
+def choose_default(name: Name) -> None:
     """Use this connection unless a classifier names another."""
     act(actions.connections.set_default_connection, locals())
     show(f"{name} is the default connection.")
 
 
 @connection_commands.command("remove")
-def remove_connection(name: Name, yes: Yes = False, db: Db = None) -> None:
+def remove_connection(name: Name, yes: Yes = False) -> None:
     """Remove a connection and its stored key. Results stay."""
     users = act(actions.connections.remove_connection, locals())
     show("\n".join([f"Removed {name}.", *(f"  {user}." for user in users)]))
 
 
-def _key(endpoint: "Endpoint", db: Path | None) -> str:
+def _key(endpoint: "Endpoint") -> str:
     from closecall.workflows.keys import describe_key
 
-    return describe_key(open_store(db), endpoint)
+    return describe_key(open_store(), endpoint)
 
 
 link_commands = typer.Typer()
@@ -163,38 +151,32 @@ def link(
         typer.Option(metavar="ID", help="For a LangSmith key that belongs to a whole organisation."),
     ] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Add or change a link to a Langfuse, Phoenix or LangSmith project."""
     from closecall.reports.links import describe_link
 
     saved = act(actions.connections.link, locals())
-    if as_json:
-        show_json(saved)
-    else:
-        show(f"Saved {saved.name}: {describe_link(saved)}. Key: {_key(saved, db)}.")
+    show_answer(saved, as_json, f"Saved {saved.name}: {describe_link(saved)}. Key: {_key(saved)}.")
     say(f"Next: closecall pull {shlex.quote(saved.name)}")
 
 
 @link_commands.callback(invoke_without_command=True)
-def links(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+def links(context: typer.Context, as_json: AsJson = False) -> None:
     """List, test or remove links."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     from closecall.reports.links import describe_last_pull, describe_link
 
     found = act(actions.connections.links, locals())
-    if as_json:
-        show_json(found)
-    elif not found:
-        say("There is no link yet. Add one with `closecall link NAME --to phoenix`.")
-    else:
-        rows = ([one.name, describe_link(one), _key(one, db), describe_last_pull(one)] for one in found)
-        show_table(["Name", "To", "Key", "Last pull"], rows)
+    rows = (
+        {"Name": one.name, "To": describe_link(one), "Key": _key(one), "Last pull": describe_last_pull(one)}
+        for one in found
+    )
+    show_list(found, as_json, rows, "There is no link yet. Add one with `closecall link NAME --to phoenix`.")
 
 
 @link_commands.command("test")
-def test_link(name: Name, db: Db = None) -> None:
+def test_link(name: Name) -> None:
     """See whether the tool answers."""
     probe = act(actions.connections.test_link, locals())
     show(probe.summary)
@@ -202,7 +184,7 @@ def test_link(name: Name, db: Db = None) -> None:
 
 
 @link_commands.command("remove")
-def remove_link(name: Name, db: Db = None) -> None:
+def remove_link(name: Name) -> None:
     """Remove a link and its stored key. What it pulled stays."""
     act(actions.connections.remove_link, locals())
     show(f"Removed {name}.")
@@ -216,16 +198,12 @@ def pull(
     ] = None,
     dataset: Dataset = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Import a link's new traces, its machines' scores as results, and its people's as gold labels."""
     report = act(actions.connections.pull, locals(), "Pulling")
     for line in (*(f"Note: {note}" for note in report.notes), *report.listed_problems):
         say(line)
-    if as_json:
-        show_json(report)
-    else:
-        show(report.summary)
+    show_answer(report, as_json, report.summary)
     raise typer.Exit(1 if report.rejected else 0)
 
 
@@ -236,14 +214,9 @@ def push(
         str | None, typer.Argument(metavar="[KEY]", help="A classifier. Without one, only labels are sent.")
     ] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Write a classifier's answers and review labels onto the traces that the link brought."""
     report = act(actions.connections.push, locals(), "Pushing")
-    for note in report.notes:
-        say(f"Note: {note}")
-    if as_json:
-        show_json(report)
-    else:
-        show(report.summary)
+    say_each("Note", report.notes)
+    show_answer(report, as_json, report.summary)
     raise typer.Exit(1 if report.failed else 0)

@@ -9,19 +9,20 @@ import typer
 from closecall import actions
 from closecall.cli.common import (
     AsJson,
-    Db,
     DryRun,
     Encoding,
     Yes,
     act,
+    chosen_database,
     confirm,
-    db_before_command,
-    has_subcommand,
+    minute,
     open_store,
     say,
+    say_each,
     show,
+    show_answer,
     show_json,
-    show_table,
+    show_list,
 )
 from closecall.model.errors import InputError
 
@@ -48,7 +49,6 @@ def serve(
     backups: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Back up to this folder.")] = None,
     backup_every: Annotated[str | None, typer.Option(help="Such as 6h. Default: 1d.")] = None,
     keep_backups: Annotated[int | None, typer.Option(min=1, help="How many to keep. Default: 7.")] = None,
-    db: Db = None,
 ) -> None:
     """Start the dashboard and the API."""
     from closecall.model.values import parse_duration
@@ -61,7 +61,7 @@ def serve(
     if backups:
         schedule = Schedule(backups.resolve(), parse_duration(backup_every or "1d"), keep_backups or 7)
         backups.mkdir(0o700, parents=True, exist_ok=True)
-    launch(open_store(db).path, host, port, not no_browser, say, json_logs, schedule)
+    launch(open_store().path, host, port, not no_browser, say, json_logs, schedule)
 
 
 @commands.command()
@@ -69,12 +69,11 @@ def mcp(
     write: Annotated[
         bool, typer.Option("--write", help="Also let it save and run classifiers, and apply floors.")
     ] = False,
-    db: Db = None,
 ) -> None:
     """Serve a coding agent over stdio, read-only by default."""
     from closecall.mcp.serving import serve_stdio
 
-    serve_stdio(open_store(db), write)
+    serve_stdio(open_store(), write)
 
 
 @commands.command()
@@ -92,7 +91,8 @@ def demo(
     from closecall.workflows.data.demo import load_demo
 
     # CLOSECALL_DB is ignored, so that example rows never land among real ones by accident.
-    store = open_store(db or db_before_command.get() or data_folder() / "demo.duckdb")
+    chosen_database.set(db or chosen_database.get() or data_folder() / "demo.duckdb")
+    store = open_store()
     with store.hold():
         if not read_address(store.path):  # Another server has it, as `launch` will say.
             load_demo(store)
@@ -174,7 +174,6 @@ def import_(
         str | None, typer.Option(metavar="A,B,C", help="The labels that numbers stand for, lowest first.")
     ] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Import results, traces and gold labels."""
     flags = locals() | {"path": files, "map": _mapping(mapping or [])}
@@ -194,7 +193,7 @@ def import_(
 
         raise refusal(report, with_rows=False)
     if report.import_id and not as_json:
-        say(f"To take it back: closecall imports undo {report.import_id}")
+        say(f"To undo this import: closecall imports undo {report.import_id}")
     if report.stored and report.results and not as_json:
         say(f"Next: closecall report {report.classifiers[0]}, or closecall serve")
 
@@ -204,7 +203,7 @@ def _with_command(error: "NotRecognisedError", flags: dict[str, Any]) -> InputEr
     options = {
         name: value for name, value in flags.items() if name not in ("files", "mapping", "path", "map")
     }
-    options |= error.suggested
+    options |= {**error.suggested, "db": chosen_database.get()}
     words = ["closecall", "import", str(error.path)]
     for field, column in (flags["map"] | options.pop("mapping")).items():
         words += ["--map", f"{field}={column}"]
@@ -239,8 +238,7 @@ def _explain(report: "ImportReport") -> None:
             for field, column in file.mapping.items():
                 say(f"  {field:<{width}}  <- {column}")
         previous = file.mapping
-    for note in report.notes:
-        say(f"Note: {note}")
+    say_each("Note", report.notes)
     for line in report.listed_problems:
         say(line)
 
@@ -254,29 +252,23 @@ def imports(
     context: typer.Context,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many of the latest to list.")] = 50,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List past imports, or undo one."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     found = act(actions.data.imports, locals())
-    if as_json:
-        show_json(found)
-    elif not found.imports:
-        say("No import is recorded yet. Make one with `closecall import FILE`.")
-    else:
-        rows = [
-            (
-                one.id,
-                f"{one.created_at:%Y-%m-%d %H:%M}",
-                one.source,
-                one.added.summary,
-                one.replaced.summary,
-                "undone" if one.undone_at else "",
-            )
-            for one in found.imports
-        ]
-        show_table(["Id", "When (UTC)", "From", "Added", "Replaced", "State"], rows)
+    rows = (
+        {
+            "Id": one.id,
+            "When (UTC)": minute(one.created_at),
+            "From": one.source,
+            "Added": one.added.summary,
+            "Replaced": one.replaced.summary,
+            "State": one.undone_at and "undone",
+        }
+        for one in found.imports
+    )
+    show_list(found, as_json, rows, "No import is recorded yet. Make one with `closecall import FILE`.")
 
 
 @import_commands.command()
@@ -285,17 +277,13 @@ def undo(
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Remove what an import added, and restore what it replaced."""
     if not (yes or dry_run):
         planned = act(actions.data.undo_import, locals() | {"dry_run": True}, "Checking")
         confirm("\n".join([*planned.sentences, f"Undo import {import_id}?"]), yes)
     done = act(actions.data.undo_import, locals(), "Undoing")
-    if as_json:
-        show_json(done)
-    else:
-        show("\n".join(done.sentences))
+    show_answer(done, as_json, "\n".join(done.sentences))
 
 
 @commands.command()
@@ -303,7 +291,6 @@ def backup(
     file: Annotated[
         Path | None, typer.Argument(help="A new file. Default: a dated one in this folder.")
     ] = None,
-    db: Db = None,
 ) -> None:
     """Copy the database, even while it is being served."""
     show(str(act(actions.data.backup, locals() | {"path": file}, "Backing up")))
@@ -311,11 +298,11 @@ def backup(
 
 
 @commands.command()
-def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = False, db: Db = None) -> None:
+def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = False) -> None:
     """Put a backup in the database's place, keeping the old file."""
     from closecall.workflows.keys import describe_key
 
-    store = open_store(db)
+    store = open_store()
     confirm(f"Replace {store.path} with {file}?", yes or not store.path.exists())
     restored = act(actions.data.restore, locals() | {"path": file}, "Restoring")
     kept = f" The database that was there is kept as {restored.kept}." if restored.kept else ""
@@ -337,7 +324,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A backup.")], yes: Yes = 
 
 
 @commands.command()
-def export(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")], db: Db = None) -> None:
+def export(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
     """Write the whole project as Parquet files."""
     show("\n".join(map(str, act(actions.data.export, locals(), "Exporting"))))
 
@@ -360,7 +347,6 @@ def delete(
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Delete a classifier, a dataset or old traces, or erase a person's."""
     found = act(actions.data.delete, locals() | {"dry_run": True})

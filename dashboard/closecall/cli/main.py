@@ -3,27 +3,16 @@
 import gc
 import os
 import sys
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from closecall.cli import (
-    classifiers,
-    compare,
-    connections,
-    data,
-    floors,
-    improve,
-    monitoring,
-    results,
-    review,
-    runs,
-    users,
-)
-from closecall.cli.common import Db, db_before_command, say
+from closecall.cli.common import Db, chosen_database, say
 from closecall.model.errors import ClosecallError, InputError
 
+_FEATURES = "classifiers compare connections data floors improve monitoring results review runs users"
 # How `--help` groups the commands.
 JOBS = {
     "Start here": "demo import serve calibrate sample",
@@ -39,6 +28,20 @@ JOBS = {
 
 
 class _Commands(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        database = self.params[0]
+        database.expose_value = False
+        _offer(database, self)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter as error:
+            # Typer names a missing argument, and does not say what it is.
+            error.message = error.message or getattr(error.param, "help", None) or ""
+            raise
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         widest = max(map(len, self.commands))
         for job, names in JOBS.items():
@@ -52,7 +55,16 @@ class _Commands(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _refuse_repeats(self, args, set())
+        chosen_database.set(None)
         return super().parse_args(ctx, args)
+
+
+def _offer(option: Any, command: Any) -> None:
+    """Give an option to every command below this one."""
+    for below in getattr(command, "commands", {}).values():
+        if below.callback and all(own.name != option.name for own in below.params):
+            below.params.append(option)
+        _offer(option, below)
 
 
 def _refuse_repeats(command: Any, arguments: list[str], seen: set[str]) -> None:
@@ -80,20 +92,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (
-    classifiers,
-    compare,
-    connections,
-    data,
-    floors,
-    improve,
-    monitoring,
-    results,
-    review,
-    runs,
-    users,
-):
-    app.add_typer(module.commands)
+for feature in _FEATURES.split():
+    app.add_typer(import_module(f"closecall.cli.{feature}").commands)
 
 
 def _print_version(wanted: bool) -> None:
@@ -111,7 +111,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    db_before_command.set(db)
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

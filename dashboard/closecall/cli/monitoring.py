@@ -10,7 +10,6 @@ from closecall import actions
 from closecall.cli.common import (
     AsJson,
     DatasetName,
-    Db,
     Key,
     Metadata,
     ResolvedModel,
@@ -23,12 +22,13 @@ from closecall.cli.common import (
     say_what_is_in_production,
     show,
     show_json,
+    show_list,
     show_table,
 )
 from closecall.model.errors import InputError
 
 if TYPE_CHECKING:
-    from closecall.model.monitoring import AlertList, AlertStatus
+    from closecall.model.monitoring import AlertList
 
 
 commands = typer.Typer()
@@ -37,10 +37,10 @@ _MOST_SHIFTS = 5
 
 
 @commands.command()
-def status(as_json: AsJson = False, db: Db = None) -> None:
+def status(as_json: AsJson = False) -> None:
     """Say what needs attention, and exit 1 if anything does."""
     if not (
-        path := open_store(db).path
+        path := open_store().path
     ).exists():  # A monitor with a wrong path must not hear that all is well.
         raise InputError(f"There is no database at {path}. Check the folder, or name the file with --db.")
     found = act(actions.monitoring.status, locals())
@@ -62,7 +62,6 @@ def rates(
     sample: SampleId = None,
     model: ResolvedModel = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Show how often each label really happens, corrected for the classifier's mistakes."""
     from closecall.model.values import percent
@@ -72,7 +71,7 @@ def rates(
     if as_json:
         show_json(found)
         return
-    say_what_is_in_production(db, key)
+    say_what_is_in_production(None, key)
     show(found.summary)
     if not found.labels:
         return
@@ -104,7 +103,6 @@ def weekly(
     since: Since = None,
     until: Until = None,
     metadata: Metadata = None,
-    db: Db = None,
 ) -> None:
     """Write a report on the last week of traffic, to send to people who do not use Closecall."""
     act(actions.monitoring.weekly, locals())
@@ -130,7 +128,7 @@ _FIGURES = (
 
 
 @alerts.command("list")
-def list_rules(as_json: AsJson = False, db: Db = None) -> None:
+def list_rules(as_json: AsJson = False) -> None:
     """Show each rule, its figure now, and whether it is firing."""
     _show(act(actions.monitoring.alerts, locals()), as_json)
 
@@ -146,7 +144,6 @@ def add(
     webhook_env: WebhookEnv = None,
     dashboard_url: DashboardUrl = None,
     dataset: DatasetName = None,
-    db: Db = None,
 ) -> None:
     """Add a rule. A running server checks it every ten seconds."""
     added = act(actions.monitoring.add_alert, locals() | {"webhook": _webhook_in(webhook_env)})
@@ -154,21 +151,21 @@ def add(
 
 
 @alerts.command()
-def remove(alert_id: RuleId, db: Db = None) -> None:
+def remove(alert_id: RuleId) -> None:
     """Remove a rule, with its history and its webhook."""
     act(actions.monitoring.remove_alert, locals())
     say(f"Removed alert rule {alert_id}.")
 
 
 @alerts.command()
-def resume(alert_id: RuleId, db: Db = None) -> None:
+def resume(alert_id: RuleId) -> None:
     """Check a rule again after a restore has paused it."""
     resumed = act(actions.monitoring.resume_alert, locals())
     say(f"Alert rule {alert_id} watches {resumed.rule}.")
 
 
 @alerts.command()
-def check(as_json: AsJson = False, db: Db = None) -> None:
+def check(as_json: AsJson = False) -> None:
     """Check the rules once and send what is due. Exits 1 if any is firing or a message is stuck."""
     statuses = act(actions.monitoring.check_alerts, locals())
     _show(statuses, as_json)
@@ -182,7 +179,6 @@ def set_webhook(
     webhook_env: WebhookEnv = None,
     clear: Annotated[bool, typer.Option("--clear", help="Stop posting.")] = False,
     dashboard_url: DashboardUrl = None,
-    db: Db = None,
 ) -> None:
     """Change where a rule posts."""
     if clear == (webhook_env is not None):
@@ -192,7 +188,7 @@ def set_webhook(
 
 
 @alerts.command("test")
-def send_test(alert_id: RuleId, db: Db = None) -> None:
+def send_test(alert_id: RuleId) -> None:
     """Post a test message to a rule's webhook."""
     act(actions.monitoring.test_alert, locals())
     say("The webhook took the test message.")
@@ -206,18 +202,16 @@ def _webhook_in(variable: str | None) -> str | None:
 
 
 def _show(statuses: "AlertList", as_json: bool) -> None:
-    if as_json:
-        show_json(statuses)
-    elif not statuses.alerts:
-        say("There are no alert rules. Add one with `closecall alerts add KEY error_share --above 5%`.")
-    else:
-        rows = [(s.id, _state(s), s.rule, s.written, s.results, _webhook(s)) for s in statuses.alerts]
-        show_table(["Id", "State", "Rule", "Now", "Results", "Webhook"], rows)
-
-
-def _webhook(status: "AlertStatus") -> str:
-    return status.failure or ("yes" if status.webhook else "no")
-
-
-def _state(status: "AlertStatus") -> str:
-    return "paused" if status.paused else "firing" if status.firing else "quiet"
+    rows = (
+        {
+            "Id": one.id,
+            "State": "paused" if one.paused else "firing" if one.firing else "quiet",
+            "Rule": one.rule,
+            "Now": one.written,
+            "Results": one.results,
+            "Webhook": one.failure or ("yes" if one.webhook else "no"),
+        }
+        for one in statuses.alerts
+    )
+    if_none = "There are no alert rules. Add one with `closecall alerts add KEY error_share --above 5%`."
+    show_list(statuses, as_json, rows, if_none)

@@ -9,17 +9,18 @@ import typer
 from closecall import actions
 from closecall.cli.common import (
     DatasetName,
-    Db,
     Metadata,
     Search,
     Since,
     Until,
     every_row,
+    minute,
     open_store,
     progress_bar,
     say,
     show,
-    show_table,
+    show_list,
+    start_of,
 )
 from closecall.model.errors import InputError, NotFoundError
 
@@ -56,7 +57,6 @@ def results(
     metadata: Metadata = None,
     limit: Limit = None,
     form: Annotated[Literal["table", "jsonl", "csv", "parquet"], typer.Option("--format")] = "table",
-    db: Db = None,
 ) -> None:
     """List or export results."""
     from closecall.model.results import leading_labels
@@ -64,7 +64,7 @@ def results(
     from closecall.store.results.stored import count_results, list_results
     from closecall.workflows.data.export import write_results
 
-    store, wanted = open_store(db), actions.results.result_filter(key, locals())
+    store, wanted = open_store(), actions.results.result_filter(key, locals())
     if form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text. Send it to a file: --format parquet > results.parquet")
     # Counting first also means that a wrong name fails before any of a file is written.
@@ -78,23 +78,27 @@ def results(
         say("No results match. `closecall import FILE` adds some.")
         return
     shown = list_results(store, wanted, min(total, _TABLE_ROWS if limit is None else limit))
-    show_table(
-        ["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Gold", "Why"],
-        (
-            [
-                result.trace_id,
-                f"{result.classifier}@{result.version}",
-                result.choice,
-                rounded_down(result.confidence) + (" low" if result.low_confidence else ""),
-                result.outcome,
-                result.gold,
-                leading_labels(result),
-            ]
-            for result in shown
-        ),
+    has_outcomes = any(result.outcome != "classified" for result in shown)
+    rows = (
+        {
+            "Trace": result.trace_id,
+            "Input": start_of(result.preview, 40),
+            "Classifier": f"{result.classifier}@{result.version}",
+            "Answer": result.choice,
+            "Confidence": rounded_down(result.confidence) + (" low" if result.low_confidence else ""),
+            **({"Outcome": result.outcome} if has_outcomes else {}),
+            "Gold label": result.gold,
+            "Probabilities or reason": leading_labels(result),
+        }
+        for result in shown
     )
+    show_list(shown, False, rows, "")
+    if any(result.confidence is not None and result.probabilities for result in shown):
+        say("Confidence is the classifier's own figure, and may differ from its answer's probability.")
     if len(shown) < total:
-        say(f"Showing {len(shown):,} of {total:,}. Use --limit or --format for more.")
+        say(
+            f"Showing the first {len(shown):,} of {total:,}. Add --limit N for more, or --format csv to export."
+        )
 
 
 @commands.command()
@@ -108,7 +112,6 @@ def traces(
     include_empty: Annotated[bool, typer.Option("--all", help="Include traces without text.")] = False,
     limit: Limit = None,
     form: Annotated[Literal["table", "jsonl"], typer.Option("--format")] = "table",
-    db: Db = None,
 ) -> None:
     """List or export traces, or read one."""
     from closecall.workflows.data.export import write_jsonl
@@ -129,24 +132,19 @@ def traces(
                 progress(done, None)
         return
     shown = list(islice(found, _TABLE_ROWS if limit is None else limit))
-    if not shown:
-        say("No traces with text match. `closecall import FILE` adds some.")
-        return
-    show_table(
-        ["Id", "Dataset", "Time (UTC)", "Messages", "Input"],
-        (
-            [
-                trace.id,
-                trace.dataset,
-                trace.timestamp and f"{trace.timestamp:%Y-%m-%d %H:%M}",
-                len(trace.conversation),
-                " ".join((trace.input or "").split())[:80],
-            ]
-            for trace in shown
-        ),
+    rows = (
+        {
+            "Id": trace.id,
+            "Dataset": trace.dataset,
+            "Time (UTC)": minute(trace.timestamp),
+            "Messages": len(trace.conversation),
+            "Input": start_of(trace.input),
+        }
+        for trace in shown
     )
+    show_list(shown, False, rows, "No traces with text match. `closecall import FILE` adds some.")
     if next(found, None):
-        say(f"Showing the first {len(shown):,}. Use --limit or --format jsonl for more.")
+        say(f"Showing the first {len(shown):,}. Add --limit N for more, or --format jsonl to export.")
 
 
 def _in_full(trace: "Trace") -> str:

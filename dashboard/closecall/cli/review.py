@@ -11,7 +11,6 @@ from closecall import actions
 from closecall.cli.common import (
     AsJson,
     DatasetName,
-    Db,
     Key,
     Metadata,
     ResolvedModel,
@@ -19,11 +18,13 @@ from closecall.cli.common import (
     Until,
     act,
     every_row,
-    has_subcommand,
+    minute,
     say,
-    show,
+    show_answer,
     show_json,
+    show_list,
     show_table,
+    start_of,
 )
 from closecall.model.errors import InputError
 
@@ -65,11 +66,10 @@ def sample(
         bool, typer.Option("--as-question", help="KEY is a question, perhaps new. Draw from every trace.")
     ] = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Start a random sample of a classifier's traces, to label blind."""
     started = act(actions.samples.sample, locals())
-    show_json(started) if as_json else show(f"Sample {started.id}: {started.name}. {started.summary}")
+    show_answer(started, as_json, f"Sample {started.id}: {started.name}. {started.summary}")
     if started.is_open:
         say(
             f"Label it on the dashboard (`closecall serve`) at /review?sample={started.id}, "
@@ -85,10 +85,9 @@ def samples(
     ] = None,
     limit: Annotated[int | None, typer.Option(help="The latest this many.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List samples, write their next traces as a sheet, or close one."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     found = act(actions.samples.samples, locals())
     if as_json:
@@ -119,7 +118,6 @@ def next_(
     ] = None,
     holder: Holder = None,
     form: Annotated[Literal["csv", "jsonl", "xlsx"], typer.Option("--format")] = "csv",
-    db: Db = None,
 ) -> None:
     """Write the next traces as a blind sheet. Fill in `label` and `reviewer`, and import it."""
     from closecall.workflows.samples.sheets import write_sheet
@@ -137,22 +135,22 @@ def next_(
 
 
 @_samples.command()
-def close(sample: Id, as_json: AsJson = False, db: Db = None) -> None:
+def close(sample: Id, as_json: AsJson = False) -> None:
     """Stop asking for labels. Those that it has still count."""
     closed = act(actions.samples.close_sample, locals())
-    show_json(closed) if as_json else show(closed.summary)
+    show_answer(closed, as_json, closed.summary)
 
 
 @_samples.command("show")
-def show_sample(sample: Id, as_json: AsJson = False, db: Db = None) -> None:
+def show_sample(sample: Id, as_json: AsJson = False) -> None:
     """Show how far a sample has come."""
     found = act(actions.samples.get_sample, locals())
-    show_json(found) if as_json else show(f"Sample {found.id}: {found.name}. {found.summary}")
+    show_answer(found, as_json, f"Sample {found.id}: {found.name}. {found.summary}")
 
 
 @_samples.command("random")
 def count_as_random(
-    question: Annotated[str, typer.Argument(help="A question, or a classifier on it.")], db: Db = None
+    question: Annotated[str, typer.Argument(help="A question, or a classifier on it.")],
 ) -> None:
     """Say that a question's imported labels were drawn at random."""
     act(actions.samples.count_as_random, locals())
@@ -160,13 +158,14 @@ def count_as_random(
 
 
 @_samples.command("not-random")
-def take_back_random(sample: Id, db: Db = None) -> None:
+def take_back_random(sample: Id) -> None:
     """Take back that a draw of imported labels was random."""
     act(actions.samples.take_back_random, locals())
     say("Those labels stay, and count in estimates only where a sample reaches them.")
 
 
 _TABLE_ROWS = 20
+_HIDDEN = {True: "yes", False: "no", None: ""}
 
 
 @commands.command()
@@ -176,7 +175,6 @@ def labels(
     ] = None,
     dataset: DatasetName = None,
     form: Annotated[Literal["table", "jsonl", "csv"], typer.Option("--format")] = "table",
-    db: Db = None,
 ) -> None:
     """List or export gold labels, reviewed and imported."""
     from closecall.workflows.data.export import write_labels
@@ -189,21 +187,11 @@ def labels(
     if form != "table":
         write_labels(chain(first, found), form, sys.stdout.buffer)
     elif first:
-        show_table(
-            ["Trace", "Question", "Label", "Reviewer", "Source", "Blind", "Note"],
-            (
-                [
-                    given.trace_id,
-                    given.question,
-                    given.label,
-                    given.reviewer,
-                    given.source,
-                    {True: "yes", False: "no", None: ""}[given.blind],
-                    given.note,
-                ]
-                for given in first
-            ),
-        )
+        rows = [
+            (one.trace_id, one.question, one.label, one.reviewer, one.source, _HIDDEN[one.blind], one.note)
+            for one in first
+        ]
+        show_table(["Trace", "Question", "Label", "Reviewer", "Source", "Answer hidden", "Note"], rows)
         if next(found, None):
             say(f"Showing the first {_TABLE_ROWS}. Use --format csv or jsonl for all.")
 
@@ -230,11 +218,10 @@ def review(
     ] = False,
     definition: Annotated[str | None, typer.Option(help="What a new failure mode means.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Save a person's label for one trace."""
     saved = act(actions.review.review, locals())
-    show_json(saved) if as_json else show(f"Saved the review of {trace_id} by {reviewer}.")
+    show_answer(saved, as_json, f"Saved the review of {trace_id} by {reviewer}.")
 
 
 @commands.command()
@@ -246,34 +233,18 @@ def reviews(
     limit: Annotated[int, typer.Option(help="At most this many.")] = 100,
     cursor: Annotated[str | None, typer.Option(help="Only those saved after the one with this id.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List reviews in the order saved, with corrections and undos."""
     feed = act(actions.review.reviews, locals())
-    if as_json:
-        show_json(feed)
-    elif not feed.reviews:
-        say(
-            "No review has been saved "
-            + ("since that one." if cursor else "yet. Give some on the Review page.")
-        )
-    else:
-        rows = [
-            (
-                r.id,
-                f"{r.created_at:%Y-%m-%d %H:%M}",
-                r.trace_id,
-                r.question,
-                r.label,
-                r.reviewer,
-                r.source,
-                r.note,
-            )
-            for r in feed.reviews
-        ]
-        show_table(["Id", "When (UTC)", "Trace", "Question", "Label", "Reviewer", "Source", "Note"], rows)
-        if len(rows) == limit:
-            say(f"For later ones, add --cursor {feed.next_cursor}.")
+    rows = (
+        {"Id": one.id, "When (UTC)": minute(one.created_at), "Trace": one.trace_id}
+        | {name.title(): getattr(one, name) for name in ("question", "label", "reviewer", "source", "note")}
+        for one in feed.reviews
+    )
+    when = "since that one." if cursor else "yet. Give some on the Review page."
+    show_list(feed, as_json, rows, f"No review has been saved {when}")
+    if not as_json and len(feed.reviews) == limit:
+        say(f"For later ones, add --cursor {feed.next_cursor}.")
 
 
 @commands.command()
@@ -282,26 +253,21 @@ def queue(
     dataset: DatasetName = None,
     limit: Annotated[int, typer.Option(help="At most this many.")] = 20,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List the traces that `decide` sent to review, oldest first."""
     found = act(actions.review.queue, locals())
-    if as_json:
-        show_json(found)
-    elif not found.traces:
-        say(f"No trace that {key} sent to review is waiting.")
-    else:
-        rows = [
-            (
-                t.trace_id,
-                f"{t.since:%Y-%m-%d %H:%M}",
-                t.reason,
-                "(hidden)" if t.blind else t.choice,
-                " ".join((t.input or "").split())[:80],
-            )
-            for t in found.traces
-        ]
-        show_table(["Trace", "Since (UTC)", "Reason", "Answer", "Input"], rows)
+    rows = (
+        {
+            "Trace": one.trace_id,
+            "Since (UTC)": minute(one.since),
+            "Reason": one.reason,
+            "Answer": "(hidden)" if one.blind else one.choice,
+            "Input": start_of(one.input),
+        }
+        for one in found.traces
+    )
+    show_list(found, as_json, rows, f"No trace that {key} sent to review is waiting.")
+    if found.traces and not as_json:
         say(f"{found.waiting:,} waiting. Label them on the Review page, or with `closecall review`.")
 
 
@@ -316,11 +282,10 @@ def assign(
         str | None, typer.Option(metavar="SHARE", help="How much to give to two people, such as 10%.")
     ] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Split a sample among people or sheets, and reserve their traces."""
     given = act(actions.samples.assign, locals())
-    show_json(given) if as_json else _show_work(given)
+    _show_work(given, as_json, given)
     say(
         "A user finds their share on Review. "
         f"For a sheet: closecall samples next {sample} --for {shlex.quote(to[0])} > sheet.csv"
@@ -328,7 +293,7 @@ def assign(
 
 
 @_samples.command("take-back")
-def take_back(sample: Id, holder: Holder = None, as_json: AsJson = False, db: Db = None) -> None:
+def take_back(sample: Id, holder: Holder = None, as_json: AsJson = False) -> None:
     """Free the traces that are out and not labelled yet."""
     left = act(actions.samples.take_back, locals())
     show_json(left) if as_json else say("Taken back. The labels that were given stay.")
@@ -338,44 +303,34 @@ def take_back(sample: Id, holder: Holder = None, as_json: AsJson = False, db: Db
 def work(
     sample: Annotated[int | None, typer.Argument(metavar="[ID]", help="Only this sample's.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Show the labelling that is out, with each person's progress."""
     found = act(actions.samples.work, locals())
-    show_json(found) if as_json else _show_work(found.work)
+    _show_work(found, as_json, found.work)
 
 
-def _show_work(given: list["Work"]) -> None:
-    if given:
-        show_table(
-            ["Sample", "Question", "With", "Done"],
-            [(w.sample, w.question, w.holder, f"{w.done:,} of {w.traces:,}") for w in given],
-        )
-    else:
-        say("No work is out. Give some with `closecall samples assign ID --to NAME`.")
+def _show_work(found: object, as_json: bool, given: list["Work"]) -> None:
+    rows = (
+        {"Sample": w.sample, "Question": w.question, "With": w.holder, "Done": f"{w.done:,} of {w.traces:,}"}
+        for w in given
+    )
+    show_list(found, as_json, rows, "No work is out. Give some with `closecall samples assign ID --to NAME`.")
 
 
 @commands.command()
 def reviewers(
     key: Annotated[str | None, typer.Argument(help="Only this classifier's question. Default: all.")] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Show each reviewer's labels, pace and agreement with the others."""
     cards = act(actions.review.reviewers, locals())
-    if as_json:
-        show_json(cards)
-    elif cards:
-        show_table(list(cards[0].row), (list(card.row.values()) for card in cards))
-    else:
-        say("No label names a reviewer yet.")
+    show_list(cards, as_json, (card.row for card in cards), "No label names a reviewer yet.")
 
 
 @commands.command("set-aside")
 def set_aside(
     reviewer: Annotated[str, typer.Argument(metavar="NAME")],
     undo: Annotated[bool, typer.Option("--undo", help="Count their labels again.")] = False,
-    db: Db = None,
 ) -> None:
     """Stop counting one reviewer's labels. Floors follow."""
     act(actions.review.set_aside, locals())

@@ -14,7 +14,6 @@ from closecall.cli.common import (
     AsJson,
     Confused,
     DatasetName,
-    Db,
     Encoding,
     Metadata,
     Search,
@@ -23,12 +22,14 @@ from closecall.cli.common import (
     Yes,
     act,
     confirm,
-    has_subcommand,
+    minute,
     open_store,
     progress_bar,
     say,
+    say_each,
     show,
     show_json,
+    show_list,
     show_table,
 )
 
@@ -68,7 +69,6 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show calls, tokens and cost.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Run classifiers over the traces that they have not answered."""
     first = {"connection": connection[0] if connection else None}
@@ -84,14 +84,14 @@ def run(
         show_json(estimate)
     else:
         show(estimate.summary)
-        _warn(estimate.warnings)
+        say_each("Warning", estimate.warnings)
 
 
 def _run_on_each(connections: list[str], flags: Mapping[str, Any]) -> None:
     """Show every price, ask once, and run on each connection in turn."""
     from closecall.actions.registry import Caller
 
-    store, runs = open_store(flags["db"]), []
+    store, runs = open_store(), []
     requests = actions.runs.request_for_each(Caller(store), flags["request"], connections)
     estimates = [act(actions.runs.estimate_run, {**flags, "request": request}) for request in requests]
     for request, estimate in zip(requests, estimates, strict=True):
@@ -129,7 +129,6 @@ def try_out(
     ] = False,
     confused: Confused = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Try a classifier on a few traces, storing no answer."""
     from closecall.model.results import leading_labels
@@ -143,7 +142,7 @@ def try_out(
 
         show(tally_in_words(tried) + "\n")
         changes = [(t.trace.id, t.gold, t.before, t.answer.choice or t.answer.error, t.change) for t in tried]
-        show_table(["Trace", "Gold", "Before", "After", "Change"], changes)
+        show_table(["Trace", "Gold label", "Before", "After", "Change"], changes)
     else:
         rows = [
             (
@@ -156,24 +155,29 @@ def try_out(
             )
             for t in tried
         ]
-        show_table(["Trace", "Classifier", "Choice", "Confidence", "Outcome", "Why"], rows)
+        show_table(
+            ["Trace", "Classifier", "Answer", "Confidence", "Outcome", "Probabilities or reason"], rows
+        )
         say("No answer was stored.")
     raise typer.Exit(1 if any(one.outcome == "error" for one in tried) else 0)
 
 
 @commands.command()
-def spending(since: Since = None, as_json: AsJson = False, db: Db = None) -> None:
+def spending(since: Since = None, as_json: AsJson = False) -> None:
     """Show the calls that went through each connection, and what they cost."""
     from closecall.reports.runs import describe_cost
 
     found = act(actions.runs.spending, locals())
-    if as_json:
-        show_json(found)
-    elif not found:
-        say("No call to a provider is recorded" + (" since then." if since else " yet."))
-    else:
-        rows = [(one.connection, one.purpose, f"{one.calls:,}", describe_cost(one)) for one in found]
-        show_table(["Connection", "For", "Calls answered", "Cost"], rows)
+    rows = (
+        {
+            "Connection": b.connection,
+            "For": b.purpose,
+            "Calls answered": f"{b.calls:,}",
+            "Cost": describe_cost(b),
+        }
+        for b in found
+    )
+    show_list(found, as_json, rows, f"No call to a provider is recorded {'since then' if since else 'yet'}.")
 
 
 @run_commands.callback(invoke_without_command=True)
@@ -182,44 +186,40 @@ def runs(
     classifier: Annotated[str | None, typer.Option(metavar="KEY", help="Only this classifier's.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="The newest this many.")] = 20,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List, cancel or resume runs."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     found = act(actions.runs.runs, locals())
-    show_json(found) if as_json else _show_runs(found)
+    _show_runs(found, as_json, found)
 
 
 @run_commands.command("show")
-def show_run(run_id: RunId, as_json: AsJson = False, db: Db = None) -> None:
+def show_run(run_id: RunId, as_json: AsJson = False) -> None:
     """Show how far a run has come."""
     found = act(actions.runs.get_run, locals())
-    show_json(found) if as_json else _show_runs([found])
+    _show_runs(found, as_json, [found])
 
 
-def _show_runs(found: list["Run"]) -> None:
+def _show_runs(found: object, as_json: bool, listed: list["Run"]) -> None:
     from closecall.reports.runs import describe_progress
 
-    if not found:
-        say("There are no runs yet. Start one with `closecall run KEY`.")
-        return
     rows = (
-        [
-            one.id,
-            f"{one.created_at:%Y-%m-%d %H:%M}",
-            ", ".join(one.versions),
-            one.status,
-            describe_progress(one),
-            " ".join(filter(None, [one.waiting, one.message, *one.notes])),
-        ]
-        for one in found
+        {
+            "Run": one.id,
+            "Started (UTC)": minute(one.created_at),
+            "Classifiers": ", ".join(one.versions),
+            "Status": one.status,
+            "Progress": describe_progress(one),
+            "Note": " ".join(filter(None, [one.waiting, one.message, *one.notes])),
+        }
+        for one in listed
     )
-    show_table(["Run", "Started (UTC)", "Classifiers", "Status", "Progress", "Note"], rows)
+    show_list(found, as_json, rows, "There are no runs yet. Start one with `closecall run KEY`.")
 
 
 @run_commands.command()
-def cancel(run_id: RunId, db: Db = None) -> None:
+def cancel(run_id: RunId) -> None:
     """Stop a run, wherever it was started. Calls under way are kept, unless it is cancelled again."""
     status = act(actions.runs.cancel_run, locals()).status
     show(
@@ -233,7 +233,6 @@ def resume(
     only_failed: Annotated[bool, typer.Option("--only-failed", help="Only retry its errors.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Go on with the traces that a run set out to answer."""
     _carry_out(actions.runs.resume_run, locals())
@@ -249,7 +248,7 @@ def _carry_out(action: "Action[..., Run]", flags: Mapping[str, Any]) -> None:
         return
     if flags["as_json"]:
         show_json(ended)
-    _report(open_store(flags["db"]), ended, flags["as_json"])
+    _report(open_store(), ended, flags["as_json"])
     raise typer.Exit(_exit_code(ended))
 
 
@@ -266,7 +265,7 @@ def _ask_and_watch(store: "Store", plan: "RunPlan", yes: bool) -> "Run":
     if not plan.pending.keys:
         raise actions.runs.NothingToRunError(why_nothing_to_run(plan))
     say(describe_plan(plan))
-    _warn(plan.warnings)
+    say_each("Warning", plan.warnings)
     confirm("Start this run?", yes or not plan.estimate.calls)
     with _catching_ctrl_c() as interrupt, progress_bar("Running") as advance:
         said: set[str] = set()
@@ -275,7 +274,7 @@ def _ask_and_watch(store: "Store", plan: "RunPlan", yes: bool) -> "Run":
             advance(run.done, run.total)
             if interrupt.is_set() and run.waiting and "stopping" not in said:
                 said.add("stopping")
-                say(f"{run.waiting} Ctrl-C again leaves them.")
+                say(f"{run.waiting} Press Ctrl-C again to stop without waiting.")
             elif not interrupt.is_set() and run.waiting and run.waiting not in said:
                 said.add(run.waiting)
                 say(run.waiting)
@@ -309,18 +308,13 @@ def _report(store: "Store", run: "Run", as_json: bool) -> None:
     for ref in run.versions if run.request.trials > 1 else []:
         if (figure := stability(store, find_version(store, ref).id)).traces:
             tell(f"{ref}: {describe_stability(figure)}")
-    _warn(run.notes)
+    say_each("Warning", run.notes)
     for error, count in commonest_errors(store, run.id) if run.errors else []:
         say(f"{count:,} {'trace' if count == 1 else 'traces'}: {error}")
     if run.resumable:
         say(f"Go on with `closecall runs resume {run.id}`.")
     elif run.errors:
         say(f"Retry the errors with `closecall runs resume {run.id} --only-failed`.")
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        say(f"Warning: {warning}")
 
 
 live_commands = typer.Typer()
@@ -330,32 +324,25 @@ LiveKey = Annotated[str, typer.Argument(metavar="KEY", help="A classifier.")]
 
 
 @live_commands.callback(invoke_without_command=True)
-def deployments(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+def deployments(context: typer.Context, as_json: AsJson = False) -> None:
     """List, deploy or pause the classifiers that score new traces while the server runs."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     from closecall.reports.runs import describe_cost, describe_deployment, describe_trouble
 
     found = act(actions.runs.live, locals())
-    if as_json:
-        show_json(found)
-    elif not found:
-        say("No classifier is live. Deploy one with `closecall live deploy KEY`.")
-    else:
-        show_table(
-            ["Classifier", "State", "Scores", "Scored today", "Spent today", "Note"],
-            (
-                [
-                    d.classifier,
-                    d.state,
-                    describe_deployment(d),
-                    f"{d.scored_today:,}",
-                    describe_cost(d.today),
-                    describe_trouble(d),
-                ]
-                for d in found
-            ),
-        )
+    rows = (
+        {
+            "Classifier": one.classifier,
+            "State": one.state,
+            "Scores": describe_deployment(one),
+            "Scored today": f"{one.scored_today:,}",
+            "Spent today": describe_cost(one.today),
+            "Note": describe_trouble(one),
+        }
+        for one in found
+    )
+    show_list(found, as_json, rows, "No classifier is live. Deploy one with `closecall live deploy KEY`.")
 
 
 @live_commands.command()
@@ -369,7 +356,6 @@ def deploy(
     connection: Annotated[
         str | None, typer.Option(help="Where traces are sent from now on. Default: where it runs today.")
     ] = None,
-    db: Db = None,
 ) -> None:
     """Score the traces that arrive from now on, or change how."""
     from closecall.reports.runs import describe_deployment
@@ -380,21 +366,21 @@ def deploy(
 
 
 @live_commands.command()
-def pause(key: LiveKey, db: Db = None) -> None:
+def pause(key: LiveKey) -> None:
     """Stop scoring for now."""
     act(actions.runs.pause_live, locals())
     show(f"Paused {key}. When resumed, it catches up on the traces that arrive meanwhile.")
 
 
 @live_commands.command("resume")
-def resume_live(key: LiveKey, db: Db = None) -> None:
+def resume_live(key: LiveKey) -> None:
     """Go on scoring, and catch up."""
     act(actions.runs.resume_live, locals())
     show(f"{key} is live again.")
 
 
 @live_commands.command()
-def stop(key: LiveKey, db: Db = None) -> None:
+def stop(key: LiveKey) -> None:
     """End a deployment. Its results stay."""
     act(actions.runs.stop_live, locals())
     show(f"{key} is no longer live.")

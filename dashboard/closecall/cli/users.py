@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from closecall import actions
-from closecall.cli.common import AsJson, Db, act, has_subcommand, say, show, show_json, show_table
+from closecall.cli.common import (
+    AsJson,
+    Name,
+    act,
+    minute,
+    say,
+    show,
+    show_answer,
+    show_json,
+    show_list,
+)
 
 if TYPE_CHECKING:
     from closecall.model.users import Invitation
@@ -15,7 +25,6 @@ commands = typer.Typer()
 user_commands = typer.Typer()
 commands.add_typer(user_commands, name="users")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
 RoleName = Literal["labeller", "viewer", "app", "editor", "admin"]
 Url = Annotated[
     str | None, typer.Option(help="Where people reach the server. Default: CLOSECALL_URL, else its own.")
@@ -23,18 +32,24 @@ Url = Annotated[
 
 
 @user_commands.callback(invoke_without_command=True)
-def users(context: typer.Context, as_json: AsJson = False, db: Db = None) -> None:
+def users(context: typer.Context, as_json: AsJson = False) -> None:
     """List, add or remove the people and programs that may use a shared server."""
-    if has_subcommand(context, db):
+    if context.invoked_subcommand:
         return
     found = act(actions.users.users, locals())
-    if as_json:
-        show_json(found)
-    elif not found:
-        say("There are no users yet. Add one with `closecall users add NAME --role editor`.")
-    else:
-        rows = [(u.name, u.role, u.email, ", ".join(key.id for key in u.keys), u.state) for u in found]
-        show_table(["Name", "Role", "Email", "Keys", "State"], rows)
+    rows = (
+        {
+            "Name": u.name,
+            "Role": u.role,
+            "Email": u.email,
+            "Keys": ", ".join(k.id for k in u.keys),
+            "State": u.state,
+        }
+        for u in found
+    )
+    show_list(
+        found, as_json, rows, "There are no users yet. Add one with `closecall users add NAME --role editor`."
+    )
 
 
 @user_commands.command()
@@ -44,14 +59,13 @@ def add(
     email: Annotated[str | None, typer.Option(help="Lets them sign in through OIDC.")] = None,
     url: Url = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Add a person and print their invitation link, or add an application."""
     _show_invitation(act(actions.users.add_user, locals()), as_json)
 
 
 @user_commands.command()
-def invite(name: Name, url: Url = None, as_json: AsJson = False, db: Db = None) -> None:
+def invite(name: Name, url: Url = None, as_json: AsJson = False) -> None:
     """Print a new link that signs a person in once."""
     _show_invitation(act(actions.users.invite_user, locals()), as_json)
 
@@ -67,17 +81,17 @@ def _show_invitation(invited: "Invitation", as_json: bool) -> None:
 
 
 @user_commands.command("role")
-def set_role(name: Name, role: Annotated[RoleName, typer.Argument(metavar="ROLE")], db: Db = None) -> None:
+def set_role(name: Name, role: Annotated[RoleName, typer.Argument(metavar="ROLE")]) -> None:
     """Change a user's role, at once."""
     act(actions.users.set_role, locals())
     say(f"{name} now has the role {role}.")
 
 
 @user_commands.command("key")
-def add_key(name: Name, as_json: AsJson = False, db: Db = None) -> None:
+def add_key(name: Name, as_json: AsJson = False) -> None:
     """Print a new key with a user's role. It is not shown again."""
     made = act(actions.users.add_key, locals())
-    show_json(made) if as_json else show(made.key)
+    show_answer(made, as_json, made.key)
     say("Send it as `Authorization: Bearer KEY`. It is not shown again.")
 
 
@@ -85,7 +99,6 @@ def add_key(name: Name, as_json: AsJson = False, db: Db = None) -> None:
 def remove_key(
     name: Name,
     key_id: Annotated[str, typer.Argument(metavar="ID", help="As `users` shows it.")],
-    db: Db = None,
 ) -> None:
     """End one of a user's keys, at once."""
     act(actions.users.remove_key, locals())
@@ -93,7 +106,7 @@ def remove_key(
 
 
 @user_commands.command()
-def remove(name: Name, db: Db = None) -> None:
+def remove(name: Name) -> None:
     """Remove a user with their keys, and sign them out. Their labels stay."""
     act(actions.users.remove_user, locals())
     say(f"Removed {name}.")
@@ -104,16 +117,8 @@ def activity(
     who: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
     limit: Annotated[int, typer.Option(help="The latest this many.")] = 50,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """List who changed what, and when."""
     found = act(actions.users.activity, locals())
-    if as_json:
-        show_json(found)
-    elif not found:
-        say("Nothing has been changed yet.")
-    else:
-        show_table(
-            ["When (UTC)", "Who", "What"],
-            [(f"{a.at:%Y-%m-%d %H:%M}", a.who or "(owner)", a.what) for a in found],
-        )
+    rows = ({"When (UTC)": minute(one.at), "Who": one.who or "(owner)", "What": one.what} for one in found)
+    show_list(found, as_json, rows, "Nothing has been changed yet.")

@@ -40,8 +40,8 @@ from closecall.store.engine.location import database_path
 from closecall.store.engine.project import ProjectStore
 from closecall.workflows.builtin.running import BuiltinRun
 from closecall.workflows.data.export import RESULT_SCHEMA, result_rows, result_tables
-from closecall.workflows.runs.asking import Tried
 from closecall.workflows.runs.backfills import execute_run
+from closecall.workflows.runs.trying import Tried
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -156,7 +156,7 @@ class ChatEngine(RemoteEngine):
             answer = _answer(definition, body)
         except CallError as error:
             answer = Answer(error=str(error))
-        return Reply([answer.model_copy(update={"details": answer.details | parameters.details})], body)
+        return Reply([answer.but(details=answer.details | parameters.details)], body)
 
     def ask_for_json(self, instructions: str, text: str, schema: dict[str, Any], tab: Tab) -> dict[str, Any]:
         instructions += f"\n\nReply with one JSON object that fits this schema:\n{json.dumps(schema)}"

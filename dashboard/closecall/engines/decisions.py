@@ -26,16 +26,9 @@ def request_in(api: Api, model: str, state: dict[str, Any], questions: dict[str,
     # As one text, so that a system message in the trace is evidence and not an instruction.
     text = json.dumps(state, ensure_ascii=False, default=str)
     if api == "openai":
-        return {
-            "model": model,
-            "input": text,
-            "questions": [_for_openai(*pair) for pair in questions.items()],
-        }
-    return {
-        "model": model,
-        "input": text,
-        "questions": {name: _for_gemini(q) for name, q in questions.items()},
-    }
+        return {"model": model, "input": text, "questions": [_for_openai(*one) for one in questions.items()]}
+    asked = {name: _for_gemini(question) for name, question in questions.items()}
+    return {"model": model, "input": text, "questions": asked}
 
 
 def _for_system_one(question: Question) -> Question:
@@ -161,7 +154,7 @@ def _score(definition: Definition, given: dict[str, Any]) -> Answer:
     probabilities = _probabilities(given, {str(index): level for index, level in enumerate(levels)})
     choice = max(probabilities, key=probabilities.__getitem__) if probabilities else levels[round(position)]
     answer = _with_distribution(choice, probabilities, given)
-    return answer.model_copy(update={"score": position / (len(levels) - 1)})
+    return answer.but(score=position / (len(levels) - 1))
 
 
 def _probabilities(given: dict[str, Any], labels: dict[str, str]) -> dict[str, float]:

@@ -138,12 +138,10 @@ def _mean(definition: Definition, weighted: list[tuple[Answer, int]]) -> Answer:
             sum((score_of(definition, answer, None) or 0.0) * length for answer, length in weighted) / total
         )
     spokesman, _ = max(weighted, key=lambda pair: (pair[0].choice == choice, pair[1]))
-    return spokesman.model_copy(
-        update={
-            "choice": choice,
-            "probabilities": probabilities,
-            "probability_source": spokesman.probability_source if measured else None,
-            "confidence": confidence_of(definition, probabilities, choice),
-            "score": score,
-        }
+    return spokesman.but(
+        choice=choice,
+        probabilities=probabilities,
+        probability_source=spokesman.probability_source if measured else None,
+        confidence=confidence_of(definition, probabilities, choice),
+        score=score,
     )

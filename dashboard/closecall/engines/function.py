@@ -38,9 +38,7 @@ class FunctionClassifier:
         except (Exception, SystemExit) as error:
             answer = Answer(error=described(error))
         took = round((time.perf_counter() - started) * 1000, 3)
-        return answer.model_copy(
-            update={"model": self._definition.function_name, "duration_ms": took, "cost": 0.0}
-        )
+        return answer.but(model=self._definition.function_name, duration_ms=took, cost=0.0)
 
 
 def _answer(definition: Definition, returned: Any) -> Answer:

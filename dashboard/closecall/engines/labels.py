@@ -35,7 +35,7 @@ def skip_if_no_match(definition: Definition, answer: Answer) -> Answer:
     details = answer.details | ({"no_match": probabilities.pop(extra)} if extra in probabilities else {})
     update = {"probabilities": probabilities, "details": details}
     skipped = {"skipped": True, "choice": None, "confidence": None} if answer.choice == extra else {}
-    return answer.model_copy(update=update | skipped)
+    return answer.but(**update | skipped)
 
 
 def confidence_of(definition: Definition, probabilities: Mapping[str, float], choice: str) -> float | None:

@@ -3,11 +3,9 @@
 import base64
 import io
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from closecall.engines.local import name_vector, trace_fold, view_of
 from closecall.engines.local_embedding import Embedder, load_embedder
@@ -36,17 +34,6 @@ def as_matrix(vectors: Sequence[bytes], width: int) -> Reals:
     return rows
 
 
-def pack(arrays: Mapping[str, NDArray[Any]]) -> str:
-    file = io.BytesIO()
-    named: Any = arrays
-    np.savez_compressed(file, **named)
-    return base64.b64encode(file.getvalue()).decode()
-
-
-def unpack(text: str) -> dict[str, NDArray[Any]]:
-    return dict(np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False))
-
-
 def hear(answers: Sequence[Answer], labels: Sequence[str]) -> Heard:
     """Lay out one source's answers. A confidence with no probabilities goes to the choice, and the rest is shared."""
     column = {label: position for position, label in reversed(list(enumerate(labels)))}
@@ -69,20 +56,21 @@ def learn(
     folds: Counts,
     embedder: Embedder | None,
 ) -> str:
-    """Fit the five correctors, and return them packed. Without an embedder, no text is read."""
+    """Fit the five correctors, and return them as a NumPy archive in base 64. Without an embedder, no text is read."""
     names = np.array([name_vector(embedder, label) if embedder else [] for label in labels], np.float64)
     raw = as_matrix(vectors, names.shape[1])
     centre = raw.sum(axis=0) / max(int(raw.any(axis=1).sum()), 1)
     heard = [hear(answers, labels) for answers in sources]
     correctors = fit_folds(heard, centred(raw, centre), centred(names, centre), gold, folds)
-    return pack(
-        {
-            "centre": centre.astype(np.float32),
-            "weights": np.array([one.weights for one in correctors], np.float32),
-            "confusions": np.array([one.confusions for one in correctors], np.float32),
-            "text": np.array([one.text for one in correctors], STORED_VECTOR),
-        }
+    file = io.BytesIO()
+    np.savez_compressed(
+        file,
+        centre=centre.astype(np.float32),
+        weights=np.array([one.weights for one in correctors], np.float32),
+        confusions=np.array([one.confusions for one in correctors], np.float32),
+        text=np.array([one.text for one in correctors], STORED_VECTOR),
     )
+    return base64.b64encode(file.getvalue()).decode()
 
 
 class LearnedClassifier:
@@ -90,7 +78,8 @@ class LearnedClassifier:
 
     def __init__(self, definition: Definition, model: LearnedModel, labels: list[str]) -> None:
         self.definition, self.model, self._labels = definition, model, labels
-        arrays = {name: array.astype(np.float64) for name, array in unpack(model.arrays).items()}
+        stored = np.load(io.BytesIO(base64.b64decode(model.arrays)), allow_pickle=False)
+        arrays = {name: array.astype(np.float64) for name, array in stored.items()}
         self._centre = arrays["centre"]
         self._correctors = [
             Corrector(arrays["weights"][fold], arrays["confusions"][fold], arrays["text"][fold])

@@ -111,7 +111,7 @@ class Ledger:
                 self._reserved[tab] = max(self._reserved[tab] - (estimate or _NEXT_TO_NOTHING), 0.0)
             if usage and cost is not None and estimate is not None:
                 self._overrun = max(self._overrun or 1.0, cost / (estimate or _NEXT_TO_NOTHING))
-            self._note(call.model_copy(update={"state": state, "cost": cost}))
+            self._note(call.but(state=state, cost=cost))
             self._changed.notify_all()
         tab.usages += [usage] if usage else []
         tab.may_be_billed |= state == "unanswered"

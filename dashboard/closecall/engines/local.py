@@ -113,7 +113,7 @@ class LocalClassifier:
                 error=f"The trace has no {evidence} that the built-in engine can read.", model=MODEL
             )
         answer = self.answer(view)
-        return answer.model_copy(update={"duration_ms": round((time.perf_counter() - started) * 1000, 1)})
+        return answer.but(duration_ms=round((time.perf_counter() - started) * 1000, 1))
 
     def view(self, trace: Trace) -> View | None:
         return view_of(trace, self.definition.evidence_used, self._embedder)

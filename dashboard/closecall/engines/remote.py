@@ -3,8 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from closecall.engines.evidence import Evidence
 from closecall.engines.excerpts import BYTES_PER_TOKEN, MAX_EXCERPTS, Excerpt, combine, excerpts_of, size_of
@@ -23,14 +22,12 @@ _GEMINI_DECISION_CONTEXT_TOKENS = 262_000
 _SMALLEST_ROOM = 400
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     answers: list[Answer]
     body: dict[str, Any]  # For its model.
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(NamedTuple):
     excerpt: Excerpt
     reply: Reply
 
@@ -102,7 +99,7 @@ class RemoteEngine(ABC):
             else:
                 answer = combine(definition, [reading.reply.answers[place] for reading in readings], lengths)
             bill = _share_of(tab, place, len(definitions))
-            answer = answer.model_copy(update={**shared, **bill, "details": answer.details | noted})
+            answer = answer.but(**{**shared, **bill, "details": answer.details | noted})
             answers.append(skip_if_no_match(definition, answer))
         return answers
 

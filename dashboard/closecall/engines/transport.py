@@ -191,18 +191,10 @@ class Transport:
             tab.elapsed_ms += (time.monotonic() - sent_at) * 1000
             tab.ledger.close_call(tab, call, estimate, state, usage)
             if has_failed:  # The provider's own words are left out, since they may quote the trace.
-                fields = {
-                    "connection": self._connection.name,
-                    "model": self.route.model,
-                    "status": http_status,
-                }
-                _log.warning(
-                    "A call to %s on connection %s failed, with %s.",
-                    self.route.model,
-                    self._connection.name,
-                    f"HTTP {http_status}" if http_status else "no reply",
-                    extra={"fields": fields},
-                )
+                fields = {"connection": call.connection, "model": call.model, "status": http_status}
+                cause = f"HTTP {http_status}" if http_status else "no reply"
+                message = "A call to %s on connection %s failed, with %s."
+                _log.warning(message, call.model, call.connection, cause, extra={"fields": fields})
 
     def _take_turn(self, tab: Tab, tokens: Tokens, estimate: float | None, started: float) -> Call:
         """Whatever held a request back, it is paced afresh, so that no burst follows a wait."""

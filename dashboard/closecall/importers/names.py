@@ -60,6 +60,11 @@ def normalize_name(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
+def words_in(name: str) -> str:
+    """Split a name such as `isCorrect` or `run.top_p` into lower-case words."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
+
+
 NAMES = {field: [normalize_name(name) for name in names.split()] for field, names in _NAMES.items()}
 _KNOWN = {name for names in NAMES.values() for name in names} | {"question", "dataset"}
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -56,7 +56,7 @@ class Reader:
         self._is_trial = False
         self._container = container
         self._by_hand = container in ("CSV", "xlsx")
-        self._chunks = filter(len, map(_without_json_quotes, chunks) if self._by_hand else chunks)
+        self._chunks = map(_without_json_quotes, chunks) if self._by_hand else chunks
         self._options, self._findings, self._form = options, findings, form
         self._first: list[Record] = []
 
@@ -70,18 +70,18 @@ class Reader:
         if not first:
             if self._findings.rejected:
                 return
-            raise NotRecognisedError("It has no rows.")
+            raise NotRecognisedError("The file has no rows.")
         if path := self._options.rows:
             inner = (row for _, record in _records(chunks) for row in nested.rows_at(record, path))
-            chunks, first = _peek(filter(len, record_chunks(enumerate(inner, 1), self._findings)))
+            chunks, first = _peek(record_chunks(enumerate(inner, 1), self._findings))
         form = self._form or self._trace_format(first)
         if form is None and not path and (rows := self._unwrapped(first)) is not None:
-            chunks, first = _peek(filter(len, record_chunks(enumerate(rows, 1), self._findings)))
+            chunks, first = _peek(record_chunks(enumerate(rows, 1), self._findings))
             form = self._trace_format(first)
         if form is None and (export := self._tool_export(first)):
-            self.file = self.file.model_copy(update={"format": export.name})
+            self.file = self.file.but(format=export.name)
             chunks, first = _peek(
-                filter(len, record_chunks(export.rows(_records(chunks), self._findings), self._findings))
+                record_chunks(export.rows(_records(chunks), self._findings), self._findings)
             )
             self._by_hand = False
             if not first:
@@ -91,7 +91,7 @@ class Reader:
                 table.extend(self._flat(chunks, first))
                 yield from self._read_table(table, self._options)
                 return
-            self.file = self.file.model_copy(update={"format": form.name})
+            self.file = self.file.but(format=form.name)
             self._form, self._first = form, first
             if self._options.mapping:
                 table.extend(chunks)
@@ -130,21 +130,22 @@ class Reader:
                 remedy = Remedy(
                     "To say which holds the rows", option="rows", value=max(paths, key=sizes.__getitem__)
                 )
-                raise InputError(f"It holds several lists: {listed(paths)}.", remedy)
+                raise InputError(f"The file holds several lists: {listed(paths)}.", remedy)
             remedy = Remedy("To read another", option="rows", value="PATH")
-            self._findings.note(f"Read one list of {counted(len(rows), 'row')}, of: {listed(paths)}.", remedy)
+            self._findings.note(
+                f"Only one list is read, with {counted(len(rows), 'row')}. The lists are: {listed(paths)}.",
+                remedy,
+            )
         return rows
 
     def _flat(self, chunks: Iterator[Chunk], first: list[Record]) -> Iterator[Chunk]:
         if len(first) > 1 and nested.is_header(first[0], first[1]):
-            self._findings.note("The first record was taken as a header that describes the run.")
+            self._findings.note("The first record is read as a description of the run, not as a row.")
             shared, records = nested.shared_fields(first[0]), islice(_records(chunks), 1, None)
             chunks = record_chunks(((line, shared | dict(row)) for line, row in records), self._findings)
         scores = self._options.mapping.get("score", "")
         if {"*", ","} & set(scores) and scores not in first[0]:
-            self._options = self._options.model_copy(
-                update={"mapping": self._options.mapping | {"score": "score"}}
-            )
+            self._options = self._options.but(mapping=self._options.mapping | {"score": "score"})
             return record_chunks(
                 nested.row_per_metric(nested.with_metrics(_records(chunks), scores), set()), self._findings
             )
@@ -160,10 +161,9 @@ class Reader:
 
     def _read_table(self, table: Table, options: ImportOptions) -> Iterator[Rows]:
         if not table.rows:
-            raise NotRecognisedError("It has no rows.")
+            raise NotRecognisedError("The file has no rows.")
         self.rows = table.rows
-        columns = [name for name in table.columns if not name.startswith(" ")]
-        self.file = self.file.model_copy(update={"columns": columns})
+        self.file = self.file.but(columns=table.visible_columns)
         if self._is_trial or self._form:
             layout = infer_columns(table, options, self._findings)
         else:
@@ -175,7 +175,7 @@ class Reader:
             self.advisor.check_nothing_is_missed(layout, may_refuse=self._container != "records")
         mapping = {field: column for field, column in layout.mapping.items() if column != _TRACE_ID}
         name = f"Closecall {layout.export} ({self.file.format})" if layout.export else self.file.format
-        self.file = self.file.model_copy(update={"mapping": mapping, "format": name})
+        self.file = self.file.but(mapping=mapping, format=name)
         reader = RowReader(table, layout, self.file.name, self._by_hand, options, self._findings)
         self.numberings = reader.numberings
         yield from reader
@@ -200,7 +200,7 @@ class Reader:
         mapping = self._options.mapping | dict.fromkeys(_OF_THE_TRACE, "") | {"id": _TRACE_ID}
         with Table() as joined:
             joined.extend(_with_ids(chunk, ids) for chunk in table)
-            for rows in self._read_table(joined, self._options.model_copy(update={"mapping": mapping})):
+            for rows in self._read_table(joined, self._options.but(mapping=mapping)):
                 yield rows._replace(traces=rows.traces.slice(0, 0))
 
 
@@ -216,6 +216,7 @@ def _without_json_quotes(chunk: Chunk) -> Chunk:
 
 def _peek(chunks: Iterator[Chunk]) -> tuple[Iterator[Chunk], list[Record]]:
     """Return all of the chunks, and the first few records in them."""
+    chunks = filter(len, chunks)
     head: list[Chunk] = []
     for chunk in chunks:
         head.append(chunk)
@@ -250,7 +251,8 @@ def _read_traces(
             size += sum(len(message.content) for message in found.trace.messages) if found.trace else 0
         if found.result and options.classifier:
             findings.note(
-                "The file's scores keep their own names. The classifier named applies only to its labels."
+                "The file's scores keep their own names. "
+                "The classifier that you named applies only to the file's gold labels."
             )
         if len(batch) == _TRACES_IN_A_BATCH or size > CHUNK_CHARACTERS:
             yield _rows(batch, options)
@@ -259,10 +261,8 @@ def _read_traces(
 
 
 def _rows(batch: list[ReadItem], options: ImportOptions) -> Rows:
-    overrides: dict[str, Any] = {}
-    if options.question or options.classifier:
-        named = {"question": options.question, "classifier": options.classifier}
-        overrides |= {field: name and key_from(name) for field, name in named.items()}
+    named = {"question": options.question, "classifier": options.classifier}
+    overrides = {field: name and key_from(name) for field, name in named.items() if any(named.values())}
     return Rows(
         trace_rows((found.line, found.trace) for found in batch if found.trace),
         pa.Table.from_pylist([found.result for found in batch if found.result], RESULT_ROWS),
@@ -279,7 +279,7 @@ def read_source(stream: IO[bytes], options: ImportOptions, findings: Findings) -
     if magic == b"PK\x03\x04":
         return "xlsx", read_workbook(stream, options, findings)
     if magic == b"\xd0\xcf\x11\xe0":
-        raise InputError("It is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
+        raise InputError("The file is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
 
     sample = stream.read(ENCODING_SAMPLE_BYTES)
     encoding = encoding_of(sample, options.encoding)

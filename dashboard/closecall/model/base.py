@@ -51,17 +51,10 @@ class Model(BaseModel):
         return self.model_copy(update=changes)
 
     @classmethod
-    def parse(cls, data: Any) -> Self:
+    def parse(cls, data: Any, is_json: bool = False) -> Self:
         """Validate something that a user wrote."""
         try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise InputError(explain(error)) from None
-
-    @classmethod
-    def parse_json(cls, text: str) -> Self:
-        try:
-            return cls.model_validate_json(text)
+            return cls.model_validate_json(data) if is_json else cls.model_validate(data)
         except ValidationError as error:
             raise InputError(explain(error)) from None
 

@@ -304,8 +304,8 @@ class NewOption(Model):
         sources = (
             "any other label" if self.takes_from is None else ", ".join(self.takes_from) or "no other label"
         )
-        again = counted(self.asked_again, "older gold label is", "older gold labels are")
-        return f"{self.label} is a new option that takes traces from {sources}, so {again} asked for again."
+        again = counted(self.asked_again, "older gold label has", "older gold labels have")
+        return f"{self.label} is a new option that takes traces from {sources}, so {again} to be given again."
 
 
 class Relabelling(Model):

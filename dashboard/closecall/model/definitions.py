@@ -337,6 +337,10 @@ def _function_defaults(written: Mapping[str, Any]) -> dict[str, Any]:
     return defaults | ({"levels": ["low", "middle", "high"]} if kind == "score" else {})
 
 
+def kind_in_words(kind: Kind) -> str:
+    return "Yes/no" if kind == "noul" else kind.capitalize()
+
+
 def label_fault(label: str, description: str | None) -> str | None:
     """What is wrong with a label as someone typed it, if anything."""
     if not label.strip():

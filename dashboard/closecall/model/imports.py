@@ -45,11 +45,11 @@ FIELDS = {
     "classifier": "Which classifier answered, when a file holds several",
     "question": "Which question was answered, when a file holds several",
     "model": "The model that answered; each one is a version",
-    "kind": "choice, noul or score",
+    "kind": "choice, score, or noul for a yes/no question",
     "choice": "The label that the classifier chose",
     "confidence": "The confidence that the classifier reported",
     "top_probability": "The probability of the chosen label",
-    "probabilities": "A probability for each label, or P(true) for a noul",
+    "probabilities": "A probability for each label, or the probability of true for a yes/no question",
     "options": "The labels, in the order of a list of probabilities",
     "score": "A score from 0 to 1. Several columns, such as a,b, are a classifier each",
     "gold": "The true label",
@@ -67,18 +67,17 @@ FIELDS = {
 class FileOptions(Model):
     """The options that may differ between the files of one upload."""
 
-    mapping: dict[str, str] = {}
+    mapping: dict[str, str] = {}  # Field to column or dotted path. An empty column leaves the field out.
     sheet: str | None = None
-    rows: str | None = None
-    header: int | None = None
-    no_header: bool = False
+    rows: str | None = None  # A dotted path to the list of rows inside a JSON document.
+    header: int | None = Field(default=None, ge=1, le=10_000)  # The line that names the columns.
+    no_header: bool = False  # The columns are then named 1, 2, 3.
 
 
-class ImportOptions(Model):
+class ImportOptions(FileOptions):
     classifier: str | None = None  # Default: a column's value, or the file's name.
     question: str | None = None
     dataset: str | None = Field(default=None, min_length=1, max_length=200)
-    mapping: dict[str, str] = {}  # Field to column or dotted path. An empty column leaves the field out.
     kind: Kind | None = None
     dry_run: bool = False
     replace: bool = False
@@ -89,19 +88,14 @@ class ImportOptions(Model):
     day_first: bool | None = None  # None: the file's own dates must settle it.
     score_range: tuple[float, float] | None = None
     encoding: str | None = None
-    sheet: str | None = None
-    rows: str | None = None  # A dotted path to the list of rows inside a JSON document.
-    header: int | None = Field(default=None, ge=1, le=10_000)  # The line that names the columns.
-    no_header: bool = False  # The columns are then named 1, 2, 3.
     label_order: list[str] | None = None  # What numbered labels and unnamed probabilities stand for.
-    reviewer: str | None = Field(
-        default=None, min_length=1, max_length=100
-    )  # Whose sheet it is, if it names nobody.
+    # Whose sheet it is, if it names nobody.
+    reviewer: str | None = Field(default=None, min_length=1, max_length=100)
     per_file: list[FileOptions] = []  # In the files' order.
 
     def for_file(self, position: int) -> Self:
         own = dict(self.per_file[position]) if position < len(self.per_file) else {}
-        return self.model_copy(update=own | {"per_file": []})
+        return self.but(**own | {"per_file": []})
 
     @field_validator("mapping")
     @classmethod
@@ -269,7 +263,9 @@ class Undo(Model):
         )
         said = [f"{removes} {self.removed.summary}{gone}."]
         if self.took_back_draw:
-            word = f"{'Took' if self.undone else 'Takes'} back what it said of whether gold labels are a random draw."
+            word = (
+                f"{'Took' if self.undone else 'Takes'} back the claim about how its gold labels were picked."
+            )
             said = [*said, word] if self.removed else [word]
         if samples := self.closed_samples:
             closes = "Closed" if self.undone else "Closes"

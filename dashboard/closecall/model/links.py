@@ -33,11 +33,15 @@ TOOLS: dict[ToolName, Usual] = {
 }
 
 
+def _period(text: str) -> timedelta | str:
+    return text if text.startswith("P") else parse_duration(text)  # As JSON holds it, or as it is typed.
+
+
 class Link(Endpoint):
     to: ToolName
     project: str | None = Field(default=None, min_length=1, max_length=200)  # Langfuse's keys name theirs.
     dataset: str = Field(default=DEFAULT_DATASET, min_length=1, max_length=200)
-    every: Annotated[timedelta | None, read_with(lambda text: _period(text))] = None
+    every: Annotated[timedelta | None, read_with(_period)] = None
     requests_per_minute: int | None = Field(default=None, ge=1, le=1_000_000)
     workspace: str | None = Field(default=None, pattern=r"^[0-9A-Za-z-]{1,64}$")  # Its id, for LangSmith.
 
@@ -62,10 +66,6 @@ class Link(Endpoint):
     def source(self) -> tuple[str | None, ...]:
         """With another, what was pulled and pushed before says nothing."""
         return self.to, self.url, self.project, self.workspace
-
-
-def _period(text: str) -> timedelta | str:
-    return text if text.startswith("P") else parse_duration(text)  # As JSON holds it, or as it is typed.
 
 
 class LinkState(Model):

@@ -84,7 +84,7 @@ class Figure(Model):
             "tool_share": {"tool": self.subject},
             "tool_errors": {"min_tool_errors": scope.min_tool_errors or 1},
         }
-        return scope.model_copy(update=narrower.get(self.metric, {}))
+        return scope.but(**narrower.get(self.metric, {}))
 
 
 class Mean(NamedTuple):

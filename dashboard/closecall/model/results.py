@@ -56,7 +56,7 @@ class Answer(Model):
             name = names.get(label, label)
             probabilities[name] = probabilities.get(name, 0.0) + share
         choice = self.choice and names.get(self.choice, self.choice)
-        return self.model_copy(update={"choice": choice, "probabilities": probabilities})
+        return self.but(choice=choice, probabilities=probabilities)
 
 
 class Result(Model):

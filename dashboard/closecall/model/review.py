@@ -37,7 +37,9 @@ class NewReview(Model):
     reviewer: Reviewer
     label: LabelName | None = None
     new_label: bool = Field(default=False, description="Add the label if the question does not have it.")
-    skip: bool = Field(default=False, description="Instead of a label. In a sample, it leaves a hole.")
+    skip: bool = Field(
+        default=False, description="Instead of a label. In a sample, a skipped trace widens the range."
+    )
     blind: bool = Field(default=False, description="No model's answer was in view. True with `sample`.")
     note: str | None = Field(default=None, max_length=MAX_NOTE_LENGTH)
     source: ReviewSource = Field(default="api", description="`settled` replaces every earlier review.")

@@ -103,7 +103,7 @@ class GradingTarget(Model):
     def as_accepted(self) -> Self:
         """Return a target on which one floor value selects exactly what the floor in force accepts."""
         floor = self.version and self.version.classifier.floor
-        return self.model_copy(update={"accepted_only": bool(floor and floor.by_label)})
+        return self.but(accepted_only=bool(floor and floor.by_label))
 
     @property
     def versions(self) -> list[Version]:

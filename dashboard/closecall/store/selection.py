@@ -153,7 +153,7 @@ def select_results(sql: Sql, wanted: ResultFilter, versions: list[Version] | Non
     _filter_answers(selection, wanted)
     _filter_gold(selection, wanted)
     if wanted.graded is not None and len(versions) == 1:
-        _filter_graded(sql, selection, ScopePrefix.parse_json(wanted.graded))
+        _filter_graded(sql, selection, ScopePrefix.parse(wanted.graded, is_json=True))
     return selection
 
 

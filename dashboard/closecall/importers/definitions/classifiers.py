@@ -42,7 +42,7 @@ def anchored(definition: Definition, folder: Path) -> Definition:
     file = folder / (source if source.endswith(".py") else f"{source}.py")
     if not source.endswith(".py") and not (source and os.path.isfile(file)):  # noqa: PTH113 A name too long is no file.
         return definition
-    return definition.model_copy(update={"function": f"{file.absolute()}:{name}"})
+    return definition.but(function=f"{file.absolute()}:{name}")
 
 
 def parse_definitions(content: bytes | str, name: str = "the file") -> list[Definition]:

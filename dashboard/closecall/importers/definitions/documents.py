@@ -28,7 +28,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _FENCED = re.compile(r"(?P<above>\s*)```\w*(?P<inside>\r?\n.*\n)```\s*", re.DOTALL)
 # A line's indentation, and the space after its dash and its key.
 _YAML_SPACING = re.compile(r"^[ \xa0-]*(?:[\w-]+:\xa0)?", re.MULTILINE)
-_TOO_DEEP = f"it is nested more than {MAX_NESTING} deep, or an alias refers to itself; flatten it"
+_TOO_DEEP = f"the file is nested more than {MAX_NESTING} deep, or an alias refers to itself; flatten it"
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -66,7 +66,7 @@ def with_field_names(written: Mapping[str, Any], spellings: Mapping[str, str]) -
 def _clean_text(content: bytes | str, encoding: str | None = None) -> str:
     """Decode a file, and remove what copying from a chat or a web page adds. Lines keep their numbers."""
     if len(content) > MAX_DOCUMENT_BYTES:
-        raise InputError(f"it is over {MAX_DOCUMENT_BYTES // 2**20} MB; check the path, or split it")
+        raise InputError(f"the file is over {MAX_DOCUMENT_BYTES // 2**20} MB; check the path, or split it")
     if isinstance(content, bytes):
         encoding = encoding_of(content, encoding)
         with suppress(UnicodeError):
@@ -90,7 +90,9 @@ def _parse(text: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_fault(error)) from None
     except (yaml.YAMLError, ValueError, OverflowError):
-        raise InputError("it holds a character that YAML does not allow; save it as plain text") from None
+        raise InputError(
+            "the file holds a character that YAML does not allow; save it as plain text"
+        ) from None
 
 
 def _check_size(text: str) -> None:
@@ -102,7 +104,7 @@ def _check_size(text: str) -> None:
             if depth > MAX_NESTING + 1:
                 raise InputError(_TOO_DEEP)
             if count > MAX_VALUES:
-                raise InputError(f"it holds over {MAX_VALUES:,} values; split the file")
+                raise InputError(f"the file holds over {MAX_VALUES:,} values; split the file")
 
 
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -141,7 +143,9 @@ def _plain_copy(documents: list[Any]) -> list[Any]:
     try:
         return [copy(document, 0) for document in documents]
     except UnicodeError:  # No database can hold half of a pair.
-        raise InputError("it holds half of an escaped character (\\ud800 to \\udfff); remove it") from None
+        raise InputError(
+            "the file holds half of an escaped character (\\ud800 to \\udfff); remove it"
+        ) from None
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError) -> str:

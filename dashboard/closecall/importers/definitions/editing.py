@@ -23,7 +23,7 @@ def with_floor(content: bytes, place: int, floor: float) -> bytes:
     wanted = parse_definitions(content)
     if wanted[place].min_confidence == floor:
         return content
-    wanted[place] = wanted[place].model_copy(update={"min_confidence": floor})
+    wanted[place] = wanted[place].but(min_confidence=floor)
     mark = next((mark for mark in _MARKED if content.startswith(mark)), b"")
     encoding = _MARKED.get(mark) or encoding_of(content, None)
     with suppress(yaml.YAMLError, InputError, UnicodeError):

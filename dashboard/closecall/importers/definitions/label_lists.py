@@ -36,7 +36,7 @@ def read_label_list(path: Path, encoding: str | None = None) -> dict[str, str | 
         else:
             written = _from_lines(text)
         if not written:
-            raise InputError("it holds no labels; write one a line, as `label` or `label: description`")
+            raise InputError("the file holds no labels; write one a line, as `label` or `label: description`")
         return definition_from({"key": "labels", "prompt": "Which?", "options": written}).options
 
 
@@ -61,7 +61,7 @@ def _from_table(text: str) -> list[Any]:
         return [cell for cell in rows[0] if cell]
     if any(any(row[2:]) for row in rows):
         raise InputError(
-            "it has more than two columns; head them label and description, or quote text with commas"
+            "the file has more than two columns; head them label and description, or quote text with commas"
         )
     return [_entry(*row[:2]) for row in rows]
 
@@ -70,7 +70,7 @@ def _from_document(document: Any) -> list[Any]:
     if isinstance(document, list):
         return [entry for item in document for entry in _from_item(item)]
     if not isinstance(document, Mapping):
-        raise InputError("it holds no list of labels")
+        raise InputError("the file holds no list of labels")
     for name, value in document.items():
         holds_the_list = name.casefold() in ("labels", "options") or len(document) == 1
         if holds_the_list and isinstance(value, list | Mapping):

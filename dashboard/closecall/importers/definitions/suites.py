@@ -108,8 +108,9 @@ def _each(
     found: list[InputError] = [] if faults is None else faults
     for number, entry in enumerate(written, 1):
         name = entry.get("name") if isinstance(entry, Mapping) else None
+        is_shown = isinstance(name, str) and not looks_like_credential(name)
         try:
-            with faults_in(f"{noun} {name!r}" if _safe_to_show(name) else f"{noun} {number}"):
+            with faults_in(f"{noun} {name!r}" if is_shown else f"{noun} {number}"):
                 entries.append(read(entry))
         except InputError as error:
             found.append(error)
@@ -198,7 +199,3 @@ def _variables(written: Any) -> dict[str, Any]:
     if not isinstance(written, Mapping):
         raise InputError("variables: write `name: value` lines")
     return {name: "" if value is None else value for name, value in written.items()}
-
-
-def _safe_to_show(name: Any) -> bool:
-    return isinstance(name, str) and not looks_like_credential(name)

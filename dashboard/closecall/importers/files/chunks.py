@@ -69,7 +69,9 @@ def evaluate(expression: str, columns: Mapping[str, pa.Array], *parameters: Any)
         try:
             found = cursor.sql(f"SELECT {expression} FROM cells", params=parameters or None).to_arrow_table()
         except duckdb.OutOfMemoryException:
-            raise InputError("Reading it ran out of memory. Save it with one record on each line.") from None
+            raise InputError(
+                "Reading the file ran out of memory. Save it with one record on each line."
+            ) from None
     return found.column(0).combine_chunks()
 
 
@@ -79,7 +81,9 @@ def pointer(keys: Sequence[str]) -> str:
 
 def check_width(count: int) -> None:
     if count > limits.MAX_COLUMNS:
-        raise InputError(f"It has over {limits.MAX_COLUMNS:,} columns. Keep only the ones that you need.")
+        raise InputError(
+            f"The file has over {limits.MAX_COLUMNS:,} columns. Keep only the ones that you need."
+        )
 
 
 def json_chunk(lines: Sequence[int], texts: list[str], findings: Findings) -> Chunk:

@@ -31,7 +31,7 @@ def find_header(
         for line, row in top:
             if line >= options.header:
                 return line, column_names(row)
-        raise InputError(f"It has no line {options.header} to take as the header.")
+        raise InputError(f"The file has no line {options.header} to take as the header.")
     at = _header_position(rows, options.mapping.values())
     line, header = top[at]
     if _looks_like_data(header, rows[at + 1 :]):
@@ -43,7 +43,7 @@ def find_header(
     above = [row for row in rows[:at] if any(map(str.strip, row))]
     if above:
         findings.note(
-            f"Took line {line} as the header, and left out {counted(len(above), 'row')} above it.",
+            f"Line {line} is read as the header, which leaves out {counted(len(above), 'row')} above it.",
             Remedy("If another line is the header", option="header", value="LINE"),
             Remedy("If there is none", option="no_header"),
         )

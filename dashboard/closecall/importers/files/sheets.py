@@ -36,7 +36,7 @@ def read_parquet(stream: IO[bytes]) -> Iterator[Chunk]:
             size = max(size, _decoded(sample).nbytes * file.metadata.num_rows // max(len(sample), 1))
         if size > limits.MAX_FILE_BYTES:
             raise InputError(
-                f"It unpacks to over {size_text(limits.MAX_FILE_BYTES)}. Split it into smaller files."
+                f"The file unpacks to over {size_text(limits.MAX_FILE_BYTES)}. Split it into smaller files."
             )
         rows = min(CHUNK_ROWS, max(20, CHUNK_CHARACTERS * file.metadata.num_rows // max(size, 1)))
         names, first = grids.column_names(file.schema_arrow.names), 1
@@ -57,7 +57,9 @@ def read_workbook(stream: IO[bytes], options: ImportOptions, findings: Findings)
 
     try:
         if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > limits.MAX_WORKBOOK_BYTES:
-            raise InputError(f"It unpacks to over {size_text(limits.MAX_WORKBOOK_BYTES)}. Save it as CSV.")
+            raise InputError(
+                f"The file unpacks to over {size_text(limits.MAX_WORKBOOK_BYTES)}. Save it as CSV."
+            )
         with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         rows = _rows(_choose_sheet(book.worksheets, options.sheet, findings))
@@ -71,7 +73,7 @@ def read_workbook(stream: IO[bytes], options: ImportOptions, findings: Findings)
             )
     except (*_ZIP_FAULTS, LookupError, SyntaxError, ValueError, TypeError):
         raise InputError(
-            "It is not an xlsx workbook that can be read. Unzip it, or save it as CSV."
+            "The file is not an xlsx workbook that can be read. Unzip it, or save it as CSV."
         ) from None
 
 
@@ -81,12 +83,12 @@ def _choose_sheet(sheets: list[Any], name: str | None, findings: Findings) -> An
         for sheet in sheets:
             if sheet.title.casefold() == name.casefold():
                 return sheet
-        raise InputError(f"It has no sheet called {name!r}. Its sheets are: {titles}.")
+        raise InputError(f"The file has no sheet called {name!r}. Its sheets are: {titles}.")
     chosen = max(sheets, key=lambda sheet: (sheet.sheet_state == "visible", _known_names(sheet)))
     if sum(sheet.sheet_state == "visible" for sheet in sheets) > 1:
         findings.choices["sheet"], findings.taken["sheet"] = [sheet.title for sheet in sheets], chosen.title
         remedy = Remedy("To read another", option="sheet", value="NAME")
-        findings.note(f"Read the sheet {chosen.title!r}, of: {titles}.", remedy)
+        findings.note(f"Only the sheet {chosen.title!r} is read. The sheets are: {titles}.", remedy)
     return chosen
 
 

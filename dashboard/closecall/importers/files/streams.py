@@ -21,10 +21,6 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".
 ENCODING_SAMPLE_BYTES = 64 * 2**20
 
 
-def suffix_of(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).suffix
-
-
 def stem_of(name: str) -> str:
     """Return a file's name without its extension, or the `(1)` or `copy` of a second download."""
     stem = Path(Path(name).name.removesuffix(".gz")).stem
@@ -37,7 +33,7 @@ def files_in(folder: Path) -> list[Path]:
         path
         for path in sorted(folder.rglob("*"))
         if path.is_file()
-        and suffix_of(path.name) in SUFFIXES
+        and path.name.lower().removesuffix(".gz").endswith(SUFFIXES)
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     ]
     if not found:
@@ -54,12 +50,14 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         except FileNotFoundError:
             raise NotFoundError("There is no such file. Check the path.") from None
         except OSError as error:
-            raise InputError(f"It cannot be read: {error.strerror}.") from None
+            raise InputError(f"The file cannot be read: {error.strerror}.") from None
         if not stream.seekable():  # A pipe.
             pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, stream)
         if stream.seek(0, io.SEEK_END) > limits.MAX_FILE_BYTES:
-            raise InputError(f"It is over {size_text(limits.MAX_FILE_BYTES)}. Split it into smaller files.")
+            raise InputError(
+                f"The file is over {size_text(limits.MAX_FILE_BYTES)}. Split it into smaller files."
+            )
         stream.seek(0)
         is_gzip = stream.read(2) == b"\x1f\x8b"
         stream.seek(0)
@@ -74,7 +72,7 @@ def _unpacked(packed: IO[bytes]) -> IO[bytes]:
         raise InputError("The gzip data is damaged or cut short. Copy or download it again.") from None
     if size > limits.MAX_UNPACKED_BYTES:
         raise InputError(
-            f"It unpacks to over {size_text(limits.MAX_UNPACKED_BYTES)}. Unpack it yourself, or split it."
+            f"The file unpacks to over {size_text(limits.MAX_UNPACKED_BYTES)}. Unpack it yourself, or split it."
         )
     stream.seek(0)
     return cast(IO[bytes], stream)
@@ -100,7 +98,7 @@ def encoding_of(content: bytes, stated: str | None) -> str:
 
 def not_text(encoding: str) -> InputError:
     remedy = Remedy("If it is in another encoding", option="encoding", value="NAME")
-    return InputError(f"It is not text in {encoding}. Save it as plain text in UTF-8.", remedy)
+    return InputError(f"The file is not text in {encoding}. Save it as plain text in UTF-8.", remedy)
 
 
 def size_text(size: int) -> str:

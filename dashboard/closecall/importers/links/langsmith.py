@@ -97,7 +97,7 @@ class LangSmith(Tool):
                 return SendResult([], "their traces are no longer there")
             if error.status != 409:
                 raise
-            item = item.model_copy(update={"is_update": True})
+            item = item.but(is_update=True)
         if item.is_update:  # Posting an id again may be ignored.
             self.call("PATCH", f"{self.link.url}/feedback/{item.id}", body=said, paced=paced)
         return SendResult(batch)

@@ -102,7 +102,9 @@ class AnswerReader:
             field, indexed & ~not_null(named), "is not a position among the options, counted from 0"
         )
         name = dotted(columns.layout.paths[field])
-        self._findings.note(f"Read {name!r} as positions among the options, counted from 0.")
+        self._findings.note(
+            f"The numbers in {name!r} are read as positions among the options, counted from 0."
+        )
         return pc.if_else(indexed, named, labels)
 
     def _with_levels(self, found: Distributions, rows: Mask, choice: pa.Array) -> Distributions:
@@ -111,7 +113,9 @@ class AnswerReader:
         rows = rows & (not_null(choice) | found.reported())
         if not levels and (rows & (found.counts == 0)).any():
             remedy = map_remedy("To give their order", "options")
-            self._findings.note("Levels are in the order that they appear.", remedy)
+            self._findings.note(
+                "The file does not rank the score's levels, so the first to appear is the lowest.", remedy
+            )
         if not levels or not rows.any():
             return found
         declared = pa.array([levels], pa.list_(pa.string())).take(
@@ -128,7 +132,7 @@ class AnswerReader:
             mask_of(pc.is_in(words, pa.array(spellings))) for spellings in (TRUE_WORDS, FALSE_WORDS)
         )
         unknown = ~true_entries & ~false_entries
-        columns.reject(found.any(unknown), "A noul's labels must be true and false, or yes and no.")
+        columns.reject(found.any(unknown), "A yes/no answer's labels must be true and false, or yes and no.")
         true, false = found.entries(true_entries).highest(), found.entries(false_entries).highest()
         chose_false = mask_of(pc.equal(choice, "false")) & (not self._states_true_side)
         true = np.where(np.isnan(true) & ~chose_false, sure, true)
@@ -238,6 +242,6 @@ def _states_true_side(table: Table, layout: Layout, findings: Findings) -> bool:
         for number in map(first_values.as_number, numbers.filter(false)[:1_000].to_pylist()):
             low += number is not None and number < 0.5
             high += number is not None and number > 0.5
-    meaning = "P(true)" if low > high else "the probability of the chosen side"
-    findings.note(f"Read {quote_cell(dotted(layout.paths[field]))} as {meaning}.")
+    meaning = "the probability of true" if low > high else "the probability of the answer given"
+    findings.note(f"{quote_cell(dotted(layout.paths[field]))} is read as {meaning}.")
     return low > high

@@ -67,8 +67,8 @@ class LayoutChecker:
             self._match_prefixed_labels()
         name = dotted(self.layout.paths.get("top_probability", ()))
         if normalize_name(name).endswith("score") and "top_probability" not in self.options.mapping:
-            remedy = map_remedy("If it is not", "score", name)
-            self.findings.note(f"Took {name!r} as the probability of the chosen label.", remedy)
+            remedy = map_remedy("If it is a score instead", "score", name)
+            self.findings.note(f"{name!r} is read as the probability of the chosen label.", remedy)
         if self.layout.has("choice") and self.layout.has_distribution and self.options.kind != "score":
             self._check_choice()
 
@@ -117,9 +117,9 @@ class LayoutChecker:
             how = (
                 "percentages"
                 if layout.scale == "percent"
-                else "logarithms, and scaled each row to add up to 1"
+                else "logarithms, and each row is scaled to add up to 1"
             )
-            self.findings.note(f"Read the numbers in {name!r} as {how}.")
+            self.findings.note(f"The numbers in {name!r} are read as {how}.")
             del self._found
 
     def _infer_placeholders(self) -> None:
@@ -150,10 +150,10 @@ class LayoutChecker:
                 }
                 layout.failures |= forms & self._written["choice"]
                 layout.spellings |= dict.fromkeys(forms)
-                self.findings.note(f"Took {stand_in} to mean that a row has no label.", order)
+                self.findings.note(f"{stand_in} is read as meaning that a row has no label.", order)
             elif others == {0, 1} and stand_in not in choices:
                 order = Remedy("If it means that a row has no label", option="label_order", value="0,1")
-                self.findings.note(f"Took {stand_in} as a label.", order)
+                self.findings.note(f"{stand_in} is read as a label.", order)
         layout.spellings |= dict.fromkeys(layout.failures)
 
     def _match_prefixed_labels(self) -> None:
@@ -183,7 +183,7 @@ class LayoutChecker:
                 layout.spellings[label] = name
                 layout.positions |= {label: name} if label in offered else {}
                 self.findings.note(
-                    f"Read {prefix + '1'!r} and 1 as the same label, and so on for other numbers."
+                    f"{prefix + '1'!r} and 1 are read as the same label, and so on for other numbers."
                 )
         vars(self).pop("_found", None)
 
@@ -203,7 +203,9 @@ class LayoutChecker:
             return
         if blanks := blanks - set(self._offered):
             self.layout.spellings |= dict.fromkeys(blanks)
-            self.findings.note(f"Took {listed(map(repr, sorted(blanks)))} for an empty cell, not a label.")
+            self.findings.note(
+                f"A cell with {listed(map(repr, sorted(blanks)))} is read as empty, not as a label."
+            )
         if all(map(whole, labels - blanks)) and not decimals & set(self._offered):
             self.layout.spellings |= {label: whole(label) for label in decimals}
 
@@ -247,8 +249,8 @@ class LayoutChecker:
             layout.paths["probabilities"] = layout.paths.pop(field)
             layout.two_labels = {label: label == about for label in labels}
             self.findings.note(
-                f"Took {name!r} as the probability of {about!r}, since it is low where the choice is the other.",
-                map_remedy("If it is not", field, name),
+                f"{name!r} is read as the probability of {about!r}, since it is low for the other label.",
+                map_remedy("If it is about the chosen label", field, name),
             )
         elif field == "top_probability" and is_conclusive and low > len(every) / 4:
             if normalize_name(name) in names_for("score") and "score" not in self.options.mapping:
@@ -306,7 +308,10 @@ class LayoutChecker:
             return
         else:
             names, column = listed(map(repr, best.values()), 6), dotted(layout.paths[field])
-            self.findings.note(f"Took the probabilities to be for {names}, to fit {column!r}.", _LABEL_ORDER)
+            self.findings.note(
+                f"The probabilities name no labels. They are read as {names}, which fits {column!r}.",
+                _LABEL_ORDER,
+            )
         layout.positions = best
         del self._found
 
@@ -336,7 +341,7 @@ class LayoutChecker:
                 layout.spellings[label] = name
         if not stated:
             self.findings.note(
-                f"Read the numbers as labels: {numbering_in_words(layout.numbering)}.", _LABEL_ORDER
+                f"The numbers are read as labels: {numbering_in_words(layout.numbering)}.", _LABEL_ORDER
             )
 
     def _declared_order(self, needed: bool) -> list[str]:

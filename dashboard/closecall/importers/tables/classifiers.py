@@ -50,11 +50,11 @@ class RowClassifiers:
         name = options.classifier or written[0].classifier or written[0].question
         if len(keys) > 1:
             column, listed = dotted(layout.paths[varied[0]]), ", ".join(keys[:20])
-            findings.note(f"Split the rows by {column!r} into {len(keys)} classifiers: {listed}.")
+            findings.note(f"The rows are split by {column!r} into {len(keys)} classifiers: {listed}.")
         elif keys and not (name and are_alike(name, keys[0])):
             remedy = Remedy("To name it yourself", option="classifier", value="KEY")
             findings.note(
-                f"Named the classifier {keys[0]!r} after {repr(name) if name else 'the file'}.", remedy
+                f"The classifier is named {keys[0]!r}, after {repr(name) if name else 'the file'}.", remedy
             )
 
     def _distinct_texts(self, table: Table, layout: Layout) -> list[str]:
@@ -65,7 +65,7 @@ class RowClassifiers:
             texts |= dict.fromkeys(pc.unique(joined(values)).to_pylist())
             if len(texts) > MAX_CLASSIFIERS:
                 remedy = map_remedy("If a column was misread", self._fields[0], "")
-                raise InputError(f"Its rows would make over {MAX_CLASSIFIERS:,} classifiers.", remedy)
+                raise InputError(f"The file's rows would make over {MAX_CLASSIFIERS:,} classifiers.", remedy)
         return list(texts)
 
     def _group(self, text: str, usual_kind: str) -> _Group:

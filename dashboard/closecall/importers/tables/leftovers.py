@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from closecall.importers.findings import Findings, map_remedy
-from closecall.importers.names import names_for, normalize_name
+from closecall.importers.names import names_for, normalize_name, words_in
 from closecall.importers.tables import first_values
 from closecall.importers.tables.layouts import Layout
 from closecall.importers.tables.suggestions import may_be_score
@@ -29,31 +29,36 @@ def choose_metadata(table: Table, layout: Layout, findings: Findings) -> None:
     names = [
         n for n in table.columns if n not in used and not n.startswith((" ", "__")) and table.sample((n,))
     ]
-    left_out = [n for n in names if layout.has_results and (_NAMELESS.fullmatch(n) or _is_about_answer(n))]
+    left_out = [
+        n
+        for n in names
+        if layout.has_results and (_NAMELESS.fullmatch(n) or _ABOUT_THE_ANSWER.search(words_in(n)))
+    ]
     left_out += [n for n in names if not layout.has_results and _has_answer_inside(table, n)]
     layout.extras = [name for name in names if name not in left_out]
     if named := [repr(name) for name in left_out if not _NAMELESS.fullmatch(name)]:
-        findings.note(f"Left out {listed(named)}: what describes an answer is not kept as metadata.")
+        findings.note(
+            f"Not imported: {listed(named)}. A column about the answer is not kept as the trace's metadata."
+        )
     if layout.has_results and (scores := [n for n in layout.extras if may_be_score(n, table.sample((n,)))]):
         hints = [
             map_remedy("If one is the confidence", "confidence", n)
             for n in scores
             if _may_be_confidence(table, layout, n)
         ]
-        findings.note(f"Kept {listed(map(repr, scores))} as metadata, though they may be scores.", *hints[:1])
+        findings.note(
+            f"Kept as metadata, though the numbers may be scores: {listed(map(repr, scores))}.", *hints[:1]
+        )
     if layout.has("choice") and not layout.has("gold"):
         chosen = set(table.sample(layout.paths["choice"]))
         for name in names:
             values = set(table.sample((name,)))
-            if len(values & chosen) > max(1, len(values) / 2) and not _is_about_answer(name):
+            if len(values & chosen) > max(1, len(values) / 2) and not _ABOUT_THE_ANSWER.search(
+                words_in(name)
+            ):
                 if _is_copy(table, (name,), layout.paths["choice"]):
                     continue
                 findings.note(f"{name!r} may be the gold label.", map_remedy("If it is", "gold", name))
-
-
-def _is_about_answer(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
-    return _ABOUT_THE_ANSWER.search(words) is not None
 
 
 def _may_be_confidence(table: Table, layout: Layout, name: str) -> bool:
@@ -87,7 +92,9 @@ def check_reviewer_column(table: Table, layout: Layout, is_mapped: bool) -> None
     if not layout.has("reviewer"):
         return
     if is_mapped and not layout.has("gold"):
-        raise InputError("It has reviewers, but no gold label.", map_remedy("To name its column", "gold"))
+        raise InputError(
+            "The file has reviewers, but no gold label.", map_remedy("To name its column", "gold")
+        )
     is_idle = layout.has_results and not _varies(table, layout, layout.paths["reviewer"])
     if not is_mapped and (is_idle or not layout.has("gold")):
         del layout.paths["reviewer"]
@@ -99,10 +106,12 @@ def drop_per_reviewer_columns(table: Table, layout: Layout, findings: Findings) 
         return
     if layout.has("time") and _varies(table, layout, layout.paths["time"]):
         layout.paths["created_at"] = layout.paths.pop("time")
-        findings.note(f"Took {dotted(layout.paths['created_at'])!r} as when each label was given.")
+        findings.note(
+            f"{dotted(layout.paths['created_at'])!r} is read as the time when each label was given."
+        )
     if theirs := [name for name in layout.extras if _varies(table, layout, (name,))]:
         layout.extras = [name for name in layout.extras if name not in theirs]
-        findings.note(f"Left out {listed(map(repr, theirs))}: not the same in every row of a trace.")
+        findings.note(f"Not imported, since a trace's rows differ there: {listed(map(repr, theirs))}.")
 
 
 def _varies(table: Table, layout: Layout, path: ColumnPath) -> bool:

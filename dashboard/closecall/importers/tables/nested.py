@@ -68,7 +68,7 @@ def unwrapped(record: Record) -> list[Any] | None:
         if len(likely) == 1:
             return rows_at(record, likely[0])
         remedy = Remedy("To say which holds the rows", option="rows", value=likely[0])
-        raise InputError(f"It holds several lists: {listed(likely)}.", remedy)
+        raise InputError(f"The file holds several lists: {listed(likely)}.", remedy)
     inner = [value for value in record.values() if isinstance(value, dict)]
     is_wrapper = len(inner) == 1 and not names_of(record) & names_for("id", "input", "output", "messages")
     is_distribution = is_wrapper and all(isinstance(value, float | int) for value in inner[0].values())
@@ -135,7 +135,7 @@ def rows_at(record: Record, path: str) -> list[Any]:
         value = _by_column(value) or [{"id": key} | _keyed_row(row) for key, row in value.items()]
     if not _objects(value):
         raise InputError(
-            f"It has no list of rows at {path!r}. Its lists are: {listed(lists_in(record)) or 'none'}."
+            f"The file has no list of rows at {path!r}. Its lists are: {listed(lists_in(record)) or 'none'}."
         )
     return [shared_fields(record) | row for row in value]
 
@@ -211,7 +211,10 @@ def metrics_of(first: list[Record], any_scale: bool, findings: Findings) -> set[
     outside = set() if any_scale else {name for name, value in values if not 0 <= value <= 1}
     if outside:
         remedy = Remedy("To give their scale", option="score_range", value="LOW:HIGH")
-        findings.note(f"Left out {listed(map(repr, sorted(outside)))}, which go outside 0 to 1.", remedy)
+        findings.note(
+            f"Not imported, since their scores go outside 0 to 1: {listed(map(repr, sorted(outside)))}.",
+            remedy,
+        )
     return outside if outside < {name for name, _ in values} else None
 
 
@@ -269,7 +272,7 @@ def with_metrics(records: Iterable[tuple[int, Record]], pattern: str) -> Iterato
             rest | {"metrics": {last[path] if is_clear else path: one for path, one in metrics.items()}},
         )
     if absent := [name for name in names if name not in found and not fnmatch.filter(found, name)]:
-        raise InputError(f"It has no scores in a column or path {absent[0]!r}. Check the spelling.")
+        raise InputError(f"The file has no scores in a column or path {absent[0]!r}. Check the spelling.")
 
 
 def _value_at(record: Record, path: str) -> Any:

@@ -218,9 +218,7 @@ def check(columns: Columns, found: Distributions, failed: Mask, noul: Mask) -> D
     total, reported = found.total(), found.reported()
     columns.reject(
         total > MAX_TOTAL + ROUNDING,
-        lambda row: (
-            f"The probabilities add up to {total[row]:.3g}. They must share out 1 between the labels."
-        ),
+        lambda row: f"The probabilities add up to {total[row]:.3g}. They must add up to 1 at most.",
     )
     is_one_side = noul & (np.bincount(found.rows[~np.isnan(found.values)], minlength=found.size) == 1)
     columns.reject(reported & (total == 0) & ~failed & ~is_one_side, "Every probability is 0.")

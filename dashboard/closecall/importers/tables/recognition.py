@@ -13,7 +13,7 @@ from closecall.importers.names import NAMES, normalize_name
 from closecall.importers.tables import cells, first_values
 from closecall.importers.tables.checks import LayoutChecker
 from closecall.importers.tables.columns import Columns, Conventions, not_null
-from closecall.importers.tables.layouts import EXPORTS, TEXT_FIELDS, Layout, export_of
+from closecall.importers.tables.layouts import EXPORTS, LABEL_FIELDS, TEXT_FIELDS, Layout, export_of
 from closecall.importers.tables.leftovers import (
     check_reviewer_column,
     choose_metadata,
@@ -109,9 +109,9 @@ def _find(table: Table, column: str) -> ColumnPath:
     close = difflib.get_close_matches(column, table.columns, 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     no_header = [Remedy("If its first line is data", option="no_header")] * column.isdecimal()
-    raise InputError(
-        f"It has no column or path {column!r}.{hint} Its columns are: {_listed(table)}.", *no_header
-    )
+    names = (name[:60] + ("" if table.sample((name,)) else " (empty)") for name in table.visible_columns)
+    message = f"The file has no column or path {column!r}.{hint} Its columns are: {listed(names, 40)}."
+    raise InputError(message, *no_header)
 
 
 def _several_columns(table: Table, pattern: str) -> dict[str, ColumnPath]:
@@ -129,18 +129,11 @@ def _several_columns(table: Table, pattern: str) -> dict[str, ColumnPath]:
     return {match[1]: (match[0],) for match in matches if match}
 
 
-def _listed(table: Table) -> str:
-    names = [name for name in table.columns if not name.startswith(" ")]
-    shown = [name[:60] + ("" if table.sample((name,)) else " (empty)") for name in names[:40]]
-    return ", ".join(shown) + (", ..." if len(names) > 40 else "")
-
-
 def _candidates(table: Table) -> dict[str, ColumnPath]:
     """Index by normalized name the columns, then the keys of objects such as `result` and `usage`."""
     found: dict[str, ColumnPath] = {}
-    for name in table.columns:
-        if not name.startswith(" "):
-            found.setdefault(normalize_name(name), (name,))
+    for name in table.visible_columns:
+        found.setdefault(normalize_name(name), (name,))
     for name in table.columns:
         container, _, key = name.rpartition(".")  # As pandas flattens them.
         if normalize_name(container) in _CONTAINERS:
@@ -203,8 +196,7 @@ def _take_probability_columns(table: Table, layout: Layout, candidates: dict[str
     single = layout.paths.get("probabilities")
     if len(group) >= 2 and single in (None, *group.values()):
         layout.paths.pop("probabilities", None)
-        answers = (layout.paths.get(name) for name in ("choice", "gold", "label", "expected"))
-        seen = {value.strip() for path in answers if path for value in table.sample(path)}
+        seen = _labels_seen(table, layout)
         layout.by_label = {_spelled_as_in_rows(label, seen): path for label, path in group.items()}
 
 
@@ -230,8 +222,7 @@ def _take_unnamed_distribution(
         for gap in re.finditer(r"[_. :/(\[-]+", name):
             groups.setdefault(name[: gap.end()] + "*", []).append(name)
             groups.setdefault("*" + name[gap.start() :], []).append(name)
-    answers = (layout.paths.get(name) for name in ("choice", "gold", "label", "expected"))
-    seen = {value.strip() for path in answers if path for value in table.sample(path)}
+    seen = _labels_seen(table, layout)
     groups["*"] = [name for name in names if _spelled_as_in_rows(name, seen) in seen]
     head = Columns(table.head.first(200), layout, Conventions(typed_by_hand=True))
     for pattern, group in sorted(groups.items(), key=lambda item: (-len(item[1]), -len(item[0]))):
@@ -258,7 +249,9 @@ def _take_unnamed_distribution(
         if (shares_out or is_log) and fits and len(set(labels)) == len(labels):
             layout.by_label = {label: (name,) for label, name in zip(labels, group, strict=True)}
             remedy = map_remedy("If they are not", "probabilities", "")
-            findings.note(f"Took {listed(map(repr, group), 4)} as the probabilities of the labels.", remedy)
+            findings.note(
+                f"{listed(map(repr, group), 4)} are read as the probabilities of the labels.", remedy
+            )
             return
 
 
@@ -275,6 +268,11 @@ def _holds_labelled_numbers(values: list[str]) -> bool:
     return 2 * len(rows) > len(values) and are_named and are_shares
 
 
+def _labels_seen(table: Table, layout: Layout) -> set[str]:
+    paths = (layout.paths[name] for name in (*LABEL_FIELDS, "label") if layout.has(name))
+    return {value.strip() for path in paths for value in table.sample(path)}
+
+
 def _spelled_as_in_rows(label: str, seen: set[str]) -> str:
     """Spell a header's label as the rows do, so that `P_BILLING` means `billing`."""
     same = [value for value in seen if normalize_name(value) == normalize_name(label)]
@@ -286,14 +284,14 @@ def _spelled_as_in_rows(label: str, seen: set[str]) -> str:
 def _check_usable(layout: Layout, options: ImportOptions) -> None:
     if options.expected_as_gold and not layout.has("expected"):
         raise InputError(
-            "It has no `expected` column to take as gold.", map_remedy("To name one", "expected")
+            "The file has no `expected` column to take as gold.", map_remedy("To name one", "expected")
         )
     if layout.has_results or layout.has(*TEXT_FIELDS):
         return
     if not layout.has("gold", "expected"):
         raise NotRecognisedError("No column looks like text, an answer or a gold label.")
     if not layout.has("id"):
-        raise NotRecognisedError("It has gold labels, but no id or text to join them on.")
+        raise NotRecognisedError("The file has gold labels, but no id or text to join them on.")
 
 
 @dataclass
@@ -380,9 +378,11 @@ class _Ambiguities:
             )
         path = self.layout.paths.pop("label")
         if meaning and self._take(meaning, path):
-            what, other = ("true label", "choice") if meaning == "gold" else ("classifier's answer", "gold")
+            meanings = {"gold": "true label", "choice": "classifier's answer"}
+            other = "choice" if meaning == "gold" else "gold"
             if not self.layout.has(other):
-                self.findings.note(f"Took {name!r} as the {what}.", map_remedy("If it is not", other, name))
+                remedy = map_remedy(f"If it is the {meanings[other]}", other, name)
+                self.findings.note(f"{name!r} is read as the {meanings[meaning]}.", remedy)
 
     def _label_is_truth_of_a_probability(self) -> bool:
         """Whether a yes/no label has a number under a half, which no chosen label would."""
@@ -412,13 +412,13 @@ class _Ambiguities:
             del paths["score"]
             scale = [] if in_range else [Remedy("To give its scale", option="score_range", value="LOW:HIGH")]
             self.findings.note(
-                f"Left {name!r} out.", map_remedy("To take it as the score", "score", name), *scale
+                f"{name!r} is not imported.", map_remedy("To take it as the score", "score", name), *scale
             )
         elif not self.layout.has("choice"):
             if in_range and (kind == "noul" or first_values.two_sided(self._sample("gold"))):
                 self._move("score", "probabilities")
                 remedy = Remedy("To take it as a rating", option="kind", value="score")
-                self.findings.note(f"Took {name!r} as P(true).", remedy)
+                self.findings.note(f"{name!r} is read as the probability of true.", remedy)
         elif not self._has_certainty() and not self.layout.has("reason"):
             self._move("score", "top_probability")
 
@@ -447,8 +447,9 @@ class _Ambiguities:
             usual, self.layout.paths["confidence"] = self.layout.paths["confidence"], own
             self._take_top_probability(usual)
             self.findings.note(
-                f"Took {dotted(own)!r} as the confidence, and {dotted(usual)!r} for the top probability.",
-                map_remedy("To use that instead", "confidence", dotted(usual)),
+                f"Floors will apply to {dotted(own)!r}, the model's own confidence. "
+                f"{dotted(usual)!r} seems to be the probability of the chosen label.",
+                map_remedy(f"To use {dotted(usual)!r} instead", "confidence", dotted(usual)),
             )
         else:
             self._say_which_confidence(others)
@@ -461,7 +462,7 @@ class _Ambiguities:
         rest = [dotted(path) for path in others.values() if path not in self.layout.used]
         if rest:
             self.findings.note(
-                f"Took {self._name('confidence')!r} as the confidence, not {' or '.join(map(repr, rest))}.",
+                f"{self._name('confidence')!r} is read as the confidence, not {' or '.join(map(repr, rest))}.",
                 map_remedy("To change that", "confidence", rest[0]),
             )
 
@@ -525,7 +526,7 @@ class _Ambiguities:
         if "dataset" in self.candidates and not self.layout.has("dataset") and not self.options.dataset:
             name = dotted(self.candidates["dataset"])
             remedy = map_remedy("To put each row in the dataset that it names", "dataset", name)
-            self.findings.note(f"Did not split the rows by {name!r}.", remedy)
+            self.findings.note(f"All rows go into one dataset, whatever {name!r} says.", remedy)
 
     def _head(self) -> Columns:
         return Columns(self.table.head, self.layout, Conventions())
@@ -563,8 +564,6 @@ class _Ambiguities:
         self.layout.paths[field] = path
         return True
 
-    def _move(self, source: str, target: str) -> bool:
-        if self.layout.has(target) or target in self.options.mapping:
-            return False
-        self.layout.paths[target] = self.layout.paths.pop(source)
-        return True
+    def _move(self, source: str, target: str) -> None:
+        if not self.layout.has(target) and target not in self.options.mapping:
+            self.layout.paths[target] = self.layout.paths.pop(source)

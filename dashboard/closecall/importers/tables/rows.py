@@ -54,7 +54,9 @@ class RowReader:
         for chunk in self._table:
             yield self._read(Columns(chunk, self._layout, self._conventions))
         if self._unanswered:
-            self._findings.note(f"No result was made from {counted(self._unanswered, 'row')} with no answer.")
+            self._findings.note(
+                f"{counted(self._unanswered, 'row has', 'rows have')} no answer, and so no result."
+            )
         if self._failed and not self._layout.export:
             self._findings.note(
                 f"The classifier failed in {counted(self._failed, 'row')}. Each is kept as an error."
@@ -221,10 +223,10 @@ def conventions_of(
     groups += [[layout.paths["probabilities"]]] if layout.two_labels else []
     percentages = [group for group in groups if group and _are_percentages(table, group)]
     for group in percentages:
-        findings.note(f"Read the numbers in {dotted(group[0])!r} as percentages.")
+        findings.note(f"The numbers in {dotted(group[0])!r} are read as percentages.")
     logarithms = [path for (path,) in groups if _are_logarithms(table.sample(path)[:200])]
     for path in logarithms:
-        findings.note(f"Read the numbers in {dotted(path)!r} as logarithms of probabilities.")
+        findings.note(f"The numbers in {dotted(path)!r} are read as logarithms of probabilities.")
     return Conventions(
         logarithms=frozenset(logarithms),
         typed_by_hand=by_hand,
@@ -269,5 +271,5 @@ def _day_first(table: Table, layout: Layout, findings: Findings) -> bool | None:
     if max(highest.values()) <= 12:
         return None
     day_first = highest["first"] > 12
-    findings.note(f"Read the dates in {dotted(path)!r} with the {'day' if day_first else 'month'} first.")
+    findings.note(f"The dates in {dotted(path)!r} are read with the {'day' if day_first else 'month'} first.")
     return day_first

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from closecall.importers.files.chunks import Record
-from closecall.importers.names import names_for, normalize_name
+from closecall.importers.names import names_for, normalize_name, words_in
 from closecall.importers.tables import cells, first_values
 from closecall.importers.tables.layouts import TEXT_FIELDS, Layout
 from closecall.importers.tables.probabilities import entries_in, scale_of
@@ -137,7 +137,7 @@ class _Guesser:
             and not any(re.search(r"[\s\[{]|\.\d", v) for v in values)
         ]
         first = next(iter(self.examples), None)
-        self._take("id", (p for p in unique if p == first or re.search(r"\b(id|key|uuid|ref)$", _words(p))))
+        self._take("id", (p for p in unique if p == first or re.search(r"\b(id|key|uuid|ref)$", words_in(p))))
         if self.known.keys() & TEXT_FIELDS:
             return
         if self._take(
@@ -164,11 +164,11 @@ class _Guesser:
 
     def find_labels(self, wants_answers: bool) -> None:
         labels = [
-            p for p, values in self.free.items() if _is_label(values) and not _NO_LABEL.search(_words(p))
+            p for p, values in self.free.items() if _is_label(values) and not _NO_LABEL.search(words_in(p))
         ]
         has_own_text = self.known.keys() & TEXT_FIELDS and not self.found.mapping.keys() & TEXT_FIELDS
-        self._take("gold", (path for path in labels if _SAYS_GOLD.search(_words(path))))
-        labels = [path for path in labels if path in self.free and not _SAYS_GOLD.search(_words(path))]
+        self._take("gold", (path for path in labels if _SAYS_GOLD.search(words_in(path))))
+        labels = [path for path in labels if path in self.free and not _SAYS_GOLD.search(words_in(path))]
         if "probabilities" in self.known:
             self._take("gold", (path for path in labels if _ends_in(path, names_for("label") | {"answer"})))
             return
@@ -178,11 +178,11 @@ class _Guesser:
         named = (
             p
             for p in suited
-            if _SAYS_ANSWER.search(_words(p)) or _ends_in(p, names_for("choice") - {"decision"})
+            if _SAYS_ANSWER.search(words_in(p)) or _ends_in(p, names_for("choice") - {"decision"})
         )
         self.found.is_clear = self._take("choice", named)
         if wants_answers or "gold" in self.known or not has_own_text:
-            self._take("choice", (path for path in suited if _SAYS_MODEL.search(_words(path))))
+            self._take("choice", (path for path in suited if _SAYS_MODEL.search(words_in(path))))
         # A label with a number of its own is some classifier's answer, so it is never the truth.
         numbers = self._scores()
         rated = [path for path in suited if any(_stem(path) == _stem(number) for number in numbers)]
@@ -203,7 +203,7 @@ class _Guesser:
             )
         elif "choice" not in self.known:
             unnamed = [path for path in labels if path in suited and len(self.free[path]) >= _ENOUGH_ROWS]
-            likely = [path for path in labels if path in suited and _SAYS_LABEL.search(_words(path))]
+            likely = [path for path in labels if path in suited and _SAYS_LABEL.search(words_in(path))]
             self._guess_lone_label(likely, unnamed, numbers, wants_answers, bool(has_own_text))
 
     def _guess_lone_label(
@@ -211,7 +211,7 @@ class _Guesser:
     ) -> None:
         """Take a label that nothing else explains. Numbers are scores only if they can rate no such label."""
         # A confidence is always a confidence in some label, whatever that label's column is called.
-        if any("conf" in _words(number) for number in numbers):
+        if any("conf" in words_in(number) for number in numbers):
             name, paths = "choice", likely or unnamed
         elif "gold" in self.known or (has_text and not wants_answers):
             return
@@ -229,10 +229,10 @@ class _Guesser:
         if "probabilities" in self.known:
             return
         scores = self._scores()
-        named = [path for path in scores if _SAYS_SCORE.search(_words(path))]
+        named = [path for path in scores if _SAYS_SCORE.search(words_in(path))]
         if "choice" in self.known:
             named = [path for path in named if _stem(path) == _stem(self.known["choice"])] or named
-            self._take("confidence", (path for path in named if "conf" in _words(path)))
+            self._take("confidence", (path for path in named if "conf" in words_in(path)))
             self._take(
                 "top_probability", [] if "confidence" in self.known else named or scores[: len(scores) == 1]
             )
@@ -246,13 +246,13 @@ class _Guesser:
         ratings = {
             path: [number for number in map(first_values.as_number, values) if number is not None]
             for path, values in self.free.items()
-            if _SAYS_SCORE.search(_words(path)) and first_values.numeric(values)
+            if _SAYS_SCORE.search(words_in(path)) and first_values.numeric(values)
         }
         every = [number for numbers in ratings.values() for number in numbers]
         for low, high in ((0, 1), (1, 5), (0, 5), (0, 10), (0, 100)) if every else ():
             if low <= min(every) and max(every) <= high:
                 self.found.mapping["score"], self.found.score_range = ",".join(ratings), f"{low}:{high}"
-                self.found.is_clear = any(_SAYS_MODEL.search(_words(path)) for path in ratings)
+                self.found.is_clear = any(_SAYS_MODEL.search(words_in(path)) for path in ratings)
                 self.found.doubt = f"Check that the scores' scale runs from {low} to {high}."
                 return
 
@@ -277,16 +277,12 @@ class _Guesser:
 def may_be_score(path: str, values: list[str]) -> bool:
     """Whether a field holds varied numbers from 0 to 1, and its name does not say that they are something else."""
     is_varied = len(set(values)) > 1 or len(values) == 1
-    return is_varied and first_values.shares(values) and not _NO_SCORE.search(_words(path))
-
-
-def _words(path: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", path).strip().lower()
+    return is_varied and first_values.shares(values) and not _NO_SCORE.search(words_in(path))
 
 
 def _stem(path: str) -> str:
     """Return whose a label or a number is: `jev` for both `jev_label` and `jev_confidence`."""
-    words = _SAYS_SCORE.sub("", _SAYS_ANSWER.sub("", _SAYS_LABEL.sub("", _words(path))))
+    words = _SAYS_SCORE.sub("", _SAYS_ANSWER.sub("", _SAYS_LABEL.sub("", words_in(path))))
     return " ".join(words.split()) or path
 
 

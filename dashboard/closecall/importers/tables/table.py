@@ -104,6 +104,11 @@ class Table:
         return list(self._columns)
 
     @property
+    def visible_columns(self) -> list[str]:
+        """The user's own columns. Ours start with a space."""
+        return [name for name in self._columns if not name.startswith(" ")]
+
+    @property
     def head(self) -> Chunk:
         assert self._first is not None
         return self._first.first(_SAMPLE_ROWS)

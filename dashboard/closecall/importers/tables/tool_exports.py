@@ -194,7 +194,9 @@ def _choices(mark: Fields) -> Iterator[tuple[str, str | None, Any]]:
 
 def _only(labels: list[Any]) -> str | None:
     if len(labels) > 1:
-        raise InputError("It has several labels for one question. Export one yes/no question for each label.")
+        raise InputError(
+            "The record has several labels for one question. Export one yes/no question for each label."
+        )
     return as_id(labels[0]) if labels else None
 
 
@@ -221,7 +223,7 @@ def _prodigy_rows(record: Record) -> Iterator[Row]:
     """`answer` says whether a task's `label` is true, or whether the options in `accept` stand."""
     task = fields_of(record)
     if task.text("answer") not in {*_PRODIGY_ANSWERS, ""}:
-        raise InputError("Its answer is not accept, reject or ignore.")
+        raise InputError("The record's answer is not accept, reject or ignore.")
     read = {"label", "answer", "accept", "options", "config", "score", "priority", "tokens", "spans"}
     row = {name: value for name, value in record.items() if name not in read and not name.startswith("_")}
     row |= filled(reviewer=task.id("annotatorid", "sessionid"))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -77,7 +78,7 @@ def _exchange(encoded: frozenset[str], both: str) -> dict[str, Any]:
         messages += said or ([Message(role=role, content=text)] if text else [])
         has_messages |= bool(said)
     trace = finished_trace("-", "-", messages)
-    return trace_row(0, trace if has_messages else trace.model_copy(update={"messages": []}))
+    return trace_row(0, trace if has_messages else trace.but(messages=[]))
 
 
 def _conversation(cell: str, ours: bool) -> dict[str, Any] | None:
@@ -96,10 +97,8 @@ def _conversation(cell: str, ours: bool) -> dict[str, Any] | None:
 
 def _messages(cell: str, ours: bool) -> list[Message]:
     if ours:
-        try:
+        with suppress(ValidationError):  # Someone else's file with the same columns.
             return _OUR_MESSAGES.validate_json(cell)
-        except ValidationError:
-            pass  # Someone else's file with the same columns.
     try:
         return parse_messages(cells.structure(cell))
     except InputError as error:

@@ -107,11 +107,11 @@ def _with_events(steps: Iterable[Step]) -> Iterable[Step]:
             spans[step.id] = step
     for span_id, own in events.items():
         own.sort(key=lambda event: event.id)
-        span = spans.get(span_id) or own[0].model_copy(update={"id": span_id, "prompt": [], "reply": []})
+        span = spans.get(span_id) or own[0].but(id=span_id, prompt=[], reply=[])
         prompt = span.prompt or [message for event in own for message in event.prompt]
         reply = span.reply or next((event.reply for event in own if event.reply), [])
         kind = "model" if span.kind == "other" and span_id not in spans else span.kind
-        spans[span_id] = span.model_copy(update={"prompt": prompt, "reply": reply, "kind": kind})
+        spans[span_id] = span.but(prompt=prompt, reply=reply, kind=kind)
     return spans.values()
 
 
@@ -213,11 +213,11 @@ def _add_tool_steps(entries: list[_Entry], steps: list[Step]) -> None:
         while place < len(entries) and entries[place].message.role == "tool":
             if entries[place].message.tool_call_id == call.id:
                 if result.is_error:
-                    entries[place].message = entries[place].message.model_copy(update={"is_error": True})
+                    entries[place].message = entries[place].message.but(is_error=True)
                 break
             place += 1
         else:
-            result = result.model_copy(update={"tool_call_id": call.id, "name": call.name})
+            result = result.but(tool_call_id=call.id, name=call.name)
             entries.insert(place, _Entry(result, entry.time))
 
 

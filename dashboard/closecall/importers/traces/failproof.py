@@ -113,7 +113,7 @@ class _Session:
         return step
 
     def _update(self, step: Step, **fields: Any) -> None:
-        self.steps[step.id] = step.model_copy(update=fields)
+        self.steps[step.id] = step.but(**fields)
 
 
 def _tool(event: Fields) -> dict[str, Any]:

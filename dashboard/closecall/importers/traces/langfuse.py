@@ -120,7 +120,7 @@ def _read(records: Records, dataset: str) -> Iterator[ReadItem]:
     for found in reader.groups.finish_all(dataset):
         if found.trace and found.trace.id not in reader.observed and len(found.trace.messages) <= 2:
             # Its observations may be in another file, whose fuller messages must not conflict with these.
-            yield ReadItem(found.line, trace=found.trace.model_copy(update={"messages": []}))
+            yield ReadItem(found.line, trace=found.trace.but(messages=[]))
         else:
             yield found
     yield from results_of(reader.scores, dataset)

@@ -248,7 +248,7 @@ def _tool_result(fields: Fields) -> Message:
 def _add_call(messages: list[Message], call: ToolCall) -> None:
     """Add a lone tool call to the assistant's turn just before it, or to a new turn."""
     turn = messages.pop() if messages and messages[-1].role == "assistant" else Message(role="assistant")
-    messages.append(turn.model_copy(update={"tool_calls": [*turn.tool_calls, call]}))
+    messages.append(turn.but(tool_calls=[*turn.tool_calls, call]))
 
 
 def pair_tool_calls(messages: list[Message]) -> list[Message]:
@@ -262,19 +262,19 @@ def pair_tool_calls(messages: list[Message]) -> list[Message]:
             calls = []
             for call in message.tool_calls:
                 if call.id is None:
-                    call = call.model_copy(update={"id": f"call-{len(made_up) + 1}"})
+                    call = call.but(id=f"call-{len(made_up) + 1}")
                     made_up.add(call.id)
                 waiting[call.id] = call
                 by_name[call.name].append(call)
                 calls.append(call)
             if calls != message.tool_calls:
-                message = message.model_copy(update={"tool_calls": calls})
+                message = message.but(tool_calls=calls)
         elif message.role == "tool":
             answered = waiting.get(message.tool_call_id) or _next_waiting(message, waiting, by_name)
             if answered and (message.tool_call_id in (None, answered.id) or answered.id in made_up):
                 del waiting[answered.id]
                 link = {"tool_call_id": answered.id, "name": message.name or answered.name}
-                message = message.model_copy(update=link)
+                message = message.but(**link)
         elif message.role == "user":
             # A call left unanswered in an earlier turn must not claim a later result by its place.
             waiting = {call_id: call for call_id, call in waiting.items() if call_id not in made_up}

@@ -104,7 +104,7 @@ def read_event(record: Fields, resource: Any) -> tuple[str, Step]:
         attributes=_attributes(fields_of(resource).get("attributes")),
         events=[(name, details)],
     )
-    return trace_id, step_of(span).model_copy(update={"event_of": span.parent})
+    return trace_id, step_of(span).but(event_of=span.parent)
 
 
 def _hex_id(value: Any) -> str | None:

@@ -1,6 +1,6 @@
 """A step: one span, run, observation or event, with only what a conversation needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -47,7 +47,7 @@ class Step(Model):
 def content_of(kind: StepKind, sent: Any, received: Any) -> dict[str, Any]:
     """Return the fields of a step that come from its input and output payloads."""
     if kind == "tool":
-        return dict(_tool_content(sent, received))
+        return _tool_content(sent, received)
     prompt, reply = prompt_messages(sent), reply_messages(received)
     if any(message.role == "user" for message in reply):  # An agent that returns its whole history.
         return {"prompt": [message for message in prompt if message not in reply] + reply}
@@ -73,20 +73,17 @@ def content_of(kind: StepKind, sent: Any, received: Any) -> dict[str, Any]:
     }
 
 
-def _tool_content(sent: Any, received: Any) -> Iterator[tuple[str, str | None]]:
-    arguments, result = _unwrapped(sent, "input"), _unwrapped(received, "output")
-    yield "input", whole_text(arguments)
+def _tool_content(sent: Any, received: Any) -> dict[str, Any]:
+    result, call_id = _unwrapped(received, "output"), None
     fields = fields_of(result)
     if is_message(result) and (answers := reply_messages(result)) and answers[0].role == "tool":
-        yield "call_id", answers[0].tool_call_id
-        output, failed = answers[0].content, answers[0].is_error
+        output, failed, call_id = answers[0].content, answers[0].is_error, answers[0].tool_call_id
     elif "iserror" in fields and "content" in fields:  # The Model Context Protocol's result.
         output, failed = whole_text(fields["content"]) or "", as_flag(fields["iserror"])
     else:
         output, failed = "[]" if result == [] else whole_text(result) or "", False
-    yield "output", output or None
-    if failed:
-        yield "error", output or "Error"
+    content = {"input": whole_text(_unwrapped(sent, "input")), "output": output or None, "call_id": call_id}
+    return content | ({"error": output or "Error"} if failed else {})
 
 
 def _unwrapped(payload: Any, wrapper: str) -> Any:

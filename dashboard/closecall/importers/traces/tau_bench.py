@@ -48,7 +48,7 @@ def _read_run(line: int, record: Record, dataset: str) -> Iterator[ReadItem]:
 def _with_error(message: Message) -> Message:
     """Mark a tool's result as failed if its text says so, which is all that the benchmark records."""
     failed = message.role == "tool" and message.content.startswith("Error:")
-    return message.model_copy(update={"is_error": True}) if failed else message
+    return message.but(is_error=True) if failed else message
 
 
 def _number_or_text(name: str) -> int | str:

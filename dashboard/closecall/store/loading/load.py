@@ -563,7 +563,7 @@ def _load_labels(sql: Sql, replace: bool, notes: list[Finding]) -> tuple[int, in
         words = ", ".join(f"'{word}'" for word in blanks)
         asked = f"(FROM {asked} WHERE label IS NULL OR label NOT IN ({words}))"
         notes.append(
-            Finding(f"Took {listed(map(repr, blanks))} for no gold label, as no classifier offers it.")
+            Finding(f"{listed(map(repr, blanks))} is read as no gold label, since no classifier offers it.")
         )
     _map_labels(sql, asked, in_order="position")
     notes += gold.resolve_numbers(

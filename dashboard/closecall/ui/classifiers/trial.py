@@ -20,8 +20,8 @@ from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import synced
 from closecall.workflows.classifiers.sharpening import tally_in_words
-from closecall.workflows.runs.asking import Tried
 from closecall.workflows.runs.connections import NoConnectionError
+from closecall.workflows.runs.trying import Tried
 
 _BADGES = {
     "pass": ":green-badge[pass]",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from closecall.model.classifiers import Version, parse_reference
-from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, key_from, listed
+from closecall.model.definitions import KEY_PATTERN, Definition, Kind, folded, key_from, kind_in_words, listed
 from closecall.model.errors import ConflictError, InputError, NotFoundError, Remedy
 from closecall.model.values import counted
 from closecall.store.classifiers.catalog import find_version, list_versions
@@ -143,7 +143,8 @@ def _notes(key: str, source: Version | None, definition: Definition, inferred: b
     labels = definition.labels
     if definition.kind != "choice":
         notes.append(
-            f"{key} is a {definition.kind}, so do not trust these answers before training on reviews."
+            f"{key} is a {kind_in_words(definition.kind).lower()} question, not a topic, so do not trust these "
+            "answers before training on reviews."
         )
     if inferred:
         notes.append(

@@ -90,7 +90,7 @@ def run_builtin(
         version = publish(store, plan.definition, details=plan.details, labels_inferred=plan.labels_inferred)
         work = work_list(store, source_id, version.id, dataset)
     run = answer_all(store, version, work, model_dir, progress)
-    return run.model_copy(update={"source": source.ref if source else None, "notes": plan.notes})
+    return run.but(source=source.ref if source else None, notes=plan.notes)
 
 
 def finish_builtin(store: Store, ref: str, progress: Progress | None = None) -> BuiltinRun:

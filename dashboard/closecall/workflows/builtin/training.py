@@ -190,13 +190,13 @@ def train(
     training = _scored_on_held_out(in_force, taught_by, candidate, tests, len(learned_from))
     notes = _notes(training, split, list(labels))
     if not training.wins:
-        return training.model_copy(update={"notes": notes})
+        return training.but(notes=notes)
 
     with store.hold():
         version = publish_trained(store, definition, model, training.teacher, student.labels_inferred)
         work = work_list(store, in_force.id, version.id, None)
     answer_all(store, version, work, model_dir, progress)
-    return training.model_copy(update={"version": version.number, "notes": notes})
+    return training.but(version=version.number, notes=notes)
 
 
 def _student(store: Store, ref: str) -> Version:

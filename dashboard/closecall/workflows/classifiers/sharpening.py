@@ -18,7 +18,8 @@ from closecall.store.compare.mistakes import GradedTrace, confusions, graded_tra
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.workflows.classifiers.definitions import diff_definitions
-from closecall.workflows.runs.asking import MAX_TRIED, Tried, ask_for_json, try_definition
+from closecall.workflows.runs.asking import ask_for_json
+from closecall.workflows.runs.trying import MAX_TRIED, Tried, try_definition
 
 _SHOWN_TRACES = 18
 _MOST_OPTIONS = 6

@@ -132,7 +132,7 @@ def restore(store: Store, backup: Path) -> Restored:
                 alerts = [alert.id for alert in list_alerts(database)]
                 links = stored_links(database)
                 for link in links:
-                    put_link(database, link.model_copy(update={"every": None}))
+                    put_link(database, link.but(every=None))
                 for key in live:
                     set_paused(database, key, True)
                 for alert in alerts:

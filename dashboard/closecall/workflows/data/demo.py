@@ -113,13 +113,11 @@ def _recording(answers_file: str, definition_file: str, key: str | None = None) 
     """Read a definition with its recorded answers. `key` makes it one of several that ask the same question."""
     [definition] = read_definitions(DATA / "classifiers" / definition_file)
     if key:
-        definition = definition.model_copy(
-            update={"key": key, "question": definition.key, "name": _NAMES[key]}
-        )
+        definition = definition.but(key=key, question=definition.key, name=_NAMES[key])
     rows = _rows(answers_file)
     if definition.engine != "local":
         recorded = {"name": f"{definition.name} (recorded)", "engine": "decisions", "model": rows[0]["model"]}
-        definition = definition.model_copy(update=recorded)
+        definition = definition.but(**recorded)
     return Recording(
         definition=definition, answers={row["trace_id"]: _answer(definition, row) for row in rows}
     )

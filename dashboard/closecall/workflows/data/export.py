@@ -1,7 +1,7 @@
 """Exports results and gold labels in forms that an import reads back."""
 
+import codecs
 import csv
-import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, Literal
@@ -105,16 +105,9 @@ def write_jsonl(rows: Iterable[Mapping[str, Any]], file: IO[bytes]) -> None:
 
 def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], file: IO[bytes]) -> None:
     """Write rows of JSON values as a CSV file that is safe to open in a spreadsheet."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
+    writer = csv.writer(codecs.getwriter("utf-8")(file))
     writer.writerow(columns)
-    for row in rows:
-        writer.writerow(_cell(row[column]) for column in columns)
-        if buffer.tell() > 2**20:
-            file.write(buffer.getvalue().encode())
-            buffer.seek(0)
-            buffer.truncate()
-    file.write(buffer.getvalue().encode())
+    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
 
 
 def _cell(value: Any) -> Any:

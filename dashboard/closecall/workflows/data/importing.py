@@ -61,9 +61,9 @@ _ASKED_EACH_TIME = {
     "no_header",
 }
 _ESSENTIAL = {"id", "input", "output", "messages", "choice", "score", "gold"}
-_NEW_DATASET = Remedy("If they are other traces", option="dataset", value="NAME")
+_NEW_DATASET = Remedy("If these rows are other traces", option="dataset", value="NAME")
 _CONFLICT_REMEDIES = (
-    Remedy("To overwrite what they conflict with", option="replace"),
+    Remedy("To overwrite what is stored", option="replace"),
     _NEW_DATASET,
     Remedy("If they are another classifier's answers", option="classifier", value="KEY"),
     map_remedy("If they are repeated attempts", "trial"),
@@ -131,7 +131,7 @@ def preview_files(
     store: Store, paths: Iterable[Path], options: ImportOptions, wording: Wording, seen: list[SeenFile]
 ) -> Preview:
     """Try an import of the start of each file. Every file is added to `seen` before an error is raised."""
-    with _staging(options.model_copy(update={"dry_run": True}), None) as staged:
+    with _staging(options.but(dry_run=True), None) as staged:
         errors = []
         for position, path in enumerate(paths):
             try:
@@ -208,10 +208,8 @@ def _shared_cause(report: ImportReport) -> str | None:
 
 def _other_text(overwritten: Amounts) -> Finding:
     text = f"Replacing puts another text in {counted(overwritten.traces, 'trace')}."
-    if about := overwritten.model_copy(update={"traces": 0}):
-        text += (
-            f" Results and labels of the old text no longer count, and are asked for again: {about.summary}."
-        )
+    if about := overwritten.but(traces=0):
+        text += f" The results and labels of the old text stop counting: {about.summary}."
     return Finding(text, (_NEW_DATASET,))
 
 

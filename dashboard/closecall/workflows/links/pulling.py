@@ -99,7 +99,7 @@ class _Pull:
         self._began = now()
 
     def note(self, **changes: Any) -> None:
-        self.state = self.state.model_copy(update=changes | {"tried_at": self._began})
+        self.state = self.state.but(**changes | {"tried_at": self._began})
         set_state(self.store, self.link, self.state)
 
     def run(self, tool: Tool, start: datetime) -> ImportReport:
@@ -121,7 +121,7 @@ class _Pull:
             start, width = end, min(width * (4 if len(first) < _SPANS_AT_ONCE / 8 else 1), longest)
         report = _merge_reports(self.reports)
         waiting = f"Left {counted(self._unfinished, 'unfinished trace')} for a later pull."
-        return report.model_copy(update={"notes": report.notes + [waiting] * bool(self._unfinished)})
+        return report.but(notes=report.notes + [waiting] * bool(self._unfinished))
 
     def _counted(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:

@@ -47,7 +47,7 @@ def push(
             before = pushed_digests(store, link.name, [item.id for item in items])
             digests = {item.id: _digest(item) for item in items}
             due = [
-                item.model_copy(update={"is_update": item.id in before})
+                item.but(is_update=item.id in before)
                 for item in items
                 if before.get(item.id) != digests[item.id]
             ]

@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,32 +15,26 @@ from closecall.engines.function import FunctionClassifier
 from closecall.engines.ledger import Ledger
 from closecall.engines.remote import RemoteEngine
 from closecall.engines.transport import Transport
-from closecall.model.base import Model
 from closecall.model.classifiers import Version
-from closecall.model.connections import API_NAMES, AccessError, Estimate, Route
+from closecall.model.connections import Estimate, Route
+from closecall.model.decide import reason_to_review
 from closecall.model.definitions import Definition, Stage
-from closecall.model.errors import InputError, Remedy
-from closecall.model.results import Answer, Outcome, TraceFilter, outcome_of, score_of
+from closecall.model.results import Answer
 from closecall.model.runs import Purpose
-from closecall.model.traces import StoredTrace, Trace
-from closecall.model.values import duration
+from closecall.model.traces import Trace
 from closecall.store.classifiers.answerers import bind, may_answer
 from closecall.store.classifiers.definitions import resolve
 from closecall.store.classifiers.relabelling import todays_names
-from closecall.store.data.traces import get_traces
 from closecall.store.engine.sql import Store
 from closecall.store.improve import learned_model
 from closecall.store.results.stored import stored_answers
-from closecall.store.runs.connections import remember_api
 from closecall.store.runs.journal import Journal
-from closecall.store.runs.work import recent_trace_keys
 from closecall.workflows.classifiers.functions import function_classifier
 from closecall.workflows.keys import key_of
 from closecall.workflows.runs.cascades import (
     combine_answers,
     member_of,
     share_passed_on,
-    stage_accepts,
     stage_floors,
 )
 from closecall.workflows.runs.connections import (
@@ -57,16 +50,11 @@ if TYPE_CHECKING:
     from closecall.engines.learned import LearnedClassifier
     from closecall.engines.local import LocalClassifier
 
-MAX_TRIED = 100
 _DRAFT_TIMEOUT_MS = 120_000
-_PROBE = Definition(
-    key="connection_test", prompt="What is the message about?", options={"weather": None, "cooking": None}
-)
-_PROBE_TRACE = Trace(id="test", input="Will the weather be dry tomorrow?")
 WRONG_ROUTE = re.compile(r"HTTP (40[045]|422|50[01])|Malformed")
 
 
-AnswersByPosition = dict[int, Answer]  # By position.
+AnswersByPosition = dict[int, Answer]
 _NOT_STORED = Answer(error="This classifier has no stored answer for this trace, and no definition to run.")
 
 
@@ -113,7 +101,7 @@ class Asker:
             if self.definitions[position].corrects
         }
         self._engines = {
-            route: _engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
+            route: open_engine(store, route, stack) for route in dict.fromkeys(filter(None, self.routes))
         }
         self._local: dict[int, FunctionClassifier | LocalClassifier] = {
             position: function_classifier(store, item)
@@ -122,7 +110,7 @@ class Asker:
             for position, item in enumerate(self._asked)
             if self.definitions[position].function or self.definitions[position].engine == "local"
         }
-        self.journal, self.ledger = _open_ledger(store, purpose, cap, stack)
+        self.journal, self.ledger = open_ledger(store, purpose, cap, stack)
 
     @property
     def members(self) -> list[Version]:
@@ -251,8 +239,11 @@ class Asker:
         self.ledger.stop()
 
     def _accepts(self, cascade: int, stage: Stage, member: int, trace: Trace, answer: Answer) -> bool:
+        """Whether a stage keeps its answer, by the rule of `decide`. The last stage keeps every answer."""
         floor = self.stage_floors[cascade].get(stage.ref)
-        return stage_accepts(stage, floor, self._version(member), answer, trace.dataset)
+        return stage.floor is None or not reason_to_review(
+            floor, self._version(member), answer, trace.dataset
+        )
 
     def _version(self, position: int) -> Version:
         version = self._asked[position]
@@ -325,115 +316,6 @@ def open_asker(
         yield Asker(store, definitions, connection, purpose, cap, stack)
 
 
-class Tried(Model):
-    classifier: str
-    trace: Trace
-    answer: Answer
-    score: float | None
-    outcome: Outcome
-    gold: str | None = None  # In a test on mistakes, as is `before`, the stored answer.
-    before: str | None = None
-
-    @property
-    def change(self) -> str | None:
-        """What became of the stored answer: `fixed`, `broken`, `still right` or `still wrong`."""
-        if self.gold is None or self.answer.error is not None:
-            return None
-        if self.before == self.gold:
-            return "still right" if self.answer.choice == self.gold else "broken"
-        return "fixed" if self.answer.choice == self.gold else "still wrong"
-
-    @property
-    def row(self) -> dict[str, Any]:
-        graded: dict[str, Any] = {"score": self.score, "outcome": self.outcome}
-        if self.gold is not None:
-            graded |= {"gold": self.gold, "before": self.before, "change": self.change}
-        return {"trace_id": self.trace.id, "classifier": self.classifier} | self.answer.model_dump() | graded
-
-
-def try_definition(
-    store: Store,
-    definition: Definition | Version,
-    traces: Sequence[Trace] | int = 5,
-    connection: str | None = None,
-    wanted: TraceFilter | None = None,
-) -> list[Tried]:
-    """Ask about these traces, or this many of the newest that `wanted` matches. Stores no answer."""
-    if not 1 <= (traces if isinstance(traces, int) else len(traces)) <= MAX_TRIED:
-        raise InputError(f"A test takes 1 to {MAX_TRIED} traces. For more, save the classifier and run it.")
-    if isinstance(traces, int):
-        traces = get_traces(store, recent_trace_keys(store, wanted or TraceFilter(), traces))
-        if not traces and wanted and recent_trace_keys(store, TraceFilter(), 1):
-            raise InputError("No trace with text matches. Change the text to look for, or the dataset.")
-        if not traces:
-            raise InputError(
-                "There are no traces with text to test on.", Remedy("To add some", "import", "FILE")
-            )
-    with open_asker(store, [definition], connection) as asker, ThreadPoolExecutor(asker.concurrency) as pool:
-        try:
-            keys = [trace.key if isinstance(trace, StoredTrace) else 0 for trace in traces]
-            stored = asker.stored_answers(keys)
-            answers = list(
-                pool.map(lambda one, key: asker.ask(one, None, stored.get((key, 0)))[0], traces, keys)
-            )
-        finally:
-            asker.stop()
-    asked = asker.definitions[0]
-
-    def floor(answer: Answer) -> float | None:
-        return (
-            definition.floor_for(answer.choice) if isinstance(definition, Version) else asked.min_confidence
-        )
-
-    return [
-        Tried(
-            classifier=asked.key,
-            trace=trace,
-            answer=answer,
-            score=score_of(asked, answer, asked.expect),
-            outcome=outcome_of(asked, answer, asked.expect, floor(answer)),
-        )
-        for trace, answer in zip(traces, answers, strict=True)
-    ]
-
-
-def try_connection(store: Store, name: str) -> tuple[bool, str]:
-    """Test a connection with one small question. Return whether it works, and a sentence for the user.
-
-    A route that turns the question away costs nothing, so the others are tried, and the right one is remembered.
-    """
-    connection = find_connection(store, name)
-    expected = connection.api_for(connection.engine_for())
-    allowed = [
-        api for api in API_NAMES if connection.fixed_engine in (None, "llm" if api == "chat" else "decisions")
-    ]
-    first_error = None
-    with ExitStack() as stack:
-        _, ledger = _open_ledger(store, "test", None, stack)
-        for api in dict.fromkeys([expected, *allowed]):
-            try:
-                engine = _engine(store, Route(connection, api, connection.model), stack)
-                (answer,) = engine.ask(evidence_of(_PROBE_TRACE, _PROBE), [_PROBE], ledger)
-            except AccessError as error:
-                answer = Answer(error=str(error))
-                if api == expected:
-                    return False, str(error)
-            if answer.error is None:
-                remember_api(store, connection, api)
-                gives = (
-                    "with probabilities"
-                    if answer.probabilities
-                    else "without probabilities, so it has no confidence"
-                )
-                took = duration(answer.duration_ms)
-                return True, f"{answer.model} answered in {took} on {API_NAMES[api]}, {gives}."
-            first_error = first_error or answer.error
-            if api == expected and not WRONG_ROUTE.match(answer.error):
-                return False, answer.error
-    others = " No other route answered either." if len(allowed) > 1 else ""
-    return False, f"{first_error}".rstrip(".") + f".{others}"
-
-
 def ask_for_json(
     store: Store, instructions: str, text: str, schema: dict[str, Any], connection: str | None = None
 ) -> dict[str, Any]:
@@ -448,13 +330,13 @@ def ask_for_json(
         transport = stack.enter_context(
             closing(Transport(Route(chosen, "chat", chosen.model), key_of(store, chosen)))
         )
-        _, ledger = _open_ledger(store, "suggest", None, stack)
+        _, ledger = open_ledger(store, "suggest", None, stack)
         with ledger.tab([], None) as tab:
             tab.timeout_ms = _DRAFT_TIMEOUT_MS
             return ChatEngine(transport).ask_for_json(instructions, text, schema, tab)
 
 
-def _open_ledger(
+def open_ledger(
     store: Store, purpose: Purpose, cap: float | None, stack: ExitStack
 ) -> tuple[Journal, Ledger]:
     journal = stack.enter_context(closing(Journal(store)))
@@ -463,7 +345,7 @@ def _open_ledger(
     return journal, ledger
 
 
-def _engine(store: Store, route: Route, stack: ExitStack) -> RemoteEngine:
+def open_engine(store: Store, route: Route, stack: ExitStack) -> RemoteEngine:
     transport = stack.enter_context(closing(Transport(route, key_of(store, route.connection))))
     return ChatEngine(transport) if route.api == "chat" else DecisionsEngine(transport)
 

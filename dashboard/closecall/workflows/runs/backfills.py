@@ -49,7 +49,7 @@ def plan_run(
         pending = pending_traces(
             store, request, _ids_with_answers(store, request, versions, superseded), last_trace, chosen
         )
-    return plan_for(store, request, versions, pending, superseded).model_copy(update={"chosen": chosen})
+    return plan_for(store, request, versions, pending, superseded).but(chosen=chosen)
 
 
 def plan_traces(store: Store, ref: str, keys: Sequence[int], max_cost: float | None = None) -> RunPlan:
@@ -58,19 +58,13 @@ def plan_traces(store: Store, ref: str, keys: Sequence[int], max_cost: float | N
     return plan_run(store, request, chosen=list(keys))
 
 
-def answer_traces(
-    store: Store,
-    ref: str,
-    keys: Sequence[int],
-    max_cost: float | None = None,
-    on_progress: Callable[[Run], None] | None = None,
-) -> Run:
+def answer_traces(store: Store, ref: str, keys: Sequence[int], max_cost: float | None = None) -> Run:
     """Ask this version about these traces, under this cap, and store the answers.
 
     It is a run like any other: listed, open to cancelling and resuming, and in the ledger. The answers are under
     `run.versions[0]`. For the background, pass `plan_traces` to `start_run`.
     """
-    return execute_run(store, plan_traces(store, ref, keys, max_cost), on_progress)
+    return execute_run(store, plan_traces(store, ref, keys, max_cost))
 
 
 def plan_for(
@@ -157,7 +151,7 @@ def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan
         )
     last_trace, chosen = run_extent(store, run.id)
     changes = {"classifiers": run.versions, "limit": chosen and len(chosen), "max_cost": cap}
-    request = run.request.model_copy(update=changes | {"only_failed": only_failed or run.request.only_failed})
+    request = run.request.but(**changes | {"only_failed": only_failed or run.request.only_failed})
     plan = plan_run(store, request, last_trace, chosen)
     replaced = [
         f"{version.ref} has been replaced by {newest.ref}. Resuming pays for more answers from {version.ref}. "
@@ -166,7 +160,7 @@ def plan_resume(store: Store, run_id: int, only_failed: bool = False) -> RunPlan
         if (newest := [one for one in list_versions(store, version.key) if one.definition][-1]).id
         != version.id
     ]
-    return plan.model_copy(update={"warnings": replaced + plan.warnings})
+    return plan.but(warnings=replaced + plan.warnings)
 
 
 def execute_run(
@@ -220,7 +214,7 @@ def _begin(
 ) -> tuple[Run, Runner]:
     request = plan.request
     if any(version.id < 0 for version in plan.versions):
-        plan = plan.model_copy(update={"versions": versions_to_run(store, request.classifiers)})
+        plan = plan.but(versions=versions_to_run(store, request.classifiers))
     asker = stack.enter_context(
         open_asker(store, plan.versions, request.connection, "live" if live else "run", request.max_cost)
     )
@@ -229,9 +223,7 @@ def _begin(
     with store.hold():
         recover_killed_work(store)
         versions = asker.bound(plan.versions)
-        plan = plan.model_copy(
-            update={"versions": versions[: len(plan.versions)], "superseded": [], "going_back": {}}
-        )
+        plan = plan.but(versions=versions[: len(plan.versions)], superseded=[], going_back={})
         run = add_run(store, plan, lease.name, live)
         return run, Runner(store, asker, plan, run, on_progress)
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from closecall.model.classifiers import Floor, Version, parse_reference
-from closecall.model.decide import LAST_STAGE_MODEL, reason_to_review
-from closecall.model.definitions import Definition, Stage
+from closecall.model.decide import LAST_STAGE_MODEL
+from closecall.model.definitions import Definition
 from closecall.model.results import ANSWERED_BY, Answer
 from closecall.store.classifiers.catalog import find_version, floor_history, floors_without_status
 from closecall.store.engine.sql import Store
@@ -17,12 +17,7 @@ def member_of(store: Store, ref: str) -> Version:
     version = find_version(store, ref)
     if version.definition and version.classifier.definition:
         return as_first_answered(store, versions_to_run(store, [ref])[0])
-    return version.model_copy(update={"definition": None})
-
-
-def stage_accepts(stage: Stage, floor: Floor | None, member: Version, answer: Answer, dataset: str) -> bool:
-    """Whether a stage keeps its answer, by the rule of `decide`. The last stage keeps every answer."""
-    return stage.floor is None or reason_to_review(floor, member, answer, dataset) is None
+    return version.but(definition=None)
 
 
 def share_passed_on(floor: Floor | None) -> float:
@@ -39,16 +34,14 @@ def combine_answers(cascade: Definition, answers: Sequence[Answer]) -> Answer:
     is_last_stage = len(answers) == len(cascade.stages) and last.model
     costs = [answer.cost for answer in answers if answer.error is None]
     durations = [answer.duration_ms for answer in answers if answer.duration_ms is not None]
-    return last.model_copy(
-        update={
-            "error": last.error and f"{ref}: {last.error}",
-            "model": None if last.error else " then ".join(stage.ref for stage in cascade.stages),
-            "cost": None if None in costs or not costs else sum(filter(None, costs)),
-            "duration_ms": sum(durations) if durations else None,
-            "details": last.details
-            | {ANSWERED_BY: ref}
-            | ({LAST_STAGE_MODEL: last.model} if is_last_stage else {}),
-        }
+    return last.but(
+        error=last.error and f"{ref}: {last.error}",
+        model=None if last.error else " then ".join(stage.ref for stage in cascade.stages),
+        cost=None if None in costs or not costs else sum(filter(None, costs)),
+        duration_ms=sum(durations) if durations else None,
+        details=(
+            last.details | {ANSWERED_BY: ref} | ({LAST_STAGE_MODEL: last.model} if is_last_stage else {})
+        ),
     )
 
 

@@ -40,7 +40,7 @@ def list_connections(store: Store) -> list[Connection]:
     """List the connections, with the default first: the marked one, the environment's or the oldest."""
     connections = [*filter(None, [_from_environment()]), *stored_connections(store)]
     connections.sort(key=lambda connection: not connection.default)
-    return [found.model_copy(update={"default": position == 0}) for position, found in enumerate(connections)]
+    return [found.but(default=position == 0) for position, found in enumerate(connections)]
 
 
 def find_connection(store: Store, name: str) -> Connection:
@@ -88,7 +88,7 @@ def save_connection(store: Store, connection: Connection, key: str | None = None
     default = connection.default or not others or others[0].name == connection.name
     same = (connection.name, connection.url, connection.model, connection.engine)
     api = next((one.api for one in others if (one.name, one.url, one.model, one.engine) == same), None)
-    connection = keep_key(store, connection.model_copy(update={"default": default, "api": api}), key)
+    connection = keep_key(store, connection.but(default=default, api=api), key)
     put_connection(store, connection)
     return connection
 

@@ -20,9 +20,9 @@ from closecall.store.runs.deployments import (
     waiting_traces,
 )
 from closecall.store.runs.work import recent_trace_keys
-from closecall.workflows.runs.asking import try_definition
 from closecall.workflows.runs.backfills import execute_run, plan_for, recover_killed_work
 from closecall.workflows.runs.connections import list_connections, route_for
+from closecall.workflows.runs.trying import try_definition
 from closecall.workflows.runs.versions import version_in_production, versions_to_run
 
 # Each pass is short, so that an edit soon takes effect.
@@ -37,9 +37,7 @@ def deploy(store: Store, key: str, settings: LiveSettings) -> Deployment:
             "Live classification follows the version with a proven floor, or else the newest. Give its key without @."
         )
     version = live_version(store, key)
-    settings = settings.model_copy(
-        update={"connection": _connection_for(store, version, settings.connection)}
-    )
+    settings = settings.but(connection=_connection_for(store, version, settings.connection))
     newest = recent_trace_keys(store, TraceFilter(), 1)
     # Planning checks the connection, its key and, under a cap, its price.
     request = RunRequest(classifiers=[key], max_cost=settings.daily_cap, connection=settings.connection)

@@ -57,8 +57,8 @@ def _unpublished(store: Store, ref: str, draft_id: int = -1) -> Version | None:
 def _with_connections(store: Store, by_ref: dict[str, Version]) -> list[Version]:
     versions = {}
     for ref, version in by_ref.items():
-        definition = version.asked.model_copy(update={"connection": _own_connection(store, ref, version)})
-        versions[version.id] = version.model_copy(update={"definition": definition})
+        definition = version.asked.but(connection=_own_connection(store, ref, version))
+        versions[version.id] = version.but(definition=definition)
     return list(versions.values())
 
 

@@ -1,14 +1,14 @@
 """Checking a suite: everything is verified first, then each task answers each case and is judged."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from closecall.importers.definitions.classifiers import faults_in
 from closecall.importers.definitions.suites import read_suite
-from closecall.model.classifiers import FloorStatus, Version
+from closecall.model.classifiers import Version
 from closecall.model.connections import AccessError
 from closecall.model.definitions import Definition, listed
 from closecall.model.errors import InputError, NotFoundError
@@ -42,6 +42,8 @@ class SuiteFloors:
     """The floors of a suite's classifiers, read once so that every case of a check meets the same ones."""
 
     def __init__(self, store: Store, cases: list[Case]) -> None:
+        from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
+
         self._definitions = [one for case in cases for one in case.classifiers if one.threshold is None]
         named = {(one.key, one.kind) for one in self._definitions}
         with store.hold():
@@ -49,7 +51,7 @@ class SuiteFloors:
             self._stored = {
                 one.key: one for one in versions if one.classifier.floor and (one.key, one.kind) in named
             }
-            self._statuses = {key: _status(store, key) for key in self._stored}
+            self._statuses = {key: floor_in_force(store, key).status for key in self._stored}
 
     def of(self, definition: Definition, choice: str | None) -> tuple[float | None, FloorFrom | None]:
         if definition.min_confidence is not None:
@@ -89,12 +91,6 @@ class SuiteFloors:
             status=status,
             summary=f"{name}: the stored {stored.name}{warning}",
         )
-
-
-def _status(store: Store, key: str) -> FloorStatus | None:
-    from closecall.workflows.floors.in_force import floor_in_force  # The statistics load on first use.
-
-    return floor_in_force(store, key).status
 
 
 _Attempt = tuple[Case, Agent]
@@ -139,8 +135,14 @@ def check(
         trials: dict[tuple[str, str], list[Trial]] = {}
         examiner = _Examiner(asker, recorder, floors)
         # Answers that were paid for are stored even after Ctrl-C.
-        with closing(recorder), closing(examiner):
-            finished = examiner.run(attempts, suite.concurrency)
+        with closing(recorder), ExitStack() as stopping:
+            pool = ThreadPoolExecutor(suite.concurrency)
+            for agent in agents:
+                stopping.callback(agent.stop)
+            stopping.callback(pool.shutdown, wait=False, cancel_futures=True)
+            stopping.callback(asker.stop)
+            # One at a time stays in the caller's thread, where a debugger works.
+            finished = (map if suite.concurrency == 1 else pool.map)(examiner.trial, attempts)
             for done, ((case, agent), trial) in enumerate(zip(attempts, finished, strict=True), 1):
                 trials.setdefault((case.name, agent.task.name), []).append(trial)
                 recorder.add(case, agent.task, trial)
@@ -159,7 +161,7 @@ def check(
         for task in suite.tasks
     ]
     if before:
-        results = [result.model_copy(update={"change": before.change_of(result)}) for result in results]
+        results = [result.but(change=before.change_of(result)) for result in results]
     removed = before.removed_from(suite) if before else []
     report = SuiteReport(
         suite=suite.name,
@@ -182,14 +184,11 @@ def _as_of_today(store: Store, suite: Suite) -> Suite:
 
     def today(case: Case, definition: Definition) -> Definition:
         if case.messages and not definition.evidence:
-            definition = definition.model_copy(update={"evidence": ["messages"]})
+            definition = definition.but(evidence=["messages"])
         return resolve(store, definition) if definition.is_composite else with_todays_code(store, definition)
 
-    cases = [
-        case.model_copy(update={"classifiers": [today(case, one) for one in case.classifiers]})
-        for case in suite.cases
-    ]
-    return suite.model_copy(update={"cases": cases})
+    cases = [case.but(classifiers=[today(case, one) for one in case.classifiers]) for case in suite.cases]
+    return suite.but(cases=cases)
 
 
 def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:
@@ -205,34 +204,15 @@ def _ready(store: Store, case: Case) -> Case:
     with faults_in(f"case {case.name!r}"):
         for definition in case.classifiers:
             refuse_known_keys(definition)
-        return case.model_copy(update={"classifiers": [resolve(store, one) for one in case.classifiers]})
+        return case.but(classifiers=[resolve(store, one) for one in case.classifiers])
 
 
 class _Examiner:
     def __init__(self, asker: Asker, recorder: Recorder, floors: SuiteFloors) -> None:
-        self._floors = floors
-        self._asker = asker
-        self._recorder = recorder
-        self._pool: ThreadPoolExecutor | None = None
-        self._agents: set[Agent] = set()
+        self._asker, self._recorder, self._floors = asker, recorder, floors
         self._refusal: Answer | None = None
 
-    def run(self, attempts: list[_Attempt], concurrency: int) -> Iterator[Trial]:
-        """Yield a trial for each attempt. One at a time stays in the caller's thread, where a debugger works."""
-        self._agents = {agent for _, agent in attempts}
-        if concurrency == 1:
-            return map(self._trial, attempts)
-        self._pool = ThreadPoolExecutor(concurrency)
-        return self._pool.map(self._trial, attempts)
-
-    def close(self) -> None:
-        self._asker.stop()
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
-        for agent in self._agents:
-            agent.stop()
-
-    def _trial(self, attempt: _Attempt) -> Trial:
+    def trial(self, attempt: _Attempt) -> Trial:
         case, agent = attempt
         started = time.perf_counter()
         try:

@@ -45,7 +45,7 @@ def export_cases(
         definition = _definition_of(store, version, parse_reference(ref).is_pinned)
         today = todays_names(store, version.question)
         spelled = {today.get(label, label): label for label in definition.labels}
-        shared = definition.model_copy(update=_LEFT_TO_THE_CASE | {"name": definition.key})
+        shared = definition.but(**_LEFT_TO_THE_CASE | {"name": definition.key})
         text = as_yaml({"name": f"{version.key}_cases", "classifiers": [as_written(shared)]}) + "cases:\n"
         cases: dict[str, str] = {}
         left_out: Counter[str] = Counter()

@@ -99,9 +99,7 @@ class Recorder:
             key = f"{key[:_LONGEST_KEY]}_{hashlib.sha256(title.encode()).hexdigest()[:6]}"
         shown = {"evidence": definition.evidence or ["input", "output"]}
         options = {"options": {} if definition.taxonomy else definition.options}
-        return definition.model_copy(
-            update=_UNGRADED | shown | options | {"key": key, "name": title[:MAX_NAME_LENGTH]}
-        )
+        return definition.but(**_UNGRADED | shown | options | {"key": key, "name": title[:MAX_NAME_LENGTH]})
 
 
 def _asks(definition: Definition) -> str:

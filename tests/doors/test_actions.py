@@ -94,6 +94,8 @@ def test_help_lists_each_command_once_and_five_first(closecall):
     assert sorted(grouped) == sorted(get_command(app).commands)
     first = closecall("--help").out.partition("Start here:\n")[2].partition("\n\n")[0]
     assert [line.split()[0] for line in first.splitlines() if line[2] != " "] == grouped[:5]
+    assert closecall("-h").out == closecall("--help").out
+    assert "--db" in closecall("runs", "show", "-h").out
 
 
 def test_every_action_is_in_python_with_its_fields():

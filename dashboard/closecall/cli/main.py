@@ -13,6 +13,7 @@ from closecall.cli.common import Db, chosen_database, say
 from closecall.model.errors import ClosecallError, InputError
 
 _FEATURES = "classifiers compare connections data floors improve monitoring results review runs users"
+_HELP = ["-h", "--help"]
 # How `--help` groups the commands.
 JOBS = {
     "Start here": "demo import serve calibrate sample",
@@ -70,7 +71,9 @@ def _offer(option: Any, command: Any) -> None:
 def _refuse_repeats(command: Any, arguments: list[str], seen: set[str]) -> None:
     """Typer would keep only the last value of an option that is given twice."""
     try:
-        _, rest, given = command.make_parser(typer.Context(command)).parse_args(list(arguments))
+        # A command keeps the help option of its first parse, so this one must know `-h` too.
+        parser = command.make_parser(typer.Context(command, help_option_names=_HELP))
+        _, rest, given = parser.parse_args(list(arguments))
     except typer.TyperException:
         return  # The real parse reports it, with the command's usage.
     for option in (one for one in given if isinstance(one, TyperOption) and not one.multiple):
@@ -90,7 +93,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks print local variables, which may hold keys.
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings={"help_option_names": _HELP, "max_content_width": 110},
 )
 for feature in _FEATURES.split():
     app.add_typer(import_module(f"closecall.cli.{feature}").commands)

@@ -66,7 +66,7 @@ class Advisor:
         )
         is_labelled_text = has_text and layout.has("gold")
         if may_refuse and found.answer and (found.is_clear or (is_mostly_unread and not is_labelled_text)):
-            reason = f"{found.answer!r} seems to hold a classifier's answers, but its name does not say so."
+            reason = f"{found.answer!r} seems to hold a classifier's answers, but Closecall cannot be sure."
             raise self.refusal(reason, True)
         if may_refuse and is_mostly_unread and not has_text and found.mapping.keys() & TEXT_FIELDS:
             raise self.refusal("Most of the file was not recognised.", True)

@@ -27,7 +27,9 @@ def as_command(remedy: Remedy) -> str:
     """The command line's wording."""
     flag = remedy.option and f"--{remedy.option.replace('_', '-')}"
     words = " ".join(filter(None, (remedy.command, remedy.argument, flag, remedy.value)))
-    return f"run `closecall {words}`" if remedy.command else f"add {words}"
+    if remedy.command:
+        return f"run `closecall {words}`"
+    return f"add {words}" + " (with nothing after the =)" * words.endswith("=")
 
 
 def on_command_line(remedy: Remedy) -> str:

@@ -47,8 +47,11 @@ def test_the_published_figures(closecall, import_rows, published):
             min(step["passed_on"] for step in found["a"]["cascade"] if step["accuracy"] >= 0.905) == passed_on
         )
     text = closecall("compare", "nano", "jev").out
-    assert text.startswith("jev is better by 7.5 points (95% interval 2.")
-    assert "it fixes 20 and breaks 5." in text
+    assert text.startswith("jev is better, by about 7.5 points of accuracy. The true lead is between 2.")
+    assert "jev is right on 20 and nano on 5. Neither wins the other 4." in text
+    assert "kappa" not in text and "measure each classifier alone" in text
+    explained = closecall("compare", "nano", "jev", "--explain").out
+    assert "kappa) is 0.8518" in explained and "p-value of 0.00408" in explained
 
 
 def test_bare_label_names_against_described_ones(closecall, import_rows, shared_data):

@@ -114,7 +114,9 @@ def test_gold_on_every_disagreement_is_enough(store, rivals):
     seed(store, labels=gold("old", "y" * 19 + "x"))
     found = compare(store, "old", "new")
     assert (found.difference, found.labels_used, found.a.accuracy) == (-0.18, 20, None)
-    assert found.verdict.startswith("new is better by 18.0 points (95% interval")
+    assert found.verdict.startswith(
+        "new is better, by about 18.0 points of accuracy. The true lead is between"
+    )
 
 
 def test_a_targeted_review_never_overrides_an_imported_label(store, rivals):
@@ -133,7 +135,7 @@ def test_a_goal_stops_as_soon_as_one_side_is_proven_better(store, rivals):
     review(store, asked[7:8], "y", sample=sample.id)
     found = compare(store, "old", "new")
     assert (found.better, found.open_sample, found.confidence, found.p_value) == ("b", None, 0.95, None)
-    assert "it fixes 8 and breaks 0 in a sample of 8 disagreements." in found.verdict
+    assert "In a sample of 8 disagreements, new is right on 8 and old on 0." in found.verdict
     assert (sample_by_id(store, sample.id).state, members(store, sample)) == ("done", [])
 
 

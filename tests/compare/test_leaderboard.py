@@ -56,7 +56,9 @@ def test_it_ranks_prices_and_ships_a_row(project, store, closecall):
         rows[0]["latency_median_ms"],
         rows[0]["latency_p95_ms"],
     ) == pytest.approx((20, 200.5, 380.05))
-    assert "With people, middle@1 costs the least: $11.00 per 1,000." in found["summary"]
+    assert (
+        "Counting the cost of reviews, middle@1 costs the least: $11.00 per 1,000 traces." in found["summary"]
+    )
     with pytest.raises(ConflictError):
         project.leaderboard(["cheap"], apply="middle", if_floor=0.2)
     assert "Winner" in closecall("leaderboard", "cheap", "--apply", "middle").out

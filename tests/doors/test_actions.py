@@ -29,7 +29,7 @@ NO_ROUTE = {"backup", "restore", "export", "check", "import"}
 # They start a server.
 NO_ACTION = {"serve", "demo", "mcp"}
 # Flags that only say where the database is and how to answer.
-PRESENTING = {"db", "as_json", "form", "yes", "verbose", "strict"}
+PRESENTING = {"db", "as_json", "form", "yes", "verbose", "strict", "explain"}
 # For each command: its own flags, and then the fields that it has no flag for.
 DIFFERENCES = {
     "import": ("files mapping", "path map per_file"),

@@ -46,7 +46,7 @@ def test_each_label_gets_its_own_floor_which_then_tags_and_counts(store, closeca
     assert len(tagged) == found["to_review"]
     report = closecall("report", "jev", "--json").json
     assert (report["kept"], report["wrong"]) == (600, 0)
-    assert "A floor for each label keeps 600" in closecall("report", "jev").out
+    assert "A floor for each label accepts 600" in closecall("report", "jev").out
 
     seed_traffic(store, [("new", 1, "new", 3)], "n")
     assert len(Project().results("jev", low_confidence=True)) == 108

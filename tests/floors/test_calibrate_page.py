@@ -27,7 +27,8 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     server = serve()
     visit(page, server, "/calibrate?classifier=jev")
     main = page.get_by_test_id("stMain")
-    expect(main).to_contain_text("Set minConfidence to 0.41: 80.0% of results are accepted")
+    expect(main).to_contain_text("Use a floor of 0.41.")
+    expect(main).to_contain_text("It accepts 80.0% of results")
 
     page.get_by_role("button", name="Apply 0.41").click()
     expect(main).to_contain_text("Floor in force: 0.41")

@@ -52,8 +52,9 @@ def review(store, ids, label, **fields):
 
 def test_recommends_the_lowest_floor_that_passes(store, separable):
     assert calibrate(store, "jev", 0.05).summary.startswith(
-        "Set minConfidence to 0.41: 80.0% of results are accepted, at most 5% of those are wrong "
-        "(95% confidence), and 40 of 200 go to review. This is for the 200 results in default stored on "
+        "Use a floor of 0.41. It accepts 80.0% of results, and at most 5% of the accepted ones are wrong "
+        "(95% confidence). 40 of 200 go to review. Based on 200 imported labels, for the 200 results "
+        "in default added on "
     )
     assert find_classifier(store, "jev").floor is None
 
@@ -92,7 +93,7 @@ def test_everything_left_out_is_counted(store, separable):
 
 def test_says_what_it_does_not_cover(store, separable):
     add(store, "live", 50, 0.9, dataset="production")
-    assert calibrate(store, "jev").summary.endswith("The other 50 may differ.")
+    assert calibrate(store, "jev").summary.endswith("It does not cover the other 50, which may differ.")
     assert calibrate(store, "jev", scope=Scope(dataset="production")).no_floor == "too_few_labels"
     assert calibrate(store, "jev", scope=Scope(dataset="default")).uncovered == 0
 
@@ -144,7 +145,7 @@ def test_a_review_budget_picks_the_floor_and_bounds_its_error(store, separable):
         store,
         [{"id": name, "input": name, "timestamp": start + timedelta(n % 14)} for n, name in enumerate(ids)],
     )
-    assert "about 20 a week go to review" in calibrate(store, "jev", review_budget="20/week").summary
+    assert "About 20 a week go to review" in calibrate(store, "jev", review_budget="20/week").summary
     assert calibrate(store, "jev", review_budget="19/week").to_review == 0
 
 
@@ -189,7 +190,7 @@ def test_resolved_models_are_never_pooled_and_the_floor_stays_with_its_own(store
 
 
 def test_recheck_exits_1_only_when_newer_labels_break_the_floor(store, separable, closecall):
-    assert "--apply" in closecall("recheck", "jev", code=2).err
+    assert "`closecall calibrate jev`" in closecall("recheck", "jev", code=2).err
     assert "minConfidence: 0.41" in closecall("calibrate", "jev", "--apply").err
     assert "No results have come" in closecall("recheck", "jev").out
     add(store, "later", 70, 0.9, "a")
@@ -233,7 +234,7 @@ def test_a_report_never_overwrites_the_database(store, separable, closecall, db)
 def test_warns_of_a_floor_above_the_usual_confidence(store, separable):
     evidence = FloorCurves(load_calibration_data(store, "jev"), None)
     assert evidence.too_high_warning(0.9) is None
-    assert "about 0.90. It would fail 100.0%" in evidence.too_high_warning(0.91)
+    assert "about 0.90. It would send 100.0% of results to review" in evidence.too_high_warning(0.91)
 
 
 def test_overlap_is_two_labels_sharing_the_probability_until_they_are_merged(store):

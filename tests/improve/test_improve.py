@@ -45,7 +45,8 @@ def test_it_learns_proves_and_ships_with_no_text_and_no_calls(project, closecall
     assert project.calibrate("jev", 0.05, review_budget=0.1).goal == "out_of_reach"
     found = closecall("improve", "jev", "--review-budget", "10%", "--apply", "--json").json
     assert found["summary"].startswith(
-        "Review falls from 33% to 0% at the same 5% error. On 300 random labels, it fixes 100"
+        "Review falls from 33% to 0%, still with at most 5% of accepted answers wrong. "
+        "On 300 random labels, learning fixes 100"
     )
     assert "must now ask for jev_learned" in found["summary"]
     facts = [found[key] for key in ("classifier", "taught_by", "fixed", "broken", "goal", "applied")]

@@ -97,7 +97,7 @@ def test_which_channel_fails_most_is_corrected_for_what_the_classifier_misses(se
         [one | {"label": row[1]} for one, row in zip(asked, rows, strict=True)],
     )
     visit(page, serve(), "/?tab=by_field")
-    expect(page.get_by_role("combobox", name="How often is it")).to_have_value("Any failure")
+    expect(page.get_by_role("combobox", name="Label")).to_have_value("Any failure")
     found = {row.split()[0]: " ".join(row.split()) for row in page.locator("tbody tr").all_inner_texts()}
     assert re.fullmatch(r"sms 100 40\.0% \(3\d\.\d% to [45]\d\.\d%\) 0\.0% .* Weak spot", found["sms"])
     assert re.fullmatch(r"email 200 10\.0% \(.*\) 10\.0% .* to 100\.0%", found["email"])

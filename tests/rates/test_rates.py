@@ -130,7 +130,7 @@ def test_the_weekly_report_opens_with_what_a_manager_asks(store, closecall, tmp_
     closecall("calibrate", "jev", "--max-error", "15%", "--apply")
     closecall("weekly", "jev", tmp_path / "week.html")
     text = (tmp_path / "week.html").read_text().partition("<script>")[0]
-    order = ["from 2026-10-07 to 2026-10-14", "floor is proven", "The period before", "language = fr", "ECE"]
+    order = ["from 7 to 14 Oct 2026", "floor is proven", "The period before", "language = fr", "ECE"]
     places = [text.index(words) for words in order]
     assert places == sorted(places)
     assert "<img" not in text

@@ -1,5 +1,7 @@
 """Populations whose truth is known, and on which a careless estimate says something false or impossible."""
 
+import re
+
 import pytest
 
 import closecall as client
@@ -223,7 +225,7 @@ def test_with_many_skips_the_headline_is_a_range(store, world):
     found = report(store, "jev")
     assert found.accuracy_interval[0] < 1 - world.error(0)
     assert found.summary.startswith("jev@1 is right on between") and found.scope.hole_ids[0] in found.summary
-    assert rates(store, "jev").summary.startswith("Between")
+    assert re.match(r"The commonest label [a-z ]+, in \d+% to \d+% of traces\.", rates(store, "jev").summary)
 
 
 def test_the_weekly_report_takes_no_absence_for_evidence(store, world):
@@ -296,7 +298,7 @@ def test_advice_asks_for_no_more_texts_than_there_are(store, world, closecall, c
     found = calibrate(store, "jev", target)
     assert found.needs_traces and "more traces are needed" in found.summary
     advice = closecall("calibrate", "jev", "--max-error", target).err
-    assert "send more traces" in advice and "closecall sample" not in advice
+    assert "run it on more traces" in advice and "closecall sample" not in advice
 
 
 def test_a_comparison_asks_for_no_sample_that_cannot_start(store):
@@ -314,5 +316,10 @@ def test_an_outnumbered_sample_still_gives_its_figures_and_dates(store, world):
     before = report(store, "jev").summary.split(". ")[0].removeprefix("jev@1 is ")
     world.add(900, start=DECEMBER)
     found = report(store, "jev")
-    assert found.accuracy is None and before in found.summary and "2026-10-01" in found.summary
-    assert "There, about" in rates(store, "jev").summary
+    assert (
+        found.accuracy is None
+        and before in found.summary
+        and "from 1 to " in found.summary
+        and "Oct 2026" in found.summary
+    )
+    assert "There, the commonest label" in rates(store, "jev").summary

@@ -55,7 +55,7 @@ def test_octobers_sample_does_not_speak_for_december(store, world):
     ):
         assert narrowed.floor == proven.floor
         assert (
-            "the 600 results in default from 2026-10-01 to 2026-10-06, based on 300 labels from qa"
+            "300 random labels from qa (sample 1), for the 600 results in default from 1 to 6 Oct 2026"
             in narrowed.summary
         )
 
@@ -156,10 +156,10 @@ def test_a_floor_says_where_it_is_not_proven_and_goes_stale_with_its_answers(sto
     easy = world.add(400, dataset="easy", gold=True)
     world.add(400, error=0.35, dataset="hard")
     found = calibrate(store, "jev", scope=Scope(dataset="easy"), apply=True)
-    assert any("also govern hard" in note for note in found.notes)
+    assert any("also be used on hard" in note for note in found.notes)
     told = closecall("floor", "jev", "--json").json
     assert (told["status"], told["scope"]["datasets"], told["by_label"]) == ("proven", ["easy"], {})
-    assert "also governs hard, where it is not proven" in told["summary"]
+    assert "also used on hard, where it is not proven" in told["summary"]
 
     rows = [{"trace_id": name, "dataset": "easy", "choice": "a", "confidence": 0.999} for name in easy[:60]]
     seed(store, results=rows, replace=True)

@@ -93,7 +93,9 @@ def test_from_why_review_is_high_to_a_better_version_and_its_verdict(db, serve, 
         run = agent("run", classifier="desk@2", max_cost=1)
         wait_for(lambda: agent("get_run", run_id=run["id"])["status"] == "finished", "the run")
         label(agent("start_sample", classifier="desk@2", against="desk@1")["id"])
-        assert agent("compare", a="desk@1", b="desk@2")["verdict"].startswith("desk@2 is better by 50.4")
+        assert agent("compare", a="desk@1", b="desk@2")["verdict"].startswith(
+            "desk@2 is better, by about 50.4"
+        )
         label(agent("start_sample", classifier="desk@2", max_error="10%")["id"])
         assert agent("calibrate", classifier="desk", max_error="10%")["coverage"] == 1
         assert project.floor("desk").version == 1

@@ -43,7 +43,9 @@ def test_the_status_says_what_to_do_and_the_overview_says_the_same(project_store
     closecall("pull", "prod", code=2)
     floor, link = closecall("status", "--json", code=1).json["attention"]
     assert (floor["kind"], floor["classifier"], link["kind"]) == ("broken", "jev", "link")
-    assert floor["next"] == "To pick the traces to label next, run `closecall floor jev --check`."
+    assert (
+        floor["next"] == "To start a sample of the traces to label next, run `closecall floor jev --check`."
+    )
     server = serve()
     assert server.http.get("/api/status").json()["attention"][0]["what"] == floor["what"]
     visit(page, server, "/")

@@ -137,6 +137,7 @@ def calibrate(
         agree_with=agree_with,
         max_cost=max_cost,
         may_ask=may_ask,
+        show_workings=caller.show_workings,
         report=write_report if html else None,
     )
 

@@ -6,7 +6,18 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, Unpack, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    TypeVar,
+    Unpack,
+    get_args,
+    get_origin,
+)
 
 from pydantic import ValidationError, create_model
 
@@ -18,6 +29,9 @@ from closecall.store.classifiers.catalog import list_classifiers
 from closecall.store.engine.project import ProjectStore
 from closecall.store.engine.sql import Store
 from closecall.workflows.users import note_activity
+
+if TYPE_CHECKING:
+    from closecall.workflows.floors.calibration_data import FloorCurves
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -67,6 +81,8 @@ class Caller:
     tell: Callable[[str], None] = lambda news: None
     # It carries out a planned run. Without one, the run goes on in this process's background.
     carry_out: Callable[[Store, RunPlan], Run] | None = None
+    # It is given what a recommendation was worked out from, for a door that draws every other floor too.
+    show_workings: Callable[["FloorCurves"], None] = lambda curves: None
     # What stays open between calls, by its class. A door's callers share it, and the door closes it.
     kept_open: dict[type, Any] = field(default_factory=dict)
 

@@ -42,6 +42,7 @@ Confused = Annotated[
     list[str] | None, typer.Option(metavar="LABEL", help="A label that it confuses. Repeat it for the other.")
 ]
 DatasetName = Annotated[str | None, typer.Option("--dataset", help="Only this dataset. Default: all.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Also say how it was worked out.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Since = Annotated[str | None, typer.Option(help="From this time: 2026-12-01, an ISO time, or 7d ago.")]
 Until = Annotated[str | None, typer.Option(help="Before this time.")]
@@ -228,3 +229,10 @@ def progress_bar(description: str, hidden: bool = False) -> Iterator[Callable[[i
             bar.update(task, completed=done, count=f"{done:,}{f' of {total:,}' if total else ''}")
 
         yield advance
+
+
+def how_to_label(sample: int) -> str:
+    return (
+        f"Label sample {sample} on the dashboard (`closecall serve`) at /review?sample={sample}, "
+        f"or write a sheet with `closecall samples next {sample} > sheet.csv`."
+    )

@@ -11,6 +11,7 @@ from closecall.cli.common import (
     DatasetName,
     Db,
     Encoding,
+    Explain,
     Html,
     Key,
     Metadata,
@@ -20,6 +21,7 @@ from closecall.cli.common import (
     Until,
     act,
     exit_by,
+    how_to_label,
     say,
     say_what_is_in_production,
     show,
@@ -63,6 +65,7 @@ def compare(
         bool, typer.Option("--clear-label-map", help="First forget this pair's label map.")
     ] = False,
     html: Html = None,
+    explain: Explain = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
@@ -78,13 +81,13 @@ def compare(
     if as_json:
         show_json(found)
     else:
-        _print(found)
+        _print(found, explain)
         say_what_is_in_production(db, a, b)
     exit_by(found.gate)
 
 
-def _print(found: "Comparison") -> None:
-    from closecall.model.values import decimal, percent
+def _print(found: "Comparison", explain: bool) -> None:
+    from closecall.model.values import percent
     from closecall.workflows.compare import wording
     from closecall.workflows.proofs.choosing import RANDOM_RUN
 
@@ -94,12 +97,17 @@ def _print(found: "Comparison") -> None:
         for side in (side for side in (a, b) if side.picked):
             say(f"Next: `closecall run {side.classifier} --sample {RANDOM_RUN}`.")
         return
+    if found.open_sample and found.labels_needed:
+        say(how_to_label(found.open_sample.id))
+    elif found.labels_needed:
+        word = " If no label shaped the edit, add --not-fitted." if found.no_verdict == "fitted" else ""
+        say(f"To label until one is proven better, run `closecall sample {a.ref} --against {b.ref}`.{word}")
     show(f"\n{wording.scope(found)}")
     show(
         f"They agree on {found.agree:,}, or {percent(found.agreement)} "
-        f"({wording.span(found.agreement_interval)}); Cohen's kappa is {decimal(found.kappa, 4)}."
+        f"({wording.span(found.agreement_interval)})."
     )
-    for note in wording.evidence_notes(found):
+    for note in wording.evidence_notes(found) + wording.comparison_method(found) * explain:
         show(note)
     for label, other in found.mapping.items():
         show(f"  {label} is read as {other}")
@@ -107,6 +115,7 @@ def _print(found: "Comparison") -> None:
         show(f"{noise} {wording.TRIAL_RULE}")
     show("")
     show_table(["", a.name, b.name], wording.side_rows(found))
+    show(wording.accuracy_note(found))
     if found.edit:
         show(f"\n{found.edit.summary}")
         if found.edit.overlaps:
@@ -122,12 +131,7 @@ def _print(found: "Comparison") -> None:
         show("\nThe largest gains and losses:")
         rows = [(row.label, f"{row.only_a_right:,}", f"{row.only_b_right:,}") for row in changes]
         show_table(["Gold label", f"Only {a.name} right", f"Only {b.name} right"], rows)
-        show(f"\nCascade: {wording.cascade_sentence(a, b)}")
-    if found.open_sample and found.labels_needed:
-        say(f"Go on with sample {found.open_sample.id}: `closecall samples next {found.open_sample.id}`.")
-    elif found.labels_needed:
-        word = " If no label shaped the edit, add --not-fitted." if found.no_verdict == "fitted" else ""
-        say(f"To label until one is proven better, run `closecall sample {a.ref} --against {b.ref}`.{word}")
+        show(f"\nUsing both: {wording.cascade_sentence(a, b)}")
 
 
 @commands.command()
@@ -148,11 +152,13 @@ def leaderboard(
     since: Since = None,
     until: Until = None,
     metadata: Metadata = None,
+    explain: Explain = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
     """Rank classifiers on one question: accuracy, share accepted, cost and latency."""
-    from closecall.workflows.compare.wording import leaderboard_table
+    from closecall.workflows.compare.wording import leaderboard_method, leaderboard_table
+    from closecall.workflows.proofs.choosing import scope_sentence
 
     if size is not None:
         act(actions.compare.leaderboard_sample, locals())
@@ -162,12 +168,12 @@ def leaderboard(
         return
     show(found.summary + "\n")
     show_table(*leaderboard_table(found))
-    for note in [*([f"This is for {found.scope.text}."] if found.scope else []), *found.notes]:
+    for note in [*([scope_sentence(found.scope)] if found.scope else []), *found.notes]:
         say(note)
+    for sentence in leaderboard_method(found) * explain:
+        show(sentence)
     if found.open_sample:
-        say(
-            f"Label sample {found.open_sample} in Review, or with `closecall samples next {found.open_sample}`."
-        )
+        say(how_to_label(found.open_sample))
     elif found.labels_needed:
         say(f"To start one sample for all of them, add --label {found.labels_needed}.")
     if not found.applied and any(row.floor is not None for row in found.rows):

@@ -11,6 +11,7 @@ from closecall.cli.common import (
     DatasetName,
     Db,
     DryRun,
+    Explain,
     Html,
     Key,
     Metadata,
@@ -22,6 +23,7 @@ from closecall.cli.common import (
     act,
     confirm,
     exit_by,
+    how_to_label,
     read_json,
     say,
     say_what_is_in_production,
@@ -58,15 +60,16 @@ def report(
     metadata: Metadata = None,
     sample: SampleId = None,
     model: ResolvedModel = None,
+    explain: Explain = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Show accuracy, calibration, and precision and recall for each label."""
+    """Show how often a classifier is right, overall and for each label, and whether it knows when."""
     found = act(actions.floors.report, locals())
     if as_json:
         show_json(found)
     else:
-        _show_report(found)
+        _show_report(found, explain)
         say_what_is_in_production(db, key)
     if found.stale:
         say(found.stale)
@@ -122,10 +125,11 @@ def calibrate(
     sample: SampleId = None,
     model: ResolvedModel = None,
     dry_run: DryRun = False,
+    explain: Explain = False,
     as_json: AsJson = False,
     db: Db = None,
 ) -> None:
-    """Recommend a confidence floor with a proven error bound."""
+    """Find how sure an answer must be to skip review, with a proven limit on mistakes."""
 
     def approve(cost: str) -> None:
         say(cost)
@@ -137,7 +141,7 @@ def calibrate(
     if as_json:
         show_json(calibration)
     else:
-        show("\n".join([calibration.summary, "", *calibration.notes]))
+        show("\n".join([calibration.summary, "", *calibration.notes, *calibration.method * explain]).strip())
         if calibration.steps:
             show("\nWhat could help:")
         for one in calibration.steps:
@@ -219,7 +223,7 @@ def floor(
     elif check:
         sample = act(actions.floors.check_floor, locals())
         show_json(sample) if as_json else show(f"Sample {sample.id}: {sample.name}. {sample.summary}")
-        say(f"Label it at /review?sample={sample.id}, or in a sheet: closecall samples next {sample.id}")
+        say(how_to_label(sample.id))
     elif restore is not None:
         _show_floor(act(actions.floors.restore_floor, locals()), as_json)
     elif clear or value is not None:
@@ -236,8 +240,12 @@ def _show_floor(found: "FloorInForce", as_json: bool) -> None:
         _show_by_label(found.by_label)
     if found.replaces:
         say(found.replaces)
+    if found.floor is None:
+        say(f"To find one, run `closecall calibrate {found.classifier}`.")
     if (found.reason or found.needs_check) and not found.agrees_with:
-        say(f"To get the traces to label next, run `closecall floor {found.classifier} --check`.")
+        say(
+            f"To start a sample of the traces to label next, run `closecall floor {found.classifier} --check`."
+        )
 
 
 def _show_history(floors: "list[FloorInForce]", as_json: bool) -> None:
@@ -335,10 +343,7 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
     unchanged = f"Nothing was applied{' or written' if file else ''}. " if asked_to_apply else ""
     key = calibration.classifier
     if calibration.floor is None and calibration.open_sample:
-        return (
-            f"{unchanged}Go on with sample {calibration.open_sample}: "
-            f"`closecall samples next {calibration.open_sample}`."
-        )
+        return unchanged + how_to_label(calibration.open_sample)
     if calibration.goal == "out_of_reach" and calibration.steps and not calibration.applied:
         first = calibration.steps[0]
         other = f" --with {first.classifier}" if first.classifier else ""
@@ -348,7 +353,7 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
         )
     if calibration.floor is None and calibration.needs_traces:
         return (
-            f"{unchanged}Import or send more traces, and run {key} on them. To see what else could help, "
+            f"{unchanged}Import more results of {key}, or run it on more traces. To see what else could help, "
             "add --review-budget 20%, or whatever share you can review."
         )
     if calibration.floor is None and calibration.labels_needed and not calibration.agrees_with:
@@ -362,18 +367,18 @@ def _next_step(calibration: "Calibration", asked_to_apply: bool, file: Path | No
     if calibration.floor is None:
         return unchanged.strip()
     if calibration.by_label:
-        return "Applied." if calibration.applied else "Add --apply to store these floors."
+        return "Applied." if calibration.applied else "Add --apply to start using these floors."
     line = definition_line(calibration.floor)
     if file:
         return f"Applied, and {file} has {line}"
     return (
         f"Applied. For a definition file: {line}"
         if calibration.applied
-        else "Add --apply to store this floor."
+        else f"Add --apply to start using this floor. For a definition file: {line}"
     )
 
 
-def _show_report(found: "Report") -> None:
+def _show_report(found: "Report", explain: bool) -> None:
     from closecall.model.classifiers import floor_name
     from closecall.model.values import counted, percent
     from closecall.workflows.compare.wording import span
@@ -384,19 +389,19 @@ def _show_report(found: "Report") -> None:
         f"{counted(found.results, 'result')}, {counted(found.errors, 'error')}, {found.labelled:,} labelled\n"
     )
     show(f"{found.summary}\n")
-    for figure in wording.headline_figures(found):
-        show(f"{figure.name:<9} {figure.value:<7} {figure.note}")
-        show(f"{'':<9} {figure.meaning}")
-    show(f"\n{wording.figures_source(found)}")
+    for figure in wording.headline_figures(found) if found.labelled else ():
+        show(f"{figure.name}: {figure.value} ({figure.note})\n  {figure.meaning}")
+    for sentence in wording.report_method(found) * explain:
+        show(sentence)
     if found.floor is not None and found.graded:
         show(
-            f"A {floor_name(found.floor, found.floor_is_by_label)} keeps {found.kept:,} "
+            f"A {floor_name(found.floor, found.floor_is_by_label)} accepts {found.kept:,} "
             f"({percent(found.kept / found.graded)}). "
             f"Wrong: {found.wrong:,} of {found.kept_labelled:,} labelled, "
             f"{wording.rate_with_interval(found.wrong, found.kept_labelled)}."
         )
     if found.no_confidence:
-        show(f"No floor keeps the {counted(found.no_confidence, 'result')} with no confidence.")
+        show(f"No floor accepts the {counted(found.no_confidence, 'result')} with no confidence.")
     if found.left_out:
         show(f"Left out: {'; '.join(found.left_out)}.")
     if found.slices:
@@ -412,13 +417,13 @@ def _show_report(found: "Report") -> None:
             ]
             for one in found.slices
         ]
-        show_table(["Slice", "Results", "Labelled", "Accuracy", "95% interval", "Than the rest"], rows)
+        show_table(["Traces", "Results", "Labelled", "Accuracy", "Likely range", "Than the rest"], rows)
     if not found.labelled:
-        say(f"To fill in these figures, run `closecall sample {found.classifier} --size 200`.")
+        say(f"To start one, run `closecall sample {found.classifier} --size 200`.")
         return
     show("")
     show_table(
-        ["Label", "Results", "Precision", "Recall"],
+        ["Label", "Results", wording.PRECISION, wording.RECALL],
         (
             [
                 label.label,

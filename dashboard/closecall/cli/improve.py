@@ -54,12 +54,13 @@ def improve(
                 (name, percent(one.accuracy), floor_text(one.floor), percent(1 - one.coverage))
                 for name, one in sides
             ]
-            show_table(["", "Right", "Floor", "To review"], rows)
+            show_table(["", "Accuracy", "Floor", "To review"], rows)
         if found.corrections:
             show("\nWhat it learned:")
         for one in found.corrections[:5]:
             show(
-                f"- {one.summary} Right on {one.right:,} of {one.labelled:,} labelled: {', '.join(one.traces[:3])}"
+                f"- {one.summary} The change is right on {one.right:,} of {one.labelled:,} labelled traces, "
+                f"such as {', '.join(one.traces[:3])}."
             )
     for note in found.notes:
         say(note)

@@ -17,6 +17,7 @@ from closecall.cli.common import (
     Since,
     Until,
     act,
+    how_to_label,
     open_store,
     say,
     say_what_is_in_production,
@@ -64,7 +65,7 @@ def rates(
     as_json: AsJson = False,
 ) -> None:
     """Show how often each label really happens, corrected for the classifier's mistakes."""
-    from closecall.model.values import percent
+    from closecall.model.values import day, percent
     from closecall.workflows.compare.wording import span
 
     found = act(actions.monitoring.rates, locals())
@@ -79,17 +80,21 @@ def rates(
     rows = [
         (one.label, percent(one.shown), percent(one.estimate), span(one.interval)) for one in found.labels
     ]
-    show_table(["Label", f"{found.classifier} says", "Truly", "95% interval"], rows)
+    columns = 2 if found.labels[0].estimate is None else 4
+    headings = ["Label", f"{found.classifier} says", "True rate", "Likely range"]
+    show_table(headings[:columns], [row[:columns] for row in rows])
     if found.left_out:
         show(f"Left out: {'; '.join(found.left_out)}.")
     if found.changes and found.changes.shifts:
-        show(f"\nWhat {found.classifier} says more or less often since {found.changes.since:%Y-%m-%d}:")
+        show(f"\nWhat {found.classifier} says more or less often since {day(found.changes.since)}:")
         shifts = found.changes.shifts[:_MOST_SHIFTS]
         show_table(
             ["Label", "Before", "Since"], [(s.label, percent(s.before), percent(s.after)) for s in shifts]
         )
-    if found.labels[0].estimate is None:
-        say(f"To fill in the true shares, run `closecall sample {found.classifier} --size 200`.")
+    if found.open_sample:
+        say(how_to_label(found.open_sample))
+    elif found.labels_needed:
+        say(f"To start one, run `closecall sample {found.classifier} --size {found.labels_needed}`.")
 
 
 @commands.command()

@@ -18,6 +18,7 @@ from closecall.cli.common import (
     Until,
     act,
     every_row,
+    how_to_label,
     minute,
     say,
     show_answer,
@@ -71,10 +72,7 @@ def sample(
     started = act(actions.samples.sample, locals())
     show_answer(started, as_json, f"Sample {started.id}: {started.name}. {started.summary}")
     if started.is_open:
-        say(
-            f"Label it on the dashboard (`closecall serve`) at /review?sample={started.id}, "
-            f"or write a sheet with `closecall samples next {started.id} > sheet.csv`."
-        )
+        say(how_to_label(started.id))
 
 
 @_samples.callback()

@@ -192,6 +192,9 @@ class Report(Displayed):
     # If no gold label is one of its labels: each gold label, and the answer that it most often has.
     label_matches: dict[str, str] = {}
     gate: Gate | None = None  # With `min_accuracy`.
+    covered: "Report | None" = (
+        None  # The figures within `scope`, if that is too small a part to speak for all.
+    )
 
     def _rows(self) -> Rows:
         return [one.model_dump() for one in self.slices or self.labels]
@@ -243,6 +246,7 @@ class Calibration(FloorFinding, Displayed):
     labels_used: int
     labels_left_out: int
     notes: list[str]
+    method: list[str] = []  # How it was worked out, for those who ask.
     stale: str | None  # Why the floor in force is stale, if it is.
     applied: bool = False
     replaces: str | None = None  # Once applied: the floor that was in force before, in words.

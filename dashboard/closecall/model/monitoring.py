@@ -427,7 +427,10 @@ class Rates(Displayed):
     results: int
     left_out: list[str]
     labels: list[LabelRate]  # The commonest first.
+    covered: list[LabelRate] = []  # The rates within `scope`, if that is too small a part to speak for all.
     changes: Changes | None = None  # None without results in both periods.
+    labels_needed: int | None = None  # With no estimate: the size of a sample that would give one.
+    open_sample: int | None = None  # Or one that is under way.
 
     def _rows(self) -> Rows:
         return [one.model_dump() for one in self.labels]

@@ -210,7 +210,13 @@ def read_floor(written: float | str | None) -> float | None:
     return None if written is None else parse_share(written, "a floor")
 
 
+def day(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y}"
+
+
 def period(first: datetime, last: datetime) -> str:
-    return (
-        f"on {last:%Y-%m-%d}" if first.date() == last.date() else f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
-    )
+    """Word a span of days, naming a month or a year that both ends share only once."""
+    if first.date() == last.date():
+        return f"on {day(last)}"
+    shown = 3 if first.year != last.year else 2 if first.month != last.month else 1
+    return f"from {' '.join(day(first).split()[:shown])} to {day(last)}"

@@ -1,7 +1,7 @@
 """A comparison as one HTML file. It holds figures and label names, and no trace text."""
 
 from closecall.model.compare import Comparison
-from closecall.model.values import counted, decimal, percent
+from closecall.model.values import counted, percent
 from closecall.reports.compare.charts import cascade_figure, matrix_figure
 from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.workflows.compare import wording
@@ -26,7 +26,6 @@ def headline_metrics(found: Comparison) -> list[Metric]:
     known = found.disagreements_labelled > 0
     return [
         Metric("Agreement", percent(found.agreement), wording.span(found.agreement_interval)),
-        Metric("Cohen's kappa", decimal(found.kappa, 3), "agreement beyond chance"),
         *(
             Metric(
                 f"Only {side.name} right",
@@ -45,7 +44,7 @@ def _sections(found: Comparison) -> list[Section]:
     sections = [
         Section(
             "Side by side",
-            paragraphs=[" ".join([*wording.evidence_notes(found), wording.TRIAL_RULE])],
+            paragraphs=[" ".join([*wording.evidence_notes(found), wording.accuracy_note(found)])],
             table=Table(["", a.name, b.name], wording.side_rows(found)),
         ),
         Section(
@@ -73,9 +72,4 @@ def _sections(found: Comparison) -> list[Section]:
     if found.mapping:
         table = Table(["Label", "Read as"], list(found.mapping.items()), text_columns=2)
         sections.append(Section("Label map", table=table))
-    method = (
-        "Where two classifiers agree, both are right or both are wrong, so only disagreements decide. The "
-        "difference is the share of traces on which they disagree, times the net lead in a random sample of "
-        "those. Its interval is for future traffic of the same kind, and allows for chance in both."
-    )
-    return [*sections, Section("Method", paragraphs=[method])]
+    return [*sections, Section("How was this worked out?", wording.comparison_method(found))]

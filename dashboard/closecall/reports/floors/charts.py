@@ -38,7 +38,7 @@ def error_against_coverage(curves: FloorCurves, step: int | None, target: float 
     figure.add_scatter(
         x=coverage + coverage[::-1],
         y=highs + lows[::-1],
-        name="95% bounds",
+        name="Likely range",
         mode="lines",
         line={"width": 0},
         fill="toself",
@@ -72,7 +72,7 @@ def error_against_coverage(curves: FloorCurves, step: int | None, target: float 
     top = 1.15 * max(*highs[:1], *errors, 1.5 * (target or 0), 0.01)
     return figure.update_layout(
         xaxis={"title": "Results accepted", "tickformat": ".0%", "range": [0, 1.02]},
-        yaxis={"title": "Wrong among them", "tickformat": "~%", "range": [0, min(top, 1.02)]},
+        yaxis={"title": "Wrong if accepted", "tickformat": "~%", "range": [0, min(top, 1.02)]},
     )
 
 
@@ -113,12 +113,12 @@ def right_against_wrong(curves: FloorCurves, step: int | None) -> go.Figure:
     if step is not None:
         line = {"type": "line", "y0": 0, "y1": 1, "yref": "paper", "line": _GUIDE}
         figure.add_shape(_FLOOR | line | place_on_scale(step))
-    scale = "Probability of the likelier side" if curves.data.version.kind == "noul" else "Confidence"
+    scale = "Probability of the answer given" if curves.data.version.kind == "noul" else "Confidence"
     return figure.update_layout(
         barmode="group",
         bargap=0.15,
         xaxis={"title": scale, "range": [-0.005, 1.005]},
-        yaxis={"title": "Share of the group", "tickformat": ".0%"},
+        yaxis={"title": "Share of right, or of wrong", "tickformat": ".0%"},
     )
 
 
@@ -139,7 +139,7 @@ def reliability_diagram(bins: list[ReliabilityBin], scale: str | None) -> go.Fig
     figure.add_scatter(
         x=[part.mean_probability for part in bins],
         y=accuracy.tolist(),
-        name="Right, with 95% interval",
+        name="Right, with its likely range",
         mode="lines+markers",
         line={"color": ACCENT, "width": 2},
         marker={"size": 8},

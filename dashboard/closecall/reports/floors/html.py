@@ -26,13 +26,13 @@ def calibration_html(store: Store, found: Recommendation) -> str:
         report = report_on(store, data)
         overlaps = overlapping_labels(store, data)
     step = None if calibration.floor is None or calibration.by_label else round(calibration.floor * 100)
-    sections = [Section("What this rests on", calibration.notes)]
+    sections = [Section("What this rests on", [*calibration.notes, *calibration.method])]
     if calibration.by_label and calibration.floor is not None:
         rows = [[label, wording.label_floor(floor)] for label, floor in calibration.by_label.items()]
         sections.append(Section("A floor for each label", table=Table(["Label", "Floor"], rows)))
     if calibration.labels_used:
         figure = charts.error_against_coverage(curves, step, calibration.max_error)
-        sections.append(Section("Error against coverage", figure=figure))
+        sections.append(Section("Mistakes at each floor", figure=figure))
     if data.with_confidence:
         sections.append(Section("Confidence", figure=charts.right_against_wrong(curves, step)))
     if report.labelled:
@@ -56,7 +56,7 @@ def _effect(curves: FloorCurves, step: int) -> list[Metric]:
 def _quality(report: Report) -> Section:
     return Section(
         "Does it know when it is right?",
-        [report.summary, wording.figures_source(report)],
+        [report.summary, *wording.report_method(report)],
         [Metric(*figure[:3]) for figure in wording.headline_figures(report)],
         charts.reliability_diagram(report.reliability, report.scale) if report.reliability else None,
     )
@@ -76,7 +76,7 @@ def _labels(report: Report, curves: FloorCurves, step: int | None) -> Section:
             effect = effects.get(label.label)
             row.append(percent(effect.accepted / (effect.accepted + effect.to_review) if effect else None))
         rows.append(row)
-    headers = ["Label", "Results", "Precision", "Recall", *([] if step is None else ["Accepted"])]
+    headers = ["Label", "Results", wording.PRECISION, wording.RECALL, *([] if step is None else ["Accepted"])]
     return Section("Each label", table=Table(headers, rows))
 
 
@@ -89,7 +89,7 @@ def _overlaps(overlaps: list[Overlap]) -> Section:
         "Overlapping labels",
         [f"The model is most often torn between {' and '.join(worst.labels)}. {worst.advice}", *definitions],
         table=Table(
-            ["Label", "Other label", "Split results", "Share of theirs"],
+            ["Label", "Other label", "Could not choose on", "Share of results with either label"],
             [[*overlap.labels, f"{overlap.split:,}", percent(overlap.share)] for overlap in overlaps],
             text_columns=2,
         ),

@@ -48,23 +48,16 @@ def rates_chart(rates: Sequence[LabelRate], classifier: str, palette: Mapping[st
         offset=0.11 if estimated else -0.275,
         marker={"color": colors, "opacity": 0.4, "cornerradius": 2},
     )
-    for name, opacity in [*([("Truly, with its likely range", 1)] if estimated else []), (says, 0.4)]:
+    for name, opacity in [*([("True rate, with its likely range", 1)] if estimated else []), (says, 0.4)]:
         chart.add_bar(x=[None], y=[None], name=name, marker_color=NEUTRAL, opacity=opacity)
     ends = [max(rate.shown, rate.interval[1] if rate.interval else 0) for rate in rates]
-    chart.add_scatter(
-        x=[end + max(ends) * 0.012 for end in ends],
-        y=list(range(len(rates))),
-        mode="text",
-        text=[
-            percent(rate.shown)
-            if rate.estimate is None
-            else f"<b>{percent(rate.estimate)}</b>, says {percent(rate.shown)}"
-            for rate in rates
-        ],
-        textposition="middle right",
-        hoverinfo="skip",
-        showlegend=False,
-    )
+    # The figures are the ticks of a second axis, which makes room for them on a screen of any width.
+    figures = [(row - 0.19, f"<b>{percent(share)}</b> true") for row, (_, share, _) in enumerate(estimated)]
+    figures += [
+        (row + 0.23 * bool(estimated), f"{percent(rate.shown)} said") for row, rate in enumerate(rates)
+    ]
+    rows = {"range": [len(rates) - 0.5, -0.5], "showgrid": False, "zeroline": False, "automargin": True}
+    chart.add_scatter(x=[None], y=[None], yaxis="y2", hoverinfo="skip", showlegend=False)
     chart.update_layout(
         barmode="overlay",
         showlegend=True,
@@ -76,14 +69,17 @@ def rates_chart(rates: Sequence[LabelRate], classifier: str, palette: Mapping[st
             "itemclick": False,
             "itemdoubleclick": False,
         },
-        xaxis={"range": [0, max(ends) * 1.25], "visible": False},
-        yaxis={
-            "tickvals": list(range(len(rates))),
-            "ticktext": [chart_text(rate.label) for rate in rates],
-            "range": [len(rates) - 0.5, -0.5],
-            "showgrid": False,
-            "zeroline": False,
-            "automargin": True,
+        xaxis={"range": [0, max(ends) * 1.02], "visible": False},
+        yaxis=rows
+        | {"tickvals": list(range(len(rates))), "ticktext": [chart_text(rate.label) for rate in rates]},
+        yaxis2=rows
+        | {
+            "overlaying": "y",
+            "side": "right",
+            "tickmode": "array",
+            "tickvals": [place for place, _ in figures],
+            "ticktext": [text for _, text in figures],
+            "tickfont": {"size": 11},
         },
     )
     return chart
@@ -93,5 +89,5 @@ def _hover(rate: LabelRate, says: str) -> str:
     lines = [f"<b>{chart_text(rate.label, 60)}</b>"]
     if rate.interval:
         low, high = rate.interval
-        lines.append(f"Truly <b>{percent(rate.estimate)}</b>, likely {percent(low)} to {percent(high)}")
+        lines.append(f"True rate <b>{percent(rate.estimate)}</b>, likely {percent(low)} to {percent(high)}")
     return "<br>".join([*lines, f"{says} {percent(rate.shown)}"])

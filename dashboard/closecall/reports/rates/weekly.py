@@ -6,6 +6,7 @@ from closecall.reports.page import Metric, Section, Table, render_report
 from closecall.reports.rates.charts import rates_chart
 from closecall.workflows.compare.wording import points, span
 from closecall.workflows.floors import wording
+from closecall.workflows.proofs.choosing import scope_sentence
 from closecall.workflows.rates.weekly import Week
 
 _MOST_CHARTED = 10
@@ -112,7 +113,7 @@ def _weak_spots(week: Week) -> Section:
             if covered.labels < _ENOUGH_FOR_SLICES
             else "No weak part has been found, though a small one could have been missed."
         )
-        return Section(title, [found, f"This is for {covered.text}."])
+        return Section(title, [found, scope_sentence(covered)])
     rows = [
         [
             one.name,
@@ -134,4 +135,4 @@ def _accuracy(week: Week) -> Section:
     if report.accuracy is None:
         return Section("For specialists", [report.summary])
     figures = [Metric(*figure[:3]) for figure in wording.headline_figures(report)]
-    return Section("For specialists", [report.summary, wording.figures_source(report)], figures)
+    return Section("For specialists", [report.summary, *wording.report_method(report)], figures)

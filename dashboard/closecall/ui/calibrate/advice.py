@@ -16,7 +16,8 @@ from closecall.ui.calibrate.goal import ask_goal, options_of, save_target
 from closecall.ui.calibrate.links import linked_table
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
-from closecall.ui.shared.pages import link
+from closecall.ui.shared.method import how_worked_out
+from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.sampling import (
     not_fitted_button,
     offer_weekly_watch,
@@ -28,8 +29,7 @@ from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.agreement import Agreement
-from closecall.workflows.floors.calibrate import recommend
-from closecall.workflows.floors.calibration_data import CalibrationData, Recommendation
+from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves, Recommendation
 from closecall.workflows.floors.goal import (
     AgreementTarget,
     ErrorTarget,
@@ -47,25 +47,30 @@ def show(data: CalibrationData, goal: Goal) -> Recommendation | None:
         if isinstance(goal, AgreementTarget):
             _show_agreement(data, goal)
             return None
-        found = recommend(data, goal)
+        found = recommendation(data, goal)
         _say(found.calibration)
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next_step(found, goal)
         with st.container(horizontal=True, vertical_alignment="center"):
+            how_worked_out(found.calibration.method)
             _offer_definition_line(found, goal)
             _offer_report(found)
     return found
 
 
-def _calibrate(data: CalibrationData, goal: Goal, **options: Any) -> Calibration:
-    """Call the action for what this page shows."""
+def recommendation(data: CalibrationData, goal: Goal, **options: Any) -> Recommendation:
+    """Call the action for what this page shows, and keep its workings for the slider."""
     shown = {
         "key": data.version.ref,
         "model": data.model,
         "sample": data.named_sample,
         **dict(data.scope or {}),
     }
-    return actions.floors.calibrate.call_with(caller(), shown | options_of(goal) | options)
+    workings: list[FloorCurves] = []
+    asker = caller(show_workings=workings.append)
+    return Recommendation(
+        actions.floors.calibrate.call_with(asker, shown | options_of(goal) | options), workings[0]
+    )
 
 
 def _say(calibration: Calibration) -> None:
@@ -86,18 +91,16 @@ def _offer_definition_line(found: Recommendation, goal: Goal) -> None:
 
 def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
     with showing_errors():
-        agreement = Agreement(data, goal)
-        found = agreement.found()
+        found = recommendation(data, goal, dry_run=True)
         _say(found.calibration)
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.calibration.floor is not None:
                 _offer_apply(found, goal, found.calibration.floor)
                 _offer_cascade(found, goal)
             elif lowest := found.calibration.lowest_error:
-                st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
-        if not (plan := agreement.plan()):
+                st.button(f"Allow {exact_percent(lowest)} wrong", on_click=save_target, args=(lowest,))
+        if not Agreement(data, goal).plan():  # Otherwise the notes have said what asking would cost.
             return
-        st.markdown(plain(agreement.describe(plan)))
         with st.container(horizontal=True, vertical_alignment="bottom"):
             cap = st.number_input(
                 "Spend at most, $", 0.001, None, None, 1.0, "%g", placeholder="No cap", width=170
@@ -108,7 +111,7 @@ def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
         if asking:
             # Nothing is drawn meanwhile, so leaving the page does not cut it short.
             with st.spinner("Asking. To stop it, cancel its run on Classifiers.", show_time=True):
-                notify(" ".join(_calibrate(data, goal, max_cost=cap).notes[1:]))
+                notify(" ".join(recommendation(data, goal, max_cost=cap).calibration.notes[1:]))
             st.rerun()
 
 
@@ -118,7 +121,7 @@ def _offer_cascade(found: Recommendation, goal: AgreementTarget) -> None:
         f"Applies this floor, and saves a classifier that asks {first} first and {second} about the rest."
     )
     if st.button("Save the cascade", icon=":material/alt_route:", help=plain(meaning)):
-        _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.floor)
+        recommendation(found.curves.data, goal, apply=True, if_floor=found.calibration.floor)
         save_cascade(first, goal.other)
 
 
@@ -181,7 +184,9 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
     )
     request: dict[str, Any] = {"classifier": version.ref, "model": calibration.model, **aim}
     unlabelled = data.has_unlabelled
-    if calibration.floor is not None:
+    if not may(Permission.EDIT):
+        st.caption("An editor can apply a floor, or start a sample.", width="content")
+    elif calibration.floor is not None:
         _offer_apply(found, goal, calibration.floor)
         if under_way and is_one_floor(goal):
             sample_button("Label more, for a lower floor", data.scope, under_way, primary=False)
@@ -190,7 +195,8 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
     elif data.label_matches:
         _offer_merges(data)
     elif calibration.needs_traces:
-        link("data", "Add more traces", icon=":material/upload:")
+        if st.button("Add more traces", type="primary", icon=":material/upload:"):
+            go("data")
     elif under_way or (calibration.labels_needed and unlabelled):
         action = f"Label {aim['size']:,}" if aim.get("size") else "Label until it is proven"
         sample_button(action, data.scope, under_way, **request)
@@ -198,10 +204,14 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         link("review", "Label them in Review", {"classifier": version.ref}, ":material/rate_review:")
     elif calibration.labels_needed:
         link("data", "Every trace has a label: add more traces", icon=":material/upload:")
+    if (lowest := calibration.lowest_error) and not under_way:
+        st.button(f"Allow {exact_percent(lowest)} wrong", on_click=save_target, args=(lowest,))
     if calibration.threshold is None:
         link("improve", "Send less to review", {"classifier": version.ref}, ":material/trending_up:")
-    if (lowest := calibration.lowest_error) and not under_way:
-        st.button(f"Try a target of {exact_percent(lowest)}", on_click=save_target, args=(lowest,))
+    if data.named_sample:
+        st.button("Use the newest sample", type="tertiary", on_click=lambda: remember(sample=None))
+    if not may(Permission.EDIT):
+        return
     if calibration.no_floor == "fitted":
         not_fitted_button(version.ref)
     elif calibration.no_floor == "too_few_labels" and calibration.scope is None:
@@ -215,8 +225,6 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         ):
             actions.samples.take_back_random(caller(), draw)
             st.rerun()
-    if data.named_sample:
-        st.button("Use the newest sample", type="tertiary", on_click=lambda: remember(sample=None))
 
 
 def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
@@ -241,7 +249,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     # The click is judged against what was on screen, which a full rerun would have brought up to date.
     def apply() -> None:
         try:
-            _calibrate(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
+            recommendation(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
             if may_watch:
                 start_offered_watch(version.key)
         except (InputError, ForbiddenError) as error:
@@ -252,7 +260,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
         "apply",
         type="primary",
         icon=":material/check:",
-        disabled=applied or not may(Permission.EDIT),
+        disabled=applied,
         on_click=apply,
     ):
         st.rerun()

@@ -28,11 +28,12 @@ function mount(root) {
   });
   root.told = new Set();
   root.draw = () => {
-    const { scale, inForce, effects } = root.data;
+    const { scale, inForce, maySet, effects } = root.data;
     slider.style.setProperty("--filled", `${step()}%`);
     part("scale").textContent = scale;
     part("floor").textContent = Number(slider.value).toFixed(2);
     part("store").textContent = `Set ${slider.value} by hand`;
+    part("store").hidden = !maySet;
     part("store").disabled = Number(slider.value) === inForce;
     tiles.forEach((nodes, figure) => nodes.forEach((node, at) => (node.textContent = effects[step()][figure][at])));
   };

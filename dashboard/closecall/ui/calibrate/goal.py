@@ -4,12 +4,13 @@ from typing import Any
 
 import streamlit as st
 
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version
 from closecall.model.errors import InputError
 from closecall.model.values import about
 from closecall.store.classifiers.catalog import default_versions, list_versions
 from closecall.ui.shared.errors import error_markdown
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import may, store
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.floors.calibration_data import CalibrationData
 from closecall.workflows.floors.goal import (
@@ -98,6 +99,8 @@ def save_target(max_error: float) -> None:
 
 def _judges(version: Version) -> list[str]:
     """Other classifiers that give such answers. Those that can be asked come first."""
+    if not may(Permission.EDIT):  # This goal calls models.
+        return []
     return [
         other.key
         for other in sorted(default_versions(list_versions(store())), key=lambda one: one.definition is None)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import shorten
 from closecall.model.classifiers import parse_reference
 from closecall.model.floors import FloorInForce
@@ -12,7 +13,7 @@ from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import save_cascade, settle_button
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import code, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.floors.calibration_data import CalibrationData
@@ -30,7 +31,7 @@ _PERIODS = {"1d": "day", "7d": "week", "30d": "30 days"}
 
 
 def show(data: CalibrationData) -> None:
-    floor, key = data.floor, data.version.key
+    floor, key, may_edit = data.floor, data.version.key, may(Permission.EDIT)
     earlier = [one for one in actions.floors.floor_history(caller(), key) if not one.in_force]
     if floor.status is None and not earlier:
         return
@@ -47,24 +48,27 @@ def show(data: CalibrationData) -> None:
             )
             if floor.max_error:
                 _offer_watch(key)
-            elif floor.status == "by_hand":
+            elif floor.status == "by_hand" and may_edit:
                 _offer_target(floor)
-            if floor.agrees_with and st.button(
-                "Save its cascade", type="tertiary", icon=":material/alt_route:"
+            if (
+                floor.agrees_with
+                and may_edit
+                and st.button("Save its cascade", type="tertiary", icon=":material/alt_route:")
             ):
                 save_cascade(key, parse_reference(floor.agrees_with).key)
             if earlier and st.button("History", type="tertiary", icon=":material/history:"):
                 _history(floor, earlier)
-            if floor.status and st.button("Clear", type="tertiary", icon=":material/close:"):
+            if floor.status and may_edit and st.button("Clear", type="tertiary", icon=":material/close:"):
                 outcome = "With no floor, every trace goes to review."
                 _confirm(
                     floor, "Clear the floor", outcome, lambda: actions.floors.set_floor(caller(), key, None)
                 )
-        st.caption(plain(floor.summary.removesuffix(floor.reason or "")))
+        if floor.reason:
+            st.markdown(plain(floor.reason))
+        else:
+            st.caption(plain(floor.summary))
         if floor.by_label:
             _show_label_floors(floor)
-        if floor.reason:
-            (st.error if floor.status == "broken" else st.warning)(plain(floor.reason))
         if data.stale and data.stale != floor.reason:
             st.info(plain(data.stale))
         if rechecking:
@@ -103,7 +107,9 @@ def _history(floor: FloorInForce, earlier: list[FloorInForce]) -> None:
             with st.container(gap=None):
                 st.markdown(_title(one, "Floor"))
                 st.caption(plain(one.summary.removesuffix(one.reason or "")))
-            restoring = st.button("Restore", f"restore_{one.id}", icon=":material/undo:")
+            restoring = may(Permission.EDIT) and st.button(
+                "Restore", f"restore_{one.id}", icon=":material/undo:"
+            )
         if restoring:
             with showing_errors():
                 restore(one)
@@ -131,6 +137,8 @@ def _offer_target(floor: FloorInForce) -> None:
 def _offer_watch(key: str) -> None:
     for watch in watches_of(store(), key)[-1:]:
         link("review", "Its watch", {"sample": str(watch.id)}, ":material/event_repeat:")
+        return
+    if not may(Permission.EDIT):
         return
     with st.popover("Watch it", icon=":material/event_repeat:", type="tertiary"), showing_errors():
         st.caption(

@@ -9,14 +9,13 @@ from closecall.store.floors.counts import resolved_models
 from closecall.ui.calibrate import advice, in_force, quality, slider
 from closecall.ui.calibrate.goal import chosen_goal
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state, header, no_results_yet, show_notices
+from closecall.ui.shared.layout import empty_state, header, no_results_yet
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.sampling import random_run_link
 from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
-from closecall.workflows.floors.calibrate import recommend
 from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
 from closecall.workflows.floors.goal import AgreementTarget, RecallTarget, is_one_floor, read_goal
 
@@ -34,7 +33,6 @@ def show() -> None:
     data = load_calibration_data(
         store(), version.ref, scope, model, whole_number("sample", 0) or None, for_a_floor=True
     )
-    show_notices()
     _point_to_newer(version)
     in_force.show(data)
     if data.with_confidence:
@@ -94,7 +92,7 @@ def _choose_floor(data: CalibrationData) -> None:
 
 
 def _explain_no_floor(data: CalibrationData) -> None:
-    why = recommend(data, read_goal(None, None)).calibration.summary
+    why = advice.recommendation(data, read_goal(None, None)).calibration.summary
     if data.left_out and not data.unused_notes:
         why += f" Left out: {'; '.join(data.left_out)}."
     with empty_state("tune", "Nothing to set a floor on", message(why)):

@@ -2,27 +2,30 @@
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.floors import Report
 from closecall.reports.floors.charts import reliability_diagram
 from closecall.ui.calibrate.links import RIGHT, WRONG, Narrowing, figure_tile, linked_table, results_of
 from closecall.ui.shared.charts import show_chart
+from closecall.ui.shared.method import how_worked_out
 from closecall.ui.shared.sampling import sample_button
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, synced
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
-from closecall.workflows.floors.report import accuracy_curves, report_on
+from closecall.workflows.floors.report import accuracy_curves
 from closecall.workflows.floors.wording import (
-    figures_source,
+    PRECISION,
+    RECALL,
     headline_figures,
     rate_with_interval,
+    report_method,
 )
 from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _BEHIND: list[tuple[str, Narrowing]] = [
     ("right results", RIGHT),
     ("results that claim over 90%", {"reliability_bin": 9}),
-    ("wrong results", WRONG),
     ("confident mistakes", {**WRONG, "confidence_from": 0.9}),
 ]
 
@@ -40,7 +43,8 @@ def show(data: CalibrationData) -> None:
 
 
 def _show_accuracy(data: CalibrationData) -> None:
-    curves, report = accuracy_curves(data), report_on(store(), data)
+    asked = {"key": data.version.ref, "model": data.model, "sample": data.named_sample, **dict(data.scope)}
+    report = actions.floors.report.call_with(caller(), asked)
     st.caption(plain(report.summary))
     if report.accuracy is None:
         if size := data.left_to_sample(DEFAULT_SAMPLE_SIZE):
@@ -53,27 +57,30 @@ def _show_accuracy(data: CalibrationData) -> None:
                 size=size,
                 model=report.model,
             )
-        if (part := data.for_accuracy.partial) is None:
+        if (part := data.for_accuracy.partial) is None or report.covered is None:
             return
-        data = data.narrowed_to(part)
-        curves, report = accuracy_curves(data), report_on(store(), data)
+        data, report = data.narrowed_to(part), report.covered
         st.markdown(plain(f"The figures below are for {report.scope and report.scope.text}."))
-    with st.grid(4, min_column_width=200):
+    curves = accuracy_curves(data)  # It names the results behind each figure.
+    with st.grid(3, min_column_width=200):
         for figure, (opens, narrowing) in zip(headline_figures(report), _BEHIND, strict=True):
             figure_tile(
                 curves, figure._replace(meaning=f"{figure.meaning} The link opens the {opens}."), narrowing
             )
     with st.grid(2, min_column_width=380):
         if report.reliability:
-            with st.card("Reliability", caption=figures_source(report)):
+            with st.card(
+                "Is it as sure as it should be?", caption="Below the dashed line, it is too sure of itself."
+            ):
                 alt = (
                     "Real accuracy against claimed probability. Points under the diagonal are overconfident."
                 )
                 diagram = reliability_diagram(report.reliability, report.scale)
                 if clicked := show_chart(diagram, "reliability", alt, 370, clickable=True):
                     open_results(results_of(curves, {"reliability_bin": clicked[0]}))
-        with st.card("Precision and recall", caption="Most mistakes first. Click a rate to see them."):
+        with st.card("Each label", caption="Most mistakes first. Click a rate to see them."):
             _show_labels(curves, report)
+    how_worked_out(report_method(report), "report_method")
 
 
 def _show_labels(curves: FloorCurves, report: Report) -> None:
@@ -90,11 +97,15 @@ def _show_labels(curves: FloorCurves, report: Report) -> None:
     config = st.column_config
     columns = {
         "label": config.TextColumn("Label"),
-        "gold": config.NumberColumn("Gold", format="localized", help="Traces that truly have this label."),
-        "precision": config.TextColumn(
-            "Precision", alignment="right", help="Right when it chose this label."
+        "gold": config.NumberColumn(
+            "True cases", format="localized", help="Traces that truly have this label."
         ),
-        "recall": config.TextColumn("Recall", alignment="right", help="Right when this was the gold label."),
+        "precision": config.TextColumn(
+            PRECISION, alignment="right", help="How often the classifier is right when it gives this label."
+        ),
+        "recall": config.TextColumn(
+            RECALL, alignment="right", help="How many of the traces that truly have this label it finds."
+        ),
     }
 
     def behind(row: int, column: str) -> Narrowing:

@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import UNCALIBRATED_FLOOR
 from closecall.model.floors import Calibration
 from closecall.reports.floors import charts
@@ -15,6 +16,7 @@ from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.drawing import component
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import tabs
+from closecall.ui.shared.session import may
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, remember
 from closecall.workflows.floors.calibration_data import FloorCurves, Recommendation
@@ -55,6 +57,7 @@ def _ask_step(curves: FloorCurves, calibration: Calibration) -> int:
         "step": step,
         "scale": "Try a floor",
         "inForce": in_force,
+        "maySet": may(Permission.EDIT),
         "figures": [{"name": figure.name, "meaning": figure.meaning} for figure in effects[0]],
         "effects": [[(figure.value, figure.note) for figure in figures] for figures in effects],
         "marks": [
@@ -127,9 +130,11 @@ def _show_labels(curves: FloorCurves, step: int) -> None:
         "label": config.TextColumn("Label"),
         "results": config.NumberColumn("Results", format="localized"),
         "accepted": config.NumberColumn("Accepted", format="percent", step=0.001),
-        "wrong": config.TextColumn("Wrong among them", alignment="right", help="With its 95% interval."),
+        "wrong": config.TextColumn("Wrong if accepted", alignment="right", help="With its likely range."),
         "review": config.NumberColumn("Sent to review", format="localized"),
-        "failed": config.NumberColumn("Right but failed", format="localized", help="Among labelled results."),
+        "failed": config.NumberColumn(
+            "Right but reviewed", format="localized", help="Among labelled results."
+        ),
     }
     if not curves.by_own_prefix.labelled.any():
         del columns["wrong"], columns["failed"]

@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from closecall import actions
-from closecall.actions.registry import Caller
+from closecall.actions.registry import Caller, Permission
 from closecall.model.classifiers import Version
 from closecall.model.errors import ClosecallError
 from closecall.model.samples import Scope
@@ -16,7 +16,7 @@ from closecall.store.classifiers.catalog import default_versions, find_version, 
 from closecall.ui.shared.errors import error_markdown
 from closecall.ui.shared.pickers import versions_with_results
 from closecall.ui.shared.sampling import sample_button
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import code, message, plain
 from closecall.ui.shared.url_state import remember
 from closecall.workflows.builtin.background import Job, latest_job, start_job
@@ -29,7 +29,7 @@ from closecall.workflows.builtin.training import FAIR_SAMPLE, TEACHER_FLOOR, Tra
 
 def run_builtin_button(version: Version) -> None:
     """Runs the built-in engine on this version's traces, then compares the two."""
-    if is_builtin(version):
+    if is_builtin(version) or not may(Permission.EDIT):
         return
     inferred = (
         f" Its {counted(len(version.distinct_labels), 'label')} are inferred from the results; "
@@ -65,7 +65,9 @@ def show_work(version: Version) -> None:
                 st.markdown(
                     f"{code(cut.ref)} was cut short after {counted(cut.results, 'trace')}.", width="stretch"
                 )
-                if st.button("Answer the rest", key=f"finish_{key}", icon=":material/replay:"):
+                if may(Permission.EDIT) and st.button(
+                    "Answer the rest", key=f"finish_{key}", icon=":material/replay:"
+                ):
                     _start(key, "Classifying", partial(actions.compare.builtin, key=cut.ref, finish=True))
 
 
@@ -88,7 +90,7 @@ def _show_progress(key: str, job: Job) -> None:
         step = f"{job.done:,} of {job.total:,}" if job.total else "loading the model"
         text = f"{job.doing} {code(key)}: {step}. You can leave this page, and it goes on."
         st.progress(job.done / (job.total or 1), text)
-        if st.button("Cancel", key=f"cancel_{key}", icon=":material/stop:"):
+        if may(Permission.EDIT) and st.button("Cancel", key=f"cancel_{key}", icon=":material/stop:"):
             job.cancelled = True
 
 
@@ -106,7 +108,7 @@ def _turn_to(shown: Version, job: Job) -> None:
 
 
 def training_panel(version: Version) -> None:
-    if not is_builtin(version):
+    if not is_builtin(version) or not may(Permission.EDIT):
         return
     version = find_version(
         store(), version.key

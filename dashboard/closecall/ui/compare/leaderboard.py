@@ -14,20 +14,21 @@ from closecall.model.values import exact_percent, read_number
 from closecall.reports.compare.charts import cost_figure
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import notify, show_notices, tabs
+from closecall.ui.shared.layout import notify, tabs
+from closecall.ui.shared.method import how_worked_out
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.pickers import versions_with_results
 from closecall.ui.shared.session import caller, may
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
-from closecall.workflows.compare.wording import leaderboard_table
+from closecall.workflows.compare.wording import leaderboard_method, leaderboard_table
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
+from closecall.workflows.proofs.choosing import scope_sentence
 
 _TARGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 def show(field: list[Version], scope: Scope) -> None:
-    show_notices()
     refs, target, review_cost = _pick_terms(field)
     if len(refs) < 2:
         st.info("Choose at least two classifiers.", icon=":material/info:")
@@ -46,7 +47,8 @@ def _show_table(found: Leaderboard, scope: Scope) -> None:
     headers, rows = leaderboard_table(found)
     table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
     st.table(table, border="horizontal", hide_index=True)
-    st.caption(plain(" ".join([*([f"For {found.scope.text}."] if found.scope else []), *found.notes])))
+    st.caption(plain(" ".join([*([scope_sentence(found.scope)] if found.scope else []), *found.notes])))
+    how_worked_out(leaderboard_method(found))
     _show_steps(found, scope)
 
 
@@ -57,7 +59,7 @@ def _pick_terms(field: list[Version]) -> tuple[list[str], float, float | None]:
     target = target if target and 0 < target < 1 else DEFAULT_MAX_ERROR
     cost = cost if cost is not None and cost >= 0 else None
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.multiselect("Classifiers", every, **synced("rows", chosen))
+        st.multiselect("In the table", every, **synced("rows", chosen))
         targets = sorted({*_TARGETS, target})
         st.selectbox(
             "Wrong at most", targets, format_func=exact_percent, width=130, **synced("max_error", target)
@@ -80,9 +82,11 @@ def _show_verdict(found: Leaderboard, scope: Scope) -> None:
         with st.container(gap=None):
             st.subheader(plain(answer + stop), anchor=False)
             st.markdown(plain(rest))
-        label = "Continue labelling" if found.open_sample else f"Label {found.labels_needed} for all of them"
-        if (found.open_sample or found.labels_needed) and st.button(
-            label, type="primary", icon=":material/rate_review:"
+        label = "Continue labelling" if found.open_sample else f"Label {found.labels_needed} more traces"
+        if (
+            (found.open_sample or found.labels_needed)
+            and may(Permission.EDIT)
+            and st.button(label, type="primary", icon=":material/rate_review:")
         ):
             refs, size = [row.classifier for row in found.rows], found.labels_needed or 1
             sample = actions.compare.leaderboard_sample(caller(), refs, size, **dict(scope))

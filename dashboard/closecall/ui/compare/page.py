@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version
 from closecall.model.compare import Comparison
 from closecall.model.definitions import FAILURE_MODE_QUESTION, ISSUE_CLASS_KEY
@@ -21,7 +22,7 @@ from closecall.ui.shared.layout import empty_state, header, no_results_yet, tabs
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.sampling import random_run_link
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import METADATA, remember, synced
 from closecall.workflows.builtin.plan import SUFFIX, is_builtin
@@ -218,6 +219,8 @@ def _show_figures(found: Comparison) -> None:
 
 def _second_opinions(versions: list[Version], a: Version, b: Version) -> dict[str, Callable[[], None]]:
     """Return a tab for training the built-in classifier, or for another classifier that could be run."""
+    if not may(Permission.EDIT):
+        return {}
     answered = {version.key for version in versions}
     if built_in := next(filter(is_builtin, (b, a)), None):
         return {"Train": partial(training_panel, built_in)}

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 
+from closecall.actions.registry import Permission
 from closecall.model.base import shorten
 from closecall.model.compare import Comparison, EditEffect
 from closecall.reports.compare.charts import MOST_LABEL_BARS, cascade_figure, label_change_figure
@@ -10,12 +11,12 @@ from closecall.store.classifiers.catalog import find_classifier
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import save_cascade
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import may, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.compare.confusion import label_group
 from closecall.workflows.compare.wording import (
-    TRIAL_RULE,
+    accuracy_note,
     best_step,
     cascade_sentence,
     overlap_table,
@@ -24,12 +25,11 @@ from closecall.workflows.compare.wording import (
 
 
 def show_sides(found: Comparison) -> None:
-    with st.card("Side by side", caption=TRIAL_RULE):
+    with st.card("Side by side"):
         rows = [[plain(cell) for cell in row] for row in side_rows(found)]
         headers = [" ", f"**{plain(found.a.name)}**", f"**{plain(found.b.name)}**"]
         st.table(pd.DataFrame(rows, columns=headers), border="horizontal", hide_index=True)
-        if found.a.accuracy is None:
-            st.caption("To see each side's accuracy, label a random sample of all the traces.")
+        st.caption(accuracy_note(found))
 
 
 def show_edit(edit: EditEffect) -> None:
@@ -86,7 +86,7 @@ def show_cascade(found: Comparison) -> None:
         st.markdown(plain(sentence))
         if found.disagreements_labelled and len(first.cascade) > 1:
             show_chart(cascade_figure(found, first, second), "cascade", sentence, height=300)
-        if best := best_step(first):
+        if (best := best_step(first)) and may(Permission.EDIT):
             _offer_to_run(first.classifier, second.classifier, best.floor)
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.base import shorten
 from closecall.model.classifiers import Version
 from closecall.model.compare import Comparison
@@ -14,10 +15,11 @@ from closecall.reports.compare.html import comparison_report, headline_metrics
 from closecall.store.classifiers.labels import question_labels
 from closecall.ui.compare.traces import forget_selection
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.method import how_worked_out
 from closecall.ui.shared.sampling import not_fitted_button, sample_button
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
-from closecall.workflows.compare.wording import evidence_notes, repeat_noise
+from closecall.workflows.compare.wording import comparison_method, evidence_notes, repeat_noise
 
 _SUGGESTED = 6
 
@@ -75,8 +77,7 @@ def _targets(label: str, labels: list[str], found: Comparison) -> list[str]:
 
 
 _HELP = [
-    "The share of paired traces with the same label, and its 95% interval.",
-    "1 is full agreement, and 0 is what chance would give.",
+    "The share of traces on which both gave the same label, and its likely range.",
     "What switching away from it would break.",
     "What switching to it would fix.",
 ]
@@ -87,10 +88,14 @@ def show_verdict(found: Comparison, a: Version, b: Version, scope: Scope) -> Non
     words, steps = st.container(border=True).columns([8, 3], vertical_alignment="center")
     with words, st.container(gap=None):
         st.subheader(plain(answer + stop), anchor=False)
+        reasons, based_on, basis = reasons.partition(" Based on ")
         if reasons:
             st.markdown(plain(reasons))
-        if notes := list(filter(None, [*evidence_notes(found), repeat_noise(found)])):
+        if notes := list(
+            filter(None, [(based_on + basis).strip(), *evidence_notes(found), repeat_noise(found)])
+        ):
             st.caption(plain(" ".join(notes)))
+        how_worked_out(comparison_method(found))
     with steps, st.container(horizontal=True, horizontal_alignment="right"):
         under_way = found.open_sample.id if found.open_sample else None
         if found.labels_needed or under_way:
@@ -100,7 +105,7 @@ def show_verdict(found: Comparison, a: Version, b: Version, scope: Scope) -> Non
         if found.no_verdict == "fitted":
             not_fitted_button(a.ref, b.ref)
         with st.container(horizontal=True, width="content"):
-            if st.button("Map labels", icon=":material/merge:", type="tertiary"):
+            if may(Permission.EDIT) and st.button("Map labels", icon=":material/merge:", type="tertiary"):
                 edit_label_map(found, a, b)
             st.download_button(
                 "Download report",

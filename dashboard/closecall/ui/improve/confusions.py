@@ -15,11 +15,13 @@ _SHOWN = 5
 
 
 def show(version: Version, found: Sequence[tuple[str, str, int]]) -> None:
-    st.caption("Counted over every label that was given, random or not, so these need not be typical.")
+    st.caption("These counts include traces that were picked by hand, so they need not be typical.")
     with st.container(gap="xsmall"):
         for gold, choice, traces in found[:_SHOWN]:
             with st.container(horizontal=True, vertical_alignment="center"):
-                st.markdown(f"{code(shorten(gold))} was taken for {code(shorten(choice))}", width="stretch")
+                st.markdown(
+                    f"{code(shorten(gold))} was mistaken for {code(shorten(choice))}", width="stretch"
+                )
                 wanted = ResultFilter(classifier=version.ref, labels=[choice], gold_label=gold)
                 link("results", counted(traces, "trace"), wanted.as_query(), ":material/table_rows:")
                 link(

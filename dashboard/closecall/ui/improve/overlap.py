@@ -4,15 +4,19 @@ import streamlit as st
 
 from closecall.model.base import shorten
 from closecall.model.floors import SPLIT_RUNNER_UP, SPLIT_TOGETHER, Overlap
-from closecall.model.values import counted
+from closecall.model.values import counted, percent
 from closecall.ui.calibrate.links import results_of
 from closecall.ui.shared.pages import link
+from closecall.ui.shared.session import store
 from closecall.ui.shared.text import code, plain
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves
-from closecall.workflows.floors.overlap import closest_calls
+from closecall.workflows.floors.overlap import closest_calls, overlapping_labels
 
 
-def show(data: CalibrationData, overlaps: list[Overlap]) -> None:
+def show(data: CalibrationData) -> None:
+    if not data.graded or not (overlaps := overlapping_labels(store(), data)):
+        st.caption("No two labels overlap on these traces.")
+        return
     rule = (
         f"Two labels overlap on a trace when together they hold {SPLIT_TOGETHER:.0%} of the probability, "
         f"and each has {SPLIT_RUNNER_UP:.0%} or more. No gold labels are needed."
@@ -48,9 +52,9 @@ def _show_pair(data: CalibrationData, overlap: Overlap, first: bool) -> None:
                 ":material/edit:",
             )
     with examples, st.container(gap="xsmall"):
-        st.caption("The closest calls")
+        st.caption(f"The closest calls, with the odds of {names}")
         for answer in closest_calls(data, overlap.labels):
             text = shorten(" ".join((answer.preview or f"Trace {answer.trace_id}").split()), 90)
-            odds = " : ".join(f"{probability:.2f}" for probability in answer.probabilities)
+            odds = " and ".join(percent(probability, 0) for probability in answer.probabilities)
             opened = {**query, "trace": answer.trace_id, "trace_dataset": answer.dataset}
             link("results", f":gray[{odds}] &ensp;{plain(text)}", opened)

@@ -7,6 +7,7 @@ from functools import partial
 import streamlit as st
 
 from closecall import actions
+from closecall.actions.registry import Permission
 from closecall.model.classifiers import Version, parse_reference
 from closecall.model.errors import ClosecallError, NotFoundError
 from closecall.model.floors import Calibration
@@ -15,27 +16,27 @@ from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.model.values import counted, exact_percent, floor_text, percent, read_number, whole_percent
 from closecall.store.compare.mistakes import confusions as commonest_mistakes
+from closecall.store.data.traces import metadata_keys
 from closecall.ui.improve import confusions, overlap, weak_spots
 from closecall.ui.shared.errors import error_markdown, showing_errors
-from closecall.ui.shared.layout import header, no_results_yet, notify, show_notices, tabs
+from closecall.ui.shared.layout import header, no_results_yet, notify, tabs
 from closecall.ui.shared.pages import go, link
-from closecall.ui.shared.pickers import pick_version, versions_with_results
+from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.sampling import offer_weekly_watch, sample_button, start_offered_watch
-from closecall.ui.shared.session import caller, store
+from closecall.ui.shared.session import caller, may, needs, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, synced
 from closecall.workflows.builtin.background import Job, latest_job, start_job
-from closecall.workflows.floors.calibration_data import load_calibration_data
+from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
 from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR
 from closecall.workflows.floors.overlap import overlapping_labels
-from closecall.workflows.floors.report import accuracy_curves
-from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.improve.measuring import learned_version
 
 _DEFAULT_BUDGET = 0.2
 _GOALS = {
     "met": ":green-badge[:material/check: A floor meets the goal]",
     "needs_labels": ":orange-badge[:material/rate_review: Needs labels]",
+    "needs_traces": ":orange-badge[:material/upload: Needs more traces]",
     "out_of_reach": ":red-badge[:material/block: Out of reach as it is]",
 }
 _STEPS_IN_VIEW = 4
@@ -53,7 +54,6 @@ def show() -> None:
             "Here a classifier learns from your labels, so that fewer of its answers need a person."
         )
         return
-    show_notices()
     job = latest_job(store(), _job_key(version))
     if job and job.outcome is None:
         _show_progress(version, job)
@@ -82,11 +82,17 @@ def _mistake_views(version: Version) -> dict[str, Callable[[], None]]:
         return views
     if mistakes := commonest_mistakes(store(), version, None):
         views["Common mistakes"] = partial(confusions.show, version, mistakes)
-    if overlaps := overlapping_labels(store(), data):
-        views["Overlapping labels"] = partial(overlap.show, data, overlaps)
-    if slices := weak_slices(accuracy_curves(data)):
-        views["Weak spots"] = partial(weak_spots.show, data, slices)
+    if overlapping_labels(store(), data):
+        views["Overlapping labels"] = lambda: overlap.show(_pick_traffic(version))
+    if data.for_accuracy.usable and metadata_keys(store()):
+        views["Weak spots"] = lambda: weak_spots.show(_pick_traffic(version))
     return views
+
+
+def _pick_traffic(version: Version) -> CalibrationData:
+    """Draw the filters of one tab. The rest of the page is about all the traffic."""
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        return load_calibration_data(store(), version.ref, pick_scope())
 
 
 def _pick_share(label: str, name: str, default: float) -> float:
@@ -133,15 +139,16 @@ def _show_progress(version: Version, job: Job) -> None:
         st.progress(
             job.done / (job.total or 1), f"Learning: {step}. You can leave this page, and it goes on."
         )
-        if st.button("Cancel", icon=":material/stop:"):
+        if may(Permission.EDIT) and st.button("Cancel", icon=":material/stop:"):
             job.cancelled = True
 
 
 def _show_standing(version: Version, found: Calibration, target: float) -> None:
     with st.container(border=True, gap="xsmall"):
-        st.markdown(f"**Where {plain(version.key)} stands** &nbsp; {_GOALS[found.goal or 'needs_labels']}")
+        state = "needs_traces" if found.goal == "out_of_reach" and found.needs_traces else found.goal
+        st.markdown(f"**Where {plain(version.key)} stands** &nbsp; {_GOALS[state or 'needs_labels']}")
         st.markdown(
-            plain(found.summary.partition(" Set minConfidence")[0].removeprefix("The goal is out of reach. "))
+            plain(found.summary.partition(" Use a floor of")[0].removeprefix("The goal is out of reach. "))
         )
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.goal == "needs_labels" and found.labels_needed:
@@ -153,7 +160,7 @@ def _show_standing(version: Version, found: Calibration, target: float) -> None:
                     max_error=target,
                     model=found.model,
                 )
-            today = "No floor is proven yet"
+            today = "Try floors on Calibrate"
             if found.floor is not None:
                 today = (
                     f"A floor of {found.floor:g} is proven, and would send "
@@ -165,7 +172,7 @@ def _show_standing(version: Version, found: Calibration, target: float) -> None:
 
 
 def _show_steps(version: Version, steps: list[Step], is_busy: bool) -> None:
-    st.caption("The most promising first. An estimate is for when every trace has a label.")
+    st.caption("The most promising first. Estimates assume that you label every trace.")
     for position, step in enumerate(steps[:_STEPS_IN_VIEW]):
         _show_step(version, step, position, is_busy)
     if rest := steps[_STEPS_IN_VIEW:]:
@@ -201,8 +208,8 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             label[step.kind],
             f"take_step_{position}",
             type="primary" if is_first else "secondary",
-            disabled=is_busy and step.kind == "learn",
             width=150,
+            **(needs(Permission.EDIT, disabled=is_busy) if step.kind == "learn" else {}),
         ):
             return
         if step.kind == "learn":
@@ -225,7 +232,7 @@ def _show_result(version: Version, found: Improvement) -> None:
     key = parse_reference(found.classifier).key
     with st.container(border=True):
         answer, stop, rest = found.summary.partition(". ")
-        st.header(plain(answer + stop), anchor=False)
+        st.subheader(plain(answer + stop), anchor=False)
         sources = " and ".join([found.source, *found.others])
         st.markdown(
             plain(
@@ -250,8 +257,8 @@ def _show_result(version: Version, found: Improvement) -> None:
                 for one in found.corrections:
                     shown = ResultFilter(classifier=found.source, labels=[one.said], gold_label=one.becomes)
                     counts = (
-                        f"It changes {counted(one.changed, 'answer')} this way, rightly in "
-                        f"{one.right:,} of {one.labelled:,} labelled."
+                        f"{counted(one.changed, 'answer')} changed, rightly on "
+                        f"{one.right:,} of the {one.labelled:,} with a label."
                     )
                     link(
                         "results",
@@ -274,7 +281,7 @@ def _offer_next(version: Version, found: Improvement, key: str) -> None:
             f"**{plain(key)}** instead of {plain(source)}.",
             width="content",
         )
-    elif floor is not None and found.accepts_more:
+    elif floor is not None and found.accepts_more and may(Permission.EDIT):
         meaning = f"Applies this floor, which is proven for at most {exact_percent(found.max_error)} wrong."
         if st.button(
             f"Ship it with a floor of {floor:g}",
@@ -297,8 +304,10 @@ def _offer_next(version: Version, found: Improvement, key: str) -> None:
             classifier=found.classifier,
             max_error=found.max_error,
         )
-    if found.new_labels and st.button(
-        f"Learn again, with {counted(found.new_labels, 'new label')}", icon=":material/school:"
+    if (
+        found.new_labels
+        and may(Permission.EDIT)
+        and st.button(f"Learn again, with {counted(found.new_labels, 'new label')}", icon=":material/school:")
     ):
         _start_learning(version, found.others)
     link(

@@ -3,7 +3,6 @@
 import streamlit as st
 
 from closecall.model.base import shorten
-from closecall.model.floors import Slice
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.model.values import counted
@@ -11,12 +10,17 @@ from closecall.ui.shared.pages import link
 from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.text import plain
 from closecall.workflows.floors.calibration_data import CalibrationData
+from closecall.workflows.floors.report import accuracy_curves
+from closecall.workflows.floors.slices import weak_slices
 from closecall.workflows.floors.wording import slice_accuracy
 
 _SLICE_SAMPLE = 100
 
 
-def show(data: CalibrationData, slices: list[Slice]) -> None:
+def show(data: CalibrationData) -> None:
+    if not (slices := weak_slices(accuracy_curves(data))):
+        st.caption("No weak spot was found in these traces. With few random labels, one can be missed.")
+        return
     st.caption(plain(f"{data.version.key} is wrong more often on these traces than chance would explain."))
     for index, one in enumerate(slices):
         within = {"metadata": {**data.scope.metadata, one.field: one.value}}

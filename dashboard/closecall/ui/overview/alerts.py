@@ -29,7 +29,7 @@ def show_firing(alerts: list[Alert]) -> None:
 def banner(badge: str, icon: str, color: Literal["red", "orange"], what: str, detail: str) -> DeltaGenerator:
     """Draw one line at the top of the page, and return the place for its link."""
     # Columns, because they stack on a phone.
-    words, steps = st.container(border=True).columns([7, 3], vertical_alignment="center")
+    words, steps = st.container(border=True).columns([8, 3], vertical_alignment="center")
     words.markdown(
         f":{color}-badge[:material/{icon}: {badge}] &nbsp;**{plain(what)}** &ensp;:gray[{plain(detail)}]"
     )

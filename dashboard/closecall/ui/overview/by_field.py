@@ -1,48 +1,49 @@
 """One label's true rate for each value of a metadata field, beside the classifier's accuracy there."""
 
 from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 import streamlit as st
 
+from closecall import actions
 from closecall.model.base import shorten
+from closecall.model.classifiers import Version
 from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH
 from closecall.model.errors import NotFoundError
-from closecall.model.floors import Slice
+from closecall.model.floors import Report, Slice
 from closecall.model.monitoring import LabelRate, Rates
 from closecall.model.samples import Scope
 from closecall.model.values import percent
 from closecall.store.samples.slices import slice_sizes
-from closecall.ui.shared.session import store
+from closecall.ui.shared.method import how_worked_out
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import synced
-from closecall.workflows.floors.calibration_data import CalibrationData
-from closecall.workflows.floors.report import accuracy_curves, report_on
-from closecall.workflows.floors.slices import MOST_SLICES, slices_by
+from closecall.workflows.floors.calibration_data import load_calibration_data
+from closecall.workflows.floors.slices import MOST_SLICES
 from closecall.workflows.proofs.choosing import FEWEST_LABELS
-from closecall.workflows.rates.estimating import rates, rates_on
 
 _MOST_VALUES = 8
 _ANY_FAILURE = "Any failure"
 _TOO_FEW = ":gray[Too few labels]"
 
 
-def show(data: CalibrationData, fields: list[str], firing: list[str]) -> None:
-    version = data.version
-    labels = sorted((one.label for one in rates_on(data).labels), key=lambda label: label not in firing)
+def show(overall: Rates, version: Version, scope: Scope, fields: list[str], firing: list[str]) -> None:
+    labels = sorted((one.label for one in overall.labels), key=lambda label: label not in firing)
     if version.question == FAILURE_MODE_QUESTION and NO_MATCH in labels:
         labels.insert(0, _ANY_FAILURE)
     with st.container(horizontal=True):
-        label, field = _pick("How often is it", "label", labels), _pick("For each", "by", fields)
+        label, field = _pick("Label", "label", labels), _pick("Split by", "by", fields)
     try:
-        slices = _slices(data, field)
+        slices, report = _slices(version, scope, field)
     except NotFoundError:
         st.caption(plain(f"None of these traces has a value for {field}. Choose another field."))
         return
     rows = []
     for one in slices[:_MOST_VALUES]:
-        within = {"metadata": {**data.scope.metadata, field: one.value}}
-        found = rates(store(), version.ref, Scope(**data.scope.model_dump() | within), data.model)
+        within: dict[str, Any] = {"metadata": {**scope.metadata, field: one.value}}
+        found = actions.monitoring.rates(caller(), version.ref, model=overall.model, **dict(scope) | within)
         rows.append((one, found, _rate_of(label, found)))
     rows.sort(key=lambda row: (row[2].estimate is None, -(row[2].estimate or 0), -row[2].shown))
     cells = [
@@ -65,7 +66,8 @@ def show(data: CalibrationData, fields: list[str], firing: list[str]) -> None:
     ]
     st.table(pd.DataFrame(cells, columns=headings), border="horizontal", hide_index=True)
     notes = [
-        "A true rate is the classifier's share, corrected with random labels, and has its likely range in brackets.",
+        "A true rate is what the classifier says, corrected by checking traces that were picked at random. "
+        "Its likely range is in brackets.",
         "Where two ranges overlap, the order may be chance.",
     ]
     if any(rate.estimate is None for *_, rate in rows):
@@ -73,22 +75,24 @@ def show(data: CalibrationData, fields: list[str], firing: list[str]) -> None:
     if len(slices) > len(rows):
         notes.append(f"Only weak spots and the commonest values are shown, {len(rows)} in all.")
     st.caption(" ".join(notes))
-    with st.expander("Which labels are these based on?"):
-        if graded := report_on(store(), data).scope:
-            st.caption(plain(f"How often {version.key} is right: {graded.text}."))
-        for one, found, _ in rows:
-            basis = found.scope.text if found.scope else "no random labels"
-            st.caption(plain(f"The rate for {shorten(one.value or '', 40)}: {basis}."))
+    method = [f"How often {version.key} is right: {report.scope.text}."] if report and report.scope else []
+    for one, found, _ in rows:
+        basis = found.scope.text if found.scope else "no random labels"
+        method.append(f"The rate for {shorten(one.value or '', 40)}: {basis}.")
+    how_worked_out(method)
 
 
-def _slices(data: CalibrationData, field: str) -> list[Slice]:
+def _slices(version: Version, scope: Scope, field: str) -> tuple[list[Slice], Report | None]:
     """Return the weak spots, and then the commonest values, including those that came after the labels."""
-    whole = data.chooser.whole
+    whole, report = load_calibration_data(store(), version.ref, scope).chooser.whole, None
     values = slice_sizes(store(), whole.grading, whole.bounds, field, MOST_SLICES)
     found = {value: Slice(field=field, value=value, results=size.results) for value, size in values.items()}
     with suppress(NotFoundError):  # The labelled traces may be older than the field.
-        found |= {one.value: one for one in slices_by(accuracy_curves(data), field)}
-    return sorted((one for one in found.values() if one.value is not None), key=lambda one: not one.worse)
+        report = actions.floors.report(caller(), version.ref, by=field, **dict(scope))
+        found |= {one.value: one for one in report.slices}
+    return sorted(
+        (one for one in found.values() if one.value is not None), key=lambda one: not one.worse
+    ), report
 
 
 def _pick(title: str, name: str, options: list[str]) -> str:

@@ -20,7 +20,7 @@ from closecall.ui.shared.url_state import remember
 from closecall.workflows.monitoring.trends import HEADLINE, Summary, summaries
 
 _MEANINGS: dict[Metric, str] = {
-    "score": "From 0 to 1: P(true), the rescaled level, or the expected label's probability.",
+    "score": "From 0 to 1: the probability of yes, the level on the scale, or the probability of the expected label.",
     "pass_rate": "The expected label won at or above the floor. An error never passes.",
     "error_share": "Calls that timed out, were refused or gave no usable answer.",
 }
@@ -62,7 +62,10 @@ def show_headline(scope: ResultFilter, summary: Summary, floor: FloorInForce, la
     ]
     own = {"classifier": version.ref}
     if version.labels:
-        meaning = "Traces whose true answer to this classifier's question is known, in any period or dataset."
+        meaning = (
+            "Traces whose true answer to this classifier's question is known, in any period or dataset. "
+            "An estimate uses only those that were picked at random, so it may name fewer."
+        )
         tiles.append(
             _Tile(
                 "Gold labels",
@@ -96,7 +99,7 @@ def _figure_tile(figure: Figure, mean: Mean, wanted: ResultFilter, version: Vers
     elif figure.metric == "pass_rate":
         detail = f"{mean.over - mean.total:,.0f} of {mean.over:,} did not pass"
     else:
-        detail = f"{mean.total:,.0f} of {mean.over:,}"
+        detail = f"{mean.total:,.0f} of {mean.over:,}" + " calls failed" * (figure.metric == "error_share")
     if figure.metric == "low_confidence":
         floor = version.classifier.floor
         detail += (
@@ -127,7 +130,7 @@ def show_all_classifiers(
         {
             "Classifier": summary.version.key,
             "Version": version_name(summary.version),
-            "Kind": "yes/no" if summary.version.kind == "noul" else summary.version.kind,
+            "Kind": "Yes/no" if summary.version.kind == "noul" else summary.version.kind.capitalize(),
             "Results": summary.results,
             **{METRIC_NAMES[m]: Figure(metric=m).written(mean.value) for m, mean in summary.figures.items()},
             "Gold labels": labelled.get(summary.version.question, 0),

@@ -5,6 +5,7 @@ from functools import partial
 
 import streamlit as st
 
+from closecall import actions
 from closecall.model.classifiers import Version
 from closecall.model.monitoring import Extent
 from closecall.model.results import ResultFilter
@@ -16,9 +17,8 @@ from closecall.store.monitoring.trends import extent
 from closecall.ui.overview import by_field, figures, labels, rates, steps, trend, watch
 from closecall.ui.shared.layout import empty_state, header, tabs
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
-from closecall.ui.shared.session import store
+from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.url_state import remember
-from closecall.workflows.floors.calibration_data import load_calibration_data
 
 _MOST_VERSIONS = 6
 
@@ -39,12 +39,10 @@ def show() -> None:
         steps.show_first_launch()
         return
     scope, alerts = ResultFilter(**asked.model_dump()), list_alerts(store())
-    data = load_calibration_data(store(), version.ref, asked) if version else None
-    floor = data.floor if data else None
     watch.show_attention(alerts)
     drawn = _drawn_versions(versions, version)
     span = extent(store(), scope, drawn)
-    if version is None or data is None or floor is None:
+    if version is None:
         _traces_only(scope, span)
         return
     if span is None:
@@ -54,6 +52,8 @@ def show() -> None:
             st.button("Show everything", type="primary", on_click=lambda: remember(period=None, dataset=None))
         return
 
+    floor = actions.floors.floor(caller(), version.key)
+    found = actions.monitoring.rates(caller(), version.ref, **dict(asked))
     summaries = figures.summarise(scope, versions, version)
     labelled = gold_by_question(store())
     summary = summaries[version.id]
@@ -62,11 +62,13 @@ def show() -> None:
     def show_summary() -> None:
         main, side = st.columns([5, 2])
         with main:
-            if not rates.show(data, alerts):
+            if found.labels:
+                rates.show(found, version, asked, alerts)
+            else:
                 trend.show(scope, span, drawn, summary, alerts)
         with side:
             steps.show(scope, summary, floor, versions, gold, alerts)
-            rates.show_changes(data)
+            rates.show_changes(found, version, asked)
         figures.show_headline(scope, summary, floor, gold)
 
     def show_over_time() -> None:
@@ -75,9 +77,11 @@ def show() -> None:
         labels.show(scope, version, bucket)
 
     views: dict[str, Callable[[], None]] = {"Summary": show_summary}
-    if data.graded:
+    if found.labels:
         if fields := [field for field in metadata_keys(store()) if field not in asked.metadata]:
-            views["By field"] = partial(by_field.show, data, fields, rates.firing_labels(version, alerts))
+            views["By field"] = partial(
+                by_field.show, found, version, asked, fields, rates.firing_labels(version, alerts)
+            )
         views["Over time"] = show_over_time
     if len(summaries) > 1:
         views["All classifiers"] = partial(figures.show_all_classifiers, summaries, labelled, alerts)

@@ -8,7 +8,7 @@ import streamlit as st
 from closecall import actions
 from closecall.model.base import now, shorten
 from closecall.model.classifiers import Version, parse_reference
-from closecall.model.monitoring import Alert, Rule
+from closecall.model.monitoring import Alert, Rates, Rule
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope
 from closecall.model.values import percent, period
@@ -19,9 +19,6 @@ from closecall.ui.shared.sampling import sample_button
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import open_results, synced
-from closecall.workflows.floors.calibration_data import CalibrationData
-from closecall.workflows.rates.estimating import changes_in, rates_on
-from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 _MOST_LABELS = 8
 _MOST_SHIFTS = 4
@@ -40,55 +37,48 @@ def firing_labels(version: Version, alerts: list[Alert]) -> list[str]:
     ]
 
 
-def show(data: CalibrationData, alerts: list[Alert]) -> bool:
-    """Draw the rates, and return whether there were any."""
-    found, version = rates_on(data), data.version
-    if not found.labels:
-        return False
-    caption, needs_sample = found.summary, found.labels[0].estimate is None
-    if needs_sample and (part := data.for_accuracy.partial):
-        found = rates_on(data.narrowed_to(part))
-        caption = f"{found.summary} Label a sample to see today's true rates."
+def show(found: Rates, version: Version, scope: Scope, alerts: list[Alert]) -> None:
     firing = firing_labels(version, alerts)
-    ranked = sorted(found.labels, key=lambda one: one.label not in firing)
+    ranked = sorted(found.covered or found.labels, key=lambda one: one.label not in firing)
     shows_all = "all_labels" in st.query_params
     top, is_estimated = ranked if shows_all else ranked[:_MOST_LABELS], ranked[0].estimate is not None
-    if ranked[0].label in firing:
-        caption += " Labels with a firing alert come first."
+    notes = ["The chart shows only the part that the labels cover."] * bool(found.covered)
+    notes += ["Labels with a firing alert come first."] * (ranked[0].label in firing)
     card = st.card("How often each label happens", height="content")
     if len(ranked) > _MOST_LABELS:
         with card.header_extras:
             st.toggle(f"All {len(ranked):,} labels", **synced("all_labels", shows_all))
     with card:
-        st.caption(plain(caption))  # A card's own caption is cut at two lines, which would hide caveats.
+        answer, based_on, basis = found.summary.partition(" Based on ")
+        st.markdown(plain(answer))
+        if found.open_sample or found.labels_needed:
+            sample_button(
+                "Go on with the sample"
+                if found.open_sample
+                else f"Label {found.labels_needed} to see the true rates",
+                scope,
+                found.open_sample,
+                primary=False,
+                classifier=version.ref,
+                size=found.labels_needed,
+                model=found.model,
+            )
         chart = rates_chart(top, version.key, label_colors(store()))
         alt = "; ".join(f"{one.label}: {percent(one.estimate if is_estimated else one.shown)}" for one in top)
         height = _ROW_HEIGHT * len(top) + 40
         if clicked := show_chart(
             chart, "rates", plain(f"Share of each label. {alt}"), height, clickable=True
         ):
-            open_results(_results(data, labels=[clicked[0]]))
-        if needs_sample and (size := data.left_to_sample(DEFAULT_SAMPLE_SIZE)):
-            under_way = data.open_sample
-            sample_button(
-                "Go on with the sample" if under_way else f"Label {size} to see the true rates",
-                data.scope,
-                under_way.id if under_way else None,
-                primary=False,
-                classifier=version.ref,
-                size=size,
-                model=found.model,
-            )
-    return True
+            open_results(_results(version, scope, labels=[clicked[0]]))
+        if caption := " ".join([based_on + basis, *notes]).strip():
+            st.caption(plain(caption))
 
 
-def show_changes(data: CalibrationData) -> None:
-    changes = changes_in(data)
+def show_changes(found: Rates, version: Version, scope: Scope) -> None:
+    changes = found.changes
     if not changes or not changes.shifts:
         return
-    caption = (
-        f"What {data.version.key} said {period(changes.since, changes.until)}, against the period before."
-    )
+    caption = f"What {version.key} said {period(changes.since, changes.until)}, against the period before."
     with st.card("What changed", caption=plain(caption), height="content"):
         for index, shift in enumerate(changes.shifts[:_MOST_SHIFTS]):
             with st.container(horizontal=True, wrap=False, gap="xsmall"):
@@ -102,7 +92,9 @@ def show_changes(data: CalibrationData) -> None:
                         size="small",
                     ):
                         open_results(
-                            _results(data, labels=[shift.label], since=changes.since, until=changes.until)
+                            _results(
+                                version, scope, labels=[shift.label], since=changes.since, until=changes.until
+                            )
                         )
                     st.caption(f"From {percent(shift.before)} to {percent(shift.after)} of results.")
 
@@ -119,5 +111,5 @@ def offer_report(ref: str, scope: Scope) -> None:
     )
 
 
-def _results(data: CalibrationData, **narrowing: Any) -> ResultFilter:
-    return ResultFilter(classifier=data.version.ref, **data.scope.model_dump() | narrowing)
+def _results(version: Version, scope: Scope, **narrowing: Any) -> ResultFilter:
+    return ResultFilter(classifier=version.ref, **scope.model_dump() | narrowing)

@@ -33,10 +33,14 @@ _JOURNEY = (
     (
         "table_rows",
         "See how sure it was",
-        "Every answer with its whole distribution, not only the label that won.",
+        "Every answer with the odds of each label, not only the one that won.",
     ),
     ("rate_review", "Review the close calls", "Label unsure cases and a random sample, one key press each."),
-    ("tune", "Choose a floor", "Get a minimum confidence with a proven bound on its error."),
+    (
+        "tune",
+        "Choose a floor",
+        "Find how sure an answer must be to skip review, with a proven limit on mistakes.",
+    ),
     ("compare_arrows", "Decide on a switch", "Pair two classifiers trace by trace, and get a verdict."),
 )
 
@@ -79,6 +83,8 @@ def _query(goal: Goal, scope: ResultFilter, version: Version) -> Query:
     wanted = scope.model_copy(update={"classifier": version.ref})
     if goal == "review_sent":
         return {"classifier": version.key, "queue": "decisions"}
+    if goal == "alert":
+        return {"classifier": version.ref, "tab": "alerts"}
     if goal == "fix_errors":
         return {**wanted.as_query(), "outcomes": ["error"]}
     if goal == "review_unsure":
@@ -102,7 +108,7 @@ def show_first_launch() -> None:
             if st.button("Import a file", type="primary"):
                 go("data")
             if st.button("Link a tool", help="Pull from Langfuse, Phoenix or LangSmith."):
-                go("settings")
+                go("settings", {"tab": "tracing_tools"})
     with traces.card("A running agent", icon=":material/sensors:"):
         st.markdown("Point its OpenTelemetry exporter at this server.")
         address = (st.context.url or "").rstrip("/")

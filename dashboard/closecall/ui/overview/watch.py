@@ -51,7 +51,9 @@ def show_attention(alerts: list[Alert]) -> None:
                 settle_button(actions.floors.floor(caller(), one.classifier), primary=False)
             query = {"sample": str(one.id)} if page == "review" else {"classifier": one.classifier or ""}
             query |= {"tab": "run"} if page == "classifiers" else {}
-            link(page, words, {} if page == "settings" else query, _ONWARD)
+            if page == "settings":
+                query = {"tab": "tracing_tools" if one.kind == "link" else "alerts"}
+            link(page, words, query, _ONWARD)
 
 
 def show_periods(version: Version, floor: FloorInForce, dataset: str | None) -> None:

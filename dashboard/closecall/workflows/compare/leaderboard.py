@@ -232,7 +232,7 @@ def _summary(found: Leaderboard, wants_labels: bool) -> str:
     elif all(row.accuracy is None for row in rows) and len(race) == len(rows):
         said = [f"No winner yet: no random labels cover these {counted(found.traces, 'trace')}."]
     else:
-        said = [f"No winner yet. Still in the race: {listed(race)}."]
+        said = [f"No winner yet. The labels cannot yet tell which is the most accurate of {listed(race)}."]
     if proven := [row for row in rows if row.coverage is not None]:
         most = max(proven, key=lambda row: row.coverage or 0)
         said.append(
@@ -242,20 +242,18 @@ def _summary(found: Leaderboard, wants_labels: bool) -> str:
         if found.review_cost is not None:
             least = min(rows, key=lambda row: row.whole_cost_per_1000 or 0)
             said.append(
-                f"With people, {least.classifier} costs the least: {dollars(least.whole_cost_per_1000)} per 1,000."
+                f"Counting the cost of reviews, {least.classifier} costs the least: "
+                f"{dollars(least.whole_cost_per_1000)} per 1,000 traces."
             )
     else:
-        said.append(f"None has a floor proven at {exact_percent(found.max_error)} error.")
+        said.append(f"None has a floor proven for at most {exact_percent(found.max_error)} wrong.")
     if wants_labels and not (found.labels_needed or found.open_sample):
         said.append("No trace is left to label, so more traces are needed.")
     return " ".join(said)
 
 
 def _notes(store: Store, data: list[CalibrationData], bounds: FrozenScope) -> list[str]:
-    notes = [
-        f"Choosing among {len(data)} gives more chances to be wrong, so a floor is harder to prove here than on "
-        "Calibrate. A floor in this table is proven whichever one you pick."
-    ]
+    notes = []
     for one in data:
         ref, tally = one.version.ref, one.counts.tally
         everything = count_asked(store, [one.version.id], bounds.but(asked_of=[]))

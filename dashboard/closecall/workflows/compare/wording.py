@@ -6,7 +6,12 @@ from closecall.model.classifiers import Version
 from closecall.model.compare import CascadeStep, Comparison, EditEffect, Interval, Leaderboard, Side
 from closecall.model.floors import Gate
 from closecall.model.values import MISSING, counted, decimal, dollars, duration, exact_percent, percent
-from closecall.workflows.proofs.choosing import holes_note, scope_sentence
+from closecall.workflows.proofs.choosing import (
+    confidence_notes,
+    holes_note,
+    scope_sentence,
+    unused_label_notes,
+)
 from closecall.workflows.proofs.verdicts import Verdict
 
 TRIAL_RULE = "Where a trace has several trials, the first that gave an answer is compared."
@@ -64,7 +69,7 @@ def verdict_sentence(
         return f"No verdict yet. {fitted}{every}"
     if part and found.scope:
         ahead = {"a": f"{a.name} is proven better", "b": f"{b.name} is proven better"}.get(
-            part.better or "", "The labels speak"
+            part.better or "", "There are labels"
         )
         return (
             f"No verdict yet for these {counted(found.paired, 'trace')}. {ahead} only for {found.scope.text}. "
@@ -79,25 +84,32 @@ def verdict_sentence(
     leader, fixes, breaks = a, found.only_a_right, found.only_b_right
     if gap < 0:
         leader, fixes, breaks, low, high, gap = b, breaks, fixes, 0.0 - high, 0.0 - low, -gap
-    bounds = f"{level(found.confidence)} interval {points(low)} to {points(high)}"
+    sure = f"({level(found.confidence)} confidence)"
     if found.better:
+        other = b if leader is a else a
         among = (
-            f" in a sample of {counted(found.disagreements_labelled, 'disagreement')}"
+            f"In a sample of {counted(found.disagreements_labelled, 'disagreement')}"
             if found.disagreements_to_label
-            else ""
+            else "Where they disagree"
         )
         said = (
-            f"{leader.name} is better by {points(gap)} points ({bounds}): "
-            f"it fixes {fixes:,} and breaks {breaks:,}{among}."
+            f"{leader.name} is better, by about {points(gap)} points of accuracy. The true lead is between "
+            f"{points(low)} and {points(high)} points {sure}. {among}, {leader.name} is right on {fixes:,} "
+            f"and {other.name} on {breaks:,}."
         )
+        if neither := found.disagreements_labelled - fixes - breaks:
+            said += f" Neither wins the other {neither:,}."
     elif low > 0:
         said = (
-            f"No verdict: {leader.name} leads by {points(gap)} points where both answered ({bounds}), but not once its "
-            "errors count as wrong. Run it again where it failed."
+            f"No verdict. {leader.name} leads by {points(low)} to {points(high)} points where both answered {sure}, "
+            "but not once its errors count as wrong. Run it again where it failed."
         )
     else:
-        lead = f"{leader.name} leads by {points(gap)} points" if gap else "they are level"
-        said = f"Too close to call: {lead} ({bounds}). {_next_step(found)}"
+        lead = f"leads by {points(gap)} points of accuracy" if gap else "is level on these labels"
+        said = (
+            f"Too close to call. {leader.name} {lead}, but could be anywhere from {points(abs(low))} points behind "
+            f"to {points(high)} ahead {sure}. {_next_step(found)}"
+        )
     return f"{said}{_errors(found)} {scope_sentence(found.scope, found.uncovered)}"
 
 
@@ -131,9 +143,9 @@ def _next_step(found: Comparison) -> str:
         return (
             f"Label the other {counted(needed, 'disagreement')}."
             if found.disagreements_labelled
-            else "Label those."
+            else "Label the traces where they disagree."
         )
-    return f"Label about {needed:,} {'more disagreements' if found.disagreements_labelled else 'of those'}."
+    return f"Label about {needed:,} {'more disagreements' if found.disagreements_labelled else 'of the disagreements'}."
 
 
 def warnings_about(found: Comparison, a: Version, b: Version) -> list[str]:
@@ -176,18 +188,37 @@ def _unshared_answers(found: Comparison, a: Version, b: Version) -> int:
     return 0 if inferred and count < _UNSHARED_LABELS_WARNING * found.paired else count
 
 
+def comparison_method(found: Comparison) -> list[str]:
+    """Say how the verdict was worked out, with the figures that statisticians ask for."""
+    said = [
+        "Where two classifiers agree, both are right or both are wrong, so only their disagreements decide. "
+        "A point is one trace in a hundred.",
+        TRIAL_RULE,
+        *unused_label_notes(found.labels_left_out),
+    ]
+    if found.kappa is not None:
+        said.append(f"Their agreement beyond chance (Cohen's kappa) is {decimal(found.kappa, 4)}.")
+    if found.p_value is not None:
+        said.append(f"McNemar's exact test gives a p-value of {p_value(found.p_value)}.")
+    return said
+
+
+def accuracy_note(found: Comparison) -> str:
+    """Say why a pair's accuracies need not equal those that each classifier has when it is measured alone."""
+    if found.a.accuracy is None:
+        return "To see each side's accuracy, label a random sample of all the traces."
+    return (
+        "Each accuracy here is worked out for this pair, so that the gap between them equals the lead in the "
+        "verdict. It counts agreements and disagreements separately, on the traces that both answered. Calibrate, "
+        "the leaderboard and the report measure each classifier alone, so their figure can differ."
+    )
+
+
 def evidence_notes(found: Comparison) -> list[str]:
-    """Say what the verdict rests on, and what it leaves out."""
-    notes = []
-    if found.labels_left_out:
-        notes.append(
-            f"{counted(found.labels_left_out, 'other gold label is', 'other gold labels are')} not part of "
-            "the same random sample, and so not in this verdict."
-        )
+    """Say what weakens the verdict, and what it leaves out."""
+    notes = confidence_notes(found.confidence)
     if found.scope and found.scope.holes:
         notes.append(holes_note(found.scope.holes, ids=found.scope.hole_ids))
-    if found.p_value is not None:
-        notes.append(f"For statisticians: McNemar's exact p is {p_value(found.p_value)}.")
     if found.trained_on:
         notes.append(
             f"Every figure leaves out the {counted(found.trained_on, 'trace')} that one side learned "
@@ -208,7 +239,7 @@ def _side_figures(side: Side) -> dict[str, str]:
     seconds, repeats = side.seconds_per_1000, side.repeats
     return {
         "Model": ", ".join(side.models) or MISSING,
-        "Accuracy": MISSING
+        "Accuracy in this pair": MISSING
         if side.accuracy is None
         else f"{percent(side.accuracy)} ({span(side.accuracy_interval)})",
         "Cost per 1,000 traces": dollars(side.cost_per_1000),
@@ -221,7 +252,7 @@ def _side_figures(side: Side) -> dict[str, str]:
         "Only this side answered": f"{side.unpaired:,}",
         "Errors": f"{side.errors:,}",
         "Skipped": f"{side.skipped:,}",
-        "Picked, and left out": f"{side.picked:,}",
+        "Left out, as another answer chose the trace": f"{side.picked:,}",
         "A score but no label": f"{side.scores_only:,}",
     }
 
@@ -252,9 +283,10 @@ def cascade_sentence(first: Side, second: Side) -> str:
     reaches = "" if step.accuracy is None else f", reaching {percent(step.accuracy)}"
     costs = "" if step.cost_per_1000 is None else f" for {dollars(step.cost_per_1000)} per 1,000 traces"
     return (
-        f"With a floor of {decimal(step.floor)}, {first.name} passes {percent(step.passed_on)} of traces to "
-        f"{second.name} and gains {points(step.gain)} points{reaches}{costs}. Passing on more is not "
-        "measurably better. This floor was picked on these labels, so expect less on new traffic."
+        f"If {first.name} passes its answers below {decimal(step.floor)} to {second.name}, which is "
+        f"{percent(step.passed_on)} of traces, accuracy gains {points(step.gain)} points{reaches}{costs}. "
+        "Passing on more is not measurably better. This floor was picked on these labels, so expect less on new "
+        "traffic."
     )
 
 
@@ -273,12 +305,12 @@ def slice_table(found: Comparison) -> tuple[list[str], list[list[str]]]:
         for one in found.slices
     ]
     lead = f"Lead of {found.a.name}, points"
-    return [found.slices[0].field, "Traces", "Agree", lead, "Interval", "Proven better"], rows
+    return [found.slices[0].field, "Traces", "Agree", lead, "Likely range", "Proven better"], rows
 
 
 def overlap_table(edit: EditEffect) -> tuple[list[str], list[list[str]]]:
     rows = [[" and ".join(one.labels), percent(one.before), percent(one.after)] for one in edit.overlaps]
-    return ["Results torn between", "Before", "After"], rows
+    return ["Could not choose between", "Before", "After"], rows
 
 
 def switch_gate(found: Comparison, errors: tuple[int, int]) -> Gate:
@@ -327,6 +359,15 @@ _NO_FLOOR = {
 }
 
 
+def leaderboard_method(found: Leaderboard) -> list[str]:
+    return [
+        "A row is beaten when it loses to the first row on the traces where the two disagree. That can be clear "
+        "even where their ranges of accuracy overlap.",
+        f"The best of {len(found.rows)} can look good by luck, so a floor takes more labels to prove here than on "
+        "Calibrate. In return, any floor that the table shows holds whichever row you pick.",
+    ]
+
+
 def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
     """Return the headings and the cells of a leaderboard, leaving out columns that have no figures."""
     rows = [
@@ -335,20 +376,22 @@ def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
             "Model": row.model or MISSING,
             "Standing": "Winner"
             if row.classifier == found.winner
-            else "In the race"
+            else "Could be best"
             if row.in_race
             else "Beaten",
             "Accuracy": MISSING
             if row.accuracy is None
             else f"{percent(row.accuracy)} ({span(row.accuracy_interval)})",
             "Floor": MISSING if row.floor is None else f"{row.floor:g}",
-            f"Accepted at {exact_percent(found.max_error)}": _NO_FLOOR.get(row.no_floor, "Not proven")
+            f"Accepted, at most {exact_percent(found.max_error)} wrong": _NO_FLOOR.get(
+                row.no_floor, "No floor yet"
+            )
             if row.no_floor
             else percent(row.coverage),
-            "Per 1,000": dollars(row.cost_per_1000),
-            "With people": dollars(row.whole_cost_per_1000),
-            "Median": duration(row.latency_median_ms),
-            "95th percentile": duration(row.latency_p95_ms),
+            "Cost per 1,000": dollars(row.cost_per_1000),
+            "With reviews": dollars(row.whole_cost_per_1000),
+            "Typical time": duration(row.latency_median_ms),
+            "95% within": duration(row.latency_p95_ms),
         }
         for row in found.rows
     ]

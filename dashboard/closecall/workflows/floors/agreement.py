@@ -84,7 +84,7 @@ class Agreement:
         costs = [run.cost for run in self.runs if run.cost is not None]
         finding = self._no_floor(label_counts) if floor_percent is None else self._promise(floor_percent)
         if floor_percent is not None:
-            finding = finding.but(summary=f"{finding.summary} {scope_sentence(scope_summary, 0)}")
+            finding = finding.but(summary=f"{finding.summary} {scope_sentence(scope_summary)}")
         finding = finding.but(
             scope=scope_summary,
             max_error=self.goal.max_error,
@@ -175,7 +175,7 @@ class Agreement:
         else:
             saving = f"costs {dollars(-saved)} more for 1,000 traces than asking it alone"
         summary = (
-            f"Set minConfidence to {GRID[floor_percent]:g}: {name} answers {percent(coverage)} of results, and at most "
+            f"Use a floor of {GRID[floor_percent]:g}. {name} then answers {percent(coverage)} of results, and at most "
             f"{exact_percent(self.goal.max_error)} of those differ from {other} "
             f"({exact_percent(labelled_set.confidence)} confidence). Passing only the rest to {other} {saving}."
         )

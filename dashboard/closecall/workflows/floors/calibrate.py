@@ -9,7 +9,7 @@ from closecall.model.errors import ConflictError, InputError
 from closecall.model.floors import Calibration, FloorFinding
 from closecall.model.improve import Outlook
 from closecall.model.samples import Scope
-from closecall.model.values import about, counted, exact_percent, percent
+from closecall.model.values import about, counted, day, exact_percent, percent
 from closecall.stats.floors import GRID, percent_within_budget
 from closecall.stats.intervals import Flags
 from closecall.stats.running import MOST_LABELS, Ladder
@@ -41,7 +41,14 @@ from closecall.workflows.floors.goal import (
 from closecall.workflows.floors.per_label import per_label_finding
 from closecall.workflows.floors.recall import check_label, recall_finding
 from closecall.workflows.proofs import floor_tests
-from closecall.workflows.proofs.choosing import FEWEST_LABELS, fitted_reason, holes_note, scope_sentence
+from closecall.workflows.proofs.choosing import (
+    FEWEST_LABELS,
+    confidence_notes,
+    fitted_reason,
+    holes_note,
+    scope_sentence,
+    unused_label_notes,
+)
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.samples.progress import sample_to_continue
 
@@ -73,6 +80,7 @@ def calibrate(
     if_floor: float | Mapping[str, float | None] | None = None,
     by: str | None = None,
     outlook: Callable[[Recommendation], Outlook] | None = None,
+    show_workings: Callable[[FloorCurves], None] = lambda _: None,
 ) -> Calibration:
     """Find the floor for a target error (0.05 or "5%", the default), a review budget or a recall.
 
@@ -105,6 +113,7 @@ def calibrate(
             )
         if outlook:
             found = Recommendation(_with_outlook(found.calibration, outlook(found)), found.curves)
+        show_workings(found.curves)
         if report:
             report(found)
         return apply_floor(store, found, file, by) if apply and not dry_run else found.calibration
@@ -157,6 +166,7 @@ def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
     if finding.scope is None:
         finding = finding.but(scope=scope_summary, uncovered=uncovered)
     labels_used = scope_summary.labels if scope_summary else 0
+    left_out = max(data.on_labelled.labelled - labels_used, 0)
     under_way = sample_to_continue(data.chooser, target if is_one_floor(goal) else None)
     calibration = Calibration(
         classifier=data.version.key,
@@ -167,8 +177,9 @@ def recommend(data: CalibrationData, goal: Goal) -> Recommendation:
         confidence=labelled_set.confidence if labelled_set else 0.95,
         open_sample=under_way and under_way.id,
         labels_used=labels_used,
-        labels_left_out=max(data.on_labelled.labelled - labels_used, 0),
+        labels_left_out=left_out,
         notes=_notes(curves, floor_percent, goal, labels_used),
+        method=_method(curves, finding) + unused_label_notes(left_out if labels_used else 0),
         stale=data.stale,
         **dict(finding.but(max_error=finding.max_error or target)),
     )
@@ -193,27 +204,27 @@ def _within_reach(
         return finding
     if left >= max(fewest, 1):
         summary = (
-            f"No floor yet. Only {counted(left, 'text is', 'texts are')} left to label, which may be enough. "
+            f"No floor yet. Only {counted(left, 'trace is', 'traces are')} left to label, which may be enough. "
             "If not, more traces are needed."
         )
         return finding.but(summary=summary, labels_needed=left)
-    there = (
-        f"only {counted(left, 'text that would help is', 'texts that would help are')}"
-        if left
-        else "no unlabelled text is"
-    )
-    there += f" left among these {counted(data.graded, 'result')}"
+    there = f"only {left:,}" if left else "none"
+    there += f" of the unlabelled traces among these {counted(data.graded, 'result')} would help"
     summary = f"{finding.summary} But {there}, so more traces are needed."
     if isinstance(goal, ErrorTarget) and not goal.per_label:
         summary = (
-            f"No floor yet: more traces are needed. Proving a target of {exact_percent(goal.max_error)} takes about "
-            f"{needed:,} more labels on different texts, and {there}.{_least_proven(finding.lowest_error)}"
+            f"No floor yet: more traces are needed. Proving {_aim(goal.max_error)} takes about "
+            f"{needed:,} more labels, and {there}.{_least_proven(finding.lowest_error)}"
         )
     return finding.but(summary=summary, needs_traces=True)
 
 
+def _aim(target: float) -> str:
+    return f"at most {exact_percent(target)} wrong"
+
+
 def _least_proven(lowest: float | None) -> str:
-    return f" The lowest error that these labels can prove is {exact_percent(lowest)}." if lowest else ""
+    return f" The best that today's labels can prove is {_aim(lowest)}." if lowest else ""
 
 
 def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[LabelledSet | None, FloorFinding]:
@@ -237,7 +248,7 @@ def _finding(data: CalibrationData, goal: OneFloor | RecallTarget) -> tuple[Labe
     elif labelled_set is None and choice.partial:
         only = choice.partial.summarise(choice.partial.labelled_prefix()).text
         finding = finding.but(
-            no_floor="not_covered", summary=f"{finding.summary} The labels speak only for {only}."
+            no_floor="not_covered", summary=f"{finding.summary} The labels cover only {only}."
         )
     return labelled_set, finding
 
@@ -269,7 +280,7 @@ def _find(data: CalibrationData, goal: OneFloor) -> tuple[LabelledSet | None, Fl
         proven = _proven(data, part, goal)
         scope_summary = part.summarise(_labels_used(part, proven[0] if proven else None))
         rest = data.chooser.uncovered(part)
-        what = "The labels speak only"
+        what = "There are labels only"
         if proven:
             what = f"A floor of {GRID[proven[0]]:g}, with at most {exact_percent(proven[1])} wrong, is proven only"
         summary = (
@@ -317,8 +328,11 @@ def _labels_used(labelled_set: LabelledSet, floor_percent: int | None) -> Flags:
 
 def since_break_note(data: CalibrationData) -> str:
     since = max((scope.since for scope in data.chooser.asked.filters if scope.since), default=None)
-    day = f", from {since:%Y-%m-%d} on" if since else ""
-    return f"An earlier floor for this question broke, so a new one must be proven on the traffic since then{day}."
+    when = f"from {day(since)} on" if since else "since then"
+    return (
+        "A floor on this question broke, for this classifier or another, "
+        f"so only the traffic {when} can prove a new one."
+    )
 
 
 def _nothing_to_rank(data: CalibrationData) -> FloorFinding:
@@ -339,10 +353,13 @@ def _nothing_to_rank(data: CalibrationData) -> FloorFinding:
 
 def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneFloor) -> FloorFinding:
     target = goal.max_error if isinstance(goal, ErrorTarget) else DEFAULT_MAX_ERROR
-    aim = f"a target of {exact_percent(target)}"
+    aim = _aim(target)
     if isinstance(goal, ReviewBudget):
         floor_percent = _within_budget(data, data.chooser.whole, goal)
-        summary = f"No floor yet. {GRID[floor_percent]:g} fits the budget, but it takes a sample to bound its error."
+        summary = (
+            f"No floor yet. {GRID[floor_percent]:g} fits the budget, but "
+            "it takes random labels to say how many of its answers are wrong."
+        )
         return FloorFinding(no_floor="too_few_labels", labels_needed=200, summary=summary)
     if labelled_set is None:
         return _before_a_sample(data.chooser.whole, target, aim)
@@ -371,7 +388,7 @@ def _not_yet(data: CalibrationData, labelled_set: LabelledSet | None, goal: OneF
         labelled_set.results, target, 0.05 if labelled_set.test == "running" else 0.025
     ).likely_labels(wrong, labelled)
     if needed is None:
-        summary = f"No floor: {aim} is out of reach. {_obstacle(labelled_set, target)}{supported}"
+        summary = f"No floor: a target of {aim} is out of reach. {_obstacle(labelled_set, target)}{supported}"
         return FloorFinding(no_floor="out_of_reach", lowest_error=lowest, summary=summary)
     needed = about(max(needed, 10))
     more = f"About {needed:,} more should be enough."
@@ -394,7 +411,8 @@ def _before_a_sample(whole: LabelledSet, target: float, aim: str) -> FloorFindin
         label_counts, target, ladder.level
     ):
         return FloorFinding(
-            no_floor="out_of_reach", summary=(f"No floor: {aim} is out of reach. {_obstacle(whole, target)}")
+            no_floor="out_of_reach",
+            summary=(f"No floor: a target of {aim} is out of reach. {_obstacle(whole, target)}"),
         )
     summary = (
         f"No floor yet. Proving {aim} takes a sample of about {about(needed):,} labels, if all goes well."
@@ -408,7 +426,7 @@ def _obstacle(labelled_set: LabelledSet, target: float) -> str:
     if wrong < target * labelled:
         return f"Proving it would take more than {MOST_LABELS:,} labels."
     return (
-        f"Even in the surest {percent(labelled_set.results[floor_percent] / labelled_set.population, 0)} "
+        f"Even in the most confident {percent(labelled_set.results[floor_percent] / labelled_set.population, 0)} "
         f"of results, at a floor of "
         f"{GRID[floor_percent]:g}, {wrong:,} of {labelled:,} labelled ones are wrong ({percent(wrong / labelled)})."
     )
@@ -419,16 +437,16 @@ def _promise(curves: FloorCurves, floor_percent: int, max_error: float) -> Floor
     to_review, coverage = effect.to_review, effect.accepted / labelled_set.population
     weekly = curves.per_week(to_review)
     if not to_review:
-        review = "none go"
+        review = "None go"
     elif weekly is not None and weekly >= 1:
-        review = f"about {about(weekly):,} a week go"
+        review = f"About {about(weekly):,} a week go"
     else:
         review = f"{to_review:,} of {labelled_set.population:,} go"
     return FloorFinding(
         summary=(
-            f"Set minConfidence to {GRID[floor_percent]:g}: {percent(coverage)} of results are accepted, "
-            f"at most {exact_percent(max_error)} of those are wrong "
-            f"({exact_percent(labelled_set.confidence)} confidence), and {review} to review."
+            f"Use a floor of {GRID[floor_percent]:g}. It accepts {percent(coverage)} of results, and at most "
+            f"{exact_percent(max_error)} of the accepted ones are wrong "
+            f"({exact_percent(labelled_set.confidence)} confidence). {review} to review."
         ),
         floor=GRID[floor_percent],
         max_error=max_error,
@@ -447,18 +465,17 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
         holes = labelled_set and labelled_set.rows.count(
             labelled_set.labelled_prefix() & labelled_set.rows.unresolved
         )
-        return ([holes_note(holes, "flag less")] if holes else []) + left_out
+        lower = confidence_notes(labelled_set.confidence if labelled_set else None)
+        return ([holes_note(holes, "flag less")] if holes else []) + left_out + lower
     target = goal.max_error if isinstance(goal, ErrorTarget) and not goal.per_label else None
-    notes = [] if floor_percent is None else [f"The floor applies to {SCALES[data.version.kind]}."]
-    if data.version.kind == "noul":
-        notes.append("A yes/no floor sends answers to review, but never tags a result as low confidence.")
+    notes = []
+    if labelled_set and floor_percent is not None:
+        notes += confidence_notes(labelled_set.confidence)
     if data.floor.version not in (None, data.version.number):
         notes.append(
             f"Production uses {data.version.key}@{data.floor.version}. "
             f"Applying a floor here ships {data.version.ref}."
         )
-    if data.since_break:
-        notes.append(since_break_note(data))
     if labelled_set and (
         holes := labelled_set.rows.count(
             _labels_used(labelled_set, floor_percent) & labelled_set.rows.unresolved
@@ -475,7 +492,9 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
     if labelled_set and floor_percent is not None:
         answered = answered_datasets(data.store, data.version)
         if others := [name for name in answered if name not in labelled_set.survey.datasets]:
-            notes.append(f"Once applied, it will also govern {listed(others, 3)}, where it is not proven.")
+            notes.append(
+                f"Once applied, it will also be used on {listed(others, 3)}, where it is not proven."
+            )
         if tries := labelled_set.sample and labelled_set.sample.failed_tries:
             notes.append(
                 f"{counted(tries, 'earlier sample')} proved no floor. Each new try is a new chance to be wrong."
@@ -492,4 +511,27 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
         )
     if data.left_out:
         notes.append(f"Left out: {'; '.join(data.left_out)}.")
-    return notes
+    return notes + [since_break_note(data)] * data.since_break
+
+
+def _method(curves: FloorCurves, finding: FloorFinding) -> list[str]:
+    """Say what a floor is compared with, and what its proof rests on."""
+    if finding.floor is None and finding.threshold is None:
+        return []
+    data, confidence = curves.data, curves.labelled_set.confidence
+    said = []
+    if finding.floor is not None:
+        limit = "its label's floor" if finding.by_label else f"{finding.floor:g}"
+        said = [
+            f"A yes/no answer is accepted when its probability is at least {limit}. "
+            "It is never tagged as low confidence."
+            if data.version.kind == "noul"
+            else f"An answer is accepted when the classifier's own confidence in it is at least {limit}.",
+            f"Of the labelled answers that this accepts, {finding.wrong:,} of {finding.kept_labelled:,} are wrong. "
+            "The promise also allows for a lucky sample.",
+        ]
+    chance = (
+        f"“{exact_percent(confidence)} confidence” means that a promise made this way fails at most "
+        f"{exact_percent(round(1 - confidence, 6))} of the time, on traffic like this."
+    )
+    return [*said, chance]

@@ -177,8 +177,8 @@ class CalibrationData:
         parts = [
             (tally.errors, "error", ""),
             (tally.skipped, "skipped trace", ""),
-            (tally.scores_only, "bare score", " with no label"),
-            (tally.other_models, "result", " from another resolved model"),
+            (tally.scores_only, "result", " with a score and no label"),
+            (tally.other_models, "result", " from another model"),
             (tally.trained_on, "result", " on traces that this version learned from, or could have"),
             (tally.picked, "answer", " asked for because of another answer"),
             (tally.repeats, "repeated trial", ", as each trace counts once"),
@@ -335,7 +335,7 @@ class FloorCurves:
         usual = GRID[np.flatnonzero(results >= results[0] / 2)[-1]]
         return (
             f"A floor of {floor:g} is above this model's usual confidence, about {usual:.2f}. "
-            f"It would fail {percent(1 - kept / results[0])} of results."
+            f"It would send {percent(1 - kept / results[0])} of results to review."
         )
 
 

@@ -7,12 +7,13 @@ from closecall.model.base import as_utc
 from closecall.model.classifiers import Floor, parse_reference
 from closecall.model.definitions import listed
 from closecall.model.floors import Assessment, FloorInForce, FoundBreak
-from closecall.model.values import exact_percent
+from closecall.model.values import day, exact_percent
 from closecall.store.classifiers.catalog import find_classifier, floor_history, list_classifiers
 from closecall.store.engine.sql import Store
 from closecall.store.floors import records
 from closecall.store.floors.counts import answered_datasets
 from closecall.workflows.floors.upgrading import finish_upgrade
+from closecall.workflows.proofs.choosing import confidence_notes
 from closecall.workflows.proofs.status import assess, basis_of, withdrawn_breaks
 
 _log = logging.getLogger(__name__)
@@ -80,12 +81,13 @@ def _describe(
     needs_check = newest is not None and as_utc(newest) - last_check > _UNCHECKED_FOR
     reason, words = _reason(floor, assessment), [_origin(floor)]
     if grading and floor.status == "proven":
+        words += confidence_notes(floor.evidence.get("confidence"))
         others = [
             name for name in answered_datasets(store, grading.versions[0]) if name not in floor.datasets
         ]
-        words += [f"It also governs {listed(others, 3)}, where it is not proven."] if others else []
+        words += [f"It is also used on {listed(others, 3)}, where it is not proven."] if others else []
     if assessment.checked_at and not reason:
-        words.append(f"Accepted answers were last checked on {assessment.checked_at:%Y-%m-%d}.")
+        words.append(f"Accepted answers were last checked on {day(assessment.checked_at)}.")
     if needs_check and not reason:
         words.append("More than a month of traffic has come since, so label some of it to check the floor.")
     return FloorInForce(
@@ -115,17 +117,17 @@ def _describe(
 
 def _origin(floor: Floor) -> str:
     """Say which version a floor is for, how it was chosen, and what it promises."""
-    opening, day = f"{floor.ref} has a {floor.name}", f"{floor.created_at:%Y-%m-%d}"
+    opening, when = f"{floor.ref} has a {floor.name}", day(floor.created_at)
     limit = exact_percent(floor.target or 0)
     if not floor.is_calibrated:
         how = "in its definition" if floor.source == "definition" else "by hand"
         aim = f" It stops accepting if labels show that more than {limit} are wrong." if floor.target else ""
-        return f"{opening}, set {how} on {day}, with no proven bound.{aim}"
+        return f"{opening}, set {how} on {when}, with no proof.{aim}"
     if floor.status != "proven":
-        return f"{opening}, {'restored' if floor.restored_from else 'applied'} on {day}."
+        return f"{opening}, {'restored' if floor.restored_from else 'applied'} on {when}."
     fault = f"differ from {floor.agrees_with}" if floor.agrees_with else "wrong"
     return (
-        f"{opening}, {'proven earlier and restored' if floor.restored_from else 'proven'} on {day}: at most {limit} "
+        f"{opening}, {'proven earlier and restored' if floor.restored_from else 'proven'} on {when}: at most {limit} "
         f"{fault} ({exact_percent(floor.evidence['confidence'])} confidence) for {floor.evidence['scope']['text']}."
     )
 

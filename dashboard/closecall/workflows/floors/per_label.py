@@ -36,12 +36,12 @@ def per_label_finding(data: CalibrationData, labelled_set: LabelledSet | None, t
         for label, floor_percent in proven.items()
     ]
     summary = (
-        f"Set a floor for each label: {percent(accepted / labelled_set.population)} of results are accepted, "
-        f"and at most {exact_percent(target)} of each label's are wrong "
+        f"Use a floor for each label. Together they accept {percent(accepted / labelled_set.population)} of results, "
+        f"and for every label at most {exact_percent(target)} of the accepted ones are wrong "
         f"({exact_percent(labelled_set.confidence)} confidence for all together)."
     )
     if unproven := [label for label in parts if label not in proven]:
-        summary += f" All results of {listed(unproven, 3)} go to review, where the labels prove no floor."
+        summary += f" All results of {listed(unproven, 3)} go to review, since no floor is proven for them."
     return FloorFinding(
         summary=summary,
         floor=GRID[max(proven.values())],

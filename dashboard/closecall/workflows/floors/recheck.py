@@ -82,7 +82,7 @@ def recheck(
 
 
 def _floor_to_check(store: Store, key: str) -> tuple[Floor, GradingTarget]:
-    choose = Remedy("To choose a floor", command="calibrate", argument=key, option="apply")
+    choose = Remedy("To choose a floor", command="calibrate", argument=key)
     if (floor := find_classifier(store, key).floor) is None:
         raise InputError(f"{key} has no floor to recheck.", choose)
     if (grading := floor_grading(store, floor)) is None:
@@ -110,7 +110,7 @@ def _sentence(floor: Floor, target: float, status: RecheckStatus, shown: Finding
             "Label a sample of them, then recheck."
         )
     labelled, wrong, unresolved = shown.counts
-    limit, found, source = exact_percent(target), shown.in_words(floor), f"This is for {shown.described}."
+    limit, found, source = exact_percent(target), shown.in_words(floor), f"That was in {shown.described}."
     if status == "broken":
         return f"The {floor.name} is broken: {found}, clearly above {limit}. {source} Calibrate again."
     if status == "holds":

@@ -21,7 +21,7 @@ from closecall.store.engine.sql import Store
 from closecall.store.floors.counts import count_grades, count_kept, score_distributions
 from closecall.workflows.floors.calibration_data import CalibrationData, FloorCurves, load_calibration_data
 from closecall.workflows.floors.slices import slices_by
-from closecall.workflows.proofs.choosing import FEWEST_LABELS, holes_note, scope_sentence
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, holes_note, scope_sentence, unused_label_notes
 from closecall.workflows.proofs.floor_tests import count_labels
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 
@@ -76,6 +76,8 @@ def report(
         scores = score_distributions(store, data.grading, graded.bounds, graded.end_rank)
         slices = [] if by is None else slices_by(accuracy_curves(data), by)
         found = report_on(store, data, value).model_copy(update=scores.model_dump() | {"slices": slices})
+        if found.accuracy is None and (part := data.for_accuracy.partial):
+            found = found.but(covered=report_on(store, data.narrowed_to(part), value))
         if least is None:
             return found
         labelled_set = accuracy_curves(data).chosen
@@ -178,6 +180,7 @@ def _summary(curves: FloorCurves, scope_summary: ScopeSummary | None) -> str:
         words = [
             f"{data.version.ref} is {_right_on(labelled_set, scope_summary)}.",
             scope_sentence(scope_summary, data.chooser.uncovered(labelled_set)),
+            *unused_label_notes(max(data.on_labelled.labelled - scope_summary.labels, 0)),
             *data.changed_notes,
         ]
         if scope_summary.holes:
@@ -192,13 +195,13 @@ def _summary(curves: FloorCurves, scope_summary: ScopeSummary | None) -> str:
         return f"{words[0]} {data.names_differ}"
     if scope_summary and (part := data.for_accuracy.partial):
         words.append(
-            f"The labels speak only for {scope_summary.text}. There it is {_right_on(part, scope_summary)}."
+            f"The labels cover only {scope_summary.text}. There it is {_right_on(part, scope_summary)}."
         )
     elif (given := data.on_labelled.labelled) and not data.unused_notes:
         words.append(
             f"It is right on {data.on_labelled.right:,} of {given:,} with a gold label, which need not be typical."
         )
-    return " ".join([*words, *data.unused_notes, "Label a sample of a fixed size to get one."])
+    return " ".join([*words, *data.unused_notes, "To measure its accuracy, label a random sample."])
 
 
 def _share(part: float, whole: int) -> float | None:

@@ -12,6 +12,7 @@ _SOURCES = {
     "confidence": "confidence, since there are no probabilities",
     "mixed": "the probability of the chosen label, or confidence where there is none",
 }
+PRECISION, RECALL = "Right when chosen", "True cases found"
 
 
 class Figure(NamedTuple):
@@ -32,7 +33,7 @@ def rate_with_interval(part: int, whole: int) -> str:
 
 def wrong_with_bound(wrong: int, labelled: int) -> str:
     """Word the wrong answers with a one-sided bound, which for a recommended floor is never above its target."""
-    return f"{wrong:,} of {labelled:,}; up to {percent(upper_bound(wrong, labelled, LEVEL))}"
+    return f"{wrong:,} of {labelled:,} checked; up to {percent(upper_bound(wrong, labelled, LEVEL))}"
 
 
 def definition_line(floor: float) -> str:
@@ -59,30 +60,30 @@ def headline_figures(report: Report) -> list[Figure]:
             "The share of labelled answers that are right, and the range where the true share very likely lies.",
         ),
         Figure(
-            "ECE",
-            decimal(report.ece, 4),
-            "0 is best",
-            "How far the classifier's confidence is from how often it is really right (expected calibration error).",
+            "Confidence is off by",
+            MISSING if report.ece is None else f"{report.ece * 100:.1f} points",
+            "on average; 0 is best",
+            "The gap between how sure the classifier says it is and how often it is really right.",
         ),
         Figure(
-            "Brier",
-            decimal(report.brier, 4),
-            "0 is best",
-            "A penalty for being sure and wrong, or unsure and right.",
-        ),
-        Figure(
-            "AUROC",
-            decimal(report.auroc, 3),
-            "1 is best, 0.5 is chance",
+            "Surer when right",
+            percent(report.auroc, 0),
+            "of the time; 50% is chance",
             "How often a right answer is more confident than a wrong one. A floor helps only if this is high.",
         ),
     ]
 
 
-def figures_source(report: Report) -> str:
+def report_method(report: Report) -> list[str]:
+    """Give the headline figures again under the names that statisticians use."""
     if report.scale is None:
-        return "ECE and Brier need labelled results with a probability or a confidence."
-    return f"ECE and Brier come from {_SOURCES[report.scale]}."
+        return ["The figures on confidence need labelled results with a probability or a confidence."]
+    return [
+        f"“Confidence is off by” is the expected calibration error (ECE), {decimal(report.ece, 4)}. The Brier score "
+        f"is {decimal(report.brier, 4)}. Both come from {_SOURCES[report.scale]}.",
+        f"“Surer when right” is the AUROC, {decimal(report.auroc, 3)}.",
+        f"“{PRECISION}” is precision, and “{RECALL}” is recall. Ranges are 95% intervals.",
+    ]
 
 
 def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
@@ -97,10 +98,11 @@ def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
             "Results at or above the floor.",
         ),
         Figure(
-            "Wrong among them",
+            "Wrong if accepted",
             percent(kept.wrong / kept.labelled if kept.labelled else None),
             wrong_with_bound(kept.wrong, kept.labelled) if kept.labelled else "no labels here",
-            "The mistakes among the random labels, and how high the true share could be. Only the recommended "
+            "The mistakes among the accepted answers that have a random label, and how high the true share "
+            "could be. Only the recommended "
             "floor carries a promise: one picked by eye tends to look better than it is.",
         ),
         Figure(
@@ -110,10 +112,10 @@ def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
             "Results below the floor. The weekly rate comes from the last four weeks of traces.",
         ),
         Figure(
-            "Right but failed",
+            "Right but reviewed",
             percent(effect.right_but_failed / right if right else None),
             f"{effect.right_but_failed:,} of {right:,} right" if right else "no right labels",
-            "Labelled results that are right, and that this floor would fail.",
+            "The share of right answers that this floor would send to review anyway, among those with a label.",
         ),
     ]
 

@@ -21,7 +21,7 @@ from closecall.workflows.floors.goal import DEFAULT_MAX_ERROR, ErrorTarget, read
 from closecall.workflows.improve.learning import MOST_TAUGHT, Progress, learn_corrections
 from closecall.workflows.improve.outlook import outlook_for
 from closecall.workflows.proofs import floor_tests
-from closecall.workflows.proofs.choosing import FEWEST_LABELS
+from closecall.workflows.proofs.choosing import FEWEST_LABELS, confidence_notes
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.samples.starting import all_samples
 
@@ -47,7 +47,12 @@ def improve(
         if not apply:
             return found
         if not found.accepts_more:
-            return found.but(notes=["Nothing was applied, since no floor of it accepts more.", *found.notes])
+            return found.but(
+                notes=[
+                    "Nothing was applied, since the learned classifier has no floor that accepts more.",
+                    *found.notes,
+                ]
+            )
         applied = apply_floor(store, recommendation, by=by)
     source = parse_reference(found.source).key
     shipped = (
@@ -175,7 +180,7 @@ def _measure(
         else None,
         open_sample=calibration.open_sample,
         new_labels=_new_labels(store, learned),
-        corrections=_corrections(store, learned, bool(model.evidence)),
+        corrections=_corrections(store, learned),
         notes=_notes(store, learned, found, fair),
     )
     summary = " ".join([_sentence(measured, found), *([outlook.summary] if outlook else [])])
@@ -215,39 +220,38 @@ def _sentence(found: Improvement, recommendation: Recommendation) -> str:
         ""
         if found.fixed is None
         else (
-            f" On {counted(found.labels_used, 'random label')}, it fixes "
-            f"{counted(found.fixed, 'mistake')} and makes {found.broken:,}."
+            f" On {counted(found.labels_used, 'random label')}, learning fixes "
+            f"{counted(found.fixed, 'mistake')} and makes {counted(found.broken or 0, 'new one')}."
         )
     )
     was, now = (whole_percent(1 - side.coverage) for side in (before, after))
     if was == now:
         was, now = (percent(1 - side.coverage) for side in (before, after))
     if after.floor is None and before.floor is None:
-        return f"These labels prove no floor at {limit} error, before or after learning.{changes} {calibration.summary}"
+        return (
+            f"No floor is proven for at most {limit} wrong, before or after learning.{changes} "
+            f"{calibration.summary}"
+        )
     if after.coverage <= before.coverage:
         instead = "proves no floor" if after.floor is None else f"would send {now}"
         return (
-            f"Learning does not lower review here: at {limit} error, {found.source} sends {was} to review, and "
-            f"{found.classifier} {instead}.{changes} More labels, or another classifier's answers "
+            f"Learning does not lower review here. With at most {limit} wrong, {found.source} sends {was} to "
+            f"review, and {found.classifier} {instead}.{changes} More labels, or another classifier's answers "
             f"to learn from, may help."
         )
     if before.floor is None:
-        return f"Review falls from 100% to {now} at {limit} error, where {found.source} had no proven floor.{changes}"
-    return f"Review falls from {was} to {now} at the same {limit} error.{changes}"
+        return (
+            f"Review falls from 100% to {now}, with at most {limit} of accepted answers wrong. "
+            f"{found.source} had no proven floor.{changes}"
+        )
+    return f"Review falls from {was} to {now}, still with at most {limit} of accepted answers wrong.{changes}"
 
 
-def _corrections(store: Store, learned: Version, reads_text: bool) -> list[Correction]:
-    source, *others = (parse_reference(ref).key for ref in learned.outline.corrects)
-    clue = (
-        "the text is like these"
-        if reads_text
-        else "the answers are like these"
-        if others
-        else "its probabilities are like these"
-    )
+def _corrections(store: Store, learned: Version) -> list[Correction]:
+    source = parse_reference(learned.outline.corrects[0]).key
     return [
         Correction(
-            **row, summary=f"When {source} says {row['said']} and {clue}, reviewers said {row['becomes']}."
+            **row, summary=f"Some answers that {source} gives as {row['said']} become {row['becomes']}."
         )
         for row in stored.count_changes(store, learned, _MOST_CORRECTIONS)
     ]
@@ -260,6 +264,7 @@ def _notes(store: Store, learned: Version, found: Recommendation, fair: Labelled
         notes.append(
             f"The floor is proven with {exact_percent(found.calibration.confidence)} confidence, for {scope.text}."
         )
+        notes += confidence_notes(found.calibration.confidence)
     if labelled_set and labelled_set.tries > 1:
         notes.append(
             f"{labelled_set.tries} versions have been learned from these labels. Each is another chance to be wrong, "

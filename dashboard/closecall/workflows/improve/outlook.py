@@ -88,8 +88,9 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
         )
         if best == 1:
             summary = (
-                "The goal is out of reach. Even with every trace labelled, no floor would be proven at "
-                f"{exact_percent(target)} error, so 100% would go to review."
+                f"The goal is out of reach. Even with all {population:,} traces labelled, no floor could be proven "
+                "to keep "
+                f"mistakes within {exact_percent(target)}, so every answer would go to review."
             )
         if estimate is None or best <= allowed:
             summary = (
@@ -228,9 +229,9 @@ def _with_estimate(step: Step, shares: _Shares | None, now: _Shares | None) -> S
         return step
     if shares.with_more_traces < now.with_more_traces - _LEAST_GAIN:
         gain = (
-            f"It would help once you have more traces: with {_MORE_TRAFFIC} times as many, about "
-            f"{whole_percent(shares.with_more_traces)} would go to review instead of "
-            f"{whole_percent(now.with_more_traces)}."
+            f"It helps only with more traces. With {_MORE_TRAFFIC} times as many, about "
+            f"{whole_percent(now.with_more_traces)} would go to review without this step, and "
+            f"{whole_percent(shares.with_more_traces)} with it."
         )
         return step.but(summary=f"{step.summary} {gain}")
     return step if step.kind == "describe" else None  # An edit could do anything, so it is never ruled out.
@@ -259,7 +260,8 @@ def _steps(trial: _Trial) -> Iterator[tuple[Step, _Shares | None]]:
                 kind="merge",
                 title=f"Merge {first} and {second}",
                 summary=(
-                    f"The classifier could not choose between them on {counted(overlap.split, 'trace')}. "
+                    f"The classifier could not choose between them on {overlap.split:,} of "
+                    f"{counted(data.graded, 'trace')}. "
                     f"Merge them only if you act the same on both."
                 ),
                 labels=overlap.labels,
@@ -272,8 +274,8 @@ def _steps(trial: _Trial) -> Iterator[tuple[Step, _Shares | None]]:
                 kind="describe",
                 title="Sharpen the descriptions",
                 summary=(
-                    "A rough guess: it supposes that one mistake in six is mended. The edit needs a new "
-                    "run and fresh labels."
+                    "Reword the labels that it confuses, then run it again and label new traces. Any gain "
+                    "shown here is a guess that one mistake in six is mended."
                 ),
             ),
             trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS),
@@ -296,8 +298,8 @@ def _ways_to_learn(trial: _Trial, rivals: list[GradingTarget]) -> Iterator[tuple
     for _, best in sorted(able, key=lambda pair: pair[0])[:1]:
         if [ref, (other := best.versions[0]).ref] not in done:
             summary = (
-                f"Learns when to trust {key} and when {other.key}. Production would then ask both about "
-                f"every trace."
+                f"Makes a new classifier that combines {key} and {other.key}. Production stays as it is until you "
+                "ship that, and then asks both about every trace."
             )
             title = f"Learn from the labels and {other.key}"
             yield (
@@ -306,7 +308,8 @@ def _ways_to_learn(trial: _Trial, rivals: list[GradingTarget]) -> Iterator[tuple
             )
     if [ref] not in done:
         summary = (
-            f"Corrects {key} where reviewers have disagreed with it. It calls no model, so it costs no money."
+            f"Makes a new classifier that corrects {key} where your labels disagree with it. That is free, and "
+            "production stays as it is until you ship it."
         )
         yield Step(kind="learn", title="Learn from the labels", summary=summary), trial.learned(own)
 
@@ -338,8 +341,8 @@ def _looser_target(curves: FloorCurves, target: float, allowed: float) -> Iterat
             kind="loosen",
             title=f"Allow {exact_percent(bound)} wrong",
             summary=(
-                f"Today's labels bound the error at {exact_percent(bound)} for a floor of {GRID[at]:g}, "
-                f"which fits the budget."
+                f"A floor of {GRID[at]:g} keeps review within your limit. Today's labels prove that at most "
+                f"{exact_percent(bound)} of the answers that it accepts are wrong."
             ),
             review_share=1 - int(source.results[at]) / source.population,
             is_estimate=False,

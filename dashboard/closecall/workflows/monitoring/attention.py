@@ -54,12 +54,14 @@ def _of_classifiers(store: Store) -> _Found:
 def _of_floor(store: Store, key: str, stored: Floor) -> _Found:
     floor, sampling = (
         floor_in_force(store, key),
-        Remedy("To pick the traces to label next", "floor", key, "check"),
+        Remedy("To start a sample of the traces to label next", "floor", key, "check"),
     )
     calibrating = Remedy("To choose a new floor", "calibrate", key)
     if floor.reason:
         what, why = re.split(r"[:.] ", floor.reason, maxsplit=1)
         kind = floor.status if floor.status in ("stale", "doubtful") else "broken"
+        if floor.status == "broken" and not floor.agrees_with:
+            why = f"It would let too many mistakes skip review: {why}"
         yield _about(kind, key, f"{key}: {what}.", why), calibrating if kind == "stale" else sampling
     elif floor.needs_check:
         why = "More than a month of traffic has come since anyone labelled answers that it accepts."

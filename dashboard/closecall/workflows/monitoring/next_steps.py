@@ -48,7 +48,11 @@ def next_steps(
         steps.append(NextStep("review_sent", title, "An application is waiting for a person's answer."))
     if errors:
         steps.append(
-            NextStep("fix_errors", f"Look into {counted(errors, 'error')}", "An error never passes.")
+            NextStep(
+                "fix_errors",
+                f"Look into {counted(errors, 'error')}",
+                "The classifier gave no answer on these traces.",
+            )
         )
     steps += _towards_a_floor(floor, labelled) if version.labels else []
     if floor.status == "proven" and not is_watched:
@@ -62,7 +66,9 @@ def next_steps(
         steps.append(NextStep("improve", "Send less to review", "See what would let more answers through."))
     if unsure:
         title = f"Review {counted(unsure, 'low-confidence result')}"
-        steps.append(NextStep("review_unsure", title, "Mistakes are likeliest where the model was unsure."))
+        steps.append(
+            NextStep("review_unsure", title, "Optional. Mistakes are likeliest where it was unsure.")
+        )
     if any(other.question == version.question for other in others):
         why = "Another version or classifier answers the same question."
         steps.append(NextStep("compare", "See whether to switch", why))
@@ -85,8 +91,8 @@ def _towards_a_floor(floor: FloorInForce, labelled: int) -> list[NextStep]:
     if floor.status == "proven":
         return []
     state = (
-        "It has no floor yet."
+        "A floor is how sure an answer must be to skip review."
         if floor.floor is None
-        else f"The floor of {floor.floor:g} has no proven bound."
+        else f"The floor of {floor.floor:g} was set by hand, with no proof."
     )
     return [NextStep("calibrate", "Choose a floor" if labelled else "Label until a floor is proven", state)]

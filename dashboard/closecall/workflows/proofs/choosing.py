@@ -10,6 +10,7 @@ from typing import NamedTuple
 from closecall.model.errors import InputError, NotFoundError, Remedy
 from closecall.model.samples import (
     COMPLETE_SHARE,
+    CONFIDENCE,
     IMPORTED_SHARE,
     DatasetsAndBatches,
     FrozenScope,
@@ -18,7 +19,7 @@ from closecall.model.samples import (
     ScopeSummary,
     StoredSample,
 )
-from closecall.model.values import counted, dollars
+from closecall.model.values import counted, dollars, exact_percent
 from closecall.stats.intervals import Flags
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.labels import new_options
@@ -316,9 +317,29 @@ def _is_complete(batches: list[Batch]) -> bool:
     return is_full and 2 * sum(batch.picked for batch in batches) < labelled
 
 
-def scope_sentence(scope_summary: ScopeSummary, uncovered: int) -> str:
-    rest = f" The other {uncovered:,} may differ." if uncovered else ""
-    return f"This is for {scope_summary.text}.{rest}"
+def scope_sentence(scope_summary: ScopeSummary, uncovered: int = 0) -> str:
+    results, _, labels = scope_summary.text.rpartition(", based on ")
+    rest = f" It does not cover the other {uncovered:,}, which may differ." if uncovered else ""
+    return f"Based on {labels}, for {results}.{rest}"
+
+
+def unused_label_notes(labels: int) -> list[str]:
+    if not labels:
+        return []
+    return [
+        f"{counted(labels, 'other label is', 'other labels are')} not part of the same random sample, and so not "
+        "in this estimate. Improve can still learn from such labels."
+    ]
+
+
+def confidence_notes(confidence: float | None) -> list[str]:
+    """Say why a proof has less than the usual confidence, if it has."""
+    if confidence != CONFIDENCE["added"]:
+        return []
+    return [
+        f"The proof has {exact_percent(confidence)} confidence, not {exact_percent(CONFIDENCE['exact'])}, because "
+        "its labels did not come from one finished sample. Each new look at growing labels is a chance to be wrong."
+    ]
 
 
 def holes_note(holes: int, gain: str | None = None, ids: Sequence[str] = ()) -> str:

@@ -218,7 +218,7 @@ class LabelledSet:
         holes = rows.trace[used & rows.unresolved][:20].tolist()
         metadata = {key: value for scope in self.bounds.filters for key, value in scope.metadata.items()}
         return ScopeSummary(
-            text=f"{self._extent(metadata)}, based on {_whose(by)}{self._source()}",
+            text=f"{self._extent(metadata)}, based on {_whose(by, self._noun)}{self._source()}",
             sample=self.sample and self.sample.id,
             datasets=found.datasets,
             since=found.since,
@@ -234,18 +234,24 @@ class LabelledSet:
     def _extent(self, metadata: dict[str, str]) -> str:
         found, bounds = self.survey, self.bounds
         noun = "result" if len(self.grading.versions) == 1 else "trace"
-        words = [f"the {counted(self.population, noun)} in {listed(found.datasets, 3)}"]
+        how_many = f"the {counted(self.population, noun)}"
+        if bounds.stored_after and not (bounds.only and bounds.only.batches):
+            how_many = f"{self.population:,} of the {noun}s"  # Others from the same days may be left out.
+        words = [f"{how_many} in {listed(found.datasets, 3)}"]
         if metadata:
             words.append("with " + " and ".join(f"{key} = {value}" for key, value in metadata.items()))
         if found.since and found.until:
-            words.append(("" if found.timed else "stored ") + period(found.since, found.until))
+            words.append(("" if found.timed else "added ") + period(found.since, found.until))
         if len(bounds.asked_of) > 1:
             words.append(f"on traces that all {len(bounds.asked_of)} classifiers were asked about")
         if bounds.only and bounds.only.batches:
             words.append("that are fully labelled")
-        elif bounds.stored_after:
-            words.append(f"that were added after {bounds.stored_after:%Y-%m-%d %H:%M} UTC")
         return " ".join(words)
+
+    @property
+    def _noun(self) -> str:
+        is_drawn_here = not self.bounds.complete and not (self.sample and self.sample.kind == "draw")
+        return "random label" if is_drawn_here and not self.grading.referee else "label"
 
     def _source(self) -> str:
         if self.sample is None:
@@ -303,9 +309,9 @@ def by_label(labelled_set: LabelledSet, share: float = 1) -> dict[str, OneLabelS
     }
 
 
-def _whose(by: Counter[str]) -> str:
+def _whose(by: Counter[str], noun: str) -> str:
     reviewers = [name for name, _ in by.most_common() if name != "imported"]
     if not reviewers:
-        return counted(by.total(), "imported label")
+        return counted(by.total(), f"imported {noun}")
     imported = f" and {by['imported']:,} imported" if by["imported"] else ""
-    return f"{counted(by.total() - by['imported'], 'label')} from {listed(reviewers, 3)}{imported}"
+    return f"{counted(by.total() - by['imported'], noun)} from {listed(reviewers, 3)}{imported}"

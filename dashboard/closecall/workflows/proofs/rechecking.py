@@ -182,10 +182,8 @@ class FloorRecheck:
             )
             since = Scope(since=shown.time[0].item().replace(tzinfo=UTC)) if began_later else None
             source = self._prefix_of(traffic.within(FrozenScope.of(since)))
-            samples = counted(len(np.unique(shown.sample)), "sample")
-            words = (
-                f"the traffic {period(shown.time[0].item(), shown.time[-1].item())}, based on {samples} of it"
-            )
+            samples = counted(len(np.unique(shown.sample)), "random sample")
+            words = f"the traffic {period(shown.time[0].item(), shown.time[-1].item())}, based on {samples}"
             yield Finding(
                 label, shown.counts, 0 if alarm else 1, source, shown.trace, shown.wrong, None, words
             )

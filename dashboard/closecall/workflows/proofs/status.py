@@ -150,7 +150,7 @@ def _new_breaks(
                 wrong=one.counts.wrong,
                 target=floor.target,
                 summary=f"{one.in_words(floor)}, clearly above {exact_percent(floor.target or 0)}. "
-                f"This is for {one.described}.",
+                f"That was in {one.described}.",
                 since=one.source.survey.since,
                 first_key=records.first_key_in(store, grading, one.source.bounds),
                 draw=sample.id if sample and sample.kind == "draw" else None,
@@ -183,7 +183,7 @@ def _own_status(
             doubt = Doubt(traffic=source.bounds, labelled=one.counts.labelled, accepted=accepted, later=later)
             reason = (
                 f"{one.in_words(floor)}, against a target of {exact_percent(target)}. That could be bad luck, "
-                f"or the floor could be broken. This is for {one.described}."
+                f"or the floor could be broken. That was in {one.described}."
             )
             return Assessment(status="doubtful", reason=reason, doubt=doubt)
     if proof.status == "doubtful" and not is_confirmed(FrozenScope()):

@@ -1,15 +1,17 @@
 """Each label's true share, corrected for the classifier's mistakes."""
 
+import math
 from collections import Counter
 from datetime import datetime, timedelta
 
 import numpy as np
 
 from closecall.model.base import now
+from closecall.model.definitions import FAILURE_MODE_QUESTION, NO_MATCH
 from closecall.model.monitoring import Changes, LabelRate, Rates, Shift
 from closecall.model.results import ResultFilter
 from closecall.model.samples import Scope, ScopeSummary
-from closecall.model.values import counted, percent
+from closecall.model.values import counted, whole_percent
 from closecall.stats.intervals import LEVEL, holm
 from closecall.stats.rates import Part, shift_p_values, true_rate
 from closecall.store.engine.sql import Store
@@ -18,6 +20,7 @@ from closecall.workflows.floors.calibration_data import CalibrationData, load_ca
 from closecall.workflows.proofs.choosing import FEWEST_LABELS, holes_note, scope_sentence
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 from closecall.workflows.proofs.periods import watched_set
+from closecall.workflows.samples.starting import DEFAULT_SAMPLE_SIZE
 
 
 def rates(
@@ -25,7 +28,11 @@ def rates(
 ) -> Rates:
     with store.hold():
         data = load_calibration_data(store, ref, scope, model, sample)
-        return rates_on(data).model_copy(update={"changes": changes_in(data)})
+        found = rates_on(data).but(changes=changes_in(data))
+        if not found.labels or found.labels[0].estimate is not None:
+            return found
+        under_way, size = data.open_sample, data.left_to_sample(DEFAULT_SAMPLE_SIZE)
+        return found.but(open_sample=under_way and under_way.id, labels_needed=size or None)
 
 
 def rates_on(data: CalibrationData) -> Rates:
@@ -33,6 +40,7 @@ def rates_on(data: CalibrationData) -> Rates:
     speaking = labelled_set or data.for_accuracy.partial
     scope_summary = speaking.summarise(speaking.labelled_prefix()) if speaking else None
     uncovered, labels = data.chooser.uncovered(speaking), _label_rates(data, labelled_set)
+    covered: list[LabelRate] = []
     if labelled_set and scope_summary:
         words = [
             _headline(data, labels, scope_summary),
@@ -46,14 +54,14 @@ def rates_on(data: CalibrationData) -> Rates:
         )
     elif data.graded:
         words = [
-            f"These are the classifier's own shares of {counted(data.graded, 'result')}, mistakes included."
+            f"This is how often {data.version.key} gave each label on {counted(data.graded, 'trace')}, "
+            "mistakes included."
         ]
         if scope_summary:
-            there = _headline(data, _label_rates(data, speaking), scope_summary)
-            words.append(
-                f"The labels speak only for {scope_summary.text}. There, {there[0].lower()}{there[1:]}"
-            )
-        words += [*data.unused_notes, data.names_differ or "Label a sample to see the true ones."]
+            covered = _label_rates(data, speaking)
+            there = _headline(data, covered, scope_summary)
+            words.append(f"The labels cover only {scope_summary.text}. There, {there[0].lower()}{there[1:]}")
+        words += [*data.unused_notes, data.names_differ or "Label a random sample to see the true rates."]
     else:
         words = [f"{data.version.ref} gave no label here, so there are no rates."]
         words = ["There are no rates yet.", *data.unused_notes] if data.unused_notes else words
@@ -67,6 +75,7 @@ def rates_on(data: CalibrationData) -> Rates:
         results=(labelled_set or data.chooser.whole).population,
         left_out=data.left_out,
         labels=labels,
+        covered=covered,
     )
 
 
@@ -117,18 +126,36 @@ def _label_rates(data: CalibrationData, labelled_set: LabelledSet | None) -> lis
 
 
 def _headline(data: CalibrationData, labels: list[LabelRate], scope_summary: ScopeSummary) -> str:
-    """Word the rate of the label that the classifier misstates most, or else of the commonest label."""
+    """Say how often anything fails, which label is the commonest, and which the classifier misstates most."""
+    is_range_only, said, ranked = scope_summary.has_many_holes, [], labels
 
-    def outside(rate: LabelRate) -> float:
-        low, high = rate.interval or (0, 1)
-        return max(low - rate.shown, rate.shown - high, 0)
+    def share(estimate: float | None, low: float, high: float) -> str:
+        ends = f"{math.floor(low * 100 + 1e-9)}%", f"{math.ceil(high * 100 - 1e-9)}%"
+        if is_range_only:
+            return f"{ends[0]} to {ends[1]} of traces"
+        return f"about {whole_percent(estimate or 0)} of traces ({ends[0]} to {ends[1]})"
 
-    rate = max(labels, key=outside)
-    low, high = rate.interval or (0, 1)
-    share = f"About {percent(rate.estimate)} of results are truly {rate.label} ({percent(low)} to {percent(high)})"
-    if scope_summary.has_many_holes:
-        share = f"Between {percent(low)} and {percent(high)} of results are truly {rate.label}"
-    return f"{share}, where {data.version.key} says {percent(rate.shown)}."
+    fine = next((one for one in labels if one.label == NO_MATCH), None)
+    if data.version.question == FAILURE_MODE_QUESTION and fine and fine.interval:
+        failing = share(1 - (fine.estimate or 0), 1 - fine.interval[1], 1 - fine.interval[0])
+        said, ranked = [f"A failure happens in {failing}."], [one for one in labels if one is not fine]
+    if ranked and ranked[0].estimate:
+        first, (low, high) = ranked[0], ranked[0].interval or (0, 1)
+        is_clear = all((one.interval or (0, 1))[1] < low for one in ranked[1:])
+        said.append(
+            f"The commonest {'failure' if said else 'label'} {'is' if is_clear else 'seems to be'} {first.label}, "
+            f"in {share(first.estimate, low, high)}."
+        )
+    misstated = [
+        one for one in labels if one.interval and not one.interval[0] <= one.shown <= one.interval[1]
+    ]
+    worst = max(misstated, key=lambda one: abs((one.estimate or 0) - one.shown), default=None)
+    if worst and worst.interval and whole_percent(worst.shown) != whole_percent(worst.estimate or 0):
+        said.append(
+            f"{data.version.key} says {worst.label} on {whole_percent(worst.shown)}, "
+            f"but it is true of {share(worst.estimate, *worst.interval)}."
+        )
+    return " ".join(said)
 
 
 _WEEK = timedelta(days=7)

@@ -175,7 +175,7 @@ class SampleTracker:
             state = "hopeless"
             summary = (
                 f"These results cannot prove a target of {exact_percent(ladder.target)}. "
-                "Calibrate shows what they can."
+                "Calibrate shows the lowest target that they can prove."
             )
         return progress.but(state=state, summary=summary, floor=None if proven is None else GRID[proven])
 
@@ -248,9 +248,7 @@ def _sized_progress(size: int, remaining: int, holes: int) -> SampleProgress:
     summary = {
         "open": f"{labelled:,} of {size:,} are labelled.",
         "waiting": _waiting(holes),
-        "done": f"Each of its {counted(size, 'trace')} has a label."
-        if size
-        else "Its traces already had labels.",
+        "done": f"Each of its {counted(size, 'trace')} has a label." if size else "It needed no new labels.",
     }[state]
     return SampleProgress(state=state, summary=summary, labelled=labelled, remaining=remaining, holes=holes)
 

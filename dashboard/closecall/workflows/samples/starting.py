@@ -53,7 +53,11 @@ def start_sample(store: Store, request: SampleRequest) -> Sample:
         stored = add_sample(store, plan, [version.id for version in grading.versions])
         if request.every:
             start_due_periods(store)
-        return describe(store, stored)
+        sample = describe(store, stored)
+    if request.size and sample.size and sample.size < request.size:
+        why = f"It asks for {sample.size:,} instead of {request.size:,}, because no others are left to label here."
+        return sample.but(summary=f"{sample.summary} {why}")
+    return sample
 
 
 def sample_for(

@@ -29,6 +29,8 @@ _MOST_AT_ONCE = 8
 _NEARLY = 0.9
 _TICK = timedelta(microseconds=1)
 
+_EACH = {"1d": "each day", "7d": "each week"}
+
 
 def start_due_periods(store: Store) -> None:
     """Start a sample for each watch whose period has passed and has new traffic."""
@@ -82,11 +84,13 @@ def describe_watch(store: Store, watch: StoredSample) -> Sample:
     remaining, every = sum(sample.remaining for sample in waiting), written_duration(watch.every or 0)
     summary = f"{counted(remaining, 'trace waits', 'traces wait')} for a label."
     if not remaining:
-        summary = "This watch has ended." if watch.closed_at else "It waits for the next period's traffic."
+        summary = (
+            "This watch has ended." if watch.closed_at else "Nothing to label until the next sample starts."
+        )
     return sample_view(
         watch,
         sum(sample.population for sample in waiting),
-        f"{watch.size:,} traces of {parse_reference(watch.classifier or '').key} every {every}",
+        f"{watch.size:,} traces of {parse_reference(watch.classifier or '').key} {_EACH.get(every, f'every {every}')}",
         SampleProgress(
             state="closed" if watch.closed_at else "open",
             summary=summary,

@@ -14,6 +14,23 @@ HERE = Path(__file__).parent
 # What format 11 says otherwise, as the changelog tells. Partial gold no longer counts unless it is vouched for.
 RENAMED_TABLES = {"sample_members": None, "training_traces": "learned_texts"}
 ESTIMATES = ("report", "calibrate", "compare")
+# The sentences of estimates have been reworded since. Each pair is a pattern and what it reads as today.
+REWORDED = [
+    (r"This is for (the [^,]*), by ([^.]*)\.", r"Based on \2, for \1."),
+    ("stored on 2026-12-30", "added on 30 Dec 2026"),
+    (r"81 imported labels \(sample", "81 random imported labels (sample"),
+    (
+        r"(\(sample 2\), for [^.]*\.)",
+        r"\1 1 other label is not part of the same random sample, and so not in this estimate. "
+        "Improve can still learn from such labels.",
+    ),
+    (
+        "Set minConfidence to 0: 100.0% of results are accepted, at most 10% of those",
+        "Use a floor of 0. It accepts 100.0% of results, and at most 10% of the accepted ones",
+    ),
+    (", and none go to review", ". None go to review"),
+    ('"The floor applies to the confidence that the engine reported."', ""),
+]
 
 
 def parsed(command, output):
@@ -41,6 +58,8 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
         gzip.decompress(fixture.with_name(fixture.name.replace("duckdb", "json")).read_bytes())
     )
     for command, output in recorded["readings"].items():
+        for pattern, today in REWORDED if command.startswith(ESTIMATES) else ():
+            output = re.sub(pattern, today, output)
         then, now = parsed(command, output), parsed(command, closecall(*command.split()).out)
         if "format-10" in fixture.name and command.startswith(ESTIMATES):
             then = {
@@ -51,7 +70,8 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
         if command.startswith(
             "floor"
         ):  # Its sentence now names the version, and says when it was last checked.
-            assert then.pop("summary").partition(" has ")[2] in now["summary"]
+            said = then.pop("summary").replace("proven on 2026-12-30", "proven on 30 Dec 2026")
+            assert said.partition(" has ")[2] in now["summary"]
         assert_still_says(now, then, command)
     rows = {RENAMED_TABLES.get(name, name): count for name, count in recorded["rows"].items()}
     with duckdb.connect(db) as connection:

@@ -14,7 +14,7 @@ from closecall.reports.floors.html import calibration_html
 from closecall.store.samples.draws import count_unvouched
 from closecall.ui.calibrate.goal import ask_goal, options_of, save_target
 from closecall.ui.calibrate.links import linked_table
-from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.errors import confirmed, showing_errors
 from closecall.ui.shared.layout import notify
 from closecall.ui.shared.method import how_worked_out
 from closecall.ui.shared.pages import go, link
@@ -138,11 +138,17 @@ def _offer_merges(data: CalibrationData) -> None:
                 )
                 for gold, match in data.label_matches.items()
             }
-        if st.button("Merge them", type="primary"):
+
+        def merge(yes: bool) -> None:
             for gold, label in chosen.items():
                 if label:
-                    actions.classifiers.relabel(caller(), data.version.question, gold, label, merge=True)
+                    actions.classifiers.relabel(
+                        caller(), data.version.question, gold, label, merge=True, yes=yes
+                    )
             st.rerun()
+
+        with st.container(width=340):
+            confirmed(st.button("Merge them", type="primary"), "match_names_anyway", merge)
 
 
 def show_floors(found: Recommendation) -> None:

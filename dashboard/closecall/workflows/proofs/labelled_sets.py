@@ -312,6 +312,6 @@ def by_label(labelled_set: LabelledSet, share: float = 1) -> dict[str, OneLabelS
 def _whose(by: Counter[str], noun: str) -> str:
     reviewers = [name for name, _ in by.most_common() if name != "imported"]
     if not reviewers:
-        return counted(by.total(), f"imported {noun}")
+        return counted(by.total(), noun.replace("label", "imported label"))
     imported = f" and {by['imported']:,} imported" if by["imported"] else ""
     return f"{counted(by.total() - by['imported'], noun)} from {listed(reviewers, 3)}{imported}"

@@ -213,7 +213,8 @@ def test_a_sample_of_one_period_is_started_and_closed_in_plain_view(project, ser
     ]
     page.get_by_role("button", name="Close").click()
     page.get_by_role("button", name="Close this sample").click()
-    expect(page.locator("#ending-title")).to_have_text("The sample is closed")
+    expect(page.locator("#ending-title")).to_have_text("Nothing more to label")
+    expect(page.locator("#ending-text")).to_contain_text("closed")
 
 
 def test_the_conflicts_badge_follows_each_settlement(project, serve, page):

@@ -111,7 +111,7 @@ def test_the_environment_alone_is_enough_and_stays_the_default(store, connect, p
 def test_issue_classification_needs_a_chat_connection(store, connect):
     connect(store)
     built_in = runnable_version(store, "issue_class")
-    with pytest.raises(NoConnectionError, match="needs a chat connection"):
+    with pytest.raises(NoConnectionError, match="needs a connection to a chat model"):
         try_definition(store, built_in, [TRACE])
     connect(store, "chat", model="chatty")
     answer = try_definition(store, built_in, [TRACE])[0].answer

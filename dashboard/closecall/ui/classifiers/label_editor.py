@@ -25,6 +25,8 @@ def show(question: str) -> None:
     uses = label_uses(store(), question)
     if is_taxonomy:
         uses.sort(key=lambda use: use.name == NO_MATCH)
+    elif len(uses) > _ROWS_IN_VIEW:
+        uses.sort(key=lambda use: use.name.casefold())
     with st.container(horizontal=True, vertical_alignment="center"):
         reads = (
             "Failure modes are the ways that your agent can fail. An edit takes effect from the next run. "

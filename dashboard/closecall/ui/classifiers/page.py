@@ -47,10 +47,7 @@ _FLOOR_COLORS = {
 def _show_listing() -> None:
     summaries = actions.classifiers.classifiers(caller())
     if all(summary.key == ISSUE_CLASS_KEY and not summary.results for summary in summaries):
-        advice = (
-            "A classifier asks one question about each trace, such as its topic or whether the agent was rude. "
-            "Describe what you want to measure, and the editor suggests how."
-        )
+        advice = "Describe what you want to measure, such as the topic or whether the agent was rude."
         with empty_state("category", "No classifiers of your own yet", advice):
             link("classifiers", "Write one", {"new": "true"}, ":material/add:")
             link("data", "Import results", icon=":material/upload:")
@@ -75,8 +72,9 @@ def _card(summary: ClassifierSummary, live_state: str | None) -> None:
             st.badge(KIND_NAMES[summary.kind], color="gray")
         st.text(shorten(" ".join((summary.prompt or "No definition, only results.").split()), 110))
         st.space("stretch")
+        source = summary.source.replace("chat connection", "runs on a chat model")
         names = [summary.name] * (summary.name != summary.key)
-        st.caption(plain(" · ".join(shorten(one, 60) for one in [*names, summary.source])))
+        st.caption(plain(" · ".join(shorten(one, 60) for one in [*names, source])))
         facts = (
             [summary.results_in_words, counted(summary.versions, "version")]
             if summary.results

@@ -139,12 +139,11 @@ def _offer(request: RunRequest, key: str, current: list[Run]) -> None:
             with st.container(gap=None):
                 headline = f"Classify {counted(estimate.traces, 'trace')} {_price(estimate.cost)}"
                 st.subheader(plain(headline), anchor=False)
-                st.caption(
-                    plain(
-                        f"Runs {refs[0]} with {' and '.join(estimate.models)}: {counted(estimate.calls, 'call')} "
-                        f"and about {counted(estimate.tokens, 'token')}. Traces with an answer already are skipped."
-                    )
+                usage = f": {counted(estimate.calls, 'call')} and about {counted(estimate.tokens, 'token')}"
+                runs = (
+                    f"Runs {refs[0]} with {' and '.join(estimate.models)}{usage if estimate.calls else ''}."
                 )
+                st.caption(plain(f"{runs} Traces that this version has answered are skipped."))
             starting = st.button(
                 "Start run",
                 type="primary",

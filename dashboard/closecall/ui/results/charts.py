@@ -46,8 +46,11 @@ def show(version: Version, wanted: ResultFilter, charts: Charts, found: ResultCo
     has_probabilities = any(map(any, charts.probabilities.values()))
     has_confidence = any(map(any, charts.confidence))
     left, *others = st.columns(1 + has_probabilities + has_confidence)
-    card = left.card("Answers", caption="Click a bar to see its results")
-    if (pages := math.ceil(len(counts) / LABELS_CHARTED)) > 1:
+    pages = math.ceil(len(counts) / LABELS_CHARTED)
+    card = left.card(
+        "Answers", caption=f"{len(counts)} labels. " * (pages > 1) + "Click a bar to see its results"
+    )
+    if pages > 1:
         st.session_state[_page_key(version)] = charts.page
         card.header_extras.pagination(pages, max_visible_pages=1, key=_page_key(version))
     with card:

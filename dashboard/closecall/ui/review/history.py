@@ -108,8 +108,8 @@ def show_agreement(question: str, dataset: str | None) -> None:
         return
     with st.container(border=True):
         st.markdown(
-            f"**Reviewers all gave the same label on {found.unanimous:,} of the {counted(found.shared, 'trace')} "
-            f"that two or more labelled ({percent(found.unanimous / found.shared, 0)}).**"
+            f"**More than one reviewer labelled {counted(found.shared, 'trace')}. "
+            f"They all agreed on {found.unanimous:,} ({percent(found.unanimous / found.shared, 0)}).**"
         )
         st.caption(
             "Where reviewers differ, a label that more than half of them gave is the gold label. Otherwise the trace "

@@ -11,6 +11,7 @@ from closecall import actions
 from closecall.actions.registry import Permission
 from closecall.model.base import now
 from closecall.model.classifiers import Version
+from closecall.model.errors import InputError
 from closecall.model.samples import MAX_SAMPLE_SIZE, Sample, SampleRequest
 from closecall.store.classifiers.catalog import find_version
 from closecall.ui.review.desk import Onward, deal_again, show_desk
@@ -154,6 +155,8 @@ def _pick_period() -> dict[str, datetime]:
     left, right = st.columns(2)
     first = left.date_input("First day (UTC)", None, date(1970, 1, 1), format="YYYY-MM-DD")
     last = right.date_input("Last day", None, date(1970, 1, 1), format="YYYY-MM-DD")
+    if first and last and first > last:
+        raise InputError("The first day is after the last day. Change one of them.")
     days = {"since": first, "until": last and last + timedelta(1)}
     return {name: datetime.combine(day, time()) for name, day in days.items() if day}
 

@@ -64,7 +64,7 @@ function endingOf(sitting, outbox, setup) {
     if (batch.reserved) return ending("The rest is out with others", `${amount(batch.reserved, "trace")} must come back first. “Give out” shows who has them.`, settle || null)
     if (sample.kind === "watch") return ending("Nothing to label yet", sample.summary, settle || setup.onward)
     if (sample.state === "open") return ending("The sample is not finished", "Some labels were not saved. Reload the page to give them again.")
-    const titles = { done: "The sample is done", waiting: "Nearly there", hopeless: "More labels are unlikely to help", closed: "The sample is closed" }
+    const titles = { done: "The sample is done", waiting: "Nearly there", hopeless: "More labels are unlikely to help", closed: "Nothing more to label" }
     return ending(titles[sample.state], sample.summary, settle || setup.onward)
   }
   if (skipped) return ending(`${amount(skipped, "trace")} skipped`, "")

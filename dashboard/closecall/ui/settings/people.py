@@ -55,7 +55,10 @@ def _address() -> str | None:
 def _about(made: Invitation | NewKey) -> tuple[str, str]:
     if isinstance(made, NewKey):
         return f"This is a key for {made.name}, to send as a Bearer token.", made.key
-    return f"Send {made.name} this link. It signs them in once, within seven days.", made.link or ""
+    return (
+        f"Send {made.name} this link. It signs them in once, within seven days, and replaces any earlier link.",
+        made.link or "",
+    )
 
 
 def _draw_once(about: str, secret: str) -> None:

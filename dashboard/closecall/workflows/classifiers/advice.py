@@ -171,7 +171,7 @@ def advise(store: Store, description: str) -> Advice:
     connection = chat_connection(store)
     if connection is None:
         return _by_rules(
-            description, tools, "With a chat connection, a model would also draft the definition."
+            description, tools, "With a connection to a chat model, the definition would be drafted too."
         )
     try:
         suggestion = _Suggestion.parse(ask_for_json(store, _INSTRUCTIONS, description, _SCHEMA))

@@ -320,7 +320,7 @@ def _source(definition: Definition | None) -> str:
     if definition.engine == "local":
         return "built-in engine"
     needs_chat = definition.reason or definition.engine == "llm"
-    return definition.model or definition.connection or ("chat model" if needs_chat else "default connection")
+    return definition.model or definition.connection or f"{'chat' if needs_chat else 'default'} connection"
 
 
 def _refuse_anothers_key(store: Store, definition: Definition) -> None:

@@ -169,7 +169,7 @@ def _what_is_needed(definition: Definition, named: str | None) -> str:
         else "judges failure modes, which the built-in engine can only guess"
     )
     lack = f"{named} serves a decision model" if named else "there is none"
-    return f"{definition.key} {why}. It needs a chat connection, and {lack}."
+    return f"{definition.key} {why}. It needs a connection to a chat model, and {lack}."
 
 
 def _from_environment() -> Connection | None:

@@ -230,7 +230,6 @@ class _Staged:
         self.seen: list[SeenFile] = []
         self.samples = [spool.schema.empty_table() for spool in spools]
         self._spools, self._progress = spools, progress
-        self._files: list[ImportedFile] = []
         self._readers: list[Reader] = []
         self._paths: dict[Reader, Path] = {}
         self._ends = [0]
@@ -252,7 +251,7 @@ class _Staged:
                     raise
                 reason = "holds no text, answers or labels that are recognised"
                 self._notes.append(Finding(f"Skipped {path.name}, which {reason}."))
-        if not self._files:
+        if not self._readers:
             raise InputError("No file there was recognised. Import one by name to see why.")
 
     def _tell_read(self, files_done: int, files: int, share: float) -> None:
@@ -306,7 +305,6 @@ class _Staged:
             done += max(map(len, rows))
             if tell and reader.rows:
                 tell(0.5 + 0.5 * done / reader.rows)
-        self._files.append(reader.file)
         self._readers.append(reader)
         self._ends.append(end)
         self._numberings |= reader.numberings
@@ -321,7 +319,7 @@ class _Staged:
         return bool(self._spools[-1].rows)
 
     def finish(self, store: Store, wording: Wording) -> ImportReport:
-        options = self.options
+        options, files = self.options, [reader.file for reader in self._readers]
         usable = max(spool.rows for spool in self._spools)
         blocked = bool(self._rejected) and not (options.skip_bad and (usable or self.may_be_empty))
         if options.classifier and not self._rejected:
@@ -330,7 +328,7 @@ class _Staged:
         loaded = load(
             store,
             *self._spools,
-            origin=Origin(files=self._files, options=options),
+            origin=Origin(files=files, options=options),
             replace=options.replace,
             random=options.random or (False if options.not_random else None),
             skip_conflicts=options.skip_bad,
@@ -350,7 +348,7 @@ class _Staged:
             rejected=self._rejected + loaded.conflicts,
             refused=refused,
             usable=usable,
-            files=self._files,
+            files=files,
             notes=[note.told(wording) for note in dict.fromkeys([*self._notes, *loaded.notes])],
             problems=[
                 ImportProblem(file=file, line=problem.line, reason=problem.told(wording))
@@ -372,4 +370,4 @@ class _Staged:
 
     def _located(self, conflict: Finding) -> tuple[str, Finding]:
         at = max(bisect_left(self._ends, conflict.line) - 1, 0)
-        return self._files[at].name, replace(conflict, line=conflict.line - self._ends[at])
+        return self._readers[at].file.name, replace(conflict, line=conflict.line - self._ends[at])

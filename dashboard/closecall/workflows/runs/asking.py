@@ -327,13 +327,12 @@ def ask_for_json(
     if chosen is None or chosen.engine_for() != "llm":
         raise NoConnectionError("This needs a connection to a chat model.", ADD_CONNECTION)
     with ExitStack() as stack:
-        transport = stack.enter_context(
-            closing(Transport(Route(chosen, "chat", chosen.model), key_of(store, chosen)))
-        )
+        engine = open_engine(store, Route(chosen, "chat", chosen.model), stack)
+        assert isinstance(engine, ChatEngine)
         _, ledger = open_ledger(store, "suggest", None, stack)
         with ledger.tab([], None) as tab:
             tab.timeout_ms = _DRAFT_TIMEOUT_MS
-            return ChatEngine(transport).ask_for_json(instructions, text, schema, tab)
+            return engine.ask_for_json(instructions, text, schema, tab)
 
 
 def open_ledger(

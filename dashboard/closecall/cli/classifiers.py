@@ -9,26 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    Confused,
-    DatasetName,
-    DryRun,
-    Encoding,
-    Key,
-    Name,
-    Yes,
-    act,
-    confirm,
-    printable,
-    say,
-    say_each,
-    say_what_is_in_production,
-    show,
-    show_answer,
-    show_json,
-    show_list,
-)
+from closecall.cli.common import act, say_what_is_in_production
+from closecall.cli.options import AsJson, Confused, DatasetName, DryRun, Encoding, Key, Name, Yes
+from closecall.cli.terminal import confirm, printable, say, say_each, show, show_answer, show_json, show_list
 from closecall.model.errors import as_command, with_remedies
 
 if TYPE_CHECKING:
@@ -78,7 +61,7 @@ def classifiers(
 
         definition = act(actions.classifiers.definition, locals())
         show(definition.model_dump_json(indent=2) if as_json else to_yaml(definition).rstrip())
-        say_what_is_in_production(None, key)
+        say_what_is_in_production(key)
         return
     summaries = act(actions.classifiers.classifiers, locals())
     rows = (

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
+from closecall.cli.common import act, exit_by, say_what_is_in_production
+from closecall.cli.options import (
     AsJson,
     DatasetName,
-    Db,
     Encoding,
     Explain,
     Html,
@@ -19,15 +19,8 @@ from closecall.cli.common import (
     Since,
     SliceField,
     Until,
-    act,
-    exit_by,
-    how_to_label,
-    say,
-    say_what_is_in_production,
-    show,
-    show_json,
-    show_table,
 )
+from closecall.cli.terminal import how_to_label, say, show, show_json, show_table
 
 if TYPE_CHECKING:
     from closecall.model.compare import Comparison
@@ -67,7 +60,6 @@ def compare(
     html: Html = None,
     explain: Explain = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Say which of two classifiers is better, and where they differ."""
     if map_label or clear_label_map:
@@ -82,7 +74,7 @@ def compare(
         show_json(found)
     else:
         _print(found, explain)
-        say_what_is_in_production(db, a, b)
+        say_what_is_in_production(a, b)
     exit_by(found.gate)
 
 
@@ -154,7 +146,6 @@ def leaderboard(
     metadata: Metadata = None,
     explain: Explain = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Rank classifiers on one question: accuracy, share accepted, cost and latency."""
     from closecall.workflows.compare.wording import leaderboard_method, leaderboard_table
@@ -204,7 +195,6 @@ def builtin(
         bool, typer.Option("--finish", help="KEY is a built-in version that was cut short.")
     ] = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Run the built-in topic classifier on KEY's traces, as KEY_builtin. It needs no API key."""
     from closecall.importers.definitions.label_lists import read_label_list
@@ -247,7 +237,6 @@ def train(
     dataset: DatasetName = None,
     model_dir: ModelDir = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Train a new version of a built-in classifier. Exits 1, storing nothing, unless it wins on held-out labels."""
     from closecall.model.values import percent

@@ -6,18 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    Name,
-    Yes,
-    act,
-    open_store,
-    say,
-    say_each,
-    show,
-    show_answer,
-    show_list,
-)
+from closecall.cli.common import act, open_store
+from closecall.cli.options import AsJson, Name, Yes
+from closecall.cli.terminal import say, say_each, show, show_answer, show_list
 
 if TYPE_CHECKING:
     from closecall.model.connections import Endpoint

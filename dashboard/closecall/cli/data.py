@@ -7,23 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    DryRun,
-    Encoding,
-    Yes,
-    act,
-    chosen_database,
-    confirm,
-    minute,
-    open_store,
-    say,
-    say_each,
-    show,
-    show_answer,
-    show_json,
-    show_list,
-)
+from closecall.cli.common import act, chosen_database, open_store
+from closecall.cli.options import AsJson, DryRun, Encoding, Yes
+from closecall.cli.terminal import confirm, minute, say, say_each, show, show_answer, show_json, show_list
 from closecall.model.errors import InputError
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
+from closecall.cli.common import act, exit_by, read_json, say_what_is_in_production
+from closecall.cli.options import (
     AsJson,
     DatasetName,
-    Db,
     DryRun,
     Explain,
     Html,
@@ -20,17 +20,8 @@ from closecall.cli.common import (
     Since,
     SliceField,
     Until,
-    act,
-    confirm,
-    exit_by,
-    how_to_label,
-    read_json,
-    say,
-    say_what_is_in_production,
-    show,
-    show_json,
-    show_table,
 )
+from closecall.cli.terminal import confirm, how_to_label, say, show, show_json, show_table
 from closecall.model.errors import InputError
 from closecall.model.values import whole_percent
 
@@ -62,7 +53,6 @@ def report(
     model: ResolvedModel = None,
     explain: Explain = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Show how often a classifier is right, overall and for each label, and whether it knows when."""
     found = act(actions.floors.report, locals())
@@ -70,7 +60,7 @@ def report(
         show_json(found)
     else:
         _show_report(found, explain)
-        say_what_is_in_production(db, key)
+        say_what_is_in_production(key)
     if found.stale:
         say(found.stale)
     exit_by(found.gate)
@@ -127,7 +117,6 @@ def calibrate(
     dry_run: DryRun = False,
     explain: Explain = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Find how sure an answer must be to skip review, with a proven limit on mistakes."""
 
@@ -175,7 +164,6 @@ def recheck(
     until: Until = None,
     metadata: Metadata = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Test the stored floor on the traffic since it was applied. Exits 1 if it is broken."""
     found = act(actions.floors.recheck, locals())
@@ -211,7 +199,6 @@ def floor(
     ] = False,
     model: ResolvedModel = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Show the floor in force and the version in production, or change them."""
     if sum([value is not None, clear, history, restore is not None, check]) > 1:
@@ -275,7 +262,6 @@ def _show_history(floors: "list[FloorInForce]", as_json: bool) -> None:
 @commands.command("not-fitted")
 def record_not_fitted(
     keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Versions, such as desk@2.")],
-    db: Db = None,
 ) -> None:
     """Record your word that no existing label shaped a version's edit."""
     act(actions.floors.record_not_fitted, locals())
@@ -308,7 +294,6 @@ def decide(
         float | None, typer.Option(metavar="SECONDS", help="How long to wait for the model. Default: 10.")
     ] = None,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Classify and store one trace, and say whether to accept the answer or review it."""
     from closecall.model.results import TraceFilter

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from closecall import actions
-from closecall.cli.common import AsJson, Db, Key, act, say, show, show_json, show_table
+from closecall.cli.common import act
+from closecall.cli.options import AsJson, Key
+from closecall.cli.terminal import say, show, show_json, show_table
 from closecall.model.errors import InputError
 
 commands = typer.Typer()
@@ -31,7 +33,6 @@ def improve(
         bool, typer.Option("--show", help="Measure what was last learned, without learning again.")
     ] = False,
     as_json: AsJson = False,
-    db: Db = None,
 ) -> None:
     """Learn from the gold labels to send less to review, and say what that gains. It calls no model."""
     from closecall.model.values import floor_text, percent

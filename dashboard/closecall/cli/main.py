@@ -4,12 +4,14 @@ import gc
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from closecall.cli.common import Db, chosen_database, say
+from closecall.cli.common import chosen_database
+from closecall.cli.terminal import say
 from closecall.model.errors import ClosecallError, InputError
 
 _FEATURES = "classifiers compare connections data floors improve monitoring results review runs users"
@@ -31,9 +33,7 @@ JOBS = {
 class _Commands(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        database = self.params[0]
-        database.expose_value = False
-        _offer(database, self)
+        _offer(next(option for option in self.params if option.name == "db"), self)
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -109,7 +109,14 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    db: Db = None,
+    db: Annotated[
+        Path | None,
+        typer.Option(
+            callback=lambda path: path and chosen_database.set(path),
+            expose_value=False,
+            help="The database. Default: CLOSECALL_DB, else one in your data folder.",
+        ),
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,

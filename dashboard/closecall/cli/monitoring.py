@@ -7,25 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    DatasetName,
-    Key,
-    Metadata,
-    ResolvedModel,
-    SampleId,
-    Since,
-    Until,
-    act,
-    how_to_label,
-    open_store,
-    say,
-    say_what_is_in_production,
-    show,
-    show_json,
-    show_list,
-    show_table,
-)
+from closecall.cli.common import act, open_store, say_what_is_in_production
+from closecall.cli.options import AsJson, DatasetName, Key, Metadata, ResolvedModel, SampleId, Since, Until
+from closecall.cli.terminal import how_to_label, say, show, show_json, show_list, show_table
 from closecall.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,7 +56,7 @@ def rates(
     if as_json:
         show_json(found)
         return
-    say_what_is_in_production(None, key)
+    say_what_is_in_production(key)
     show(found.summary)
     if not found.labels:
         return

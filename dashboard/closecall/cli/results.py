@@ -7,21 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    DatasetName,
-    Metadata,
-    Search,
-    Since,
-    Until,
-    every_row,
-    minute,
-    open_store,
-    progress_bar,
-    say,
-    show,
-    show_list,
-    start_of,
-)
+from closecall.cli.common import every_row, open_store
+from closecall.cli.options import DatasetName, Metadata, Search, Since, Until
+from closecall.cli.terminal import minute, progress_bar, say, show, show_list, start_of
 from closecall.model.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:

@@ -8,16 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    DatasetName,
-    Key,
-    Metadata,
-    ResolvedModel,
-    Since,
-    Until,
-    act,
-    every_row,
+from closecall.cli.common import act, every_row
+from closecall.cli.options import AsJson, DatasetName, Key, Metadata, ResolvedModel, Since, Until
+from closecall.cli.terminal import (
     how_to_label,
     minute,
     say,

@@ -10,20 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    Confused,
-    DatasetName,
-    Encoding,
-    Metadata,
-    Search,
-    Since,
-    Until,
-    Yes,
-    act,
+from closecall.cli.common import act, open_store
+from closecall.cli.options import AsJson, Confused, DatasetName, Encoding, Metadata, Search, Since, Until, Yes
+from closecall.cli.terminal import (
     confirm,
     minute,
-    open_store,
     progress_bar,
     say,
     say_each,

@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from closecall import actions
-from closecall.cli.common import (
-    AsJson,
-    Name,
-    act,
-    minute,
-    say,
-    show,
-    show_answer,
-    show_json,
-    show_list,
-)
+from closecall.cli.common import act
+from closecall.cli.options import AsJson, Name
+from closecall.cli.terminal import minute, say, show, show_answer, show_json, show_list
 
 if TYPE_CHECKING:
     from closecall.model.users import Invitation

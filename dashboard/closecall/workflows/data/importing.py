@@ -29,7 +29,6 @@ from closecall.model.imports import (
     TRACE_ROWS,
     Amounts,
     Finding,
-    ImportedFile,
     ImportOptions,
     ImportProblem,
     ImportReport,

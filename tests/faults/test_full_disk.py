@@ -1,6 +1,7 @@
 """A limit on the size of files stands in for a full disk: both make a write fail part of the way through."""
 
 import hashlib
+import json
 import resource
 
 import pytest
@@ -44,7 +45,10 @@ def test_a_database_that_could_not_be_made_does_not_pass_for_a_damaged_one(cramp
 def test_commands_say_so_and_leave_nothing_behind(cramped, closecall, project_store, tmp_path):
     seed(project_store, results=[{"trace_id": "1", "choice": "a"}])
     file = mishaps.results_file(tmp_path, "more")
-    assert "no room for temporary files" in cramped(5_000, "import", file)
+    large = tmp_path / "large.jsonl"  # A small file's rows stay in memory.
+    large.write_text("\n".join(map(json.dumps, batch("large", 1_500)["results"])))
+    assert "no room for temporary files" in cramped(5_000, "import", large)
+    assert "the disk has room" in cramped(5_000, "import", file)
     assert "the disk has room" in cramped(20_000, "backup", tmp_path / "out" / "backup.duckdb")
     assert "the disk has room" in cramped(20_000, "export", tmp_path / "out")
     assert [*tmp_path.glob("out/*"), *tmp_path.glob("tmp/*"), *tmp_path.glob("test.duckdb.*")] == []

@@ -17,7 +17,7 @@ from closecall.store.classifiers.labels import label_ids
 from closecall.store.data.traces import get_traces
 from closecall.store.engine.parts import last_key
 from closecall.store.engine.sql import Sql, cached_read, reads, writes
-from closecall.store.loading.load import find_or_add_version
+from closecall.store.loading.results import find_or_add_version
 from closecall.store.results.stored import Answered, add_answers, result_row
 from closecall.store.runs.journal import add_calls
 from closecall.store.runs.work import correct_picked

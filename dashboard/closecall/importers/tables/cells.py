@@ -17,6 +17,7 @@ from closecall.model.values import read_number, side_of
 NOTHING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"})
 
 _DECORATION = re.compile(r"[\s$'’]|usd|us(?=\$)|ms$", re.IGNORECASE)
+_PLAIN_SHARE = re.compile(r"[01]\.[0-9]+")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
 
@@ -75,6 +76,8 @@ def label_text(value: Any) -> str:
 
 def share(text: str) -> float | None:
     """Parse a probability, in which a lone comma or point can only be the decimal mark."""
+    if _PLAIN_SHARE.fullmatch(text):
+        return float(text)
     return number(text, "," if "," in text else ".")
 
 

@@ -170,7 +170,8 @@ class LayoutChecker:
         }
         prefixed = {found[1]: found[0] for found in map(_NUMBERED_LABEL.fullmatch, sorted(names)) if found}
         if not prefixed or (len(prefixed) < len(names) and not self.options.label_order):
-            vars(self).pop("_found", None)
+            if layout.positions:
+                vars(self).pop("_found", None)
             return
         prefix = next(iter(prefixed.values())).rstrip("0123456789")
         numbers = {*prefixed, *filter(None, map(whole, self._all_written))}

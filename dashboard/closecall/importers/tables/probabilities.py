@@ -275,8 +275,10 @@ def _from_json(text: pa.Array, named: bool) -> Distributions:
     """Read JSON cells' keys and values separately, which is about twice as fast as casting to a map."""
     members = "$.*" if named else "$[*]"
     numbers = f"TRY_CAST(try(json_extract_string(cell, '{members}')) AS DOUBLE[])"
-    labels = evaluate("try(json_keys(cell))", {"cell": text}) if named else None
-    return Distributions.of_lists(labels, evaluate(numbers, {"cell": text}))
+    if not named:
+        return Distributions.of_lists(None, evaluate(numbers, {"cell": text}))
+    both = evaluate(f"{{'labels': try(json_keys(cell)), 'numbers': {numbers}}}", {"cell": text})
+    return Distributions.of_lists(*both.flatten())
 
 
 def _named(columns: Columns, found: Distributions) -> Distributions:

@@ -66,13 +66,15 @@ class Table:
         self._columns: dict[str, None] = {}
         self._first: Chunk | None = None
         self._files: list[tuple[Path, list[str]]] = []
-        self._folder = ScratchFolder()
+        self._folder: ScratchFolder | None = None  # A table of one chunk needs none.
+        self._texts: dict[ColumnPath, list[str]] = {}  # What `sample` has returned.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._folder.cleanup()
+        if self._folder:
+            self._folder.cleanup()
 
     def extend(self, chunks: Iterable[Chunk]) -> None:
         behind = WriteBehind()
@@ -84,6 +86,7 @@ class Table:
                 continue
             stored = {name: chunk.cells.column(name) for name in chunk.cells.column_names}
             stored |= {_LINES: chunk.lines} | ({} if chunk.records is None else {_RECORDS: chunk.records})
+            self._folder = self._folder or ScratchFolder()
             file = self._folder.path / str(len(self._files))
             behind.start(
                 partial(feather.write_feather, pa.table(stored), file, "uncompressed", chunksize=len(chunk))
@@ -139,8 +142,10 @@ class Table:
         """Return the first filled values at a path, as text."""
         if path[0] not in self._samples:
             return []
-        values = as_text(column_at(self._samples[path[0]], path)).drop_null().to_pylist()
-        return [value for value in values if value.strip()]
+        if path not in self._texts:
+            values = as_text(column_at(self._samples[path[0]], path)).drop_null().to_pylist()
+            self._texts[path] = [value for value in values if value.strip()]
+        return self._texts[path]
 
     def keys_at(self, path: ColumnPath) -> list[str]:
         """Return the keys of the JSON objects at a path."""

@@ -317,29 +317,30 @@ def last_saved_version(sql: Sql, key: str) -> Version:
     return max(list_versions(sql, key) or [find_version(sql, key)], key=lambda version: version.last_saved)
 
 
-def ensure_classifier(sql: Sql, key: str, kind: Kind, question: str | None) -> Classifier:
-    """Add the classifier if it is new. Its kind and question never change, as results rely on them."""
-    sql.run(
-        "INSERT OR IGNORE INTO classifiers VALUES ($key, $key, $kind, $question, NULL, $now)",
-        key=key,
-        kind=kind,
-        question=question or key,
-        now=now(),
+def ensure_classifier(sql: Sql, key: str, kind: Kind, question: str | None) -> str:
+    """Add the classifier if it is new, and return its question. Results rely on that and its kind never changing."""
+    values = {"key": key, "kind": kind, "question": question or key, "now": now()}
+    stored: list[tuple[Kind, str]] = sql.rows(
+        "SELECT kind, question FROM classifiers WHERE key = $key", **values
+    ) or sql.rows(
+        "INSERT INTO classifiers VALUES ($key, $key, $kind, $question, NULL, $now) RETURNING kind, question",
+        **values,
     )
-    classifier = find_classifier(sql, key)
-    if classifier.kind != kind:
-        raise ConflictError(f"{key} is a {classifier.kind} classifier, not a {kind}. Use another key.")
-    if question not in (None, classifier.question):
+    ((its_kind, its_question),) = stored
+    if its_kind != kind:
+        raise ConflictError(f"{key} is a {its_kind} classifier, not a {kind}. Use another key.")
+    if question not in (None, its_question):
         raise ConflictError(
-            f"{key} already answers the question {classifier.question}, not {question}. Use another key."
+            f"{key} already answers the question {its_question}, not {question}. Use another key."
         )
-    return classifier
+    return its_question
 
 
 def _save_classifier(sql: Sql, definition: Definition) -> Definition | None:
     """Store a classifier's definition, and return the one that it had."""
     named_question = definition.question_key if definition.question or definition.taxonomy else None
-    before = ensure_classifier(sql, definition.key, definition.kind, named_question)
+    ensure_classifier(sql, definition.key, definition.kind, named_question)
+    before = find_classifier(sql, definition.key)
     sql.run(
         "UPDATE classifiers SET name = $name, definition = $definition WHERE key = $key",
         key=definition.key,

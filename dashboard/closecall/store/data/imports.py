@@ -10,7 +10,7 @@ from closecall.store.data.deleting import drop_listed_traces, remove_orphans
 from closecall.store.data.traces import replace_traces
 from closecall.store.engine.sql import Sql, reads, writes
 from closecall.store.loading.journal import ABOUT_TEXT, IDENTITIES
-from closecall.store.loading.load import attach_waiting_labels
+from closecall.store.loading.labels import attach_waiting_labels
 from closecall.store.samples import withdrawing
 
 _REPLACED = [f"replaced_{table}" for table in ABOUT_TEXT]

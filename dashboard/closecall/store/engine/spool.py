@@ -1,6 +1,7 @@
 """Rows in bulk: `Spool` holds them on disk on their way in, and `Frame` carries them out."""
 
 import base64
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,25 +12,28 @@ from pydantic import PlainSerializer, PlainValidator
 
 from closecall.store.engine.scratch import ScratchFolder, WriteBehind, explaining_no_room
 
+_MOST_IN_MEMORY = 2**20  # Bytes. For a small batch, making a file takes longer than storing its rows.
+
 
 class Spool:
-    """Rows kept on disk until an operation stores them. Each row gets a `position`, counted from 0."""
+    """Rows kept until an operation stores them, on disk if they are many. Each gets a `position`, counted from 0."""
 
     def __init__(self, schema: pa.Schema) -> None:
         self.schema = schema
         self.rows = 0
-        self._folder, self._behind = ScratchFolder(), WriteBehind()
-        self._path = self._folder.path / "rows.arrow"
-        with explaining_no_room():
-            self._writer = pa.ipc.new_file(str(self._path), schema.append(pa.field("position", pa.int64())))
+        self._in_memory = schema.append(pa.field("position", pa.int64())).empty_table()
+        self._folder: ScratchFolder | None = None
+        self._writer: pa.ipc.RecordBatchFileWriter | None = None
+        self._behind = WriteBehind()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        with suppress(OSError):  # The rows are being thrown away.
-            self.finish()
-        self._folder.cleanup()
+        if self._folder:
+            with suppress(OSError):  # The rows are being thrown away.
+                self.finish()
+            self._folder.cleanup()
         if isinstance(error, OSError):  # Whatever fills a spool has temporary files of its own, too.
             with explaining_no_room():
                 raise error
@@ -45,26 +49,54 @@ class Spool:
         ]
         positions = pa.arange(self.rows, self.rows + count)
         numbered = pa.table(columns, schema=self.schema).append_column("position", positions)
-        write = partial(self._writer.write_table, numbered, max_chunksize=20_000)
-        if self.rows:
-            self._behind.start(write)
-        else:  # Most spools get one table, and need no thread.
-            write()
+        if self.rows or numbered.nbytes > _MOST_IN_MEMORY:
+            self._file()
+            assert self._writer
+            self._behind.start(partial(self._writer.write_table, numbered, max_chunksize=20_000))
+        else:
+            self._in_memory = numbered
         self.rows += count
 
     def finish(self) -> Path:
-        """End appending, and return the path of the Arrow file."""
+        """End appending, and return the path of an Arrow file with all of the rows."""
+        path = self._file()
         self._behind.wait()
         if self._writer is not None:
             self._writer.close()
             self._writer = None
-        return self._path
+        return path
 
     def dataset(self) -> Any:
-        """Return the rows as an Arrow dataset for `Sql.using`, which can scan it many times."""
+        """Return the rows in a form that `Sql.using` can scan many times."""
         import pyarrow.dataset
 
-        return pyarrow.dataset.dataset(self.finish(), format="arrow")
+        return pyarrow.dataset.dataset(self.finish(), format="arrow") if self._folder else self._in_memory
+
+    def where(self, condition: Any) -> pa.Table:
+        """Return the rows that meet an Arrow expression."""
+        rows = self.dataset().filter(condition)
+        return rows.to_table() if self._folder else rows
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows. Each batch of a file is mapped anew, so only used columns are read and none stays."""
+        if not self._folder:
+            yield from self._in_memory.to_batches()
+            return
+        with pa.OSFile(path := str(self.finish())) as file:
+            count = pa.ipc.open_file(file).num_record_batches
+        for index in range(count):
+            with pa.memory_map(path) as file:
+                batch = pa.ipc.open_file(file).get_batch(index)
+            yield batch
+
+    def _file(self) -> Path:
+        """Return the file's path, starting it with the rows in memory if there is none yet."""
+        if self._folder is None:
+            self._folder = ScratchFolder()
+            with explaining_no_room():
+                self._writer = pa.ipc.new_file(str(self._folder.path / "rows.arrow"), self._in_memory.schema)
+                self._writer.write_table(self._in_memory)
+        return self._folder.path / "rows.arrow"
 
 
 def _encode(table: pa.Table) -> str:

@@ -18,7 +18,7 @@ def rows_at(spool: Spool, wanted: pa.Table) -> Iterator[pa.Table]:
     """Yield the spool's rows at each ascending `position` of `wanted`, with its other columns beside them."""
     positions = wanted["position"].to_numpy()
     start = 0
-    for batch in _batches(str(spool.finish())):
+    for batch in spool.batches():
         low, high = np.searchsorted(positions, [start, start + len(batch)])
         if high > low:
             rows = pa.table(batch if high - low == len(batch) else batch.take(positions[low:high] - start))
@@ -26,16 +26,6 @@ def rows_at(spool: Spool, wanted: pa.Table) -> Iterator[pa.Table]:
                 rows = rows.append_column(name, wanted[name][low:high])
             yield rows
         start += len(batch)
-
-
-def _batches(path: str) -> Iterator[pa.RecordBatch]:
-    """Yield an Arrow file's batches. Each is mapped anew, so only used columns are read and none stays in memory."""
-    with pa.OSFile(path) as file:
-        count = pa.ipc.open_file(file).num_record_batches
-    for index in range(count):
-        with pa.memory_map(path) as file:
-            batch = pa.ipc.open_file(file).get_batch(index)
-        yield batch
 
 
 def mentioned_labels(parts: Iterator[pa.Table]) -> list[str]:

@@ -28,6 +28,7 @@ from closecall.model.imports import Finding, ImportOptions
 from closecall.model.samples import IMPORTED_SHARE, SKIP_MARK
 from closecall.model.values import counted, side_of
 from closecall.store.classifiers.labels import question_labels
+from closecall.store.engine.spool import Spool
 from closecall.store.engine.sql import Sql
 from closecall.store.loading import journal
 from closecall.store.samples import draws
@@ -289,12 +290,12 @@ _NUMBER = "printf('%.14e', try_cast(replace({}, ',', '.') AS DOUBLE))"
 _WORDS = "nullif(regexp_replace(left({}, 2000), '[^A-Za-z0-9]', '', 'g')[:200], '')"
 
 
-def with_sheets_matched(sql: Sql, labels: Any, options: ImportOptions, file_ends: list[int]) -> Any:
+def with_sheets_matched(sql: Sql, labels: Spool, options: ImportOptions, file_ends: list[int]) -> Any:
     """Return LABEL_ROWS with each sheet row matched to its trace. Rows that match none go to `conflicts`."""
     is_sheet = pc.field("sample").is_valid()
-    sheet = labels.to_table(filter=is_sheet)
+    sheet = labels.where(is_sheet)
     if not len(sheet):
-        return labels
+        return labels.dataset()
     rows = _with_reviewers(sheet.to_pylist(), options.reviewer, file_ends)
     with sql.using(sheet=sheet):
         found = _best(
@@ -327,7 +328,7 @@ def with_sheets_matched(sql: Sql, labels: Any, options: ImportOptions, file_ends
         more = [f"And {len(slips) - _MOST_PAIRS:,} more."] * (len(slips) > _MOST_PAIRS)
         told = "\n".join([*slips[:_MOST_PAIRS], *more, "Correct the sheet, and import it again."])
         raise InputError(told, Remedy("To import the rest", option="skip_bad"))
-    return pa.concat_tables([labels.to_table(filter=~is_sheet), pa.Table.from_pylist(matched, sheet.schema)])
+    return pa.concat_tables([labels.where(~is_sheet), pa.Table.from_pylist(matched, sheet.schema)])
 
 
 def _with_reviewers(

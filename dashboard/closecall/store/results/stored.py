@@ -20,7 +20,7 @@ from closecall.store.classifiers.catalog import find_classifier
 from closecall.store.data.traces import PREVIEW, key_list, keyed_rows
 from closecall.store.engine.parts import count_of, first_rows
 from closecall.store.engine.sql import Sql, cached_read, reads, writes
-from closecall.store.loading.load import attach_waiting_labels
+from closecall.store.loading.labels import attach_waiting_labels
 from closecall.store.selection import Selection, by_version, probability_at, select_results, sureness_column
 
 

@@ -118,7 +118,10 @@ def right_against_wrong(curves: FloorCurves, step: int | None) -> go.Figure:
         barmode="group",
         bargap=0.15,
         xaxis={"title": scale, "range": [-0.005, 1.005]},
-        yaxis={"title": "Share of right, or of wrong", "tickformat": ".0%"},
+        yaxis={
+            "title": "Share of right, or of wrong" if labelled[0] else "Share of results",
+            "tickformat": ".0%",
+        },
     )
 
 

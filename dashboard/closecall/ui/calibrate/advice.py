@@ -8,7 +8,7 @@ from closecall import actions
 from closecall.actions.registry import Permission
 from closecall.model.classifiers import parse_reference
 from closecall.model.errors import ForbiddenError, InputError
-from closecall.model.floors import Calibration
+from closecall.model.samples import ScopeSummary
 from closecall.model.values import counted, exact_percent
 from closecall.reports.floors.html import calibration_html
 from closecall.store.samples.draws import count_unvouched
@@ -16,7 +16,7 @@ from closecall.ui.calibrate.goal import ask_goal, options_of, save_target
 from closecall.ui.calibrate.links import linked_table
 from closecall.ui.shared.errors import confirmed, showing_errors
 from closecall.ui.shared.layout import notify
-from closecall.ui.shared.method import how_worked_out
+from closecall.ui.shared.method import how_worked_out, show_answer
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.sampling import (
     not_fitted_button,
@@ -48,7 +48,7 @@ def show(data: CalibrationData, goal: Goal) -> Recommendation | None:
             _show_agreement(data, goal)
             return None
         found = recommendation(data, goal)
-        _say(found.calibration)
+        show_answer(found.calibration.summary, found.calibration.notes)
         with st.container(horizontal=True, vertical_alignment="center"), showing_errors():
             _offer_next_step(found, goal)
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -73,15 +73,6 @@ def recommendation(data: CalibrationData, goal: Goal, **options: Any) -> Recomme
     )
 
 
-def _say(calibration: Calibration) -> None:
-    answer, stop, reasons = calibration.summary.partition(". ")
-    st.subheader(plain(answer + stop), anchor=False)
-    if reasons:
-        st.markdown(plain(reasons))
-    if calibration.notes:
-        st.caption(plain(" ".join(calibration.notes)))
-
-
 def _offer_definition_line(found: Recommendation, goal: Goal) -> None:
     """Offer the line that puts the recommended floor in a definition file."""
     if (floor := found.calibration.floor) is not None and is_one_floor(goal):
@@ -92,7 +83,7 @@ def _offer_definition_line(found: Recommendation, goal: Goal) -> None:
 def _show_agreement(data: CalibrationData, goal: AgreementTarget) -> None:
     with showing_errors():
         found = recommendation(data, goal, dry_run=True)
-        _say(found.calibration)
+        show_answer(found.calibration.summary, found.calibration.notes)
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.calibration.floor is not None:
                 _offer_apply(found, goal, found.calibration.floor)
@@ -194,7 +185,7 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
         st.caption("An editor can apply a floor, or start a sample.", width="content")
     elif calibration.floor is not None:
         _offer_apply(found, goal, calibration.floor)
-        if under_way and is_one_floor(goal):
+        if under_way and calibration.floor and is_one_floor(goal):
             sample_button("Label more, for a lower floor", data.scope, under_way, primary=False)
     elif calibration.threshold is not None:
         st.caption("A threshold is not stored. Use it in your own code.", width="content")
@@ -233,18 +224,23 @@ def _offer_next_step(found: Recommendation, goal: Goal) -> None:
             st.rerun()
 
 
+def _rests_on(scope: ScopeSummary | None) -> ScopeSummary | None:
+    """Return a proof's scope without its sentence, which changes when unrelated traffic arrives."""
+    return scope and scope.but(text="")
+
+
 def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
     in_force = found.curves.data.floor
     version = found.curves.data.version
     applied = (
         version.in_production
         and in_force.status in ("proven", "doubtful")
+        and _rests_on(in_force.scope) == _rests_on(found.calibration.scope)
         and all(
             getattr(in_force, field) == getattr(found.calibration, field)
             for field in (
                 "floor",
                 "by_label",
-                "scope",
                 "agrees_with" if found.calibration.agrees_with else "max_error",
             )
         )

@@ -15,7 +15,7 @@ from closecall.reports.compare.charts import cost_figure
 from closecall.ui.shared.charts import show_chart
 from closecall.ui.shared.errors import showing_errors
 from closecall.ui.shared.layout import notify, tabs
-from closecall.ui.shared.method import how_worked_out
+from closecall.ui.shared.method import how_worked_out, show_answer
 from closecall.ui.shared.pages import go
 from closecall.ui.shared.pickers import versions_with_results
 from closecall.ui.shared.session import caller, may
@@ -45,7 +45,9 @@ def show(field: list[Version], scope: Scope) -> None:
 
 def _show_table(found: Leaderboard, scope: Scope) -> None:
     headers, rows = leaderboard_table(found)
-    table = pd.DataFrame([[plain(cell) for cell in row] for row in rows], columns=headers)
+    # A range stays on one line, so that on a phone the table scrolls instead of growing tall.
+    cells = [[plain(cell).replace(" to ", "\u00a0to\u00a0") for cell in row] for row in rows]
+    table = pd.DataFrame(cells, columns=headers)
     st.table(table, border="horizontal", hide_index=True)
     st.caption(plain(" ".join([*([scope_sentence(found.scope)] if found.scope else []), *found.notes])))
     how_worked_out(leaderboard_method(found))
@@ -77,11 +79,10 @@ def _pick_terms(field: list[Version]) -> tuple[list[str], float, float | None]:
 
 
 def _show_verdict(found: Leaderboard, scope: Scope) -> None:
-    answer, stop, rest = found.summary.partition(". ")
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            st.subheader(plain(answer + stop), anchor=False)
-            st.markdown(plain(rest))
+    words, step = st.container(border=True).columns([8, 3], vertical_alignment="center")
+    with words, st.container(gap=None):
+        show_answer(found.summary)
+    with step, st.container(horizontal_alignment="right"):
         label = "Continue labelling" if found.open_sample else f"Label {found.labels_needed} more traces"
         if (
             (found.open_sample or found.labels_needed)
@@ -114,9 +115,18 @@ def _show_steps(found: Leaderboard, scope: Scope) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown("Put in production, with its floor", width="content")
         for row in proven:
-            if st.button(f"Apply {row.floor:g} to {plain(row.classifier)}", f"apply_{row.classifier}"):
-                actions.compare.leaderboard(
+            in_force = actions.floors.floor(caller(), row.classifier)
+            is_applied = (f"{in_force.classifier}@{in_force.version}", in_force.floor, in_force.status) == (
+                row.classifier,
+                row.floor,
+                "proven",
+            ) and in_force.max_error == found.max_error
+            name = plain(row.classifier)
+            label = f"{name} has {row.floor:g}" if is_applied else f"Apply {row.floor:g} to {name}"
+            icon = ":material/check:" if is_applied else None
+            if st.button(label, f"apply_{row.classifier}", icon=icon, disabled=is_applied):
+                done = actions.compare.leaderboard(
                     caller(), refs, found.max_error, apply=row.classifier, if_floor=row.floor, **dict(scope)
                 )
-                notify(f"{row.classifier} is in production, with a floor of {row.floor:g}.")
+                notify(done.summary[done.summary.rindex("Applied the floor") :])
                 st.rerun()

@@ -15,7 +15,7 @@ from closecall.reports.compare.html import comparison_report, headline_metrics
 from closecall.store.classifiers.labels import question_labels
 from closecall.ui.compare.traces import forget_selection
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.method import how_worked_out
+from closecall.ui.shared.method import how_worked_out, show_answer
 from closecall.ui.shared.sampling import not_fitted_button, sample_button
 from closecall.ui.shared.session import caller, may, store
 from closecall.ui.shared.text import plain
@@ -84,17 +84,9 @@ _HELP = [
 
 
 def show_verdict(found: Comparison, a: Version, b: Version, scope: Scope) -> None:
-    answer, stop, reasons = found.verdict.partition(". ")
     words, steps = st.container(border=True).columns([8, 3], vertical_alignment="center")
     with words, st.container(gap=None):
-        st.subheader(plain(answer + stop), anchor=False)
-        reasons, based_on, basis = reasons.partition(" Based on ")
-        if reasons:
-            st.markdown(plain(reasons))
-        if notes := list(
-            filter(None, [(based_on + basis).strip(), *evidence_notes(found), repeat_noise(found)])
-        ):
-            st.caption(plain(" ".join(notes)))
+        show_answer(found.verdict, [*evidence_notes(found), *filter(None, [repeat_noise(found)])])
         how_worked_out(comparison_method(found))
     with steps, st.container(horizontal=True, horizontal_alignment="right"):
         under_way = found.open_sample.id if found.open_sample else None

@@ -15,7 +15,7 @@ _SHOWN = 5
 
 
 def show(version: Version, found: Sequence[tuple[str, str, int]]) -> None:
-    st.caption("These counts include traces that were picked by hand, so they need not be typical.")
+    st.caption("These counts may include traces that were picked by hand, so they need not be typical.")
     with st.container(gap="xsmall"):
         for gold, choice, traces in found[:_SHOWN]:
             with st.container(horizontal=True, vertical_alignment="center"):

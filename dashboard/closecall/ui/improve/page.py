@@ -20,6 +20,7 @@ from closecall.store.data.traces import metadata_keys
 from closecall.ui.improve import confusions, overlap, weak_spots
 from closecall.ui.shared.errors import error_markdown, showing_errors
 from closecall.ui.shared.layout import header, no_results_yet, notify, tabs
+from closecall.ui.shared.method import how_worked_out
 from closecall.ui.shared.pages import go, link
 from closecall.ui.shared.pickers import pick_scope, pick_version, versions_with_results
 from closecall.ui.shared.sampling import offer_weekly_watch, sample_button, start_offered_watch
@@ -169,6 +170,7 @@ def _show_standing(version: Version, found: Calibration, target: float) -> None:
             link(
                 "calibrate", today, {"classifier": version.ref, "max_error": f"{target:g}"}, ":material/tune:"
             )
+            how_worked_out([*found.notes, *found.method])
 
 
 def _show_steps(version: Version, steps: list[Step], is_busy: bool) -> None:
@@ -182,8 +184,10 @@ def _show_steps(version: Version, steps: list[Step], is_busy: bool) -> None:
 
 
 def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> None:
-    with st.container(border=True, horizontal=True, vertical_alignment="center", key=f"step_{position}"):
-        with st.container(gap=None):
+    card = st.container(border=True, key=f"step_{position}")
+    words, action = card.columns([6, 1], vertical_alignment="center")  # Columns stack on a phone.
+    with action:
+        with words, st.container(gap=None):
             share = ""
             if step.review_share is not None:
                 figure = whole_percent(step.review_share)
@@ -208,7 +212,7 @@ def _show_step(version: Version, step: Step, position: int, is_busy: bool) -> No
             label[step.kind],
             f"take_step_{position}",
             type="primary" if is_first else "secondary",
-            width=150,
+            width="stretch",
             **(needs(Permission.EDIT, disabled=is_busy) if step.kind == "learn" else {}),
         ):
             return

@@ -87,8 +87,8 @@ def show_headline(scope: ResultFilter, summary: Summary, floor: FloorInForce, la
             ),
         )
     tiles = tiles[:_MOST_TILES]
-    for column, tile in zip(st.columns(len(tiles)), tiles, strict=True):
-        with column:
+    with st.grid(len(tiles), min_column_width=150):
+        for tile in tiles:
             linked_figure(tile.name, tile.value, tile.detail, tile.meaning, tile.page, tile.query)
 
 

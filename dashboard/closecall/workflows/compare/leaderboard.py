@@ -232,7 +232,7 @@ def _summary(found: Leaderboard, wants_labels: bool) -> str:
     elif all(row.accuracy is None for row in rows) and len(race) == len(rows):
         said = [f"No winner yet: no random labels cover these {counted(found.traces, 'trace')}."]
     else:
-        said = [f"No winner yet. The labels cannot yet tell which is the most accurate of {listed(race)}."]
+        said = [f"No winner yet. Any of these could be the most accurate: {listed(race)}."]
     if proven := [row for row in rows if row.coverage is not None]:
         most = max(proven, key=lambda row: row.coverage or 0)
         said.append(

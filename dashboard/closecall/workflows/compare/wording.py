@@ -373,7 +373,6 @@ def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
     rows = [
         {
             "Classifier": row.classifier,
-            "Model": row.model or MISSING,
             "Standing": "Winner"
             if row.classifier == found.winner
             else "Could be best"
@@ -392,6 +391,7 @@ def leaderboard_table(found: Leaderboard) -> tuple[list[str], list[list[str]]]:
             "With reviews": dollars(row.whole_cost_per_1000),
             "Typical time": duration(row.latency_median_ms),
             "95% within": duration(row.latency_p95_ms),
+            "Model": row.model or MISSING,
         }
         for row in found.rows
     ]

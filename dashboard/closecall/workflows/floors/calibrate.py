@@ -204,7 +204,7 @@ def _within_reach(
         return finding
     if left >= max(fewest, 1):
         summary = (
-            f"No floor yet. Only {counted(left, 'trace is', 'traces are')} left to label, which may be enough. "
+            f"No floor yet. Only {left:,} of the unlabelled traces would help, which may be enough. "
             "If not, more traces are needed."
         )
         return finding.but(summary=summary, labels_needed=left)

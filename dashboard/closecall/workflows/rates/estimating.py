@@ -130,10 +130,10 @@ def _headline(data: CalibrationData, labels: list[LabelRate], scope_summary: Sco
     is_range_only, said, ranked = scope_summary.has_many_holes, [], labels
 
     def share(estimate: float | None, low: float, high: float) -> str:
-        ends = f"{math.floor(low * 100 + 1e-9)}%", f"{math.ceil(high * 100 - 1e-9)}%"
+        ends = "{}% to {}%".format(*_rounded_outwards(low, high))
         if is_range_only:
-            return f"{ends[0]} to {ends[1]} of traces"
-        return f"about {whole_percent(estimate or 0)} of traces ({ends[0]} to {ends[1]})"
+            return f"{ends} of traces"
+        return f"about {whole_percent(estimate or 0)} of traces ({ends})"
 
     fine = next((one for one in labels if one.label == NO_MATCH), None)
     if data.version.question == FAILURE_MODE_QUESTION and fine and fine.interval:
@@ -146,16 +146,24 @@ def _headline(data: CalibrationData, labels: list[LabelRate], scope_summary: Sco
             f"The commonest {'failure' if said else 'label'} {'is' if is_clear else 'seems to be'} {first.label}, "
             f"in {share(first.estimate, low, high)}."
         )
-    misstated = [
-        one for one in labels if one.interval and not one.interval[0] <= one.shown <= one.interval[1]
-    ]
+    misstated = [one for one in labels if one.interval and not _is_within(one.shown, *one.interval)]
     worst = max(misstated, key=lambda one: abs((one.estimate or 0) - one.shown), default=None)
-    if worst and worst.interval and whole_percent(worst.shown) != whole_percent(worst.estimate or 0):
+    if worst and worst.interval:
         said.append(
             f"{data.version.key} says {worst.label} on {whole_percent(worst.shown)}, "
             f"but it is true of {share(worst.estimate, *worst.interval)}."
         )
     return " ".join(said)
+
+
+def _rounded_outwards(low: float, high: float) -> tuple[int, int]:
+    return math.floor(low * 100 + 1e-9), math.ceil(high * 100 - 1e-9)
+
+
+def _is_within(share: float, low: float, high: float) -> bool:
+    """Whether a share lies in a range as the headline writes both, in whole percentages."""
+    least, most = _rounded_outwards(low, high)
+    return least <= int(share * 100 + 0.5) <= most
 
 
 _WEEK = timedelta(days=7)

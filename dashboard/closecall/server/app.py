@@ -40,13 +40,15 @@ from closecall.workflows.users import Gatekeeper
 
 _log = logging.getLogger(__name__)
 
-# Module, function and seconds between calls. Imported in their threads, so that they do not delay start-up.
+# Module, function and seconds between calls, or None for one call.
+# They are imported in their threads, so that they do not delay start-up.
 _JOBS = [
     ("closecall.workflows.floors.in_force", "update_floors", 2),
     ("closecall.workflows.runs.live", "classify_new_traces", 2),
     ("closecall.workflows.monitoring.alerts", "check_alerts", 10),
     ("closecall.workflows.links.pulling", "pull_due_links", 10),
     ("closecall.workflows.samples.watch", "start_due_periods", 30),
+    ("closecall.server.warming", "warm_cache", None),
 ]
 
 
@@ -63,10 +65,10 @@ def running_jobs(store: Store, backups: Schedule | None = None) -> Iterator[None
 
 
 def _repeat(
-    store: Store, stopping: threading.Event, module: str, function: str, seconds: float, *more: Any
+    store: Store, stopping: threading.Event, module: str, function: str, seconds: float | None, *more: Any
 ) -> None:
     last_failure = None
-    while not stopping.wait(seconds):
+    while not stopping.wait(seconds or 1):
         try:
             getattr(importlib.import_module(module), function)(store, *more)
             if last_failure is not None:
@@ -79,6 +81,8 @@ def _repeat(
                 cause = error if is_of_files else type(error).__name__
                 _log.warning("%s failed: %s", function, cause, exc_info=not is_of_files)
             last_failure = str(error)
+        if seconds is None:
+            return
 
 
 # Should an image link in a trace ever be rendered, the browser still fetches nothing.

@@ -16,6 +16,7 @@ from closecall.model.monitoring import Figure
 from closecall.model.results import Answer, ResultFilter, TraceFilter
 from closecall.model.review import NewReview
 from closecall.model.samples import FrozenScope, SampleRequest
+from closecall.server import warming
 from closecall.store.classifiers.catalog import find_version, list_classifiers, list_versions, set_status
 from closecall.store.classifiers.labels import question_labels
 from closecall.store.classifiers.relabelling import merge_labels, rename_label
@@ -205,6 +206,18 @@ def test_only_the_parts_that_were_written_are_read_again(store, monkeypatch):
     assert any("trace >= 128 AND" in query for query in read)
     # The latest week moves with the traffic, and its dates alone rule out the older rows.
     assert not [query for query in read if "trace >= 0 AND" in query and "$since" not in query]
+
+
+def test_a_warmed_cache_holds_what_the_pages_ask_first(store, monkeypatch):
+    monkeypatch.setattr(warming, "_FEWEST_RESULTS", 0)
+    Team(store, 0)
+    warming.warm_cache(store)
+    monkeypatch.setattr(Sql, "table", lambda *_, **__: pytest.fail("It read the results again."))
+    assert (
+        calibrate(store, "jev").summary
+        and rates(store, "jev").labels
+        and compare(store, "jev", "nano").paired
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,16 @@ from closecall.model.traces import Trace
 from closecall.store.classifiers.catalog import find_version
 from closecall.store.classifiers.relabelling import merge_labels
 from closecall.store.data.traces import NewSpan, keyed_rows, save_spans
+from closecall.store.engine.sql import reads
 from closecall.store.monitoring.trends import extent
 from closecall.store.results import exporting
 from closecall.store.results.browsing import browse
 from closecall.store.results.stored import count_results, list_results
+from closecall.store.samples import surveys
 from closecall.workflows.data import export
+from closecall.workflows.floors.report import report
 from support.seeding import seed
+from support.worlds import World
 
 MAY, JUNE = datetime(2026, 5, 1, tzinfo=UTC), datetime(2026, 6, 1, tzinfo=UTC)
 
@@ -46,6 +50,23 @@ def test_results_follow_their_trace_when_its_time_arrives_or_changes(store):
         trace_rows([(1, Trace(id="1", input="Hello", timestamp=MAY))]),
     )
     assert time_of_result() == (MAY, True)
+
+
+@pytest.mark.parametrize(("imported", "most", "counted"), [(150, 120, 60), (150, 40, 40), (300, 40, 300)])
+def test_with_more_labels_than_are_read_one_by_one_only_the_prefix_counts(
+    store, imported, most, counted, monkeypatch
+):
+    world = World(store)
+    ids = world.add(300, error=0.1)
+    world.label(world.sample(size=60))
+    world.import_gold(ids[:imported])
+    monkeypatch.setattr(surveys, "_ONE_BY_ONE", most)
+
+    found = report(store, "jev")
+
+    first = reads(lambda sql: sql.column(f"SELECT id FROM traces ORDER BY place LIMIT {counted}"))(store)
+    assert found.labelled == counted
+    assert found.accuracy == pytest.approx(sum(not world.rows[name]["wrong"] for name in first) / counted)
 
 
 @settings(max_examples=12)

@@ -29,7 +29,7 @@ def warm_cache(store: Store) -> None:
         else partial(actions.compare.leaderboard, caller, refs),
         partial(actions.floors.calibrate, caller, first.ref),
         partial(actions.floors.report, caller, first.ref),
-        partial(browse, store, first, ResultFilter(classifier=first.ref), "newest", 1, 1),
+        partial(browse, store, first, ResultFilter(classifier=first.ref), "newest", 1, None),
         partial(actions.monitoring.rates, caller, first.ref),
     ):
         with suppress(ClosecallError):  # The page will say why, as it does when there is nothing to compare.

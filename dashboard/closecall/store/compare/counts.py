@@ -4,7 +4,7 @@ from closecall.model.classifiers import Version
 from closecall.model.compare import Answers, Cell, PairCounts, Repeats, Usage
 from closecall.model.samples import FrozenScope
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
-from closecall.store.engine.parts import count_of, counts_by, in_parts
+from closecall.store.engine.parts import STORED_BY, count_of, counts_by, in_parts, version_totals
 from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.floors.counts import splits_among
 from closecall.store.samples.order import Values, inside
@@ -106,9 +106,13 @@ def count_picked(sql: Sql, version: Version, bounds: FrozenScope) -> int:
 @cached_read
 def count_asked(sql: Sql, versions: list[int], bounds: FrozenScope) -> int:
     """Count the traces that all of these versions were asked about, leaving out picked answers."""
-    values = Values()
-    asked = inside(bounds.within(FrozenScope(asked_of=versions)), None, values)
-    return count_of(sql, f"FROM trace_copies r WHERE {asked}", **values)
+    (first, *others), values = versions, Values()
+    asked = inside(bounds.within(FrozenScope(asked_of=others)), None, values)
+    if first in bounds.stored_by:
+        asked += f" AND created_at <= {values.bind(bounds.stored_by[first], STORED_BY)}"
+    once = "DISTINCT" if (totals := version_totals(sql).get(first)) and totals.has_trials else ""
+    traces = f"SELECT {once} trace FROM results r WHERE version = {first:d} AND NOT is_picked AND {asked}"
+    return count_of(sql, f"FROM ({traces})", **values)
 
 
 @cached_read

@@ -202,6 +202,14 @@ def reach(sql: Sql, grading: GradingTarget, bounds: FrozenScope, size: int) -> R
 
 
 @cached_read
+def count_unlabelled(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> int:
+    """Count the units that a new sample could ask for."""
+    units = Units(sql, grading, bounds)
+    waiting = f"FROM ({units.with_labels}) WHERE needed AND unlabelled AND rank >= {exact(bounds.after)}"
+    return count_of(sql, waiting, **units.values)
+
+
+@cached_read
 def count_units(
     sql: Sql,
     grading: GradingTarget,

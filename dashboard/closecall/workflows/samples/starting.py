@@ -21,7 +21,7 @@ from closecall.store.classifiers.catalog import find_classifier, find_version, l
 from closecall.store.classifiers.labels import known_questions
 from closecall.store.engine.sql import Store
 from closecall.store.samples.stored import add_sample, find_sample, list_samples, mark_closed
-from closecall.store.samples.surveys import reach
+from closecall.store.samples.surveys import count_unlabelled, reach
 from closecall.workflows.proofs import floor_tests
 from closecall.workflows.proofs.choosing import (
     LabelledSetChooser,
@@ -263,7 +263,7 @@ def _plan(
 
 def left_to_draw(chooser: LabelledSetChooser, most: int, is_sized: bool = False) -> int:
     """Count the traces that a new sample could ask for, up to `most`."""
-    return reach(chooser.store, chooser.grading, _scope_to_draw(chooser, is_sized)[0], most).size
+    return min(count_unlabelled(chooser.store, chooser.grading, _scope_to_draw(chooser, is_sized)[0]), most)
 
 
 def _scope_to_draw(chooser: LabelledSetChooser, is_sized: bool) -> tuple[FrozenScope, bool]:
@@ -275,7 +275,7 @@ def _scope_to_draw(chooser: LabelledSetChooser, is_sized: bool) -> tuple[FrozenS
         return _past_fitted_labels(chooser), False
     # Labels that a new option outdates were seen all the same.
     bounds = _past_fitted_labels(LabelledSetChooser(store, grading.but(with_older_gold=True), chooser.asked))
-    relabels = is_sized and not reach(store, grading, bounds, 1).size
+    relabels = is_sized and not count_unlabelled(store, grading, bounds)
     return chooser.asked if relabels else bounds, relabels
 
 

@@ -11,6 +11,7 @@ from closecall.reports.runs import describe_cost, describe_deployment, describe_
 from closecall.store.data.traces import dataset_names
 from closecall.store.runs.deployments import find_deployment, list_deployments
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.layout import list_row
 from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.runs.connections import list_connections
@@ -50,16 +51,12 @@ def _watch(key: str) -> None:
 def _status(deployment: Deployment) -> None:
     key = deployment.classifier
     with st.container(border=True, gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            with st.container(gap=None):
-                st.markdown(
-                    f"{LIVE_BADGES[deployment.state]} Scores {plain(describe_deployment(deployment))}"
-                )
-                errors = f", {counted(deployment.errors_today, 'error')}" if deployment.errors_today else ""
-                today = (
-                    f"{counted(deployment.scored_today, 'trace')}{errors}, {describe_cost(deployment.today)}"
-                )
-                st.caption(plain(f"Today: {today} · Deployed {deployment.deployed_at:%Y-%m-%d %H:%M} UTC"))
+        errors = f", {counted(deployment.errors_today, 'error')}" if deployment.errors_today else ""
+        today = f"{counted(deployment.scored_today, 'trace')}{errors}, {describe_cost(deployment.today)}"
+        with list_row(
+            f"{LIVE_BADGES[deployment.state]} Scores {plain(describe_deployment(deployment))}",
+            plain(f"Today: {today} · Deployed {deployment.deployed_at:%Y-%m-%d %H:%M} UTC"),
+        ):
             label, icon = ("Resume", "play_arrow") if deployment.paused else ("Pause", "pause")
             catching_up = "When resumed, it catches up on the traces that arrived meanwhile."
             if st.button(

@@ -16,6 +16,7 @@ from closecall.store.classifiers.catalog import find_version
 from closecall.store.data.traces import dataset_names, metadata_keys, metadata_values
 from closecall.store.runs.history import commonest_errors, stability
 from closecall.ui.shared.errors import error_markdown, showing_errors
+from closecall.ui.shared.layout import list_row
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
@@ -201,12 +202,8 @@ def _show_runs(runs: list[Run], key: str, known: list[Run]) -> None:
 
 def _run_row(run: Run, ref: str, later: list[Run]) -> None:
     errors = commonest_errors(store(), run.id) if run.errors else []
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            st.markdown(f"{_badge(run)} {plain(describe_progress(run))}")
-            st.caption(
-                plain(f"Run {run.id} · {', '.join(run.versions)} · {run.created_at:%Y-%m-%d %H:%M} UTC")
-            )
+    facts = f"Run {run.id} · {', '.join(run.versions)} · {run.created_at:%Y-%m-%d %H:%M} UTC"
+    with list_row(f"{_badge(run)} {plain(describe_progress(run))}", plain(facts)):
         if errors:
             link("results", "See errors", ResultFilter(classifier=ref, outcomes=["error"]).as_query())
         if run.answered:

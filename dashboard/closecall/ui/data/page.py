@@ -18,10 +18,10 @@ from closecall.store.data.traces import list_datasets
 from closecall.ui.data import import_form, maintenance_panel
 from closecall.ui.data.import_form import forget_report
 from closecall.ui.shared.errors import confirmed
-from closecall.ui.shared.layout import header, notify, tabs
+from closecall.ui.shared.layout import header, list_row, notify, tabs
 from closecall.ui.shared.pages import link
 from closecall.ui.shared.session import caller, may, needs, store
-from closecall.ui.shared.text import KIND_NAMES, plain
+from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import remember, whole_number
 
 _AT_FIRST, _MORE = 5, 20
@@ -40,18 +40,12 @@ def _show_past_imports() -> None:
 
 
 def _row(past: PastImport) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            effect = f"added {past.added.summary}" if past.added else "amended stored rows"
-            if past.replaced:
-                effect = (f"{effect}; " if past.added else "") + f"replaced {past.replaced.summary}"
-            st.markdown(f"**{plain(shorten(past.source, 60))}** {plain(effect)}")
-            facts = [
-                f"Import {past.id}",
-                f"{past.created_at:%Y-%m-%d %H:%M} UTC",
-                f"dataset {listed(past.datasets, 3)}",
-            ]
-            st.caption(plain(" · ".join(filter(None, [*facts, listed(past.classifiers, 3)]))))
+    effect = f"added {past.added.summary}" if past.added else "amended stored rows"
+    if past.replaced:
+        effect = (f"{effect}; " if past.added else "") + f"replaced {past.replaced.summary}"
+    facts = f"Import {past.id} · {past.created_at:%Y-%m-%d %H:%M} UTC · dataset {listed(past.datasets, 3)}"
+    facts += f" · {listed(past.classifiers, 3)}" if past.classifiers else ""
+    with list_row(f"**{plain(shorten(past.source, 60))}** {plain(effect)}", plain(facts)):
         if past.undone_at:
             st.badge("Undone", color="gray")
         elif st.button("Undo…", key=f"undo_{past.id}", icon=":material/undo:", **needs(Permission.EDIT)):
@@ -114,8 +108,6 @@ def show() -> None:
         views["Imports"] = _show_past_imports
     if datasets:
         views["Datasets"] = partial(_show_datasets, datasets)
-    if answered := [version for version in versions if version.results]:
-        views["Results"] = partial(_show_results, answered)
     if counts := gold_by_question(store()):
         views["Gold labels"] = partial(_show_gold, versions, counts)
     views["What a file needs"] = _show_examples
@@ -168,32 +160,6 @@ def _show_datasets(datasets: list[Dataset]) -> None:
         ),
         hide_index=True,
         column_config={"Traces": _NUMBER, "With text": _NUMBER, "First (UTC)": day, "Last (UTC)": day},
-    )
-
-
-def _show_results(versions: list[Version]) -> None:
-    st.dataframe(
-        pd.DataFrame(
-            [
-                (
-                    v.key,
-                    v.number,
-                    KIND_NAMES[v.kind],
-                    v.model or "–",
-                    v.question,
-                    v.results,
-                    f"results?classifier={v.ref}",
-                )
-                for v in versions
-            ],
-            columns=["Classifier", "Version", "Kind", "Model", "Question", "Results", "Open"],
-        ).drop(columns=[] if any(v.model for v in versions) else "Model"),
-        hide_index=True,
-        column_config={
-            "Version": _NUMBER,
-            "Results": _NUMBER,
-            "Open": st.column_config.LinkColumn("", display_text="Browse"),
-        },
     )
 
 

@@ -119,16 +119,8 @@ def _likeliest(samples: list[Sample], version: Version | None, dataset: str | No
 
 
 def _name(sample: Sample) -> str:
-    state = (
-        "overdue"
-        if sample.overdue
-        else ""
-        if sample.is_open
-        else "done"
-        if sample.state == "done"
-        else "closed"
-    )
-    return f"Sample {sample.id}: {sample.name}{state and f' ({state})'}"
+    ended = "" if sample.is_open else " (done)" if sample.state == "done" else " (closed)"
+    return f"Sample {sample.id}: {sample.name}{' (overdue)' if sample.overdue else ended}"
 
 
 def _offer_sheet(sample: Sample) -> None:

@@ -25,6 +25,7 @@ from closecall.store.monitoring.alerts import list_alerts
 from closecall.ui.overview.alerts import state_badge
 from closecall.ui.settings.parts import introduce
 from closecall.ui.shared.errors import showing_errors
+from closecall.ui.shared.layout import list_row
 from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import plain
 
@@ -53,23 +54,17 @@ def show() -> None:
 
 def _show_rule(alert: Alert, status: AlertStatus) -> None:
     rule = alert.rule
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            event = alert.last_event if alert.firing and isinstance(rule, FloorRule) else None
-            st.markdown(
-                f"{state_badge(alert)} {plain(rule.headline(event)[0] if event else rule.description)}"
-            )
-            now = f"Now {status.written} on {counted(status.results, 'result')}."
-            if isinstance(rule, FloorRule):
-                now = f"At the last check: {status.written}."
-            elif status.results < rule.min_count:
-                now = f"Too few results to judge: {status.results:,} in the window."
-            delivery = status.failure or (
-                "Posts to a webhook."
-                if status.webhook
-                else "It shows on Overview, and notifies nobody until it has a webhook."
-            )
-            st.caption(plain(f"{now} {'A restore paused it.' if alert.paused else delivery}"))
+    what, now = rule.description, f"Now {status.written} on {counted(status.results, 'result')}."
+    if isinstance(rule, FloorRule):
+        what = rule.headline(alert.last_event)[0] if alert.firing and alert.last_event else what
+        now = f"At the last check: {status.written}."
+    elif status.results < rule.min_count:
+        now = f"Too few results to judge: {status.results:,} in the window."
+    usual = (
+        "Posts to a webhook." if status.webhook else "It shows on Overview. To be notified, add a webhook."
+    )
+    delivery = "A restore paused it." if alert.paused else status.failure or usual
+    with list_row(f"{state_badge(alert)} {plain(what)}", plain(f"{now} {delivery}")):
         if alert.paused and st.button(
             "Resume", key=f"resume_alert_{alert.id}", type="primary", **needs(Permission.ADMIN)
         ):

@@ -13,7 +13,7 @@ from closecall.model.values import counted
 from closecall.reports.runs import describe_cost
 from closecall.ui.settings.parts import KEY_NOTE, introduce, key_hint
 from closecall.ui.shared.errors import confirmed, showing_errors
-from closecall.ui.shared.layout import notify
+from closecall.ui.shared.layout import list_row, notify
 from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
@@ -62,12 +62,9 @@ def _show_bills(bills: list[Spending]) -> None:
 
 def _row(connection: Connection, bills: list[Spending]) -> None:
     name = connection.name
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            default = " :blue-badge[Default]" if connection.default else ""
-            st.markdown(f"**{plain(name)}** :gray-badge[{_ENGINES[connection.engine_for()]}]{default}")
-            key = describe_key(store(), connection)
-            st.caption(f"{plain(connection.model)} · {plain(connection.url)} · Key: {plain(key)}")
+    title = f"**{plain(name)}** :gray-badge[{_ENGINES[connection.engine_for()]}]"
+    facts = f"{connection.model} · {connection.url} · Key: {describe_key(store(), connection)}"
+    with list_row(title + " :blue-badge[Default]" * connection.default, plain(facts)):
         if not connection.default and st.button(
             "Make default", key=f"default_{name}", type="tertiary", **needs(Permission.ADMIN)
         ):

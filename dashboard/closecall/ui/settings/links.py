@@ -16,7 +16,7 @@ from closecall.reports.links import describe_last_pull, describe_link, period
 from closecall.store.classifiers.catalog import list_versions
 from closecall.ui.settings.parts import KEY_NOTE, introduce, key_hint
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import notify
+from closecall.ui.shared.layout import list_row, notify
 from closecall.ui.shared.session import caller, needs, store
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.keys import describe_key, has_stored_key
@@ -42,11 +42,9 @@ def show() -> None:
 
 def _row(link: SavedLink) -> None:
     name = link.name
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            st.markdown(f"**{plain(name)}**" + " :red-badge[Last pull failed]" * link.failed)
-            st.caption(plain(f"{describe_link(link)} · Key: {describe_key(store(), link)}"))
-            st.caption(message(describe_last_pull(link)))
+    title = f"**{plain(name)}**" + " :red-badge[Last pull failed]" * link.failed
+    facts = f"{describe_link(link)} · Key: {describe_key(store(), link)}"
+    with list_row(title, plain(facts), message(describe_last_pull(link))):
         if st.button("Edit", key=f"edit_link_{name}", icon=":material/edit:", **needs(Permission.ADMIN)):
             _edit(link)
         testing = st.button(

@@ -7,7 +7,7 @@ from closecall.model.users import ROLE_MEANINGS, Invitation, NewKey, Role, User
 from closecall.model.values import counted
 from closecall.ui.settings.parts import introduce
 from closecall.ui.shared.errors import showing_errors
-from closecall.ui.shared.layout import empty_state
+from closecall.ui.shared.layout import empty_state, list_row
 from closecall.ui.shared.session import caller, is_shared
 from closecall.ui.shared.text import code, plain
 
@@ -33,13 +33,9 @@ def show() -> None:
 
 def _row(user: User) -> None:
     name = user.name
-    with st.container(horizontal=True, vertical_alignment="center"):
-        with st.container(gap=None):
-            st.markdown(
-                f"**{plain(name)}** :gray-badge[{user.role}]" + " :blue-badge[You]" * (name == caller().name)
-            )
-            facts = [user.email, user.state, user.keys and counted(len(user.keys), "key")]
-            st.caption(plain(" · ".join(str(fact) for fact in facts if fact)))
+    title = f"**{plain(name)}** :gray-badge[{user.role}]" + " :blue-badge[You]" * (name == caller().name)
+    facts = [user.email, user.state, user.keys and counted(len(user.keys), "key")]
+    with list_row(title, plain(" · ".join(str(fact) for fact in facts if fact))):
         if user.role != "app" and st.button("New sign-in link", f"invite_{name}", icon=":material/link:"):
             _show_once(*_about(actions.users.invite_user(caller(), name, url=_address())))
         if st.button("New key", f"key_{name}", icon=":material/key:"):

@@ -8,7 +8,6 @@ from streamlit.delta_generator import DeltaGenerator
 from closecall.store.data.traces import dataset_names
 from closecall.ui.shared.pages import PageName, Query, go, link
 from closecall.ui.shared.session import store
-from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced
 
 
@@ -18,6 +17,16 @@ def header(title: str, caption: str) -> DeltaGenerator:
     with row.container(gap=None):
         st.title(title, anchor=False)
         st.caption(caption)
+    return row
+
+
+def list_row(words: str, *details: str) -> DeltaGenerator:
+    """Draw an item of a list, and return the place at its right, for its buttons. The texts are Markdown."""
+    row = st.container(horizontal=True, vertical_alignment="center")
+    with row.container(gap=None):
+        st.markdown(words)
+        for detail in details:
+            st.caption(detail)
     return row
 
 
@@ -71,14 +80,9 @@ def no_results_yet(purpose: str) -> None:
         link("classifiers", "Define a classifier", icon=":material/add:")
 
 
-_KEY = "notices"
+NOTICES = "notices"
 
 
 def notify(text: str) -> None:
     """Show this plain text as a toast when the page next runs."""
-    st.session_state.setdefault(_KEY, []).append(text)
-
-
-def show_notices() -> None:
-    for text in st.session_state.pop(_KEY, []):
-        st.toast(message(text), icon=":material/check:")
+    st.session_state.setdefault(NOTICES, []).append(text)

@@ -5,7 +5,7 @@ import streamlit as st
 from closecall.actions.registry import Permission
 from closecall.model.errors import ForbiddenError
 from closecall.ui.shared.drawing import SHARED, component
-from closecall.ui.shared.layout import show_notices
+from closecall.ui.shared.layout import NOTICES
 from closecall.ui.shared.pages import MENUS, page
 from closecall.ui.shared.session import NEWS, may
 from closecall.ui.shared.text import message
@@ -28,5 +28,6 @@ def show() -> None:
     news = st.session_state.get(NEWS, [])
     while news:
         st.toast(message(news.pop(0)), icon=":material/warning:", duration="long")
-    show_notices()
+    for text in st.session_state.pop(NOTICES, []):
+        st.toast(message(text), icon=":material/check:")
     current.run()

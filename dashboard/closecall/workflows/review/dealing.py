@@ -259,5 +259,4 @@ def label_trace(store: Store, review: NewReview, definition: str = "") -> None:
                 add_mode(store, review.label, definition, is_first_case=True)
             elif all(other.question != review.question for other in list_classifiers(store)):
                 add_label(store, review.question, " ".join(review.label.split()))
-        for rejected in save_reviews(store, [review.model_copy(update={"new_label": True})]).rejected:
-            raise InputError(rejected.reason)
+        save_review(store, review.model_copy(update={"new_label": True}))

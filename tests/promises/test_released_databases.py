@@ -57,8 +57,9 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
     recorded = json.loads(
         gzip.decompress(fixture.with_name(fixture.name.replace("duckdb", "json")).read_bytes())
     )
+    is_before_0_3 = fixture.name < "format-12"
     for command, output in recorded["readings"].items():
-        for pattern, today in REWORDED if command.startswith(ESTIMATES) else ():
+        for pattern, today in REWORDED if command.startswith(ESTIMATES) and is_before_0_3 else ():
             output = re.sub(pattern, today, output)
         then, now = parsed(command, output), parsed(command, closecall(*command.split()).out)
         if "format-10" in fixture.name and command.startswith(ESTIMATES):
@@ -67,9 +68,8 @@ def test_it_opens_whole_and_takes_new_rows(fixture, db, closecall, tmp_path):
             }
         if "format-10" in fixture.name and command.startswith("labels"):
             then = [{key: value for key, value in row.items() if key != "representative"} for row in then]
-        if command.startswith(
-            "floor"
-        ):  # Its sentence now names the version, and says when it was last checked.
+        if is_before_0_3 and command.startswith("floor"):
+            # Its sentence now names the version, and says when it was last checked.
             said = then.pop("summary").replace("proven on 2026-12-30", "proven on 30 Dec 2026")
             assert said.partition(" has ")[2] in now["summary"]
         assert_still_says(now, then, command)
@@ -120,6 +120,20 @@ def test_a_floor_that_a_newer_version_made_stale_stays_so_until_it_is_restored(d
     assert "desk@9 had taken the place of desk@1" in stale["reason"]
     assert closecall("floor", "desk", "--restore", stale["id"], "--json").json["status"] == "proven"
     assert closecall(*answer).json["action"] == "accept"
+
+
+def test_format_11_answers_that_a_cascade_picked_and_labels_from_before_an_option_stop_counting(
+    db, closecall
+):
+    """0.2.0 wrote this: 40 invented traces with gold labels, of which two cascades each passed 10 on."""
+    db.write_bytes(gzip.decompress((HERE / "picked-in-format-11.duckdb.gz").read_bytes()))
+    reports = {key: closecall("report", key, "--json").json for key in ("dear", "everywhere", "wider")}
+    assert {key: (one["results"], one["graded"], one["labelled"]) for key, one in reports.items()} == {
+        "dear": (10, 0, 0),
+        "everywhere": (40, 40, 40),  # A later run answered the other 30.
+        "wider": (40, 40, 0),
+    }
+    assert "before the option green existed" in reports["wider"]["summary"]
 
 
 def test_each_released_format_has_a_fixture():

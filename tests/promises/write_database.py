@@ -49,6 +49,15 @@ CHANGES = [
     "import first.csv --classifier weekly --random",
     "import second.csv --classifier weekly --replace",
     "link prod --to phoenix --url http://127.0.0.1:6006 --project support",
+    'decide desk --trace-id sure --input Suitcase --answer {"choice":"red","confidence":0.9}',
+    'decide desk --trace-id unsure --input Seat --answer {"choice":"blue"}',
+    'decide desk --trace-id erased --input Private --answer {"choice":"red","confidence":0.9}',
+    "delete --trace erased --yes",
+    "review unsure --question desk --label blue --reviewer third --note Checked",
+    "set-aside second",
+    "improve desk --max-error 10%",
+    "floor routed 0.5 --max-error 5%",
+    "floor routed 0.7",
 ]
 READINGS = [
     *(
@@ -56,6 +65,8 @@ READINGS = [
         for command in ("traces --all", "results", "results desk_builtin@1", "labels")
     ),
     *(f"{command} --json" for command in ("classifiers", "modes", "connections", "runs", "imports", "links")),
+    "reviews --json",
+    "floor routed --history --json",
     "floor desk --json",
     "report desk --json",
     "calibrate desk --max-error 10% --json",

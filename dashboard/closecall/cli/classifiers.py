@@ -107,7 +107,7 @@ def relabel(
     show(changed.summary)
     for ref in changed.published:
         printing = f"`closecall classifiers {ref.partition('@')[0]}` prints its updated file."
-        show(f"Published {ref}. {printing}" if changed.done else f"It would publish {ref}.")
+        show(f"Published {ref}. {printing}" if changed.done else f"This would publish {ref}.")
 
 
 @commands.command("new-option")
@@ -115,7 +115,8 @@ def new_option(
     question: Question,
     label: Annotated[str, typer.Argument(help="The option that was added after traces were labelled.")],
     takes_from: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL", help="Its traces used to get this label. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="The label that its traces got before. Repeatable."),
     ] = None,
     first_case: Annotated[
         bool, typer.Option("--first-case", help="No trace that is labelled so far would have had it.")
@@ -228,7 +229,7 @@ def check(
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a suite. Exits 1 if it fails, which by default is when any case does."""
+    """Run a suite of test cases against your agent. Exits 1 if it fails, which by default is when any case does."""
     # What a task's function prints must not mix with the report.
     with redirect_stdout(sys.stderr):
         report = act(actions.classifiers.check, locals(), "Checking")
@@ -296,7 +297,7 @@ def sharpen(
     connection: Annotated[str | None, typer.Option(help="The chat connection that drafts.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draft sharper descriptions from its mistakes, as YAML. It sends some traces to a chat model."""
+    """Draft clearer label descriptions from a classifier's mistakes. This sends some traces to a chat model."""
     found = act(actions.classifiers.sharpen, locals())
     if as_json:
         show_json(found)

@@ -190,7 +190,7 @@ def pull(
     dataset: Dataset = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import a link's new traces, its machines' scores as results, and its people's as gold labels."""
+    """Import a linked tool's new traces, with its scores and people's annotations."""
     report = act(actions.connections.pull, locals(), "Pulling")
     for line in (*(f"Note: {note}" for note in report.notes), *report.listed_problems):
         say(line)

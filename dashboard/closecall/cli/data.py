@@ -334,7 +334,7 @@ def delete(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a classifier, a dataset or old traces, or erase a person's."""
+    """Delete a classifier, a dataset or old traces, or erase a customer's traces."""
     found = act(actions.data.delete, locals() | {"dry_run": True})
     if not (classifier or found.traces):
         say(f"Nothing was deleted, since there are no {found.what}.")

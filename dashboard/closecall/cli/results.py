@@ -30,7 +30,9 @@ def results(
     low_confidence: Annotated[
         bool, typer.Option("--low-confidence", help="Only those below the floor.")
     ] = False,
-    floor: Annotated[str | None, typer.Option(help="Tag by this floor instead of the stored one.")] = None,
+    floor: Annotated[
+        str | None, typer.Option(help="Mark answers as low by this floor, not the stored one.")
+    ] = None,
     outcome: Annotated[
         list[str] | None, typer.Option(help="pass, weak, disagreement, classified, skipped or error.")
     ] = None,
@@ -46,7 +48,7 @@ def results(
     limit: Limit = None,
     form: Annotated[Literal["table", "jsonl", "csv", "parquet"], typer.Option("--format")] = "table",
 ) -> None:
-    """List or export results."""
+    """List or export the classifiers' answers."""
     from closecall.model.results import leading_labels
     from closecall.model.values import rounded_down
     from closecall.store.results.stored import count_results, list_results
@@ -142,4 +144,4 @@ def _in_full(trace: "Trace") -> str:
     for said in trace.conversation:
         calls = [f"[{call.name}({call.arguments})]" for call in said.tool_calls]
         lines.append("\n" + " ".join(filter(None, [f"{said.role}:", said.content, *calls])))
-    return "\n".join(lines if trace.conversation else [*lines, "It has no text."])
+    return "\n".join(lines if trace.conversation else [*lines, "This trace has no text."])

@@ -61,7 +61,7 @@ def sample(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Start a random sample of a classifier's traces, to label blind."""
+    """Pick traces at random, for people to label without seeing the classifier's answer."""
     started = act(actions.samples.sample, locals())
     show_answer(started, as_json, f"Sample {started.id}: {started.name}. {started.summary}")
     if started.is_open:
@@ -127,7 +127,7 @@ def next_(
 
 @_samples.command()
 def close(sample: Id, as_json: AsJson = False) -> None:
-    """Stop asking for labels. Those that it has still count."""
+    """Stop asking for labels. The labels given so far still count."""
     closed = act(actions.samples.close_sample, locals())
     show_answer(closed, as_json, closed.summary)
 
@@ -150,9 +150,9 @@ def count_as_random(
 
 @_samples.command("not-random")
 def take_back_random(sample: Id) -> None:
-    """Take back that a draw of imported labels was random."""
+    """Say that imported labels were not picked at random after all."""
     act(actions.samples.take_back_random, locals())
-    say("Those labels stay, and count in estimates only where a sample reaches them.")
+    say("The labels stay. Each now counts towards accuracy only if a random sample picks its trace.")
 
 
 _TABLE_ROWS = 20
@@ -295,7 +295,7 @@ def work(
     sample: Annotated[int | None, typer.Argument(metavar="[ID]", help="Only this sample's.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the labelling that is out, with each person's progress."""
+    """Show who has been given traces to label, and how far each has come."""
     found = act(actions.samples.work, locals())
     _show_work(found, as_json, found.work)
 

@@ -353,7 +353,7 @@ def deploy(
 
     deployment = act(actions.runs.deploy, locals())
     show(f"{key} is {deployment.state}: {describe_deployment(deployment)}.")
-    say("It runs inside `closecall serve`, with that process's keys.")
+    say("Traces are scored only while `closecall serve` runs, with that process's API keys.")
 
 
 @live_commands.command()

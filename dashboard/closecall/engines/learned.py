@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from closecall.engines.local import name_vector, trace_fold, view_of
+from closecall.engines.local import STORED_VECTOR, name_vector, trace_fold, view_of
 from closecall.engines.local_embedding import Embedder, load_embedder
 from closecall.model.definitions import Definition, Evidence
 from closecall.model.improve import LearnedModel
@@ -16,12 +16,10 @@ from closecall.model.traces import Trace
 from closecall.stats.intervals import Counts, Reals
 from closecall.stats.learning import FOLDS, Corrector, Heard, answer_by_fold, centred, fit_folds
 
-# Half precision is ample for a direction. A vector is rounded to it whether or not it is cached, so answers repeat.
-STORED_VECTOR = np.dtype("<f2")
-
 
 def trace_vector(trace: Trace, evidence: Sequence[Evidence], embedder: Embedder) -> bytes:
     """Return the built-in engine's vector of a trace, or nothing if it has no text."""
+    # It is rounded whether or not it is cached, so that answers repeat.
     view = view_of(trace, evidence, embedder)
     return view.vector.astype(STORED_VECTOR).tobytes() if view else b""
 
@@ -104,9 +102,8 @@ class LearnedClassifier:
             if answer.skipped or answer.choice is None:
                 return Answer(skipped=True, model=self._model_name)
             if answer.model != model:
-                problem = (
-                    f"It learned from {model or 'another model'}, and {ref} was answered by {answer.model}."
-                )
+                taught_on = model or "another model"
+                problem = f"{ref} was answered by {answer.model}, but the corrections are for {taught_on}."
                 return Answer(error=problem, details={REFUSED_AS: "other_model"})
             if answer.choice not in self._labels:
                 problem = f"{ref} chose {answer.choice}, a label that came after it learned."

@@ -64,18 +64,19 @@ def _said(trace: Trace, role: str) -> list[str]:
 
 
 # Half precision is ample for a direction, and halves what every list of versions carries.
-_STORED = np.dtype("<f2")
+STORED_VECTOR = np.dtype("<f2")
 
 
 def encode_examples(examples: Mapping[str, Vector]) -> dict[str, str]:
     return {
-        label: base64.b64encode(sums.astype(_STORED).tobytes()).decode() for label, sums in examples.items()
+        label: base64.b64encode(sums.astype(STORED_VECTOR).tobytes()).decode()
+        for label, sums in examples.items()
     }
 
 
 def decode_examples(encoded: Mapping[str, str]) -> dict[str, Vector]:
     return {
-        label: np.frombuffer(base64.b64decode(text), _STORED).astype(np.float32)
+        label: np.frombuffer(base64.b64decode(text), STORED_VECTOR).astype(np.float32)
         for label, text in encoded.items()
     }
 

@@ -157,7 +157,7 @@ _CLEARED: dict[FloorTrouble, str] = {
     "sample_overdue": "no sample is overdue",
 }
 _CONSEQUENCES = {
-    "doubtful": "It still accepts answers, and more labels will settle whether it should",
+    "doubtful": "The floor still accepts answers, and more labels will settle whether it should",
     "stale": "Most of its proof was withdrawn, so every trace goes to review",
     "broken": "Labels show that it misses its target, so the answers that it covers go to review",
 }

@@ -116,8 +116,7 @@ def _recording(answers_file: str, definition_file: str, key: str | None = None) 
         definition = definition.but(key=key, question=definition.key, name=_NAMES[key])
     rows = _rows(answers_file)
     if definition.engine != "local":
-        recorded = {"name": f"{definition.name} (recorded)", "engine": "decisions", "model": rows[0]["model"]}
-        definition = definition.but(**recorded)
+        definition = definition.but(engine="decisions", model=rows[0]["model"])
     return Recording(
         definition=definition, answers={row["trace_id"]: _answer(definition, row) for row in rows}
     )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -29,12 +29,11 @@ from closecall.store.links import (
     stored_texts,
     undone_among,
 )
-from closecall.workflows.data.importing import import_records
+from closecall.workflows.data.importing import Progress, import_records
 from closecall.workflows.links.saved import find_link, open_tool, save_link
 
 _log = logging.getLogger(__name__)
 
-Progress = Callable[[int, int | None], None]
 
 # A tool lists a span when it ends, under the time that it began, and may take ten minutes more.
 OVERLAP = timedelta(days=1)
@@ -187,7 +186,9 @@ class _Pull:
 
 def _merge_reports(reports: list[ImportReport]) -> ImportReport:
     ids = [report.import_id for report in reports if report.import_id]
-    parts = [f"It was stored in parts, as the imports {', '.join(map(str, ids))}."] if len(ids) > 1 else []
+    parts = (
+        [f"The pull was stored in parts, as the imports {', '.join(map(str, ids))}."] if len(ids) > 1 else []
+    )
     return ImportReport(
         **{field: sum(getattr(report, field) for report in reports) for field in _SUMMED},
         stored=True,

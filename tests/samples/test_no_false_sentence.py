@@ -225,7 +225,9 @@ def test_with_many_skips_the_headline_is_a_range(store, world):
     found = report(store, "jev")
     assert found.accuracy_interval[0] < 1 - world.error(0)
     assert found.summary.startswith("jev@1 is right on between") and found.scope.hole_ids[0] in found.summary
-    assert re.match(r"The commonest label [a-z ]+, in \d+% to \d+% of traces\.", rates(store, "jev").summary)
+    assert re.match(
+        r"[\w ]+ commonest labels? is \w+, in \d+% to \d+% of traces\.", rates(store, "jev").summary
+    )
 
 
 def test_the_weekly_report_takes_no_absence_for_evidence(store, world):
@@ -322,4 +324,4 @@ def test_an_outnumbered_sample_still_gives_its_figures_and_dates(store, world):
         and "from 1 to " in found.summary
         and "Oct 2026" in found.summary
     )
-    assert "There, the commonest label" in rates(store, "jev").summary
+    assert re.search(r"There, [\w ]+ commonest labels? is \w+, in about", rates(store, "jev").summary)

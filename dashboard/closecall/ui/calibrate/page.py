@@ -17,7 +17,7 @@ from closecall.ui.shared.session import store
 from closecall.ui.shared.text import message
 from closecall.ui.shared.url_state import remember, synced, whole_number
 from closecall.workflows.floors.calibration_data import CalibrationData, load_calibration_data
-from closecall.workflows.floors.goal import AgreementTarget, RecallTarget, is_one_floor, read_goal
+from closecall.workflows.floors.goal import AgreementTarget, RecallTarget, read_goal
 
 
 def show() -> None:
@@ -85,10 +85,10 @@ def _choose_floor(data: CalibrationData) -> None:
         with answer:
             found = advice.show(data, goal)
         with picture:
-            if found and is_one_floor(goal):
-                slider.show(found)
-            elif found and found.calibration.by_label and found.calibration.floor is not None:
+            if found and found.calibration.by_label and found.calibration.floor is not None:
                 advice.show_floors(found)
+            elif found:
+                slider.show(found)
 
 
 def _explain_no_floor(data: CalibrationData) -> None:

@@ -18,10 +18,9 @@ def show(version: Version, found: Sequence[tuple[str, str, int]]) -> None:
     st.caption("These counts may include traces that were picked by hand, so they need not be typical.")
     with st.container(gap="xsmall"):
         for gold, choice, traces in found[:_SHOWN]:
-            with st.container(horizontal=True, vertical_alignment="center"):
-                st.markdown(
-                    f"{code(shorten(gold))} was mistaken for {code(shorten(choice))}", width="stretch"
-                )
+            words, links = st.columns([3, 1], vertical_alignment="center", gap=None)  # They stack on a phone.
+            words.markdown(f"{code(shorten(gold))} was mistaken for {code(shorten(choice))}")
+            with links.container(horizontal=True, horizontal_alignment="right"):
                 wanted = ResultFilter(classifier=version.ref, labels=[choice], gold_label=gold)
                 link("results", counted(traces, "trace"), wanted.as_query(), ":material/table_rows:")
                 link(

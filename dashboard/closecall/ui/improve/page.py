@@ -162,7 +162,9 @@ def _show_standing(version: Version, found: Calibration, target: float) -> None:
                     model=found.model,
                 )
             today = "Try floors on Calibrate"
-            if found.floor is not None:
+            if found.goal == "met":
+                today = "See this floor on Calibrate"
+            elif found.floor is not None:
                 today = (
                     f"A floor of {found.floor:g} is proven, and would send "
                     f"{whole_percent(1 - (found.coverage or 0))} to review"

@@ -208,8 +208,9 @@ def _within_reach(
             "If not, more traces are needed."
         )
         return finding.but(summary=summary, labels_needed=left)
-    there = f"only {left:,}" if left else "none"
-    there += f" of the unlabelled traces among these {counted(data.graded, 'result')} would help"
+    among = f"among these {counted(data.graded, 'result')}"
+    there = f"only {left:,} of the unlabelled traces {among} would help"
+    there = there if left else f"no trace that would help is left to label {among}"
     summary = f"{finding.summary} But {there}, so more traces are needed."
     if isinstance(goal, ErrorTarget) and not goal.per_label:
         summary = (

@@ -89,8 +89,8 @@ def _none_proven(labelled_set: LabelledSet, target: float, labelled: int) -> Flo
         no_floor="too_few_labels",
         labels_needed=needed,
         summary=(
-            f"No floors yet. At {exact_percent(target)} error, a separate floor needs about {about(each):,} reviewed "
-            f"traces for each label, nearly all of them right. Review about {counted(needed, 'more trace')} to get "
-            "there for the commonest label. One floor that all labels share needs far fewer."
+            f"No floors yet. For at most {exact_percent(target)} wrong, a separate floor needs about {about(each):,} "
+            "reviewed traces for each label, nearly all of them right. One shared floor needs far fewer. It takes "
+            f"about {counted(needed, 'more label')} to get there for the commonest label."
         ),
     )

@@ -142,10 +142,9 @@ def _headline(data: CalibrationData, labels: list[LabelRate], scope_summary: Sco
     if ranked and ranked[0].estimate:
         first, (low, high) = ranked[0], ranked[0].interval or (0, 1)
         is_clear = all((one.interval or (0, 1))[1] < low for one in ranked[1:])
-        said.append(
-            f"The commonest {'failure' if said else 'label'} {'is' if is_clear else 'seems to be'} {first.label}, "
-            f"in {share(first.estimate, low, high)}."
-        )
+        noun = "failure" if said else "label"
+        which = f"The commonest {noun}" if is_clear else f"One of the commonest {noun}s"
+        said.append(f"{which} is {first.label}, in {share(first.estimate, low, high)}.")
     misstated = [one for one in labels if one.interval and not _is_within(one.shown, *one.interval)]
     worst = max(misstated, key=lambda one: abs((one.estimate or 0) - one.shown), default=None)
     if worst and worst.interval:

@@ -115,7 +115,7 @@ def test_more_than_two_open_on_the_leaderboard_and_a_confusion_leads_to_the_edit
     page.get_by_test_id("stButton").filter(has_text="b@1").get_by_role("button").click()
     expect(page.get_by_role("tab", name="Side by side")).to_be_visible()
     page.get_by_role("button", name="All 3").click()
-    page.get_by_role("button", name="Label 5 for all of them").click()
+    page.get_by_role("button", name="Label 5 more traces").click()
     expect(page.get_by_role("heading", name="Review", exact=True)).to_be_visible()
 
     visit(page, server, "/improve?classifier=b&tab=common_mistakes")

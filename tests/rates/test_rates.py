@@ -46,7 +46,27 @@ def test_the_largest_ticket_category_is_no_longer_drawn_as_the_smallest(closecal
     rates = {one["label"]: (round(one["shown"], 3), round(one["estimate"], 3)) for one in found["labels"]}
     assert (rates["shipping"], rates["general"]) == ((0.313, 0.24), (0.203, 0.277))
     assert found["labels"][0]["label"] == "general"
-    assert "Truly" in closecall("rates", "tickets_choice").out
+    text = closecall("rates", "tickets_choice").out
+    assert "True rate" in text and text.startswith("One of the commonest labels is general, in about 28%")
+    assert "tickets_choice says shipping on 31%, but it is true of about 24% of traces (21% to 28%)." in text
+
+
+def test_failure_modes_lead_with_how_often_anything_fails(store):
+    modes = ["none"] * 240 + ["wrong_tool"] * 140 + ["rude"] * 20
+    rows = [{"trace_id": f"t{n}", "question": "failure_mode"} for n in range(len(modes))]
+    seed(
+        store,
+        results=[row | {"choice": mode} for row, mode in zip(rows, modes, strict=True)],
+        labels=[row | {"label": mode} for row, mode in zip(rows, modes, strict=True)],
+    )
+    failing, commonest = Project().rates("jev").summary.split(". ")[:2]
+    assert failing.startswith("A failure happens in about 40% of traces (")
+    assert commonest.startswith("The commonest failure is wrong_tool, in about 35% of traces (")
+
+
+def test_a_sample_that_is_smaller_than_asked_says_why(store, closecall):
+    World(store).add(34)
+    assert "It asks for 34 instead of 50" in closecall("sample", "jev", "--size", 50).out
 
 
 def test_rates_wait_for_a_sample_and_hand_picked_labels_give_none(store, closecall):

@@ -11,7 +11,7 @@ from closecall.workflows.floors.overlap import overlapping_labels
 from closecall.workflows.floors.report import report_on
 
 _METHOD = (
-    "Labels count only where they form the start of a random order of the traces, or cover all of them. Labels "
+    "A label counts only if its trace was picked at random, or if every trace has one. Labels "
     "that were fixed in advance get exact binomial tests, from high floors to low (Learn then Test, arXiv "
     "2110.01052). Others get a running test that holds whenever one stops. For a review budget the floor comes "
     "from confidences alone. Other intervals are 95% Wilson intervals.",

@@ -38,9 +38,13 @@ from closecall.workflows.floors.goal import (
 )
 from closecall.workflows.floors.wording import definition_line, label_floor
 
+_CLICKED_APPLY = "clicked_apply"
+
 
 def show(data: CalibrationData, goal: Goal) -> Recommendation | None:
     """Draw the goal, its answer and the next step. Return the recommendation, unless the goal is agreement."""
+    if st.session_state.pop(_CLICKED_APPLY, False):
+        st.rerun()  # The floor in force is drawn outside this fragment.
     with st.container(border=True, height="stretch"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             ask_goal(data, goal)
@@ -250,6 +254,7 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
 
     # The click is judged against what was on screen, which a full rerun would have brought up to date.
     def apply() -> None:
+        st.session_state[_CLICKED_APPLY] = True
         try:
             recommendation(found.curves.data, goal, apply=True, if_floor=found.calibration.by_label or floor)
             if may_watch:
@@ -257,15 +262,14 @@ def _offer_apply(found: Recommendation, goal: Goal, floor: float) -> None:
         except (InputError, ForbiddenError) as error:
             notify(error.message)
 
-    if st.button(
+    st.button(
         "Applied" if applied else f"Apply {floor:g}" if is_one_floor(goal) else "Apply these floors",
         "apply",
         type="primary",
         icon=":material/check:",
         disabled=applied,
         on_click=apply,
-    ):
-        st.rerun()
+    )
     if may_watch:
         offer_weekly_watch(version.key)
     if in_force.status and not applied:

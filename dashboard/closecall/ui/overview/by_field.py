@@ -15,13 +15,11 @@ from closecall.model.floors import Report, Slice
 from closecall.model.monitoring import LabelRate, Rates
 from closecall.model.samples import Scope
 from closecall.model.values import percent
-from closecall.store.samples.slices import slice_sizes
 from closecall.ui.shared.method import how_worked_out
 from closecall.ui.shared.session import caller, store
 from closecall.ui.shared.text import plain
 from closecall.ui.shared.url_state import synced
-from closecall.workflows.floors.calibration_data import load_calibration_data
-from closecall.workflows.floors.slices import MOST_SLICES
+from closecall.workflows.floors.slices import commonest_values
 from closecall.workflows.proofs.choosing import FEWEST_LABELS
 
 _MOST_VALUES = 8
@@ -84,9 +82,7 @@ def show(overall: Rates, version: Version, scope: Scope, fields: list[str], firi
 
 def _slices(version: Version, scope: Scope, field: str) -> tuple[list[Slice], Report | None]:
     """Return the weak spots, and then the commonest values, including those that came after the labels."""
-    whole, report = load_calibration_data(store(), version.ref, scope).chooser.whole, None
-    values = slice_sizes(store(), whole.grading, whole.bounds, field, MOST_SLICES)
-    found = {value: Slice(field=field, value=value, results=size.results) for value, size in values.items()}
+    found, report = {one.value: one for one in commonest_values(store(), version.ref, scope, field)}, None
     with suppress(NotFoundError):  # The labelled traces may be older than the field.
         report = actions.floors.report(caller(), version.ref, by=field, **dict(scope))
         found |= {one.value: one for one in report.slices}

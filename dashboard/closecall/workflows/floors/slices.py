@@ -7,9 +7,10 @@ import numpy as np
 from closecall.model.floors import LabelCounts, Slice
 from closecall.model.samples import FrozenScope, Scope
 from closecall.stats.intervals import LEVEL, holm, share_interval, worse_p_value
+from closecall.store.engine.sql import Store
 from closecall.store.samples.slices import SliceLabels, slice_labels, slice_sizes
 from closecall.store.samples.surveys import count_units
-from closecall.workflows.floors.calibration_data import FloorCurves
+from closecall.workflows.floors.calibration_data import FloorCurves, load_calibration_data
 from closecall.workflows.proofs.floor_tests import count_labels
 from closecall.workflows.proofs.labelled_sets import LabelledSet
 
@@ -140,3 +141,10 @@ def _slice(key: Key, own: LabelCounts, texts: int, rest: LabelCounts, worse: boo
         rest_accuracy=1 - rest.wrong / rest.labelled if rest.labelled > 0 else None,
         worse=worse,
     )
+
+
+def commonest_values(store: Store, ref: str, scope: Scope, field: str) -> list[Slice]:
+    """Return a field's commonest values among a version's results, whether or not any label covers them."""
+    whole = load_calibration_data(store, ref, scope).chooser.whole
+    sizes = slice_sizes(store, whole.grading, whole.bounds, field, MOST_SLICES)
+    return [Slice(field=field, value=value, results=size.results) for value, size in sizes.items()]

@@ -91,7 +91,7 @@ def test_a_given_answer_is_checked(project, store, prepare):
         ("desk", {"choice": "bags", "confidence": 1}, "not a label"),
         ("desk", {"confidence": 1}, "give its choice"),
         ("desk", {"choice": "baggage", "confidence": 85}, "confidence"),
-        ("rude", {"choice": "yes", "noul": 0.1}, "likelier side"),
+        ("rude", {"choice": "yes", "noul": 0.1}, "probability is under 0.5"),
     ]:
         with pytest.raises(package.InputError, match=cause):
             project.decide(key, answer=answer)

@@ -35,7 +35,7 @@ from closecall.store.samples import draws
 from closecall.store.samples.stored import held_by
 
 _MEMBERS = "SELECT trace FROM file_labels WHERE question = $question"
-_VOUCH = Remedy("If they were, repeat the import. To say so", option="random")
+_VOUCH = Remedy("If they were picked at random", option="random")
 
 
 def record_draws(sql: Sql, random: bool | None) -> list[Finding]:

@@ -59,6 +59,6 @@ def _read(version: Version, given: GivenAnswer) -> Answer:
     # A noul's floor reads its likelier side, which would then vouch for the other.
     if version.kind == "noul" and shares and shares.get(choice, 0) < 0.5:
         raise InputError(
-            f"answer: the choice {choice} is not its likelier side. `noul` is the probability of true."
+            f"answer: the choice is {choice}, but its probability is under 0.5. `noul` is the probability of true."
         )
     return answer.model_copy(update={"choice": choice, "probability_source": "imported" if shares else None})

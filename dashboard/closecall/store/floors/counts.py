@@ -18,7 +18,7 @@ from closecall.model.samples import FrozenScope, GradingTarget
 from closecall.model.values import FLOOR_SLACK
 from closecall.store.classifiers.labels import label_names
 from closecall.store.data.traces import PREVIEW, keyed_rows
-from closecall.store.engine.parts import count_of, counts_by, first_rows, in_parts
+from closecall.store.engine.parts import count_of, counts_by, first_rows, in_parts, version_totals
 from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.samples.order import ANSWERED, Values, answers, exact, has_trials, inside, unlearned
 from closecall.store.samples.units import Units
@@ -62,7 +62,10 @@ def tally_results(
         WHEN model IS DISTINCT FROM $model THEN 'other_models'
         WHEN NOT {unlearned(version, values)} THEN 'trained_on'
         ELSE 'repeats' END"""
-    fates = dict(counts_by(sql, f"{fate} AS fate", f"FROM {results}", **values))
+    if (stored := version_totals(sql).get(version.id)) and stored.results == graded:  # Nothing is left out.
+        fates = {"repeats": graded}
+    else:
+        fates = dict(counts_by(sql, f"{fate} AS fate", f"FROM {results}", **values))
     totals = {"results": sum(fates.values()), "graded": graded, "repeats": fates.get("repeats", 0) - graded}
     once = "DISTINCT" if has_trials(sql, version) else ""
     timed = f"FROM (SELECT {once} trace, trace_time FROM {results} AND trace_is_timed)"

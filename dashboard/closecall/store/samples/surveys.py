@@ -165,7 +165,7 @@ def labelled_batches(sql: Sql, grading: GradingTarget, bounds: FrozenScope) -> l
     units = Units(sql, grading, bounds)
     # Two passes take half the time of one that joins every unit to its label, and new labels leave the first cached.
     sizes = f"""
-        SELECT trace_dataset, trace_added, count(*) AS units, count(*) FILTER (needed) AS needed FROM ({units.all})
+        SELECT trace_dataset, trace_added, count(*) AS units, count_if(needed)::BIGINT AS needed FROM ({units.all})
     """
     labels = f"""
         SELECT trace_dataset, trace_added, count(*) AS labelled, count(*) FILTER (picked) AS picked,

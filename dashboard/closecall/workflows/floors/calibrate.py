@@ -491,7 +491,8 @@ def _notes(curves: FloorCurves, floor_percent: int | None, goal: Goal, labels_us
     if floor_percent is None and data.graded:
         notes += data.unused_notes
     if labelled_set and floor_percent is not None:
-        answered = answered_datasets(data.store, data.version)
+        covers_all = labelled_set.population == data.version.results
+        answered = [] if covers_all else answered_datasets(data.store, data.version)
         if others := [name for name in answered if name not in labelled_set.survey.datasets]:
             notes.append(
                 f"Once applied, it will also be used on {listed(others, 3)}, where it is not proven."

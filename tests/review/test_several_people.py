@@ -207,7 +207,7 @@ def test_a_sample_of_one_period_is_started_and_closed_in_plain_view(project, ser
     page.get_by_role("button", name="Start the sample").click()
     page.wait_for_url("**sample=2*")
     settle(page)
-    assert [("2020-03-02" in one.name, one.population) for one in project.samples()] == [
+    assert [("2 Mar 2020" in one.name, one.population) for one in project.samples()] == [
         (True, 308),
         (False, 300),
     ]

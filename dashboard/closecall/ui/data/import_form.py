@@ -81,8 +81,8 @@ def show(uploads: list[UploadedFile]) -> None:
     with view:
         import_fields.show_asked(draft)
         if isinstance(draft.outcome, Preview):
-            import_preview.show(draft.outcome, _as_control)
-            _show_action(draft, draft.outcome.report)
+            with import_preview.show(draft.outcome, _as_control):
+                _show_action(draft, draft.outcome.report)
         elif isinstance(draft.outcome, NotRecognisedError) and draft.outcome.reason:
             _show_unrecognised(draft, draft.outcome)
         elif draft.outcome:

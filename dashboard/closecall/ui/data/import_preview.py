@@ -4,22 +4,24 @@ from typing import Any
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from closecall.importers.tables.rows import Rows
 from closecall.model.base import shorten
 from closecall.model.errors import Wording
 from closecall.model.imports import ImportReport
 from closecall.model.values import MISSING, counted, decimal, rounded_down
+from closecall.ui.shared.layout import list_row
 from closecall.ui.shared.text import message, plain
 from closecall.workflows.data.importing import Preview, refusal
 
 
-def show(preview: Preview, wording: Wording) -> None:
+def show(preview: Preview, wording: Wording) -> DeltaGenerator:
+    """Draw the preview, and return the place for Import, which long notes must not push out of sight."""
     report = preview.report
     formats = ", ".join(dict.fromkeys(file.format for file in report.files))
     extent = "Only the start is previewed, and all is checked on import." if preview.is_partial else ""
-    st.markdown("**Preview**")
-    st.caption(plain(f"Read as {formats}. Nothing is stored yet. {extent}"))
+    list_row("**Preview**", plain(f"Read as {formats}. Nothing is stored yet. {extent}"))
     counts = {"New traces": report.traces, "New results": report.results, "New gold labels": report.labels}
     counts |= {"Already stored": report.duplicates, "Rejected": report.rejected}
     for column, (name, count) in zip(st.columns(len(counts)), counts.items(), strict=True):
@@ -27,6 +29,7 @@ def show(preview: Preview, wording: Wording) -> None:
     if report.overwritten:
         words = f"Replacing overwrites {report.overwritten.summary}. Undoing the import restores them."
         st.warning(plain(words), icon=":material/warning:")
+    action = st.container()
     if rows := _first_rows(preview.sample):
         frame = pd.DataFrame(rows).dropna(axis="columns", how="all").fillna(MISSING)
         widths = {
@@ -37,6 +40,7 @@ def show(preview: Preview, wording: Wording) -> None:
         st.caption(f":material/info: {message(note)}")
     if report.rejected:
         _show_problems(report, wording)
+    return action
 
 
 def _first_rows(sample: Rows) -> list[dict[str, Any]]:

@@ -58,6 +58,10 @@ function drawSent({ why, since, blind }) {
 function drawAnswer(answer, colors) {
   const ranked = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1])
   const shares = ranked.map(([label, p]) => ({ label, p, color: colors.get(label) }))
+  shares.forEach((share, at) => {
+    // As in drawing.distribution_data: there may be more labels than colours.
+    if (at && share.color === shares[at - 1].color) share.color = `color-mix(in srgb, ${share.color} 45%, white)`
+  })
   const rest = 1 - shares.reduce((sum, share) => sum + share.p, 0)
   const name = ranked.some(([label]) => label.toLowerCase() === "other") ? "the rest" : "other"
   if (rest > 0.015) shares.push({ label: name, p: rest, color: "var(--st-gray-color)", rest: true })

@@ -48,7 +48,7 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     page.wait_for_url("**floor=0.4")
     settle(page)
     page.get_by_role("button", name="40 of 200 checked; up to 25.2%").click()
-    expect(page.get_by_role("button", name="Behind the estimate")).to_be_visible()
+    expect(page.get_by_role("button", name="Labels used in the estimate")).to_be_visible()
     expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
     page.go_back()
     expect(main).to_contain_text("40 of 200 checked; up to 25.2%")

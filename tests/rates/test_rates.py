@@ -48,7 +48,8 @@ def test_the_largest_ticket_category_is_no_longer_drawn_as_the_smallest(closecal
     assert found["labels"][0]["label"] == "general"
     text = closecall("rates", "tickets_choice").out
     assert "True rate" in text and text.startswith("One of the commonest labels is general, in about 28%")
-    assert "tickets_choice says shipping on 31%, but it is true of about 24% of traces (21% to 28%)." in text
+    assert "tickets_choice gives the label shipping to 31%" in text
+    assert "but it really fits about 24% of traces (21% to 28%)." in text
 
 
 def test_failure_modes_lead_with_how_often_anything_fails(store):

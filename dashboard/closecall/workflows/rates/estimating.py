@@ -58,6 +58,7 @@ def rates_on(data: CalibrationData) -> Rates:
             "mistakes included."
         ]
         if scope_summary:
+            words = [f"There are no true rates yet for these {counted(data.graded, 'trace')}."]
             covered = _label_rates(data, speaking)
             there = _headline(data, covered, scope_summary)
             words.append(f"The labels cover only {scope_summary.text}. There, {there[0].lower()}{there[1:]}")
@@ -149,8 +150,8 @@ def _headline(data: CalibrationData, labels: list[LabelRate], scope_summary: Sco
     worst = max(misstated, key=lambda one: abs((one.estimate or 0) - one.shown), default=None)
     if worst and worst.interval:
         said.append(
-            f"{data.version.key} says {worst.label} on {whole_percent(worst.shown)}, "
-            f"but it is true of {share(worst.estimate, *worst.interval)}."
+            f"{data.version.key} gives the label {worst.label} to {whole_percent(worst.shown)}, "
+            f"but it really fits {share(worst.estimate, *worst.interval)}."
         )
     return " ".join(said)
 

@@ -59,7 +59,7 @@ _SLOW = {
     "fake_webhook",
     "shared_data",
 }
-_SIMULATIONS = ("_simulation.py", "test_histories.py", "test_never_stale.py")
+_SIMULATIONS = ("_simulation.py", "test_histories.py", "test_never_stale.py", "test_round_trip.py")
 
 
 def pytest_itemcollected(item):

@@ -43,15 +43,15 @@ def test_from_a_target_to_a_floor_its_traces_and_a_report(project_store, serve, 
     page.get_by_role("tab", name="Each label").click()
     settle(page)
     page.get_by_role("slider").press("ArrowLeft")
-    expect(main).to_contain_text("40 of 200 checked; up to 25.2%")
+    expect(main).to_contain_text("40 wrong in 200; up to 25.2%")
     expect(main).to_contain_text("Each label at 0.4")
     page.wait_for_url("**floor=0.4")
     settle(page)
-    page.get_by_role("button", name="40 of 200 checked; up to 25.2%").click()
+    page.get_by_role("button", name="40 wrong in 200; up to 25.2%").click()
     expect(page.get_by_role("button", name="Labels used in the estimate")).to_be_visible()
     expect(page.get_by_role("button", name="Wrong 40")).to_be_visible()
     page.go_back()
-    expect(main).to_contain_text("40 of 200 checked; up to 25.2%")
+    expect(main).to_contain_text("40 wrong in 200; up to 25.2%")
     assert url_query(page) == "classifier=jev&tab=each_label&floor=0.4"
     settle(page)
     for _ in range(3):

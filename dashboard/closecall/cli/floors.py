@@ -61,6 +61,8 @@ def report(
     else:
         _show_report(found, explain)
         say_what_is_in_production(key)
+        if found.accuracy is not None and found.floor is None and found.no_confidence < found.graded:
+            say(f"To find which answers can skip review, run `closecall calibrate {key}`.")
     if found.stale:
         say(found.stale)
     exit_by(found.gate)
@@ -77,7 +79,7 @@ def calibrate(
     ] = None,
     review_budget: Annotated[
         str | None,
-        typer.Option(metavar="AMOUNT", help="Instead, how much may go to review: 10%, 0.1 or 500/week."),
+        typer.Option(metavar="AMOUNT", help="How much may go to review: 10%, 0.1 or 500/week."),
     ] = None,
     per_label: Annotated[bool, typer.Option("--per-label", help="A floor for each label.")] = False,
     label: Annotated[

@@ -257,7 +257,12 @@ def queue(
         }
         for one in found.traces
     )
-    show_list(found, as_json, rows, f"No trace that {key} sent to review is waiting.")
+    show_list(
+        found,
+        as_json,
+        rows,
+        f"Nothing is waiting. A trace joins this queue when `closecall decide {key}` answers review.",
+    )
     if found.traces and not as_json:
         say(f"{found.waiting:,} waiting. Label them on the Review page, or with `closecall review`.")
 

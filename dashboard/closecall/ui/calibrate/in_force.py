@@ -136,7 +136,7 @@ def _offer_target(floor: FloorInForce) -> None:
 
 def _offer_watch(key: str) -> None:
     for watch in watches_of(store(), key)[-1:]:
-        link("review", "Its watch", {"sample": str(watch.id)}, ":material/event_repeat:")
+        link("review", "Regular checks", {"sample": str(watch.id)}, ":material/event_repeat:")
         return
     if not may(Permission.EDIT):
         return

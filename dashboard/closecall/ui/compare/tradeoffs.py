@@ -67,9 +67,7 @@ def show_label_changes(found: Comparison) -> None:
 def show_cascade(found: Comparison) -> None:
     order = "b" if st.query_params.get("first") == "b" else "a"
     first, second = (found.a, found.b) if order == "a" else (found.b, found.a)
-    card = st.card(
-        "Cascade", caption="One classifier answers first, and passes the traces it is unsure of to the other."
-    )
+    card = st.card("Cascade")
     with card.header_extras:
         st.segmented_control(
             "Answers first",
@@ -82,6 +80,7 @@ def show_cascade(found: Comparison) -> None:
             **synced("first", order),
         )
     with card:
+        st.caption("One classifier answers first, and passes the traces it is unsure of to the other.")
         sentence = cascade_sentence(first, second)
         st.markdown(plain(sentence))
         if found.disagreements_labelled and len(first.cascade) > 1:

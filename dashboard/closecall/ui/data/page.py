@@ -76,7 +76,7 @@ _NUMBER = st.column_config.NumberColumn(format="localized", alignment="left")
 _EXAMPLES = [
     (
         "Results",
-        "What a classifier answered: a table, Anpord's results or raw System One responses.",
+        "What a classifier answered: a table, or the raw responses of a decision model.",
         "id,text,choice,confidence\nt1,My bag is lost,baggage,0.91\nt2,Any window left?,seating,0.58",
     ),
     (

@@ -31,7 +31,8 @@ def show(data: CalibrationData) -> None:
 @st.fragment
 def _show_pair(data: CalibrationData, overlap: Overlap, first: bool) -> None:
     names = " and ".join(code(shorten(label)) for label in overlap.labels)
-    title = f"The classifier could not choose between {names} on {counted(overlap.split, 'trace')}"
+    often = f"{overlap.split:,} of {counted(data.graded, 'trace')}"
+    title = f"The classifier could not choose between {names} on {often}"
     pair = st.expander(
         title, expanded=first, on_change="rerun", key=f"pair_{data.version.id}_{overlap.labels}"
     )

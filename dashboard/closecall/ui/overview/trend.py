@@ -52,15 +52,15 @@ def show(
 
     title = figure.phrase[0].upper() + shorten(figure.phrase[1:], 60)
     card = st.card(plain(title), caption=_caption(span, bucket, summary is not None), height="content")
-    with card.header_extras:
+    with card.container(horizontal=True):  # A card's header would not wrap them on a phone.
         _pick_metric(figure, summary, tools)
         _pick_group(group, groupings, "By version" if summary else "All traces")
         if bucket and len(buckets) > 1:
             _select("Step", {name: f"Per {name}" for name in buckets}, 135, synced("step", bucket.name))
-    with card:
         if subjects := _subjects(figure.metric, summary, tools):
             noun = "Label" if figure.metric == "label_share" else "Tool"
             _select(noun, {subject: subject for subject in subjects}, 260, synced("subject", figure.subject))
+    with card:
         if not found.lines:
             with st.container(height=_HEIGHT if bucket else 60, border=False, vertical_alignment="center"):
                 st.caption("Nothing here has this figure. Choose another.", text_alignment="center")

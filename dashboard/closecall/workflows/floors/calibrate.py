@@ -331,8 +331,8 @@ def since_break_note(data: CalibrationData) -> str:
     since = max((scope.since for scope in data.chooser.asked.filters if scope.since), default=None)
     when = f"from {day(since)} on" if since else "since then"
     return (
-        "A floor on this question broke, for this classifier or another, "
-        f"so only the traffic {when} can prove a new one."
+        "The traffic may have changed, since the floor of this classifier or a rival broke. "
+        f"So only the traffic {when} can prove a new floor."
     )
 
 

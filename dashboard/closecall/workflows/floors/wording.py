@@ -33,7 +33,7 @@ def rate_with_interval(part: int, whole: int) -> str:
 
 def wrong_with_bound(wrong: int, labelled: int) -> str:
     """Word the wrong answers with a one-sided bound, which for a recommended floor is never above its target."""
-    return f"{wrong:,} of {labelled:,} checked; up to {percent(upper_bound(wrong, labelled, LEVEL))}"
+    return f"{wrong:,} wrong in {labelled:,}; up to {percent(upper_bound(wrong, labelled, LEVEL))}"
 
 
 def definition_line(floor: float) -> str:
@@ -114,7 +114,7 @@ def effect_figures(curves: FloorCurves, floor_percent: int) -> list[Figure]:
         Figure(
             "Right but reviewed",
             percent(effect.right_but_failed / right if right else None),
-            f"{effect.right_but_failed:,} of {right:,} right" if right else "no right labels",
+            f"{effect.right_but_failed:,} of {right:,} right answers" if right else "no right labels",
             "The share of right answers that this floor would send to review anyway, among those with a label.",
         ),
     ]

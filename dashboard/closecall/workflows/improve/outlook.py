@@ -88,9 +88,8 @@ def _outlook(curves: FloorCurves, target: float, allowed: float, proven: float) 
         )
         if best == 1:
             summary = (
-                f"The goal is out of reach. Even with all {population:,} traces labelled, no floor could be proven "
-                "to keep "
-                f"mistakes within {exact_percent(target)}, so every answer would go to review."
+                f"The goal is out of reach. For the classifier as it is, even labelling all {population:,} traces "
+                f"would prove no floor with at most {exact_percent(target)} wrong, so every answer would go to review."
             )
         if estimate is None or best <= allowed:
             summary = (
@@ -274,8 +273,8 @@ def _steps(trial: _Trial) -> Iterator[tuple[Step, _Shares | None]]:
                 kind="describe",
                 title="Sharpen the descriptions",
                 summary=(
-                    "Reword the labels that it confuses, then run it again and label new traces. Any gain "
-                    "shown here is a guess that one mistake in six is mended."
+                    "Reword the labels that it confuses, then run it again and label new traces. The "
+                    "estimate assumes that this fixes one mistake in six."
                 ),
             ),
             trial.as_it_is(data.grading, mended=_MENDED_BY_DESCRIPTIONS),
@@ -298,8 +297,8 @@ def _ways_to_learn(trial: _Trial, rivals: list[GradingTarget]) -> Iterator[tuple
     for _, best in sorted(able, key=lambda pair: pair[0])[:1]:
         if [ref, (other := best.versions[0]).ref] not in done:
             summary = (
-                f"Makes a new classifier that combines {key} and {other.key}. Production stays as it is until you "
-                "ship that, and then asks both about every trace."
+                f"Makes a new classifier that combines {key} and {other.key}. You see its gain before you "
+                "ship it. In production it needs both answers for every trace."
             )
             title = f"Learn from the labels and {other.key}"
             yield (

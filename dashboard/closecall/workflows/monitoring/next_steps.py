@@ -65,10 +65,8 @@ def next_steps(
     elif labelled and version.labels:
         steps.append(NextStep("improve", "Send less to review", "See what would let more answers through."))
     if unsure:
-        title = f"Review {counted(unsure, 'low-confidence result')}"
-        steps.append(
-            NextStep("review_unsure", title, "Optional. Mistakes are likeliest where it was unsure.")
-        )
+        why = "Optional. Mistakes are likeliest where it was unsure."
+        steps.append(NextStep("review_unsure", "Review low-confidence results", why))
     if any(other.question == version.question for other in others):
         why = "Another version or classifier answers the same question."
         steps.append(NextStep("compare", "See whether to switch", why))

@@ -337,8 +337,8 @@ def confidence_notes(confidence: float | None) -> list[str]:
     if confidence != CONFIDENCE["added"]:
         return []
     return [
-        f"The proof has {exact_percent(confidence)} confidence, not {exact_percent(CONFIDENCE['exact'])}, because "
-        "its labels did not come from one finished sample. Each new look at growing labels is a chance to be wrong."
+        f"The proof is a little less sure than usual: {exact_percent(confidence)} confidence, "
+        f"not {exact_percent(CONFIDENCE['exact'])}, because its labels did not come from one finished sample."
     ]
 
 

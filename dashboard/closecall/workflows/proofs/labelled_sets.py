@@ -218,7 +218,7 @@ class LabelledSet:
         holes = rows.trace[used & rows.unresolved][:20].tolist()
         metadata = {key: value for scope in self.bounds.filters for key, value in scope.metadata.items()}
         return ScopeSummary(
-            text=f"{self._extent(metadata)}, based on {_whose(by, self._noun)}{self._source()}",
+            text=f"{self._extent(metadata)}, based on {_whose(by, self._noun)}{self._source(labelled)}",
             sample=self.sample and self.sample.id,
             datasets=found.datasets,
             since=found.since,
@@ -253,14 +253,16 @@ class LabelledSet:
         is_drawn_here = not self.bounds.complete and not (self.sample and self.sample.kind == "draw")
         return "random label" if is_drawn_here and not self.grading.referee else "label"
 
-    def _source(self) -> str:
+    def _source(self, labelled: Flags) -> str:
         if self.sample is None:
             return ""
-        return (
-            " that you said were drawn at random"
-            if self.sample.kind == "draw"
-            else f" (sample {self.sample.id})"
-        )
+        if self.sample.kind == "draw":
+            return " that you said were drawn at random"
+        # A sample reuses the labels that were there, so it may have few of its own.
+        is_mostly_own = 2 * self.rows.count(
+            labelled & (self.rows.sample == self.sample.id)
+        ) >= self.rows.count(labelled)
+        return f" (sample {self.sample.id}{'' if is_mostly_own else ', which reuses other labels'})"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,7 +10,7 @@ import numpy as np
 from closecall.model.classifiers import Floor
 from closecall.model.floors import LabelCounts
 from closecall.model.samples import FrozenScope, GradingTarget, Scope, ScopeSummary
-from closecall.model.values import counted, percent, period
+from closecall.model.values import percent, period
 from closecall.stats.floors import percent_at
 from closecall.stats.intervals import LEVEL, Counts, Flags, chance_of_at_least
 from closecall.stats.running import drift
@@ -182,8 +182,7 @@ class FloorRecheck:
             )
             since = Scope(since=shown.time[0].item().replace(tzinfo=UTC)) if began_later else None
             source = self._prefix_of(traffic.within(FrozenScope.of(since)))
-            samples = counted(len(np.unique(shown.sample)), "random sample")
-            words = f"the traffic {period(shown.time[0].item(), shown.time[-1].item())}, based on {samples}"
+            words = f"the traffic {period(shown.time[0].item(), shown.time[-1].item())}, checked at random"
             yield Finding(
                 label, shown.counts, 0 if alarm else 1, source, shown.trace, shown.wrong, None, words
             )

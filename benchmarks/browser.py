@@ -11,13 +11,13 @@ from statistics import median
 from playwright.sync_api import Page
 
 from benchmarks import ingesting, rate_limit
-from benchmarks.figures import Figure, peak_mb, typical
+from benchmarks.figures import Figure, peak_mb, seconds, typical
 from benchmarks.painting import go_to, open_page, seconds_to_paint
 from benchmarks.workspace import MILLION, Workspace
-from support.serving import Server, launch_browser, watched_page
+from support.serving import Server, launch_browser, wait_for, watched_page
 
 _CHARTED = ["Results", "Compare", "Calibrate", "Overview"]
-_PAGES = ["Traces", "Review", "Classifiers", "Data", "Settings", *_CHARTED]
+_PAGES = ["Traces", "Review", "Improve", "Classifiers", "Data", "Settings", *_CHARTED]
 _LARGEST = "10M each"
 _ROUNDS = 5
 _PRESSES = 40
@@ -31,6 +31,9 @@ def measure_idle(workspace: Workspace) -> Iterator[Figure]:
             Server(workspace.imported_copy(project)) as server,
             watched_page(browser) as page,
         ):
+            if project == _LARGEST and workspace.scale >= 1:
+                waited = seconds(lambda: wait_for(lambda: "reading ahead" in server.log))
+                yield Figure(f"Reading ahead at {project}", waited, "s")
             open_page(page, server.url)
             first = {title: go_to(page, title) for title in _PAGES}
             again = _clicks(page, _PAGES)
@@ -39,7 +42,9 @@ def measure_idle(workspace: Workspace) -> Iterator[Figure]:
                 yield Figure(f"Click at {project}: {title}", again[title], "s")
                 if project == _LARGEST and title in _CHARTED:
                     yield Figure("  against 1,000", again[title] / small[title], "x", most=1.5)
-            yield Figure("  slowest first visit", max(first.values()), "s")
+            yield Figure(
+                f"  slowest first visit: {max(first, key=first.get)}", max(first.values()), "s", most=3
+            )
             yield Figure("  a filter on Results", _filter(page), "s")
             yield Figure("  floor slider: its figures and charts", _slide(page), "ms", most=50)
             advances, saves = _review(page)

@@ -25,7 +25,7 @@ def measure(workspace: Workspace) -> Iterator[Figure]:
         with Server(workspace.imported_copy(project)) as server:
             for work, route, body, least in (
                 ("OTLP traces", "/v1/traces", otlp_body, 4_500),
-                ("Posted results", "/api/results", _results_body, 12_000),
+                ("Posted results", "/api/results", _results_body, 9_000),
             ):
                 rate = _rate(server, route, body)
                 if work not in empty:

@@ -75,6 +75,8 @@ def measure_analysis(workspace: Workspace) -> Iterator[Figure]:
         bare = bare_seconds(path, ["compare", "calibrate"])
         for name, took in own.items():
             yield Figure(f"{name} at {project}", took, "s", bare=bare.get(name))
+            if name == "calibrate" and project != "1M all gold":
+                yield Figure("  against DuckDB", took / bare[name], "x", most=4)
             if name not in bare:
                 yield Figure("  against calibrate", took / own["calibrate"], "x", most=2)
 

@@ -32,9 +32,11 @@ def test_a_server_stops_and_tells_those_who_wait(child, project_store, tmp_path)
     with server.client() as http, ThreadPoolExecutor() as pool:
         posted = pool.submit(http.post, "/api/traces", json=[{"id": "1", "input": "Hello"}])
         server.wait_to_say("querying")
-        command = child(children.command, "import", mishaps.results_file(tmp_path, "results"))
-        # The server stages the command's rows beside its own, then waits for its turn to write.
-        wait_for(lambda: len(list(tmp_path.glob("tmp/*/rows.arrow"))) == 9)
+        file = tmp_path / "results.csv"
+        file.write_text("id,choice\n" + "".join(f"{number},a\n" for number in range(20_000)))
+        command = child(children.command, "import", file)
+        # The command stages three files. The server stages its results too, then waits for its turn to write.
+        wait_for(lambda: len(list(tmp_path.glob("tmp/*/rows.arrow"))) == 4)
         assert server.ctrl_c() == 0
         assert posted.result().status_code == 503
         assert "stopping" in posted.result().json()["error"]["message"]

@@ -114,7 +114,7 @@ def test_improve_shows_overlapping_labels_and_no_empty_tab(project_store, serve,
     visit(page, serve(), "/improve?classifier=fresh")
     main = page.get_by_test_id("stMain")
     page.get_by_role("tab", name="Overlapping labels").click()
-    expect(main).to_contain_text("on 40 traces")
+    expect(main).to_contain_text("on 40 of 200 traces")
     expect(main.get_by_role("link", name=f"{MARKUP} 160".replace("://", ":\u2060//"))).to_be_visible()
     assert not main.locator("img, b").count()
     assert not page.get_by_role("tab", name=re.compile("Common mistakes|Weak spots")).count()

@@ -56,7 +56,7 @@ def test_jev_and_two_chat_models(closecall, shared_data):
     assert [report["auroc"] for report in reports] == published([0.7341, 0.8161, 0.6697])
     out_of_scope = [label for report in reports for label in report["labels"] if label["label"] == "oos"]
     assert [round(label["recall"], 3) for label in out_of_scope] == [0.714, 0.486, 0.800]
-    assert "come from confidence" in closecall("report", "nano").out
+    assert "come from confidence" in closecall("report", "nano", "--explain").out
 
 
 def test_tickets(closecall, shared_data):

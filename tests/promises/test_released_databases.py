@@ -24,6 +24,7 @@ REWORDED = [
         r"\1 1 other label is not part of the same random sample, and so not in this estimate. "
         "Improve can still learn from such labels.",
     ),
+    (r"\(sample 2\)", "(sample 2, which reuses other labels)"),
     (
         "Set minConfidence to 0: 100.0% of results are accepted, at most 10% of those",
         "Use a floor of 0. It accepts 100.0% of results, and at most 10% of the accepted ones",

@@ -1,5 +1,7 @@
 """Reads what the slow pages open with when the server starts, so that a first visit finds it cached."""
 
+import logging
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +14,8 @@ from closecall.store.engine.sql import Store
 from closecall.store.results.browsing import browse
 from closecall.workflows.compare.leaderboard import contenders
 
+_log = logging.getLogger(__name__)
+
 # A smaller project's pages are quick anyway, and reading ahead would only delay the first of them.
 _FEWEST_RESULTS = 3_000_000
 
@@ -21,6 +25,7 @@ def warm_cache(store: Store) -> None:
     versions = [version for version in list_versions(store) if version.results]
     if sum(version.results for version in versions) < _FEWEST_RESULTS:
         return
+    start = time.monotonic()
     caller, first = Caller(store), default_versions(versions)[0]
     refs = [version.ref for version in contenders(store, first)]
     for read in (
@@ -34,3 +39,6 @@ def warm_cache(store: Store) -> None:
     ):
         with suppress(ClosecallError):  # The page will say why, as it does when there is nothing to compare.
             read()
+    _log.info(
+        "The pages of %s are ready, after %.0f s of reading ahead.", first.key, time.monotonic() - start
+    )

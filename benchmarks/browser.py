@@ -11,10 +11,10 @@ from statistics import median
 from playwright.sync_api import Page
 
 from benchmarks import ingesting, rate_limit
-from benchmarks.figures import Figure, peak_mb, seconds, typical
+from benchmarks.figures import Figure, peak_mb, typical
 from benchmarks.painting import go_to, open_page, seconds_to_paint
 from benchmarks.workspace import MILLION, Workspace
-from support.serving import Server, launch_browser, wait_for, watched_page
+from support.serving import Server, launch_browser, watched_page
 
 _CHARTED = ["Results", "Compare", "Calibrate", "Overview"]
 _PAGES = ["Traces", "Review", "Improve", "Classifiers", "Data", "Settings", *_CHARTED]
@@ -31,9 +31,10 @@ def measure_idle(workspace: Workspace) -> Iterator[Figure]:
             Server(workspace.imported_copy(project)) as server,
             watched_page(browser) as page,
         ):
-            if project == _LARGEST and workspace.scale >= 1:
-                waited = seconds(lambda: wait_for(lambda: "reading ahead" in server.log))
-                yield Figure(f"Reading ahead at {project}", waited, "s")
+            if project == _LARGEST:
+                yield Figure(
+                    f"Reading ahead at {project}", ingesting.wait_for_reading_ahead(server, workspace), "s"
+                )
             open_page(page, server.url)
             first = {title: go_to(page, title) for title in _PAGES}
             again = _clicks(page, _PAGES)

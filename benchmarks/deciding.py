@@ -10,6 +10,7 @@ from hashlib import md5
 from itertools import count
 from statistics import median
 from typing import Any
+from uuid import uuid4
 
 import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -27,10 +28,9 @@ CALLS, WAITING, SPANS_A_SECOND, SECONDS = 100, 200, 50, 20
 
 def measure(workspace: Workspace) -> Iterator[Figure]:
     path, labels = workspace.copy("1M all gold"), seeded.label_names(8)
-    numbers = count()
 
     def trace(answered: bool) -> dict[str, Any]:
-        fields: dict[str, Any] = {"trace_id": f"new-{next(numbers)}", "input": f"About {labels[0]}"}
+        fields: dict[str, Any] = {"trace_id": uuid4().hex, "input": f"About {labels[0]}"}
         return fields | ({"answer": {"choice": labels[0], "confidence": 0.99}} if answered else {})
 
     def the_model() -> float:
@@ -81,7 +81,7 @@ def measure_load(workspace: Workspace) -> Iterator[Figure]:
                 return server.http.post(route, json=body, timeout=120).raise_for_status().json()
 
             def decide(trace_id: str | None = None) -> None:
-                name = trace_id or f"new-{next(numbers)}"
+                name = trace_id or uuid4().hex
                 assert post("/api/decide", classifier="topic", trace_id=name, answer=answer)["action"]
 
             def stored_id() -> str:

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from benchmarks import seeded
 from benchmarks.figures import Figure, seconds, typical
 from benchmarks.workspace import Workspace
-from support.serving import Server
+from support.serving import Server, wait_for
 
 BATCH = 500
 _ROUNDS = 15
@@ -23,6 +23,8 @@ def measure(workspace: Workspace) -> Iterator[Figure]:
     empty = {}
     for project in ("1,000", "10M"):
         with Server(workspace.imported_copy(project)) as server:
+            if project == "10M":
+                wait_for_reading_ahead(server, workspace)
             for work, route, body, least in (
                 ("OTLP traces", "/v1/traces", otlp_body, 4_500),
                 ("Posted results", "/api/results", _results_body, 9_000),
@@ -34,6 +36,11 @@ def measure(workspace: Workspace) -> Iterator[Figure]:
                 else:
                     yield Figure(f"{work}, with 10M results stored", rate, "/s")
                     yield Figure("  slower by", empty[work] / rate, "x", most=1.5)
+
+
+def wait_for_reading_ahead(server: Server, workspace: Workspace) -> float:
+    """Return the seconds until a large project's server has warmed its cache. A scaled one may be too small to."""
+    return seconds(lambda: wait_for(lambda: workspace.scale < 1 or "reading ahead" in server.log))
 
 
 @contextmanager

@@ -23,7 +23,6 @@ from closecall.cli.options import (
 )
 from closecall.cli.terminal import confirm, how_to_label, say, show, show_json, show_table
 from closecall.model.errors import InputError
-from closecall.model.values import whole_percent
 
 if TYPE_CHECKING:
     from closecall.model.floors import Calibration, FloorInForce, Report
@@ -121,6 +120,7 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Find how sure an answer must be to skip review, with a proven limit on mistakes."""
+    from closecall.model.values import whole_percent
 
     def approve(cost: str) -> None:
         say(cost)

@@ -60,13 +60,12 @@ def look_up(sql: Sql, dataset: str = "", trace_id: str | None = None, ref: str =
     present = Presence(settings=_settings_digest(sql), writes=sql.data_version(*_SETTINGS))
     if not trace_id:
         return present
-    # Asking for the id here would unpack every id that is stored beside it.
-    ((last, keys),) = sql.rows(
-        "SELECT last_trace_key(), list(key) FROM traces WHERE place = place_of($id)", id=trace_id
+    ((last, key),) = sql.rows(
+        f"SELECT last_trace_key(), max(key) FROM ({_KEY})", id=trace_id, dataset=dataset
     )
-    alike = get_traces(sql, keys) if keys else []
-    if not (trace := next((one for one in alike if (one.dataset, one.id) == (dataset, trace_id)), None)):
+    if key is None:
         return present.but(free_key=(sql.data_version(*_KEYED), last + 1))
+    (trace,) = get_traces(sql, [key])
     ((versions, reply),) = sql.rows(
         f"""
         SELECT (SELECT list(version) FROM results WHERE trace = {trace.key:d} AND outcome <> 'error'),

@@ -186,7 +186,8 @@ class LayoutChecker:
                 self.findings.note(
                     f"{prefix + '1'!r} and 1 are read as the same label, and so on for other numbers."
                 )
-        vars(self).pop("_found", None)
+        if layout.positions:
+            vars(self).pop("_found", None)
 
     @property
     def _all_written(self) -> set[str]:

@@ -167,18 +167,20 @@ class Sql:
         self._cursor.register(name, table)
         return name
 
-    def _track_tables(self, query: str) -> None:
+    def _track_tables(self, query: str) -> "str | duckdb.Statement":
+        """Note what a query reads or writes, and return it, parsed if that was needed, so it is not parsed twice."""
         if self._cache:
             self._names |= names_in(query.replace("registered_", ""))
             self._temporary.update(temporary_tables(query))
-        else:
-            for statement in self._cursor.extract_statements(query):
-                self.written |= names_written(statement, self._blocks)
+            return query
+        statements = self._cursor.extract_statements(query)
+        for statement in statements:
+            self.written |= names_written(statement, self._blocks)
+        return statements[0] if len(statements) == 1 else query
 
     def _query(self, query: str, values: Mapping[str, Any]) -> "duckdb.DuckDBPyConnection":
-        self._track_tables(query)
-        used = _used(query, values)
-        return self._cursor.execute(query, used) if used else self._cursor.execute(query)
+        parsed, used = self._track_tables(query), _used(query, values)
+        return self._cursor.execute(parsed, used) if used else self._cursor.execute(parsed)
 
 
 def _used(query: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Whether a target error and a review budget can be met together, and what would help if they cannot."""
 
+import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -126,6 +128,9 @@ class _Trial:
     data: CalibrationData
     gold: dict[int, str]
     target: float
+    _heard: dict[int, dict[int, list[Answer]]] = field(
+        default_factory=dict
+    )  # By version, as many steps read them.
 
     def review_share(self, sureness: Reals, wrong: Flags | Reals, level: float = LEVEL) -> _Shares:
         kept = sureness[:, None] >= np.array(GRID) - 1e-9
@@ -144,10 +149,14 @@ class _Trial:
 
     def answers(self, *sources: GradingTarget) -> tuple[list[str], list[list[Answer]]] | None:
         """Return the gold labels and each source's answers, unless the sources lack too many of these traces."""
-        heard = heard_answers(self.data.store, list(sources), list(self.gold))
-        if len(heard) < max(FEWEST_LABELS, 0.8 * len(self.gold)):
+        for source in sources:
+            if source.versions[0].id not in self._heard:
+                self._heard[source.versions[0].id] = heard_answers(self.data.store, [source], list(self.gold))
+        heard = [self._heard[source.versions[0].id] for source in sources]
+        keys = [key for key in self.gold if all(key in own for own in heard)]
+        if len(keys) < max(FEWEST_LABELS, 0.8 * len(self.gold)):
             return None
-        return [self.gold[key] for key in heard], [list(one) for one in zip(*heard.values(), strict=True)]
+        return [self.gold[key] for key in keys], [[own[key][0] for key in keys] for own in heard]
 
     def as_it_is(
         self, source: GradingTarget, merged: tuple[str, str] | None = None, mended: float = 0
@@ -182,10 +191,18 @@ class _Trial:
             [hear(one, labels) for one in answers],
             np.array([labels.index(label) for label in gold]),
         )
-        no_text, folds = np.zeros((len(gold), 0)), np.arange(len(gold)) % FOLDS
-        correctors = fit_folds(heard, no_text, np.zeros((len(labels), 0)), truth, folds)
-        probabilities = answer_by_fold(correctors, heard, no_text, folds)
+        probabilities = _answers_by_fold(pickle.dumps((heard, truth, len(labels))))
         return self.review_share(probabilities.max(axis=1), probabilities.argmax(axis=1) != truth, LEVEL / 2)
+
+
+@lru_cache(maxsize=4)
+def _answers_by_fold(pickled: bytes) -> Reals:
+    """Learn and answer fold by fold. That can take seconds, so the arrays come pickled, as a cache key."""
+    heard, truth, labels = pickle.loads(pickled)
+    no_text, folds = np.zeros((len(truth), 0)), np.arange(len(truth)) % FOLDS
+    return answer_by_fold(
+        fit_folds(heard, no_text, np.zeros((labels, 0)), truth, folds), heard, no_text, folds
+    )
 
 
 def ranked_steps(data: CalibrationData, target: float, allowed: float | None) -> list[Step]:

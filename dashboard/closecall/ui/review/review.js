@@ -11,6 +11,7 @@ class Desk {
   #added = new Map() // New labels, until the server lists them.
   #lastAction = ""
   #ended = false
+  #isLeaving = false
   #typing = null // The digits that labelled the last traces, and when the last key came.
   #badgeTimer = null
   #conflicts = null
@@ -142,7 +143,7 @@ class Desk {
     const { kind, include_labelled } = this.setup.queue
     if (!changed && !include_labelled && !["conflicts", "decisions"].includes(kind)) return
     clearTimeout(this.#badgeTimer)
-    this.#badgeTimer = setTimeout(() => this.tell("ended", true), BADGE_DELAY_MS)
+    this.#badgeTimer = setTimeout(() => this.#recount(), BADGE_DELAY_MS)
   }
 
   #listen() {
@@ -159,7 +160,7 @@ class Desk {
     parts.accept.onclick = singleClick(() => this.accept())
     parts.skip.onclick = () => this.skip()
     parts.undo.onclick = parts.undoLast.onclick = () => this.undo()
-    parts.stopHere.onclick = () => this.tell("go", "onward")
+    parts.stopHere.onclick = () => this.#leaveFor("onward")
     parts.addNote.onclick = () => this.openNote()
     parts.discard.onclick = () => this.outbox.discardRefused()
     parts.retry.onclick = () => {
@@ -221,6 +222,16 @@ class Desk {
     if (parts.options.offsetLeft === parts.desk.offsetLeft) parts.progressRow.scrollIntoView()
   }
 
+  #leaveFor(place) {
+    this.#isLeaving = true
+    this.tell("go", place)
+  }
+
+  // A rerun for the counts would cut short the one that a click started, and the click would be lost.
+  #recount() {
+    if (!this.#isLeaving) this.tell("ended", true)
+  }
+
   #drawEnding() {
     const { parts } = this
     const ending = endingOf(this.sitting, this.outbox, this.setup)
@@ -228,11 +239,11 @@ class Desk {
     parts.endingText.textContent = ending.text ?? ""
     parts.onward.hidden = !ending.onward
     parts.onward.textContent = ending.onward?.text ?? ""
-    parts.onward.onclick = () => this.tell("go", ending.onward.place)
+    parts.onward.onclick = () => this.#leaveFor(ending.onward.place)
     parts.revisit.hidden = !ending.revisit
     parts.revisit.textContent = ending.revisit ?? ""
     // The counts on the rest of the page are out of date by now.
-    if (ending.final && !this.#ended && this.sitting.steps.length) this.tell("ended", true)
+    if (ending.final && !this.#ended && this.sitting.steps.length) this.#recount()
     this.#ended = Boolean(ending.final)
   }
 }

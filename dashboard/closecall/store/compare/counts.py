@@ -4,10 +4,10 @@ from closecall.model.classifiers import Version
 from closecall.model.compare import Answers, Cell, PairCounts, Repeats, Usage
 from closecall.model.samples import FrozenScope
 from closecall.store.compare.pairs import IS_ANSWER, Pairing, SideName
-from closecall.store.engine.parts import STORED_BY, count_of, counts_by, in_parts, version_totals
+from closecall.store.engine.parts import STORED_BY, count_of, counts_by, in_parts
 from closecall.store.engine.sql import Sql, cached_read
 from closecall.store.floors.counts import splits_among
-from closecall.store.samples.order import Values, inside
+from closecall.store.samples.order import Values, has_trials, inside
 
 
 @cached_read
@@ -110,7 +110,7 @@ def count_asked(sql: Sql, versions: list[int], bounds: FrozenScope) -> int:
     asked = inside(bounds.within(FrozenScope(asked_of=others)), None, values)
     if first in bounds.stored_by:
         asked += f" AND created_at <= {values.bind(bounds.stored_by[first], STORED_BY)}"
-    once = "DISTINCT" if (totals := version_totals(sql).get(first)) and totals.has_trials else ""
+    once = "DISTINCT" if has_trials(sql, first) else ""
     traces = f"SELECT {once} trace FROM results r WHERE version = {first:d} AND NOT is_picked AND {asked}"
     return count_of(sql, f"FROM ({traces})", **values)
 

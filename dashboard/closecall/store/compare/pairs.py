@@ -56,7 +56,7 @@ class Pairing:
             for side, version in self.versions.items()
         }
         self._unlearned = f"{unlearned(a, self.values)} AND {unlearned(b, self.values)}"
-        self._repeated = [one.id for one in (a, b) if has_trials(sql, one)]
+        self._repeated = [one.id for one in (a, b) if has_trials(sql, one.id)]
 
     def has_trials(self, side: SideName) -> bool:
         return self.versions[side].id in self._repeated

@@ -67,7 +67,7 @@ def tally_results(
     else:
         fates = dict(counts_by(sql, f"{fate} AS fate", f"FROM {results}", **values))
     totals = {"results": sum(fates.values()), "graded": graded, "repeats": fates.get("repeats", 0) - graded}
-    once = "DISTINCT" if has_trials(sql, version) else ""
+    once = "DISTINCT" if has_trials(sql, version.id) else ""
     timed = f"FROM (SELECT {once} trace, trace_time FROM {results} AND trace_is_timed)"
     days = counts_by(sql, "trace_time::DATE AS day", timed, **values)
     return ResultCounts(tally=ResultTally(**fates | totals), per_day=dict(days))

@@ -201,6 +201,6 @@ def _least_sure(sql: Sql, queue: Queue, version: Version) -> Members:
             else f" AND {sureness} IS NOT NULL"
         )
     # Grouping millions of rows is most of the work, and is needed only with trials.
-    if has_trials(sql, version):
+    if has_trials(sql, version.id):
         return f"SELECT r.trace, min({sureness}) AS place {source} GROUP BY r.trace", values
     return f"SELECT r.trace, {sureness} AS place {source}", values

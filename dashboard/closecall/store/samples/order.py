@@ -76,8 +76,8 @@ def unlearned(version: Version, values: Values) -> str:
     )"""
 
 
-def has_trials(sql: Sql, version: Version) -> bool:
-    totals = version_totals(sql).get(version.id)
+def has_trials(sql: Sql, version_id: int) -> bool:
+    totals = version_totals(sql).get(version_id)
     return totals is not None and totals.has_trials
 
 
@@ -86,7 +86,7 @@ def answers(sql: Sql, version: Version, model: str | None, bounds: FrozenScope, 
     rows = f"""FROM results r WHERE r.version = {version.id:d} AND {ANSWERED} AND {inside(bounds, version, values)}
                AND r.model IS NOT DISTINCT FROM {values.bind(model)}::TEXT AND {unlearned(version, values)}
                AND NOT r.is_picked"""
-    if has_trials(sql, version):
+    if has_trials(sql, version.id):
         return f"{rows} AND (trace, trial) IN (SELECT trace, min(trial) {rows} GROUP BY trace)"
     return rows
 

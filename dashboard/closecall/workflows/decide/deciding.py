@@ -134,7 +134,10 @@ class Decider:
             return decision
 
     def _take_turn(self, request: DecisionRequest, trace: Trace, held: ExitStack, seconds: float) -> bool:
-        """Of the calls about one trace, in any process, the first pays and the others wait for its decision."""
+        """Wait up to `seconds` for this trace's lease, and return whether the call may now ask the model.
+
+        Of the calls about one trace, in any process, the first pays and the others wait for its decision.
+        """
         if request.trace_id:
             subject = repr((trace.dataset, trace.id, request.classifier))
             try:

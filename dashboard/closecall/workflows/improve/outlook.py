@@ -128,9 +128,8 @@ class _Trial:
     data: CalibrationData
     gold: dict[int, str]
     target: float
-    _heard: dict[int, dict[int, list[Answer]]] = field(
-        default_factory=dict
-    )  # By version, as many steps read them.
+    # Each version's answers are kept, since many steps read them.
+    _heard: dict[int, dict[int, list[Answer]]] = field(default_factory=dict)
 
     def review_share(self, sureness: Reals, wrong: Flags | Reals, level: float = LEVEL) -> _Shares:
         kept = sureness[:, None] >= np.array(GRID) - 1e-9
